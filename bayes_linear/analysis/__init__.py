@@ -1,0 +1,1 @@
+"""What is computed from a problem and its draws."""

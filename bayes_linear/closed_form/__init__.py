@@ -1,0 +1,1 @@
+"""Answers by linear algebra and classical solvers. Nothing here imports PyMC."""

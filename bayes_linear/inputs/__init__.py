@@ -1,0 +1,1 @@
+"""From tables, files and formulas to checked blocks of numbers."""

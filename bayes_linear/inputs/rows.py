@@ -1,0 +1,142 @@
+"""The training rows as numbers, wherever they live: in memory, in files or on a cluster."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows, all finite float64.
+
+    `X` is (n, d), with the intercept's column of ones first if there is one. `y` is 0 or 1 in a
+    logistic model. `weights` are positive, and ones by default; `offset` is zeros by default.
+    """
+
+    X: Array
+    y: Array
+    weights: Array
+    offset: Array
+    index: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: slice | NDArray[np.intp]) -> Block:
+        return Block(
+            self.X[rows], self.y[rows], self.weights[rows], self.offset[rows], self.index[rows]
+        )
+
+    def split(self, size: int) -> Iterator[Block]:
+        """Consecutive views of at most `size` rows."""
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    @staticmethod
+    def join(blocks: Sequence[Block]) -> Block:
+        if len(blocks) == 1:
+            return blocks[0]
+        return Block(
+            np.concatenate([block.X for block in blocks]),
+            np.concatenate([block.y for block in blocks]),
+            np.concatenate([block.weights for block in blocks]),
+            np.concatenate([block.offset for block in blocks]),
+            blocks[0].index.append([block.index for block in blocks[1:]]),
+        )
+
+
+class Rows(ABC):
+    """`n` rows of `d` design columns, in a fixed order, that can be read any number of times."""
+
+    n: int
+    d: int
+    in_memory: bool = False
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """One pass over the rows, in order. No block is empty."""
+
+    @abstractmethod
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """The same rows as the user's own columns, cleaned but not transformed."""
+
+    def reduce[T](self, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """Summarise each block and merge the summaries, earlier rows on the left.
+
+        `merge` is associative, so a cluster may apply it in a tree.
+        """
+        return functools.reduce(merge, map(summarise, self.blocks()))
+
+    def take(self, positions: NDArray[np.intp]) -> Block:
+        """The rows at `positions`, which are sorted and count from 0, in one pass."""
+        found, start = [], 0
+        for block in self.blocks():
+            first, last = np.searchsorted(positions, [start, start + len(block)])
+            found.append(block[positions[first:last] - start])
+            start += len(block)
+        return Block.join(found)
+
+    def load(self, purpose: str) -> Block:
+        """All rows at once, or an error saying that `purpose` needs more memory than is free."""
+        if not self.in_memory:
+            import psutil
+
+            # The blocks, their join and the caller's working copy are alive together.
+            needed, free = 3 * 8 * self.n * (self.d + 4), psutil.virtual_memory().available
+            if needed > free:
+                raise InputError(
+                    f"{purpose} needs all {self.n:,} rows in memory: about {needed / 1e9:.1f} GB, "
+                    f"and {free / 1e9:.1f} GB is free. Use fewer rows or columns."
+                )
+        return Block.join(list(self.blocks()))
+
+
+class MemoryRows(Rows):
+    """Rows held as one block."""
+
+    in_memory = True
+
+    def __init__(self, block: Block, frame: pd.DataFrame) -> None:
+        self.n, self.d = block.X.shape
+        self._block, self._frame = block, frame
+
+    def blocks(self) -> Iterator[Block]:
+        if self.n:
+            yield self._block
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        yield self._frame
+
+    def load(self, purpose: str) -> Block:
+        return self._block
+
+
+class JoinedRows(Rows):
+    """One set of rows after another."""
+
+    def __init__(self, *parts: Rows) -> None:
+        flat = (part._parts if isinstance(part, JoinedRows) else (part,) for part in parts)
+        self._parts: tuple[Rows, ...] = tuple(part for group in flat for part in group)
+        self.n, self.d = sum(part.n for part in parts), parts[0].d
+        self.in_memory = all(part.in_memory for part in parts)
+
+    def blocks(self) -> Iterator[Block]:
+        for part in self._parts:
+            yield from part.blocks()
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        for part in self._parts:
+            yield from part.frames()
+
+    def reduce[T](self, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        summaries = (part.reduce(summarise, merge) for part in self._parts if part.n)
+        return functools.reduce(merge, summaries)

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+
+REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of outside data. Tests that use it carry the `reference` marker."""
+    if not REFERENCE.is_dir():
+        if os.environ.get("CI"):
+            pytest.fail(f"CI needs the reference data at {REFERENCE}")
+        pytest.skip("no reference data beside this checkout")
+    return REFERENCE
