@@ -1,0 +1,253 @@
+"""What a cell means: a number, a truth value, a gap or other text."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import unicodedata
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+
+# Gaps in any column. The weaker ones are gaps among numbers, but fair labels.
+GAPS = frozenset(
+    {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "#n/a", "#na", "#div/0!"}
+    | {"#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+WEAK_GAPS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."})
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+_EXPONENT = r"(?:e[+-]?\d+)?"
+_POINT = rf"(?:\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity"
+_COMMA = rf"\d*,\d+{_EXPONENT}"
+_POINT_GROUPED = r"[1-9]\d{0,2}(?:(?:[, '’]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?"
+_COMMA_GROUPED = r"[1-9]\d{0,2}(?:[. '’]\d{3})+(?:,\d+)?"
+_TWO_WAYS = r"[1-9]\d{0,2}[.,]\d{3}"
+_CURRENCY = "[$€£¥₹]"
+_FIGURE = r"[+-]?(?:\d[\d.,]*|[.,]\d+)"
+_UNIT = r" ?[%‰*°]\S*| \pL[\pL\d/^.]*|\pL\pL[\pL\d/^]*|[ghkm-]"
+_MEASURE = rf"(?:[<>≤≥~≈]=? ?|{_CURRENCY})?{_FIGURE}(?:{_UNIT})?|\({_CURRENCY}?{_FIGURE}\)"
+
+
+class Kind(IntEnum):
+    """What a cell of text looks like. The kinds up to `COMMA_OR_GROUP` are numbers."""
+
+    WHOLE = 0  # 12, 1 200
+    POINT = 1  # 2.5, 1,200.5, 1,200,000
+    COMMA = 2  # 2,5  1.200,5
+    POINT_OR_GROUP = 3  # 1.234
+    COMMA_OR_GROUP = 4  # 1,234
+    GAP = 5
+    WEAK_GAP = 6
+    TRUTH = 7
+    MEASURE = 8  # 12 kg, 45%, <0.1: meant as a number, but not safely read as one
+    TEXT = 9
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What is known of a table's decimal mark, apart from the column at hand."""
+
+    stated: str | None = None  # by the user
+    shown: str | None = None  # by the first rows of the file
+    suspect: bool = False  # the file may well use decimal commas, so 1.234 may be 1234
+    in_file: bool = False
+
+    @property
+    def advice(self) -> str:
+        if not self.in_file:
+            return "Convert the column to numbers first."
+        return (
+            'Name the decimal mark: bl.File(path, decimal=".") or decimal=",", '
+            "or --decimal on the command line."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Cells of text read as numbers. Both arrays have one entry for each cell."""
+
+    kinds: NDArray[np.int8]
+    values: Array  # with the mark in 1.234 and 1,234 taken as decimal; NaN for other text
+    currencies: frozenset[str] = frozenset()
+
+    def numbers(self, mark: str) -> Array:
+        """The values, given that the decimal mark is `mark`."""
+        grouped = self.kinds == (Kind.COMMA_OR_GROUP if mark == "." else Kind.POINT_OR_GROUP)
+        values = self.values.copy()
+        values[grouped] = np.round(values[grouped] * 1000)
+        return values
+
+
+def tidy(text: str) -> str:
+    """Text without padding or invisible marks, in one Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def fold(text: str) -> str:
+    """A key shared by texts that differ only in case, padding or Unicode form."""
+    return tidy(unicodedata.normalize("NFKC", text).casefold())
+
+
+def as_text(value: Any) -> str:
+    """Any cell as text from which `read` recovers the same number. A gap is empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float | np.floating | Decimal):
+        text = repr(float(value)).removesuffix(".0")
+        # A fourth decimal keeps a true 1.234 from ever being taken for 1234.
+        return text + "0" if text[-4:-3] == "." and re.fullmatch(f"-?{_TWO_WAYS}", text) else text
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def typed_kind(column: pd.Series) -> Kind | None:
+    """`WHOLE`, `POINT` or `TRUTH` for a column of real numbers or booleans, else None."""
+    dtype, held = column.dtype, ""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return None
+    if dtype == object:
+        held = pd.api.types.infer_dtype(column, skipna=True)
+    elif isinstance(dtype, pd.ArrowDtype) and pa.types.is_decimal(dtype.pyarrow_dtype):
+        held = "decimal"
+    if dtype.kind == "c" or held == "complex":
+        raise InputError(
+            f"Column {column.name!r} holds complex numbers. Use their real part or their modulus."
+        )
+    if dtype.kind == "b" or held == "boolean":
+        return Kind.TRUTH
+    if dtype.kind in "iu" or held == "integer":
+        return Kind.WHOLE
+    if dtype.kind == "f" or held in ("floating", "mixed-integer-float", "decimal"):
+        return Kind.POINT
+    return None
+
+
+def typed_numbers(column: pd.Series) -> Array:
+    """A column that has a `typed_kind` as float64, with no copy if it is that already."""
+    if column.dtype == np.float64:
+        return column.to_numpy()
+    if column.dtype.kind == "O":  # by way of text: an int may be too big for float()
+        return np.array([_object_number(value) for value in column], dtype=np.float64)
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _object_number(value: Any) -> float:
+    return float(value) if isinstance(value, bool | np.bool_) else float(as_text(value) or "nan")
+
+
+def texts(column: pd.Series) -> pa.Array:
+    """Any column as Arrow strings without nulls."""
+    if pd.api.types.is_string_dtype(column) and column.dtype.kind != "S":
+        try:
+            strings = pa.array(column, from_pandas=True).cast(pa.large_string())
+        except (UnicodeError, pa.ArrowException) as error:
+            raise InputError(f"Column {column.name!r} holds broken text: {error}") from error
+        if isinstance(strings, pa.ChunkedArray):
+            strings = strings.combine_chunks()
+        return strings.fill_null("")
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        return pa.array([as_text(value) for value in values], pa.large_string()).take(codes)
+    if any(isinstance(value, list | dict | set | np.ndarray) for value in column):
+        raise InputError(
+            f"Column {column.name!r} holds several values in a cell. Give each its own column."
+        )
+    return pa.array([as_text(value) for value in column], pa.large_string())
+
+
+def read(cells: pa.Array) -> Reading:
+    """Say of each string what it looks like, and which number it is."""
+    return _read_plain(cells) or _read_any(cells)
+
+
+def choose_mark(seen: set[Kind], notation: Notation) -> str | None:
+    """The decimal mark of a column with cells of these kinds, or None if it takes a guess."""
+    point, comma = Kind.POINT in seen, Kind.COMMA in seen
+    if notation.stated:
+        return notation.stated
+    if point != comma:
+        return "." if point else ","
+    if notation.shown and not point:
+        return notation.shown
+    if Kind.COMMA_OR_GROUP in seen or (Kind.POINT_OR_GROUP in seen and notation.suspect):
+        return None
+    return "."
+
+
+def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
+    return found.to_numpy(zero_copy_only=False)
+
+
+def _among(cells: pa.Array, words: frozenset[str]) -> pa.Array:
+    return pc.is_in(cells, pa.array(words, cells.type))
+
+
+def _read_plain(cells: pa.Array) -> Reading | None:
+    """The fast path, for numbers as programs write them."""
+    bare = pc.ascii_trim_whitespace(cells)
+    bare = pc.if_else(pc.equal(pc.binary_length(bare), 0), None, bare)
+    try:
+        bare[:20].cast(pa.float64())  # a failing cast runs to the end, so try a few first
+        values = bare.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    point = pc.find_substring(bare, ".").fill_null(-1).to_numpy()
+    kinds = (point >= 0).astype(np.int8)  # WHOLE or POINT
+    three_decimals = (point >= 0) & (pc.binary_length(bare).fill_null(0).to_numpy() - point == 4)
+    doubtful = np.flatnonzero(three_decimals)
+    kinds[doubtful[_matches(bare.take(doubtful), f"[+-]?{_TWO_WAYS}")]] = Kind.POINT_OR_GROUP
+    kinds[np.isnan(values)] = Kind.GAP
+    return Reading(kinds, values)
+
+
+def _read_any(cells: pa.Array) -> Reading:
+    encoded = cells.dictionary_encode()
+    words = pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+    words = pc.replace_substring_regex(words, f"[{''.join(map(chr, _INVISIBLE))}]", "")
+    words = pc.replace_substring_regex(pc.utf8_trim_whitespace(words), r"^[−–]([\d.,])", r"-\1")
+    bare = pc.replace_substring_regex(words, rf"^([+-]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1")
+    bare = pc.replace_substring_regex(bare, r"^'|^=\"|\"$", "")  # a spreadsheet's "keep as text"
+
+    # NFKC turns 10² into 102, so a raised or fractional digit rules a number out.
+    level = ~_matches(encoded.dictionary, r".*\p{No}.*")
+    point = _matches(bare, f"[+-]?(?:{_POINT}|{_POINT_GROUPED})") & level
+    comma = _matches(bare, f"[+-]?(?:{_COMMA}|{_COMMA_GROUPED})") & level
+    true, false = _matches(words, "true"), _matches(words, "false")
+    looks = {
+        Kind.GAP: np.asarray(_among(words, GAPS)),
+        Kind.WEAK_GAP: np.asarray(_among(words, WEAK_GAPS)),
+        Kind.TRUTH: true | false,
+        Kind.WHOLE: point & _matches(bare, "[^.,]*"),
+        Kind.POINT_OR_GROUP: point & _matches(bare, rf"[+-]?{_TWO_WAYS.replace(',]', ']')}"),
+        Kind.COMMA_OR_GROUP: point & _matches(bare, f"[+-]?{_TWO_WAYS}"),
+        Kind.POINT: point,
+        Kind.COMMA: comma,
+        Kind.MEASURE: _matches(words, _MEASURE) & ~_matches(words, r"\d+(?:st|nd|rd|th)\b.*"),
+    }
+    kinds = np.select(list(looks.values()), list(looks), Kind.TEXT).astype(np.int8)
+
+    values = np.where(true, 1.0, np.where(false, 0.0, np.nan))
+    by_comma = (kinds == Kind.COMMA) | (kinds == Kind.COMMA_OR_GROUP)
+    for rows, groups in ((point & ~by_comma, "[, '’]"), (by_comma, "[. '’]")):
+        digits = pc.replace_substring_regex(bare.filter(rows), groups, "")
+        values[rows] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
+    signs = pc.extract_regex(words.filter(point | comma), f"(?P<sign>{_CURRENCY})").drop_null()
+    codes = encoded.indices.to_numpy()
+    return Reading(kinds[codes], values[codes], frozenset(signs.field(0).unique().to_pylist()))
