@@ -18,4 +18,4 @@ def load(name: str) -> pd.DataFrame:
     package = Path(__file__).parent
     # A wheel carries the folder inside the package; a checkout has it alongside.
     folder = package / "data" if (package / "data").is_dir() else package.parent / "data"
-    return pd.read_csv(folder / f"{name}.csv", float_precision="round_trip")
+    return pd.read_csv(folder / f"{name}.csv")
