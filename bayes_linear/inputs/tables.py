@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.files import File, FileTable, reading
 from bayes_linear.inputs.header import match_names
 from bayes_linear.inputs.source import Chunk, MemoryTable, Table, from_arrow
+from bayes_linear.inputs.totals import refuse_total_row
 
-__all__ = ["Chunk", "Table", "open_table"]
+__all__ = ["Chunk", "File", "Table", "open_table"]
 
 STREAM_ABOVE = 50_000_000  # bytes of file
 CHUNK_ROWS = 100_000
+
+_FOREIGN = re.compile(r"\.(gz|bz2|xz|zst|zip|jsonl?|xml|html?|pdf|pkl|npy|feather|dta|sav|rds)")
 
 
 def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
@@ -24,7 +31,48 @@ def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
 
     Columns that differ from a wanted name only in case, padding or Unicode form take its spelling.
     """
-    return MemoryTable(Chunk(_as_pandas(data, wanted)))
+    if isinstance(data, str | os.PathLike | File):
+        return _open_file(data if isinstance(data, File) else File(data), wanted)
+    if _is_a(data, "dask.dataframe", "DataFrame"):
+        from bayes_linear.inputs.cluster import DaskTable
+
+        return DaskTable(data, wanted)
+    frame = _as_pandas(data, wanted)
+    refuse_total_row(frame)
+    return MemoryTable(Chunk(frame))
+
+
+def _open_file(file: File, wanted: Sequence[str]) -> Table:
+    from bayes_linear.inputs import delimited, excel, parquet
+
+    # Absolute, so that a later pass survives a change of working directory.
+    path = Path(os.path.abspath(os.path.expanduser(file.path)))
+    suffix = path.suffix.lower()
+    if not os.fspath(file.path) or not os.path.exists(path):
+        raise InputError(f"There is no file {os.fspath(file.path)!r}.")
+    if _FOREIGN.fullmatch(suffix) or not (path.is_file() or path.is_dir()):
+        raise InputError(
+            f"{path.name} is not a CSV, TSV, Parquet or Excel file. Save it as one of those, "
+            "uncompressed, or read it with pandas and pass the frame."
+        )
+    with reading(path):
+        table: FileTable
+        if path.is_dir() or suffix in parquet.SUFFIXES:
+            _refuse_options(file, "Parquet", "sheet", "names", "separator", "encoding")
+            table = parquet.ParquetTable(path, file, wanted, CHUNK_ROWS)
+        elif suffix in excel.SUFFIXES:
+            _refuse_options(file, "a workbook", "separator", "encoding")
+            return excel.ExcelTable(path, file, wanted, CHUNK_ROWS).load()
+        else:
+            _refuse_options(file, "a text file", "sheet")
+            table = delimited.DelimitedTable(path, file, wanted, CHUNK_ROWS)
+    return table if table.size > STREAM_ABOVE else table.load()
+
+
+def _refuse_options(file: File, kind: str, *options: str) -> None:
+    for option in options:
+        if getattr(file, option) is not None:
+            raise InputError(f"{option}= (--{option}) does not apply to {kind}. Leave it out.")
 
 
 def _is_a(data: Any, module: str, name: str) -> bool:

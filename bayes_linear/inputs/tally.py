@@ -113,7 +113,8 @@ def holds_labels(name: str, tally: Tally, *, asked: bool) -> bool:
         return True
     numeric = tally.numbers + tally.count(Kind.MEASURE)
     if not numeric:
-        return bool(tally.count(Kind.TEXT) or (tally.count(Kind.WEAK_GAP) and _no_truths(tally)))
+        truths = tally.count(Kind.TRUTH)
+        return bool(tally.count(Kind.TEXT) or (tally.count(Kind.WEAK_GAP) and not truths))
     strays = [
         cell for kind, cell in tally.first.items() if kind in (Kind.MEASURE, Kind.TEXT, Kind.TRUTH)
     ]
@@ -128,10 +129,6 @@ def holds_labels(name: str, tally: Tally, *, asked: bool) -> bool:
             f"plain numbers or empty them. If the column is labels, write C({_quoted(name)})."
         )
     return False
-
-
-def _no_truths(tally: Tally) -> bool:
-    return not tally.count(Kind.TRUTH)
 
 
 def _quoted(name: str) -> str:
