@@ -1,143 +1,225 @@
-"""Where the table sits in a grid of text: its header, its columns and its rows."""
+"""The columns of the design matrix: which there are, what they are called, and their values."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import pyarrow as pa
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from bayes_linear.errors import InputError, warn
-from bayes_linear.inputs import cells
-from bayes_linear.inputs.cells import Kind
-from bayes_linear.inputs.header import listing, match_names
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.inputs.cases import Cases
+from bayes_linear.inputs.contrasts import Coding, Contrast
+from bayes_linear.inputs.expressions import Column, Learned, Node, evaluate
+from bayes_linear.inputs.factors import Factor, shortened
+from bayes_linear.inputs.formula import Terms
+from bayes_linear.inputs.header import listing
+from bayes_linear.inputs.limits import MAX_CROSSED, check_columns
+from bayes_linear.inputs.transforms import State
 
-type Record = tuple[int, list[str]]  # a line's number from 1, and its cells
+RESERVED = ("sigma", "nu")  # the noise parameters, which share tables with the terms
+_BLOCK = 65_536  # rows encoded at a time, so that intermediate results stay small
 
-SAMPLE = 200  # lines within which the header must stand
+type Levels = tuple[Any, ...]
+# Factors by name, each with whether it has lost a column to something earlier in the model.
+type _Scope = dict[str, bool]
 
-_PASS_NAMES = "name the columns with bl.File(path, names=[...]), or --names on the command line"
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The columns that one factor brings to a product."""
+
+    factor: Factor
+    names: tuple[str, ...]
+    levels: Levels | None = None
+    coding: Coding | None = None
+
+    def read(self, cases: Cases, state: Mapping[str, State]) -> Any:
+        name, node = self.factor.name, self.factor.node
+        if self.levels is None:
+            return numbers(name, node, cases, state)
+        return codes(name, categories(name, node, cases, state), self.levels, cases)
+
+    def column(self, values: Any, j: int) -> Any:
+        """Column `j`, given what `read` returned."""
+        if self.coding is None:
+            return values if values.ndim == 1 else values[:, j - len(self.names)]
+        if self.coding.matrix is None:
+            return values == self.coding.picks[j]
+        return self.coding.matrix[values, j]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
-    header: list[str]  # as written; empty if the file has none
-    fields: dict[str, int]  # the position in a row of each column
-    width: int  # cells in a row
-    first: int  # the first line after the header
+    """Each product gives a column for every choice of one column from each of its parts."""
+
+    products: tuple[tuple[Part, ...], ...]
+    names: tuple[str, ...]
+    crossed: tuple[bool, ...]
+    plain: Mapping[str, int]  # the raw columns that are design columns as they stand
+
+    def fill(self, X: Array, cases: Cases, state: Mapping[str, State]) -> None:
+        """Write the design matrix of `cases`, which have no missing values, into `X`."""
+        for number, block in enumerate(cases.split(_BLOCK)):
+            columns = iter(X[number * _BLOCK :][:_BLOCK].T)
+            names = iter(self.names)
+            for parts in self.products:
+                values = [part.read(block, state) for part in parts]
+                for choice in _choices(parts):
+                    column, name = next(columns), next(names)
+                    column[:] = parts[0].column(values[0], choice[0]) if parts else 1
+                    if len(parts) > 1:
+                        with np.errstate(all="ignore"):
+                            for part, value, j in list(zip(parts, values, choice, strict=True))[1:]:
+                                column *= part.column(value, j)
+                        check_finite(name, column, block)
 
 
-def extent(row: Sequence[str]) -> int:
-    """The number of cells, less the empty ones at the end."""
-    return next((i for i in range(len(row), 0, -1) if row[i - 1].strip()), 0)
+def lay_out(terms: Terms, levels: Mapping[str, Levels]) -> Layout:
+    """`levels` has an entry for the name of each categorical factor."""
+    factors = {factor.name: factor for factor in terms.factors}
+    parts: dict[tuple[str, bool], Part] = {}
+    spanned: set[frozenset[str]] = set()
+    products: list[tuple[Part, ...]] = []
+    crossed: list[bool] = []
+    for term in terms.predictors:
+        for scope in _scopes(term, levels, spanned):
+            for key in scope.items():
+                if key not in parts:
+                    parts[key] = _part(factors[key[0]], levels.get(key[0]), reduced=key[1])
+            products.append(tuple(parts[key] for key in scope.items()))
+            width = math.prod(len(part.names) for part in products[-1])
+            check_columns(len(crossed) + width, f"With {shortened(':'.join(scope))}, the model")
+            crossed += [sum(factor.name in levels for factor in term) > 1] * width
+
+    names, plain = [], {}
+    for product in products:
+        if len(product) == 1 and product[0].levels is None:
+            node = product[0].factor.node
+            if isinstance(node, Column):
+                plain[node.name] = len(names)
+        for choice in _choices(product):
+            name = ":".join(part.names[j] for part, j in zip(product, choice, strict=True))
+            names.append((f"`{name}`" if name in RESERVED else name) if product else "Intercept")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Two terms would both be called {listing(repeated)}. Rename a column.")
+    return Layout(tuple(products), tuple(names), tuple(crossed), plain)
 
 
-def is_comment(row: Sequence[str], width: int) -> bool:
-    """A full row may start with # and still be data: #DIV/0!, #1, #ff0000."""
-    if not row or not row[0].startswith("#"):
-        return False
-    return row[0].startswith("# ") or (extent(row) < width and cells.fold(row[0]) not in cells.GAPS)
+def numbers(name: str, node: Node, cases: Cases, state: Mapping[str, State]) -> Array:
+    """The finite values of the term `name`: (n,), or (n, k) for a basis."""
+    try:
+        with np.errstate(all="ignore"):
+            values = evaluate(node, cases, state)
+    except ValueError as error:
+        raise cannot_compute(name, error) from None
+    if not values.ndim:
+        values = np.full(len(cases), values)
+    check_finite(name, values, cases)
+    return values
 
 
-def mentions(row: Sequence[str], wanted: Sequence[str]) -> int:
-    """How many of the wanted names the row holds."""
-    keys = {cells.fold(cell) for cell in [*row, *(cell.lstrip("#") for cell in row[:1])]}
-    return sum(cells.fold(name) in keys for name in wanted)
+def categories(name: str, node: Node, cases: Cases, state: Mapping[str, State]) -> pd.Categorical:
+    """The values of a factor that is used as labels."""
+    if isinstance(node, Column) and isinstance(cases.columns[node.name], pd.Categorical):
+        return cases[node.name]
+    places, distinct = pd.factorize(numbers(name, node, cases, state) + 0.0)  # -0.0 is 0.0
+    return pd.Categorical.from_codes(places, distinct, validate=False)
 
 
-def find_layout(
-    sample: Sequence[Record],
-    wanted: Sequence[str],
-    names: Sequence[str] | None,
-    table: str,
-    advice: str = "",
-) -> Layout:
-    """Find the header among the first records. `advice` ends the message if names are absent."""
-    records = [(line, row) for line, row in sample if extent(row)]
-    if not records:
-        raise InputError(f"{table} is empty.")
-    if names is not None:
-        return _named_layout(records, wanted, names, table)
-    at = _find_header(records, wanted)
-    line, written = records[at]
-    body = [row for _, row in records[at + 1 :] if not is_comment(row, extent(written))]
-    header = [cells.tidy(cell) for cell in written[: extent(written)]]
-    if re.match(r"#\s", header[0]) or (header[0][:1] == "#" and _wants(header[0][1:], wanted)):
-        header[0] = header[0][1:].strip()  # as numpy.savetxt writes it
-    if _has_row_names(header, body):
-        header.insert(0, "")
-    if re.fullmatch(r"Unnamed: 0|\.\.\.1", header[0]) and header[0] not in wanted:
-        header[0] = ""  # a saved index that has since been read and saved again
-
-    named = [i for i, name in enumerate(header) if name]
-    if _looks_like_data(header, body):
-        advice = f" If the file has no header, {_PASS_NAMES}."
-        if not mentions(header, wanted):
-            raise InputError(
-                f"{table} seems to have no header: line {line} holds {listing(written, 6)}. "
-                f"Add one, or {_PASS_NAMES}."
-            )
-    matched = match_names([header[i] for i in named], wanted, table, advice)
-    used = [i for i in range(len(header)) if any(row[i:][:1] not in ([], [""]) for row in body)]
-    if unnamed := [i + 1 for i in used[1:] if not header[i]]:
-        warn(f"Column {listing(unnamed)} of {table} has no name in the header, and was left out.")
-    return Layout(written, dict(zip(matched, named, strict=True)), len(header), line + 1)
-
-
-def _wants(name: str, wanted: Sequence[str]) -> bool:
-    return cells.fold(name) in map(cells.fold, wanted)
-
-
-def _filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _find_header(records: Sequence[Record], wanted: Sequence[str]) -> int:
-    """The first row with most of the wanted names; a title or a comment loses a tie."""
-    counts = sorted(_filled(row) for _, row in records if not row[0].startswith("# "))
-    usual = counts[len(counts) // 2] if counts else 0
-
-    def merit(at: int) -> tuple[int, bool, bool]:
-        row = records[at][1]
-        # A header may lack one name, that of an index; but a lone cell is a title.
-        full = _filled(row) >= max(usual - 1, min(usual, 2))
-        return mentions(row, wanted), full, not is_comment(row, usual)
-
-    return max(range(len(records)), key=merit)
-
-
-def _kinds(row: Sequence[str]) -> list[Kind]:
-    return [Kind(kind) for kind in cells.read(pa.array(row, pa.large_string())).kinds]
-
-
-def _looks_like_data(header: list[str], body: list[list[str]]) -> bool:
-    numbers = sum(kind <= Kind.COMMA_OR_GROUP for kind in _kinds(header))
-    below = sum(kind <= Kind.COMMA_OR_GROUP for kind in _kinds(body[0])) if body else len(header)
-    return numbers > 0 and numbers >= below - 1
-
-
-def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
-    """R's write.table starts each row with a name, and gives that column no header."""
-    if len(body) < 2 or any(len(row) != len(header) + 1 for row in body):
-        return False
-    firsts = [row[0] for row in body]
-    counted = firsts == [str(i + 1) for i in range(len(body))]
-    worded = len(set(firsts)) == len(firsts) and set(_kinds(firsts)) == {Kind.TEXT}
-    return (counted or worded) and all(row[-1].strip() for row in body)
-
-
-def _named_layout(
-    records: Sequence[Record], wanted: Sequence[str], names: Sequence[str], table: str
-) -> Layout:
-    matched = match_names(names, wanted, f"the names given for {table}")
-    rows = [row for _, row in records if not is_comment(row, len(names))] or [records[0][1]]
-    if max(map(len, rows)) < len(names) or min(map(extent, rows)) > len(names):
+def codes(name: str, values: pd.Categorical, levels: Levels, cases: Cases) -> NDArray[np.intp]:
+    """The place of each value among `levels`."""
+    places = {level: place for place, level in enumerate(levels)}
+    table = np.array([places.get(value, -1) for value in values.categories.tolist()], np.intp)
+    found = table[values.codes]
+    if (found < 0).any():
+        row = int(found.argmin())
+        value = str(values[row]).removesuffix(".0")
         raise InputError(
-            f"{len(names)} names were given for {table}, whose rows have {len(rows[0])} cells. "
-            "Give one name for each column."
+            f"{name} has the level {value!r} at {cases.where(row)}, which the model was not built "
+            f"with. The known levels are {listing(levels)}."
         )
-    header = rows[0] if mentions(rows[0], names) == len(names) else []  # it has one after all
-    if header and list(map(cells.fold, header[: len(names)])) != list(map(cells.fold, names)):
-        raise InputError(f"{table} has a header, {listing(header)}, so it needs no names.")
-    return Layout(header, {name: i for i, name in enumerate(matched)}, len(names), 1)
+    return found
+
+
+def cannot_compute(name: str, reason: Exception) -> InputError:
+    return InputError(f"Cannot compute {shortened(name)}: {str(reason).rstrip('.')}.")
+
+
+def check_finite(name: str, values: Array, cases: Cases) -> None:
+    if not (finite := np.isfinite(values)).all():
+        place = tuple(np.argwhere(~finite)[0])
+        what = "undefined (NaN)" if np.isnan(values[place]) else f"infinite ({values[place]})"
+        raise InputError(
+            f"{shortened(name)} is {what} at {cases.where(place[0])}. "
+            "Correct or remove such rows, or use a transform that suits their values."
+        )
+
+
+def _choices(parts: tuple[Part, ...]) -> Iterator[tuple[int, ...]]:
+    """The first factor varies fastest."""
+    ranges = [range(len(part.names)) for part in reversed(parts)]
+    return (choice[::-1] for choice in itertools.product(*ranges))
+
+
+def _part(factor: Factor, levels: Levels | None, *, reduced: bool) -> Part:
+    name = factor.name
+    if levels is not None:
+        try:
+            with np.errstate(all="ignore"):
+                coding = (factor.contrast or Contrast()).coding(levels, reduced=reduced)
+        except ValueError as error:
+            raise cannot_compute(name, error) from None
+        return Part(factor, tuple(f"{name}[{field}]" for field in coding.fields), levels, coding)
+    if isinstance(factor.node, Learned) and (fields := factor.node.transform.fields):
+        return Part(factor, tuple(f"{name}[{field}]" for field in fields[reduced:]))
+    return Part(factor, (name,))
+
+
+def _scopes(
+    term: tuple[Factor, ...], levels: Mapping[str, Levels], spanned: set[frozenset[str]]
+) -> list[_Scope]:
+    """The products that add what `term` spans beyond `spanned`, which is brought up to date.
+
+    A factor whose columns sum to one is the constant plus a reduced factor. Multiplying those out
+    gives pieces that do not overlap; the new ones are kept, and joined up again where they can be.
+    """
+    whole = [
+        factor.name
+        for factor in term
+        if factor.name in levels
+        or getattr(getattr(factor.node, "transform", None), "include_intercept", False)
+    ]
+    if len(whole) > MAX_CROSSED:
+        raise InputError(f"An interaction can cross at most {MAX_CROSSED} categorical factors.")
+    pieces = []
+    for kept in itertools.product((True, False), repeat=len(whole)):
+        left_out = {name for name, keep in zip(whole, kept, strict=True) if not keep}
+        piece = {f.name: f.name in whole for f in term if f.name not in left_out}
+        if frozenset(piece) not in spanned:
+            spanned.add(frozenset(piece))
+            pieces.append(piece)
+    return _joined(pieces)
+
+
+def _joined(pieces: Iterable[_Scope]) -> list[_Scope]:
+    """A piece and the same piece times a reduced factor make the piece times the full factor."""
+    done: list[_Scope] = []
+    for piece in sorted(pieces, key=len):
+        for other in done:
+            if len(other) + 1 == len(piece) and other.items() <= piece.items():
+                (extra,) = piece.keys() - other.keys()
+                if piece[extra]:
+                    done.remove(other)
+                    done = _joined([*done, piece | {extra: False}])
+                    break
+        else:
+            done.append(piece)
+    return done

@@ -1,0 +1,81 @@
+"""How the levels of a categorical factor become columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.inputs.header import listing
+from bayes_linear.inputs.limits import MAX_DEGREE
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """Column j is `matrix[level, j]`, or with no matrix the indicator of level `picks[j]`."""
+
+    fields: tuple[str, ...]
+    picks: tuple[int, ...] = ()
+    matrix: Array | None = None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """`scheme` is a name in formulaic's `contr`. `base` is the reference level, if one is named."""
+
+    scheme: str = "treatment"
+    base: Any = None
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def coding(self, levels: tuple[Any, ...], *, reduced: bool) -> Coding:
+        """A column for each level, or one fewer if `reduced`. Raises `ValueError` with a reason."""
+        if self.base is not None and self.base not in levels:
+            raise ValueError(f"{self.base!r} is not among its levels, {listing(levels)}")
+        if not reduced:
+            return Coding(tuple(map(str, levels)), tuple(range(len(levels))))
+        if self.scheme in ("treatment", "SAS"):
+            default = levels[0] if self.scheme == "treatment" else levels[-1]
+            base = levels.index(default if self.base is None else self.base)
+            picks = tuple(place for place in range(len(levels)) if place != base)
+            return Coding(tuple(f"T.{levels[place]}" for place in picks), picks)
+        if self.scheme == "poly" and len(levels) > MAX_DEGREE + 1:
+            raise ValueError(f"contr.poly takes at most {MAX_DEGREE + 1} levels. Use poly(x, 3)")
+
+        from formulaic.transforms import ContrastsRegistry
+
+        contrast = getattr(ContrastsRegistry, self.scheme)(**dict(self.options))
+        table = contrast.get_coding_matrix(list(levels))
+        mark = {"sum": "S.", "helmert": "H.", "diff": "D.", "poly": ""}[self.scheme]
+        names = contrast.get_coding_column_names(list(levels))
+        return Coding(tuple(f"{mark}{name}" for name in names), matrix=np.asarray(table, float))
+
+
+def _helmert(reverse: bool = True, scale: bool = False) -> Contrast:
+    return Contrast("helmert", options=(("reverse", bool(reverse)), ("scale", bool(scale))))
+
+
+def _diff(backward: bool = True) -> Contrast:
+    return Contrast("diff", options=(("backward", bool(backward)),))
+
+
+def _poly(scores: tuple[float, ...] | None = None) -> Contrast:
+    if scores is not None and (
+        not all(isinstance(score, int | float) for score in scores)
+        or len(set(scores)) < len(scores)
+    ):
+        raise ValueError("scores must be a list of different numbers, one for each level")
+    return Contrast("poly", options=(("scores", scores),))
+
+
+SCHEMES: dict[str, Callable[..., Contrast]] = {
+    "contr.treatment": lambda base=None: Contrast("treatment", base),
+    "Treatment": lambda reference=None: Contrast("treatment", reference),
+    "contr.SAS": lambda base=None: Contrast("SAS", base),
+    **dict.fromkeys(("contr.sum", "Sum"), lambda: Contrast("sum")),
+    **dict.fromkeys(("contr.helmert", "Helmert"), _helmert),
+    **dict.fromkeys(("contr.diff", "Diff"), _diff),
+    **dict.fromkeys(("contr.poly", "Poly"), _poly),
+}

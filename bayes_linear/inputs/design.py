@@ -1,0 +1,267 @@
+"""The frozen recipe that turns a table's columns into a model's numbers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError, warn
+from bayes_linear.inputs import matrices
+from bayes_linear.inputs.cases import Cases
+from bayes_linear.inputs.expressions import learners_in
+from bayes_linear.inputs.layout import Layout, Levels, categories, check_finite, codes, lay_out
+from bayes_linear.inputs.layout import numbers as numbers_of
+from bayes_linear.inputs.limits import check_memory
+from bayes_linear.inputs.recipe import Recipe
+from bayes_linear.inputs.rows import Block
+from bayes_linear.inputs.schema import Schema
+from bayes_linear.inputs.tables import open_table
+from bayes_linear.inputs.transforms import State
+
+BLOCK_ROWS = 65_536
+BLOCK_CELLS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """`m` rows to predict. Those that are not `complete` have zeros in `X` (m, d) and `offset`."""
+
+    X: Array
+    offset: Array
+    complete: NDArray[np.bool_]
+    index: pd.Index
+    frame: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What the user asked for, with all that the training rows fixed.
+
+    `levels` is by raw column and `factor_levels` by factor, such as "C(x > 0)". `labels` is
+    (other, event) for a binary response. `dropped` counts training rows with missing values.
+    """
+
+    recipe: Recipe
+    schema: Schema = field(repr=False)
+    state: Mapping[str, State] = field(repr=False)
+    factor_levels: Mapping[str, Levels] = field(repr=False)
+    levels: Mapping[str, Levels]
+    labels: tuple[Any, Any] | None
+    dropped: int
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.recipe.terms, self.factor_levels)
+
+    @property
+    def formula(self) -> str:
+        return self.recipe.formula
+
+    @property
+    def response(self) -> str:
+        return self.recipe.terms.response.name
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the design columns."""
+        return self.layout.names
+
+    @property
+    def has_intercept(self) -> bool:
+        return not self.recipe.terms.predictors[0]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The raw columns that predictors and offsets read."""
+        return self.recipe.terms.variables
+
+    @property
+    def crossed(self) -> tuple[bool, ...]:
+        """For each design column, whether it crosses categories and so may rightly be all zero."""
+        return self.layout.crossed
+
+    @property
+    def block_rows(self) -> int:
+        return min(BLOCK_ROWS, BLOCK_CELLS // len(self.terms))
+
+    def encode(self, cases: Cases, X: Array | None = None) -> Block:
+        """Training rows as read-only numbers that share no memory with the caller's."""
+        if X is None:
+            check_memory(len(cases), len(self.terms) + 3)
+            X = np.empty((len(cases), len(self.terms)), order="F")
+        self.layout.fill(X, cases, self.state)
+        arrays = X, self._response(cases), np.array(cases.weights), self._offset(cases)
+        for array in arrays:
+            array.flags.writeable = False
+        return Block(*arrays, cases.index)
+
+    def frame(self, cases: Cases, X: Array | None = None) -> pd.DataFrame:
+        """The raw columns of training rows: views of `X` where they are in it, else copies."""
+        columns = {}
+        for name in cases.columns:
+            if X is not None and name in self.layout.plain:
+                columns[name] = X[:, self.layout.plain[name]]
+            elif name in self.levels and name in self.schema.levels:
+                columns[name] = cases[name].set_categories(self._categories(name))
+            else:
+                columns[name] = cases[name].copy()
+        return pd.DataFrame(columns, index=cases.index, copy=False)
+
+    def predictors(self, data: Any, offset: Any = None) -> Iterator[NewRows]:
+        """The rows of `data` in blocks of bounded size. There is at least one block."""
+        if self.recipe.offset_array and offset is None:
+            raise InputError(
+                "The model was built with an array of offsets, so the new rows need offset=."
+            )
+        if offset is not None and not self.recipe.offset_array:
+            raise InputError(
+                "offset= is only for models built with an array of offsets. "
+                "This one reads any offset that it has from the columns of the new rows."
+            )
+        if offset is not None and not np.isscalar(offset):
+            offset = matrices.as_numbers(offset, "offset", None, matrices.own_index(data))
+        elif offset is not None:
+            offset = matrices.as_numbers([offset], "offset", 1, None)[0]
+        return self._predictors(self._named(data), offset)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, from which `from_dict` rebuilds the design exactly."""
+        return {
+            **self.recipe.to_dict(),
+            "terms": list(self.terms),
+            "schema": self.schema.to_dict(),
+            "state": _as_lists(self.state),
+            "factor_levels": _as_lists(self.factor_levels),
+            "levels": _as_lists(self.levels),
+            "labels": self.labels and list(self.labels),
+            "dropped": self.dropped,
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Design:
+        """The formula is read again, so it passes the same checks as one that was typed."""
+        try:
+            design = cls(
+                Recipe.from_dict(saved),
+                Schema.from_dict(saved["schema"]),
+                {text: tuple(map(float, state)) for text, state in saved["state"].items()},
+                {name: tuple(levels) for name, levels in saved["factor_levels"].items()},
+                {name: tuple(levels) for name, levels in saved["levels"].items()},
+                None if saved["labels"] is None else (saved["labels"][0], saved["labels"][1]),
+                int(saved["dropped"]),
+            )
+            terms = design.recipe.terms
+            whole = (
+                list(design.terms) == saved["terms"]
+                and set(design.recipe.columns) <= set(design.schema.columns)
+                and all(
+                    len(design.state[learner.text]) == learner.transform.state_size
+                    for factor in (terms.response, *terms.factors, *terms.offsets)
+                    for learner in learners_in(factor.node)
+                )
+            )
+        except InputError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"The saved design is damaged ({error!r}). Fit again.") from error
+        if not whole:
+            raise InputError("The saved design does not agree with its formula. Fit again.")
+        return design
+
+    def _categories(self, name: str) -> list[Any]:
+        return [level for level in self.schema.levels[name] if level in self.levels[name]]
+
+    def _response(self, cases: Cases) -> Array:
+        name, node = self.response, self.recipe.terms.response.node
+        if self.labels is None:
+            return np.array(numbers_of(name, node, cases, self.state))
+        known = tuple(label for label in self.labels if label is not None)
+        found = codes(name, categories(name, node, cases, self.state), known, cases)
+        return (found == len(known) - 1).astype(np.float64)
+
+    def _offset(self, cases: Cases) -> Array:
+        total = np.array(cases.offset)
+        with np.errstate(all="ignore"):
+            for factor in self.recipe.terms.offsets:
+                total += numbers_of(factor.name, factor.node, cases, self.state)
+        check_finite("The offset", total, cases)
+        return total
+
+    def _named(self, data: Any) -> Any:
+        """For a model built from (X, y), `data` with the names that X's columns had."""
+        names = self.recipe.swept
+        if self.recipe.response is None:
+            return data
+        if matrices.is_array(data):
+            return matrices.as_frame(data, names)
+        if (
+            isinstance(data, pd.DataFrame)
+            and list(names) == matrices.position_names(data.shape[1])
+            and not set(names) & set(data.columns)
+        ):
+            return data.set_axis(list(names), axis="columns")
+        return data
+
+    def _predictors(self, data: Any, offset: Any) -> Iterator[NewRows]:
+        table = open_table(data, self.variables)
+        schema = replace(self.schema, columns=self.variables)
+        done, warned = 0, False
+        # Even a model of the intercept alone has to read one column, to count the rows.
+        for chunk in table.chunks(self.variables or table.columns[:1]):
+            n = len(chunk.frame)
+            if np.ndim(offset) and (done + n > len(offset) or table.in_memory):
+                matrices.as_series(offset, "offset", done + n, None)
+            for start in range(0, n, self.block_rows):
+                piece = replace(chunk, frame=chunk.frame.iloc[start : start + self.block_rows])
+                frame = schema.clean(piece)
+                cases = Cases.of(frame, chunk.locate)
+                if offset is not None:
+                    own = (
+                        offset[done:][: len(frame)] if offset.ndim else np.full(len(frame), offset)
+                    )
+                    cases = replace(cases, all_offset=own)
+                gaps = dict(cases.gaps())
+                if (mask := np.isnan(cases.offset)).any():
+                    gaps["offset"] = mask | gaps.get("offset", False)
+                if gaps and not warned:
+                    name, mask = next(iter(gaps.items()))
+                    warn(
+                        f"Rows with missing values, such as {name!r} at "
+                        f"{cases.where(int(mask.argmax()))}, get NaN for a prediction."
+                    )
+                    warned = True
+                yield self._new_rows(frame, cases, list(gaps.values()))
+                done += len(frame)
+        if np.ndim(offset):
+            matrices.as_series(offset, "offset", done, None)
+        if not done:
+            frame = schema.clean(chunk)
+            yield self._new_rows(frame, Cases.of(frame), [])
+
+    def _new_rows(self, frame: pd.DataFrame, cases: Cases, gaps: list[NDArray[Any]]) -> NewRows:
+        complete = ~np.logical_or.reduce([np.zeros(len(cases), bool), *gaps])
+        if gaps:
+            cases = cases.take(np.flatnonzero(complete))
+        X = np.empty((len(cases), len(self.terms)), order="F")
+        self.layout.fill(X, cases, self.state)
+        offset = self._offset(cases) if len(cases) else np.empty(0)
+        if gaps:
+            X, offset = _spread(X, complete), _spread(offset, complete)
+        return NewRows(X, offset, complete, frame.index, frame)
+
+
+def _spread(values: Array, rows: NDArray[np.bool_]) -> Array:
+    spread = np.zeros((len(rows), *values.shape[1:]), order="F")
+    spread[rows] = values
+    return spread
+
+
+def _as_lists(mapping: Mapping[str, tuple[Any, ...]]) -> dict[str, list[Any]]:
+    return {key: list(values) for key, values in mapping.items()}
