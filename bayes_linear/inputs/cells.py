@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import IntEnum
@@ -34,6 +35,8 @@ _POINT_GROUPED = r"[1-9]\d{0,2}(?:(?:[, '’]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?
 _COMMA_GROUPED = r"[1-9]\d{0,2}(?:[. '’]\d{3})+(?:,\d+)?"
 _TWO_WAYS = r"[1-9]\d{0,2}[.,]\d{3}"
 _CURRENCY = "[$€£¥₹]"
+DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4})([ tT]\d\d?:.*)?"
+_ORDINAL = r"\d+(?:st|nd|rd|th)\b.*"
 _FIGURE = r"[+-]?(?:\d[\d.,]*|[.,]\d+)"
 _UNIT = r" ?[%‰*°]\S*| \pL[\pL\d/^.]*|\pL\pL[\pL\d/^]*|[ghkm-]"
 _MEASURE = rf"(?:[<>≤≥~≈]=? ?|{_CURRENCY})?{_FIGURE}(?:{_UNIT})?|\({_CURRENCY}?{_FIGURE}\)"
@@ -121,7 +124,7 @@ def typed_kind(column: pd.Series) -> Kind | None:
     dtype, held = column.dtype, ""
     if isinstance(dtype, pd.CategoricalDtype):
         return None
-    if dtype == object:
+    if pd.api.types.is_object_dtype(dtype):
         held = pd.api.types.infer_dtype(column, skipna=True)
     elif isinstance(dtype, pd.ArrowDtype) and pa.types.is_decimal(dtype.pyarrow_dtype):
         held = "decimal"
@@ -174,6 +177,16 @@ def texts(column: pd.Series) -> pa.Array:
 def read(cells: pa.Array) -> Reading:
     """Say of each string what it looks like, and which number it is."""
     return _read_plain(cells) or _read_any(cells)
+
+
+def notation(sample: Iterable[str], stated: str | None, separator: str = "") -> Notation:
+    """What a file's first cells of text, from all its columns, show of the decimal mark."""
+    kinds = read(pa.array(sample, pa.large_string())).kinds
+    point, comma = Kind.POINT in kinds, Kind.COMMA in kinds
+    if separator == ",":  # here a quoted "1,2" may as well be a list
+        return Notation(stated, "." if point and not comma else None, in_file=True)
+    shown = None if point == comma else "." if point else ","
+    return Notation(stated, shown, suspect=comma or separator == ";", in_file=True)
 
 
 def choose_mark(seen: set[Kind], notation: Notation) -> str | None:
@@ -239,7 +252,7 @@ def _read_any(cells: pa.Array) -> Reading:
         Kind.COMMA_OR_GROUP: point & _matches(bare, f"[+-]?{_TWO_WAYS}"),
         Kind.POINT: point,
         Kind.COMMA: comma,
-        Kind.MEASURE: _matches(words, _MEASURE) & ~_matches(words, r"\d+(?:st|nd|rd|th)\b.*"),
+        Kind.MEASURE: _matches(words, _MEASURE) & ~_matches(words, f"{_ORDINAL}|{DATE}"),
     }
     kinds = np.select(list(looks.values()), list(looks), Kind.TEXT).astype(np.int8)
 

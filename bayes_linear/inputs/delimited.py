@@ -20,7 +20,6 @@ from clevercsv.encoding import get_encoding
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs import cells
-from bayes_linear.inputs.cells import Kind, Notation
 from bayes_linear.inputs.files import File
 from bayes_linear.inputs.grids import Batch, GridTable
 from bayes_linear.inputs.layout import SAMPLE, find_layout
@@ -57,7 +56,9 @@ class DelimitedTable(GridTable):
         above = [last for line, last, _ in sample if line < self._layout.first]
         self._skip = max(above, default=int(bool(declared)))
         body = [row for line, row in records if line > self._skip]
-        self.notation = _notation(body, file.decimal, self._dialect["delimiter"])
+        self.notation = cells.notation(
+            itertools.chain(*body), file.decimal, self._dialect["delimiter"]
+        )
 
     @contextmanager
     def _opened(self) -> Iterator[TextIOWrapper]:
@@ -100,8 +101,8 @@ class DelimitedTable(GridTable):
                 pa.py_buffer(text.encode()),
                 pyarrow.csv.ReadOptions(column_names=schema.names),
                 pyarrow.csv.ParseOptions(
-                    dialect["delimiter"],
-                    quote,
+                    delimiter=dialect["delimiter"],
+                    quote_char=quote,
                     escape_char=dialect["escapechar"] or False,
                     newlines_in_values=quote in text,
                     ignore_empty_lines=False,
@@ -169,13 +170,3 @@ def _dialect(lines: list[str], path: Path, separator: str | None) -> dict[str, A
         "escapechar": found.escapechar or None,
         "skipinitialspace": True,
     }
-
-
-def _notation(rows: list[list[str]], stated: str | None, separator: str) -> Notation:
-    """What the first rows, over all their columns, show of the decimal mark."""
-    kinds = cells.read(pa.array(itertools.chain(*rows), pa.large_string())).kinds
-    point, comma = Kind.POINT in kinds, Kind.COMMA in kinds
-    if separator == ",":  # here a quoted "1,2" may as well be a list
-        return Notation(stated, "." if point and not comma else None, in_file=True)
-    shown = None if point == comma else "." if point else ","
-    return Notation(stated, shown, suspect=comma or separator == ";", in_file=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_linear.errors import InputError, require, warn
-from bayes_linear.inputs.cells import Notation, as_text, fold
+from bayes_linear.inputs.cells import as_text, fold, notation
 from bayes_linear.inputs.files import File
 from bayes_linear.inputs.grids import Batch, GridTable
 from bayes_linear.inputs.header import listing
@@ -23,16 +23,18 @@ class ExcelTable(GridTable):
         try:
             with calamine.CalamineWorkbook.from_path(path) as book:
                 sheet = _choose_sheet(book, file.sheet, wanted, path.name)
-                self._records = _records(book, sheet)
+                grid = _grid(book, sheet)
                 others = [name for name in book.sheet_names if name != sheet]
         except calamine.CalamineError as error:
             raise InputError(f"{path.name} cannot be read as a workbook: {error}") from error
+        self._records = _records(grid)
         table = f"sheet {sheet!r} of {path.name}"
         advice = f" The other sheets are {listing(others)}." if others else ""
         self._place = ("row ", f" of {table}")
         self._layout = find_layout(self._records[:SAMPLE], wanted, file.names, table, advice)
         self.columns = tuple(self._layout.fields)
-        self.notation = Notation(file.decimal, in_file=True)
+        typed_in = (cell for row in grid[:SAMPLE] for cell in row if isinstance(cell, str))
+        self.notation = notation(typed_in, file.decimal)
         # A sheet cannot be ragged: what stands beside the table shifts nothing within it.
         body = self._records[self._layout.first - 1 :]
         if beside := [line for line, row in body if extent(row) > self._layout.width]:
@@ -43,9 +45,14 @@ class ExcelTable(GridTable):
         yield self._batch(((line, row[:width]) for line, row in body), 1)
 
 
-def _records(book: Any, sheet: str, rows: int | None = None) -> list[Record]:
-    grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=rows)
-    margin = min((next(i for i, c in enumerate(r) if c != "") for r in grid if any(r)), default=0)
+def _grid(book: Any, sheet: str) -> list[list[Any]]:
+    return book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+
+
+def _records(grid: list[list[Any]]) -> list[Record]:
+    """The rows as text, less the empty columns to the left of everything."""
+    columns = enumerate(zip(*grid, strict=True))
+    margin = next((i for i, column in columns if any(cell != "" for cell in column)), 0)
     return [(line, list(map(as_text, row[margin:]))) for line, row in enumerate(grid, start=1)]
 
 
@@ -65,7 +72,7 @@ def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], fil
         return names[0]
 
     def merit(name: str) -> int:
-        rows = [row for _, row in _records(book, name, SAMPLE) if extent(row)]
+        rows = [row for _, row in _records(_grid(book, name)[:SAMPLE]) if extent(row)]
         return max((mentions(row, wanted) for row in rows), default=-1)
 
     merits = {name: merit(name) for name in names}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -52,7 +52,7 @@ class Survey:
                 levels[name] = tallies.levels(name, tally, asked=asked, swept=name in swept)
                 continue
             mark = tallies.decimal_mark(name, tally, self.notation)
-            if tally.count(Kind.COMMA, Kind.COMMA_OR_GROUP, Kind.POINT_OR_GROUP):
+            if mark == "," or tally.count(Kind.COMMA_OR_GROUP) or self.notation.suspect:
                 marks[name] = mark
             if tally.numbers and tally.numbers == tally.count(Kind.WHOLE):
                 integers.add(name)
@@ -137,10 +137,10 @@ class Schema:
         trained, notation = self.marks.get(name), chunk.notation
         if trained and chunk.origin == self.origin:
             return trained
-        if trained and not notation.in_file:
+        if trained and not notation.in_file and Kind.POINT_OR_GROUP not in seen:
             notation = Notation(shown=trained)
         elif trained == ",":
-            notation = Notation(notation.stated, notation.shown, suspect=True, in_file=True)
+            notation = replace(notation, suspect=True)
         return cells.choose_mark(seen, notation)
 
     @cached_property

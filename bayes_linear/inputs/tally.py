@@ -22,7 +22,6 @@ type Level = str | int | float | bool
 MAX_LEVELS = 5000
 MAX_DATES = 31  # more dates than this are a time axis, not groups
 _MAX_SPELLINGS = 2 * MAX_LEVELS
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4})([ T]\d\d?:.*)?")
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ def levels(name: str, tally: Tally, *, asked: bool, swept: bool) -> tuple[Level,
     spellings = tally.spellings
     groups = _group(name, spellings or Counter(), keep_gaps=tally.categories is not None)
     examples = [str(group[0]) for group in groups] or [cell.text for cell in tally.first.values()]
-    dated = bool(examples) and all(_DATE.fullmatch(text.strip()) for text in examples)
+    dated = bool(examples) and all(re.fullmatch(cells.DATE, text.strip()) for text in examples)
     remedy = (
         f'Turn dates into numbers, as with (pd.to_datetime(data[{name!r}]) - pd.Timestamp("2000'
         '-01-01")).dt.days, or into a few groups, such as months.'
