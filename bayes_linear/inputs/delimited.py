@@ -7,9 +7,8 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import clevercsv
 import numpy as np
@@ -22,7 +21,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.inputs import cells
 from bayes_linear.inputs.files import File
 from bayes_linear.inputs.grids import Batch, GridTable
-from bayes_linear.inputs.layout import SAMPLE, find_layout
+from bayes_linear.inputs.outline import SAMPLE, find_outline
 
 _BATCH_CHARACTERS = 16_000_000
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
@@ -51,9 +50,9 @@ class DelimitedTable(GridTable):
             "--separator on the command line."
         ).replace(repr(_NO_SEPARATOR), "nothing")
         records = [(line, row) for line, _, row in sample]
-        self._layout = find_layout(records, wanted, file.names, path.name, advice)
-        self.columns = tuple(self._layout.fields)
-        above = [last for line, last, _ in sample if line < self._layout.first]
+        self._outline = find_outline(records, wanted, file.names, path.name, advice)
+        self.columns = tuple(self._outline.fields)
+        above = [last for line, last, _ in sample if line < self._outline.first]
         self._skip = max(above, default=int(bool(declared)))
         body = [row for line, row in records if line > self._skip]
         self.notation = cells.notation(
@@ -61,7 +60,7 @@ class DelimitedTable(GridTable):
         )
 
     @contextmanager
-    def _opened(self) -> Iterator[TextIOWrapper]:
+    def _opened(self) -> Iterator[TextIO]:
         try:
             with self.path.open(encoding=self._encoding) as text:
                 yield text
@@ -73,7 +72,7 @@ class DelimitedTable(GridTable):
             ) from error
 
     def _batches(self) -> Iterator[Batch]:
-        rows = self._rows_for(self._layout.width)
+        rows = self._rows_for(self._outline.width)
         with self._opened() as text:
             before = len(list(itertools.islice(text, self._skip)))
             while block := text.readlines(_BATCH_CHARACTERS):

@@ -11,7 +11,7 @@ from bayes_linear.inputs.cells import as_text, fold, notation
 from bayes_linear.inputs.files import File
 from bayes_linear.inputs.grids import Batch, GridTable
 from bayes_linear.inputs.header import listing
-from bayes_linear.inputs.layout import SAMPLE, Record, extent, find_layout, mentions
+from bayes_linear.inputs.outline import SAMPLE, Record, extent, find_outline, mentions
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -31,17 +31,17 @@ class ExcelTable(GridTable):
         table = f"sheet {sheet!r} of {path.name}"
         advice = f" The other sheets are {listing(others)}." if others else ""
         self._place = ("row ", f" of {table}")
-        self._layout = find_layout(self._records[:SAMPLE], wanted, file.names, table, advice)
-        self.columns = tuple(self._layout.fields)
+        self._outline = find_outline(self._records[:SAMPLE], wanted, file.names, table, advice)
+        self.columns = tuple(self._outline.fields)
         typed_in = (cell for row in grid[:SAMPLE] for cell in row if isinstance(cell, str))
         self.notation = notation(typed_in, file.decimal)
         # A sheet cannot be ragged: what stands beside the table shifts nothing within it.
-        body = self._records[self._layout.first - 1 :]
-        if beside := [line for line, row in body if extent(row) > self._layout.width]:
+        body = self._records[self._outline.first - 1 :]
+        if beside := [line for line, row in body if extent(row) > self._outline.width]:
             warn(f"Cells with no header, as at {self._where(beside[0])}, were left out.")
 
     def _batches(self) -> Iterator[Batch]:
-        width, body = self._layout.width, self._records[self._layout.first - 1 :]
+        width, body = self._outline.width, self._records[self._outline.first - 1 :]
         yield self._batch(((line, row[:width]) for line, row in body), 1)
 
 

@@ -18,7 +18,7 @@ from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs import cells, totals
 from bayes_linear.inputs.files import FileTable, Piece
 from bayes_linear.inputs.header import listing
-from bayes_linear.inputs.layout import Layout, Record, extent, is_comment
+from bayes_linear.inputs.outline import Outline, Record, extent, is_comment
 from bayes_linear.inputs.source import from_arrow
 
 _FOOTER = 10  # rows at most
@@ -51,9 +51,9 @@ class Batch:
 
 
 class GridTable(FileTable):
-    """Subclasses set `_layout` and `_place`, and supply the lines below the header."""
+    """Subclasses set `_outline` and `_place`, and supply the lines below the header."""
 
-    _layout: Layout
+    _outline: Outline
     _place: tuple[str, str]  # the words around a line's number
     _footer_kept: Batch | None = None  # settled on the first pass, so that notes come once
 
@@ -64,10 +64,10 @@ class GridTable(FileTable):
         return str(line).join(self._place)
 
     def _schema(self) -> pa.Schema:
-        return pa.schema((str(i), pa.large_string()) for i in range(self._layout.width))
+        return pa.schema((str(i), pa.large_string()) for i in range(self._outline.width))
 
     def _batch(self, records: Iterable[Record], done: float) -> Batch:
-        width, lines = self._layout.width, []
+        width, lines = self._outline.width, []
         rows: list[Sequence[str | None]] = []
         for line, row in records:
             if not extent(row) or is_comment(row, width):
@@ -82,12 +82,12 @@ class GridTable(FileTable):
     def _ragged(self, line: int, row: Sequence[str]) -> InputError:
         return InputError(
             f"The row at {self._where(line)} is ragged: it has {len(row)} cells "
-            f"({listing(row, 8)}), and the table has {self._layout.width} columns. Give every row "
+            f"({listing(row, 8)}), and the table has {self._outline.width} columns. Give every row "
             "one cell for each column, and put quotes around a cell that holds the separator."
         )
 
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
-        fields, start = [self._layout.fields[name] for name in columns], 0
+        fields, start = [self._outline.fields[name] for name in columns], 0
         for batch in self._rows():
             if batch.table.columns[-1].null_count:
                 at = pc.index(batch.table.columns[-1].is_null(), True).as_py()
@@ -116,7 +116,7 @@ class GridTable(FileTable):
 
     def _without_filler(self, batch: Batch) -> Batch:
         """Drop empty rows, and the header where joined files repeat it."""
-        for filler in ([""] * self._layout.width, self._layout.header):
+        for filler in ([""] * self._outline.width, self._outline.header):
             same = np.full(len(batch), bool(filler))
             for column, cell in zip(batch.table.columns, filler, strict=False):
                 if same.any():
@@ -132,7 +132,7 @@ class GridTable(FileTable):
             row, place = held.row(at), self._where(line)
             above = map(Batch.frame, itertools.chain(self._rows(footer=False), [held[keep]]))
             if _is_note(row):
-                warn(f"The note at {place} was left out: {listing(filter(str.strip, row))}.")
+                warn(f"The note at {place} was left out: {listing(filter(None, row))}.")
             elif totals.is_summary(held[at : at + 1].frame(), above, place):
                 warn(f"The row at {place} holds totals or means of the others, and was left out.")
             else:
