@@ -47,10 +47,24 @@ class Contrast:
         from formulaic.transforms import ContrastsRegistry
 
         contrast = getattr(ContrastsRegistry, self.scheme)(**dict(self.options))
-        table = contrast.get_coding_matrix(list(levels))
+        matrix = np.asarray(contrast.get_coding_matrix(list(levels)), float)
+        if not np.isfinite(matrix).all():
+            raise ValueError("its scores are too large or too close together")
         mark = {"sum": "S.", "helmert": "H.", "diff": "D.", "poly": ""}[self.scheme]
         names = contrast.get_coding_column_names(list(levels))
-        return Coding(tuple(f"{mark}{name}" for name in names), matrix=np.asarray(table, float))
+        return Coding(tuple(f"{mark}{name}" for name in names), matrix=matrix)
+
+
+def _treatment(base: Any = None) -> Contrast:
+    return Contrast("treatment", base)
+
+
+def _reference(reference: Any = None) -> Contrast:
+    return Contrast("treatment", reference)
+
+
+def _sas(base: Any = None) -> Contrast:
+    return Contrast("SAS", base)
 
 
 def _helmert(reverse: bool = True, scale: bool = False) -> Contrast:
@@ -71,11 +85,12 @@ def _poly(scores: tuple[float, ...] | None = None) -> Contrast:
 
 
 SCHEMES: dict[str, Callable[..., Contrast]] = {
-    "contr.treatment": lambda base=None: Contrast("treatment", base),
-    "Treatment": lambda reference=None: Contrast("treatment", reference),
-    "contr.SAS": lambda base=None: Contrast("SAS", base),
-    **dict.fromkeys(("contr.sum", "Sum"), lambda: Contrast("sum")),
-    **dict.fromkeys(("contr.helmert", "Helmert"), _helmert),
-    **dict.fromkeys(("contr.diff", "Diff"), _diff),
-    **dict.fromkeys(("contr.poly", "Poly"), _poly),
+    "contr.treatment": _treatment,
+    "Treatment": _reference,
+    "contr.SAS": _sas,
+    "contr.sum": lambda: Contrast("sum"),
+    "contr.helmert": _helmert,
+    "contr.diff": _diff,
+    "contr.poly": _poly,
 }
+SCHEMES |= {name: SCHEMES[f"contr.{name.lower()}"] for name in ("Sum", "Helmert", "Diff", "Poly")}

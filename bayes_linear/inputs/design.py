@@ -115,7 +115,10 @@ class Design:
         return pd.DataFrame(columns, index=cases.index, copy=False)
 
     def predictors(self, data: Any, offset: Any = None) -> Iterator[NewRows]:
-        """The rows of `data` in blocks of bounded size. There is at least one block."""
+        """The rows of `data` in blocks of bounded size. There is at least one block.
+
+        `offset`, a number or one for each row, is for a model whose offset came as an array.
+        """
         if self.recipe.offset_array and offset is None:
             raise InputError(
                 "The model was built with an array of offsets, so the new rows need offset=."
@@ -125,11 +128,30 @@ class Design:
                 "offset= is only for models built with an array of offsets. "
                 "This one reads any offset that it has from the columns of the new rows."
             )
-        if offset is not None and not np.isscalar(offset):
-            offset = matrices.as_numbers(offset, "offset", None, matrices.own_index(data))
-        elif offset is not None:
-            offset = matrices.as_numbers([offset], "offset", 1, None)[0]
-        return self._predictors(self._named(data), offset)
+        if offset is None:
+            return self._predictors(data, 0.0)
+        if np.isscalar(offset):
+            return self._predictors(
+                data, float(matrices.as_numbers([offset], "offset", 1, None)[0])
+            )
+        index = matrices.own_index(data)
+        n = None if index is None else len(index)
+        return self._predictors(data, matrices.as_numbers(offset, "offset", n, index))
+
+    def named(self, data: Any) -> Any:
+        """For a model built from (X, y), `data` with the names that X's columns had."""
+        names = self.recipe.swept
+        if self.recipe.response is None:
+            return data
+        if matrices.is_array(data):
+            return matrices.as_frame(data, names)
+        if (
+            isinstance(data, pd.DataFrame)
+            and list(names) == matrices.position_names(data.shape[1])
+            and not set(names) & set(data.columns)
+        ):
+            return data.set_axis(list(names), axis="columns")
+        return data
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, from which `from_dict` rebuilds the design exactly."""
@@ -194,56 +216,49 @@ class Design:
         check_finite("The offset", total, cases)
         return total
 
-    def _named(self, data: Any) -> Any:
-        """For a model built from (X, y), `data` with the names that X's columns had."""
-        names = self.recipe.swept
-        if self.recipe.response is None:
-            return data
-        if matrices.is_array(data):
-            return matrices.as_frame(data, names)
-        if (
-            isinstance(data, pd.DataFrame)
-            and list(names) == matrices.position_names(data.shape[1])
-            and not set(names) & set(data.columns)
-        ):
-            return data.set_axis(list(names), axis="columns")
-        return data
-
-    def _predictors(self, data: Any, offset: Any) -> Iterator[NewRows]:
-        table = open_table(data, self.variables)
+    def _pieces(self, data: Any) -> Iterator[tuple[pd.DataFrame, Cases]]:
+        """Cleaned rows, a block at a time. An empty table or chunk gives an empty block."""
+        size, names = self.block_rows, self.recipe.swept
+        if self.recipe.response is not None and matrices.is_numeric(data) and not self.levels:
+            matrix = matrices.as_matrix(data, len(names))
+            for start in range(0, max(len(matrix), 1), size):
+                block = matrices.with_ones(matrix[start : start + size], intercept=False)
+                index = pd.RangeIndex(start, start + len(block))
+                cases = Cases(dict(zip(names, block.T, strict=True)), index, range(len(block)))
+                yield pd.DataFrame(block, index, list(names), copy=False), cases
+            return
+        table = open_table(self.named(data), self.variables)
         schema = replace(self.schema, columns=self.variables)
-        done, warned = 0, False
         # Even a model of the intercept alone has to read one column, to count the rows.
         for chunk in table.chunks(self.variables or table.columns[:1]):
-            n = len(chunk.frame)
-            if np.ndim(offset) and (done + n > len(offset) or table.in_memory):
-                matrices.as_series(offset, "offset", done + n, None)
-            for start in range(0, n, self.block_rows):
-                piece = replace(chunk, frame=chunk.frame.iloc[start : start + self.block_rows])
-                frame = schema.clean(piece)
-                cases = Cases.of(frame, chunk.locate)
-                if offset is not None:
-                    own = (
-                        offset[done:][: len(frame)] if offset.ndim else np.full(len(frame), offset)
-                    )
-                    cases = replace(cases, all_offset=own)
-                gaps = dict(cases.gaps())
-                if (mask := np.isnan(cases.offset)).any():
-                    gaps["offset"] = mask | gaps.get("offset", False)
-                if gaps and not warned:
-                    name, mask = next(iter(gaps.items()))
-                    warn(
-                        f"Rows with missing values, such as {name!r} at "
-                        f"{cases.where(int(mask.argmax()))}, get NaN for a prediction."
-                    )
-                    warned = True
-                yield self._new_rows(frame, cases, list(gaps.values()))
-                done += len(frame)
-        if np.ndim(offset):
+            for start in range(0, max(len(chunk.frame), 1), size):
+                frame = schema.clean(replace(chunk, frame=chunk.frame.iloc[start : start + size]))
+                yield frame, Cases.of(frame, chunk.locate)
+
+    def _predictors(self, data: Any, offset: Array | float) -> Iterator[NewRows]:
+        done, warned = 0, False
+        for frame, cases in self._pieces(data):
+            m = len(cases)
+            if not m:
+                continue
+            own = np.full(m, offset) if isinstance(offset, float) else offset[done : done + m]
+            if len(own) < m:
+                raise InputError(f"offset has {done + len(own):,} values, fewer than the rows.")
+            cases, done = replace(cases, all_offset=own), done + m
+            gaps = list(cases.gaps())
+            if np.isnan(own).any():
+                gaps.append(("offset", np.isnan(own)))
+            if gaps and not warned:
+                name, place = gaps[0][0], cases.where(int(gaps[0][1].argmax()))
+                warn(
+                    f"Rows with missing values, such as {name!r} at {place}, are predicted as NaN."
+                )
+                warned = True
+            yield self._new_rows(frame, cases, [mask for _, mask in gaps])
+        if not isinstance(offset, float):
             matrices.as_series(offset, "offset", done, None)
         if not done:
-            frame = schema.clean(chunk)
-            yield self._new_rows(frame, Cases.of(frame), [])
+            yield self._new_rows(frame, cases, [])
 
     def _new_rows(self, frame: pd.DataFrame, cases: Cases, gaps: list[NDArray[Any]]) -> NewRows:
         complete = ~np.logical_or.reduce([np.zeros(len(cases), bool), *gaps])

@@ -28,7 +28,7 @@ from bayes_linear.inputs.expressions import (
     Operation,
     columns_in,
 )
-from bayes_linear.inputs.limits import MAX_OPERATIONS
+from bayes_linear.inputs.limits import MAX_FACTOR_LENGTH, MAX_NESTED, MAX_OPERATIONS
 
 TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
     "center": transforms.center,
@@ -44,6 +44,8 @@ _PIECES = re.compile(
     r"|`(?P<quoted>[^`]*)`"
     r"|(?<![\w.])(?P<word>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
 )
+# Python would skip a comment, and only warn of a number that runs into a word.
+_MISREAD = re.compile(r"#|(?<![\w.])\.?\d[\d._]*+(?:[eE][+-]?\d+)?+[^\W\d]")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,16 @@ class Factor:
     contrast: Contrast | None = None
     levels: tuple[Any, ...] | None = None
     is_offset: bool = False
+
+    @property
+    def column(self) -> str | None:
+        """The column's name, if the factor is a column as it stands or in `C(...)`."""
+        return self.node.name if isinstance(self.node, Column) else None
+
+    @property
+    def basis(self) -> range | None:
+        """The numbers of its columns, if it is `poly` or `bs`."""
+        return self.node.transform.fields if isinstance(self.node, Learned) else None
 
 
 def column_factor(name: str) -> Factor:
@@ -80,13 +92,16 @@ def shortened(text: str) -> str:
 
 class _Reader:
     def __init__(self, code: str) -> None:
+        if len(code) > MAX_FACTOR_LENGTH:
+            raise ValueError(f"it is longer than {MAX_FACTOR_LENGTH:,} characters")
+        self.nested = 0
         # Python would misread names such as Sepal.Length, class or µ, so it only sees aliases.
         self.names: dict[str, str] = {}
         self.spellings: dict[str, str] = {}
         self.prefix = "_column"
         while self.prefix in code:
             self.prefix += "_"
-        if "#" in _PIECES.sub("", code):
+        if _MISREAD.search(_PIECES.sub(" ", code)):
             raise SyntaxError
         self.tree = ast.parse(_PIECES.sub(self._alias, code).strip(), mode="eval").body
 
@@ -100,7 +115,7 @@ class _Reader:
             return piece[0]
         alias, name = f"{self.prefix}{len(self.names)}", word or quoted
         self.names[alias] = name
-        self.spellings[alias] = name if word or name.isidentifier() else f"`{name}`"
+        self.spellings[alias] = word or f"`{name}`"
         return f" {alias} "
 
     def text(self, tree: ast.expr) -> str:
@@ -186,7 +201,11 @@ class _Reader:
                 "center and scale remember the training rows' mean and spread for prediction; "
                 "compute anything else as a column of the table"
             )
+        self.nested += 1
+        if self.nested > MAX_NESTED:
+            raise ValueError(f"it has more than {MAX_NESTED} transforms within each other")
         argument = self.node(self.subject(tree), depth + 1)
+        self.nested -= 1
         if not columns_in(argument):
             raise ValueError(f"{name} needs a column")
         return Learned(self.text(tree), self.call(tree, TRANSFORMS[name], skip=1), argument)

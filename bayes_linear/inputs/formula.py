@@ -125,8 +125,7 @@ def parse(text: str) -> Formula:
             "The left of ~ must be one response. Put arithmetic inside I(...), as in I(a - b) ~ x."
         )
     response = factors[int(left.token[1:])]
-    single = getattr(getattr(response.node, "transform", None), "fields", None) is None
-    if response.is_offset or not single or not columns_in(response.node):
+    if response.is_offset or response.basis or not columns_in(response.node):
         raise InputError(f"{response.name} cannot be a response. Use a column or a function of it.")
     steps = tuple(_postfix(right))
     used = {step: factors[step] for step in steps if isinstance(step, int)}
@@ -167,6 +166,8 @@ def _outline(text: str) -> tuple[str, list[Factor]]:
                 "Group-level terms such as (1 | g) are not supported. "
                 "Write `+ C(g)` for a separate coefficient for each group."
             )
+        elif kind == "operator" and piece in ("**-", "^-"):
+            raise InputError("For a negative power of a column, write I(x**-1).")
         elif kind == "operator" and piece == "in":
             piece = "%in%"
         elif kind == "operator" and (len(piece) > MAX_DEPTH or piece.strip("~+-*/:^")):
@@ -195,6 +196,8 @@ def _postfix(tree: Any) -> Iterator[str | int]:
                     "For a power of a column, write I(x**2)."
                 )
             waiting += [f"**{exponent}", tree.args[0]]
+        elif symbol == "~":
+            raise InputError("A formula has only one ~, between the response and the predictors.")
         elif symbol:
             waiting += [f"sign{symbol}" if len(tree.args) == 1 else symbol, *reversed(tree.args)]
         elif tree.token.startswith("f"):
@@ -211,7 +214,7 @@ def _postfix(tree: Any) -> Iterator[str | int]:
 class _Expansion:
     """The algebra of terms, on a budget."""
 
-    def __init__(self, factors: list[Factor], dot: list[_Product]) -> None:
+    def __init__(self, factors: list[Factor], dot: Sequence[_Product]) -> None:
         self.factors, self.dot, self.budget = factors, dot, MAX_PRODUCTS
 
     def run(self, steps: Iterable[str | int]) -> Iterable[_Product]:

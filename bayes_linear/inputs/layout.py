@@ -17,7 +17,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.cases import Cases
 from bayes_linear.inputs.contrasts import Coding, Contrast
-from bayes_linear.inputs.expressions import Column, Learned, Node, evaluate
+from bayes_linear.inputs.expressions import Column, Node, evaluate
 from bayes_linear.inputs.factors import Factor, shortened
 from bayes_linear.inputs.formula import Terms
 from bayes_linear.inputs.header import listing
@@ -68,12 +68,11 @@ class Layout:
     def fill(self, X: Array, cases: Cases, state: Mapping[str, State]) -> None:
         """Write the design matrix of `cases`, which have no missing values, into `X`."""
         for number, block in enumerate(cases.split(_BLOCK)):
-            columns = iter(X[number * _BLOCK :][:_BLOCK].T)
-            names = iter(self.names)
+            columns = zip(X[number * _BLOCK :][:_BLOCK].T, self.names, strict=True)
             for parts in self.products:
                 values = [part.read(block, state) for part in parts]
                 for choice in _choices(parts):
-                    column, name = next(columns), next(names)
+                    column, name = next(columns)
                     column[:] = parts[0].column(values[0], choice[0]) if parts else 1
                     if len(parts) > 1:
                         with np.errstate(all="ignore"):
@@ -99,12 +98,11 @@ def lay_out(terms: Terms, levels: Mapping[str, Levels]) -> Layout:
             check_columns(len(crossed) + width, f"With {shortened(':'.join(scope))}, the model")
             crossed += [sum(factor.name in levels for factor in term) > 1] * width
 
-    names, plain = [], {}
+    names: list[str] = []
+    plain = {}
     for product in products:
-        if len(product) == 1 and product[0].levels is None:
-            node = product[0].factor.node
-            if isinstance(node, Column):
-                plain[node.name] = len(names)
+        if len(product) == 1 and product[0].levels is None and product[0].factor.column:
+            plain[product[0].factor.column] = len(names)
         for choice in _choices(product):
             name = ":".join(part.names[j] for part, j in zip(product, choice, strict=True))
             names.append((f"`{name}`" if name in RESERVED else name) if product else "Intercept")
@@ -178,8 +176,8 @@ def _part(factor: Factor, levels: Levels | None, *, reduced: bool) -> Part:
         except ValueError as error:
             raise cannot_compute(name, error) from None
         return Part(factor, tuple(f"{name}[{field}]" for field in coding.fields), levels, coding)
-    if isinstance(factor.node, Learned) and (fields := factor.node.transform.fields):
-        return Part(factor, tuple(f"{name}[{field}]" for field in fields[reduced:]))
+    if factor.basis:
+        return Part(factor, tuple(f"{name}[{field}]" for field in factor.basis[reduced:]))
     return Part(factor, (name,))
 
 

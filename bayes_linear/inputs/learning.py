@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs.cases import Cases, Losses
-from bayes_linear.inputs.expressions import Column, Learned, is_condition, learners_in
+from bayes_linear.inputs.expressions import Learned, is_condition, learners_in
 from bayes_linear.inputs.factors import Factor, column_factor
 from bayes_linear.inputs.formula import Terms
 from bayes_linear.inputs.header import listing
@@ -96,13 +96,13 @@ class Syllabus:
         learners = {
             learner.text: learner
             for factor in factors
-            if not isinstance(factor.node, Column)
+            if factor.column is None
             for learner in learners_in(factor.node)
         }
         singles = [factor for factor in terms.factors if is_categorical(factor, schema)]
         singles += [column_factor(name) for name in terms.variables if name in schema.levels]
         singles += [terms.response] * binary
-        crossings = {}
+        crossings: dict[frozenset[Factor], Group] = {}
         for term in terms.predictors:
             group = tuple(factor for factor in term if is_categorical(factor, schema))
             if 1 < len(group) <= MAX_CROSSED:
@@ -149,13 +149,13 @@ def is_categorical(factor: Factor, schema: Schema) -> bool:
 
 
 def holds_labels(factor: Factor, schema: Schema) -> bool:
-    return isinstance(factor.node, Column) and factor.node.name in schema.levels
+    return factor.column in schema.levels
 
 
 def ordered_values(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -> Levels:
     """The values that a factor took, in order, and of the type that the user gave them."""
     values = {value for (value,) in seen[factor,]}
-    column = factor.node.name if isinstance(factor.node, Column) else ""
+    column = factor.column or ""
     if holds_labels(factor, schema):
         return tuple(level for level in schema.levels[column] if level in values)
     if is_condition(factor.node) or column in schema.booleans:

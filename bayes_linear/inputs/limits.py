@@ -4,7 +4,9 @@ from bayes_linear.errors import InputError
 
 MAX_LENGTH = 200_000  # characters in a formula
 MAX_DEPTH = 30  # brackets within brackets
-MAX_OPERATIONS = 200  # operations within operations in one factor, as in I(a + b + c + ...)
+MAX_FACTOR_LENGTH = 10_000  # characters in one call, such as I(...)
+MAX_OPERATIONS = 100  # operations within operations in one call, as in I(a + b + c + ...)
+MAX_NESTED = 5  # transforms within transforms, each of which costs a pass over the rows
 MAX_PRODUCTS = 1_000_000  # terms formed, repeats included, while a formula is multiplied out
 MAX_COLUMNS = 5_000  # of the design matrix; also bounds terms and levels
 MAX_CROSSED = 8  # categorical factors in one interaction

@@ -24,6 +24,11 @@ def is_array(data: Any) -> bool:
     return isinstance(data, Sequence) or hasattr(data, "__array__") or hasattr(data, "toarray")
 
 
+def is_numeric(X: Any) -> bool:
+    """Whether X is a matrix of plain numbers, whose cells need no reading."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "iuf"
+
+
 def as_matrix(X: Any, width: int | None = None) -> np.ndarray:
     """(n, k), of any dtype, and not copied if it is an array already."""
     if hasattr(X, "toarray"):
@@ -112,7 +117,7 @@ def with_ones(matrix: np.ndarray, *, intercept: bool) -> Array:
 def _as_array(values: Any, what: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         kind = float if values.dtype.kind in "biuf" else object
-        return np.asarray(values.astype(kind).filled(np.nan))
+        return np.asarray(np.ma.filled(values.astype(kind), np.nan))
     try:
         return np.asarray(values)
     except (TypeError, ValueError) as error:

@@ -15,7 +15,6 @@ from bayes_linear.inputs import learning, matrices
 from bayes_linear.inputs.cases import Cases, Losses, sift
 from bayes_linear.inputs.cells import typed_kind
 from bayes_linear.inputs.design import Design
-from bayes_linear.inputs.expressions import Column
 from bayes_linear.inputs.factors import column_factor
 from bayes_linear.inputs.formula import parse
 from bayes_linear.inputs.learning import Findings, Lesson, Syllabus
@@ -83,8 +82,8 @@ def more_rows(design: Design, data: Any) -> tuple[Rows, int]:
             f'Put them in a column of the table, and build the model with {what}="name".'
         )
     if isinstance(data, tuple) and len(data) == 2 and recipe.response is not None:
-        names = [*recipe.swept, *([] if recipe.weights is None else [recipe.weights])]
-        data = _joined(matrices.as_frame(data[0], names), *data, recipe.response)
+        X, y = data
+        data = _joined(matrices.as_frame(design.named(X), recipe.swept), X, y, recipe.response)
     elif recipe.response is not None and matrices.is_array(data):
         raise InputError("The model was built from X and y, so pass further rows as (X, y).")
     table = open_table(data, recipe.columns)
@@ -104,7 +103,7 @@ def _named_columns(recipe: Recipe) -> list[str]:
 def _as_labels(recipe: Recipe, binary: bool) -> frozenset[str]:
     asked = [factor for factor in recipe.terms.factors if factor.contrast is not None]
     asked += [recipe.terms.response] * binary
-    return frozenset(factor.node.name for factor in asked if isinstance(factor.node, Column))
+    return frozenset(factor.column for factor in asked if factor.column is not None)
 
 
 def _swept(recipe: Recipe) -> set[str]:
@@ -130,19 +129,15 @@ def _read_pair(
     if matrices.is_array(X) and not isinstance(X, pd.Series):
         X = matrices.as_matrix(X)
     frame = matrices.as_frame(X)
+    if named := _named_columns(recipe):
+        frame = matrices.as_frame(frame, named)
     name = _response_name(frame, y)
     swept = tuple(column for column in frame.columns if column != recipe.weights)
     shown = tuple(column for column in swept if column != recipe.offset)
     formula = describe(name, shown, intercept=recipe.intercept)
     recipe = replace(recipe, formula=formula, swept=swept, response=name)
-    if (
-        not matrices.is_array(X)
-        or X.ndim == 1
-        or X.dtype.kind not in "iuf"
-        or _named_columns(recipe)
-    ):
-        table = open_table(_joined(frame, X, y, name), _named_columns(recipe))
-        return recipe, *_read(table, recipe, binary), None
+    if named or not matrices.is_numeric(X):
+        return recipe, *_read(open_table(_joined(frame, X, y, name)), recipe, binary), None
 
     chunk = Chunk(_joined(frame.iloc[:, :0], X, y, name))
     schema = survey(chunk, as_labels=_as_labels(recipe, binary)).schema()
@@ -204,14 +199,12 @@ def _learn(
 
     labels = None
     if binary:
-        labels = choose_labels(
-            response.name, learning.ordered_values(response, seen, schema), event
-        )
-        if isinstance(response.node, Column) and response.node.name in schema.levels:
+        order = learning.levels_of if response.levels else learning.ordered_values
+        labels = choose_labels(response.name, order(response, seen, schema), event)
+        if response.column and response.column in schema.levels and labels[0] is not None:
             # Later rows may bring the label that these rows lack.
-            known = dict.fromkeys([*schema.levels[response.node.name], *labels])
-            extended = {response.node.name: tuple(label for label in known if label is not None)}
-            schema = replace(schema, levels={**schema.levels, **extended})
+            known = tuple(dict.fromkeys([*schema.levels[response.column], *labels]))
+            schema = replace(schema, levels={**schema.levels, response.column: known})
 
     levels = {
         name: learning.levels_of(column_factor(name), seen, schema)
@@ -227,8 +220,8 @@ def _learn(
                     f"{factor.name} has only one level, {own[0]!r}, in the rows that are used, so "
                     "it explains nothing. Remove it from the model."
                 )
-            if isinstance(factor.node, Column):
-                levels[factor.node.name] = own
+            if factor.column is not None:
+                levels[factor.column] = own
     design = Design(recipe, schema, state, factor_levels, levels, labels, first.losses.rows)
     if any(design.crossed):
         learning.warn_of_empty_cells(seen, factor_levels)

@@ -60,9 +60,8 @@ class Recipe:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Recipe:
-        return cls(
-            **{f.name: saved[f.name] for f in fields(cls)} | {"swept": tuple(saved["swept"])}
-        )
+        recipe = cls(**{f.name: saved[f.name] for f in fields(cls)})
+        return replace(recipe, swept=tuple(recipe.swept))
 
 
 def describe(response: str, predictors: tuple[str, ...], *, intercept: bool) -> str:

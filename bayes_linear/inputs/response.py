@@ -28,7 +28,7 @@ def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, An
                 f"event={event!r} is not a value of {name}, which has {listing(seen)}."
             )
     else:
-        chosen = seen.index(1) if 1 in seen else len(seen) - 1
+        chosen = 0 if _find(1, seen) == 0 else 1
         if set(seen) == {1, 2}:
             warn(
                 f"{name} is coded 1 and 2, and 1 is modelled as the event. "
@@ -44,7 +44,7 @@ def _find(event: Any, seen: tuple[Any, ...]) -> int | None:
     if event in seen:
         return seen.index(event)
     for place, label in enumerate(seen):
-        spellings = [label, str(label), *[int(label)] * isinstance(label, bool)]
+        spellings = [label, int(label) if isinstance(label, bool) else str(label)]
         if fold(as_text(event)) in [fold(as_text(spelling)) for spelling in spellings]:
             return place
     return None

@@ -42,7 +42,8 @@ class _Encoder:
     ) -> tuple[int, list[T]]:
         """The number of rows, and their summary if there are any."""
         parts = ((len(block), [summarise(block)]) for block in self.blocks(chunk))
-        return functools.reduce(functools.partial(_merge_summaries, merge), parts, (0, []))
+        nothing: tuple[int, list[T]] = (0, [])
+        return functools.reduce(functools.partial(_merge_summaries, merge), parts, nothing)
 
     def fetch(self, wanted: Mapping[int, NDArray[np.intp]], chunk: Chunk) -> list[Block]:
         if chunk.number not in wanted:

@@ -43,6 +43,8 @@ class Recurrence:
             return Recurrence(order, total, x[:1].copy(), np.empty(0))
         mean = float(np.sum(weights * x) / total)
         unit = float(np.abs(x - mean).max())  # squares of the raw values could overflow
+        if not math.isfinite(unit):
+            raise ValueError("its values are too large. Divide them by a constant")
         z = (x - mean) / unit
         basis = [np.sqrt(weights / total)]
         a: list[float] = []
