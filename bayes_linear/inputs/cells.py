@@ -26,13 +26,14 @@ GAPS = frozenset(
     | {"#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 WEAK_GAPS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."})
+_WRITTEN_GAPS = frozenset({"", "?", "NA", "N/A", "NULL"})  # the ones that programs write
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 _EXPONENT = r"(?:e[+-]?\d+)?"
 _POINT = rf"(?:\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity"
 _COMMA = rf"\d*,\d+{_EXPONENT}"
-_POINT_GROUPED = r"[1-9]\d{0,2}(?:(?:[, '’]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?"
-_COMMA_GROUPED = r"[1-9]\d{0,2}(?:[. '’]\d{3})+(?:,\d+)?"
+_POINT_GROUPED = r"[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:,\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?"
+_COMMA_GROUPED = r"[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:\.\d{3})+)(?:,\d+)?"
 _TWO_WAYS = r"[1-9]\d{0,2}[.,]\d{3}"
 _CURRENCY = "[$€£¥₹]"
 DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4})([ tT]\d\d?:.*)?"
@@ -215,7 +216,7 @@ def _among(cells: pa.Array, words: frozenset[str]) -> pa.Array:
 def _read_plain(cells: pa.Array) -> Reading | None:
     """The fast path, for numbers as programs write them."""
     bare = pc.ascii_trim_whitespace(cells)
-    bare = pc.if_else(pc.equal(pc.binary_length(bare), 0), None, bare)
+    bare = pc.if_else(_among(bare, _WRITTEN_GAPS), None, bare)
     try:
         bare[:20].cast(pa.float64())  # a failing cast runs to the end, so try a few first
         values = bare.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -248,8 +249,8 @@ def _read_any(cells: pa.Array) -> Reading:
         Kind.WEAK_GAP: np.asarray(_among(words, WEAK_GAPS)),
         Kind.TRUTH: true | false,
         Kind.WHOLE: point & _matches(bare, "[^.,]*"),
-        Kind.POINT_OR_GROUP: point & _matches(bare, rf"[+-]?{_TWO_WAYS.replace(',]', ']')}"),
-        Kind.COMMA_OR_GROUP: point & _matches(bare, f"[+-]?{_TWO_WAYS}"),
+        Kind.POINT_OR_GROUP: point & comma & _matches(bare, "[^,]*"),
+        Kind.COMMA_OR_GROUP: point & comma,
         Kind.POINT: point,
         Kind.COMMA: comma,
         Kind.MEASURE: _matches(words, _MEASURE) & ~_matches(words, f"{_ORDINAL}|{DATE}"),

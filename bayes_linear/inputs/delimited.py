@@ -50,7 +50,8 @@ class DelimitedTable(GridTable):
             "--separator on the command line."
         ).replace(repr(_NO_SEPARATOR), "nothing")
         records = [(line, row) for line, _, row in sample]
-        self._outline = find_outline(records, wanted, file.names, path.name, advice)
+        quoted = bool(lines) and lines[-1].startswith('"')
+        self._outline = find_outline(records, wanted, file.names, path.name, advice, quoted=quoted)
         self.columns = tuple(self._outline.fields)
         above = [last for line, last, _ in sample if line < self._outline.first]
         self._skip = max(above, default=int(bool(declared)))
@@ -154,10 +155,13 @@ class DelimitedTable(GridTable):
 
 def _dialect(lines: list[str], path: Path, separator: str | None) -> dict[str, Any]:
     """Arguments for `csv.reader`."""
-    rows = [line for line in lines if line.strip() and not line.startswith("#")]
+    rows = [line for line in lines if line.strip() and not line.startswith("# ")]
     enough = max(5, len(rows) * _DIALECT_CHARACTERS // max(1, sum(map(len, rows))))
     usual = ",;\t|" if path.suffix.lower() in (".csv", ".tsv") else ",;\t| "
-    found = clevercsv.Detector().detect("".join(rows[:enough]) or "x", separator or usual)
+    try:
+        found = clevercsv.Detector().detect("".join(rows[:enough]) or "x", separator or usual)
+    except clevercsv.Error as error:
+        raise InputError(f"{path.name} is damaged, or is not delimited text: {error}.") from error
     if found is None:
         raise InputError(
             f"Cannot tell what separates the cells of {path.name}. Name it: "

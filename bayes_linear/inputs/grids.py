@@ -56,6 +56,7 @@ class GridTable(FileTable):
     _outline: Outline
     _place: tuple[str, str]  # the words around a line's number
     _footer_kept: Batch | None = None  # settled on the first pass, so that notes come once
+    _doubted = False
 
     @abstractmethod
     def _batches(self) -> Iterator[Batch]: ...
@@ -72,6 +73,11 @@ class GridTable(FileTable):
         for line, row in records:
             if not extent(row) or is_comment(row, width):
                 continue
+            if row[0].startswith("# "):
+                raise InputError(
+                    f"The row at {self._where(line)} starts like a comment, but holds data. "
+                    "Delete the row, or the '#'."
+                )
             if extent(row) > width:
                 raise self._ragged(line, row[: extent(row)])
             lines.append(line)
@@ -93,9 +99,23 @@ class GridTable(FileTable):
                 at = pc.index(batch.table.columns[-1].is_null(), True).as_py()
                 row = batch.row(at)
                 raise self._ragged(batch.lines[at], row[: extent(row)])
+            if not self._doubted:
+                self._doubt_totals(batch)
             frame = from_arrow(batch.table.select(fields), columns, start)
             yield Piece(frame, partial(_locate, self._place, batch.lines, start), batch.done)
             start += len(batch)
+
+    def _doubt_totals(self, batch: Batch) -> None:
+        """A total among the rows cannot be told from a level of that name."""
+        for column in batch.table.columns[:2]:
+            found = pc.match_substring_regex(column, rf"^\s*{totals.TOTAL}\W*$", ignore_case=True)
+            if (at := pc.index(found, True).as_py()) >= 0:
+                self._doubted = True
+                warn(
+                    f"The row at {self._where(batch.lines[at])} is labelled {column[at].as_py()!r} "
+                    "and was kept as data. Delete it, and any like it, if it adds up other rows."
+                )
+                return
 
     def _rows(self, *, footer: bool = True) -> Iterator[Batch]:
         """The rows of data. Those that may be a footer are held back until the end is known."""
@@ -104,7 +124,8 @@ class GridTable(FileTable):
             batch = held + batch if held else batch
             upwards = range(len(batch) - 1, -1, -1)[:_FOOTER]
             doubtful = itertools.takewhile(_may_be_footer, map(batch.row, upwards))
-            cut = len(batch) - len(list(doubtful))
+            unlabelled = bool(batch) and not batch.row(-1)[0].strip()  # as a total may be
+            cut = len(batch) - max(len(list(doubtful)), unlabelled)
             held = batch[cut:]
             if cut:
                 yield batch[:cut]

@@ -37,7 +37,11 @@ def is_comment(row: Sequence[str], width: int) -> bool:
     """A full row may start with # and still be data: #DIV/0!, #1, #ff0000."""
     if not row or not row[0].startswith("#"):
         return False
-    return row[0].startswith("# ") or (extent(row) < width and cells.fold(row[0]) not in cells.GAPS)
+    if cells.fold(row[0]) in cells.GAPS:
+        return False
+    if len(row) != width or extent(row) == 1:
+        return True
+    return row[0].startswith("# ") and not _count_numbers(row)
 
 
 def mentions(row: Sequence[str], wanted: Sequence[str]) -> int:
@@ -52,8 +56,13 @@ def find_outline(
     names: Sequence[str] | None,
     table: str,
     advice: str = "",
+    *,
+    quoted: bool = False,
 ) -> Outline:
-    """Find the header among the first records. `advice` ends the message if names are absent."""
+    """Find the header among the first records.
+
+    `advice` ends the message if names are absent. `quoted` says that rows start with a quote.
+    """
     records = [(line, row) for line, row in sample if extent(row)]
     if not records:
         raise InputError(f"{table} is empty.")
@@ -63,26 +72,42 @@ def find_outline(
     line, written = records[at]
     body = [row for _, row in records[at + 1 :] if not is_comment(row, extent(written))]
     header = [cells.tidy(cell) for cell in written[: extent(written)]]
-    if re.match(r"#\s", header[0]) or (header[0][:1] == "#" and _wants(header[0][1:], wanted)):
-        header[0] = header[0][1:].strip()  # as numpy.savetxt writes it
-    if _has_row_names(header, body):
-        header.insert(0, "")
-    if re.fullmatch(r"Unnamed: 0|\.\.\.1", header[0]) and header[0] not in wanted:
-        header[0] = ""  # a saved index that has since been read and saved again
-
-    named = [i for i, name in enumerate(header) if name]
     if _looks_like_data(header, body):
         advice = f" If the file has no header, {_PASS_NAMES}."
-        if not mentions(header, wanted):
+        if not mentions(header, wanted) or any(mentions(row, wanted) for row in body):
             raise InputError(
                 f"{table} seems to have no header: line {line} holds {listing(written, 6)}. "
                 f"Add one, or {_PASS_NAMES}."
             )
+    header[0] = _first_name(header[0], wanted)
+    if quoted and _has_row_names(header, body):
+        header.insert(0, "")
+        if [row[0] for row in body] != [str(i + 1) for i in range(len(body))]:
+            warn(f"Each row of {table} has a cell more than the header, taken as its row name.")
+
+    named = [i for i, name in enumerate(header) if name]
     matched = match_names([header[i] for i in named], wanted, table, advice)
-    used = [i for i in range(len(header)) if any(row[i:][:1] not in ([], [""]) for row in body)]
-    if unnamed := [i + 1 for i in used[1:] if not header[i]]:
+    if unnamed := [i + 1 for i, name in enumerate(header) if not name and _holds_data(body, i)]:
         warn(f"Column {listing(unnamed)} of {table} has no name in the header, and was left out.")
     return Outline(written, dict(zip(matched, named, strict=True)), len(header), line + 1)
+
+
+def _first_name(name: str, wanted: Sequence[str]) -> str:
+    if _wants(name, wanted):
+        return name
+    if re.fullmatch(r"Unnamed: 0|\.\.\.1", name):
+        return ""  # a saved index that has since been read and saved again
+    if re.match("# (?!of )", name) or (name[:1] == "#" and _wants(name[1:], wanted)):
+        return name[1:].strip()  # as numpy.savetxt writes it
+    return name
+
+
+def _holds_data(body: list[list[str]], at: int) -> bool:
+    """Whether a column is neither empty nor, standing first, an index."""
+    values = [row[at].strip() for row in body if at < len(row) and row[at].strip()]
+    if at == 0 and (len(set(values)) == len(values) or all(map(str.isdigit, values))):
+        return False
+    return bool(values)
 
 
 def _wants(name: str, wanted: Sequence[str]) -> bool:
@@ -98,33 +123,39 @@ def _find_header(records: Sequence[Record], wanted: Sequence[str]) -> int:
     counts = sorted(_filled(row) for _, row in records if not row[0].startswith("# "))
     usual = counts[len(counts) // 2] if counts else 0
 
-    def merit(at: int) -> tuple[int, bool, bool]:
+    def shape(at: int) -> tuple[bool, bool]:
         row = records[at][1]
         # A header may lack one name, that of an index; but a lone cell is a title.
-        full = _filled(row) >= max(usual - 1, min(usual, 2))
-        return mentions(row, wanted), full, not is_comment(row, usual)
+        return _filled(row) >= max(usual - 1, min(usual, 2)), not is_comment(row, max(usual, 2))
 
-    return max(range(len(records)), key=merit)
+    def merit(at: int) -> tuple[int, bool, tuple[bool, bool]]:
+        row = records[at][1]
+        named = mentions(row, wanted)
+        spans = bool(named) and extent(row) >= usual and not _count_numbers(row)
+        return named, spans and not row[0].startswith("#"), shape(at)
+
+    best, first = (max(range(len(records)), key=key) for key in (merit, shape))
+    # Labels such as y and n can pass for the names in a formula.
+    below = [row for _, row in records[best + 1 :]]
+    if first < best and _looks_like_data(records[best][1], below):
+        return first
+    return best
 
 
-def _kinds(row: Sequence[str]) -> list[Kind]:
-    return [Kind(kind) for kind in cells.read(pa.array(row, pa.large_string())).kinds]
+def _count_numbers(row: Sequence[str]) -> int:
+    kinds = cells.read(pa.array(row, pa.large_string())).kinds
+    return int((kinds <= Kind.COMMA_OR_GROUP).sum())
 
 
 def _looks_like_data(header: list[str], body: list[list[str]]) -> bool:
-    numbers = sum(kind <= Kind.COMMA_OR_GROUP for kind in _kinds(header))
-    below = sum(kind <= Kind.COMMA_OR_GROUP for kind in _kinds(body[0])) if body else len(header)
-    return numbers > 0 and numbers >= below - 1
+    numbers = _count_numbers(header)
+    return numbers > 0 and (not body or numbers >= _count_numbers(body[0]) - 1)
 
 
 def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
-    """R's write.table starts each row with a name, and gives that column no header."""
-    if len(body) < 2 or any(len(row) != len(header) + 1 for row in body):
-        return False
-    firsts = [row[0] for row in body]
-    counted = firsts == [str(i + 1) for i in range(len(body))]
-    worded = len(set(firsts)) == len(firsts) and set(_kinds(firsts)) == {Kind.TEXT}
-    return (counted or worded) and all(row[-1].strip() for row in body)
+    """R's write.table starts each row with a quoted name, and gives that column no header."""
+    longer = all(len(row) == len(header) + 1 for row in body)
+    return longer and any(row[-1].strip() for row in body) and not _holds_data(body, 0)
 
 
 def _named_outline(

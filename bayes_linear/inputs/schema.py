@@ -125,7 +125,7 @@ class Schema:
                 f"Column {name!r} should hold {held}, but has {first(stray)}. "
                 "Correct the cell or empty it."
             )
-        seen = {Kind(kind) for kind in np.flatnonzero(np.bincount(reading.kinds))}
+        seen = set(map(Kind, np.flatnonzero(np.bincount(reading.kinds)).tolist()))
         mark = self._mark(chunk, name, seen)
         if mark is None:
             doubtful = np.isin(reading.kinds, [Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP])

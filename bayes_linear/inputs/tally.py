@@ -69,7 +69,7 @@ class Tally:
 def tally(chunk: Chunk, name: str) -> Tally:
     """Summarise a column of a chunk. A column of numbers is not scanned."""
     column = chunk.frame[name]
-    if not len(column) or (column.iloc[:1].isna().all() and column.isna().all()):
+    if not len(column) or (pd.isna(column.array[0]) is True and column.isna().all()):
         return Tally()  # the dtype of an empty stretch says nothing about the column
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _tally_categories(column)

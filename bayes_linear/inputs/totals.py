@@ -13,9 +13,9 @@ from bayes_linear.errors import InputError
 from bayes_linear.inputs import cells
 from bayes_linear.inputs.cells import Kind, Notation
 
-_TOTAL = r"(?:grand |sub-? ?)?totals?"
+TOTAL = r"(?:grand |sub-? ?)?totals?"
 _OTHER = "sum|all|overall|mean|average|avg|summe|gesamt|totale|totaal|somme|suma|итого|合計|合计"
-_LABEL = re.compile(rf"(?:{_TOTAL}|{_OTHER})\b.{{0,30}}|.{{1,30}} total")
+_LABEL = re.compile(rf"(?:{TOTAL}|{_OTHER})\b.{{0,30}}|.{{1,30}} total")
 _ROUNDING = 0.005  # relative: totals are often shown to fewer digits than they have
 
 
@@ -25,20 +25,24 @@ def is_label(cell: Any) -> bool:
 
 
 def is_summary(row: pd.DataFrame, above: Iterable[pd.DataFrame], place: str) -> bool:
-    """Whether one labelled row holds the sums or the means of the rows above it.
+    """Whether one row holds the sums or the means of the rows above it.
 
     A row that is called "Total" and does not add up is an error.
     """
     labels = {name: cell for name, cell in row.iloc[0].items() if is_label(cell)}
     sums, counts, n = np.zeros(row.shape[1]), np.zeros(row.shape[1]), 0
     for frame in above:
-        if all(frame[name].isin([label]).any() for name, label in labels.items()):
+        if labels and all(frame[name].isin([label]).any() for name, label in labels.items()):
             return False  # an ordinary level
         values = _numbers(frame)
         sums, counts = sums + np.nansum(values, axis=0), counts + np.isfinite(values).sum(axis=0)
         n += len(frame)
     if n < 2:
         return False
+    if not labels:  # then only exact sums, in several columns, will do
+        values = _numbers(row)[0]
+        given = np.isfinite(values) & (sums != 0)
+        return n > 2 and given.sum() > 1 and np.allclose(values[given], sums[given], 1e-9, 0)
     agree = np.zeros(row.shape[1], dtype=bool)
     for mark in ".,":
         values = _numbers(row, mark)[0]
@@ -48,7 +52,7 @@ def is_summary(row: pd.DataFrame, above: Iterable[pd.DataFrame], place: str) -> 
     if agree.any() and 2 * agree.sum() >= compared.sum():
         return True
     for label in labels.values():
-        if re.fullmatch(f"{_TOTAL}:?", cells.fold(label)):
+        if re.fullmatch(f"{TOTAL}:?", cells.fold(label)):
             if not compared.any():
                 return True
             raise InputError(
