@@ -12,15 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import zoom
 from scipy.special import logit
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, warn
 from bayes_linear.figures import BLUE, GREY, INK, ORANGE, PALETTE, figure_and_axes, literal
-from bayes_linear.metrics import precision_recall_curve
-from bayes_linear.metrics.labels import read_labels
+from bayes_linear.metrics.labels import read_labels, read_scores
+from bayes_linear.metrics.rates import sweep, tabulate
 
 __all__ = ["decision_boundary", "jitter", "precision_recall"]
 
@@ -77,8 +77,8 @@ def decision_boundary(
     if x == y:
         raise InputError(f"x and y are both {x!r}. Choose two different columns.")
     data = _complete_rows(data, x, y, label)
-    if label is not None and event is not None:
-        read_labels(data[label], event)
+    if label is not None:
+        _, event = read_labels(data[label], event)
     figure, ax = figure_and_axes(ax, 6.8, 4.2)
     legend = _scatter(ax, data, x, y, label, event, amount=0.3, seed=0)
     # Contours would pull the axes in to the data's very range, and cut the outermost points.
@@ -115,9 +115,11 @@ def precision_recall(
     ax: Axes | None = None,
 ) -> Figure:
     """Precision and recall against the threshold, with credible bands; `threshold` is marked."""
-    curve = precision_recall_curve(y, scores, event=event, interval=interval)
-    # More steps than this cannot be seen, and make the bands slow to draw.
-    curve = curve.iloc[_visible(curve["threshold"].to_numpy(), 2000)]
+    _, event = read_labels(y, event)
+    thresholds, tp, fp = sweep(*read_scores(y, scores, event))
+    # More steps than this cannot be seen, and their intervals are slow to compute.
+    steps = _visible(-thresholds, 2000)
+    curve = tabulate(thresholds[steps], tp[steps], fp[steps], interval)
     figure, ax = figure_and_axes(ax, 6.8, 3.6)
     legend: Legend = []
     for name, colour in (("precision", BLUE), ("recall", ORANGE)):
@@ -130,13 +132,13 @@ def precision_recall(
     if threshold is not None:
         legend.append((ax.axvline(threshold, color=INK, ls="--", lw=1), f"at {threshold:.3g}"))
     ax.set(xlabel="threshold", ylim=(0, 1.02))
-    ax.set_ylabel(literal(f"rate for the event {read_labels(y, event)[1]}"))
+    ax.set_ylabel(literal(f"rate for the event {event}"))
     _add_legend(ax, legend)
     return figure
 
 
-def _visible(thresholds: Array, most: int) -> Any:
-    """Positions of the steps to draw: spread evenly by rank, and also along the axis."""
+def _visible(thresholds: Array, most: int) -> NDArray[np.intp]:
+    """Positions of the rising steps to draw: spread evenly by rank, and also along the axis."""
     by_rank = np.linspace(0, len(thresholds) - 1, most).round().astype(int)
     by_value = thresholds.searchsorted(np.linspace(thresholds[0], thresholds[-1], most))
     return np.union1d(by_rank, by_value)
@@ -236,6 +238,8 @@ def _fit_margins(
     fit: Any, data: pd.DataFrame, x: Hashable, y: Hashable, threshold: float, interval: float | None
 ) -> tuple[Array, Array | None]:
     """Two surfaces on the mesh: one is 0 on the boundary, the other positive inside the band."""
+    if fit.model.event is None:
+        raise InputError("This fit does not predict probabilities. Use one from bl.logistic.")
     predicted = fit.predict(_grid(data, list(fit.variables), x, y, _COARSE), interval=interval)
 
     def surface(column: str) -> Array:
@@ -277,9 +281,9 @@ def _classifier_margin(
         if threshold != 0.5:
             raise InputError(f"{type(model).__name__} gives no probabilities. Leave threshold out.")
         return model.decision_function(rows).reshape(_FINE, _FINE)
-    is_event, _ = read_labels(classes if label is None else data[label], event)
-    event = np.asarray(classes if label is None else data[label])[is_event][:1].tolist()
-    probability = model.predict_proba(rows)[:, 0 if event == classes[:1] else 1]
+    # At one half both classes give the same line, so the plot's labels need not be the model's.
+    column = 1 if threshold == 0.5 else read_labels(classes, event)[0].argmax()
+    probability = model.predict_proba(rows)[:, column]
     return _log_odds_above(probability, threshold).reshape(_FINE, _FINE)
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
@@ -7,7 +9,7 @@ from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 
-from bayes_linear import FitWarning, InputError, metrics, plots
+from bayes_linear import FitWarning, InputError, linear, logistic, metrics, plots
 from bayes_linear.classifiers import GaussianBayes, GaussianNaiveBayes, LeastSquares
 from bayes_linear.figures import new_figure
 
@@ -21,6 +23,7 @@ class StandIn:
     """A fit whose log odds are a + b − c − 5, give or take `spread`."""
 
     variables = ("a", "b", "c")
+    model = SimpleNamespace(event="yes")
 
     def __init__(self, spread):
         self.spread = spread
@@ -85,6 +88,19 @@ def test_a_fit_gets_a_band_between_its_quantiles(spread):
     assert legend(figure)[2:] == ["boundary", "90% interval"]
 
 
+def test_a_logistic_fit_is_at_the_threshold_on_its_line():
+    data = DATA.assign(g=np.where(DATA.c > 3, "common", "rare"))
+    fit = logistic("kind ~ a + b + g", data).sample(seed=1)
+    line, _ = contours(plots.decision_boundary(fit, data, "a", "b", "kind", threshold=0.3))
+    assert_allclose(fit.predict(line.assign(g="common"))["mean"], 0.3, atol=1e-3)
+
+
+def test_a_linear_fit_has_no_boundary():
+    fit = linear("c ~ a + b", DATA).sample(seed=1, sampler="exact")
+    with pytest.raises(InputError, match="probabilities"):
+        plots.decision_boundary(fit, DATA, "a", "b")
+
+
 def test_several_models_and_hand_rules():
     rules = {"hand": lambda rows: rows.a > 4.5, "never": lambda rows: rows.a > 99}
     figure = plots.decision_boundary(rules, DATA, "a", "b")
@@ -120,7 +136,7 @@ def test_user_text_stays_text(tmp_path):
         ({"data": DATA.to_numpy()}, "DataFrame"),
         ({"data": DATA.assign(a=1)}, "constant"),
         ({"data": DATA.drop(columns="c")}, "named 'c'"),
-        ({"event": "maybe"}, "not among"),
+        ({"event": "maybe"}, "not a value"),
         ({"threshold": 50}, "probability"),
         ({"model": LeastSquares()}, "fitted"),
         ({"model": lambda rows: rows.a}, "True or False"),

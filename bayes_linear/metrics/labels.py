@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.response import choose_labels
 
 type Flags = NDArray[np.bool_]
 
@@ -113,15 +114,8 @@ def _levels(labels: pd.Series) -> list[Any]:
 
 
 def _choose_event(levels: list[Any], event: Hashable) -> Hashable:
-    if event is None:
-        if all(level in (-1, 0, 1) for level in levels) and (1 in levels or len(levels) == 1):
-            return 1
-        if len(levels) == 1:
-            raise InputError(f"Every label is {levels[0]!r}. Pass event= to name the event.")
-        return levels[-1]
-    if event not in levels and (len(levels) == 2 or not _alike(levels[0], event)):
-        raise InputError(f"event={event!r} is not among the labels. Choose from {levels}.")
-    return event
+    """The same choice that a logistic model makes, so that its probabilities line up."""
+    return choose_labels("y", tuple(levels), event)[1]
 
 
 def _alike(label: Any, other: Any) -> bool:

@@ -91,20 +91,25 @@ def recall(
 
 
 def precision_recall_curve(
-    y: ArrayLike, scores: ArrayLike, *, event: Hashable = None, interval: float = 0.9
+    y: ArrayLike, scores: ArrayLike, *, event: Hashable = None, interval: float | None = 0.9
 ) -> pd.DataFrame:
     """Precision and recall with each distinct score as the threshold, in rising order.
 
     Columns: `threshold`, `precision` and `recall`, the last two with `_lower` and `_upper`; then
     the counts `tp`, `fp`, `fn` and `tn`. Each interval holds for its own threshold alone.
+    `interval=None` leaves the intervals out, which are the slow part.
     """
-    actual, values = read_scores(y, scores, event)
-    thresholds, tp, fp = sweep(actual, values)
+    return tabulate(*sweep(*read_scores(y, scores, event)), interval)
+
+
+def tabulate(thresholds: Array, tp: Counts, fp: Counts, interval: float | None) -> pd.DataFrame:
+    """The precision-recall curve at some steps of a `sweep`, which include its last."""
     thresholds, tp, fp = thresholds[::-1], tp[::-1], fp[::-1]
     curve = pd.DataFrame({"threshold": thresholds})
     for name, total in (("precision", tp + fp), ("recall", tp[0])):
         curve[name] = tp / total
-        curve[f"{name}_lower"], curve[f"{name}_upper"] = _jeffreys(tp, total, interval)
+        if interval is not None:
+            curve[f"{name}_lower"], curve[f"{name}_upper"] = _jeffreys(tp, total, interval)
     return curve.assign(tp=tp, fp=fp, fn=tp[0] - tp, tn=fp[0] - fp)
 
 

@@ -48,6 +48,12 @@ def test_the_default_event_follows_categorical_order():
     assert metrics.recall(y, ["low", "high", "low"]).total == 2
 
 
+def test_labels_1_and_2_are_doubtful_until_the_event_is_named():
+    with pytest.warns(FitWarning, match="event=1 or event=2"):
+        assert metrics.recall(Y + 1, P, threshold=0.5).total == 4
+    assert metrics.recall(Y + 1, P, threshold=0.5, event=2).total == 5
+
+
 def test_rows_of_one_class():
     assert metrics.error_rate(["no", "no"], ["no", "yes"]).value == 0.5
     assert metrics.recall([1, 1], [1, 0]).value == 0.5
@@ -74,6 +80,8 @@ def test_the_interval_is_the_beta_posteriors():
 def test_the_curve_matches_one_threshold_at_a_time():
     curve = metrics.precision_recall_curve(Y, P, interval=0.8)
     assert curve.threshold.tolist() == sorted(set(P))
+    bare = metrics.precision_recall_curve(Y, P, interval=None)
+    assert bare.equals(curve[["threshold", "precision", "recall", "tp", "fp", "fn", "tn"]])
     for row in curve.to_dict("records"):
         counts = theirs.confusion_matrix(Y, row["threshold"] <= P).ravel().tolist()
         assert [row["tn"], row["fp"], row["fn"], row["tp"]] == counts
@@ -89,7 +97,7 @@ def test_the_curve_matches_one_threshold_at_a_time():
         (metrics.recall, Y, P, {}, "pass threshold="),
         (metrics.recall, [1, 1], [0.7, 0.7], {}, "pass threshold="),
         (metrics.recall, ["a", "b"], [0, 1], {}, "same labels"),
-        (metrics.recall, Y, Y, {"event": "1"}, "not among"),
+        (metrics.recall, Y, Y, {"event": "yes"}, "not a value of y"),
         (metrics.recall, Y, Y, {"interval": 90}, "interval"),
         (metrics.recall, Y, P, {"threshold": np.nan}, "threshold"),
         (metrics.recall, pd.Series(Y), pd.Series(Y)[::-1], {}, "different indexes"),
