@@ -6,6 +6,7 @@ formulaic supplies the grammar. Terms are multiplied out here, where the work ca
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from bayes_linear.inputs.limits import (
     MAX_COLUMNS,
     MAX_DEPTH,
     MAX_LENGTH,
+    MAX_PIECES,
     MAX_PRODUCTS,
     check_columns,
 )
@@ -152,7 +154,13 @@ def _outline(text: str) -> tuple[str, list[Factor]]:
 
     factors: dict[Factor, int] = {}
     pieces, depth = [], 0
-    for token in tokenize(text):
+    tokens = list(itertools.islice(tokenize(text), MAX_PIECES + 1))
+    if len(tokens) > MAX_PIECES:
+        raise InputError(
+            f"The formula has more than {MAX_PIECES:,} names, operators and brackets. "
+            "Write `y ~ .` to use all columns."
+        )
+    for token in tokens:
         kind, piece = token.kind.value, token.token
         if kind in ("name", "python"):
             factor = column_factor(piece) if kind == "name" else read_factor(piece)

@@ -69,16 +69,23 @@ class Layout:
         """Write the design matrix of `cases`, which have no missing values, into `X`."""
         for number, block in enumerate(cases.split(_BLOCK)):
             columns = zip(X[number * _BLOCK :][:_BLOCK].T, self.names, strict=True)
+            values: dict[str, Any] = {}
             for parts in self.products:
-                values = [part.read(block, state) for part in parts]
+                for part in parts:
+                    if part.factor.name not in values:
+                        values[part.factor.name] = part.read(block, state)
                 for choice in _choices(parts):
                     column, name = next(columns)
-                    column[:] = parts[0].column(values[0], choice[0]) if parts else 1
-                    if len(parts) > 1:
+                    pairs = zip(parts, choice, strict=True)
+                    first, *others = [p.column(values[p.factor.name], j) for p, j in pairs] or [1]
+                    column[:] = first
+                    if others:
                         with np.errstate(all="ignore"):
-                            for part, value, j in list(zip(parts, values, choice, strict=True))[1:]:
-                                column *= part.column(value, j)
+                            for other in others:
+                                column *= other
                         check_finite(name, column, block)
+                if len(parts) == 1 and parts[0].levels is None:
+                    del values[parts[0].factor.name]  # or they would add up to a second copy of X
 
 
 def lay_out(terms: Terms, levels: Mapping[str, Levels]) -> Layout:

@@ -60,7 +60,9 @@ class Lesson:
         if not len(cases):
             return Findings({number: 0}, losses)
         summaries = {learner.text: self._summarise(learner, cases) for learner in self.learners}
-        seen = {group: self._combinations(group, cases) for group in self.groups}
+        factors = {factor.name: factor for group in self.groups for factor in group}
+        labels = {name: categories(name, f.node, cases, self.state) for name, f in factors.items()}
+        seen = {group: _combinations([labels[f.name] for f in group]) for group in self.groups}
         return Findings({number: len(cases)}, losses, summaries, seen)
 
     def _summarise(self, learner: Learned, cases: Cases) -> Any:
@@ -71,16 +73,17 @@ class Lesson:
         except ValueError as error:
             raise cannot_compute(learner.text, error) from None
 
-    def _combinations(self, group: Group, cases: Cases) -> Seen:
-        """Only as many as it takes to see that the limit is passed."""
-        values = [categories(f.name, f.node, cases, self.state) for f in group]
-        cell = np.zeros(len(cases), np.int64)
-        for labels in values:
-            cell = pd.factorize(cell * len(labels.categories) + labels.codes)[0]
-        rows = np.empty(cell.max() + 1, np.intp)
-        rows[cell] = np.arange(len(cell))
-        examples = [v.categories[v.codes[rows[: MAX_COLUMNS + 1]]].tolist() for v in values]
-        return frozenset(zip(*examples, strict=True))
+
+def _combinations(factors: list[pd.Categorical]) -> Seen:
+    """Those that occur, but only as many as it takes to see that the limit is passed."""
+    cell = np.zeros(len(factors[0]), np.int64)
+    for labels in factors:
+        cell = pd.factorize(cell * len(labels.categories) + labels.codes)[0]
+    rows = np.empty(cell.max() + 1, np.intp)
+    rows[cell] = np.arange(len(cell))
+    rows = rows[: MAX_COLUMNS + 1]
+    examples = [labels.categories.to_numpy()[labels.codes[rows]].tolist() for labels in factors]
+    return frozenset(zip(*examples, strict=True))
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,8 @@ def ordered_values(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -
     """The values that a factor took, in order, and of the type that the user gave them."""
     values = {value for (value,) in seen[factor,]}
     column = factor.column or ""
+    if values & {np.inf, -np.inf}:
+        raise InputError(f"{factor.name} has an infinite value as a level. Give that level a name.")
     if holds_labels(factor, schema):
         return tuple(level for level in schema.levels[column] if level in values)
     if is_condition(factor.node) or column in schema.booleans:
@@ -190,13 +195,14 @@ def levels_of(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -> Lev
 
 def warn_of_empty_cells(seen: Mapping[Group, Seen], levels: Mapping[str, Levels]) -> None:
     """Name the combinations never seen, unless a smaller interaction accounts for them."""
-    reported: list[set[Factor]] = []
+    reported: list[set[str]] = []
     for group in sorted((group for group in seen if len(group) > 1), key=len):
-        if any(smaller <= set(group) for smaller in reported):
+        names = {factor.name for factor in group}
+        if any(smaller <= names for smaller in reported):
             continue
         cells = itertools.product(*(levels[factor.name] for factor in group))
         if empty := [cell for cell in cells if cell not in seen[group]]:
-            reported.append(set(group))
+            reported.append(names)
             shown = [
                 " with ".join(f"{f.name} = {v!r}" for f, v in zip(group, cell, strict=True))
                 for cell in empty[:5]

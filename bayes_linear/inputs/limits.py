@@ -3,6 +3,7 @@
 from bayes_linear.errors import InputError
 
 MAX_LENGTH = 200_000  # characters in a formula
+MAX_PIECES = 20_000  # factors, operators and brackets in a formula
 MAX_DEPTH = 30  # brackets within brackets
 MAX_FACTOR_LENGTH = 10_000  # characters in one call, such as I(...)
 MAX_OPERATIONS = 100  # operations within operations in one call, as in I(a + b + c + ...)

@@ -76,7 +76,7 @@ def as_series(values: Any, what: str, n: int | None, index: pd.Index | None) -> 
                 f"The index of {what} differs from that of the other data, so their rows may not "
                 "correspond. Align them, or pass .to_numpy() to pair them by position."
             )
-    elif isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
+    elif isinstance(values, pd.api.extensions.ExtensionArray | pd.CategoricalIndex):
         values = pd.Series(values)
     else:
         array = _as_array(values, what)
@@ -119,6 +119,9 @@ def _as_array(values: Any, what: str) -> np.ndarray:
         kind = float if values.dtype.kind in "biuf" else object
         return np.asarray(np.ma.filled(values.astype(kind), np.nan))
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} is not an array with rows of one length: {error}") from error
+    if array.dtype.kind == "V":
+        raise InputError(f"{what} holds records. Pass a plain array or a pandas.DataFrame.")
+    return array

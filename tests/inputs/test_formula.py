@@ -165,6 +165,7 @@ LETTERS = " + ".join(string.ascii_lowercase.replace("y", ""))
     ("right", "message"),
     [
         ("x + " * 60_000 + "x", "characters"),
+        ("x+" * 11_000 + "x", "operators and brackets"),
         ("(" * 40 + "x" + ")" * 40, "deep"),
         ("I(" * 150 + "x" + ")" * 150, "operations"),
         ("I(" * 1000 + "x" + ")" * 1000, "nested too deeply"),

@@ -260,6 +260,8 @@ def test_masked_cells_are_missing():
         (np.ones((2, 5001)), [1, 2], "5,000"),
         ([1, np.inf], [1, 2], "x0 is infinite"),
         (None, [1, 2], "NoneType"),
+        ([1, 2], np.zeros(2, [("a", float)]), "records"),
+        (pd.DataFrame({"g": pd.Categorical([1, np.inf])}), [1, 2], "infinite value as a level"),
     ],
 )
 def test_bad_arrays(X, y, message):
