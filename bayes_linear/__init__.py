@@ -1,5 +1,68 @@
 """Bayesian linear and logistic regression, cross-checked against the closed forms."""
 
-from bayes_linear.errors import FitWarning, InputError
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-__all__ = ["FitWarning", "InputError"]
+from bayes_linear import datasets, penalties
+from bayes_linear.constructors import linear, load, logistic, normal_mean
+from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.estimate import Estimate
+from bayes_linear.fit import Fit
+from bayes_linear.inputs.files import File
+from bayes_linear.model import Model
+from bayes_linear.noise import GaussianNoise, LaplaceNoise, StudentNoise
+from bayes_linear.priors import (
+    Exponential,
+    Flat,
+    HalfCauchy,
+    HalfNormal,
+    HalfStudentT,
+    Horseshoe,
+    Laplace,
+    Normal,
+    Prior,
+    StudentT,
+)
+
+if TYPE_CHECKING:
+    from bayes_linear import classifiers as classifiers
+    from bayes_linear import metrics as metrics
+    from bayes_linear import plots as plots
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Estimate",
+    "Exponential",
+    "File",
+    "Fit",
+    "FitWarning",
+    "Flat",
+    "GaussianNoise",
+    "HalfCauchy",
+    "HalfNormal",
+    "HalfStudentT",
+    "Horseshoe",
+    "InputError",
+    "Laplace",
+    "LaplaceNoise",
+    "Model",
+    "Normal",
+    "Prior",
+    "StudentNoise",
+    "StudentT",
+    "datasets",
+    "linear",
+    "load",
+    "logistic",
+    "normal_mean",
+    "penalties",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These load scikit-learn, SciPy's statistics or Matplotlib, so they wait for their first use.
+    if name in ("classifiers", "metrics", "plots"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

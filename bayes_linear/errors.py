@@ -1,9 +1,14 @@
 """The one error and the one warning that the package raises on purpose."""
 
+import contextlib
 import importlib
+import os
 import warnings
 from pathlib import Path
 from types import ModuleType
+
+# Our own frames, and those of the decorators that wrap our methods.
+_OURS = (f"{Path(__file__).parent}{os.sep}", contextlib.__file__.removesuffix(".py"))
 
 
 class InputError(ValueError):
@@ -16,7 +21,7 @@ class FitWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `FitWarning` that points at the caller's line, not at ours."""
-    warnings.warn(message, FitWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    warnings.warn(message, FitWarning, skip_file_prefixes=_OURS)
 
 
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:

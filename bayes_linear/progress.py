@@ -1,6 +1,7 @@
 """A progress bar that appears only once work has gone on for a while."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,6 +49,19 @@ def bar(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
             display.close()
 
 
+@contextmanager
+def waiting(label: str) -> Iterator[None]:
+    """A bar without a total, for one long call that cannot report on itself."""
+    with bar(label, None) as report:
+        timer = threading.Timer(2 * PATIENCE, report, [0])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+
 class _TerminalBar:
     def __init__(self, label: str, total: float | None) -> None:
         from rich.console import Console
@@ -58,7 +72,7 @@ class _TerminalBar:
         self._progress = Progress(
             console=console,
             transient=console.is_terminal,
-            auto_refresh=False,
+            auto_refresh=total is None,
             redirect_stdout=False,
             redirect_stderr=False,
         )

@@ -63,7 +63,7 @@ class Rows(ABC):
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
-        """One pass over the rows, in order. No block is empty."""
+        """One pass over the rows, in order. No block is empty unless all are."""
 
     @abstractmethod
     def frames(self) -> Iterator[pd.DataFrame]:
@@ -86,7 +86,12 @@ class Rows(ABC):
         return Block.join(found)
 
     def load(self, purpose: str) -> Block:
-        """All rows at once, or an error saying that `purpose` needs more memory than is free."""
+        """All rows at once, if there is room."""
+        self.require_room(purpose)
+        return Block.join(list(self.blocks()))
+
+    def require_room(self, purpose: str) -> None:
+        """An error if `purpose`, which loads the rows, needs more memory than is free."""
         if not self.in_memory:
             import psutil
 
@@ -97,7 +102,6 @@ class Rows(ABC):
                     f"{purpose} needs all {self.n:,} rows in memory: about {needed / 1e9:.1f} GB, "
                     f"and {free / 1e9:.1f} GB is free. Use fewer rows or columns."
                 )
-        return Block.join(list(self.blocks()))
 
 
 class MemoryRows(Rows):
@@ -110,8 +114,7 @@ class MemoryRows(Rows):
         self._block, self._frame = block, frame
 
     def blocks(self) -> Iterator[Block]:
-        if self.n:
-            yield self._block
+        yield self._block
 
     def frames(self) -> Iterator[pd.DataFrame]:
         yield self._frame
@@ -131,7 +134,7 @@ class JoinedRows(Rows):
 
     def blocks(self) -> Iterator[Block]:
         for part in self._parts:
-            yield from part.blocks()
+            yield from part.blocks() if part.n else ()
 
     def frames(self) -> Iterator[pd.DataFrame]:
         for part in self._parts:

@@ -1,0 +1,41 @@
+"""One pass over the rows, in pieces that fit the processor's cache."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from bayes_linear.inputs.rows import Block, Rows
+from bayes_linear.threads import CORES, serial_blas
+
+_CELLS = 2**18  # numbers in a piece
+
+
+def sweep[T](
+    rows: Rows, summarise: Callable[[Block], T], merge: Callable[[T, T], T], width: int = 0
+) -> T:
+    """Summarise every piece of `rows` and merge the summaries, earlier rows on the left.
+
+    `width` is how many numbers `summarise` makes for each row, if that is more than d.
+    """
+    # A piece has several rows for each column, or merging d × d summaries would be most of the work.
+    size = max(_CELLS // width, 1) if width > rows.d else max(_CELLS // rows.d, 4 * rows.d)
+    return rows.reduce(functools.partial(_sweep_block, summarise, merge, size), merge)
+
+
+def _sweep_block[T](
+    summarise: Callable[[Block], T], merge: Callable[[T, T], T], size: int, block: Block
+) -> T:
+    if len(block) <= size:
+        return summarise(block)
+    pool = ThreadPoolExecutor(min(CORES, 8))
+    try:
+        with serial_blas():
+            return functools.reduce(merge, pool.map(summarise, block.split(size)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Merge tuples element by element: numbers and arrays are summed, and lists are joined."""
+    return tuple(a + b for a, b in zip(left, right, strict=True))

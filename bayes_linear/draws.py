@@ -1,0 +1,54 @@
+"""Posterior draws as plain arrays, and their ArviZ form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """`beta` is (chain, draw, d), in the data's units. The other arrays are (chain, draw).
+
+    `scales` holds `sigma` and `nu` where they are inferred. `stats` is what the sampler
+    recorded, under ArviZ's names.
+    """
+
+    beta: Array
+    scales: dict[str, Array] = field(default_factory=dict)
+    stats: dict[str, Any] = field(default_factory=dict)
+
+    def parameters(self, terms: tuple[str, ...]) -> tuple[list[str], Array]:
+        """The name of every parameter, and its draws: (parameter, chain, draw)."""
+        rows = [*np.moveaxis(self.beta, -1, 0), *self.scales.values()]
+        return [*terms, *self.scales], np.array(rows)
+
+    def to_idata(self, terms: tuple[str, ...], attrs: dict[str, Any]) -> DataTree:
+        import xarray as xr
+
+        sample = ("chain", "draw")
+        coords = {dim: np.arange(size) for dim, size in zip(sample, self.beta.shape, strict=False)}
+        variables: dict[str, Any] = {"beta": ((*sample, "term"), self.beta)}
+        variables |= {name: (sample, values) for name, values in self.scales.items()}
+        groups = {"posterior": xr.Dataset(variables, coords | {"term": list(terms)}, attrs)}
+        if self.stats:
+            stats = {name: (sample, values) for name, values in self.stats.items()}
+            groups["sample_stats"] = xr.Dataset(stats, coords)
+        return xr.DataTree.from_dict(groups)
+
+    @staticmethod
+    def from_idata(idata: DataTree) -> Draws:
+        posterior = idata["posterior"]
+        stats = idata["sample_stats"].data_vars if "sample_stats" in idata.children else {}
+        return Draws(
+            posterior["beta"].values,
+            {name: posterior[name].values for name in ("sigma", "nu") if name in posterior},
+            {str(name): values.values for name, values in stats.items()},
+        )

@@ -1,0 +1,102 @@
+"""The draws of a model, and everything that follows from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayes_linear.analysis import crosscheck, prediction
+from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
+from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.display import Displayed, Panel
+from bayes_linear.draws import Draws
+from bayes_linear.output.describe import title
+from bayes_linear.threads import serial_blas
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+    from bayes_linear.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Displayed):
+    """A model with draws from its posterior. `idata` holds them as plain ArviZ data.
+
+    A method whose `data` is optional works on the training rows, and needs them passed only when
+    the fit no longer holds them, as after `load`. `offset` is needed only if the model's was an
+    array.
+    """
+
+    model: Model
+    idata: DataTree
+    sampler: str
+    seed: int
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that a prediction reads."""
+        return self.model._design.variables
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return diagnose(Draws.from_idata(self.idata), self.model.terms)
+
+    def summary(self, interval: float = 0.9) -> pd.DataFrame:
+        """A row for each term, then `sigma` and `nu` where inferred; nothing is rounded."""
+        names, values = Draws.from_idata(self.idata).parameters(self.model.terms)
+        figures = self.diagnostics.table
+        return describe(values.reshape(len(names), -1), figures.index, interval).join(figures)
+
+    @serial_blas()
+    def check(self, *, data: Any = None) -> crosscheck.Check:
+        """Hold `find_MAP` and the draws against the closed forms."""
+        return crosscheck.check(self.model._with(data), Draws.from_idata(self.idata))
+
+    def predict(
+        self, data: Any, interval: float | None = 0.9, kind: str = "outcome", *, offset: Any = None
+    ) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` for each row, on the input's index.
+
+        `kind="mean"` leaves the noise out. For a logistic model all four describe the event's
+        probability. `interval=None` skips the quantiles, which are the slow part.
+        """
+        return prediction.predict(self._predictive(), data, offset, interval, kind)
+
+    def classify(self, data: Any, threshold: float = 0.5, *, offset: Any = None) -> pd.Series:
+        """The event's label where its probability is at least `threshold`, else the other."""
+        return prediction.classify(self._predictive(), data, offset, threshold)
+
+    def plot(self, kind: str = "coefficients", *, data: Any = None, **options: Any) -> Figure:
+        """A Matplotlib figure. An unknown `kind` gets an error that lists the known ones."""
+        from bayes_linear.output.plots import plot
+
+        return plot(self._predictive(data), kind, **options)
+
+    def report(self, path: str | PathLike[str], *, data: Any = None) -> None:
+        """Write one self-contained HTML page that a colleague can read."""
+        from bayes_linear.output.report import write_report
+
+        write_report(path, self._predictive(data), self.sampler, self.seed)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one netCDF file, which `load` and plain ArviZ both open."""
+        from bayes_linear.output.storage import Saved, write
+
+        model = self.model
+        write(path, Saved(model._design, model._problem, self.idata, self.sampler, self.seed))
+
+    def _predictive(self, data: Any = None) -> Predictive:
+        return Predictive(self.model._design, self.model._with(data), Draws.from_idata(self.idata))
+
+    def _panel(self) -> Panel:
+        chains, draws = self.idata["posterior"]["beta"].shape[:2]
+        run = f"{chains} × {draws:,} draws by {self.sampler}, seed {self.seed}; 90% intervals"
+        lines = (run, self.diagnostics.verdict, *self.diagnostics.problems)
+        return Panel(title(self.model._design, self.model._problem), lines, self.summary())

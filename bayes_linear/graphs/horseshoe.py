@@ -1,0 +1,126 @@
+"""Tuned models for the horseshoe, whose funnels no whitening can straighten."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from bayes_linear.closed_form.anchor import Anchor
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.graphs.tuned import Tuned, distinct_rows
+from bayes_linear.priors import ScaledHorseshoe
+
+
+class _Horseshoe(Tuned):
+    """The horseshoe's scales, as logarithms, and the intercept if there is one."""
+
+    tune = 1000
+
+    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+        super().__init__(problem, anchor)
+        first = int(problem.has_intercept)
+        self.free |= {"z_intercept": (first,), "log_local": (problem.d - first,)}
+        self.free |= {"log_tau": (), "log_c2": ()}
+        self.data |= vars(problem.priors.horseshoe)
+        self.data["intercept"] = anchor.theta[:first]
+        self.data["intercept_sd"] = np.linalg.norm(anchor.L[:first], axis=1)
+
+    def intercept(self, v: Any) -> Any:
+        return v.intercept + v.intercept_sd * v.z_intercept
+
+    def prior_sd(self, v: Any, xp: Any) -> Any:
+        scales = (xp.exp(v.log_local), xp.exp(v.log_tau), xp.exp(v.log_c2))
+        horseshoe = ScaledHorseshoe(v.global_scale, v.slab, v.column_sd)
+        return horseshoe.sd(*scales, self.scale("sigma", v, xp))
+
+    def log_hyperprior(self, v: Any, xp: Any) -> Any:
+        # The logarithm of a half-Cauchy has density 1/(π·cosh); c² is InvGamma(2, 2).
+        cauchy = xp.log(xp.cosh(v.log_local)).sum() + xp.log(xp.cosh(v.log_tau))
+        slab = 2 * v.log_c2 + 2 * xp.exp(-v.log_c2)
+        return self.log_prior(self.intercept(v), v) - cauchy - slab
+
+
+class CollapsedHorseshoe(_Horseshoe):
+    """Gaussian noise: the slopes are integrated out, and drawn afterwards given the scales.
+
+    With prior variances D, the reduced residual r is N(0, K), where K = σ²I + A·D·Aᵀ.
+    """
+
+    tune = 500
+    target_accept = 0.9
+
+    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+        super().__init__(problem, anchor)
+        (A, b), first = problem.reduced, int(problem.has_intercept)
+        self.data |= {"A": A[:, first:], "ones": A[:, :first].sum(axis=1), "b": b}
+        self.data["spare"] = problem.n - len(b)
+
+    def log_density(self, v: Any, xp: Any) -> Any:
+        from pytensor.gradient import disconnected_grad as fixed
+
+        sigma, sd = self.scale("sigma", v, xp), self.prior_sd(v, xp)
+        r = v.b - v.ones * self.intercept(v).sum()
+        scaled, identity = v.A * sd, xp.eye(v.b.shape[0])
+        root = xp.linalg.cholesky(scaled @ scaled.T + sigma**2 * identity)
+        W = xp.linalg.solve_triangular(root, identity, lower=True)
+        white = W @ r
+        alpha = white @ W
+        value = -xp.log(xp.diagonal(root)).sum() - white @ white / 2
+        # Differentiating through the Cholesky factor costs several times as much as the known
+        # gradient, ½·tr((ααᵀ − K⁻¹)·dK) − α·dr, which `tangent` supplies.
+        by_column = (alpha @ v.A) ** 2 - ((W @ v.A) ** 2).sum(axis=0)
+        by_noise = alpha @ alpha - (W**2).sum()
+        tangent = (sd**2 @ fixed(by_column) + sigma**2 * fixed(by_noise)) / 2 - r @ fixed(alpha)
+        marginal = fixed(value - tangent) + tangent - v.spare * xp.log(sigma)
+        return marginal + self.log_hyperprior(v, xp)
+
+    def theta(self, v: SimpleNamespace, xp: Any) -> Any:
+        """Perturb prior draws by the data (Bhattacharya, Chakraborty and Mallick 2016)."""
+        intercept, sds = self.intercept(v), self.prior_sd(v, np)
+        sigmas = np.broadcast_to(self.scale("sigma", v, np), (len(sds), 1))[:, 0]
+        slopes = np.empty_like(sds)
+        for k, (sd, sigma) in enumerate(zip(sds, sigmas, strict=True)):
+            scaled, u = v.A * sd, v.rng.standard_normal(len(sd))
+            noise = sigma * v.rng.standard_normal(len(v.b))
+            missed = v.b - v.ones * intercept[k].sum() - scaled @ u - noise
+            K = linalg.cho_factor(scaled @ scaled.T + sigma**2 * np.eye(len(v.b)))
+            slopes[k] = sd * (u + linalg.cho_solve(K, missed) @ scaled)
+        return np.hstack([intercept, slopes])
+
+
+class RowWiseHorseshoe(_Horseshoe):
+    """Any noise. Each slope is standardised as if the data about it were Gaussian.
+
+    That is the non-centred form for a slope the data say little about, and the centred form for
+    one they pin down; each of those alone has a funnel in the other case.
+    """
+
+    target_accept = 0.95
+
+    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+        super().__init__(problem, anchor)
+        block, first = distinct_rows(problem), int(problem.has_intercept)
+        self.free["z"] = (problem.d - first,)
+        total = 1 / (anchor.L**2).sum(axis=1)
+        self.data["information"] = np.maximum(total - anchor.precision, 0)[first:]
+        self.data["pull"] = (total * anchor.theta)[first:]
+        self.data |= {"Xt": (block.X - problem.centre).T, "offset": block.offset}
+        self.data |= {"y": block.y, "w": block.weights}
+
+    def theta(self, v: Any, xp: Any) -> Any:
+        return xp.concatenate([self.intercept(v), self._slopes(v, xp)[0]], axis=-1)
+
+    def log_density(self, v: Any, xp: Any) -> Any:
+        _, standard, jacobian = self._slopes(v, xp)
+        eta = self.theta(v, xp) @ v.Xt + v.offset
+        scales = self.scale("sigma", v, xp), self.scale("nu", v, xp)
+        likelihood = (v.w * self.problem.noise.pymc_logp(v.y, eta, *scales)).sum()
+        return likelihood + (xp.log(jacobian) - standard**2 / 2).sum() + self.log_hyperprior(v, xp)
+
+    def _slopes(self, v: Any, xp: Any) -> tuple[Any, Any, Any]:
+        """The slopes, the same over their prior sds, and that ratio's derivative in z."""
+        sd = self.prior_sd(v, xp)
+        shrink = (1 + v.information * sd**2) ** -0.5
+        standard = shrink * (v.z + shrink * sd * v.pull)
+        return sd * standard, standard, shrink

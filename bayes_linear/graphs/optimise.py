@@ -1,0 +1,67 @@
+"""The mode by `pm.find_MAP`, on a whitened model where it can be trusted to arrive."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.closed_form.anchor import Anchor, anchor, linear_anchor
+from bayes_linear.closed_form.mode import Mode, closed_form
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.graphs.tuned import PYTENSOR
+from bayes_linear.graphs.whitened import Reduced, RowWise
+
+START = 3.0  # posterior sds from the closed form, in every coordinate
+_ROUNDINGS = (1.0, 1e-2, 1e-4, 1e-6)  # a corner stalls the optimiser, so it is sharpened in steps
+_OPTIONS = {"ftol": 0, "gtol": 1e-10, "maxcor": 60, "maxiter": 20_000, "maxfun": 40_000}
+
+
+def whitening_at(problem: Problem, mode: Mode) -> Anchor:
+    """Coordinates centred on a mode, in which a unit is about one posterior sd."""
+    theta = problem.to_theta(mode.beta)
+    if mode.sigma is None:
+        return replace(anchor(problem), theta=theta)
+    return linear_anchor(problem, theta, mode.sigma, (2 * max(problem.n, 1)) ** -0.5)
+
+
+def find_map(problem: Problem) -> Mode:
+    at = whitening_at(problem, closed_form(problem))
+    tuned = (Reduced if problem.reducible else RowWise)(problem, at, for_mode=True)
+    point: dict[str, Any] = dict.fromkeys(tuned.free, START)
+    point["z"] = START * (-1.0) ** np.arange(problem.d)
+    with PYTENSOR:
+        model = tuned.model()
+        finished = True
+        for rounding in _ROUNDINGS if tuned.rounded else [None]:
+            if rounding is not None:
+                model.set_data("rounding", rounding)
+            point, result = _climb(model, point)
+            finished &= int(result["status"]) != 1  # L-BFGS-B's code for running out of steps
+
+    # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
+    # stalling a success. At a sharp corner the gradient is no guide either.
+    level = tuned.rounded or float(np.abs(result["jac"]).max()) < 1e-5
+    z = np.concatenate([np.ravel(point[name]) for name in tuned.free])
+    theta, scales = tuned.unpack(z[None], np.random.default_rng(0))
+    sigma = float(scales["sigma"][0]) if scales else None if problem.logistic else at.sigma
+    return Mode(problem.to_beta(theta[0]), sigma, finished and level, "pm.find_MAP")
+
+
+def _climb(model: Any, start: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    import pymc as pm
+
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "The optimizer did not converge")
+        found = pm.find_MAP(
+            model=model,
+            initvals=start,
+            jitter=False,
+            progressbar=False,
+            return_inferencedata=True,
+            # One optimisation is too short to repay compiling the graph.
+            compile_kwargs={"mode": "FAST_COMPILE"},
+            options=dict(_OPTIONS),
+        )
+    point = {name: found["posterior"][name].values[0, 0] for name in start}
+    return point, found["optimizer_result"]

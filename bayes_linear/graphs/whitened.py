@@ -1,0 +1,110 @@
+"""Tuned models for independent priors, sampled in coordinates where the posterior is round."""
+
+from typing import Any
+
+from bayes_linear.closed_form.anchor import Anchor
+from bayes_linear.closed_form.posterior import Spectrum, exact_posterior
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.graphs.tuned import Tuned, distinct_rows
+
+
+class Affine(Tuned):
+    """θ = anchor + L·z. The map is constant, so it moves no mode."""
+
+    def __init__(self, problem: Problem, anchor: Anchor, *, for_mode: bool = False) -> None:
+        super().__init__(problem, anchor, for_mode=for_mode)
+        self.free["z"] = (problem.d,)
+        self.data |= {"anchor": anchor.theta, "L": anchor.L}
+        self.rounded = for_mode and problem.kinked
+        if self.rounded:
+            priors = problem.priors
+            self.data |= {"rounding": 1.0, "kink": priors.kink, "corner": priors.location}
+
+    def theta(self, v: Any, xp: Any) -> Any:
+        return v.anchor + v.z @ v.L.T
+
+    def log_density(self, v: Any, xp: Any) -> Any:
+        theta = self.theta(v, xp)
+        total = self.log_likelihood(v, xp) + self.log_prior(theta, v)
+        if self.rounded:
+            total += _round_off(v.kink * (theta - v.corner), v.rounding, xp).sum()
+        return total
+
+    def log_likelihood(self, v: Any, xp: Any) -> Any:
+        """Less its value at the anchor, so that an optimiser can see tiny changes in it."""
+        raise NotImplementedError
+
+
+class Reduced(Affine):
+    """Gaussian noise, from the triangular factor: a gradient costs O(d²) for any number of rows."""
+
+    def __init__(self, problem: Problem, anchor: Anchor, *, for_mode: bool = False) -> None:
+        super().__init__(problem, anchor, for_mode=for_mode)
+        A, b = problem.reduced
+        residual = (b - A @ anchor.theta) / anchor.sigma
+        self.data |= {"M": A @ anchor.L / anchor.sigma, "residual": residual, "n": problem.n}
+        self.data["squares"] = residual @ residual
+
+    def log_likelihood(self, v: Any, xp: Any) -> Any:
+        u, moved = self.log_ratio("sigma", v), v.M @ v.z
+        more_squares = (moved * (moved - 2 * v.residual)).sum()
+        return -v.n * u - (v.squares * xp.expm1(-2 * u) + more_squares * xp.exp(-2 * u)) / 2
+
+
+class RowWise(Affine):
+    """Any noise, from the whitened rows."""
+
+    def __init__(self, problem: Problem, anchor: Anchor, *, for_mode: bool = False) -> None:
+        super().__init__(problem, anchor, for_mode=for_mode)
+        block = distinct_rows(problem)
+        X = block.X - problem.centre
+        eta = X @ anchor.theta + block.offset
+        baseline = problem.noise.log_likelihood(block.y, eta, anchor.sigma, problem.held_nu)
+        self.data |= {"Ut": anchor.L.T @ X.T, "eta": eta, "y": block.y, "w": block.weights}
+        self.data["baseline"] = baseline
+        if not problem.logistic:
+            self.tune = 400
+
+    def log_likelihood(self, v: Any, xp: Any) -> Any:
+        eta, sigma, noise = v.eta + v.z @ v.Ut, self.scale("sigma", v, xp), self.problem.noise
+        each = noise.pymc_logp(v.y, eta, sigma, self.scale("nu", v, xp)) - v.baseline
+        if self.rounded and noise.kinked:
+            each += _round_off((v.y - eta) / sigma, v.rounding, xp)
+        return (v.w * each).sum()
+
+
+class Conditional(Tuned):
+    """Gaussian noise with few rows to spare, where θ's spread depends on σ.
+
+    No constant map can whiten that funnel. Here σ follows its marginal under normal priors, z is
+    θ's standard score given σ, and a correction turns the normal priors into the real ones.
+    """
+
+    tune = 300
+
+    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+        super().__init__(problem, anchor)
+        if problem.priors.gaussian:
+            spectrum = exact_posterior(problem).spectrum
+        else:
+            spectrum = Spectrum.of(problem, anchor.precision)
+        self.free["z"] = (problem.d,)
+        self.data |= vars(spectrum) | {"precision": anchor.precision}
+
+    def theta(self, v: Any, xp: Any) -> Any:
+        return self._spectrum(v).theta(v.z, self.scale("sigma", v, xp))
+
+    def log_density(self, v: Any, xp: Any) -> Any:
+        theta = self.theta(v, xp)
+        evidence = self._spectrum(v).log_evidence(self.scale("sigma", v, xp)[None], xp)
+        stand_in = -(v.precision * (theta - v.base) ** 2).sum() / 2
+        return evidence - (v.z**2).sum() / 2 + self.log_prior(theta, v) - stand_in
+
+    @staticmethod
+    def _spectrum(v: Any) -> Spectrum:
+        return Spectrum(v.base, v.B, v.s, v.t, v.proper, v.rest, v.n)
+
+
+def _round_off(x: Any, rounding: Any, xp: Any) -> Any:
+    """What turns a log density's −|x| into the smooth −√(x² + rounding²)."""
+    return xp.abs(x) - xp.sqrt(x**2 + rounding**2)

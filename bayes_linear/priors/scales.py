@@ -1,0 +1,106 @@
+"""Priors on the noise scale σ, and on Student noise's ν."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.priors.base import Prior, ScalePrior
+from bayes_linear.priors.coefficients import Normal, StudentT
+
+
+@dataclass(frozen=True)
+class Exponential(ScalePrior):
+    """Exponential with rate `lam`, so with mean 1/`lam`."""
+
+    lam: float = 1.0
+
+    _positive = ("lam",)
+
+    def log_density(self, x: Any) -> Any:
+        return math.log(self.lam) - self.lam * x
+
+    def gradient(self, x: Any) -> Any:
+        return np.full_like(x, self.lam)
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        return rng.exponential(1 / self.lam, size)
+
+
+@dataclass(frozen=True)
+class Gamma(ScalePrior):
+    """Gamma with shape `alpha` and rate `beta`."""
+
+    alpha: float
+    beta: float
+
+    _positive = ("alpha", "beta")
+
+    def log_density(self, x: Any) -> Any:
+        constant = self.alpha * math.log(self.beta) - math.lgamma(self.alpha)
+        return constant + (self.alpha - 1) * np.log(x) - self.beta * x
+
+    def gradient(self, x: Any) -> Any:
+        return self.beta - (self.alpha - 1) / x
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        return rng.gamma(self.alpha, 1 / self.beta, size)
+
+
+class _Half(ScalePrior):
+    """The positive half of a prior that is symmetric about zero."""
+
+    @property
+    def whole(self) -> Prior:
+        raise NotImplementedError
+
+    def log_density(self, x: Any) -> Any:
+        return math.log(2) + self.whole.log_density(x)
+
+    def gradient(self, x: Any) -> Any:
+        return self.whole.gradient(x)
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        return np.abs(self.whole.draw(rng, size))
+
+
+@dataclass(frozen=True)
+class HalfNormal(_Half):
+    """The positive half of Normal(0, `sigma`)."""
+
+    sigma: float = 1.0
+
+    _positive = ("sigma",)
+
+    @property
+    def whole(self) -> Prior:
+        return Normal(0, self.sigma)
+
+
+@dataclass(frozen=True)
+class HalfCauchy(_Half):
+    """The positive half of a Cauchy distribution with scale `beta`."""
+
+    beta: float = 1.0
+
+    _positive = ("beta",)
+
+    @property
+    def whole(self) -> Prior:
+        return StudentT(1, 0, self.beta)
+
+
+@dataclass(frozen=True)
+class HalfStudentT(_Half):
+    """The positive half of StudentT(`nu`, 0, `sigma`)."""
+
+    nu: float
+    sigma: float = 1.0
+
+    _positive = ("nu", "sigma")
+
+    @property
+    def whole(self) -> Prior:
+        return StudentT(self.nu, 0, self.sigma)

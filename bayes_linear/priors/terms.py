@@ -1,0 +1,110 @@
+"""The priors of all the terms together, as functions of the whole coefficient vector θ."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_linear.arrays import Array
+from bayes_linear.priors.base import Prior
+from bayes_linear.priors.coefficients import Flat, Normal
+from bayes_linear.priors.horseshoe import Horseshoe, ScaledHorseshoe
+
+
+@dataclass(frozen=True, eq=False)
+class TermPriors:
+    """A prior for each term. With a horseshoe, the slopes' entries all say `Horseshoe`.
+
+    The methods take θ of shape (..., d). They see a horseshoe as its slab, a wide normal prior:
+    that is enough to find where the data point, and is never what gets sampled.
+    """
+
+    each: tuple[Prior | Horseshoe, ...]
+    horseshoe: ScaledHorseshoe | None = None
+
+    @cached_property
+    def independent(self) -> tuple[Prior, ...]:
+        own = tuple(prior for prior in self.each if isinstance(prior, Prior))
+        if self.horseshoe is None:
+            return own
+        return own + tuple(Normal(0, self.horseshoe.slab / sd) for sd in self.horseshoe.column_sd)
+
+    @cached_property
+    def location(self) -> Array:
+        return np.array([prior.location for prior in self.independent])
+
+    @cached_property
+    def kink(self) -> Array:
+        return np.array([prior.kink for prior in self.independent])
+
+    @cached_property
+    def flat(self) -> NDArray[np.bool_]:
+        return np.array([isinstance(prior, Flat) for prior in self.each])
+
+    @cached_property
+    def precision(self) -> Array:
+        """1/τ² for the normal priors, and 0 for all others."""
+        return np.array([p.sigma**-2 if type(p) is Normal else 0.0 for p in self.independent])
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether every prior is normal or flat."""
+        return self.horseshoe is None and not self._others
+
+    def by_class(self) -> dict[type[Prior], list[int]]:
+        """The positions of the terms that have each class of prior, horseshoe aside."""
+        positions = defaultdict(list)
+        for j, prior in enumerate(self.each):
+            if isinstance(prior, Prior):
+                positions[type(prior)].append(j)
+        return dict(positions)
+
+    def log_density(self, theta: Array) -> Any:
+        precision = self.precision
+        normal = np.log(precision[precision > 0] / (2 * np.pi)).sum()
+        total = (normal - (theta - self.location) ** 2 @ precision) / 2
+        return total + sum(p.log_density(theta[..., j]).sum(axis=-1) for p, j in self._others)
+
+    def gradient(self, theta: Array) -> Array:
+        """The derivative of Σρ without its corners, which `kink` describes."""
+        normal = (theta - self.location) * self.precision
+        return self._fill(normal, lambda prior, j: prior.gradient(theta[..., j]))
+
+    def ridge_weight(self, theta: Array) -> Array:
+        """The precisions of the normal priors that stand in for these in a step from θ."""
+        return self._fill(self.precision.copy(), lambda prior, j: prior.ridge_weight(theta[j]))
+
+    def whitening_precision(self, theta: Array) -> Array:
+        """Precisions that describe each prior's pull over a whole posterior centred on θ."""
+
+        def secant(prior: Prior, j: list[int]) -> Array:
+            reach = np.hypot(theta[j] - prior.location, prior.scale)
+            rise = prior.gradient(prior.location + reach) - prior.gradient(prior.location - reach)
+            return np.maximum(rise / 2 + prior.kink, 0.1 / reach) / reach
+
+        return self._fill(self.precision.copy(), secant)
+
+    def draw(self, rng: np.random.Generator, sigma: Array) -> Array:
+        """One θ for each σ, which only the horseshoe depends on: (S,) to (S, d)."""
+        columns = [p.draw(rng, (len(sigma), 1)) for p in self.each if isinstance(p, Prior)]
+        if self.horseshoe is not None:
+            columns.append(self.horseshoe.draw(rng, sigma))
+        return np.hstack(columns)
+
+    @cached_property
+    def _others(self) -> list[tuple[Prior, list[int]]]:
+        """Each distinct prior that is neither normal nor flat, with the positions that have it."""
+        positions = defaultdict(list)
+        for j, prior in enumerate(self.independent):
+            if type(prior) not in (Normal, Flat):
+                positions[prior].append(j)
+        return list(positions.items())
+
+    def _fill(self, values: Array, compute: Callable[[Prior, list[int]], Array]) -> Array:
+        for prior, j in self._others:
+            values[..., j] = compute(prior, j)
+        return values

@@ -1,0 +1,1 @@
+"""Three ways to draw from the same posterior, each `sample(problem, settings) -> Draws`."""

@@ -1,0 +1,102 @@
+"""NUTS, by nutpie, on the tuned PyMC model."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_linear import progress
+from bayes_linear.arrays import Array
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.draws import Draws
+from bayes_linear.graphs.choose import for_sampling
+from bayes_linear.graphs.tuned import Tuned
+from bayes_linear.samplers.settings import Settings
+from bayes_linear.threads import CORES
+
+# ArviZ's name for each statistic that is kept, and nutpie's.
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "tree_depth": "depth",
+    "reached_max_treedepth": "maxdepth_reached",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "acceptance_rate": "mean_tree_accept",
+}
+_CAUTIOUS = (0.95, 0.995)  # acceptance rates to try in turn while there are divergences
+
+
+def sample(problem: Problem, settings: Settings) -> Draws:
+    tuned = for_sampling(problem)
+    rng = np.random.default_rng(settings.seed)
+    if settings.target_accept is not None:
+        targets = [settings.target_accept]
+    else:
+        targets = [tuned.target_accept, *(t for t in _CAUTIOUS if t > tuned.target_accept)]
+    for target in targets:
+        points, stats = _run(tuned, settings, target, seed=int(rng.integers(2**63)))
+        if not stats["diverging"].any():
+            break
+    return settings.collect(problem, *tuned.unpack(points, rng), stats)
+
+
+def _run(
+    tuned: Tuned, settings: Settings, target: float, seed: int
+) -> tuple[Array, dict[str, Any]]:
+    import nutpie
+
+    from bayes_linear.samplers.native import native
+
+    # nutpie needs one tuning draw to find a step size at all.
+    tune = tuned.tune if settings.tune is None else max(int(settings.tune), 1)
+    draws, chains, done = int(settings.draws), int(settings.chains), 0
+
+    def count(states: list[Any]) -> None:
+        nonlocal done
+        done = sum(state.finished_draws for state in states)
+
+    running = nutpie.sample(
+        native(tuned),
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        cores=min(chains, CORES),
+        seed=seed,
+        target_accept=target,
+        adaptation=tuned.adaptation,
+        progress_bar=False,
+        progress_callback=count,
+        return_raw_trace=True,
+        # A blocking call would swallow Ctrl-C and return a short trace as if it were whole.
+        blocking=False,
+    )
+    with progress.bar("Sampling", chains * (tune + draws)) as report:
+        try:
+            while (trace := _wait(running)) is None:
+                report(done)
+        except BaseException:
+            running.cancel()
+            raise
+        report(chains * (tune + draws))
+
+    points, stats = trace.get_arrow_trace()
+    return np.vstack([_column(chain, "x", draws) for chain in points]), {
+        ours: np.array([_column(chain, theirs, draws)[:, 0] for chain in stats])
+        for ours, theirs in _STATS.items()
+    }
+
+
+def _wait(running: Any) -> Any:
+    try:
+        return running.wait(timeout=0.1)
+    except TimeoutError:
+        return None
+
+
+def _column(batch: Any, name: str, draws: int) -> Any:
+    """The last `draws` rows of an Arrow column, as (draws, width)."""
+    import pyarrow as pa
+
+    column = pa.array(batch.column(name))[-draws:]
+    values = column.flatten() if hasattr(column, "flatten") else column
+    return values.to_numpy(zero_copy_only=False).reshape(draws, -1)

@@ -1,0 +1,48 @@
+"""What every sampler is told, and how it hands its draws back."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from bayes_linear.arrays import Array
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
+from bayes_linear.priors.base import require_number
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`tune` and `target_accept` left at None are the sampler's to choose."""
+
+    draws: int
+    chains: int
+    seed: int
+    tune: int | None = None
+    target_accept: float | None = None
+
+    def __post_init__(self) -> None:
+        require_count("draws", self.draws, 1)
+        require_count("chains", self.chains, 1)
+        require_count("seed", self.seed, 0)
+        if self.tune is not None:
+            require_count("tune", self.tune, 0)
+        accept = self.target_accept
+        if accept is not None and not 0 < require_number("target_accept", accept) < 1:
+            raise InputError(f"target_accept must be between 0 and 1, not {accept!r}.")
+
+    def collect(
+        self, problem: Problem, theta: Array, scales: dict[str, Array], stats: dict[str, Any]
+    ) -> Draws:
+        """Draws of β by chain, from draws of θ laid out one chain after another."""
+        shape = (self.chains, self.draws)
+        return Draws(
+            problem.to_beta(theta).reshape(*shape, problem.d),
+            {name: values.reshape(shape) for name, values in scales.items()},
+            stats,
+        )

@@ -1,0 +1,163 @@
+"""Exact Metropolis-Hastings for logistic models with many rows, touching few of them a draw.
+
+Proposals follow Hamiltonian dynamics on a cheap surrogate: the Gaussian at the mode, which is
+solved exactly as a rotation, plus kicks from the heavy rows and from priors that are not normal.
+With nothing to kick, a quarter turn is an independent draw from the Gaussian. The light rows'
+remainders then enter the Metropolis test by thinning, so the chain targets the true posterior.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_linear import progress
+from bayes_linear.arrays import Array
+from bayes_linear.closed_form.anchor import anchor
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
+from bayes_linear.samplers.settings import Settings
+from bayes_linear.samplers.thinning import Remainders, Split, Thinning, typical_leverage
+
+FEWEST_ROWS = 4_000  # below this NUTS is about as quick, and mixes better
+_MOST_HEAVY_CELLS = 20_000_000
+
+
+class Unsound(InputError):
+    """The posterior is too far from Gaussian for this sampler to be trusted or to pay."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f'sampler="tall" does not suit this model: {reason}. Use "nuts" or "auto".'
+        )
+        self.reason = reason
+
+
+class _Surrogate:
+    """Minus the log posterior in z, without the light rows' remainders."""
+
+    def __init__(self, problem: Problem, split: Split) -> None:
+        self.at, self.priors = anchor(problem), problem.priors
+        assert self.at.expansion is not None
+        self.slope = self.at.expansion.gradient @ self.at.L
+        curvature = self.at.expansion.R @ self.at.L
+        self.curvature = curvature.T @ curvature
+        self.skew = split.skew
+        self.heavy = None
+        if len(split.heavy):
+            self.heavy = Remainders.of(problem, problem.require_rows("Sampling").take(split.heavy))
+        self.gaussian = self.heavy is None and self.priors.gaussian
+
+    def theta(self, z: Array) -> Array:
+        return self.at.theta + z @ self.at.L.T
+
+    def energy(self, z: Array) -> Array:
+        total = ((z @ self.curvature / 2 - self.slope) * z).sum(axis=1)
+        total -= self.priors.log_density(self.theta(z))
+        return total if self.heavy is None else total + self.heavy.total(z)
+
+    def gradient(self, z: Array) -> Array:
+        """Of the energy, plus the light rows' mean pull. It steers proposals and nothing else."""
+        theta = self.theta(z)
+        prior = self.priors.gradient(theta) + self.priors.kink * np.sign(
+            theta - self.priors.location
+        )
+        total = z @ self.curvature - self.slope + self.skew + prior @ self.at.L
+        return total if self.heavy is None else total + self.heavy.gradient(z)
+
+
+@dataclass
+class _Dynamics:
+    """Rotation about the Gaussian z = mean + w·root, with `kicks` corrections a quarter turn."""
+
+    surrogate: _Surrogate
+    mean: Array
+    root: Array
+    kicks: int
+
+    def propose(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The proposals, and the rise in kinetic energy on the way to them."""
+        if self.kicks == 0:
+            w = rng.standard_normal(z.shape)
+            return self.mean + w, (((z - self.mean) ** 2).sum(axis=1) - (w * w).sum(axis=1)) / 2
+        w, p = np.linalg.solve(self.root, (z - self.mean).T).T, rng.standard_normal(z.shape)
+        kinetic = (p * p).sum(axis=1) / 2
+        # A varying step cannot resonate, and now and then is small enough to leave a steep wall.
+        step = np.pi / 2 / self.kicks * rng.uniform(0.7, 1.5, (len(z), 1))
+        cos, sin = np.cos(step), np.sin(step)
+        for k in range(self.kicks + 1):
+            z = self.mean + w @ self.root
+            force = self.surrogate.gradient(z) @ self.root - w
+            p = p - step * force * (0.5 if k in (0, self.kicks) else 1.0)
+            if k < self.kicks:
+                w, p = cos * w + sin * p, cos * p - sin * w
+        return z, (p * p).sum(axis=1) / 2 - kinetic
+
+    def adapt(self, visited: Array, error: float) -> None:
+        """Widen the Gaussian where the draws were clearly wider, and set the kicks by `error`."""
+        size, d = visited.shape
+        values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(visited.T)))
+        wide = values > 1.3 * (1 + np.sqrt(2 * d / size)) ** 2  # beyond what noise alone produces
+        vectors = vectors[:, wide]
+        before = np.linalg.norm(self.root, 2)
+        self.root = np.eye(d) + vectors * (np.sqrt(values[wide]) - 1) @ vectors.T
+        self.mean = visited.mean(axis=0)
+        # The energy error goes as the square of the step, and a wider Gaussian lengthens the step.
+        growth = np.sqrt(max(error, 0.03) / 0.1) * np.linalg.norm(self.root, 2) / before
+        self.kicks = int(np.clip(np.ceil(self.kicks * growth), 2, 64))
+
+
+def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False) -> Draws:
+    """With `only_if_sound`, raise `Unsound` in place of a run that NUTS would do better."""
+    if not problem.logistic or problem.priors.horseshoe is not None:
+        raise InputError(
+            'sampler="tall" is for logistic models without a horseshoe. Use sampler="auto"; with '
+            "Gaussian noise its cost already does not depend on the number of rows."
+        )
+    if only_if_sound and typical_leverage(problem) > 0.4:
+        raise Unsound("it has too few events for its number of terms")
+    split, count = Split.of(problem), problem.moments.count
+    heavy = len(split.heavy)
+    if heavy * problem.d > _MOST_HEAVY_CELLS or (only_if_sound and heavy > count / 5):
+        raise Unsound(f"{heavy:,} of its rows have high leverage")
+
+    rng = np.random.default_rng(settings.seed)
+    surrogate = _Surrogate(problem, split)
+    tune = (50 if surrogate.gaussian else 250) if settings.tune is None else settings.tune
+    thinning = Thinning(problem, split, rng, tests=settings.chains * (tune + settings.draws))
+    if only_if_sound and thinning.rows_per_test > count:
+        raise Unsound("a draw would touch more rows than there are")
+    mean = -surrogate.gradient(np.zeros((1, problem.d)))[0]
+    dynamics = _Dynamics(surrogate, mean, np.eye(problem.d), 0 if surrogate.gaussian else 6)
+
+    z = mean + rng.standard_normal((settings.chains, problem.d))
+    energy = surrogate.energy(z)
+    visited = np.empty((settings.chains, tune + settings.draws, problem.d))
+    accepted, errors, touched = np.zeros((3, *visited.shape[:2]))
+    windows = [0, *(tune * k // 10 for k in (2, 5, 8))] if tune >= 50 and dynamics.kicks else []
+    with progress.bar("Sampling", visited.shape[1]) as report, np.errstate(over="ignore"):
+        for t in range(visited.shape[1]):
+            proposal, kinetic = dynamics.propose(z, rng)
+            proposed = surrogate.energy(proposal)
+            log_ratio = energy - proposed - kinetic
+            # Only the part of the error that more kicks would remove is of use for adapting.
+            errors[:, t] = log_ratio + (z - proposal) @ split.skew
+            # A trajectory that blew up is refused before its length can call for many rows.
+            hopeless = ~(np.abs(log_ratio) < 1000)
+            proposal[hopeless], log_ratio[hopeless] = z[hopeless], -np.inf
+            light, touched[:, t] = thinning.log_ratio(z, proposal)
+            accepted[:, t] = np.exp(np.minimum(log_ratio + light, 0))
+            move = rng.random(len(z)) < accepted[:, t]
+            z[move], energy[move] = proposal[move], proposed[move]
+            visited[:, t] = z
+
+            if t + 1 in windows[1:]:
+                window = slice(windows[windows.index(t + 1) - 1], t + 1)
+                error = float(np.minimum(np.abs(errors[:, window]), 1).mean())
+                dynamics.adapt(visited[:, window].reshape(-1, problem.d), error)
+            if only_if_sound and t + 1 == tune >= 50 and accepted[:, tune // 2 : tune].mean() < 0.5:
+                raise Unsound("its posterior is far from Gaussian")
+            report(t + 1)
+
+    stats = {"acceptance_rate": accepted[:, tune:], "rows_touched": touched[:, tune:].astype(int)}
+    return settings.collect(problem, surrogate.theta(visited[:, tune:]), {}, stats)
