@@ -39,7 +39,8 @@ _CURRENCY = "[$€£¥₹]"
 DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4})([ tT]\d\d?:.*)?"
 _ORDINAL = r"\d+(?:st|nd|rd|th)\b.*"
 _FIGURE = r"[+-]?(?:\d[\d.,]*|[.,]\d+)"
-_UNIT = r" ?[%‰*°]\S*| \pL[\pL\d/^.]*|\pL\pL[\pL\d/^]*|[ghkm-]"
+_LETTER = "a-zà-я"  # Latin, Greek and Cyrillic: \pL takes milliseconds to compile
+_UNIT = rf" ?[%‰*°]\S*| [{_LETTER}][{_LETTER}\d/^.]*|[{_LETTER}]{{2}}[{_LETTER}\d/^]*|[ghkm-]"
 _MEASURE = rf"(?:[<>≤≥~≈]=? ?|{_CURRENCY})?{_FIGURE}(?:{_UNIT})?|\({_CURRENCY}?{_FIGURE}\)"
 
 
