@@ -1,0 +1,48 @@
+"""What the model believes before it sees the response."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.simulation import simulated
+from bayes_linear.analysis.subsets import generator, require_count, subsample
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.closed_form.soundness import listing
+from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
+from bayes_linear.inputs.design import Design
+from bayes_linear.priors import ScalePrior
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+MOST_ROWS = 2000
+
+
+def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
+    """One chain of `size` independent draws from the prior, in the data's units."""
+    given = {"sigma": problem.sigma, "nu": problem.noise.shape}
+    inferred = {name: prior for name, prior in given.items() if isinstance(prior, ScalePrior)}
+    priors = [*zip(problem.terms, problem.priors.each, strict=True), *inferred.items()]
+    if flat := [name for name, prior in priors if not prior.proper]:
+        raise InputError(
+            f"The prior of {listing(flat)} is flat, and a flat prior cannot be drawn from. "
+            "Give every parameter a proper prior, such as the default."
+        )
+    scales = {name: prior.draw(rng, size) for name, prior in inferred.items()}
+    sigma = scales["sigma"] if "sigma" in scales else np.full(size, problem.sigma or 1.0)
+    beta = problem.to_beta(problem.priors.draw(rng, sigma))
+    return Draws(beta[None], {name: values[None] for name, values in scales.items()})
+
+
+def sample_prior(design: Design, problem: Problem, draws: int, seed: int | None) -> DataTree:
+    """The groups `prior`, and `prior_predictive` and `observed_data` on at most `MOST_ROWS`."""
+    rng = generator(seed)
+    drawn = prior_draws(problem, require_count("draws", draws), rng)
+    block = subsample(problem, MOST_ROWS, rng, "sample_prior()")
+    tree = simulated(Predictive(design, problem, drawn), block, rng, "prior_predictive")
+    tree["prior"] = drawn.to_idata(problem.terms, {})["posterior"]
+    return tree

@@ -1,0 +1,69 @@
+"""Simulated responses, one for each draw and row, as xarray data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear import progress
+from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.subsets import generator, row_labels
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.inputs.rows import Block
+
+if TYPE_CHECKING:
+    from xarray import DataArray, DataTree
+
+
+def predict_draws(fitted: Predictive, data: Any, offset: Any, seed: int | None) -> DataArray:
+    """(chain, draw, row) for the rows of `data`; NaN where a row is incomplete."""
+    rng, parts, count = generator(seed), [], 0
+    for rows in fitted.design.predictors(data, offset):
+        _require_room(fitted, count := count + len(rows.X))
+        parts.append((rows.X, np.where(rows.complete, rows.offset, np.nan), rows.index))
+    Xs, offsets, indexes = zip(*parts, strict=True)
+    index = indexes[0].append(list(indexes[1:]))
+    return _outcomes(fitted, np.concatenate(Xs), np.concatenate(offsets), index, rng)
+
+
+def simulated(fitted: Predictive, block: Block, rng: np.random.Generator, group: str) -> DataTree:
+    """ArviZ data with `y` in the groups `group` and `observed_data`."""
+    import xarray as xr
+
+    _require_room(fitted, len(block))
+    y = _outcomes(fitted, block.X, block.offset, block.index, rng)
+    observed = xr.Dataset({"y": ("row", np.array(block.y))}, {"row": y["row"]})
+    return xr.DataTree.from_dict({group: y.to_dataset(), "observed_data": observed})
+
+
+def _outcomes(
+    fitted: Predictive, X: Array, offset: Array, index: pd.Index, rng: np.random.Generator
+) -> DataArray:
+    """A NaN offset marks a row to leave as NaN."""
+    import xarray as xr
+
+    values = np.empty((len(fitted.beta), len(X)))
+    with progress.bar("Simulating", len(X)) as report:
+        for start in range(0, len(X), fitted.piece):
+            rows = slice(start, start + fitted.piece)
+            values[:, rows] = fitted.outcome(X[rows], offset[rows], rng).T
+            report(start)
+    values[:, np.isnan(offset)] = np.nan
+    chains, draws = fitted.draws.beta.shape[:2]
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": row_labels(index)}
+    return xr.DataArray(values.reshape(chains, draws, len(X)), coords, tuple(coords), "y")
+
+
+def _require_room(fitted: Predictive, rows: int) -> None:
+    import psutil
+
+    draws = len(fitted.beta)
+    needed, free = 8 * rows * (draws + 2 * fitted.problem.d), psutil.virtual_memory().available
+    if needed > 0.8 * free:
+        raise InputError(
+            f"{draws:,} draws of {rows:,} rows or more need at least {needed / 1e9:.1f} GB, and "
+            f"{free / 1e9:.1f} GB is free. Use fewer rows at a time, or predict() for intervals."
+        )

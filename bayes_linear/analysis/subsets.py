@@ -1,0 +1,93 @@
+"""Fewer rows or fewer draws, for work that would otherwise grow with their product."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear import progress
+from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.closed_form.problem import Problem
+from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
+from bayes_linear.inputs.rows import Block, Rows
+from bayes_linear.threads import CORES, serial_blas
+
+_AFFORDABLE = 2 * 10**8  # rows × draws that take a few seconds
+_FEWEST_DRAWS = 400  # their mean is off by a twentieth of a posterior sd
+
+
+def require_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """A stream apart from the one that a sampler, or the user's simulation, gets from `seed`."""
+    return np.random.default_rng(None if seed is None else [require_count("seed", seed, 0), 1])
+
+
+def training_rows(problem: Problem, purpose: str) -> Rows:
+    rows = problem.require_rows(purpose)
+    if not rows.n:
+        raise InputError(f"{purpose} needs data, and this model has no rows. Add some by update().")
+    return rows
+
+
+def row_labels(index: pd.Index) -> Any:
+    """The user's index as a coordinate that xarray takes, whatever its kind."""
+    return index.to_flat_index().to_numpy()
+
+
+def subsample(problem: Problem, size: int, rng: np.random.Generator, purpose: str) -> Block:
+    """At most `size` rows of weight 1, in order, from the table with its weights written out."""
+    rows = problem.require_rows(purpose)
+    if not rows.n:
+        return rows.load(purpose)
+    total = max(round(problem.n), 1)
+    chosen = np.sort(rng.choice(total, min(size, total), replace=False))
+    # Each row owns a stretch of the line as long as its weight.
+    points, start, found = (chosen + 0.5) * (problem.n / total), 0.0, []
+    for block in rows.blocks():
+        ends = start + np.cumsum(block.weights)
+        first, last = np.searchsorted(points, [start, ends[-1]])
+        found.append(block[np.searchsorted(ends, points[first:last], side="right")])
+        start = ends[-1]
+    joined = Block.join(found)
+    return replace(joined, weights=np.ones(len(joined)))
+
+
+def thinned(fitted: Predictive, size: int) -> Predictive:
+    """At most `size` draws, evenly spaced through all chains, as one chain."""
+    total = len(fitted.beta)
+    kept = np.linspace(0, total - 1, min(size, total)).astype(int)
+    scales = {name: values.ravel()[None, kept] for name, values in fitted.draws.scales.items()}
+    return replace(fitted, draws=Draws(fitted.beta[None, kept], scales))
+
+
+def affordable(fitted: Predictive) -> Predictive:
+    """As many draws as can meet every training row in a few seconds.
+
+    An average over a tall table is known so well that leaving rows out would swamp its posterior
+    sd, while leaving draws out costs only a small part of it.
+    """
+    return thinned(fitted, max(_AFFORDABLE // max(fitted.problem.moments.count, 1), _FEWEST_DRAWS))
+
+
+def each_piece[T](rows: Rows, compute: Callable[[Block], T], size: int, label: str) -> Iterator[T]:
+    """`compute` of every `size` rows, in order, on all cores and under a progress bar."""
+    pool, done = ThreadPoolExecutor(CORES), 0
+    try:
+        with progress.bar(label, rows.n) as report, serial_blas():
+            for block in rows.blocks():
+                pieces = list(block.split(size))
+                for piece, result in zip(pieces, pool.map(compute, pieces), strict=True):
+                    report(done := done + len(piece))
+                    yield result
+    finally:
+        pool.shutdown(cancel_futures=True)
