@@ -52,7 +52,7 @@ def linear(
         noise = NOISES[noise]()
     if not isinstance(noise, AdditiveNoise):
         raise InputError(
-            f'noise must be "gaussian", "laplace", "student" or StudentNoise(nu=...), not {noise!r}.'
+            f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
         )
     rows = {"weights": weights, "offset": offset, "missing": missing}
     return _model(formula, data, noise, prior, intercept, sigma, center, rows)

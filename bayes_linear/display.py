@@ -34,10 +34,9 @@ class Panel:
             rows = [header, *([str(k), *row] for k, row in self._cells())]
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             pads = [str.ljust, *(str.rjust if right else str.ljust for right in self._numeric())]
-            parts += [
-                "  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip()
-                for row in rows
-            ]
+            for row in rows:
+                cells = zip(pads, row, widths, strict=True)
+                parts.append("  ".join(pad(cell, width) for pad, cell, width in cells).rstrip())
         return "\n".join(parts)
 
     def html(self) -> str:

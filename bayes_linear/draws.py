@@ -45,7 +45,7 @@ class Draws:
 
     @staticmethod
     def from_idata(idata: DataTree) -> Draws:
-        posterior = idata["posterior"]
+        posterior = idata["posterior"].dataset
         stats = idata["sample_stats"].data_vars if "sample_stats" in idata.children else {}
         return Draws(
             posterior["beta"].values,

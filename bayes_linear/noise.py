@@ -44,8 +44,8 @@ class Noise(ABC):
     def pymc(self, eta: Any, sigma: Any, nu: Any) -> tuple[Any, dict[str, Any]]:
         """PyMC's distribution class and its parameters."""
 
-    def pymc_logp(self, y: Any, eta: Any, sigma: Any, nu: Any) -> Any:
-        """The log likelihood of tensors."""
+    def pymc_logp(self, y: Any, eta: Any, sigma: Any, nu: Any, xp: Any) -> Any:
+        """The log likelihood of tensors. `xp` is the module of tensor functions."""
         import pymc as pm
 
         distribution, parameters = self.pymc(eta, sigma, nu)
@@ -235,11 +235,9 @@ class Bernoulli(Noise):
 
         return pm.Bernoulli, {"logit_p": eta}
 
-    def pymc_logp(self, y: Any, eta: Any, sigma: Any, nu: Any) -> Any:
-        import pytensor.tensor as pt
-
+    def pymc_logp(self, y: Any, eta: Any, sigma: Any, nu: Any, xp: Any) -> Any:
         # PyMC's own form evaluates both outcomes for every row, and costs twice as much.
-        return -pt.softplus((1 - 2 * y) * eta)
+        return -xp.softplus((1 - 2 * y) * eta)
 
 
 NOISES: dict[str, type[AdditiveNoise]] = {

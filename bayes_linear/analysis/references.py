@@ -48,7 +48,7 @@ def reference(problem: Problem) -> Reference:
 def exact_mixture(problem: Problem) -> tuple[Array, Array, Array]:
     """β's exact marginals as a mixture of normals over σ: weights (K,), means and sds (K, d)."""
     posterior = exact_posterior(problem)
-    sigma, mass, _ = (part[::8] if np.ndim(part) else part for part in posterior.grid)
+    sigma, mass = (part[::8] for part in posterior.grid[:2])
     spectrum = posterior.spectrum
     B = problem.to_beta(spectrum.B.T)
     mean, sd = spectrum.conditional(sigma[:, None])

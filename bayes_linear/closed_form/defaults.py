@@ -106,8 +106,8 @@ def sigma_prior(scales: Scales, sigma: object) -> float | ScalePrior:
         return sigma
     if isinstance(sigma, Prior | Horseshoe | type):
         raise InputError(
-            f"sigma={sigma} is not a prior on a positive number. Use a number, or one of "
-            "Exponential(lam), HalfNormal(sigma), HalfCauchy(beta), HalfStudentT(nu, sigma), Flat()."
+            f"sigma={sigma} is not a prior on a positive number. Use a number, Flat(), "
+            "Exponential(lam), HalfNormal(sigma), HalfCauchy(beta) or HalfStudentT(nu, sigma)."
         )
     return require_number("sigma", sigma, positive=True)
 
@@ -156,7 +156,7 @@ def _intercept(scales: Scales, intercept: object, centred: bool) -> Prior:
     moments = scales.moments
     varying = ~moments.constant[:-1]
     distance = moments.mean[:-1][varying] / moments.sd[:-1][varying]
-    return Normal(mean, sd * np.sqrt(1 + distance @ distance))
+    return Normal(mean, sd * float(np.sqrt(1 + distance @ distance)))
 
 
 def _horseshoe(

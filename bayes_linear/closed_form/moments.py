@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.rows import Block
@@ -36,7 +37,7 @@ class Moments:
         return Moments(self.count + other.count, n, mean, squares, *values)
 
     @property
-    def constant(self) -> Array:
+    def constant(self) -> NDArray[np.bool_]:
         return self.low == self.high
 
     @property

@@ -12,13 +12,13 @@ _CELLS = 2**18  # numbers in a piece
 
 
 def sweep[T](
-    rows: Rows, summarise: Callable[[Block], T], merge: Callable[[T, T], T], width: int = 0
+    rows: Rows, summarise: Callable[[Block], T], merge: Callable[..., Any], width: int = 0
 ) -> T:
     """Summarise every piece of `rows` and merge the summaries, earlier rows on the left.
 
     `width` is how many numbers `summarise` makes for each row, if that is more than d.
     """
-    # A piece has several rows for each column, or merging d × d summaries would be most of the work.
+    # A piece has several rows for each column, or merging d × d summaries would dominate.
     size = max(_CELLS // width, 1) if width > rows.d else max(_CELLS // rows.d, 4 * rows.d)
     return rows.reduce(functools.partial(_sweep_block, summarise, merge, size), merge)
 

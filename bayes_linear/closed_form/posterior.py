@@ -71,7 +71,7 @@ class Spectrum:
         return self.base + (mean + sd * z) @ self.B.T
 
     def log_evidence(self, sigma: Any, xp: Any = np) -> Any:
-        """log p(y | σ), shaped like σ without its last axis; up to a constant if a prior is flat."""
+        """log p(y | σ), without σ's last axis; up to a constant if a prior is flat."""
         total = self.s**2 + self.proper * sigma**2
         seen = xp.log(total / sigma**2) + self.proper * self.t**2 / total
         unexplained = self.n * xp.log(2 * np.pi * sigma**2) + self.rest / sigma**2

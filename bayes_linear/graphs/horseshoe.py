@@ -97,6 +97,7 @@ class RowWiseHorseshoe(_Horseshoe):
     """
 
     target_accept = 0.95
+    adaptation = "low_rank"
 
     def __init__(self, problem: Problem, anchor: Anchor) -> None:
         super().__init__(problem, anchor)
@@ -113,9 +114,9 @@ class RowWiseHorseshoe(_Horseshoe):
 
     def log_density(self, v: Any, xp: Any) -> Any:
         _, standard, jacobian = self._slopes(v, xp)
-        eta = self.theta(v, xp) @ v.Xt + v.offset
+        eta = xp.vecmat(self.theta(v, xp), v.Xt) + v.offset
         scales = self.scale("sigma", v, xp), self.scale("nu", v, xp)
-        likelihood = (v.w * self.problem.noise.pymc_logp(v.y, eta, *scales)).sum()
+        likelihood = (v.w * self.problem.noise.pymc_logp(v.y, eta, *scales, xp)).sum()
         return likelihood + (xp.log(jacobian) - standard**2 / 2).sum() + self.log_hyperprior(v, xp)
 
     def _slopes(self, v: Any, xp: Any) -> tuple[Any, Any, Any]:

@@ -52,7 +52,8 @@ class Tuned(ABC):
             self._infer("nu", problem.noise.shape, _TYPICAL_NU, 0.5)
 
         # Normal is always there, perhaps with no terms, so that flat priors share its code.
-        groups = {Normal: []} | problem.priors.by_class()
+        groups: dict[type[Prior], list[int]] = {Normal: []}
+        groups |= problem.priors.by_class()
         groups.pop(Flat, None)
         self._classes: list[tuple[type[Prior], list[str]]] = []
         for k, (kind, positions) in enumerate(groups.items()):
@@ -99,7 +100,8 @@ class Tuned(ABC):
 
     def model(self) -> Any:
         import pymc as pm
-        import pytensor.tensor as pt
+
+        from bayes_linear.graphs import kernels as xp
 
         with pm.Model(model=None) as model:
             data = {name: pm.Data(name, np.asarray(x, float)) for name, x in self.data.items()}
@@ -108,16 +110,16 @@ class Tuned(ABC):
                 for name, shape in self.free.items()
             }
             v = SimpleNamespace(**data, **free)
-            pm.Potential("coefficients", self.log_density(v, pt))
+            pm.Potential("coefficients", self.log_density(v, xp))
             for name, prior in self._scales.items():
                 parameters = {key: data[f"{name}_prior_{key}"] for key in prior.parameters}
-                log_prior = pm.logp(prior.pymc_class().dist(**parameters), self.scale(name, v, pt))
+                log_prior = pm.logp(prior.pymc_class().dist(**parameters), self.scale(name, v, xp))
                 jacobian = 0.0 if self.for_mode else self.log_ratio(name, v)
                 pm.Potential(f"{name}_prior", log_prior + jacobian)
         return model
 
     def unpack(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
-        """θ, (S, d), and the inferred scales, each (S,), from free variables in a row: (S, size)."""
+        """θ, (S, d), and the inferred scales, each (S,), from rows of free variables (S, size)."""
         ends = np.cumsum([int(np.prod(shape)) for shape in self.free.values()])
         free = dict(zip(self.free, np.split(points, ends[:-1], axis=1), strict=True))
         v = SimpleNamespace(**self.data, **free, rng=rng)

@@ -21,7 +21,7 @@ class Affine(Tuned):
             self.data |= {"rounding": 1.0, "kink": priors.kink, "corner": priors.location}
 
     def theta(self, v: Any, xp: Any) -> Any:
-        return v.anchor + v.z @ v.L.T
+        return v.anchor + xp.matvec(v.L, v.z)
 
     def log_density(self, v: Any, xp: Any) -> Any:
         theta = self.theta(v, xp)
@@ -46,7 +46,7 @@ class Reduced(Affine):
         self.data["squares"] = residual @ residual
 
     def log_likelihood(self, v: Any, xp: Any) -> Any:
-        u, moved = self.log_ratio("sigma", v), v.M @ v.z
+        u, moved = self.log_ratio("sigma", v), xp.matvec(v.M, v.z)
         more_squares = (moved * (moved - 2 * v.residual)).sum()
         return -v.n * u - (v.squares * xp.expm1(-2 * u) + more_squares * xp.exp(-2 * u)) / 2
 
@@ -66,8 +66,12 @@ class RowWise(Affine):
             self.tune = 400
 
     def log_likelihood(self, v: Any, xp: Any) -> Any:
-        eta, sigma, noise = v.eta + v.z @ v.Ut, self.scale("sigma", v, xp), self.problem.noise
-        each = noise.pymc_logp(v.y, eta, sigma, self.scale("nu", v, xp)) - v.baseline
+        eta, sigma, noise = (
+            v.eta + xp.vecmat(v.z, v.Ut),
+            self.scale("sigma", v, xp),
+            self.problem.noise,
+        )
+        each = noise.pymc_logp(v.y, eta, sigma, self.scale("nu", v, xp), xp) - v.baseline
         if self.rounded and noise.kinked:
             each += _round_off((v.y - eta) / sigma, v.rounding, xp)
         return (v.w * each).sum()

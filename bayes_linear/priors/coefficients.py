@@ -44,10 +44,14 @@ class Flat(_InPyMC, ScalePrior):
     def rho(self, beta: Any, xp: Any) -> Any:
         return xp.zeros_like(beta)
 
-    def log_density(self, beta: Any) -> Any:
-        return np.zeros_like(beta)
+    def log_density(self, x: Any) -> Any:
+        return np.zeros_like(x)
 
-    gradient = ridge_weight = log_density
+    def gradient(self, x: Any) -> Any:
+        return np.zeros_like(x)
+
+    def ridge_weight(self, beta: Any) -> Any:
+        return np.zeros_like(beta)
 
     def strength(self, beta: float) -> float:
         return 0.0

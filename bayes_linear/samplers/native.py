@@ -103,7 +103,7 @@ def native(tuned: Tuned) -> NativeModel:
 
 
 def _layout(shapes: list[tuple[int, ...]]) -> list[int]:
-    """Where each array starts and stops in their concatenation, and its number of rows and columns."""
+    """Where each array starts and stops in their concatenation, and its rows and columns."""
     layout, start = [], 0
     for shape in shapes:
         stop = start + int(np.prod(shape))

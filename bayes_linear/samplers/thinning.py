@@ -2,8 +2,8 @@
 
 With θ = anchor + L·z, row i moves its logit by δ = uᵢ·z, where uᵢ = Lᵀxᵢ. Its remainder rᵢ(z) is
 what the second-order expansion at the anchor misses of its loss. A few rows of high leverage ‖uᵢ‖
-are kept exact. For the light rest, |rᵢ(z′) − rᵢ(z)| ≤ cᵢ·M(z, z′), so a Poisson number of rows drawn
-in proportion to cᵢ gives an exact Metropolis test (Prado, Nemeth and Sherlock 2024).
+are kept exact. For the light rest, |rᵢ(z′) − rᵢ(z)| ≤ cᵢ·M(z, z′), so a Poisson number of rows
+drawn in proportion to cᵢ gives an exact Metropolis test (Prado, Nemeth and Sherlock 2024).
 """
 
 from __future__ import annotations
@@ -137,7 +137,7 @@ class Thinning:
         self._ahead = int(min(1.3 * tests * self.rows_per_test + 1000, _POOL))
         self._queue = np.zeros(0, np.intp)
 
-    def log_ratio(self, z: Array, proposal: Array) -> tuple[Array, Array]:
+    def log_ratio(self, z: Array, proposal: Array) -> tuple[Array, Any]:
         """For each chain, the log ratio to add to the Metropolis test, and the rows it took.
 
         Row i is counted Poisson(φ) times, with φ = cᵢM + min(0, Δᵢ) and Δᵢ = rᵢ(z′) − rᵢ(z). The
@@ -149,7 +149,7 @@ class Thinning:
         counts = self._rng.poisson(np.where(far, 0, self._total * reach))
         ratio = np.zeros(len(z))
         if counts.any():
-            rows = self._next(counts.sum())
+            rows = self._next(int(counts.sum()))
             chain = np.repeat(np.arange(len(z)), counts)
             pairs = np.stack([z, proposal], axis=1)
             parts = np.split(self._rows.u.take(rows, axis=0), np.cumsum(counts[:-1]))

@@ -1,0 +1,137 @@
+"""`pytensor.tensor`, with faster forms of the operations that a gradient spends its time in.
+
+PyTensor's softplus and its derivative call the C library three times for every row, and its
+matrix-vector product goes through the routine for two matrices. The loops here vectorise, and
+agree with those to rounding error. Tuned graphs get this module as their `xp`.
+"""
+
+import math
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, grad_not_implemented
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from scipy.special import expit
+
+from bayes_linear.arrays import Array
+
+# Machine code cached on disk must not outlive an edit to this file.
+_VERSION = sha256(Path(__file__).read_bytes()).hexdigest()
+
+# Loops over arrays, unlike tuples, are unrolled, which lets the loop over rows vectorise.
+_EXP = np.array([1 / math.factorial(k) for k in range(15, -1, -1)])  # exp(x) for |x| ≤ 40/64
+_ATANH = 2 / np.arange(33.0, 0, -2)  # 2·atanh(s)/s in s², for s ≤ 1/3
+
+
+class _Softplus(Op):
+    """log(1 + eˣ) of a vector, and its derivative as a second output."""
+
+    __props__ = ()
+
+    def make_node(self, x: Any) -> Any:
+        return Apply(self, [x], [x.type(), x.type()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0], outputs[1][0] = np.logaddexp(0, inputs[0]), expit(inputs[0])
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        return arguments[-1] * 2
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        slope = outputs[1]
+        curved = not isinstance(cotangents[1].type, DisconnectedType)
+        return [slope * (cotangents[0] + cotangents[1] * (1 - slope) if curved else cotangents[0])]
+
+
+def _softplus(x: Array) -> tuple[Array, Array]:
+    value, slope = np.empty(len(x)), np.empty(len(x))
+    for i in range(len(x)):
+        # e = exp(−|x|), as the 64th power of a series. Below exp(−40) it changes no sum.
+        reduced, e = -min(abs(x[i]), 40.0) / 64, 0.0
+        for k in range(len(_EXP)):
+            e = e * reduced + _EXP[k]
+        for _ in range(6):
+            e *= e
+        inverse = 1 / ((1 + e) * (2 + e))
+        s, series = e * (1 + e) * inverse, 0.0  # log(1 + e) = 2·atanh(e/(2 + e))
+        for k in range(len(_ATANH)):
+            series = series * (s * s) + _ATANH[k]
+        value[i] = (x[i] + abs(x[i])) / 2 + s * series
+        slope[i] = (1.0 if x[i] > 0 else e) * (2 + e) * inverse
+    return value, slope
+
+
+class _Product(Op):
+    """M·x, or Mᵀ·x, for a matrix of data."""
+
+    __props__ = ("transposed",)
+
+    def __init__(self, transposed: bool) -> None:
+        self.transposed = transposed
+
+    def make_node(self, M: Any, x: Any) -> Any:
+        return Apply(self, [M, x], [pt.dvector()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        M, x = inputs
+        outputs[0][0] = x @ M if self.transposed else M @ x
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        return [(arguments[-1][0][int(self.transposed)],)]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        back = _Product(not self.transposed)(inputs[0], cotangents[0])
+        return [grad_not_implemented(self, 0, inputs[0]), back]
+
+
+def _product(M: Array, x: Array) -> Array:
+    result = np.empty(M.shape[0])
+    for j in range(M.shape[0]):
+        total = 0.0
+        for i in range(M.shape[1]):
+            total += M[j, i] * x[i]
+        result[j] = total
+    return result
+
+
+def _transposed_product(M: Array, x: Array) -> Array:
+    result = np.zeros(M.shape[1])
+    for j in range(M.shape[0]):
+        for i in range(M.shape[1]):
+            result[i] += M[j, i] * x[j]
+    return result
+
+
+@register_funcify_and_cache_key(_Softplus)
+def _compile_softplus(op: _Softplus, **_: Any) -> tuple[Any, str]:
+    # Reassociating would undo the series' order of operations.
+    return numba_njit(_softplus, fastmath={"contract"}, error_model="numpy"), f"s{_VERSION}"
+
+
+@register_funcify_and_cache_key(_Product)
+def _compile_product(op: _Product, **_: Any) -> tuple[Any, str]:
+    kernel = _transposed_product if op.transposed else _product
+    return numba_njit(kernel), f"p{int(op.transposed)}{_VERSION}"
+
+
+def softplus(x: Any) -> Any:
+    return _Softplus()(x)[0]
+
+
+def vecmat(x: Any, M: Any) -> Any:
+    return _Product(transposed=True)(M, x)
+
+
+def matvec(M: Any, x: Any) -> Any:
+    return _Product(transposed=False)(M, x)
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(pt, name)
