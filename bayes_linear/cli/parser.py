@@ -1,0 +1,168 @@
+"""The commands, their flags and their help."""
+
+import argparse
+from typing import Any, NoReturn
+
+from bayes_linear import __version__
+from bayes_linear.cli import values
+
+_EXAMPLES = """examples:
+  bayes-linear demo
+  bayes-linear linear houses.csv "price ~ area + C(district)" --save fit.nc
+  bayes-linear logistic biopsies.csv "diagnosis ~ ." --missing drop --report fit.html
+  bayes-linear predict fit.nc new_houses.csv --output predictions.csv
+
+exit status: 0; 1 if the diagnostics or the cross-check fail; 2 for bad input"""
+
+_PRIORS = """priors, in the data's units:
+  normal:MU,SIGMA   student:NU,MU,SIGMA   laplace:MU,B   flat
+  horseshoe or horseshoe:P0, for all slopes at once, of which about P0 matter"""
+
+_SIGMA_PRIORS = """
+priors for --sigma:
+  exponential:LAM   halfnormal:SIGMA   halfcauchy:BETA   halfstudent:NU,SIGMA   flat"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See '{self.prog} --help'.\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="bayes-linear",
+        description="Bayesian linear and logistic regression, cross-checked against closed forms.",
+        epilog=_EXAMPLES,
+    )
+    top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, title="commands")
+
+    def command(name: str, usage: str, summary: str, epilog: str | None = None) -> Any:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}.",
+            usage=f"%(prog)s {usage}[options]",
+            epilog=epilog,
+        )
+
+    demo = command("demo", "", "fit, diagnose and cross-check three models of real data")
+    demo.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")
+    demo.add_argument("--json", action="store_true", help="print one JSON object, and no tables")
+
+    for name, summary, epilog in (
+        ("linear", "fit a linear regression", _PRIORS + _SIGMA_PRIORS),
+        ("logistic", "fit a logistic regression to a response with two values", _PRIORS),
+    ):
+        fit = command(name, "FILE FORMULA ", summary, epilog)
+        fit.add_argument("file", metavar="FILE", help="a CSV, TSV, Parquet or Excel file")
+        fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + C(g)" or "y ~ ."')
+        _model_flags(fit.add_argument_group("model").add_argument, linear=name == "linear")
+        _sampling_flags(fit.add_argument_group("sampling").add_argument)
+        _result_flags(fit.add_argument_group("results").add_argument)
+        _file_flags(fit.add_argument_group("reading FILE").add_argument)
+
+    predict = command("predict", "FIT FILE ", "predict new rows from a saved fit")
+    predict.add_argument("fit", metavar="FIT", help="a file that --save wrote")
+    predict.add_argument("file", metavar="FILE", help="the new rows")
+    _prediction_flags(predict.add_argument_group("results").add_argument)
+    _file_flags(predict.add_argument_group("reading FILE").add_argument)
+    return top
+
+
+def _model_flags(add: Any, *, linear: bool) -> None:
+    add(
+        "--prior",
+        type=values.prior,
+        action="append",
+        default=[],
+        metavar="[TERM=]PRIOR",
+        help="for all slopes, or for one; repeatable (default: normal, scaled to the data)",
+    )
+    add("--intercept", type=values.intercept, metavar="PRIOR", help="its prior, or 'none'")
+    if linear:
+        add("--sigma", type=values.sigma, help="the noise scale if it is known, or its prior")
+        add(
+            "--noise",
+            type=values.noise,
+            default="gaussian",
+            help="gaussian (default), laplace, student, or student:NU to fix its tails",
+        )
+    else:
+        add("--event", metavar="VALUE", help="the response value to model as 1")
+    add(
+        "--no-center",
+        dest="center",
+        action="store_false",
+        help="put the intercept's prior at zero, not at the predictors' means",
+    )
+    add("--weights", metavar="COLUMN", help="frequency weights: 2 counts a row twice")
+    add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
+    add(
+        "--missing",
+        choices=["raise", "drop"],
+        default="raise",
+        help="refuse (default) or drop rows with missing values",
+    )
+
+
+def _sampling_flags(add: Any) -> None:
+    add("--draws", type=int, default=1000, metavar="N", help="in each chain (default: 1000)")
+    add("--chains", type=int, default=4, metavar="N", help="(default: 4)")
+    add("--tune", type=int, metavar="N", help="warm-up draws (default: to suit the model)")
+    add("--target-accept", type=values.interval, metavar="P", help="raise it to cure divergences")
+    add("--seed", type=int, metavar="N", help="for the same draws every time")
+    add(
+        "--sampler",
+        choices=["auto", "nuts", "exact", "tall"],
+        default="auto",
+        help="all target the same posterior (default: auto)",
+    )
+
+
+def _interval_flag(add: Any) -> None:
+    add(
+        "--interval",
+        type=values.interval,
+        default=0.9,
+        metavar="P",
+        help="the probability inside each interval (default: 0.9)",
+    )
+
+
+def _result_flags(add: Any) -> None:
+    _interval_flag(add)
+    add("--json", action="store_true", help="print one JSON object, and no tables")
+    add("--save", metavar="FIT.nc", help="keep the fit, for the predict command or bl.load")
+    add("--report", metavar="FIT.html", help="write a self-contained page about the fit")
+
+
+def _prediction_flags(add: Any) -> None:
+    add("--output", metavar="FILE.csv", help="write here, not to standard output")
+    _interval_flag(add)
+    add(
+        "--kind",
+        choices=["outcome", "mean"],
+        default="outcome",
+        help="'mean' leaves the noise out of a linear fit's intervals",
+    )
+    add(
+        "--threshold",
+        type=values.probability,
+        metavar="P",
+        help="the least probability at which the class is the event (default: 0.5)",
+    )
+
+
+def _file_flags(add: Any) -> None:
+    add("--names", type=values.names, metavar="A,B,...", help="columns of a file with no header")
+    add("--sheet", metavar="NAME", help="a workbook's sheet")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', to settle 1,234")
+    add("--separator", type=values.separator, metavar="CHAR", help="such as ';' or 'tab'")
+    add("--encoding", metavar="NAME", help="such as cp1252")

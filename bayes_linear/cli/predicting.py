@@ -1,0 +1,69 @@
+"""The `predict` command: the new rows as CSV, with their predictions beside them."""
+
+import re
+from argparse import Namespace
+from collections.abc import Collection
+from typing import Any, TextIO
+
+import pandas as pd
+
+from bayes_linear.cli import values
+from bayes_linear.constructors import load
+from bayes_linear.errors import InputError
+from bayes_linear.inputs.tables import Table, open_table
+from bayes_linear.output.atomic import replacing
+
+# What a spreadsheet would run: anything that starts as a formula does, but a signed number.
+_FORMULA = re.compile(r"[\t\r]|\s*(?![+-][.,]?\d[\d.,]*(?:[eE][+-]?\d+)?\s*\Z)[=+\-@]")
+
+
+def run(args: Namespace, out: TextIO) -> bool:
+    values.require_outputs({"--output": args.output}, args.fit, args.file)
+    if args.output is not None and args.output.lower().endswith((".xlsx", ".parquet", ".tsv")):
+        raise InputError(f"--output writes CSV, so {args.output} would mislead. End it in .csv.")
+    fit, file = load(args.fit), values.file(args)
+    logistic = fit.model.event is not None
+    if args.threshold is not None and not logistic:
+        raise InputError("--threshold is for logistic fits, and this one is linear. Leave it out.")
+    predictions = fit.predict(file, args.interval, args.kind)
+    if logistic:
+        predictions["class"] = fit.classify(file, 0.5 if args.threshold is None else args.threshold)
+    table = open_table(file, fit.variables)
+    if args.output is None:
+        _write(table, predictions, out)
+    else:
+        with replacing(args.output) as path, path.open("w", encoding="utf-8", newline="") as text:
+            _write(table, predictions, text)
+    return True
+
+
+def _write(table: Table, predictions: pd.DataFrame, out: TextIO) -> None:
+    kept = _renamed(table.columns, list(predictions.columns))
+    header = [_inert(name) for name in (*kept, *predictions.columns)]
+    for chunk in table.chunks(table.columns):
+        rows = pd.concat([chunk.frame, predictions.loc[chunk.frame.index]], axis=1)
+        rows.apply(_inert_column).to_csv(
+            out, header=header if chunk.number == 0 else False, index=False, lineterminator="\n"
+        )
+
+
+def _renamed(columns: Collection[str], ours: Collection[str]) -> list[str]:
+    """The input's names, made to differ from the predictions', which never change."""
+    names = []
+    for name in columns:
+        if name in ours:
+            while name in ours or name in columns:
+                name += "_input"
+        names.append(name)
+    return names
+
+
+def _inert_column(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    return pd.Series([_inert(cell) for cell in column.tolist()], column.index, dtype=object)
+
+
+def _inert(cell: Any) -> Any:
+    """A leading apostrophe tells a spreadsheet that the cell is text."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

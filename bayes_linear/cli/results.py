@@ -1,0 +1,112 @@
+"""What the command says about a fit: as tables, or as JSON."""
+
+import json
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from bayes_linear.analysis.crosscheck import Check
+from bayes_linear.cli.messages import in_flags
+from bayes_linear.display import Panel
+from bayes_linear.errors import InputError
+from bayes_linear.estimate import Estimate
+from bayes_linear.fit import Fit
+
+_DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma")
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`modes` holds the estimates by `find_map` and `closed_form`, or why there are none."""
+
+    fit: Fit
+    interval: float
+    check: Check
+    modes: tuple[Estimate, Estimate] | str
+
+    @classmethod
+    def of(cls, fit: Fit, interval: float) -> Self:
+        modes: tuple[Estimate, Estimate] | str
+        try:
+            modes = fit.model.find_map(), fit.model.closed_form()
+        except InputError as why:
+            modes = str(why)
+        return cls(fit, interval, fit.check(), modes)
+
+    @property
+    def sound(self) -> bool:
+        return self.fit.diagnostics.ok and self.check.ok
+
+    def text(self) -> str:
+        panels = [
+            self.fit.model._panel(),
+            self._posterior(),
+            _in_flags(self.fit.diagnostics._panel(), _DRAW_FLAGS),
+            _in_flags(self._modes(), _DRAW_FLAGS),
+            _in_flags(self.check._panel(), _DRAW_FLAGS),
+        ]
+        return "\n\n".join(panel.text() for panel in panels)
+
+    def record(self) -> dict[str, Any]:
+        fit, model, diagnostics = self.fit, self.fit.model, self.fit.diagnostics
+        found, closed = (None, None) if isinstance(self.modes, str) else self.modes
+        return {
+            "rows": model.rows,
+            "dropped": model.dropped,
+            "event": model.event,
+            "priors": {name: str(prior) for name, prior in model.priors.items()},
+            "sampler": fit.sampler,
+            "seed": fit.seed,
+            "interval": self.interval,
+            "summary": fit.summary(self.interval).to_dict("index"),
+            "map": found and found.coef.to_dict(),
+            "map_sigma": found and found.sigma,
+            "closed_form": closed and closed.coef.to_dict(),
+            "diagnostics": {
+                "ok": diagnostics.ok,
+                "problems": [in_flags(problem, _DRAW_FLAGS) for problem in diagnostics.problems],
+                "divergences": diagnostics.divergences,
+            },
+            "check": {
+                "ok": self.check.ok,
+                "complete": self.check.complete,
+                "comparisons": self.check.table.to_dict("records"),
+            },
+        }
+
+    def _posterior(self) -> Panel:
+        fit = self.fit
+        chains, draws = fit.idata["posterior"]["beta"].shape[:2]
+        run = f"{chains} × {draws:,} draws by {fit.sampler}, seed {fit.seed}"
+        line = f"{run}; {100 * self.interval:g}% intervals"
+        return Panel("Posterior", (line,), fit.summary(self.interval))
+
+    def _modes(self) -> Panel:
+        if isinstance(self.modes, str):
+            return Panel("Posterior mode (MAP)", (self.modes,))
+        found, closed = self.modes
+        table = pd.DataFrame({"find_MAP": found.coef, "closed form": closed.coef})
+        if "sigma" in self.fit.idata["posterior"]:
+            table.loc["sigma"] = [found.sigma, closed.sigma]
+        table["difference"] = table["find_MAP"] - table["closed form"]
+        return Panel("Posterior mode (MAP)", (f"PyMC's optimiser beside {closed.method}",), table)
+
+
+def as_json(record: dict[str, Any]) -> str:
+    return json.dumps(_finite(record), indent=2, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _in_flags(panel: Panel, options: Collection[str]) -> Panel:
+    return replace(panel, lines=tuple(in_flags(line, options) for line in panel.lines))

@@ -1,0 +1,120 @@
+"""From the text of a flag to the value that the library takes."""
+
+import csv
+import inspect
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bayes_linear import priors
+from bayes_linear.errors import InputError
+from bayes_linear.inputs.files import File
+from bayes_linear.noise import NOISES
+from bayes_linear.output.atomic import writable
+
+type Kinds = Mapping[str, Callable[..., Any]]
+
+_PRIORS: Kinds = {
+    "normal": priors.Normal,
+    "student": priors.StudentT,
+    "laplace": priors.Laplace,
+    "flat": priors.Flat,
+}
+_SCALE_PRIORS: Kinds = {
+    "exponential": priors.Exponential,
+    "halfnormal": priors.HalfNormal,
+    "halfcauchy": priors.HalfCauchy,
+    "halfstudent": priors.HalfStudentT,
+    "flat": priors.Flat,
+}
+
+
+def prior(text: str) -> tuple[str | None, Any]:
+    """The term, or None for all slopes, and its prior."""
+    term, equals, rest = text.rpartition("=")
+    if equals:
+        return term.strip(), _build(rest, _PRIORS)
+    return None, _build(rest, {**_PRIORS, "horseshoe": priors.Horseshoe})
+
+
+def intercept(text: str) -> Any:
+    return _build(text, {**_PRIORS, "none": lambda: False})
+
+
+def sigma(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return _build(text, _SCALE_PRIORS, "a number, ")
+
+
+def noise(text: str) -> Any:
+    return _build(text, NOISES)
+
+
+def probability(text: str) -> float:
+    if not 0 <= (value := float(text)) <= 1:
+        raise ArgumentTypeError(f"{text} is not a probability between 0 and 1, such as 0.9")
+    return value
+
+
+def interval(text: str) -> float:
+    if (value := probability(text)) in (0, 1):
+        raise ArgumentTypeError(f"must be above 0 and below 1, such as 0.9, not {text}")
+    return value
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for row in csv.reader(text.splitlines()) for name in row]
+
+
+def separator(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else text
+
+
+def file(args: Namespace) -> File:
+    return File(
+        args.file,
+        sheet=args.sheet,
+        decimal=args.decimal,
+        names=args.names,
+        separator=args.separator,
+        encoding=args.encoding,
+    )
+
+
+def require_outputs(outputs: Mapping[str, str | None], *inputs: str) -> None:
+    """Refuse, before any long work, a flag's path that cannot be written or would lose a file."""
+    taken = {Path(path).expanduser().resolve(): "an input" for path in inputs}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        target = writable(path)
+        for other, role in taken.items():
+            if target == other or (target.exists() and other.exists() and target.samefile(other)):
+                raise InputError(f"{flag} {path} would overwrite {role}. Choose another name.")
+        taken[target] = f"the file of {flag}"
+
+
+def _build(text: str, kinds: Kinds, also: str = "") -> Any:
+    """`name:1,2` as `kinds[name](1.0, 2.0)`."""
+    name, colon, numbers = text.partition(":")
+    name = name.strip().lower()
+    if name not in kinds:
+        *forms, last = (_form(*kind) for kind in kinds.items())
+        raise ArgumentTypeError(f"{text!r} is not one of {also}{', '.join(forms)} or {last}")
+    kind, given = kinds[name], numbers.split(",") if colon else []
+    try:
+        # All or none, or else normal:5 would set the mean where most people mean the scale.
+        if len(given) not in (0, len(inspect.signature(kind).parameters)):
+            raise TypeError
+        return kind(*map(float, given))
+    except InputError as error:
+        raise ArgumentTypeError(str(error).rstrip(".")) from error
+    except (TypeError, ValueError) as error:
+        raise ArgumentTypeError(f"write {_form(name, kind)}, not {text!r}") from error
+
+
+def _form(name: str, kind: Callable[..., Any]) -> str:
+    return f"{name}:{','.join(inspect.signature(kind).parameters).upper()}".rstrip(":")

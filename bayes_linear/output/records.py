@@ -1,0 +1,87 @@
+"""Priors and noises as the names and numbers that a saved fit holds."""
+
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, NoReturn
+
+from bayes_linear import priors
+from bayes_linear.errors import InputError
+from bayes_linear.noise import NOISES, Bernoulli, Noise
+from bayes_linear.priors import Distribution, Prior, ScalePrior
+
+type Record = dict[str, Any]
+
+_NOISES: dict[str, type[Noise]] = {**NOISES, Bernoulli.name: Bernoulli}
+
+
+@dataclass(frozen=True, repr=False)
+class AbsentPrior(Prior, ScalePrior):
+    """Stands for a user's own prior in a loaded fit. It prints the same, and has no density."""
+
+    name: str
+    numbers: tuple[tuple[str, float], ...]
+    text: str
+
+    def __post_init__(self) -> None:
+        """The numbers were checked by the class that they came from."""
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.numbers)
+
+    def __str__(self) -> str:
+        return self.text
+
+    __repr__ = __str__
+
+    def rho(self, beta: Any, xp: Any) -> NoReturn:
+        raise InputError(
+            f"This needs the density of the prior {self}, and a saved fit holds only its name and "
+            f"numbers. Build the model again with your {self.name} class."
+        )
+
+    @classmethod
+    def pymc_class(cls) -> NoReturn:
+        raise InputError(
+            "A saved fit holds only the name and numbers of your own prior on sigma. Build the "
+            "model again with its class."
+        )
+
+
+def prior_record(prior: Distribution) -> Record:
+    name = type(prior).__name__
+    numbers = {key: float(x) for key, x in prior.parameters.items() if isinstance(x, Real)}
+    # By identity, because a user's class may share a name with one of ours, or extend it.
+    if getattr(priors, name, None) is type(prior):
+        return {"name": name, "parameters": numbers}
+    name = prior.name if isinstance(prior, AbsentPrior) else name
+    return {"custom": name, "parameters": numbers, "text": str(prior)}
+
+
+def prior_from(record: Record) -> Any:
+    if "custom" in record:
+        return AbsentPrior(record["custom"], tuple(record["parameters"].items()), record["text"])
+    kind = getattr(priors, record["name"], None)
+    if not (isinstance(kind, type) and issubclass(kind, Distribution)):
+        raise _unknown("prior", record["name"])
+    return kind(**record["parameters"])
+
+
+def noise_record(noise: Noise) -> Record:
+    if type(noise) not in _NOISES.values():
+        raise InputError(
+            f"A fit with your own noise, {type(noise).__name__}, cannot be saved, since it could "
+            "not predict without the class. Keep the draws with fit.idata.to_netcdf(path)."
+        )
+    parameters = {field.name: getattr(noise, field.name) for field in fields(noise)}
+    return {"name": noise.name, "parameters": parameters}
+
+
+def noise_from(record: Record) -> Noise:
+    if record["name"] not in _NOISES:
+        raise _unknown("noise", record["name"])
+    return _NOISES[record["name"]](**record["parameters"])
+
+
+def _unknown(what: str, name: str) -> InputError:
+    return InputError(f"This release has no {what} called {name!r}. Upgrade bayes-linear.")
