@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from bayes_linear import datasets, penalties
+from bayes_linear.comparison import compare
 from bayes_linear.constructors import linear, load, logistic, normal_mean
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.estimate import Estimate
@@ -52,6 +53,7 @@ __all__ = [
     "Prior",
     "StudentNoise",
     "StudentT",
+    "compare",
     "datasets",
     "linear",
     "load",

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayes_linear.analysis import crosscheck, prediction
+from bayes_linear.analysis import (
+    criticism,
+    crosscheck,
+    effects,
+    loo,
+    prediction,
+    sensitivity,
+    simulation,
+)
 from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.display import Displayed, Panel
@@ -17,10 +25,12 @@ from bayes_linear.output.describe import title
 from bayes_linear.threads import serial_blas
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from os import PathLike
 
+    from arviz_stats.utils import ELPDData
     from matplotlib.figure import Figure
-    from xarray import DataTree
+    from xarray import DataArray, DataTree
 
     from bayes_linear.model import Model
 
@@ -72,6 +82,59 @@ class Fit(Displayed):
     def classify(self, data: Any, threshold: float = 0.5, *, offset: Any = None) -> pd.Series:
         """The event's label where its probability is at least `threshold`, else the other."""
         return prediction.classify(self._predictive(), data, offset, threshold)
+
+    def predict_draws(self, data: Any, *, seed: int | None = None, offset: Any = None) -> DataArray:
+        """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event."""
+        return simulation.predict_draws(self._predictive(), data, offset, seed)
+
+    def predictive_check(self, *, data: Any = None) -> pd.DataFrame:
+        """Statistics of the data beside those of data simulated from the fit, with verdicts."""
+        return criticism.predictive_check(self._predictive(data))
+
+    def calibration(
+        self, bins: int = 10, interval: float = 0.9, *, data: Any = None
+    ) -> pd.DataFrame:
+        """The predicted and the observed rate of the event, in bins of the training rows."""
+        return criticism.calibration(self._predictive(data), bins, interval)
+
+    def r2(self, interval: float = 0.9, *, data: Any = None) -> pd.Series:
+        """Bayesian R²: its `mean`, `sd`, `lower` and `upper`."""
+        return criticism.r2(self._predictive(data), interval)
+
+    def sensitivity(self, *, data: Any = None) -> pd.DataFrame:
+        """How far each parameter moves with the weight of the prior and of the data, in words."""
+        return sensitivity.sensitivity(self._predictive(data))
+
+    def loo(self, *, data: Any = None) -> ELPDData:
+        """ArviZ's leave-one-out result, row by row. It warns of influential rows by their index."""
+        return loo.loo(self._predictive(data))
+
+    def loo_predict(self, *, data: Any = None) -> pd.DataFrame:
+        """Each training row's `mean` as if it had been left out, `observed` and `pareto_k`."""
+        return loo.loo_predict(self._predictive(data))
+
+    def effects(
+        self,
+        variable: str,
+        interval: float = 0.9,
+        *,
+        values: Sequence[Any] | None = None,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """How the expected response changes with a column, averaged over the training rows.
+
+        For a number this is the slope. For labels, booleans and 0/1 columns it is the change from
+        the first level to each other one; `values` asks for such changes between values you choose.
+        """
+        return effects.effects(self._predictive(data), variable, values, interval)
+
+    def odds_ratios(self, interval: float = 0.9) -> pd.DataFrame:
+        """exp(β) for each slope of a logistic model: `median`, `lower`, `upper`."""
+        return effects.odds_ratios(self._predictive(), interval)
+
+    def prob_positive(self) -> pd.Series:
+        """The posterior probability that each coefficient is above zero."""
+        return effects.prob_positive(self._predictive())
 
     def plot(self, kind: str = "coefficients", *, data: Any = None, **options: Any) -> Figure:
         """A Matplotlib figure. An unknown `kind` gets an error that lists the known ones."""

@@ -34,6 +34,7 @@ INFLUENTIAL_ROWS = 1000
 SAMPLED_ROWS = 1500
 _FEWEST_DRAWS = 100
 _NODES = 9
+_HARMLESS = 5  # times the average importance weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,8 @@ class LeftOut:
 
     On a tall table `pareto_k` is NaN where the figures are approximate. `sample` is then the random
     rows, and `errors` (2, sample) is what PSIS added to their `elpd` and `p`; it is zero for those
-    that were influential, and so would have had PSIS anyway.
+    that were influential, and so would have had PSIS anyway. `heaviest` is the largest
+    importance weight over their average.
     """
 
     outcomes: Outcomes
@@ -64,14 +66,19 @@ class LeftOut:
     p: Array
     mean: Array
     pareto_k: Array
+    heaviest: Array
     good_k: float
     sample: NDArray[np.intp]
     errors: Array
 
     @property
     def unreliable(self) -> NDArray[np.intp]:
-        """The positions of the rows whose Pareto k is too high, worst first."""
-        high = np.flatnonzero(self.pareto_k > self.good_k)
+        """The positions of the influential rows, worst first.
+
+        Pareto k sees the shape of the weights' tail and not its size. A row that a classifier is
+        very sure of has a high k, with weights that are all but equal, and does no harm.
+        """
+        high = np.flatnonzero((self.pareto_k > self.good_k) & (self.heaviest > _HARMLESS))
         return high[np.argsort(-self.pareto_k[high])]
 
     def total(self, values: Array, errors: Array) -> tuple[float, float, float]:
@@ -155,9 +162,16 @@ def leave_out(fitted: Predictive, purpose: str) -> LeftOut:
         )
     good_k, outcomes = min(1 - 1 / float(np.log10(size)), 0.7), Outcomes.of(rows)
     if rows.n <= MOST_ROWS:
-        elpd, p, mean, k = _smoothed(fitted, rows.load(purpose))
-        return LeftOut(outcomes, elpd, p, mean, k, good_k, np.empty(0, np.intp), np.empty((2, 0)))
+        figures = _smoothed(fitted, rows.load(purpose))
+        sample, errors = np.empty(0, np.intp), np.empty((2, 0))
+    else:
+        figures, sample, errors = _subsampled(fitted, rows)
+    elpd, p, mean, k, heaviest = figures
+    return LeftOut(outcomes, elpd, p, mean, k, heaviest, good_k, sample, errors)
 
+
+def _subsampled(fitted: Predictive, rows: Rows) -> tuple[Array, NDArray[np.intp], Array]:
+    """The figures of `_smoothed` for a tall table, with the `sample` and `errors` of `LeftOut`."""
     figures = _approximate(fitted, rows)
     influential = np.argpartition(figures[1], -INFLUENTIAL_ROWS)[-INFLUENTIAL_ROWS:]
     # The sample depends on the number of rows alone, so that fits to be compared share it.
@@ -165,12 +179,11 @@ def leave_out(fitted: Predictive, purpose: str) -> LeftOut:
     chosen, before = np.union1d(influential, sample), figures[:2, sample]
     figures[:, chosen] = _smoothed(fitted, rows.take(chosen))
     errors = np.where(np.isin(sample, influential), 0.0, figures[:2, sample] - before)
-    elpd, p, mean, k = figures
-    return LeftOut(outcomes, elpd, p, mean, k, good_k, sample, errors)
+    return figures, sample, errors
 
 
 def _smoothed(fitted: Predictive, block: Block) -> Array:
-    """(4, rows): elpd, p, the mean and Pareto k, by PSIS."""
+    """(5, rows): elpd, p, the mean, Pareto k and the heaviest weight, by PSIS."""
     r_eff, parts, done = _relative_efficiency(fitted), [], 0
     equal = np.full(len(fitted.beta), -np.log(len(fitted.beta)))
     with progress.bar("Leaving rows out", len(block)) as report:
@@ -178,7 +191,8 @@ def _smoothed(fitted: Predictive, block: Block) -> Array:
             log_lik = fitted.log_likelihood(piece)
             log_w, k = zip(*(_psis(row, r_eff) for row in _removed(piece, log_lik)), strict=True)
             mean = fitted.mean(piece.X, piece.offset)
-            parts.append([*_figures(log_lik, mean, equal, np.array(log_w)), np.array(k)])
+            heaviest = np.exp(np.max(log_w, axis=1)) * len(equal)
+            parts.append([*_figures(log_lik, mean, equal, np.array(log_w)), k, heaviest])
             report(done := done + len(piece))
     return np.hstack(parts)
 
@@ -198,13 +212,13 @@ def _approximate(fitted: Predictive, rows: Rows) -> Array:
         log_w = log_mass - _removed(block, log_lik)
         log_w -= _log_sum(log_w)[:, None]
         figures = _figures(log_lik, noise.mean(eta), log_mass, log_w)
-        return np.array([*figures, np.full(len(block), np.nan)])
+        return np.array([*figures, *np.full((2, len(block)), np.nan)])
 
     return np.hstack(list(each_piece(rows, compute, 2**13, "Finding influential rows")))
 
 
 def _removed(block: Block, log_lik: Array) -> Array:
-    """The log likelihood that leaving out takes away: one copy of a row, or all of a lighter one."""
+    """The log likelihood that is left out: one copy of a row, or all of a lighter one."""
     return np.minimum(block.weights, 1)[:, None] * log_lik
 
 

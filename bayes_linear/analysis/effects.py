@@ -1,0 +1,187 @@
+"""What the coefficients mean: average effects on the response, odds ratios and signs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear import progress
+from bayes_linear.analysis.derivatives import design_slope, jumps, moves
+from bayes_linear.analysis.diagnostics import describe, tails
+from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.subsets import affordable, training_rows
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError, warn
+from bayes_linear.inputs.cases import Cases
+from bayes_linear.inputs.design import Design
+from bayes_linear.inputs.expressions import columns_in
+from bayes_linear.inputs.header import listing
+from bayes_linear.inputs.layout import numbers
+from bayes_linear.inputs.rows import Block, Rows
+from bayes_linear.priors.base import require_number
+from bayes_linear.threads import serial_blas
+
+
+@serial_blas()
+def effects(
+    fitted: Predictive, variable: str, values: Sequence[Any] | None, interval: float
+) -> pd.DataFrame:
+    """`mean`, `sd`, `lower`, `upper` and `prob_positive` of a slope, or of each contrast."""
+    design = fitted.design
+    tails(interval)
+    if not isinstance(variable, str) or variable not in design.variables:
+        known = listing(design.variables) if design.variables else "none"
+        raise InputError(
+            f"effects() takes a column that the predictors read, and {variable!r} is not one. "
+            f"This model reads {known}."
+        )
+    rows = training_rows(fitted.problem, "effects()")
+    values = _levels(design, rows, variable) if values is None else _vet(design, variable, values)
+    if values is None:
+        _require_slope(design, variable)
+        names = [variable]
+    else:
+        first, *others = (_label(design, variable, value) for value in values)
+        names = [f"{variable}: {other} vs {first}" for other in others]
+
+    # A linear model's average is that of the design, which is cheap however many draws there are.
+    few = affordable(fitted) if fitted.problem.logistic else fitted
+    total, done = np.zeros((len(names), len(few.beta))), 0
+    with progress.bar("Averaging effects", rows.n) as report:
+        for cases, block in _paired(rows, design.block_rows):
+            if values is None:
+                total += _slope(few, cases, block, variable)
+            else:
+                levels = np.array([_level(few, cases, block, variable, value) for value in values])
+                total += levels[1:] - levels[0]
+            report(done := done + len(block))
+    table = describe(total / fitted.problem.n, pd.Index(names, name="effect"), interval)
+    return table.assign(prob_positive=(total > 0).mean(axis=1))
+
+
+def odds_ratios(fitted: Predictive, interval: float) -> pd.DataFrame:
+    """By the median, because a few large draws decide the mean of exp(β)."""
+    problem = fitted.problem
+    if not problem.logistic:
+        raise InputError("odds_ratios() is for logistic models. Use summary() or effects().")
+    with np.errstate(over="ignore"):
+        ratios = np.exp(np.quantile(fitted.beta, [0.5, *tails(interval)], axis=0))
+    table = pd.DataFrame(
+        ratios.T, pd.Index(problem.terms, name="term"), ["median", "lower", "upper"]
+    )
+    return table.iloc[int(problem.has_intercept) :]
+
+
+def prob_positive(fitted: Predictive) -> pd.Series:
+    terms = pd.Index(fitted.problem.terms, name="term")
+    return pd.Series((fitted.beta > 0).mean(axis=0), terms, name="prob_positive")
+
+
+def _slope(fitted: Predictive, cases: Cases, block: Block, variable: str) -> Array:
+    """Σw·dμ/dx, for each draw."""
+    dX, d_offset = design_slope(fitted.design, cases, variable)
+    if not (finite := np.isfinite(dX).all(axis=1) & np.isfinite(d_offset)).all():
+        row = int(finite.argmin())
+        raise InputError(
+            f"The slope in {variable} is not finite at {cases.where(row)}, where it is "
+            f"{cases[variable][row]:g}, so it has no average. {_ask_for_contrast(variable)}"
+        )
+    w = block.weights
+    if not fitted.problem.logistic:
+        return fitted.beta @ (w @ dX) + w @ d_offset
+    used = np.flatnonzero(dX.any(axis=0))
+    change = w[:, None] * np.column_stack([dX[:, used], d_offset])
+    total = np.zeros((len(used) + 1, len(fitted.beta)))
+    for k in _pieces(fitted, len(block)):
+        p = fitted.problem.noise.mean(-np.abs(fitted.eta(block.X[k], block.offset[k])))
+        total += change[k].T @ (p * (1 - p))
+    return (total[:-1] * fitted.beta[:, used].T).sum(axis=0) + total[-1]
+
+
+def _level(fitted: Predictive, cases: Cases, block: Block, variable: str, value: Any) -> Array:
+    """Σw·μ for each draw, with the variable set to `value` in every row."""
+    design, w = fitted.design, block.weights
+    if isinstance(cases[variable], pd.Categorical):
+        kind = cases[variable].dtype
+        code = kind.categories.tolist().index(value)
+        column: Any = pd.Categorical.from_codes(np.full(len(w), code), dtype=kind)
+    else:
+        column = np.full(len(w), float(value))
+    changed = replace(cases, columns={**cases.columns, variable: column})
+    X, offset = np.empty(block.X.shape, order="F"), block.offset.copy()
+    design.layout.fill(X, changed, design.state)
+    for factor in design.recipe.terms.offsets:
+        new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, cases))
+        offset += new - old
+    if not fitted.problem.logistic:
+        return fitted.beta @ (w @ X) + w @ offset
+    return np.asarray(sum(w[k] @ fitted.mean(X[k], offset[k]) for k in _pieces(fitted, len(w))))
+
+
+def _pieces(fitted: Predictive, n: int) -> Iterator[slice]:
+    return (slice(start, start + fitted.piece) for start in range(0, n, fitted.piece))
+
+
+def _paired(rows: Rows, size: int) -> Iterator[tuple[Cases, Block]]:
+    """The same rows as raw columns and as numbers. No block spans two frames."""
+    blocks = (piece for block in rows.blocks() for piece in block.split(size))
+    for frame in rows.frames():
+        start = 0
+        while start < len(frame):
+            block = next(blocks)
+            yield Cases.of(frame.iloc[start : start + len(block)]), block
+            start += len(block)
+
+
+def _known(design: Design, variable: str) -> Sequence[Any] | None:
+    return design.levels.get(variable) or design.schema.levels.get(variable)
+
+
+def _levels(design: Design, rows: Rows, variable: str) -> Sequence[Any] | None:
+    """The values to contrast, or None for a column that has a slope."""
+    if levels := _known(design, variable):
+        return levels
+    seen: set[float] = set()
+    for frame in rows.frames():
+        if not frame[variable].isin([0, 1]).all():
+            return None
+        seen.update(frame[variable].unique())
+    return (0, 1) if len(seen) == 2 else None
+
+
+def _vet(design: Design, variable: str, values: Any) -> list[Any]:
+    if np.ndim(values) != 1 or len(values) < 2:
+        raise InputError(f"values must list two or more values of {variable}, not {values!r}.")
+    levels = _known(design, variable)
+    if levels is None:
+        plain = (int(v) if isinstance(v, bool | np.bool_) else v for v in values)
+        return [require_number("Each of values", value) for value in plain]
+    if unknown := [value for value in values if value not in levels]:
+        raise InputError(f"{variable} has no level {unknown[0]!r}. It has {listing(levels)}.")
+    return list(values)
+
+
+def _label(design: Design, variable: str, value: Any) -> str:
+    if variable in design.schema.booleans:
+        return str(bool(value))
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _require_slope(design: Design, variable: str) -> None:
+    terms = design.recipe.terms
+    factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
+    numeric = [f for f in factors if f.name not in design.factor_levels]
+    steps = listing([f.name for f in factors if f not in numeric or jumps(f.node, variable)])
+    if not any(moves(factor.node, variable) for factor in numeric):
+        raise InputError(
+            f"{variable} acts only in steps, through {steps}, so it has no slope. "
+            f"{_ask_for_contrast(variable)}"
+        )
+    if steps:
+        warn(f"The slope leaves out any jump in {steps}. {_ask_for_contrast(variable)}")
+
+
+def _ask_for_contrast(variable: str) -> str:
+    return f"To compare two values, call effects({variable!r}, values=[low, high])."

@@ -1,0 +1,82 @@
+"""Whether the prior drives a parameter, by power-scaling (Kallioinen and others, 2024)."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear import progress
+from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.subsets import affordable
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.priors import Horseshoe, Prior, ScalePrior
+from bayes_linear.threads import serial_blas
+
+THRESHOLD = 0.05
+_POWERS = (0.99, 1.01)
+_FEWEST_DRAWS = 100
+
+
+@serial_blas()
+def sensitivity(fitted: Predictive) -> pd.DataFrame:
+    """`prior`, `likelihood` and `verdict` for each parameter.
+
+    The figures say how fast its posterior moves as all priors, or the likelihood, are raised to a
+    power near 1. A horseshoe is left as it is, since its density is unbounded; its slopes get NaN.
+    """
+    problem = fitted.problem
+    if len(fitted.beta) < _FEWEST_DRAWS:
+        raise InputError(
+            f"sensitivity() needs at least {_FEWEST_DRAWS} draws, and the fit has "
+            f"{len(fitted.beta)}. Sample with draws=1000."
+        )
+    if not problem.reducible:
+        problem.require_rows("sensitivity()")
+    few = fitted if problem.reducible else affordable(fitted)
+    with progress.waiting("Power-scaling"):
+        log_lik = problem.log_likelihood(problem.to_theta(few.beta), few.sigma, few.nu)
+        prior, likelihood = _response(fitted, _log_prior(fitted)), _response(few, log_lik)
+    prior[[j for j, p in enumerate(problem.priors.each) if isinstance(p, Horseshoe)]] = np.nan
+    verdicts = list(map(_verdict, prior, likelihood))
+    names = pd.Index([*problem.terms, *fitted.draws.scales], name="term")
+    return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
+
+
+def _log_prior(fitted: Predictive) -> Array:
+    problem = fitted.problem
+    theta = problem.to_theta(fitted.beta)
+    given = [
+        *zip(problem.priors.each, theta.T, strict=True),
+        (problem.sigma, fitted.sigma),
+        (problem.noise.shape, fitted.nu),
+    ]
+    parts = (prior.log_density(x) for prior, x in given if isinstance(prior, Prior | ScalePrior))
+    return sum(parts, np.zeros(len(theta)))
+
+
+def _response(fitted: Predictive, log_density: Array) -> Array:
+    """ArviZ's sensitivity of each parameter to the power of a density, (S,)."""
+    from arviz_stats.base import array_stats as az
+
+    values = fitted.draws.parameters(fitted.problem.terms)[1]
+    if np.ptp(log_density) < 1e-6:  # flat, or as good as flat: no power changes it
+        return np.zeros(len(values))
+    shape = values.shape[1:]
+    centred = (log_density - log_density.mean()).reshape(shape)
+    lower, upper = (np.exp(az.power_scale_lw(centred, a, axis=(0, 1))) for a in _POWERS)
+    return np.array([az.power_scale_sense(x, lower, upper, *_POWERS) for x in values], float)
+
+
+def _verdict(prior: float, likelihood: float) -> str:
+    informed = likelihood >= THRESHOLD
+    if np.isnan(prior):
+        state = (
+            "The data move it, but the horseshoe shrinks it"
+            if informed
+            else "The horseshoe sets it"
+        )
+        return f"{state}. To see how much, refit with another expected_nonzero."
+    if prior < THRESHOLD:
+        return "The prior has little effect."
+    if informed:
+        return "The priors and the data both pull on it, and may conflict. Try wider priors."
+    return "The prior drives it: the data say little."
