@@ -132,7 +132,7 @@ def calibration(fitted: Predictive, bins: int = 10, interval: float = 0.9) -> pd
     if not fitted.problem.logistic:
         raise InputError("calibration() is for logistic models. Use predictive_check() instead.")
     low, high = tails(interval)
-    shares = np.linspace(0, 1, require_count("bins", bins) + 1)[1:-1]
+    bins = require_count("bins", bins)
     rows, few = training_rows(fitted.problem, "calibration()"), affordable(fitted)
 
     def predict(block: Block) -> Array:
@@ -140,7 +140,9 @@ def calibration(fitted: Predictive, bins: int = 10, interval: float = 0.9) -> pd
 
     p, y, w = np.hstack(list(each_piece(rows, predict, few.piece, "Calibration")))
     level = np.log(np.maximum(p, 1e-300)).round(10)  # rounding error must not part equal rows
-    edges = np.quantile(level, shares, weights=w, method="inverted_cdf")
+    order = np.argsort(level)
+    below = np.cumsum(w[order])
+    edges = level[order[np.searchsorted(below, np.arange(1, bins) * below[-1] / bins)]]
     place = np.unique(np.searchsorted(edges, level), return_inverse=True)[1]
     n, expected, events, others = (np.bincount(place, w * x) for x in (1, p, y, 1 - y))
     lower, upper = (special.betaincinv(events + 0.5, others + 0.5, q) for q in (low, high))

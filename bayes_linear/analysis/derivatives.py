@@ -53,7 +53,11 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "arctanh": lambda x: (1 / (1 - x**2),),
     "minimum": lambda a, b: (_above(b, a), _above(a, b)),
     "maximum": lambda a, b: (_above(a, b), _above(b, a)),
-    "clip": lambda x, a, b: (_above(x, a) * _above(b, x), _above(a, x), _above(x, b)),
+    "clip": lambda x, a, b: (
+        _above(x, a) * _above(b, x),
+        _above(a, x) * _above(b, a),
+        _above(np.maximum(x, a), b),
+    ),
     "where": lambda condition, a, b: (0, condition != 0, condition == 0),
     "Add": lambda a, b: (1, 1),
     "Sub": lambda a, b: (1, -1),
@@ -134,7 +138,8 @@ def _learned(transform: Transform, x: Array, state: State) -> Array:
     if not isinstance(transform, Spline):
         # Complex-step differentiation, which is exact for a polynomial.
         tiny = 1e-20 * (np.abs(x).max() or 1.0)
-        return transform.apply(x + 1j * tiny, state).imag / tiny
+        nudged: Any = x + 1j * tiny
+        return transform.apply(nudged, state).imag / tiny
     from scipy.interpolate import BSpline
 
     knots, fields = np.pad(state, transform.degree, mode="edge"), transform.fields

@@ -84,8 +84,8 @@ class LeftOut:
     def total(self, values: Array, errors: Array) -> tuple[float, float, float]:
         """The weighted sum of `values`, its standard error, and the error from subsampling."""
         w, m = self.outcomes.weights, len(self.sample)
-        total = w @ values
-        se = np.sqrt(w @ (values - total / w.sum()) ** 2)
+        total, n = w @ values, w.sum()
+        se = np.sqrt(w @ (values - total / n) ** 2 * n / (n - 1)) if n > 1 else np.nan
         if not m:
             return float(total), float(se), 0.0
         rest, errors = len(w) - m, w[self.sample] * errors
@@ -192,7 +192,7 @@ def _smoothed(fitted: Predictive, block: Block) -> Array:
             log_w, k = zip(*(_psis(row, r_eff) for row in _removed(piece, log_lik)), strict=True)
             mean = fitted.mean(piece.X, piece.offset)
             heaviest = np.exp(np.max(log_w, axis=1)) * len(equal)
-            parts.append([*_figures(log_lik, mean, equal, np.array(log_w)), k, heaviest])
+            parts.append(np.array([*_figures(log_lik, mean, equal, np.array(log_w)), k, heaviest]))
             report(done := done + len(piece))
     return np.hstack(parts)
 

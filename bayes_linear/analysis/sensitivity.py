@@ -31,11 +31,13 @@ def sensitivity(fitted: Predictive) -> pd.DataFrame:
         )
     if not problem.reducible:
         problem.require_rows("sensitivity()")
-    few = fitted if problem.reducible else affordable(fitted)
+    prior = _response(fitted, _log_prior(fitted))
+    prior[[j for j, p in enumerate(problem.priors.each) if isinstance(p, Horseshoe)]] = np.nan
+    # Fewer draws inflate the likelihood's figure, so they serve only where no verdict rests on it.
+    few = fitted if problem.reducible or (prior >= THRESHOLD).any() else affordable(fitted)
     with progress.waiting("Power-scaling"):
         log_lik = problem.log_likelihood(problem.to_theta(few.beta), few.sigma, few.nu)
-        prior, likelihood = _response(fitted, _log_prior(fitted)), _response(few, log_lik)
-    prior[[j for j, p in enumerate(problem.priors.each) if isinstance(p, Horseshoe)]] = np.nan
+    likelihood = _response(few, log_lik)
     verdicts = list(map(_verdict, prior, likelihood))
     names = pd.Index([*problem.terms, *fitted.draws.scales], name="term")
     return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
@@ -67,16 +69,10 @@ def _response(fitted: Predictive, log_density: Array) -> Array:
 
 
 def _verdict(prior: float, likelihood: float) -> str:
-    informed = likelihood >= THRESHOLD
     if np.isnan(prior):
-        state = (
-            "The data move it, but the horseshoe shrinks it"
-            if informed
-            else "The horseshoe sets it"
-        )
-        return f"{state}. To see how much, refit with another expected_nonzero."
+        return "Not assessed under a horseshoe. Refit with another expected_nonzero and compare."
     if prior < THRESHOLD:
         return "The prior has little effect."
-    if informed:
+    if likelihood >= THRESHOLD:
         return "The priors and the data both pull on it, and may conflict. Try wider priors."
     return "The prior drives it: the data say little."
