@@ -1,0 +1,110 @@
+"""Our figures and labels, in the form that ArviZ draws on.
+
+Left to itself ArviZ opens a figure in pyplot, stops at 40 panels, and reads names as formulas. So
+it gets ready-made axes and parameters known only by number, and the names are written here.
+"""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayes_linear.arrays import Array
+from bayes_linear.figures import Figure, literal, new_figure, tidy
+
+type Legend = dict[str, Artist]
+
+
+def label(text: object, width: int = 60, lines: int = 2) -> str:
+    """`text` wrapped. One too long loses its middle, since levels differ only at the end."""
+    plain = "".join(c if c.isprintable() else " " for c in str(text))
+    if len(plain) > (room := width * lines):
+        plain = f"{plain[: room // 2 - 1]}…{plain[-(room // 2) :]}"
+    wrapped = textwrap.wrap(plain, width)
+    if len(wrapped) > lines:
+        wrapped = [plain[start : start + width] for start in range(0, len(plain), width)]
+    return literal("\n".join(wrapped))
+
+
+def single(width: float = 5.8, height: float = 3.8) -> tuple[Figure, Axes]:
+    figure = new_figure(width, height)
+    return figure, tidy(figure.subplots())
+
+
+def grid(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    """A panel for each title."""
+    count = len(titles)
+    columns = count if count <= 3 else min(int(np.ceil(np.sqrt(count))), 4 if count <= 24 else 6)
+    rows = -(-count // columns)
+    width, height = (5.8, 3.0) if count == 1 else (2.9, 2.0) if count <= 9 else (2.3, 1.6)
+    figure = new_figure(width * columns, height * rows + 0.6)
+    axes = [small(figure.add_subplot(rows, columns, k + 1)) for k in range(count)]
+    for ax, title in zip(axes, titles, strict=True):
+        # A fixed height spares Matplotlib a search for one, which is slow with many panels.
+        ax.set_title(label(title, int(10.5 * width)), fontsize=10, y=1)
+    return figure, axes
+
+
+def small(ax: Axes) -> Axes:
+    """Few ticks in small type, for one panel of many."""
+    ax.tick_params(labelsize=8)
+    ax.ticklabel_format(scilimits=(-3, 4))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 4, 5, 10]))
+        axis.get_offset_text().set_fontsize(8)
+    return tidy(ax)
+
+
+def without_heights(ax: Axes) -> None:
+    """Drop the vertical axis of a density, whose numbers tell a reader nothing."""
+    ax.set_yticks([])
+    ax.set_ylim(bottom=0)
+    ax.spines["left"].set_visible(False)
+
+
+def finish(figure: Figure, legend: Legend | None = None, *notes: str) -> Figure:
+    """Put the legend above the panels and the notes below them."""
+    width = figure.get_figwidth()
+    if legend:
+        fits = int(13 * width // (max(map(len, legend)) + 6))
+        columns = len(legend) if sum(len(name) + 6 for name in legend) < 14 * width else fits
+        figure.legend(
+            list(legend.values()),
+            [literal(name) for name in legend],
+            loc="outside upper center",
+            ncols=max(columns, 1),
+            frameon=False,
+            columnspacing=1.2,
+            handlelength=1.4,
+            handletextpad=0.5,
+            fontsize=9,
+        )
+    if text := " ".join(filter(None, notes)):
+        note = figure.supxlabel(label(text, int(14 * width), 8), fontsize=8.5, color="#555555")
+        note.set_gid("note")
+    return figure
+
+
+def posterior(values: Array, stats: dict[str, Any] | None = None) -> xr.DataTree:
+    """Draws of shape (term, chain, draw) as ArviZ data, with the sampler's records if given."""
+    dims = ("term", "chain", "draw")
+    coords = {dim: np.arange(size) for dim, size in zip(dims, values.shape, strict=True)}
+    groups = {"posterior": xr.Dataset({"value": (dims, values)}, coords)}
+    if stats:
+        records = {name: (dims[1:], record) for name, record in stats.items()}
+        groups["sample_stats"] = xr.Dataset(records, {dim: coords[dim] for dim in dims[1:]})
+    return xr.DataTree.from_dict(groups)
+
+
+def collection(data: xr.Dataset, axes: Axes | Sequence[Axes], **aesthetics: Any) -> PlotCollection:
+    """Have ArviZ draw `data` on one set of axes, or on one for each term."""
+    targets = np.array(axes, dtype=object)
+    viz = xr.Dataset({"figure": np.array(targets.flat[0].figure, dtype=object)})
+    viz["plot"] = xr.DataArray(targets, {"term": data["term"]} if targets.ndim else None)
+    return PlotCollection(data, xr.DataTree(viz), backend="matplotlib", **aesthetics)

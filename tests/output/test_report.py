@@ -1,0 +1,158 @@
+import base64
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from importlib import metadata
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_linear as bl
+from bayes_linear.display import number
+from bayes_linear.draws import Draws
+
+NAMES = ['<i onclick="x()">', "</td><script>x()</script>", "$x$ {{ 7 * 7 }} 身長", "long" * 40]
+RESPONSE = "</title><u>y & z"
+SECTIONS = ["verdict", "model", "coefficients", "crosscheck", "diagnostics", "predictive", "run"]
+
+# The report allows no scripts, so a page around it does the measuring.
+HARNESS = """<!doctype html><meta charset="utf-8"><pre></pre>%s
+<script>onload = () => {
+  document.querySelector("pre").textContent = JSON.stringify([...Array(length).keys()].map(k => {
+    const page = frames[k].document, all = query => [...page.querySelectorAll(query)];
+    all("details").forEach(details => details.open = true);
+    return {
+      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      injected: all("script, i, u").length,
+      images: all("img").map(image => image.complete && image.naturalWidth > 0),
+      title: page.title,
+      text: page.body.innerText,
+      terms: all("#coefficients td:first-child").map(cell => cell.textContent),
+    };
+  }));
+};</script>"""
+
+
+def write(fit, folder, **options):
+    fit.report(folder / "report.html", **options)
+    return (folder / "report.html").read_text("utf-8")
+
+
+def section(page, name):
+    inside = re.search(f'<section id="{name}".*?</section>', page, re.DOTALL)[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", inside)).split())
+
+
+@pytest.fixture(scope="module")
+def fit():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(150, 4)), columns=NAMES)
+    y = (X.sum(axis=1) + rng.normal(size=150)).rename(RESPONSE)
+    return bl.linear(X, y).sample(500, seed=4321, sampler="exact")
+
+
+@pytest.fixture(scope="module")
+def page(fit, tmp_path_factory):
+    return write(fit, tmp_path_factory.mktemp("linear"))
+
+
+@pytest.fixture(scope="module")
+def logistic_page(tmp_path_factory):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=300)
+    frame = pd.DataFrame({"x": x, "y": np.where(x > rng.logistic(size=300), NAMES[1], "no")})
+    fit = bl.logistic("y ~ x", frame, event=NAMES[1]).sample(seed=1)
+    return write(fit, tmp_path_factory.mktemp("logistic"))
+
+
+def test_the_verdict_comes_first_and_the_figures_are_the_fits(page, fit):
+    assert re.findall('<section id="(.*?)"', page) == SECTIONS
+    assert "passed every check" in section(page, "verdict")
+    for row in fit.summary()[["mean", "sd", "lower", "upper"]].itertuples():
+        assert " ".join(map(number, row)) in section(page, "coefficients")
+    assert str(fit.model.priors["sigma"]) in section(page, "model")
+    assert "Seed 4321" in section(page, "run")
+    assert f"pymc {metadata.version('pymc')}" in section(page, "run")
+
+
+def test_the_page_refers_to_nothing_outside_itself(page):
+    assert not re.search(r"<(script|link|iframe)|url\(|@import", page)
+    targets = re.findall(r'<(?:a|img) (?:src|href)="(.*?)"', page)
+    images = [target for target in targets if not target.startswith("#")]
+    assert len(images) == 5
+    words = []
+    for image in images:
+        svg = base64.b64decode(image.removeprefix("data:image/svg+xml;base64,"), validate=True)
+        assert not re.search(rb'href="(?!#|data:)', svg)
+        words += ElementTree.fromstring(svg).itertext()
+    assert set(NAMES[:3]) <= set(words)
+
+
+def test_wrong_draws_get_a_failing_verdict(fit, tmp_path):
+    draws = Draws.from_idata(fit.idata)
+    shifted = replace(draws, beta=draws.beta + 0.5 * draws.beta.std(axis=(0, 1)))
+    verdict = section(
+        write(replace(fit, idata=shifted.to_idata(fit.model.terms, {})), tmp_path), "verdict"
+    )
+    assert verdict.startswith("Do not rely") and "comparisons failed" in verdict
+
+
+def test_too_few_draws_still_get_a_report(fit, tmp_path):
+    with pytest.warns(bl.FitWarning):
+        short = fit.model.sample(2, chains=1, seed=1, sampler="exact")
+    page = write(short, tmp_path)
+    assert section(page, "verdict").startswith("Do not rely")
+    assert "A plot is left out" in section(page, "diagnostics")
+
+
+def test_a_model_that_misses_the_data_is_not_passed(tmp_path):
+    skewed = np.random.default_rng(2).exponential(size=300)
+    fit = bl.normal_mean(skewed, mu0=0, sigma0=5, sigma=1).sample(seed=1, sampler="exact")
+    verdict = section(write(fit, tmp_path), "verdict")
+    assert "the model misses something" in verdict and "residual skewness" in verdict
+
+
+def test_sections_that_need_rows_say_so(fit, tmp_path):
+    model = replace(fit.model, _problem=replace(fit.model._problem, rows=None))
+    page = write(replace(fit, model=model), tmp_path)
+    assert "not all could be made" in section(page, "verdict")
+    for name in ("crosscheck", "predictive"):
+        assert "needs the training rows" in section(page, name)
+
+
+def test_a_bad_path_is_refused(fit, tmp_path):
+    with pytest.raises(bl.InputError, match="no folder"):
+        fit.report(tmp_path / "absent" / "report.html")
+
+
+def test_in_a_browser_names_stay_text_and_nothing_overflows(page, logistic_page, tmp_path):
+    if (chromium := shutil.which("chromium")) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    too_wide = page.replace("<main>", '<main style="width: 500px">')
+    frames = (
+        f'<iframe width="{width}" height="700" srcdoc="{html.escape(source)}"></iframe>'
+        for source, width in [(page, 1200), (page, 340), (logistic_page, 340), (too_wide, 340)]
+    )
+    (harness := tmp_path / "harness.html").write_text(HARNESS % "".join(frames), "utf-8")
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ]
+    command = [chromium, *flags, "--dump-dom", harness.as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    *views, control = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1]))
+    assert control["overflow"] > 0
+    for view in views:
+        assert (view["overflow"], view["injected"], view["images"]) == (0, 0, [True] * 5)
+    desktop, _, logistic = views
+    assert desktop["terms"] == ["Intercept", *NAMES, "sigma"]
+    assert desktop["title"].endswith(RESPONSE)
+    assert f"log odds of y = {NAMES[1]}" in logistic["text"]
