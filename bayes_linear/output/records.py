@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from bayes_linear import priors
 from bayes_linear.errors import InputError
@@ -39,6 +39,10 @@ class AbsentPrior(Prior, ScalePrior):
             f"This needs the density of the prior {self}, and a saved fit holds only its name and "
             f"numbers. Build the model again with your {self.name} class."
         )
+
+    @classmethod
+    def pymc_variable(cls, name: str, priors: list[Self], **shape: Any) -> NoReturn:
+        priors[0].rho(None, None)
 
     @classmethod
     def pymc_class(cls) -> NoReturn:

@@ -185,7 +185,7 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
         and all(name in posterior for name in ("beta", *_inferred(problem)))
         and posterior["beta"].dims == ("chain", "draw", "term")
         and len(problem.priors.each) == len(problem.centre) == problem.d
-        and np.array_equal(posterior["term"].values.astype(str), problem.terms)
+        and np.array_equal(list(posterior.indexes.get("term", ())), problem.terms)
     )
 
 
