@@ -70,7 +70,7 @@ def _studies() -> Iterator[_Study]:
         "mean",
         "A shrunken mean: body mass index",
         f"What is the patients' mean BMI, if only the first {len(x)} have been measured? So few "
-        f"say little, so the estimate lies between their mean and a prior guess of {known['mu0']:g}.",
+        f"say little, so the estimate lies between their mean and a guess of {known['mu0']:g}.",
         normal_mean(x, **known),
         {"xbar": float(x.mean()), "mu_hat": mu_hat, "mu_hat_sd": variance**0.5},
     )

@@ -14,7 +14,7 @@ from bayes_linear.inputs.tables import Table, open_table
 from bayes_linear.output.atomic import replacing
 
 # What a spreadsheet would run: anything that starts as a formula does, but a signed number.
-_FORMULA = re.compile(r"[\t\r]|\s*(?![+-][.,]?\d[\d.,]*(?:[eE][+-]?\d+)?\s*\Z)[=+\-@]")
+_FORMULA = re.compile(r"\t|\s*(?![+-][.,]?\d[\d.,]*(?:[eE][+-]?\d+)?\s*\Z)[=+\-@]")
 
 
 def run(args: Namespace, out: TextIO) -> bool:
@@ -66,4 +66,8 @@ def _inert_column(column: pd.Series) -> pd.Series:
 
 def _inert(cell: Any) -> Any:
     """A leading apostrophe tells a spreadsheet that the cell is text."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    if not isinstance(cell, str):
+        return cell
+    # Python 3.12 leaves a lone carriage return unquoted, where it would start a new row.
+    text = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if _FORMULA.match(text) else text
