@@ -1,0 +1,258 @@
+"""`linear` and `logistic` as scikit-learn estimators."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, log_expit, logsumexp
+
+from bayes_linear.arrays import Array
+from bayes_linear.closed_form.posterior import exact_posterior, has_exact_posterior
+from bayes_linear.closed_form.soundness import require_posterior
+from bayes_linear.constructors import linear, logistic
+from bayes_linear.errors import InputError, require, warn
+from bayes_linear.inputs.cells import fold
+from bayes_linear.inputs.matrices import position_names
+from bayes_linear.model import Model
+
+require("sklearn", extra="sklearn", purpose="bayes_linear.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import Tags, check_random_state  # noqa: E402
+from sklearn.utils.validation import (  # noqa: E402
+    _check_sample_weight,
+    check_is_fitted,
+    validate_data,
+)
+
+from bayes_linear.classifiers.base import (  # noqa: E402
+    _as_input_error,
+    _require_same_rows,
+    _two_classes,
+)
+
+__all__ = ["BayesianLinearRegression", "BayesianLogisticRegression"]
+
+_ROUNDING = 1e-13  # a column that varies by less than this share of its size is constant
+_NOISELESS = 1e-6  # σ as a share of y's size, when the columns fit y exactly
+
+
+class _Regression(BaseEstimator):
+    """From scikit-learn's arguments to a model's, and from its fit back to coefficients."""
+
+    def _training(
+        self, X: Any, y: Any, sample_weight: Any, **checks: Any
+    ) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
+        """The columns that carry information, y, and the arguments that both models take."""
+        _require_same_rows(X, y)
+        with _as_input_error():
+            X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2, **checks)
+            weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        if not weights.all():
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+        # A fold often lacks a rare category. Nothing can be learnt from such a column, and no
+        # default prior can be scaled to it.
+        low, high = X.min(axis=0), X.max(axis=0)
+        constant = high - low <= _ROUNDING * np.abs(high)
+        self._used = ~(constant if self.intercept is not False else constant & (high == 0))
+
+        prior = self.prior
+        if isinstance(prior, Mapping):
+            unused = set(self._names[~self._used])
+            prior = {term: p for term, p in prior.items() if term not in unused}
+        return self._frame(X), y, {"prior": prior, "intercept": self.intercept, "weights": weights}
+
+    @property
+    def _names(self) -> NDArray[Any]:
+        return np.array(getattr(self, "feature_names_in_", position_names(self.n_features_in_)))
+
+    def _frame(self, X: Array) -> pd.DataFrame:
+        used = X if self._used.all() else X[:, self._used]
+        return pd.DataFrame(used, columns=self._names[self._used].tolist(), copy=False)
+
+    def _sample(self, model: Model, sampler: str) -> tuple[float, Array]:
+        """Set `fit_`, and return the posterior means of the intercept and of all the slopes."""
+        seed = self.random_state
+        if seed is not None and not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        self.fit_ = model.sample(
+            self.draws,
+            chains=self.chains,
+            seed=None if seed is None else int(seed),
+            sampler=sampler,
+            tune=self.tune,
+            target_accept=self.target_accept,
+        )
+        mean = self._posterior_mean()
+        slopes = np.zeros(self.n_features_in_)
+        slopes[self._used] = mean[model._problem.has_intercept :]
+        return float(mean[0]) if model._problem.has_intercept else 0.0, slopes
+
+    def _posterior_mean(self) -> Array:
+        problem = self.fit_.model._problem
+        if not has_exact_posterior(problem):
+            return self.fit_._predictive().beta.mean(axis=0)
+        # Without Monte Carlo error, close scores in a grid search keep their true order.
+        posterior = exact_posterior(problem)
+        sigma, mass, _ = posterior.grid
+        spectrum = posterior.spectrum
+        return problem.to_beta(
+            spectrum.base + spectrum.B @ (mass @ spectrum.conditional(sigma[:, None])[0])
+        )
+
+    def _new_rows(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "fit_")
+        with _as_input_error():
+            return validate_data(self, X, dtype=np.float64, reset=False)
+
+
+class BayesianLinearRegression(RegressorMixin, _Regression):
+    """`bl.linear` and `Model.sample`, whose arguments it takes, as a regressor.
+
+    `sampler="auto"` gives exact draws where the model has them. `random_state` is the seed.
+
+    Attributes:
+        coef_: The slopes' posterior means, (d,). A constant column is left out, and gets 0.
+        intercept_: The intercept's posterior mean.
+        fit_: The `bl.Fit`, for summaries, diagnostics, plots and the cross-check.
+    """
+
+    def __init__(
+        self,
+        *,
+        prior: Any = None,
+        intercept: Any = None,
+        sigma: Any = None,
+        noise: Any = "gaussian",
+        center: bool = True,
+        draws: int = 1000,
+        chains: int = 4,
+        sampler: str = "auto",
+        tune: int | None = None,
+        target_accept: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.intercept = intercept
+        self.sigma = sigma
+        self.noise = noise
+        self.center = center
+        self.draws = draws
+        self.chains = chains
+        self.sampler = sampler
+        self.tune = tune
+        self.target_accept = target_accept
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """`X` is (n, d) and `y` (n,). Weights are frequencies: 2 counts a row twice."""
+        frame, response, options = self._training(X, y, sample_weight, y_numeric=True)
+        options |= {"noise": self.noise, "center": self.center}
+        model = linear(frame, response, sigma=self.sigma, **options)
+        if self.sigma is None and _collapses(model):
+            sigma = _NOISELESS * float(np.std(response))
+            warn(f"X fits y exactly, so the noise cannot be inferred. Using sigma={sigma:.2g}.")
+            model = linear(frame, response, sigma=sigma, **options)
+        exact = self.sampler == "auto" and has_exact_posterior(model._problem)
+        self.intercept_, self.coef_ = self._sample(model, "exact" if exact else self.sampler)
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The predictive mean (n,), and if asked its sd (n,), which includes the noise."""
+        rows = self._new_rows(X)
+        mean = rows @ self.coef_ + self.intercept_
+        if not return_std:
+            return mean
+        return mean, self.fit_.predict(self._frame(rows), interval=None)["sd"].to_numpy(copy=True)
+
+
+class BayesianLogisticRegression(ClassifierMixin, _Regression):
+    """`bl.logistic` and `Model.sample`, whose arguments it takes, as a classifier of two classes.
+
+    Attributes:
+        classes_: The two labels, sorted. The second is the event.
+        coef_: The slopes' posterior means, (1, d). A constant column is left out, and gets 0.
+        intercept_: The intercept's posterior mean, (1,).
+        fit_: The `bl.Fit`, for summaries, diagnostics, plots and the cross-check.
+    """
+
+    def __init__(
+        self,
+        *,
+        prior: Any = None,
+        intercept: Any = None,
+        center: bool = True,
+        draws: int = 1000,
+        chains: int = 4,
+        sampler: str = "auto",
+        tune: int | None = None,
+        target_accept: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.intercept = intercept
+        self.center = center
+        self.draws = draws
+        self.chains = chains
+        self.sampler = sampler
+        self.tune = tune
+        self.target_accept = target_accept
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """`X` is (n, d) and `y` (n,). Weights are frequencies: 2 counts a row twice."""
+        frame, labels, options = self._training(X, y, sample_weight)
+        self.classes_, codes = _two_classes(labels)
+        # A model reads labels as cells: "NA" is a gap unless it is a category, and "A" is "a".
+        distinct = len({fold(str(label)) for label in self.classes_}) == 2
+        names = pd.Index(self.classes_ if distinct else [0, 1])
+        response = pd.Series(pd.Categorical.from_codes(codes, names))
+        model = logistic(frame, response, event=names[1], center=self.center, **options)
+        intercept, slopes = self._sample(model, self.sampler)
+        self.intercept_, self.coef_ = np.array([intercept]), slopes[None]
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """The log odds (n,) of `classes_[1]`, from its probability averaged over the posterior.
+
+        That is nearer to 0 than `X @ coef_.T + intercept_` where the coefficients are uncertain.
+        """
+        rows = self._new_rows(X)[:, self._used]
+        fitted = self.fit_._predictive()
+        if fitted.problem.has_intercept:
+            rows = np.column_stack([np.ones(len(rows)), rows])
+        log_odds = np.empty(len(rows))
+        for start in range(0, len(rows), fitted.piece):
+            piece = slice(start, start + fitted.piece)
+            eta = rows[piece] @ fitted.beta.T
+            # In logarithms, so that rows whose probability rounds to 0 or 1 are still ranked.
+            event = log_expit(eta)
+            log_odds[piece] = logsumexp(event, axis=1) - logsumexp(event - eta, axis=1)
+        return log_odds
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """The probability (n, 2) of each class, in the order of `classes_`."""
+        log_odds = self.decision_function(X)
+        return expit(np.column_stack([-log_odds, log_odds]))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The more probable label (n,) of each row."""
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _collapses(model: Model) -> bool:
+    """Under σ's default prior, an exact fit is the only way to have no posterior."""
+    try:
+        require_posterior(model._problem)
+    except InputError:
+        return True
+    return False
