@@ -125,6 +125,8 @@ def _predictive_check(fitted: Predictive) -> tuple[Panel | None, Finding]:
         table = criticism.predictive_check(fitted)
     except InputError as error:
         return None, Finding("unavailable", str(error))
+    if table.empty:
+        return None, Finding("unavailable", "The simulated data are not finite.")
     odd = table[~table["tail_probability"].between(criticism.RARE, 1 - criticism.RARE)]
     shown = table.drop(columns="verdict").set_axis(["data", "5%", "95%", "share above"], axis=1)
     lines = tuple(f"{str(name).capitalize()}: {text}" for name, text in odd["verdict"].items())

@@ -111,6 +111,13 @@ def test_too_few_draws_still_get_a_report(fit, tmp_path):
     assert "A plot is left out" in section(page, "diagnostics")
 
 
+def test_draws_that_are_not_numbers_pass_nothing(fit, tmp_path):
+    draws = Draws.from_idata(fit.idata)
+    broken = replace(draws, beta=draws.beta * np.nan).to_idata(fit.model.terms, {})
+    verdict = section(write(replace(fit, idata=broken), tmp_path), "verdict")
+    assert verdict.startswith("Do not rely") and "resemble" not in verdict
+
+
 def test_a_model_that_misses_the_data_is_not_passed(tmp_path):
     skewed = np.random.default_rng(2).exponential(size=300)
     fit = bl.normal_mean(skewed, mu0=0, sigma0=5, sigma=1).sample(seed=1, sampler="exact")

@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.errors import InputError
 from bayes_linear.figures import Figure
@@ -34,6 +36,11 @@ def plot(fitted: Predictive, kind: str, **options: Any) -> Figure:
             others = ", ".join(other for other in KINDS if name in _options(other))
             hint = f" {name}= is for {others}." if others else ""
             raise InputError(f"The {kind} plot has no option {name!r}. {own}{hint}")
+    draws = fitted.draws
+    if draws.beta.shape[1] < 4:
+        raise InputError("A plot needs at least 4 draws a chain. Sample with draws=1000.")
+    if not all(np.isfinite(values).all() for values in (draws.beta, *draws.scales.values())):
+        raise InputError("Some draws are not finite, so there is no plot. Read fit.diagnostics.")
     return KINDS[kind](fitted, **options)
 
 

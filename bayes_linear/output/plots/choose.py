@@ -45,8 +45,6 @@ def parameters(fitted: Predictive, terms: Terms) -> Chosen:
     if not wanted:
         raise InputError(f"terms is empty. Choose from {listing(names)}.")
     positions = list(dict.fromkeys(position(name, names, "parameter") for name in wanted))
-    if values.shape[2] < 4 or not np.isfinite(values[positions]).all():
-        raise InputError("A plot needs at least 4 finite draws a chain. Sample with draws=1000.")
     return Chosen(positions, [names[j] for j in positions], values[positions], note)
 
 

@@ -40,6 +40,8 @@ def calibration(fitted: Predictive) -> Figure:
     """Whether the model's probabilities come true as often as they say, on the training rows."""
     if not fitted.problem.logistic:
         raise InputError('The calibration plot is for logistic models. Use "predictive".')
+    if not fitted.design.variables and not fitted.design.recipe.offset_array:
+        raise InputError('Without predictors every row has the same probability. Use "predictive".')
     simulated, observed, note = _replicated(fitted, 1000, "The calibration plot")
     figure, ax = canvas.single(5.8, 4.2)
     data = _as_arviz(simulated, observed)
@@ -85,7 +87,8 @@ def pareto_k(fitted: Predictive) -> Figure:
     high = np.flatnonzero(values > limit)
     ax.scatter(high, shown[high], 18, ORANGE, zorder=3)
     for j in high[np.argsort(-values[high])][:_NAMED_ROWS]:
-        name = label(index[j], 20, 1)
+        parts = index[j] if isinstance(index[j], tuple) else [index[j]]
+        name = label(", ".join(map(str, parts)), 20, 1)
         ax.annotate(name, (j, shown[j]), (0, 4), textcoords="offset points", ha="center", size=8)
     count = f"{len(high):,} of {len(values):,} rows are above the limit."
     note = "" if known.all() else f"Of {len(known):,}, these are the most influential and a sample."
@@ -120,6 +123,7 @@ def _distributions(ax: Axes, simulated: Array, observed: Array) -> canvas.Legend
     low, high = np.quantile(np.append(simulated[0], observed), [0.05, 0.95])
     reach = np.ptp(np.vstack([simulated, observed]))
     smooth = len(np.unique(observed)) >= 20 and reach < 20 * (high - low)
+    smooth &= not np.allclose(observed, observed[0], atol=1e-6)  # ArviZ would call these binary
     legend: canvas.Legend = {
         "observed": Line2D([], [], color=INK, lw=2),
         f"{len(simulated)} simulated data sets": Line2D([], [], color=SKY),

@@ -78,6 +78,8 @@ def prior_posterior(fitted: Predictive, *, terms: Terms = None) -> Figure:
             "Intercept, at the means",
             problem.to_theta(fitted.draws.beta)[..., 0],
         )
+    if not np.ptp(values, axis=(1, 2)).all():
+        raise InputError('Draws that never move have no density. Use "trace" to find them.')
     figure, axes = canvas.grid(titles)
     data = canvas.posterior(values)
     azp.plot_dist(
@@ -86,7 +88,7 @@ def prior_posterior(fitted: Predictive, *, terms: Terms = None) -> Figure:
         kind="kde",
         visuals={
             "dist": {"color": BLUE},
-            "face": {"color": BLUE, "alpha": 0.15},
+            "face": {"color": BLUE, "alpha": 0.15},  # type: ignore[dict-item]
             "credible_interval": False,
             "point_estimate": False,
             "point_estimate_text": False,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.figures import BLUE, GREY, ORANGE, Figure
 from bayes_linear.inputs.rows import Block
@@ -24,9 +25,9 @@ def residuals(fitted: Predictive, *, variable: str | None = None) -> Figure:
         choose.position(variable, list(fitted.design.variables), "variable")
     most = _MOST_BINNED if logistic else _MOST_POINTS
     sample = choose.Sample.of(fitted, most, "The residual plot")
-    block = sample.block
+    block, few = sample.block, thinned(fitted, 1000)
     mean = np.concatenate(
-        [fitted.mean(part.X, part.offset).mean(axis=1) for part in block.split(fitted.piece)]
+        [few.mean(part.X, part.offset).mean(axis=1) for part in block.split(few.piece)]
     )
     figure, ax = canvas.single()
     ax.axhline(0, color=GREY, lw=0.8)
