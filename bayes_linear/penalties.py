@@ -48,7 +48,7 @@ def lasso_alpha(prior: Laplace, *, sigma: float, n: float) -> float:
 
 
 def logistic_prior(C: float, *, l1: bool = False) -> Normal | Laplace:
-    """For `LogisticRegression(C=C)`: C = τ², or with `l1_ratio=1`, C = b."""
+    """For `LogisticRegression` with `C`, or `alpha` = 1/C: C = τ², or with `l1_ratio=1`, C = b."""
     return Laplace(0, _positive("C", C)) if l1 else Normal(0, math.sqrt(_positive("C", C)))
 
 

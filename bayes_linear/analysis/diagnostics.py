@@ -60,13 +60,13 @@ class Diagnostics(Displayed):
 
 
 def standardised(values: Array) -> tuple[Array, Array]:
-    """(parameter, chain, draw) at unit spread, and the spreads.
+    """(parameter, chain, draw) at about unit spread, and the divisors.
 
-    ArviZ takes any draws within 1e-15 of each other for constant, whatever their units.
+    ArviZ takes any draws within 1e-15 of each other for constant, whatever their units. The
+    divisors are powers of two, so its figures are otherwise unchanged to the last bit.
     """
-    spread = values.std(axis=(1, 2))
-    centred = values - values.mean(axis=(1, 2), keepdims=True)
-    return centred / np.where(spread > 0, spread, 1)[:, None, None], spread
+    divisor = np.ldexp(1.0, np.frexp(values.std(axis=(1, 2)))[1])
+    return values / divisor[:, None, None], divisor
 
 
 def diagnose(draws: Draws, terms: tuple[str, ...]) -> Diagnostics:
@@ -77,12 +77,12 @@ def diagnose(draws: Draws, terms: tuple[str, ...]) -> Diagnostics:
     columns = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
     figures = np.full((len(names), len(columns)), np.nan)
     with np.errstate(all="ignore"):
-        unit, spread = standardised(values)
+        unit, divisor = standardised(values)
         # ArviZ reports draws that never move, or are not numbers, as perfect.
-        usable = np.isfinite(spread) & (np.ptp(values, axis=(1, 2)) > 0)
+        usable = np.isfinite(values).all(axis=(1, 2)) & (np.ptp(values, axis=(1, 2)) > 0)
         if length >= 4 and usable.any():
             unit = unit[usable]
-            figures[usable, 0] = az.mcse(unit) * spread[usable]
+            figures[usable, 0] = az.mcse(unit) * divisor[usable]
             figures[usable, 1] = az.ess(unit)
             figures[usable, 2] = az.ess(unit, method="tail", prob=(0.05, 0.95))
             figures[usable, 3] = az.rhat(unit) if chains > 1 else np.nan

@@ -14,8 +14,9 @@ from bayes_linear.priors import ScalePrior
 
 PROBABILITIES = (0.1, 0.5, 0.9)
 _MOST_K = 0.7
-_EVALUATIONS = 6e8  # rows × importance draws that a check may spend
+_EVALUATIONS = 3e7  # rows × importance draws to aim for, which take about a second
 _FEWEST_DRAWS, _MOST_DRAWS = 500, 40_000
+_MOST_ROWS = 2_000_000
 
 
 class Unavailable(InputError):
@@ -81,8 +82,8 @@ def _exact(problem: Problem) -> Reference:
 def _importance(problem: Problem) -> Reference:
     """Pareto-smoothed importance sampling from a Student-t at the mode."""
     count = problem.d if problem.reducible else problem.moments.count
-    size = int(min(_EVALUATIONS / count, _MOST_DRAWS))
-    if size < _FEWEST_DRAWS:
+    size = int(np.clip(_EVALUATIONS / count, _FEWEST_DRAWS, _MOST_DRAWS))
+    if count > _MOST_ROWS:
         raise Unavailable(f"importance sampling would take too long on {count:,} rows")
     at, rng = anchor(problem), np.random.default_rng(0)
     given = {"sigma": problem.sigma, "nu": problem.noise.shape}
@@ -103,10 +104,11 @@ def _importance(problem: Problem) -> Reference:
         return np.column_stack([problem.to_beta(theta), *scales.values()]), height
 
     # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.
-    freedom = max(5, width if size == _MOST_DRAWS else 10 * width)
+    plenty = size >= 200 * width
+    freedom = max(5, width if plenty else 10 * width)
     mean, root = np.zeros(width), np.eye(width)
     # Where draws are cheap, pilot rounds move the proposal onto the posterior's own moments.
-    for last in [False] * (4 if size == _MOST_DRAWS else 0) + [True]:
+    for last in [False] * (4 if plenty else 0) + [True]:
         t = rng.standard_normal((size if last else size // 8, width))
         t /= np.sqrt(rng.chisquare(freedom, (len(t), 1)) / freedom)
         z = mean + t @ root.T

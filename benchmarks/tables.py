@@ -1,0 +1,37 @@
+"""Synthetic tables that are as awkward as real ones: correlated, off centre, in mixed units."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+
+def standard_columns(rng, n, d):
+    """AR(1) columns with correlation 0.9 and unit variance, as (d, n)."""
+    Z = rng.standard_normal((d, n))
+    for j in range(1, d):
+        Z[j] *= np.sqrt(1 - 0.9**2)
+        Z[j] += 0.9 * Z[j - 1]
+    return Z
+
+
+def table(family, n, d, seed=0):
+    """Columns x0, x1, ... with means of about two sds and scales from 0.01 to 100, and y.
+
+    The coefficients depend only on d, so tables of any seed can be stacked.
+    """
+    fixed, rng = np.random.default_rng(d), np.random.default_rng(seed)
+    slopes, means = fixed.normal(0, 1 / np.sqrt(d), d), fixed.normal(2, 0.3, d)
+    Z = standard_columns(rng, n, d)
+    eta = slopes @ Z
+    y = eta + rng.standard_normal(n) if family == "linear" else 1.0 * (rng.random(n) < expit(eta))
+    Z += means[:, None]
+    Z *= np.geomspace(0.01, 100, d)[:, None]
+    frame = pd.DataFrame(Z.T, columns=[f"x{j}" for j in range(d)], copy=False)
+    return frame.assign(y=y)
+
+
+def with_rare_category(frame, times=5):
+    """One more column, which is 1 in `times` rows that all lack the event: the hardest case."""
+    rare = np.zeros(len(frame))
+    rare[np.flatnonzero(frame["y"] == 0)[:times]] = 1
+    return frame.assign(rare=rare)

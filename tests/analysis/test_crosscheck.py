@@ -1,0 +1,121 @@
+"""The check passes sound fits, and fails when a fault is planted."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import bayes_linear as bl
+from bayes_linear.analysis import crosscheck
+from bayes_linear.closed_form import mode
+from bayes_linear.graphs.tuned import Tuned
+from bayes_linear.graphs.whitened import Reduced
+from bayes_linear.samplers import exact
+from bayes_linear.samplers.settings import Settings
+from tests.cases import FLAT, D, model_of, wide
+
+MAP, ROWS = "find_MAP against the closed form", "gradient on the raw rows"
+
+
+def failures(fit):
+    check = fit.check()
+    failed = set(check.table.loc[check.table["status"] == "failed", "comparison"])
+    assert check.ok == (not failed)
+    return failed
+
+
+def diabetes():
+    return model_of("diabetes").sample(seed=1, sampler="exact")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: model_of("diabetes"),
+        lambda: model_of("breast_cancer"),
+        lambda: model_of("stackloss", noise="laplace"),
+        lambda: model_of("stackloss", noise="student"),
+        lambda: model_of("stackloss", prior=bl.Laplace(0, 0.1)),
+        lambda: bl.linear("y ~ x", D, **FLAT),
+        lambda: bl.normal_mean(D.y, mu0=0, sigma0=1, sigma=1),
+    ],
+    ids=["linear", "logistic", "laplace", "student", "lasso", "heavy tails", "mean"],
+)
+def test_a_sound_fit_passes_every_comparison(make):
+    check = make().sample(seed=1).check()
+    assert check.ok, check
+    assert check.complete, check
+    assert f"All {len(check.table)} comparisons passed" in repr(check)
+
+
+def test_a_penalty_off_by_one_percent(monkeypatch):
+    real = mode.ridge
+    monkeypatch.setattr(mode, "ridge", lambda A, b, penalty, m: real(A, b, 1.01 * penalty, m))
+    monkeypatch.setattr(mode, "polish", lambda problem, beta, sigma: beta)
+    assert failures(diabetes()) == {MAP, ROWS}
+
+
+def test_a_missing_half(monkeypatch):
+    real = Tuned.log_prior
+    monkeypatch.setattr(Tuned, "log_prior", lambda *arguments: 2 * real(*arguments))
+    assert failures(diabetes()) == {MAP}
+
+
+def test_a_leaked_jacobian(monkeypatch):
+    real = Reduced.log_likelihood
+    monkeypatch.setattr(
+        Reduced,
+        "log_likelihood",
+        lambda self, v, xp: real(self, v, xp) + self.log_ratio("sigma", v),
+    )
+    assert failures(diabetes()) == {MAP}
+
+
+def test_a_wrong_factor_that_both_sides_share(monkeypatch):
+    monkeypatch.setattr(mode, "polish", lambda problem, beta, sigma: beta)
+    model = model_of("diabetes")
+    wrong = model._problem.factor.copy()
+    wrong[3, -1] *= 1.001
+    model = replace(model, _problem=replace(model._problem, factor=wrong))
+    assert failures(model.sample(seed=1, sampler="exact")) == {ROWS}
+
+
+def test_a_wrong_corner(monkeypatch):
+    real = mode.lad
+    monkeypatch.setattr(mode, "lad", lambda X, y, w, p: real(X, y + 0.01, w, p))
+    assert failures(model_of("stackloss", noise="laplace").sample(seed=1)) == {MAP, ROWS}
+
+
+@pytest.mark.parametrize("name", ["diabetes", "breast_cancer"])
+@pytest.mark.parametrize(("shift", "stretch"), [(0.2, 1), (0, 0.8)])
+def test_draws_shifted_or_too_narrow(name, shift, stretch):
+    fit = model_of(name).sample(seed=1)
+    one = fit.idata["posterior"]["beta"].values[..., 2]
+    one[:] = one.mean() + stretch * (one - one.mean()) + shift * one.std()
+    table = fit.check().table
+    assert set(table.loc[table["status"] == "failed", "term"]) == {fit.model.terms[2]}
+
+
+def test_gaps_of_sound_draws_are_standard_normal():
+    """The tolerance is a normal quantile, so this is what keeps false alarms under 0.1%."""
+    problem = bl.linear("y ~ x", D)._problem
+    gaps = np.array(
+        [
+            [row[4] for row in crosscheck._check_draws(problem, exact.sample(problem, settings))]
+            for settings in (Settings(250, 4, seed) for seed in range(60))
+        ]
+    )
+    squares = (gaps**2).mean(axis=1)
+    assert abs(squares.mean() - 1) < 4.5 * squares.std() / np.sqrt(len(squares))
+
+
+def test_a_missing_reference_neither_passes_nor_fails():
+    check = model_of("stackloss", prior=bl.Horseshoe()).sample(seed=1).check()
+    assert check.ok
+    assert not check.complete
+    assert set(check.table["status"]) == {"unavailable"}
+    assert check.table["note"].str.contains("horseshoe").all()
+
+    table = bl.linear(*wide()).sample(seed=1, sampler="exact").check().table
+    assert "sigma=" in table["note"].iloc[0]
+    assert set(table["status"].iloc[1:]) == {"passed"}
