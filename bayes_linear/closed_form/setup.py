@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,15 +82,31 @@ def restore(problem: Problem, rows: Rows) -> Problem:
             f"The model was fitted to {known.count:,} rows, and `data` has {rows.n:,} usable "
             "ones. Pass the training rows."
         )
-    given = sweep(rows, partial(Moments.of, binary=problem.logistic), Moments.merge)
+    columns = (*problem.terms, "the response")
+    given, R = _summarise(rows, problem.logistic, columns)
     gap = np.maximum(np.abs(given.mean - known.mean), np.abs(given.sd - known.sd))
     if differing := np.flatnonzero(gap > 1e-6 * known.sd + 1e-9 * known.rms).tolist():
-        names = [(*problem.terms, "the response")[j] for j in differing]
+        names = [columns[j] for j in differing]
         raise InputError(
             f"`data` is not what the model was fitted to: it differs in {listing(names)}. "
             "Pass the training rows."
         )
+    if problem.factor is not None and R is not None and not _same_products(problem, R):
+        raise InputError(
+            "`data` is not what the model was fitted to: its columns are paired differently, as "
+            "when one is sorted without the others. Pass the training rows."
+        )
     return replace(problem, rows=rows)
+
+
+def _same_products(problem: Problem, R: Array) -> bool:
+    """Whether R gives the cross-products that the problem's own factor does, to rounding."""
+    assert problem.factor is not None
+    # Without the intercept's row they are taken about the means, which would otherwise swamp them.
+    known, given = problem.factor[problem.has_intercept :], R[problem.has_intercept :]
+    error = 1e-6 * np.linalg.norm(known, axis=0) + 1e-9 * np.linalg.norm(problem.factor, axis=0)
+    allowed = np.outer(error, np.linalg.norm(known, axis=0) + error)
+    return bool((np.abs(given.T @ given - known.T @ known) <= allowed + allowed.T).all())
 
 
 def _summarise(rows: Rows, binary: bool, names: tuple[str, ...]) -> tuple[Moments, Array | None]:
