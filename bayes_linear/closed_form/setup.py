@@ -111,6 +111,9 @@ def _same_products(problem: Problem, R: Array) -> bool:
 
 def _summarise(rows: Rows, binary: bool, names: tuple[str, ...]) -> tuple[Moments, Array | None]:
     def summarise(block: Block) -> tuple[Moments, Any]:
+        # A linear model's offset is part of its response, which is checked below.
+        if binary and (np.abs(block.offset) > _LARGEST).any():
+            raise InputError("The offset is too large to compute with. It is counted in logits.")
         with np.errstate(over="ignore", invalid="ignore"):
             return Moments.of(block, binary=binary), None if binary else factor.factor(block)
 

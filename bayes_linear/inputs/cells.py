@@ -158,11 +158,15 @@ def _object_number(value: Any) -> float:
 
 def texts(column: pd.Series) -> pa.Array:
     """Any column as Arrow strings without nulls."""
+    try:
+        return _texts(column)
+    except (UnicodeError, pa.ArrowException) as error:
+        raise InputError(f"Column {column.name!r} holds broken text: {error}") from error
+
+
+def _texts(column: pd.Series) -> pa.Array:
     if pd.api.types.is_string_dtype(column) and column.dtype.kind != "S":
-        try:
-            strings = pa.array(column, from_pandas=True).cast(pa.large_string())
-        except (UnicodeError, pa.ArrowException) as error:
-            raise InputError(f"Column {column.name!r} holds broken text: {error}") from error
+        strings = pa.array(column, from_pandas=True).cast(pa.large_string())
         if isinstance(strings, pa.ChunkedArray):
             strings = strings.combine_chunks()
         return strings.fill_null("")

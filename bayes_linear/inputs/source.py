@@ -71,13 +71,16 @@ class MemoryTable(Table):
 
 def from_arrow(table: pa.Table | pa.RecordBatch, names: Sequence[str], start: int) -> pd.DataFrame:
     """Arrow columns under `names`, with rows numbered from `start`."""
-
-    def convert(column: pa.Array | pa.ChunkedArray) -> Any:
-        if pa.types.is_floating(column.type) and not column.null_count:
-            return np.asarray(column)
-        if pa.types.is_dictionary(column.type):
-            return column.to_pandas().array
-        return pd.arrays.ArrowExtensionArray(column)  # integers stay integers beside nulls
-
-    columns = dict(zip(names, map(convert, table.columns), strict=True))
+    columns = dict(zip(names, map(arrow_column, table.columns), strict=True))
     return pd.DataFrame(columns, index=pd.RangeIndex(start, start + len(table)), copy=False)
+
+
+def arrow_column(column: pa.Array | pa.ChunkedArray) -> Any:
+    """An Arrow column as an array for pandas."""
+    if pa.types.is_floating(column.type) and not column.null_count:
+        return np.asarray(column)
+    if pa.types.is_dictionary(column.type):
+        return column.to_pandas().array
+    if pa.types.is_string_view(column.type):  # which pandas can hold but not work with
+        column = column.cast(pa.large_string())
+    return pd.arrays.ArrowExtensionArray(column)  # integers stay integers beside nulls

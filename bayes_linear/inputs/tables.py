@@ -15,7 +15,7 @@ import pyarrow as pa
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.files import File, FileTable, reading
 from bayes_linear.inputs.header import match_names
-from bayes_linear.inputs.source import Chunk, MemoryTable, Table, from_arrow
+from bayes_linear.inputs.source import Chunk, MemoryTable, Table, arrow_column, from_arrow
 from bayes_linear.inputs.totals import refuse_total_row
 
 __all__ = ["Chunk", "File", "Table", "open_table"]
@@ -105,4 +105,8 @@ def _as_pandas(data: Any, wanted: Sequence[str]) -> pd.DataFrame:
         )
     indexed = set(wanted).intersection(data.index.names).difference(data.columns)
     advice = " To use the index as a column, pass data.reset_index()." if indexed else ""
-    return data.set_axis(match_names(data.columns, wanted, advice=advice), axis="columns")
+    frame = data.set_axis(match_names(data.columns, wanted, advice=advice), axis="columns")
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype) and pa.types.is_string_view(dtype.pyarrow_dtype):
+            frame[name] = arrow_column(pa.array(frame[name].array))
+    return frame

@@ -87,3 +87,15 @@ def test_dask_and_polars_are_not_imported():
         "sys.exit(bool({'dask', 'polars'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("in_pandas", [False, True])
+def test_arrow_string_views_are_text(in_pandas):
+    table = pa.table({"g": pa.array(["b", None, "a"], pa.string_view())})
+    data = table.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else table
+    assert survey(next(open_table(data).chunks(["g"]))).schema().levels == {"g": ("a", "b")}
+
+
+def test_broken_text_among_numbers_is_an_input_error():
+    with pytest.raises(InputError, match="'x' holds broken text"):
+        survey(next(open_table({"x": [1.5, "\ud800"]}).chunks(["x"])))
