@@ -34,7 +34,7 @@ def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
     if isinstance(data, str | os.PathLike | File):
         return _open_file(data if isinstance(data, File) else File(data), wanted)
     if _is_a(data, "dask.dataframe", "DataFrame"):
-        from bayes_linear.inputs.cluster import DaskTable
+        from bayes_linear.inputs.readers.cluster import DaskTable
 
         return DaskTable(data, wanted)
     frame = _as_pandas(data, wanted)
@@ -43,7 +43,7 @@ def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
 
 
 def _open_file(file: File, wanted: Sequence[str]) -> Table:
-    from bayes_linear.inputs import delimited, excel, parquet
+    from bayes_linear.inputs.readers import delimited, excel, parquet
 
     # Absolute, so that a later pass survives a change of working directory.
     path = Path(os.path.abspath(os.path.expanduser(file.path)))

@@ -10,8 +10,8 @@ import pytest
 
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.inputs import tables
-from bayes_linear.inputs.parquet import ParquetTable
 from bayes_linear.inputs.prepare import more_rows, prepare
+from bayes_linear.inputs.readers.parquet import ParquetTable
 from bayes_linear.inputs.rows import Block
 
 N = 300

@@ -20,8 +20,8 @@ from clevercsv.encoding import get_encoding
 from bayes_linear.errors import InputError
 from bayes_linear.inputs import cells
 from bayes_linear.inputs.files import File
-from bayes_linear.inputs.grids import Batch, GridTable
-from bayes_linear.inputs.outline import SAMPLE, find_outline
+from bayes_linear.inputs.readers.grids import Batch, GridTable
+from bayes_linear.inputs.readers.outline import SAMPLE, find_outline
 
 _BATCH_CHARACTERS = 16_000_000
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many

@@ -9,9 +9,9 @@ from typing import Any
 from bayes_linear.errors import InputError, require, warn
 from bayes_linear.inputs.cells import as_text, fold, notation
 from bayes_linear.inputs.files import File
-from bayes_linear.inputs.grids import Batch, GridTable
 from bayes_linear.inputs.header import listing
-from bayes_linear.inputs.outline import SAMPLE, Record, extent, find_outline, mentions
+from bayes_linear.inputs.readers.grids import Batch, GridTable
+from bayes_linear.inputs.readers.outline import SAMPLE, Record, extent, find_outline, mentions
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

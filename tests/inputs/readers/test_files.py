@@ -10,7 +10,8 @@ import pytest
 
 from bayes_linear import progress
 from bayes_linear.errors import FitWarning, InputError
-from bayes_linear.inputs import delimited, tables
+from bayes_linear.inputs import tables
+from bayes_linear.inputs.readers import delimited
 from bayes_linear.inputs.schema import Survey, survey
 from bayes_linear.inputs.tables import File, open_table
 

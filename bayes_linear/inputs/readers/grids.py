@@ -18,7 +18,7 @@ from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs import cells, totals
 from bayes_linear.inputs.files import FileTable, Piece
 from bayes_linear.inputs.header import listing
-from bayes_linear.inputs.outline import Outline, Record, extent, is_comment
+from bayes_linear.inputs.readers.outline import Outline, Record, extent, is_comment
 from bayes_linear.inputs.source import from_arrow
 
 _FOOTER = 10  # rows at most
