@@ -1,0 +1,37 @@
+"""The quick form of `python -m benchmarks.calibration`."""
+
+import numpy as np
+import pytest
+
+from benchmarks import calibration
+from benchmarks.calibration import KEPT, PLANTED, PLANTED_IN, QUICK, calibrate, uniformity
+
+REPLICATIONS = 60
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_ranks_are_uniform(name):
+    slow = QUICK[name].horseshoe or QUICK[name].sampler == "tall"
+    result = calibrate(name, 40 if slow else REPLICATIONS)
+    assert result.uniform, result
+    assert result.autocorrelation < 0.2, "the draws need more thinning"
+
+
+@pytest.mark.parametrize("fault", PLANTED)
+def test_a_wrong_sampler_is_caught(fault):
+    assert not calibrate(PLANTED_IN, REPLICATIONS, sampler=PLANTED[fault]).uniform
+
+
+def test_uniform_ranks_raise_no_more_alarms_than_stated():
+    rng, trials, level = np.random.default_rng(0), 300, 0.1
+    p = [uniformity(rng.integers(0, KEPT + 1, (REPLICATIONS, 3)), rng) for _ in range(trials)]
+    assert 0 < np.mean(np.less(p, level)) < level + 3 * np.sqrt(level * (1 - level) / trials)
+
+
+def test_the_command_fails_unless_every_verdict_is_the_expected_one(monkeypatch, capsys):
+    monkeypatch.setattr(calibration, "CASES", {PLANTED_IN: QUICK[PLANTED_IN]})
+    monkeypatch.setattr(calibration, "PLANTED", {"none": lambda *args: sampler(*args)})
+    monkeypatch.setattr("sys.argv", ["calibration", "--replications", "10"])
+    sampler = calibration.package_sampler
+    assert calibration.main() == 1
+    assert capsys.readouterr().out.count("| yes |") == 2
