@@ -29,9 +29,9 @@ from sklearn.utils.validation import (  # noqa: E402
 )
 
 from bayes_linear.classifiers.base import (  # noqa: E402
-    _as_input_error,
-    _require_same_rows,
-    _two_classes,
+    as_input_error,
+    require_same_rows,
+    two_classes,
 )
 
 __all__ = ["BayesianLinearRegression", "BayesianLogisticRegression"]
@@ -47,8 +47,8 @@ class _Regression(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, **checks: Any
     ) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
         """The columns that carry information, y, and the arguments that both models take."""
-        _require_same_rows(X, y)
-        with _as_input_error():
+        require_same_rows(X, y)
+        with as_input_error():
             X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2, **checks)
             weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
         if not weights.all():
@@ -105,7 +105,7 @@ class _Regression(BaseEstimator):
 
     def _new_rows(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "fit_")
-        with _as_input_error():
+        with as_input_error():
             return validate_data(self, X, dtype=np.float64, reset=False)
 
 
@@ -205,7 +205,7 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`X` is (n, d) and `y` (n,). Weights are frequencies: 2 counts a row twice."""
         frame, labels, options = self._training(X, y, sample_weight)
-        self.classes_, codes = _two_classes(labels)
+        self.classes_, codes = two_classes(labels)
         # A model reads labels as cells: "NA" is a gap unless it is a category, and "A" is "a".
         distinct = len({fold(str(label)) for label in self.classes_}) == 2
         names = pd.Index(self.classes_ if distinct else [0, 1])

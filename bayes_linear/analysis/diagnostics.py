@@ -53,7 +53,7 @@ class Diagnostics(Displayed):
         }
         if self.bfmi is not None:
             figures["Divergences"] = (f"{self.divergences}", "none")
-            figures["Deepest tree"] = (f"{self.max_tree_depth}", "seldom 10")
+            figures["Deepest tree"] = (f"{self.max_tree_depth}", "under 10")
             figures["Least BFMI"] = (f"{self.bfmi.min():.2f}", f"at least {LEAST_BFMI}")
         shown = pd.DataFrame.from_dict(figures, orient="index", columns=["value", "wanted"])
         return Panel("Diagnostics", (self.verdict, *self.problems), shown)

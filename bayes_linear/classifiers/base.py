@@ -31,19 +31,19 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from `X` (n, d) and `y` (n,), which holds any two labels."""
-        _require_same_rows(X, y)
+        require_same_rows(X, y)
         if y is not None and pd.isna(np.asarray(y, dtype=object)).any():
             raise InputError("y has missing labels (NaN). Drop those rows from X and y.")
-        with _as_input_error():
+        with as_input_error():
             rows, labels = validate_data(self, X, y, **self._accepted(X))
-        self.classes_, codes = _two_classes(labels)
+        self.classes_, codes = two_classes(labels)
         self._learn(rows, codes)
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:
         """A score (n,) that is positive for `classes_[1]`."""
         check_is_fitted(self)
-        with _as_input_error():
+        with as_input_error():
             rows = validate_data(self, X, reset=False, **self._accepted(X))
         return self._decide(rows)
 
@@ -111,7 +111,7 @@ def is_finite_number(value: object) -> bool:
     return isinstance(value, Real) and bool(np.isfinite(float(value)))
 
 
-def _require_same_rows(X: object, y: object) -> None:
+def require_same_rows(X: object, y: object) -> None:
     if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and not X.index.equals(y.index):
         raise InputError(
             "X and y have different indexes, so their rows may not match. Align them, as with "
@@ -119,7 +119,7 @@ def _require_same_rows(X: object, y: object) -> None:
         )
 
 
-def _two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     try:
         classes, codes = np.unique(y, return_inverse=True)
     except TypeError as error:
@@ -137,7 +137,7 @@ def _two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
 
 
 @contextmanager
-def _as_input_error() -> Iterator[None]:
+def as_input_error() -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -21,8 +21,8 @@ def model_panel(design: Design, problem: Problem) -> Panel:
         rows += f"; {design.dropped:,} with missing values dropped"
     response, event = design.response, ""
     if design.labels is not None:
-        event = f", where the event is {response} = {design.labels[1]!r}"
-    lines = [rows, f"{response} ~ {problem.noise}{event}"]
+        event = f"; the event is {response} = {design.labels[1]!r}"
+    lines = [rows, f"{response} ~ {problem.noise}, with mu the linear predictor{event}"]
 
     priors = dict(zip(problem.terms, map(str, problem.priors.each), strict=True))
     if problem.centre.any():

@@ -84,13 +84,16 @@ def pareto_k(fitted: Predictive) -> Figure:
     )
     line = ax.axhline(limit, color=ORANGE, ls="--", lw=1)
     ax.margins(y=0.1)
-    high = np.flatnonzero(values > limit)
+    high = np.searchsorted(np.flatnonzero(known), found.unreliable)  # the worst first
     ax.scatter(high, shown[high], 18, ORANGE, zorder=3)
-    for j in high[np.argsort(-values[high])][:_NAMED_ROWS]:
+    for j in high[:_NAMED_ROWS]:
         parts = index[j] if isinstance(index[j], tuple) else [index[j]]
         name = label(", ".join(map(str, parts)), 20, 1)
         ax.annotate(name, (j, shown[j]), (0, 4), textcoords="offset points", ha="center", size=8)
-    count = f"{len(high):,} of {len(values):,} rows are above the limit."
+    above = int((values > limit).sum())
+    count = f"{above:,} of {len(values):,} rows are above the limit."
+    if harmless := above - len(high):
+        count += f" For {harmless:,} that is harmless, because the weights are nearly equal."
     note = "" if known.all() else f"Of {len(known):,}, these are the most influential and a sample."
     return canvas.finish(figure, {f"limit, {limit:.2g}": line}, count, note)
 

@@ -4,7 +4,7 @@ import arviz_plots as azp
 import numpy as np
 from matplotlib.lines import Line2D
 
-from bayes_linear.analysis.diagnostics import standardised, tails
+from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.display import number
 from bayes_linear.errors import InputError
@@ -95,8 +95,7 @@ def pairs(fitted: Predictive, *, terms: Terms = None) -> Figure:
     if terms is None and len(names) > _USUAL_PAIRS:
         # The intercept is tied to every slope whose column is far from zero, which is no news.
         first = int(fitted.problem.has_intercept)
-        unit = standardised(values[first:])[0].reshape(len(names) - first, -1)
-        ties = np.abs(np.triu(unit @ unit.T, 1))
+        ties = np.abs(np.triu(np.corrcoef(values[first:].reshape(len(names) - first, -1)), 1))
         closest = np.unravel_index(np.argsort(-ties, axis=None)[: _USUAL_PAIRS**2], ties.shape)
         kept = list(dict.fromkeys(np.column_stack(closest).flat))[:_USUAL_PAIRS]
         terms = [names[first + j] for j in sorted(kept)]
