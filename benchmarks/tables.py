@@ -1,7 +1,11 @@
 """Synthetic tables that are as awkward as real ones: correlated, off centre, in mixed units."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from scipy.special import expit
 
 
@@ -35,3 +39,20 @@ def with_rare_category(frame, times=5):
     rare = np.zeros(len(frame))
     rare[np.flatnonzero(frame["y"] == 0)[:times]] = 1
     return frame.assign(rare=rare)
+
+
+def sparse():
+    """100 rows and 200 columns, of which five matter."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 200))
+    y = X[:, :5] @ [3, -2, 2, 1.5, -1] + rng.standard_normal(100)
+    return pd.DataFrame(X, columns=[f"x{j}" for j in range(200)]).assign(y=y)
+
+
+def write_parquet(path, n, d, group=250_000):
+    """A linear table of n rows, written a row group at a time."""
+    parts = (pa.table(table("linear", group, d, seed)) for seed in range(n // group))
+    first = next(parts)
+    with pq.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
+        for part in itertools.chain([first], parts):
+            writer.write_table(part)

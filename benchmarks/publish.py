@@ -1,0 +1,53 @@
+"""The benchmark's lines as a table in docs/performance.md, and as a plot."""
+
+import platform
+import re
+from importlib.metadata import version
+
+from bayes_linear.figures import BLUE, ORANGE, new_figure, tidy
+from bayes_linear.threads import CORES
+
+HEADER = (
+    "| Work | bayes_linear | Compared with | Ratio | Target | Met | Gap |\n"
+    "|---|---|---|--:|--:|---|--:|"
+)
+_PACKAGES = ("pymc", "nutpie", "bambi", "scikit-learn", "statsmodels", "numpy")
+
+
+def met(line):
+    return line.sound and line.ratio >= (line.target or 0)
+
+
+def row(line):
+    cells = [line.work, line.ours, line.peer, f"{line.ratio:.3g}", "", ""]
+    if line.target is not None:
+        cells[-2:] = f"{line.target:.3g}", "yes" if met(line) else "**no**"
+    return f"| {' | '.join(cells)} | {'' if line.gap is None else f'{line.gap:.2f}'} |"
+
+
+def write(lines, docs):
+    versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    machine = f"{CORES} {platform.machine()} cores, Python {platform.python_version()}, {versions}."
+    table = "\n".join(["", HEADER, *map(row, lines), "", machine, ""])
+    page = docs / "performance.md"
+    between = re.compile(r"(?<=<!-- benchmark -->).*(?=<!-- /benchmark -->)", re.DOTALL)
+    page.write_text(between.sub(lambda _: table, page.read_text("utf-8")), "utf-8")
+    plot(lines).savefig(docs / "images" / "benchmark.png", dpi=100)
+
+
+def plot(lines):
+    figure = new_figure(8, 0.33 * len(lines) + 1)
+    ax = tidy(figure.add_subplot())
+    names, ratios = [line.work for line in lines], [line.ratio for line in lines]
+    ax.scatter(ratios, names, 45, [BLUE if met(line) else ORANGE for line in lines], zorder=3)
+    targets = [float("nan") if line.target is None else line.target for line in lines]
+    ax.scatter(targets, names, 160, "black", marker="|", label="target")
+    for name, ratio in zip(names, ratios, strict=True):
+        ax.annotate(f"{ratio:.3g}×", (ratio, name), (7, 3), textcoords="offset points", size=8)
+    ax.set(xscale="log", xlabel="ratio to the peer or the allowance (further right is better)")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.margins(x=0.1)
+    ax.invert_yaxis()
+    ax.grid(axis="y", alpha=0.3)
+    ax.legend(loc="lower right", frameon=False)
+    return figure

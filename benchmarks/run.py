@@ -1,0 +1,180 @@
+"""Us and the peers, side by side in one run: python -m benchmarks.run [PART ...].
+
+With no parts named it runs them all, and rewrites the table in docs/performance.md and its plot.
+It exits with 1 if two answers disagree. A missed target is reported, and is not an error.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks import publish, tables
+
+TIME_LIMIT = 600
+MEMORY_LIMIT = 12e9
+AGREEMENT = 0.12  # posterior sds between two answers: five times their Monte Carlo error
+
+_SUMMARY = """
+import bayes_linear as bl
+model = bl.linear("target ~ .", bl.datasets.load("diabetes"))
+print(model.sample(seed=1, sampler="{}").summary())
+"""
+_BAMBI_SUMMARY = """
+import arviz as az, bambi as bmb, pandas as pd
+frame = pd.read_csv("data/diabetes.csv")
+X = frame.drop(columns="target")
+standard = ((X - X.mean()) / X.std()).assign(target=frame.target)
+print(az.summary(bmb.Model("target ~ " + " + ".join(X), standard).fit(
+    tune=400, chains=4, cores=2, inference_method="nutpie", nuts={"adaptation": "low_rank"},
+    random_seed=1, progressbar=False)))
+"""
+
+
+@dataclass(frozen=True)
+class Line:
+    """`ratio` is above 1 where we are ahead of `peer`; `target` is the least that is wanted."""
+
+    work: str
+    ours: str
+    peer: str
+    ratio: float
+    target: float | None
+    sound: bool = True  # whatever else the target asks for
+    gap: float | None = None  # the largest difference between the answers, in posterior sds
+
+
+def python(*arguments):
+    """The output and the wall time of a new process, which is stopped at the limits."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = psutil.Popen([sys.executable, *arguments], stdout=out, stderr=errors)
+        while True:
+            try:
+                status = process.wait(0.05)
+                break
+            except psutil.TimeoutExpired:
+                late = time.perf_counter() - start > TIME_LIMIT
+                if late or process.memory_info().rss > MEMORY_LIMIT:
+                    process.kill()
+        seconds = time.perf_counter() - start
+        out.seek(0), errors.seek(0)
+        if status:
+            raise subprocess.SubprocessError(f"{arguments} ended with {status}:\n{errors.read()}")
+        return out.read(), seconds
+
+
+def job(*arguments):
+    return json.loads(python("-m", "benchmarks.jobs", *arguments)[0].splitlines()[-1])
+
+
+def gap(ours, peer):
+    return float(np.max(np.abs(np.subtract(ours["mean"], peer["mean"])) / ours["sd"]))
+
+
+def timing(result):
+    ess = f", ESS {result['ess']:,.0f}" if "ess" in result else ""
+    return f"{result['seconds']:.2f} s{ess}"
+
+
+def against_bambi():
+    for name, work, target in [
+        ("diabetes, refits", "diabetes", 10),
+        ("breast cancer, refits", "breast_cancer", 10),
+        ("linear 10,000 × 50", "linear-10000-50", 100),
+        ("logistic 10,000 × 30", "logistic-10000-30", 20),
+    ]:
+        ours, peer = job("warm", "ours", work), job("warm", "bambi", work)
+        ratio = ours["ess"] / ours["seconds"] / (peer["ess"] / peer["seconds"])
+        shown = f"{timing(ours)} ({ours['sampler']})", f"Bambi {timing(peer)}"
+        yield Line(name, *shown, ratio, target, ours["clean"], gap(ours, peer))
+
+
+def horseshoe():
+    ours, peer = job("warm", "ours", "sparse"), job("warm", "bambi", "sparse")
+    ratio = ours["ess"] / ours["seconds"] / (peer["ess"] / peer["seconds"])
+    shown = [
+        f"{timing(run)}, R-hat {run['r_hat']:.3f}, {run['divergences']} divergences"
+        for run in (ours, peer)
+    ]
+    # Bambi's horseshoe is not regularised and has another global scale, so the answers may differ.
+    yield Line("horseshoe 100 × 200", shown[0], f"Bambi {shown[1]}", ratio, None, ours["clean"])
+
+
+def new_process():
+    scripts = [_BAMBI_SUMMARY, _SUMMARY.format("nuts"), _SUMMARY.format("exact")]
+    # The first round warms the disk caches. The tools take turns, so drift affects them alike.
+    rounds = [[python("-c", script)[1] for script in scripts] for _ in range(6)][1:]
+    peer, *ours = map(statistics.median, zip(*rounds, strict=True))
+    for sampler, seconds, target in zip(("nuts", "exact"), ours, (1.5, 4), strict=True):
+        name = f"diabetes, new process, {sampler}"
+        yield Line(name, f"{seconds:.2f} s", f"Bambi {peer:.2f} s", peer / seconds, target)
+
+
+def million_rows():
+    for name, work, tool, target in [
+        ("linear 1,000,000 × 50", "linear-1000000-50", "statsmodels", 1),
+        ("logistic 1,000,000 × 30", "logistic-1000000-30", "sklearn", 1 / 1.5),
+    ]:
+        ours, peer = job("warm", "ours", work), job("warm", tool, work)
+        sound, ratio = ours["clean"] and ours["ess"] >= 2000, peer["seconds"] / ours["seconds"]
+        shown = f"{timing(ours)} ({ours['sampler']})", f"{tool} {timing(peer)}"
+        yield Line(name, *shown, ratio, target, sound, gap(ours, peer))
+    rare = job("warm", "ours", f"{work}-rare")
+    shown = f"{timing(rare)} ({rare['sampler']})", f"without it {ours['seconds']:.2f} s"
+    name = "the same, a category seen 5 times"
+    yield Line(name, *shown, ours["seconds"] / rare["seconds"], 0.1, rare["clean"])
+
+
+def memory():
+    for family, d in [("linear", 50), ("logistic", 30)]:
+        used = job("memory", f"{family}-1000000-{d}")
+        allowed = 2 * used["input"] + 500e6
+        shown = f"{used['peak'] / 1e6:,.0f} MB", f"2 × input + 500 MB = {allowed / 1e6:,.0f} MB"
+        yield Line(f"memory, {family} 1,000,000 × {d}", *shown, allowed / used["peak"], 1)
+
+
+def parquet():
+    runs = []
+    for n in (2_000_000, 20_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            tables.write_parquet(path := Path(folder, "rows.parquet"), n, 20)
+            runs.append(job("parquet", str(path)))
+    small, large = runs
+    shown = f"{large['seconds']:.2f} s", f"2,000,000 rows {small['seconds']:.2f} s"
+    ratio = small["seconds"] / large["seconds"]
+    yield Line("Parquet 20,000,000 × 20, time", *shown, ratio, 1 / 12, large["clean"])
+    shown = f"{large['peak'] / 1e6:,.0f} MB", "1,500 MB"
+    yield Line("Parquet 20,000,000 × 20, memory", *shown, 1.5e9 / large["peak"], 1)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (against_bambi, new_process, million_rows, memory, parquet, horseshoe)
+}
+
+
+def main(names):
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"No such part: {', '.join(unknown)}. The parts are {', '.join(PARTS)}.")
+    lines = []
+    print(publish.HEADER)
+    for name in names or PARTS:
+        for line in PARTS[name]():
+            lines.append(line)
+            print(publish.row(line), flush=True)
+    if disagree := [line.work for line in lines if line.gap is not None and line.gap > AGREEMENT]:
+        sys.exit(f"The answers disagree on: {', '.join(disagree)}")
+    if not names:
+        publish.write(lines, Path("docs"))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
