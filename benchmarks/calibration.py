@@ -157,7 +157,7 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Array, Array, Array,
 
 def problem_of(case: Case, X: Array, y: Array) -> Problem:
     prior = case.slopes[0] if case.horseshoe else {f"x{j}": p for j, p in enumerate(case.slopes)}
-    priors = {"prior": prior, "intercept": INTERCEPT}
+    priors: dict[str, Any] = {"prior": prior, "intercept": INTERCEPT}
     if case.noise is None:
         with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # of separation
             problem = bl.logistic(X, y, **priors)._problem
@@ -185,7 +185,7 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     return np.column_stack([beta, *stacked.values(), log_density(y, *arguments).sum(axis=1)])
 
 
-def uniformity(ranks: Array, rng: np.random.Generator) -> float:
+def uniformity(ranks: Any, rng: np.random.Generator) -> float:
     """A p-value for every column of `ranks` being uniform, with Bonferroni's allowance.
 
     Jittered ranks are exactly uniform on (0, 1), so their normal scores are exactly normal. The
