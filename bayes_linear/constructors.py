@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linear.arguments import require_number
 from bayes_linear.closed_form import setup
 from bayes_linear.errors import InputError
 from bayes_linear.fit import Fit
@@ -14,7 +15,6 @@ from bayes_linear.inputs.prepare import prepare
 from bayes_linear.model import Model
 from bayes_linear.noise import NOISES, AdditiveNoise, Bernoulli, Noise
 from bayes_linear.priors import Normal
-from bayes_linear.priors.base import require_number
 from bayes_linear.threads import serial_blas
 
 
@@ -87,6 +87,8 @@ def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
     prior. `update` takes more values as a table with the column `x`.
     """
     prior = Normal(require_number("mu0", mu0), require_number("sigma0", sigma0, positive=True))
+    if sigma is None:
+        raise InputError("sigma must be a number, or a prior such as HalfNormal(1).")
     if np.ndim(x) != 1:
         raise InputError(f"x must be one sequence of numbers, not of {np.ndim(x)} dimensions.")
     # A design needs a row to learn from, so an empty x borrows one and gives it back.

@@ -18,7 +18,7 @@ def number(value: object) -> str:
         return ""
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.0f}"
-    return f"{value:#.4g}" if abs(value) >= 1e-3 else f"{value:.2g}"
+    return f"{value:#.4g}" if abs(value) >= 1e-3 else f"{value:.3g}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -44,8 +45,14 @@ class Draws:
         return xr.DataTree.from_dict(groups)
 
     @staticmethod
-    def from_idata(idata: DataTree) -> Draws:
+    def from_idata(idata: DataTree, terms: tuple[str, ...]) -> Draws:
         posterior = idata["posterior"].dataset
+        dims = posterior["beta"].dims
+        if dims != ("chain", "draw", "term") or tuple(posterior["term"].values) != terms:
+            raise InputError(
+                "fit.idata no longer has the model's terms in their order. Sample again, and "
+                "select or reorder in a copy: fit.idata.copy()."
+            )
         stats = idata["sample_stats"].data_vars if "sample_stats" in idata.children else {}
         return Draws(
             posterior["beta"].values,

@@ -1,9 +1,10 @@
-"""The one error and the one warning that the package raises on purpose."""
+"""The one error and the one warning that the package raises on purpose, and their wording."""
 
 import contextlib
 import importlib
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -34,3 +35,15 @@ def require(module: str, *, extra: str, purpose: str) -> ModuleType:
             f'From the project\'s folder: pip install ".[{extra}]"',
             name=module,
         ) from error
+
+
+def listing(names: Iterable[str], most: int = 10) -> str:
+    """The first few names, for a message."""
+    shown = list(names)
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def in_quotes(values: Iterable[object], most: int = 12) -> str:
+    """The first few values, in quotes and cut short, for a message."""
+    return listing((repr(x if len(str(x)) <= 60 else f"{str(x)[:57]}...") for x in values), most)

@@ -56,18 +56,18 @@ class Fit(Displayed):
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(Draws.from_idata(self.idata), self.model.terms)
+        return diagnose(self._draws(), self.model.terms)
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:
         """A row for each term, then `sigma` and `nu` where inferred; nothing is rounded."""
-        names, values = Draws.from_idata(self.idata).parameters(self.model.terms)
+        names, values = self._draws().parameters(self.model.terms)
         figures = self.diagnostics.table
         return describe(values.reshape(len(names), -1), figures.index, interval).join(figures)
 
     @serial_blas()
     def check(self, *, data: Any = None) -> crosscheck.Check:
         """Hold `find_MAP` and the draws against the closed forms."""
-        return crosscheck.check(self.model._with(data), Draws.from_idata(self.idata))
+        return crosscheck.check(self.model._with(data), self._draws())
 
     def predict(
         self, data: Any, interval: float | None = 0.9, kind: str = "outcome", *, offset: Any = None
@@ -155,8 +155,11 @@ class Fit(Displayed):
         model = self.model
         write(path, Saved(model._design, model._problem, self.idata, self.sampler, self.seed))
 
+    def _draws(self) -> Draws:
+        return Draws.from_idata(self.idata, self.model.terms)
+
     def _predictive(self, data: Any = None) -> Predictive:
-        return Predictive(self.model._design, self.model._with(data), Draws.from_idata(self.idata))
+        return Predictive(self.model._design, self.model._with(data), self._draws())
 
     def _panel(self) -> Panel:
         chains, draws = self.idata["posterior"]["beta"].shape[:2]

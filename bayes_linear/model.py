@@ -103,7 +103,8 @@ class Model(Displayed):
         """Draw from the posterior, and warn if the draws look unsound.
 
         `sampler` is `"nuts"`, `"exact"`, `"tall"` or `"auto"`; all target the same posterior.
-        `tune` and `target_accept` left at None are chosen to suit the model. `progress` left at
+        `tune` (not for `"exact"`) and `target_accept` (NUTS only) default to what suits the model.
+        `progress` left at
         None shows a bar on long work in a terminal or notebook.
         """
         seed = secrets.randbits(32) if seed is None else seed

@@ -11,15 +11,15 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from bayes_linear.arguments import require_number
 from bayes_linear.priors import Gamma, ScalePrior
-from bayes_linear.priors.base import require_number
 
 
 @dataclass(frozen=True)
 class Noise(ABC):
     name: ClassVar[str]
     convex: ClassVar[bool] = True  # if not, a mode is reported as a local one
-    kinked: ClassVar[bool] = False  # whether the log likelihood has a corner at y = η
+    kinked: ClassVar[bool] = False  # whether the loss is |y − η|, with its corner at y = η
 
     @property
     def shape(self) -> float | ScalePrior | None:

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from bayes_linear.errors import InputError
+
 PATIENCE = 1.0  # seconds of work before a bar that nobody asked for appears
 _REDRAW = 0.1  # seconds between redraws
 
@@ -17,6 +19,8 @@ _wanted: ContextVar[bool | None] = ContextVar("progress", default=None)
 @contextmanager
 def showing(wanted: bool | None) -> Iterator[None]:
     """Within the block, always show bars (True), never (False), or on long work (None)."""
+    if wanted not in (None, True, False):
+        raise InputError(f"progress must be True, False or None, not {wanted!r}.")
     token = _wanted.set(wanted)
     try:
         yield

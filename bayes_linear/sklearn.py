@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, log_expit, logsumexp
 
+from bayes_linear.analysis.references import exact_mixture
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.posterior import exact_posterior, has_exact_posterior
+from bayes_linear.closed_form.posterior import has_exact_posterior
 from bayes_linear.closed_form.soundness import require_posterior
 from bayes_linear.constructors import linear, logistic
 from bayes_linear.errors import InputError, require, warn
@@ -96,12 +97,8 @@ class _Regression(BaseEstimator):
         if not has_exact_posterior(problem):
             return self.fit_._predictive().beta.mean(axis=0)
         # Without Monte Carlo error, close scores in a grid search keep their true order.
-        posterior = exact_posterior(problem)
-        sigma, mass, _ = posterior.grid
-        spectrum = posterior.spectrum
-        return problem.to_beta(
-            spectrum.base + spectrum.B @ (mass @ spectrum.conditional(sigma[:, None])[0])
-        )
+        weights, means, _ = exact_mixture(problem)
+        return weights @ means
 
     def _new_rows(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "fit_")

@@ -2,12 +2,14 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_MOST_THREADS = 8  # for passes over rows, which memory and not arithmetic holds back
 
 _lock = threading.Lock()
 _users = 0
@@ -41,3 +43,16 @@ def serial_blas() -> Iterator[None]:
             _users -= 1
             if _users == 0:
                 _limit.restore_original_limits()
+
+
+def across_cores[T, R](compute: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map`, on all cores and in order. An error or Ctrl-C drops the work not yet begun."""
+    if len(items) < 2:
+        yield from map(compute, items)
+        return
+    pool = ThreadPoolExecutor(min(CORES, _MOST_THREADS))
+    try:
+        with serial_blas():
+            yield from pool.map(compute, items)
+    finally:
+        pool.shutdown(cancel_futures=True)

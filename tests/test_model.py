@@ -8,7 +8,7 @@ import pytest
 import bayes_linear as bl
 from bayes_linear import progress
 from bayes_linear.closed_form.shrinkage import shrink_mean
-from tests.cases import D, model_of
+from tests.cases import D, dataset, model_of
 
 
 def run(code):
@@ -61,6 +61,21 @@ def test_idata_is_in_data_units_with_no_internal_variables():
     assert set(idata["posterior"].data_vars) == {"beta", "sigma", "nu"}
     assert idata["posterior"]["beta"].dims == ("chain", "draw", "term")
     assert idata["posterior"]["term"].values[0] == "Intercept"
+
+
+def test_reordered_idata_is_refused_and_not_mislabelled():
+    fit = bl.linear("y ~ x", D).sample(seed=1, sampler="exact")
+    fit.idata["posterior"] = fit.idata["posterior"].dataset.isel(term=[1, 0])
+    with pytest.raises(bl.InputError, match="in their order"):
+        fit.predict(D)
+
+
+@pytest.mark.parametrize(("name", "column"), [("wells", "switch"), ("diabetes", "bmi")])
+def test_restored_rows_must_be_paired_as_they_were(name, column):
+    model, frame = model_of(name), dataset(name)
+    np.testing.assert_allclose(model.closed_form(data=frame[::-1]).coef, model.closed_form().coef)
+    with pytest.raises(bl.InputError, match="paired differently"):
+        model.closed_form(data=frame.assign(**{column: np.sort(frame[column])}))
 
 
 @pytest.mark.parametrize("n", [0, 1, 5])

@@ -15,11 +15,11 @@ from bayes_linear.analysis.subsets import (
     affordable,
     each_piece,
     generator,
-    require_count,
     subsample,
     thinned,
     training_rows,
 )
+from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.rows import Block

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.soundness import listing
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
-from bayes_linear.errors import InputError
-from bayes_linear.priors.base import require_number
+from bayes_linear.errors import InputError, listing
 
 # The limits of Vehtari et al. (2021), and Betancourt's (2016) for BFMI.
 MOST_R_HAT = 1.01

@@ -12,15 +12,14 @@ from bayes_linear.analysis.derivatives import design_slope, jumps, moves
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.analysis.subsets import affordable, training_rows
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.cases import Cases
 from bayes_linear.inputs.design import Design
 from bayes_linear.inputs.expressions import columns_in
-from bayes_linear.inputs.header import listing
 from bayes_linear.inputs.layout import numbers
 from bayes_linear.inputs.rows import Block, Rows
-from bayes_linear.priors.base import require_number
 from bayes_linear.threads import serial_blas
 
 
@@ -32,7 +31,7 @@ def effects(
     design = fitted.design
     tails(interval)
     if not isinstance(variable, str) or variable not in design.variables:
-        known = listing(design.variables) if design.variables else "none"
+        known = in_quotes(design.variables) if design.variables else "none"
         raise InputError(
             f"effects() takes a column that the predictors read, and {variable!r} is not one. "
             f"This model reads {known}."
@@ -159,7 +158,7 @@ def _vet(design: Design, variable: str, values: Any) -> list[Any]:
         plain = (int(v) if isinstance(v, bool | np.bool_) else v for v in values)
         return [require_number("Each of values", value) for value in plain]
     if unknown := [value for value in values if value not in levels]:
-        raise InputError(f"{variable} has no level {unknown[0]!r}. It has {listing(levels)}.")
+        raise InputError(f"{variable} has no level {unknown[0]!r}. It has {in_quotes(levels)}.")
     return list(values)
 
 
@@ -173,7 +172,7 @@ def _require_slope(design: Design, variable: str) -> None:
     terms = design.recipe.terms
     factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
     numeric = [f for f in factors if f.name not in design.factor_levels]
-    steps = listing([f.name for f in factors if f not in numeric or jumps(f.node, variable)])
+    steps = in_quotes([f.name for f in factors if f not in numeric or jumps(f.node, variable)])
     if not any(moves(factor.node, variable) for factor in numeric):
         raise InputError(
             f"{variable} acts only in steps, through {steps}, so it has no slope. "

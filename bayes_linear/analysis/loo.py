@@ -21,8 +21,7 @@ from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.analysis.subsets import each_piece, generator, row_labels, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.closed_form.factor import triangle
-from bayes_linear.closed_form.soundness import listing
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.inputs.rows import Block, Rows
 from bayes_linear.threads import serial_blas
 
@@ -147,8 +146,8 @@ def warn_of_influence(found: LeftOut, prefix: str = "") -> None:
             f"{prefix}Leave-one-out is unreliable, and likely too hopeful, for {count} influential "
             f"row{'s' * (count > 1)} (Pareto k up to {found.pareto_k[rows[0]]:.2f}, limit "
             f"{found.good_k:.2f}), with index {names}. Look for wrong values there. If they are "
-            'right, use tighter priors or, in a linear model, noise="student"; or refit without '
-            "each such row and predict it."
+            'right, sample more draws, use tighter priors or, in a linear model, noise="student"; '
+            "or refit without each such row and predict it."
         )
 
 

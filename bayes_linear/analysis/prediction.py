@@ -1,7 +1,6 @@
 """Predictions for new rows, in blocks, so that memory does not grow with rows × draws."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,13 @@ import pandas as pd
 from bayes_linear import progress
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.closed_form.factor import triangle
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design import Design
 from bayes_linear.noise import AdditiveNoise
-from bayes_linear.priors.base import require_number
-from bayes_linear.threads import CORES, serial_blas
+from bayes_linear.threads import across_cores
 
 
 def tabulate(
@@ -30,23 +29,15 @@ def tabulate(
     """`compute(X, offset)` for the rows of `data`, on its index; NaN where a row is incomplete."""
     parts, done = [], 0
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
-    pool = ThreadPoolExecutor(CORES)
-    try:
-        with progress.bar("Predicting", total) as report, serial_blas():
-            for rows in design.predictors(data, offset):
-                values = np.empty((len(rows.X), len(columns)))
-                pieces = [slice(k, k + piece) for k in range(0, len(values), piece)]
-                each = pool.map if len(pieces) > 2 else map
-                results = each(
-                    compute, (rows.X[k] for k in pieces), (rows.offset[k] for k in pieces)
-                )
-                for k, result in zip(pieces, results, strict=True):
-                    values[k] = result
-                    report(done := done + len(result))
-                values[~rows.complete] = np.nan
-                parts.append(pd.DataFrame(values, rows.index, columns, copy=False))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with progress.bar("Predicting", total) as report:
+        for rows in design.predictors(data, offset):
+            values, starts = np.empty((len(rows.X), len(columns))), range(0, len(rows.X), piece)
+            pieces = [(rows.X[k : k + piece], rows.offset[k : k + piece]) for k in starts]
+            for k, result in zip(starts, across_cores(lambda p: compute(*p), pieces), strict=True):
+                values[k : k + piece] = result
+                report(done := done + len(result))
+            values[~rows.complete] = np.nan
+            parts.append(pd.DataFrame(values, rows.index, columns, copy=False))
     return pd.concat(parts)
 
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.analysis.simulation import simulated
-from bayes_linear.analysis.subsets import generator, require_count, subsample
+from bayes_linear.analysis.subsets import generator, subsample
+from bayes_linear.arguments import require_count
 from bayes_linear.closed_form.problem import Problem
-from bayes_linear.closed_form.soundness import listing
 from bayes_linear.draws import Draws
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design import Design
-from bayes_linear.priors import ScalePrior
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -24,8 +23,7 @@ MOST_ROWS = 2000
 
 def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
     """One chain of `size` independent draws from the prior, in the data's units."""
-    given = {"sigma": problem.sigma, "nu": problem.noise.shape}
-    inferred = {name: prior for name, prior in given.items() if isinstance(prior, ScalePrior)}
+    inferred = problem.inferred
     priors = [*zip(problem.terms, problem.priors.each, strict=True), *inferred.items()]
     if flat := [name for name, prior in priors if not prior.proper]:
         raise InputError(

@@ -86,8 +86,7 @@ def _importance(problem: Problem) -> Reference:
     if count > _MOST_ROWS:
         raise Unavailable(f"importance sampling would take too long on {count:,} rows")
     at, rng = anchor(problem), np.random.default_rng(0)
-    given = {"sigma": problem.sigma, "nu": problem.noise.shape}
-    inferred = {name: prior for name, prior in given.items() if isinstance(prior, ScalePrior)}
+    given, inferred = {"sigma": problem.sigma, "nu": problem.noise.shape}, problem.inferred
     starts = {"sigma": (at.sigma, at.spread), "nu": (10.0, 0.8)}
     d, width = problem.d, problem.d + len(inferred)
 

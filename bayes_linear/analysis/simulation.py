@@ -11,8 +11,8 @@ from bayes_linear import progress
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.analysis.subsets import generator, row_labels
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
 from bayes_linear.inputs.rows import Block
+from bayes_linear.memory import require_memory
 
 if TYPE_CHECKING:
     from xarray import DataArray, DataTree
@@ -58,12 +58,9 @@ def _outcomes(
 
 
 def _require_room(fitted: Predictive, rows: int) -> None:
-    import psutil
-
     draws = len(fitted.beta)
-    needed, free = 8 * rows * (draws + 2 * fitted.problem.d), psutil.virtual_memory().available
-    if needed > 0.8 * free:
-        raise InputError(
-            f"{draws:,} draws of {rows:,} rows or more need at least {needed / 1e9:.1f} GB, and "
-            f"{free / 1e9:.1f} GB is free. Use fewer rows at a time, or predict() for intervals."
-        )
+    require_memory(
+        10 * rows * (draws + 2 * fitted.problem.d),  # eight bytes a number, and some to work in
+        f"Holding {draws:,} draws of {rows:,} rows or more",
+        "Use fewer rows at a time, or predict() for intervals.",
+    )

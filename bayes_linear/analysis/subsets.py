@@ -1,9 +1,7 @@
 """Fewer rows or fewer draws, for work that would otherwise grow with their product."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,20 +9,15 @@ import pandas as pd
 
 from bayes_linear import progress
 from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.arguments import require_count
 from bayes_linear.closed_form.problem import Problem
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.rows import Block, Rows
-from bayes_linear.threads import CORES, serial_blas
+from bayes_linear.threads import across_cores
 
 _AFFORDABLE = 2 * 10**8  # rows × draws that take a few seconds
 _FEWEST_DRAWS = 400  # their mean is off by a twentieth of a posterior sd
-
-
-def require_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -81,13 +74,10 @@ def affordable(fitted: Predictive) -> Predictive:
 
 def each_piece[T](rows: Rows, compute: Callable[[Block], T], size: int, label: str) -> Iterator[T]:
     """`compute` of every `size` rows, in order, on all cores and under a progress bar."""
-    pool, done = ThreadPoolExecutor(CORES), 0
-    try:
-        with progress.bar(label, rows.n) as report, serial_blas():
-            for block in rows.blocks():
-                pieces = list(block.split(size))
-                for piece, result in zip(pieces, pool.map(compute, pieces), strict=True):
-                    report(done := done + len(piece))
-                    yield result
-    finally:
-        pool.shutdown(cancel_futures=True)
+    done = 0
+    with progress.bar(label, rows.n) as report:
+        for block in rows.blocks():
+            pieces = list(block.split(size))
+            for piece, result in zip(pieces, across_cores(compute, pieces), strict=True):
+                report(done := done + len(piece))
+                yield result

@@ -7,21 +7,23 @@ from functools import cached_property
 
 import numpy as np
 
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.closed_form.moments import Moments
-from bayes_linear.closed_form.soundness import listing
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design import Design
 from bayes_linear.priors import (
     Exponential,
+    Flat,
     Horseshoe,
+    Laplace,
     Normal,
     Prior,
     ScaledHorseshoe,
     ScalePrior,
+    StudentT,
     TermPriors,
 )
-from bayes_linear.priors.base import require_number
 
 _WIDTH = 2.5
 _LARGEST_STEP = 10.0  # prior sd, in logits, between the two values of a two-valued column
@@ -120,6 +122,12 @@ def _checked(argument: str, prior: object) -> Prior:
         )
     if not isinstance(prior, Prior):
         raise InputError(f"{argument} must be {_PRIORS}, not {prior!r}.")
+    built_in = next((k for k in (Flat, Normal, StudentT, Laplace) if isinstance(prior, k)), None)
+    if built_in not in (None, type(prior)):
+        raise InputError(
+            f"{type(prior).__name__} extends a built-in prior, whose exact formulas would overrule "
+            "its rho. Extend Prior instead."
+        )
     if "__dataclass_fields__" not in vars(type(prior)) and vars(type(prior)).get("__init__"):
         raise InputError(f"Make {type(prior).__name__} a @dataclass(frozen=True) of numbers.")
     return prior

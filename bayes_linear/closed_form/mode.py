@@ -50,7 +50,13 @@ def _at_sigma(problem: Problem, sigma: float | None) -> tuple[Array, bool]:
     if sigma is not None and problem.noise.kinked:
         return _absolute(problem, sigma)
     expand_at = partial(expand, problem, sigma=sigma)
-    theta, _, converged = newton(expand_at, priors, anchor(problem).theta)
+    starts = [anchor(problem).theta]
+    if stubborn := [j for j, prior in enumerate(priors.independent) if not prior.convex]:
+        # A heavy-tailed prior in conflict with the data has a mode near each of them.
+        starts.append(starts[0].copy())
+        starts[1][stubborn] = priors.location[stubborn]
+    climbs = [newton(expand_at, priors, start) for start in starts]
+    theta, _, converged = max(climbs, key=lambda c: c[1].value + priors.log_density(c[1].theta))
     return theta, converged
 
 

@@ -19,6 +19,7 @@ class Moments:
     n: float  # Σw
     mean: Array
     squares: Array  # Σw·(x − mean)²
+    products: Array  # Σw·(x − mean)·(response − its mean)
     low: Array  # the two values of a column that has at most two; otherwise NaN
     high: Array
 
@@ -26,15 +27,18 @@ class Moments:
     def of(block: Block, *, binary: bool) -> Moments:
         w, n = block.weights, float(block.weights.sum())
         response = block.y if binary else block.y - block.offset
-        parts = [_describe(part, w, n) for part in (block.X, response[:, None])]
+        moves = w * (response - w @ response / n)
+        parts = [_describe(part, w, n, moves) for part in (block.X, response[:, None])]
         return Moments(len(block), n, *(np.concatenate(pair) for pair in zip(*parts, strict=True)))
 
     def merge(self, other: Moments) -> Moments:
         n, shift = self.n + other.n, other.mean - self.mean
-        squares = self.squares + other.squares + shift**2 * (self.n * other.n / n)
+        between = shift * (self.n * other.n / n)
+        squares = self.squares + other.squares + between * shift
+        products = self.products + other.products + between * shift[-1]
         values = _two_values(np.array([self.low, self.high, other.low, other.high]))
         mean = self.mean + shift * (other.n / n)
-        return Moments(self.count + other.count, n, mean, squares, *values)
+        return Moments(self.count + other.count, n, mean, squares, products, *values)
 
     @property
     def constant(self) -> NDArray[np.bool_]:
@@ -51,15 +55,16 @@ class Moments:
         return np.sqrt(self.squares / self.n + self.mean**2)
 
 
-def _describe(X: Array, w: Array, n: float) -> tuple[Array, Array, Array, Array]:
+def _describe(X: Array, w: Array, n: float, moves: Array) -> tuple[Array, ...]:
     mean = w @ X / n
     centred = X - mean
+    products = moves @ centred
     centred *= centred
     # A few rows are enough to rule most columns out of having only two values.
     low, high = _two_values(X[:16])
     maybe = ~np.isnan(low)
     low[maybe], high[maybe] = _two_values(X[:, maybe])
-    return mean, w @ centred, low, high
+    return mean, w @ centred, products, low, high
 
 
 def _two_values(X: Array) -> tuple[Array, Array]:

@@ -2,11 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from bayes_linear.inputs.rows import Block, Rows
-from bayes_linear.threads import CORES, serial_blas
+from bayes_linear.threads import across_cores
 
 _CELLS = 2**18  # numbers in a piece
 
@@ -26,14 +25,7 @@ def sweep[T](
 def _sweep_block[T](
     summarise: Callable[[Block], T], merge: Callable[[T, T], T], size: int, block: Block
 ) -> T:
-    if len(block) <= size:
-        return summarise(block)
-    pool = ThreadPoolExecutor(min(CORES, 8))
-    try:
-        with serial_blas():
-            return functools.reduce(merge, pool.map(summarise, block.split(size)))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return functools.reduce(merge, across_cores(summarise, list(block.split(size)) or [block]))
 
 
 def add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -114,6 +114,10 @@ class Posterior:
         """Independent draws of θ, (size, d), and of σ, (size,)."""
         sigma = self.sigma_quantile(rng.random(size))
         z = rng.standard_normal((size, len(self.spectrum.s)))
+        # Rounding decides the signs of singular vectors, and their directions where values tie.
+        # Turning z with the basis makes a seed's draws depend on the posterior alone.
+        Q, R = linalg.qr(self.spectrum.B.T)
+        z = z @ (Q * np.where(np.diag(R) < 0, -1.0, 1.0)).T
         return self.spectrum.theta(z, sigma[:, None]), sigma
 
     def _log_joint(self, log_sigma: Array) -> Array:

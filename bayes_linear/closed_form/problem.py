@@ -67,6 +67,12 @@ class Problem:
         """The ν at which modes are found."""
         return HELD_NU if isinstance(self.noise.shape, ScalePrior) else self.noise.shape
 
+    @property
+    def inferred(self) -> dict[str, ScalePrior]:
+        """The priors of `sigma` and `nu`, where they are inferred."""
+        given = {"sigma": self.sigma, "nu": self.noise.shape}
+        return {name: prior for name, prior in given.items() if isinstance(prior, ScalePrior)}
+
     @cached_property
     def reduced(self) -> tuple[Array, Array]:
         """(A, b), of at most d + 1 rows, with ‖b − Aθ‖² = Σw(y − η)² for every θ."""
@@ -110,8 +116,7 @@ class Problem:
 
     def log_prior(self, theta: Array, sigma: Any = None) -> Any:
         """Of θ, and of σ if it is inferred. A held ν's prior is no part of it."""
-        inferred = isinstance(self.sigma, ScalePrior)
-        on_sigma = self.sigma.log_density(sigma) if inferred else 0.0  # type: ignore[union-attr]
+        on_sigma = self.sigma.log_density(sigma) if isinstance(self.sigma, ScalePrior) else 0.0
         return self.priors.log_density(theta) + on_sigma
 
     def log_density(self, theta: Array, sigma: Any = None) -> Any:

@@ -1,6 +1,7 @@
 """Least squares and ridge regression by QR, polished against the raw rows."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,23 @@ def polish(problem: Problem, beta: Array, sigma: float) -> Array:
         return beta
     penalty = sigma**2 * priors.precision
     R = with_prior(problem.reduced[0], penalty)
+    lengths = np.linalg.norm(R, axis=0)
     if rows.n * rows.d > _CHEAP and condition(R) < _DOUBTFUL:
         return beta
-    for _ in range(3):
-        gradient = sweep(rows, lambda block, beta=beta: _gradient(block, beta), np.add)  # type: ignore[misc]
+
+    def error(beta: Array) -> Array:
+        gradient = sweep(rows, partial(_gradient, beta=beta), np.add)
         gradient -= gradient[0] * problem.centre
-        step = solve_gram(R, gradient - penalty * (problem.to_theta(beta) - priors.location))
-        beta = beta + problem.to_beta(step)
+        return solve_gram(R, gradient - penalty * (problem.to_theta(beta) - priors.location))
+
+    step = error(beta)
+    for _ in range(3):
+        closer = beta + problem.to_beta(step)
+        following = error(closer)
+        # Beyond what float64 can hold, refinement diverges, and QR's answer is the better one.
+        if not np.linalg.norm(following * lengths) < np.linalg.norm(step * lengths) / 2:
+            break
+        beta, step = closer, following
     return beta
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from bayes_linear.closed_form.moments import Moments
 from bayes_linear.closed_form.passes import sweep
 from bayes_linear.closed_form.problem import Problem
 from bayes_linear.closed_form.separation import certainly_overlaps, separating_terms
-from bayes_linear.closed_form.soundness import listing, require_identified
-from bayes_linear.errors import InputError, warn
+from bayes_linear.closed_form.soundness import require_identified
+from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.inputs.design import Design
 from bayes_linear.inputs.rows import Block, JoinedRows, MemoryRows, Rows
 from bayes_linear.noise import Bernoulli, Noise
@@ -70,7 +71,7 @@ def emptied(problem: Problem) -> Problem:
     """The linear problem with no rows at all, whose posterior is its prior."""
     rows, width = problem.require_rows("Emptying"), problem.d + 1
     none = MemoryRows(rows.load("Emptying")[:0], next(rows.frames()).iloc[:0])
-    moments = Moments(0, 0.0, *np.zeros((2, width)), *np.full((2, width), np.nan))
+    moments = Moments(0, 0.0, *np.zeros((3, width)), *np.full((2, width), np.nan))
     return replace(problem, moments=moments, factor=np.zeros((1, width)), rows=none)
 
 
@@ -83,30 +84,22 @@ def restore(problem: Problem, rows: Rows) -> Problem:
             "ones. Pass the training rows."
         )
     columns = (*problem.terms, "the response")
-    given, R = _summarise(rows, problem.logistic, columns)
+    given = sweep(rows, partial(Moments.of, binary=problem.logistic), Moments.merge)
     gap = np.maximum(np.abs(given.mean - known.mean), np.abs(given.sd - known.sd))
-    if differing := np.flatnonzero(gap > 1e-6 * known.sd + 1e-9 * known.rms).tolist():
+    allowed = 1e-6 * known.sd + 1e-9 * known.rms
+    if differing := np.flatnonzero(gap > allowed).tolist():
         names = [columns[j] for j in differing]
         raise InputError(
             f"`data` is not what the model was fitted to: it differs in {listing(names)}. "
             "Pass the training rows."
         )
-    if problem.factor is not None and R is not None and not _same_products(problem, R):
+    covariance_gap = np.abs(given.products - known.products) / known.n
+    if (covariance_gap > allowed * (known.sd + allowed)[-1] + known.sd * allowed[-1]).any():
         raise InputError(
             "`data` is not what the model was fitted to: its columns are paired differently, as "
             "when one is sorted without the others. Pass the training rows."
         )
     return replace(problem, rows=rows)
-
-
-def _same_products(problem: Problem, R: Array) -> bool:
-    """Whether R gives the cross-products that the problem's own factor does, to rounding."""
-    assert problem.factor is not None
-    # Without the intercept's row they are taken about the means, which would otherwise swamp them.
-    known, given = problem.factor[problem.has_intercept :], R[problem.has_intercept :]
-    error = 1e-6 * np.linalg.norm(known, axis=0) + 1e-9 * np.linalg.norm(problem.factor, axis=0)
-    allowed = np.outer(error, np.linalg.norm(known, axis=0) + error)
-    return bool((np.abs(given.T @ given - known.T @ known) <= allowed + allowed.T).all())
 
 
 def _summarise(rows: Rows, binary: bool, names: tuple[str, ...]) -> tuple[Moments, Array | None]:

@@ -5,17 +5,12 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.closed_form.factor import equilibrated, triangle
 from bayes_linear.closed_form.problem import Problem, remembered
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, listing
 from bayes_linear.priors import ScalePrior
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
 # is legitimate, has 2e-10.
 RANK_TOLERANCE = 1e-12
-
-
-def listing(names: list[str]) -> str:
-    shown = ", ".join(names[:10])
-    return shown if len(names) <= 10 else f"{shown} and {len(names) - 10} more"
 
 
 def require_identified(problem: Problem, R: Array) -> None:

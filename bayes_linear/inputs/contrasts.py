@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.header import listing
+from bayes_linear.errors import in_quotes
 from bayes_linear.inputs.limits import MAX_DEGREE
 
 
@@ -33,7 +33,7 @@ class Contrast:
     def coding(self, levels: tuple[Any, ...], *, reduced: bool) -> Coding:
         """A column for each level, or one fewer if `reduced`. Raises `ValueError` with a reason."""
         if self.base is not None and self.base not in levels:
-            raise ValueError(f"{self.base!r} is not among its levels, {listing(levels)}")
+            raise ValueError(f"{self.base!r} is not among its levels, {in_quotes(levels)}")
         if not reduced:
             return Coding(tuple(map(str, levels)), tuple(range(len(levels))))
         if self.scheme in ("treatment", "SAS"):

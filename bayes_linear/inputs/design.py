@@ -27,6 +27,7 @@ from bayes_linear.inputs.transforms import State
 
 BLOCK_ROWS = 65_536
 BLOCK_CELLS = 2**22
+PREDICTION_CELLS = 2**20  # fewer, as the training rows are in memory beside these
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +219,8 @@ class Design:
 
     def _pieces(self, data: Any) -> Iterator[tuple[pd.DataFrame, Cases]]:
         """Cleaned rows, a block at a time. An empty table or chunk gives an empty block."""
-        size, names = self.block_rows, self.recipe.swept
+        size = min(self.block_rows, PREDICTION_CELLS // len(self.terms))
+        names = self.recipe.swept
         if self.recipe.response is not None and matrices.is_numeric(data) and not self.levels:
             matrix = matrices.as_matrix(data, len(names))
             for start in range(0, max(len(matrix), 1), size):

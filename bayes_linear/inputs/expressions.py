@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.header import listing
+from bayes_linear.errors import in_quotes
 from bayes_linear.inputs.transforms import State, Transform
 
 type Values = Array | pd.Categorical
@@ -177,5 +177,5 @@ def _match_labels(name: str, labels: pd.Categorical, choices: tuple[Any, ...]) -
     known = labels.categories.tolist()
     for choice in choices:
         if choice not in known:
-            raise ValueError(f"{choice!r} is not a level of {name!r}, which has {listing(known)}")
+            raise ValueError(f"{choice!r} is not a level of {name!r}, which has {in_quotes(known)}")
     return np.array([level in choices for level in known], float)[labels.codes]

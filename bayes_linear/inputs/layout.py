@@ -14,13 +14,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.cases import Cases
 from bayes_linear.inputs.contrasts import Coding, Contrast
 from bayes_linear.inputs.expressions import Column, Node, evaluate
 from bayes_linear.inputs.factors import Factor, shortened
 from bayes_linear.inputs.formula import Terms
-from bayes_linear.inputs.header import listing
 from bayes_linear.inputs.limits import MAX_CROSSED, check_columns
 from bayes_linear.inputs.transforms import State
 
@@ -114,7 +113,7 @@ def lay_out(terms: Terms, levels: Mapping[str, Levels]) -> Layout:
             name = ":".join(part.names[j] for part, j in zip(product, choice, strict=True))
             names.append((f"`{name}`" if name in RESERVED else name) if product else "Intercept")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"Two terms would both be called {listing(repeated)}. Rename a column.")
+        raise InputError(f"Two terms would both be called {in_quotes(repeated)}. Rename a column.")
     return Layout(tuple(products), tuple(names), tuple(crossed), plain)
 
 
@@ -149,7 +148,7 @@ def codes(name: str, values: pd.Categorical, levels: Levels, cases: Cases) -> ND
         value = str(values[row]).removesuffix(".0")
         raise InputError(
             f"{name} has the level {value!r} at {cases.where(row)}, which the model was not built "
-            f"with. The known levels are {listing(levels)}."
+            f"with. The known levels are {in_quotes(levels)}."
         )
     return found
 

@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.cases import Cases, Losses
 from bayes_linear.inputs.expressions import Learned, is_condition, learners_in
 from bayes_linear.inputs.factors import Factor, column_factor
 from bayes_linear.inputs.formula import Terms
-from bayes_linear.inputs.header import listing
 from bayes_linear.inputs.layout import Levels, cannot_compute, categories, numbers
 from bayes_linear.inputs.limits import MAX_COLUMNS, MAX_CROSSED, check_columns
 from bayes_linear.inputs.schema import Schema
@@ -184,11 +183,11 @@ def levels_of(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -> Lev
     if factor.levels is None:
         return levels
     if unlisted := [level for level in levels if level not in factor.levels]:
-        raise InputError(f"The data has {listing(unlisted)}, which {factor.name} does not list.")
+        raise InputError(f"The data has {in_quotes(unlisted)}, which {factor.name} does not list.")
     if absent := [level for level in factor.levels if level not in levels]:
         raise InputError(
-            f"{factor.name} lists {listing(absent)}, which no row has. "
-            f"The levels in the data are {listing(levels)}."
+            f"{factor.name} lists {in_quotes(absent)}, which no row has. "
+            f"The levels in the data are {in_quotes(levels)}."
         )
     return factor.levels
 

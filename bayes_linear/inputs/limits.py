@@ -1,6 +1,7 @@
 """Bounds far above real use, so that a runaway formula is refused before it costs anything."""
 
 from bayes_linear.errors import InputError
+from bayes_linear.memory import require_memory
 
 MAX_LENGTH = 200_000  # characters in a formula
 MAX_PIECES = 20_000  # factors, operators and brackets in a formula
@@ -27,15 +28,9 @@ def check_columns(count: int, cause: str) -> None:
 
 def check_memory(n: int, d: int) -> None:
     """Refuse an (n, d) matrix that would not fit in the memory that is free."""
-    needed = 8 * n * d
-    if needed < _SMALL:
-        return
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise InputError(
-            f"The design matrix of {n:,} rows and {d:,} columns needs {needed / 1e9:.1f} GB, and "
-            f"{free / 1e9:.1f} GB is free. Use fewer columns, or pass the path of a CSV or Parquet "
-            "file, which is read in pieces."
+    if (needed := 8 * n * d) > _SMALL:
+        require_memory(
+            needed,
+            f"The design matrix of {n:,} rows and {d:,} columns",
+            "Use fewer columns, or the path of a CSV or Parquet file, which is read in pieces.",
         )

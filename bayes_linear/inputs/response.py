@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.cells import as_text, fold
-from bayes_linear.inputs.header import listing
 
 
 def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, Any]:
     """(other, event) from the values `seen`, which are in order. `other` is None if unknown."""
     if len(seen) > 2:
         raise InputError(
-            f"The response of a logistic model has two values, but {name} has {listing(seen)}. "
+            f"The response of a logistic model has two values, but {name} has {in_quotes(seen)}. "
             "Recode it, or write a condition such as I(y > 0) ~ x. For counts, give each outcome "
             "its own row and pass the counts as weights."
         )
@@ -25,7 +24,7 @@ def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, An
         chosen = _find(event, seen)
         if chosen is None:
             raise InputError(
-                f"event={event!r} is not a value of {name}, which has {listing(seen)}."
+                f"event={event!r} is not a value of {name}, which has {in_quotes(seen)}."
             )
     else:
         chosen = 0 if _find(1, seen) == 0 else 1

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
+from bayes_linear.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,15 +93,9 @@ class Rows(ABC):
     def require_room(self, purpose: str) -> None:
         """An error if `purpose`, which loads the rows, needs more memory than is free."""
         if not self.in_memory:
-            import psutil
-
             # The blocks, their join and the caller's working copy are alive together.
-            needed, free = 3 * 8 * self.n * (self.d + 4), psutil.virtual_memory().available
-            if needed > free:
-                raise InputError(
-                    f"{purpose} needs all {self.n:,} rows in memory: about {needed / 1e9:.1f} GB, "
-                    f"and {free / 1e9:.1f} GB is free. Use fewer rows or columns."
-                )
+            what = f"{purpose} needs all {self.n:,} rows in memory. That"
+            require_memory(3 * 8 * self.n * (self.d + 4), what, "Use fewer rows or columns.")
 
 
 class MemoryRows(Rows):

@@ -13,11 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs import cells
 from bayes_linear.inputs import tally as tallies
 from bayes_linear.inputs.cells import Kind, Notation
-from bayes_linear.inputs.header import listing
 from bayes_linear.inputs.source import Chunk
 from bayes_linear.inputs.tally import Cell, Level, Tally
 
@@ -163,7 +162,7 @@ class Schema:
             cell = Cell(spellings[unseen], chunk.where(int(np.argmax(rows == unseen))))
             raise InputError(
                 f"Column {name!r} has the level {cell}, which the model was not built with. "
-                f"The known levels are {listing(self.levels[name])}."
+                f"The known levels are {in_quotes(self.levels[name])}."
             )
         return pd.Categorical.from_codes(
             np.array(codes, dtype=np.int16)[rows], list(self.levels[name]), validate=False

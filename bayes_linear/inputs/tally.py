@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs import cells
 from bayes_linear.inputs.cells import Kind, Notation
-from bayes_linear.inputs.header import listing
 from bayes_linear.inputs.source import Chunk
 
 type Level = str | int | float | bool
@@ -32,7 +31,7 @@ class Cell:
     place: str
 
     def __str__(self) -> str:
-        return f"{listing([self.text])} at {self.place}"
+        return f"{in_quotes([self.text])} at {self.place}"
 
 
 @dataclass(frozen=True)
@@ -138,7 +137,7 @@ def decimal_mark(name: str, tally: Tally, notation: Notation) -> str:
     """The decimal mark of a numeric column, or an error if its numbers can be read two ways."""
     if len(tally.currencies) > 1:
         raise InputError(
-            f"Column {name!r} mixes the currencies {listing(sorted(tally.currencies))}. "
+            f"Column {name!r} mixes the currencies {in_quotes(sorted(tally.currencies))}. "
             "Convert it to one."
         )
     first = tally.first
@@ -220,7 +219,7 @@ def _group(name: str, spellings: Counter[Level], *, keep_gaps: bool) -> list[lis
     if "na" in gaps and "na" in groups and among_codes and not {"YES", "NO"} & set(others):
         gaps.remove("na")  # North America or Namibia
         warn(
-            f"In column {name!r}, 'NA' stands among codes such as {listing(others[:2])}, so it "
+            f"In column {name!r}, 'NA' stands among codes such as {in_quotes(others[:2])}, so it "
             "was read as a label. If it means a missing value, empty those cells."
         )
     return [group for key, group in groups.items() if key not in gaps]

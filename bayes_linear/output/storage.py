@@ -48,7 +48,7 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
     groups = {name: _with_plain_attributes(group) for name, group in groups.items()}
     groups[f"/{GROUP}"] = _model_group(saved)
     checksums = {
-        "/posterior": ["beta", *_inferred(saved.problem)],
+        "/posterior": ["beta", *saved.problem.inferred],
         f"/{GROUP}": groups[f"/{GROUP}"],
     }
     encoding: Any = {
@@ -117,6 +117,7 @@ def _model_group(saved: Saved) -> xr.Dataset:
         "centre": ("coefficient", problem.centre),
         "column_mean": ("column", moments.mean),
         "column_squares": ("column", moments.squares),
+        "column_products": ("column", moments.products),
         "column_low": ("column", moments.low),
         "column_high": ("column", moments.high),
     }
@@ -164,6 +165,7 @@ def _problem(model: Mapping[str, Any], arrays: Mapping[str, Any]) -> Problem:
             n=model["total_weight"],
             mean=arrays["column_mean"],
             squares=arrays["column_squares"],
+            products=arrays["column_products"],
             low=arrays["column_low"],
             high=arrays["column_high"],
         ),
@@ -172,17 +174,12 @@ def _problem(model: Mapping[str, Any], arrays: Mapping[str, Any]) -> Problem:
     )
 
 
-def _inferred(problem: Problem) -> list[str]:
-    scales = {"sigma": problem.sigma, "nu": problem.noise.shape}
-    return [name for name, scale in scales.items() if isinstance(scale, ScalePrior)]
-
-
 def _agree(problem: Problem, idata: xr.DataTree) -> bool:
     """Whether the draws are of this model's parameters, in its order."""
     posterior = idata.children.get("posterior")
     return (
         posterior is not None
-        and all(name in posterior for name in ("beta", *_inferred(problem)))
+        and all(name in posterior for name in ("beta", *problem.inferred))
         and posterior["beta"].dims == ("chain", "draw", "term")
         and len(problem.priors.each) == len(problem.centre) == problem.d
         and np.array_equal(list(posterior.indexes.get("term", ())), problem.terms)

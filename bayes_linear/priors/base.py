@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-
-
-def require_number(name: str, value: object, *, positive: bool = False) -> float:
-    """`value` as a float, or an error that calls it `name`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise InputError(f"{name} must be one finite number, not {value!r}.")
-    if positive and not float(value) > 0:
-        raise InputError(f"{name} must be greater than 0, not {value!r}.")
-    return float(value)
 
 
 @dataclasses.dataclass(frozen=True)

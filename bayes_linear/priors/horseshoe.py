@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.priors.base import Distribution, require_number
+from bayes_linear.priors.base import Distribution
 
 
 @dataclass(frozen=True)

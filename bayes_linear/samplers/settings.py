@@ -1,19 +1,13 @@
 """What every sampler is told, and how it hands its draws back."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
+from bayes_linear.arguments import require_count, require_number
 from bayes_linear.arrays import Array
 from bayes_linear.closed_form.problem import Problem
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
-from bayes_linear.priors.base import require_number
-
-
-def require_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 Proposals follow Hamiltonian dynamics on a cheap surrogate: the Gaussian at the mode, which is
 solved exactly as a rotation, plus kicks from the heavy rows and from priors that are not normal.
-With nothing to kick, a quarter turn is an independent draw from the Gaussian. The light rows'
-remainders then enter the Metropolis test by thinning, so the chain targets the true posterior.
+With nothing to kick, one rotation is the whole proposal. The light rows' remainders then enter
+the Metropolis test by thinning, so the chain targets the true posterior.
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,9 @@ from bayes_linear.samplers.thinning import Remainders, Split, Thinning, typical_
 
 FEWEST_ROWS = 4_000  # below this NUTS is about as quick, and mixes better
 _MOST_HEAVY_CELLS = 20_000_000
+# A quarter turn gives an independent draw. A little more makes successive draws disagree, as
+# NUTS's do, which halves the variance of a mean at little cost to that of a spread.
+_TURN = 0.6 * np.pi
 
 
 class Unsound(InputError):
@@ -78,7 +81,7 @@ class _Dynamics:
     def propose(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The proposals, and the rise in kinetic energy on the way to them."""
         if self.kicks == 0:
-            w = rng.standard_normal(z.shape)
+            w = np.cos(_TURN) * (z - self.mean) + np.sin(_TURN) * rng.standard_normal(z.shape)
             return self.mean + w, (((z - self.mean) ** 2).sum(axis=1) - (w * w).sum(axis=1)) / 2
         w, p = np.linalg.solve(self.root, (z - self.mean).T).T, rng.standard_normal(z.shape)
         kinetic = (p * p).sum(axis=1) / 2

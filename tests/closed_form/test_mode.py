@@ -196,6 +196,15 @@ def test_student_modes_are_local_maxima_of_the_textbook_density():
     assert -optimize.minimize(lambda v: -height(v), at, method="Powell").fun < height(at) + 1e-8
 
 
+@pytest.mark.parametrize(("y", "near"), [(3.0, 0), (6.0, 5.6)])
+def test_a_heavy_tailed_prior_in_conflict_gives_the_higher_mode(y, near):
+    model = bl.linear(np.ones(1), [y], intercept=False, sigma=1, prior=bl.StudentT(1, 0, 0.05))
+    grid = np.linspace(-1, 7, 80_001)
+    best = grid[np.argmax(stats.norm.logpdf(y, grid) + stats.cauchy.logpdf(grid, 0, 0.05))]
+    assert best == pytest.approx(near, abs=0.1)
+    assert model.closed_form().coef.item() == pytest.approx(best, abs=1e-4)
+
+
 @pytest.mark.parametrize("mean", [6.0, 9.0])
 def test_of_several_roots_for_sigma_the_highest_wins(mean):
     """A tight prior far from the data can be believed, with a large σ, or overruled."""

@@ -28,3 +28,10 @@ def test_polishing_equals_exact_arithmetic():
     slope = (w * centred) @ y / ((w * centred) @ centred)
     intercept = w @ (y - slope * x) / w.sum()
     np.testing.assert_allclose(found, [float(intercept), float(slope)], rtol=1e-14)
+
+
+def test_polishing_gives_up_where_it_would_diverge():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((5, 8)), rng.standard_normal(5)
+    found = bl.linear(X, y, intercept=False, prior=bl.Normal(0, 1), sigma=1e-15).closed_form()
+    assert np.linalg.norm(found.coef) < 2 * np.linalg.norm(np.linalg.pinv(X) @ y)

@@ -15,7 +15,6 @@ import pytest
 
 import bayes_linear as bl
 from bayes_linear.display import number
-from bayes_linear.draws import Draws
 
 NAMES = ['<i onclick="x()">', "</td><script>x()</script>", "$x$ {{ 7 * 7 }} 身長", "long" * 40]
 RESPONSE = "</title><u>y & z"
@@ -95,7 +94,7 @@ def test_the_page_refers_to_nothing_outside_itself(page):
 
 
 def test_wrong_draws_get_a_failing_verdict(fit, tmp_path):
-    draws = Draws.from_idata(fit.idata)
+    draws = fit._draws()
     shifted = replace(draws, beta=draws.beta + 0.5 * draws.beta.std(axis=(0, 1)))
     verdict = section(
         write(replace(fit, idata=shifted.to_idata(fit.model.terms, {})), tmp_path), "verdict"
@@ -112,7 +111,7 @@ def test_too_few_draws_still_get_a_report(fit, tmp_path):
 
 
 def test_draws_that_are_not_numbers_pass_nothing(fit, tmp_path):
-    draws = Draws.from_idata(fit.idata)
+    draws = fit._draws()
     broken = replace(draws, beta=draws.beta * np.nan).to_idata(fit.model.terms, {})
     verdict = section(write(replace(fit, idata=broken), tmp_path), "verdict")
     assert verdict.startswith("Do not rely") and "resemble" not in verdict

@@ -54,6 +54,15 @@ def test_a_smooth_regulariser_has_no_corner():
     assert ElasticNet(l1=3, l2=5).kink == pytest.approx(3, rel=1e-9)
 
 
+def test_extending_a_built_in_prior_is_refused_and_not_ignored():
+    class Quartic(bl.Normal):
+        def rho(self, beta, xp):
+            return beta**4
+
+    with pytest.raises(bl.InputError, match="Extend Prior"):
+        bl.linear("y ~ x", D, prior=Quartic())
+
+
 def test_a_regulariser_that_is_no_distribution_is_refused():
     with pytest.raises(bl.InputError, match="finite integral"):
         bl.linear("y ~ x", D, prior=ElasticNet(0, 0)).closed_form()
@@ -63,6 +72,8 @@ def test_a_regulariser_that_is_no_distribution_is_refused():
     "make",
     [
         lambda: bl.Normal(0, -1),
+        lambda: bl.Normal(0, 1e200),
+        lambda: bl.HalfNormal(1e-200),
         lambda: bl.Normal(np.nan, 1),
         lambda: bl.Laplace(0, [1, 2]),
         lambda: bl.StudentT(0),
@@ -72,5 +83,5 @@ def test_a_regulariser_that_is_no_distribution_is_refused():
     ],
 )
 def test_bad_numbers_are_refused(make):
-    with pytest.raises(bl.InputError, match="must be"):
+    with pytest.raises(bl.InputError, match=r"must be|too extreme"):
         make()

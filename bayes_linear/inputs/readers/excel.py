@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bayes_linear.errors import InputError, require, warn
+from bayes_linear.errors import InputError, in_quotes, require, warn
 from bayes_linear.inputs.cells import as_text, fold, notation
 from bayes_linear.inputs.files import File
-from bayes_linear.inputs.header import listing
 from bayes_linear.inputs.readers.grids import Batch, GridTable
 from bayes_linear.inputs.readers.outline import SAMPLE, Record, extent, find_outline, mentions
 
@@ -29,7 +28,7 @@ class ExcelTable(GridTable):
             raise InputError(f"{path.name} cannot be read as a workbook: {error}") from error
         self._records = _records(grid)
         table = f"sheet {sheet!r} of {path.name}"
-        advice = f" The other sheets are {listing(others)}." if others else ""
+        advice = f" The other sheets are {in_quotes(others)}." if others else ""
         self._place = ("row ", f" of {table}")
         self._outline = find_outline(self._records[:SAMPLE], wanted, file.names, table, advice)
         self.columns = tuple(self._outline.fields)
@@ -65,7 +64,7 @@ def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], fil
         found = (by_position if isinstance(sheet, int) else known).get(fold(str(sheet)))
         if found is None:
             raise InputError(
-                f"{file} has no sheet {sheet!r}. Choose from {listing(names)} with {how}."
+                f"{file} has no sheet {sheet!r}. Choose from {in_quotes(names)} with {how}."
             )
         return found
     if len(names) == 1:
@@ -79,6 +78,6 @@ def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], fil
     best = [name for name in names if merits[name] == max(merits.values())]
     if len(best) > 1 and merits[best[0]] >= len(wanted):
         raise InputError(
-            f"The sheets {listing(best)} of {file} could each be the data. Choose one with {how}."
+            f"The sheets {in_quotes(best)} of {file} could each be the data. Choose one with {how}."
         )
     return best[0]

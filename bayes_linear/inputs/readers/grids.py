@@ -14,10 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs import cells, totals
 from bayes_linear.inputs.files import FileTable, Piece
-from bayes_linear.inputs.header import listing
 from bayes_linear.inputs.readers.outline import Outline, Record, extent, is_comment
 from bayes_linear.inputs.source import from_arrow
 
@@ -88,8 +87,8 @@ class GridTable(FileTable):
     def _ragged(self, line: int, row: Sequence[str]) -> InputError:
         return InputError(
             f"The row at {self._where(line)} is ragged: it has {len(row)} cells "
-            f"({listing(row, 8)}), and the table has {self._outline.width} columns. Give every row "
-            "one cell for each column, and put quotes around a cell that holds the separator."
+            f"({in_quotes(row, 8)}), and the table has {self._outline.width} columns. Give every "
+            "row one cell for each column, and put quotes around a cell that holds the separator."
         )
 
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
@@ -153,7 +152,7 @@ class GridTable(FileTable):
             row, place = held.row(at), self._where(line)
             above = map(Batch.frame, itertools.chain(self._rows(footer=False), [held[keep]]))
             if _is_note(row):
-                warn(f"The note at {place} was left out: {listing(filter(None, row))}.")
+                warn(f"The note at {place} was left out: {in_quotes(filter(None, row))}.")
             elif totals.is_summary(held[at : at + 1].frame(), above, place):
                 warn(f"The row at {place} holds totals or means of the others, and was left out.")
             else:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs import cells
 from bayes_linear.inputs.cells import Kind
-from bayes_linear.inputs.header import listing, match_names
+from bayes_linear.inputs.header import match_names
 
 type Record = tuple[int, list[str]]  # a line's number from 1, and its cells
 
@@ -76,7 +76,7 @@ def find_outline(
         advice = f" If the file has no header, {_PASS_NAMES}."
         if not mentions(header, wanted) or any(mentions(row, wanted) for row in body):
             raise InputError(
-                f"{table} seems to have no header: line {line} holds {listing(written, 6)}. "
+                f"{table} seems to have no header: line {line} holds {in_quotes(written, 6)}. "
                 f"Add one, or {_PASS_NAMES}."
             )
     header[0] = _first_name(header[0], wanted)
@@ -88,7 +88,7 @@ def find_outline(
     named = [i for i, name in enumerate(header) if name]
     matched = match_names([header[i] for i in named], wanted, table, advice)
     if unnamed := [i + 1 for i, name in enumerate(header) if not name and _holds_data(body, i)]:
-        warn(f"Column {listing(unnamed)} of {table} has no name in the header, and was left out.")
+        warn(f"Column {in_quotes(unnamed)} of {table} has no name in the header, and was left out.")
     return Outline(written, dict(zip(matched, named, strict=True)), len(header), line + 1)
 
 
@@ -170,5 +170,5 @@ def _named_outline(
         )
     header = rows[0] if mentions(rows[0], names) == len(names) else []  # it has one after all
     if header and list(map(cells.fold, header[: len(names)])) != list(map(cells.fold, names)):
-        raise InputError(f"{table} has a header, {listing(header)}, so it needs no names.")
+        raise InputError(f"{table} has a header, {in_quotes(header)}, so it needs no names.")
     return Outline(header, {name: i for i, name in enumerate(matched)}, len(names), 1)

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.soundness import listing
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.rows import Block, Rows
 
 type Terms = str | Iterable[str] | None
