@@ -15,7 +15,7 @@ from bayes_linear.closed_form.posterior import has_exact_posterior
 from bayes_linear.closed_form.soundness import require_posterior
 from bayes_linear.constructors import linear, logistic
 from bayes_linear.errors import InputError, require, warn
-from bayes_linear.inputs.cells import fold
+from bayes_linear.inputs.columns.cells import fold
 from bayes_linear.inputs.matrices import position_names
 from bayes_linear.model import Model
 

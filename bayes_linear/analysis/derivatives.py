@@ -13,7 +13,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.cases import Cases
 from bayes_linear.inputs.design import Design
-from bayes_linear.inputs.expressions import (
+from bayes_linear.inputs.formulas.expressions import (
     Column,
     Learned,
     Node,
@@ -23,8 +23,8 @@ from bayes_linear.inputs.expressions import (
     evaluate,
     is_condition,
 )
-from bayes_linear.inputs.layout import Part
-from bayes_linear.inputs.transforms import Scale, Spline, State, Transform
+from bayes_linear.inputs.formulas.layout import Part
+from bayes_linear.inputs.formulas.transforms import Scale, Spline, State, Transform
 
 _STEPS = ("sign", "floor", "ceil", "round", "FloorDiv")
 

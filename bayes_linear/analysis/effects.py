@@ -17,8 +17,8 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.cases import Cases
 from bayes_linear.inputs.design import Design
-from bayes_linear.inputs.expressions import columns_in
-from bayes_linear.inputs.layout import numbers
+from bayes_linear.inputs.formulas.expressions import columns_in
+from bayes_linear.inputs.formulas.layout import numbers
 from bayes_linear.inputs.rows import Block, Rows
 from bayes_linear.threads import serial_blas
 

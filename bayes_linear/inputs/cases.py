@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.expressions import Values
+from bayes_linear.inputs.formulas.expressions import Values
 from bayes_linear.inputs.source import name_row
 
 

@@ -15,15 +15,22 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs import matrices
 from bayes_linear.inputs.cases import Cases
-from bayes_linear.inputs.expressions import learners_in
-from bayes_linear.inputs.layout import Layout, Levels, categories, check_finite, codes, lay_out
-from bayes_linear.inputs.layout import numbers as numbers_of
-from bayes_linear.inputs.limits import check_memory
-from bayes_linear.inputs.recipe import Recipe
+from bayes_linear.inputs.columns.schema import Schema
+from bayes_linear.inputs.formulas.expressions import learners_in
+from bayes_linear.inputs.formulas.layout import (
+    Layout,
+    Levels,
+    categories,
+    check_finite,
+    codes,
+    lay_out,
+)
+from bayes_linear.inputs.formulas.layout import numbers as numbers_of
+from bayes_linear.inputs.formulas.limits import check_memory
+from bayes_linear.inputs.formulas.recipe import Recipe
+from bayes_linear.inputs.formulas.transforms import State
 from bayes_linear.inputs.rows import Block
-from bayes_linear.inputs.schema import Schema
 from bayes_linear.inputs.tables import open_table
-from bayes_linear.inputs.transforms import State
 
 BLOCK_ROWS = 65_536
 BLOCK_CELLS = 2**22

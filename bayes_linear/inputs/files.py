@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayes_linear import progress
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.cells import Notation
+from bayes_linear.inputs.columns.cells import Notation
 from bayes_linear.inputs.source import Chunk, MemoryTable, Table
 
 _WIDE = 25  # columns, beyond which chunks get fewer rows

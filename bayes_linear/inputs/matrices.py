@@ -10,8 +10,8 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.cells import typed_kind, typed_numbers
-from bayes_linear.inputs.limits import check_columns, check_memory
+from bayes_linear.inputs.columns.cells import typed_kind, typed_numbers
+from bayes_linear.inputs.formulas.limits import check_columns, check_memory
 from bayes_linear.inputs.tables import open_table
 
 

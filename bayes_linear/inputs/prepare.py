@@ -11,20 +11,21 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.inputs import learning, matrices
+from bayes_linear.inputs import matrices
 from bayes_linear.inputs.cases import Cases, Losses, sift
-from bayes_linear.inputs.cells import typed_kind
+from bayes_linear.inputs.columns.cells import typed_kind
+from bayes_linear.inputs.columns.schema import Schema, Survey, survey
 from bayes_linear.inputs.design import Design
-from bayes_linear.inputs.factors import column_factor
-from bayes_linear.inputs.formula import parse
-from bayes_linear.inputs.learning import Findings, Lesson, Syllabus
-from bayes_linear.inputs.recipe import Recipe, describe
+from bayes_linear.inputs.formulas import learning
+from bayes_linear.inputs.formulas.factors import column_factor
+from bayes_linear.inputs.formulas.formula import parse
+from bayes_linear.inputs.formulas.learning import Findings, Lesson, Syllabus
+from bayes_linear.inputs.formulas.recipe import Recipe, describe
+from bayes_linear.inputs.formulas.transforms import Spline
 from bayes_linear.inputs.response import choose_labels
 from bayes_linear.inputs.rows import MemoryRows, Rows
-from bayes_linear.inputs.schema import Schema, Survey, survey
 from bayes_linear.inputs.streamed import StreamedRows
 from bayes_linear.inputs.tables import Chunk, Table, open_table
-from bayes_linear.inputs.transforms import Spline
 
 
 def prepare(

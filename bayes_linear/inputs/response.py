@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.errors import InputError, in_quotes, warn
-from bayes_linear.inputs.cells import as_text, fold
+from bayes_linear.inputs.columns.cells import as_text, fold
 
 
 def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayes_linear.inputs.cells import Notation
+from bayes_linear.inputs.columns.cells import Notation
 
 
 def name_row(label: Any) -> str:

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.columns.header import match_names
+from bayes_linear.inputs.columns.totals import refuse_total_row
 from bayes_linear.inputs.files import File, FileTable, reading
-from bayes_linear.inputs.header import match_names
 from bayes_linear.inputs.source import Chunk, MemoryTable, Table, arrow_column, from_arrow
-from bayes_linear.inputs.totals import refuse_total_row
 
 __all__ = ["Chunk", "File", "Table", "open_table"]
 

@@ -6,8 +6,8 @@ from scipy import special
 
 import bayes_linear as bl
 from bayes_linear.analysis import derivatives
-from bayes_linear.inputs import expressions
 from bayes_linear.inputs.cases import Cases
+from bayes_linear.inputs.formulas import expressions
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.schema import survey
+from bayes_linear.inputs.columns.schema import survey
 from bayes_linear.inputs.tables import open_table
 
 COLUMNS = {

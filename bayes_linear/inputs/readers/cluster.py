@@ -14,7 +14,7 @@ from dask.callbacks import Callback
 
 from bayes_linear import progress
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.header import match_names
+from bayes_linear.inputs.columns.header import match_names
 from bayes_linear.inputs.source import Chunk, Table
 
 _FAN_IN = 8  # summaries merged by one task

@@ -18,7 +18,7 @@ import pyarrow.csv
 from clevercsv.encoding import get_encoding
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs import cells
+from bayes_linear.inputs.columns import cells
 from bayes_linear.inputs.files import File
 from bayes_linear.inputs.readers.grids import Batch, GridTable
 from bayes_linear.inputs.readers.outline import SAMPLE, find_outline

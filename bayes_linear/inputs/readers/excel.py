@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_linear.errors import InputError, in_quotes, require, warn
-from bayes_linear.inputs.cells import as_text, fold, notation
+from bayes_linear.inputs.columns.cells import as_text, fold, notation
 from bayes_linear.inputs.files import File
 from bayes_linear.inputs.readers.grids import Batch, GridTable
 from bayes_linear.inputs.readers.outline import SAMPLE, Record, extent, find_outline, mentions

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bayes_linear.errors import InputError, in_quotes, warn
-from bayes_linear.inputs import cells, totals
+from bayes_linear.inputs.columns import cells, totals
 from bayes_linear.inputs.files import FileTable, Piece
 from bayes_linear.inputs.readers.outline import Outline, Record, extent, is_comment
 from bayes_linear.inputs.source import from_arrow

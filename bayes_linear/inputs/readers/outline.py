@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from bayes_linear.errors import InputError, in_quotes, warn
-from bayes_linear.inputs import cells
-from bayes_linear.inputs.cells import Kind
-from bayes_linear.inputs.header import match_names
+from bayes_linear.inputs.columns import cells
+from bayes_linear.inputs.columns.cells import Kind
+from bayes_linear.inputs.columns.header import match_names
 
 type Record = tuple[int, list[str]]  # a line's number from 1, and its cells
 

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.cells import Notation
+from bayes_linear.inputs.columns.cells import Notation
+from bayes_linear.inputs.columns.header import match_names
 from bayes_linear.inputs.files import File, FileTable, Piece
-from bayes_linear.inputs.header import match_names
 from bayes_linear.inputs.source import from_arrow
 
 SUFFIXES = (".parquet", ".parq", ".pq")

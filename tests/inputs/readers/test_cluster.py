@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 from bayes_linear import progress
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.schema import Survey, survey
+from bayes_linear.inputs.columns.schema import Survey, survey
 from bayes_linear.inputs.tables import open_table
 
 FRAME = pd.DataFrame({"X": np.arange(40.0), "g": ["b"] * 39 + ["a"]})

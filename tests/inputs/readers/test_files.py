@@ -11,8 +11,8 @@ import pytest
 from bayes_linear import progress
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.inputs import tables
+from bayes_linear.inputs.columns.schema import Survey, survey
 from bayes_linear.inputs.readers import delimited
-from bayes_linear.inputs.schema import Survey, survey
 from bayes_linear.inputs.tables import File, open_table
 
 CLEAN = "g,x,y\na,1.5,2\nb,2.5,4\na,3.5,5\nb,4.5,4\ncafé,5.5,5\n"

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs import cells
-from bayes_linear.inputs.cells import Kind, Notation
+from bayes_linear.inputs.columns import cells
+from bayes_linear.inputs.columns.cells import Kind, Notation
 
 TOTAL = r"(?:grand |sub-? ?)?totals?"
 _OTHER = "sum|all|overall|mean|average|avg|summe|gesamt|totale|totaal|somme|suma|итого|合計|合计"

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from bayes_linear.errors import FitWarning, InputError
-from bayes_linear.inputs.schema import Schema, Survey, survey
+from bayes_linear.inputs.columns.schema import Schema, Survey, survey
 from bayes_linear.inputs.tables import Chunk
 
 NAN = np.nan

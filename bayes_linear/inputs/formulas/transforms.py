@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.limits import MAX_DEGREE, MAX_KNOTS
+from bayes_linear.inputs.formulas.limits import MAX_DEGREE, MAX_KNOTS
 
 type State = tuple[float, ...]
 

@@ -112,6 +112,8 @@ def as_text(value: Any) -> str:
         return value.decode(errors="backslashreplace")
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
+    if isinstance(value, Decimal) and value.is_nan():
+        return ""
     if isinstance(value, float | np.floating | Decimal):
         text = repr(float(value)).removesuffix(".0")
         # A fourth decimal keeps a true 1.234 from ever being taken for 1234.

@@ -15,13 +15,13 @@ import pandas as pd
 
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.cases import Cases, Losses
-from bayes_linear.inputs.expressions import Learned, is_condition, learners_in
-from bayes_linear.inputs.factors import Factor, column_factor
-from bayes_linear.inputs.formula import Terms
-from bayes_linear.inputs.layout import Levels, cannot_compute, categories, numbers
-from bayes_linear.inputs.limits import MAX_COLUMNS, MAX_CROSSED, check_columns
-from bayes_linear.inputs.schema import Schema
-from bayes_linear.inputs.transforms import State
+from bayes_linear.inputs.columns.schema import Schema
+from bayes_linear.inputs.formulas.expressions import Learned, is_condition, learners_in
+from bayes_linear.inputs.formulas.factors import Factor, column_factor
+from bayes_linear.inputs.formulas.formula import Terms
+from bayes_linear.inputs.formulas.layout import Levels, cannot_compute, categories, numbers
+from bayes_linear.inputs.formulas.limits import MAX_COLUMNS, MAX_CROSSED, check_columns
+from bayes_linear.inputs.formulas.transforms import State
 
 type Group = tuple[Factor, ...]  # factors whose combinations of levels are wanted
 type Seen = frozenset[tuple[Any, ...]]

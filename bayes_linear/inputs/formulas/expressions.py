@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import in_quotes
-from bayes_linear.inputs.transforms import State, Transform
+from bayes_linear.inputs.formulas.transforms import State, Transform
 
 type Values = Array | pd.Categorical
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.expressions import Column, columns_in
-from bayes_linear.inputs.factors import Factor, column_factor
-from bayes_linear.inputs.formula import Terms, checked, parse
+from bayes_linear.inputs.formulas.expressions import Column, columns_in
+from bayes_linear.inputs.formulas.factors import Factor, column_factor
+from bayes_linear.inputs.formulas.formula import Terms, checked, parse
 
 
 @dataclass(frozen=True)

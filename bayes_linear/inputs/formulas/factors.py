@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs import transforms
-from bayes_linear.inputs.contrasts import SCHEMES, Contrast
-from bayes_linear.inputs.expressions import (
+from bayes_linear.inputs.formulas import transforms
+from bayes_linear.inputs.formulas.contrasts import SCHEMES, Contrast
+from bayes_linear.inputs.formulas.expressions import (
     ARITHMETIC,
     COMPARISONS,
     FUNCTIONS,
@@ -28,7 +28,7 @@ from bayes_linear.inputs.expressions import (
     Operation,
     columns_in,
 )
-from bayes_linear.inputs.limits import MAX_FACTOR_LENGTH, MAX_NESTED, MAX_OPERATIONS
+from bayes_linear.inputs.formulas.limits import MAX_FACTOR_LENGTH, MAX_NESTED, MAX_OPERATIONS
 
 TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
     "center": transforms.center,

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.cases import Cases
-from bayes_linear.inputs.contrasts import Coding, Contrast
-from bayes_linear.inputs.expressions import Column, Node, evaluate
-from bayes_linear.inputs.factors import Factor, shortened
-from bayes_linear.inputs.formula import Terms
-from bayes_linear.inputs.limits import MAX_CROSSED, check_columns
-from bayes_linear.inputs.transforms import State
+from bayes_linear.inputs.formulas.contrasts import Coding, Contrast
+from bayes_linear.inputs.formulas.expressions import Column, Node, evaluate
+from bayes_linear.inputs.formulas.factors import Factor, shortened
+from bayes_linear.inputs.formulas.formula import Terms
+from bayes_linear.inputs.formulas.limits import MAX_CROSSED, check_columns
+from bayes_linear.inputs.formulas.transforms import State
 
 RESERVED = ("sigma", "nu")  # the noise parameters, which share tables with the terms
 _BLOCK = 65_536  # rows encoded at a time, so that intermediate results stay small

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_linear.errors import FitWarning, InputError
-from bayes_linear.inputs.formula import parse
+from bayes_linear.inputs.formulas.formula import parse
 from bayes_linear.inputs.prepare import prepare
 
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.expressions import columns_in
-from bayes_linear.inputs.factors import Factor, column_factor, read_factor, shortened
-from bayes_linear.inputs.limits import (
+from bayes_linear.inputs.formulas.expressions import columns_in
+from bayes_linear.inputs.formulas.factors import Factor, column_factor, read_factor, shortened
+from bayes_linear.inputs.formulas.limits import (
     MAX_COLUMNS,
     MAX_DEPTH,
     MAX_LENGTH,

@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.inputs import cells
-from bayes_linear.inputs import tally as tallies
-from bayes_linear.inputs.cells import Kind, Notation
+from bayes_linear.inputs.columns import cells
+from bayes_linear.inputs.columns import tally as tallies
+from bayes_linear.inputs.columns.cells import Kind, Notation
+from bayes_linear.inputs.columns.tally import Cell, Level, Tally
 from bayes_linear.inputs.source import Chunk
-from bayes_linear.inputs.tally import Cell, Level, Tally
 
 
 def survey(chunk: Chunk, *, as_labels: Collection[str] = ()) -> Survey:

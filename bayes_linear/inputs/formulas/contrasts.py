@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import in_quotes
-from bayes_linear.inputs.limits import MAX_DEGREE
+from bayes_linear.inputs.formulas.limits import MAX_DEGREE
 
 
 @dataclass(frozen=True, eq=False)

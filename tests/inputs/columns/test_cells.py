@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayes_linear.inputs import cells
-from bayes_linear.inputs.cells import Kind
+from bayes_linear.inputs.columns import cells
+from bayes_linear.inputs.columns.cells import Kind
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
 

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_linear.errors import InputError, in_quotes, warn
-from bayes_linear.inputs import cells
-from bayes_linear.inputs.cells import Kind, Notation
+from bayes_linear.inputs.columns import cells
+from bayes_linear.inputs.columns.cells import Kind, Notation
 from bayes_linear.inputs.source import Chunk
 
 type Level = str | int | float | bool

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.inputs.cells import fold
+from bayes_linear.inputs.columns.cells import fold
 
 
 def match_names(

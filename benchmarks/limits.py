@@ -1,0 +1,39 @@
+"""Where "tall" stops paying, and what d costs: python -m benchmarks.limits."""
+
+import time
+import warnings
+
+import bayes_linear as bl
+from benchmarks.tables import table
+
+
+def timed(family, frame, sampler):
+    """A table cell with the seconds from frame to draws and the ESS; and the fit."""
+    start = time.perf_counter()
+    fit = getattr(bl, family)("y ~ .", frame).sample(seed=1, sampler=sampler)
+    seconds = time.perf_counter() - start
+    return f"{seconds:.2f} s, ESS {fit.diagnostics.table['ess_bulk'].min():,.0f}", fit
+
+
+def main():
+    warnings.simplefilter("ignore", bl.FitWarning)
+    for family in ("linear", "logistic"):
+        timed(family, table(family, 500, 3), "nuts")
+
+    print("| Logistic | nuts | tall | Rows a draw | auto takes |\n|---|---|---|--:|---|")
+    for n, d in [(1000, 30), (4000, 30), (30_000, 30), (5000, 100), (30_000, 100), (10_000, 200)]:
+        frame = table("logistic", n, d)
+        (nuts, _), (tall, fit) = (timed("logistic", frame, name) for name in ("nuts", "tall"))
+        touched = fit.idata["sample_stats"]["rows_touched"].mean().item()
+        auto = timed("logistic", frame, "auto")[1].sampler
+        print(f"| {n:,} × {d} | {nuts} | {tall} | {touched:,.0f} | {auto} |", flush=True)
+
+    print("\n| Linear | nuts | exact |\n|---|---|---|")
+    for d in (10, 100, 300, 1000):
+        frame = table("linear", 20_000, d)
+        nuts, exact = (timed("linear", frame, name)[0] for name in ("nuts", "exact"))
+        print(f"| 20,000 × {d:,} | {nuts} | {exact} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
