@@ -21,5 +21,5 @@ def require_number(name: str, value: object, *, positive: bool = False) -> float
 
 def require_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)

@@ -47,8 +47,8 @@ class Draws:
     @staticmethod
     def from_idata(idata: DataTree, terms: tuple[str, ...]) -> Draws:
         posterior = idata["posterior"].dataset
-        dims = posterior["beta"].dims
-        if dims != ("chain", "draw", "term") or tuple(posterior["term"].values) != terms:
+        dims, names = posterior["beta"].dims, posterior["term"].values.astype(str)
+        if dims != ("chain", "draw", "term") or not np.array_equal(names, terms):
             raise InputError(
                 "fit.idata no longer has the model's terms in their order. Sample again, and "
                 "select or reorder in a copy: fit.idata.copy()."

@@ -32,7 +32,7 @@ def showing(wanted: bool | None) -> Iterator[None]:
 def bar(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with the amount done so far, out of `total`."""
     wanted = _wanted.get()
-    in_notebook = "ipykernel" in sys.modules
+    in_notebook = _in_notebook()
     visible = (in_notebook or sys.stderr.isatty()) if wanted is None else wanted
     due = time.monotonic() + (0 if wanted else PATIENCE)
     display: Any = None
@@ -64,6 +64,11 @@ def waiting(label: str) -> Iterator[None]:
         finally:
             timer.cancel()
             timer.join()
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 class _TerminalBar:

@@ -93,15 +93,13 @@ def test_normal_mean_is_the_shrinkage_formula(n):
 
 
 @pytest.mark.parametrize(("wanted", "shown"), [(True, True), (False, False), (None, False)])
-def test_the_bar_shows_when_asked_and_never_in_a_pipe_otherwise(capsys, monkeypatch, wanted, shown):
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+def test_the_bar_shows_when_asked_and_never_in_a_pipe_otherwise(capsys, wanted, shown):
     model_of("diabetes").sample(seed=1, progress=wanted)
     out, err = capsys.readouterr()
     assert (out, "Sampling" in err) == ("", shown)
 
 
 def test_the_bar_appears_by_itself_on_long_work_in_a_terminal(capsys, monkeypatch):
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(progress, "PATIENCE", 0)
     model_of("diabetes").sample(seed=1)

@@ -1,8 +1,8 @@
 """`pytensor.tensor`, with faster forms of the operations that a gradient spends its time in.
 
 PyTensor's softplus and its derivative call the C library three times for every row, and its
-matrix-vector product goes through the routine for two matrices. The loops here vectorise, and
-agree with those to rounding error. Tuned graphs get this module as their `xp`.
+matrix-vector product goes through the routine for two matrices. The forms here agree with
+those to rounding error. Tuned graphs get this module as their `xp`.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numba.extending import intrinsic
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
@@ -26,6 +27,16 @@ _VERSION = sha256(Path(__file__).read_bytes()).hexdigest()
 # Loops over arrays, unlike tuples, are unrolled, which lets the loop over rows vectorise.
 _EXP = np.array([1 / math.factorial(k) for k in range(15, -1, -1)])  # exp(x) for |x| ≤ 40/64
 _ATANH = 2 / np.arange(33.0, 0, -2)  # 2·atanh(s)/s in s², for s ≤ 1/3
+
+
+@intrinsic
+def _multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c in one instruction, which the compiler may not choose for itself here."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fma(*values)
+
+    return a(a, b, c), emit
 
 
 class _Softplus(Op):
@@ -54,13 +65,13 @@ def _softplus(x: Array) -> tuple[Array, Array]:
         # e = exp(−|x|), as the 64th power of a series. Below exp(−40) it changes no sum.
         reduced, e = -min(abs(x[i]), 40.0) / 64, 0.0
         for k in range(len(_EXP)):
-            e = e * reduced + _EXP[k]
+            e = _multiply_add(e, reduced, _EXP[k])
         for _ in range(6):
             e *= e
         inverse = 1 / ((1 + e) * (2 + e))
         s, series = e * (1 + e) * inverse, 0.0  # log(1 + e) = 2·atanh(e/(2 + e))
         for k in range(len(_ATANH)):
-            series = series * (s * s) + _ATANH[k]
+            series = _multiply_add(series, s * s, _ATANH[k])
         value[i] = (x[i] + abs(x[i])) / 2 + s * series
         slope[i] = (1.0 if x[i] > 0 else e) * (2 + e) * inverse
     return value, slope
@@ -78,8 +89,7 @@ class _Product(Op):
         return Apply(self, [M, x], [pt.dvector()])
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        M, x = inputs
-        outputs[0][0] = x @ M if self.transposed else M @ x
+        outputs[0][0] = (_transposed_product if self.transposed else _product)(*inputs)
 
     def infer_shape(self, *arguments: Any) -> Any:
         return [(arguments[-1][0][int(self.transposed)],)]
@@ -90,27 +100,16 @@ class _Product(Op):
 
 
 def _product(M: Array, x: Array) -> Array:
-    result = np.empty(M.shape[0])
-    for j in range(M.shape[0]):
-        total = 0.0
-        for i in range(M.shape[1]):
-            total += M[j, i] * x[i]
-        result[j] = total
-    return result
+    return np.ascontiguousarray(M) @ np.ascontiguousarray(x)
 
 
 def _transposed_product(M: Array, x: Array) -> Array:
-    result = np.zeros(M.shape[1])
-    for j in range(M.shape[0]):
-        for i in range(M.shape[1]):
-            result[i] += M[j, i] * x[j]
-    return result
+    return np.ascontiguousarray(x) @ np.ascontiguousarray(M)
 
 
 @register_funcify_and_cache_key(_Softplus)
 def _compile_softplus(op: _Softplus, **_: Any) -> tuple[Any, str]:
-    # Reassociating would undo the series' order of operations.
-    return numba_njit(_softplus, fastmath={"contract"}, error_model="numpy"), f"s{_VERSION}"
+    return numba_njit(_softplus, fastmath=False, error_model="numpy"), f"s{_VERSION}"
 
 
 @register_funcify_and_cache_key(_Product)

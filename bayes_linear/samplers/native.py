@@ -13,9 +13,15 @@ from typing import Any
 
 import numba
 import numpy as np
+import pytensor
+import pytensor.tensor as pt
 from nutpie import _lib
 from nutpie.compile_pymc import address_as_void_pointer
 from nutpie.sample import CompiledModel
+from pymc.pytensorf import compile as compile_graph
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.replace import graph_replace
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
@@ -88,7 +94,10 @@ class NativeModel(CompiledModel):
 def native(tuned: Tuned) -> NativeModel:
     with PYTENSOR:
         if tuned.structure not in _compiled:
-            with progress.waiting("Compiling, once for this kind of model"):
+            # With fast-math, code just compiled rounds differently from the same code loaded from
+            # the cache, and a seed would give other draws on its first run than on later ones.
+            strict = pytensor.config.change_flags(numba__fastmath=False)
+            with strict, progress.waiting("Compiling, once for this kind of model"):
                 _compiled[tuned.structure] = _compile(tuned)
     data = [np.asarray(value, float) for value in tuned.data.values()]
     numbers = np.concatenate([value.ravel() for value in data])
@@ -113,13 +122,6 @@ def _layout(shapes: list[tuple[int, ...]]) -> list[int]:
 
 
 def _compile(tuned: Tuned) -> _Code:
-    import pytensor
-    import pytensor.tensor as pt
-    from pymc.pytensorf import compile as compile_graph
-    from pymc.pytensorf import rewrite_pregrad
-    from pytensor.graph.replace import graph_replace
-    from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
-
     model = tuned.model()
     x, numbers, layout = pt.dvector("x"), pt.dvector("numbers"), pt.lvector("layout")
     sources = [(model.rvs_to_values[model[name]], x) for name in tuned.free]
@@ -148,10 +150,8 @@ def _compile(tuned: Tuned) -> _Code:
 
 
 def _c_function(source: str, arguments: tuple[Any, ...], graph: Any, key: str | None) -> Any:
-    from pytensor.link.numba.cache import compile_numba_function_src
-
     names = {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer, "graph": graph}
     names["__name__"] = __name__
-    digest = key and sha256((source + key).encode()).hexdigest()
+    digest = key and sha256(f"{source}{key}{pytensor.__version__}".encode()).hexdigest()
     function = compile_numba_function_src(source, "entry", names, cache_key=digest)
     return numba.cfunc(numba.int64(*arguments), cache=key is not None)(function)
