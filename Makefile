@@ -23,7 +23,7 @@ calibrate: dev
 	$(BIN)/python -m benchmarks.calibration
 
 notebooks: dev
-	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+	PATH="$(CURDIR)/$(BIN):$$PATH" python notebooks/refresh.py
 
 dev: .venv/has-dev
 

@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks import publish, tables
 
-TIME_LIMIT = 600
+TIME_LIMIT = 300
 MEMORY_LIMIT = 12e9
 AGREEMENT = 0.12  # posterior sds between two answers: five times their Monte Carlo error
 
@@ -64,6 +64,8 @@ def python(*arguments):
                 late = time.perf_counter() - start > TIME_LIMIT
                 if late or process.memory_info().rss > MEMORY_LIMIT:
                     process.kill()
+                    limit = f"{TIME_LIMIT} s" if late else f"{MEMORY_LIMIT / 1e9:.0f} GB"
+                    raise TimeoutError(f"stopped at {limit}") from None
         seconds = time.perf_counter() - start
         out.seek(0), errors.seek(0)
         if status:
@@ -84,28 +86,33 @@ def timing(result):
     return f"{result['seconds']:.2f} s{ess}"
 
 
+def beside_bambi(name, work, target):
+    ours = job("warm", "ours", work)
+    shown = f"{timing(ours)} ({ours['sampler']})"
+    try:
+        peer = job("warm", "bambi", work)
+    except TimeoutError as stopped:
+        return Line(name, shown, f"Bambi {stopped}", np.nan, target)
+    ratio = ours["ess"] / ours["seconds"] / (peer["ess"] / peer["seconds"])
+    if work != "sparse":
+        peer_shown = f"Bambi {timing(peer)}"
+        return Line(name, shown, peer_shown, ratio, target, ours["clean"], gap(ours, peer))
+    # Bambi's horseshoe is not regularised and has another global scale, so the answers may differ.
+    health = [f"R-hat {run['r_hat']:.3f}, {run['divergences']} divergences" for run in (ours, peer)]
+    return Line(
+        name, f"{timing(ours)}, {health[0]}", f"Bambi {timing(peer)}, {health[1]}", ratio, None
+    )
+
+
 def against_bambi():
-    for name, work, target in [
-        ("diabetes, refits", "diabetes", 10),
-        ("breast cancer, refits", "breast_cancer", 10),
-        ("linear 10,000 × 50", "linear-10000-50", 100),
-        ("logistic 10,000 × 30", "logistic-10000-30", 20),
-    ]:
-        ours, peer = job("warm", "ours", work), job("warm", "bambi", work)
-        ratio = ours["ess"] / ours["seconds"] / (peer["ess"] / peer["seconds"])
-        shown = f"{timing(ours)} ({ours['sampler']})", f"Bambi {timing(peer)}"
-        yield Line(name, *shown, ratio, target, ours["clean"], gap(ours, peer))
+    yield beside_bambi("diabetes, refits", "diabetes", 10)
+    yield beside_bambi("breast cancer, refits", "breast_cancer", 10)
+    yield beside_bambi("linear 10,000 × 50", "linear-10000-50", 100)
+    yield beside_bambi("logistic 10,000 × 30", "logistic-10000-30", 20)
 
 
 def horseshoe():
-    ours, peer = job("warm", "ours", "sparse"), job("warm", "bambi", "sparse")
-    ratio = ours["ess"] / ours["seconds"] / (peer["ess"] / peer["seconds"])
-    shown = [
-        f"{timing(run)}, R-hat {run['r_hat']:.3f}, {run['divergences']} divergences"
-        for run in (ours, peer)
-    ]
-    # Bambi's horseshoe is not regularised and has another global scale, so the answers may differ.
-    yield Line("horseshoe 100 × 200", shown[0], f"Bambi {shown[1]}", ratio, None, ours["clean"])
+    yield beside_bambi("horseshoe 100 × 200", "sparse", None)
 
 
 def new_process():

@@ -13,7 +13,6 @@ from bayes_linear.graphs.tuned import PYTENSOR
 from bayes_linear.graphs.whitened import Reduced, RowWise
 
 START = 3.0  # posterior sds from the closed form, in every coordinate
-_ROUNDINGS = (1.0, 1e-2, 1e-4, 1e-6)  # a corner stalls the optimiser, so it is sharpened in steps
 _OPTIONS = {"ftol": 0, "gtol": 1e-10, "maxcor": 60, "maxiter": 20_000, "maxfun": 40_000}
 
 
@@ -33,7 +32,7 @@ def find_map(problem: Problem) -> Mode:
     with PYTENSOR:
         model = tuned.model()
         finished = True
-        for rounding in _ROUNDINGS if tuned.rounded else [None]:
+        for rounding in _roundings(problem) if tuned.rounded else [None]:
             if rounding is not None:
                 model.set_data("rounding", rounding)
             point, result = _climb(model, point)
@@ -46,6 +45,15 @@ def find_map(problem: Problem) -> Mode:
     theta, scales = tuned.unpack(z[None], np.random.default_rng(0))
     sigma = float(scales["sigma"][0]) if scales else None if problem.logistic else at.sigma
     return Mode(problem.to_beta(theta[0]), sigma, finished and level, "pm.find_MAP")
+
+
+def _roundings(problem: Problem) -> list[float]:
+    """A corner stalls the optimiser, so it is sharpened in steps until it costs next to nothing."""
+    corners = problem.d + problem.n * problem.noise.kinked
+    steps = [1.0]
+    while steps[-1] * corners > 1e-4:
+        steps.append(steps[-1] / 100)
+    return steps
 
 
 def _climb(model: Any, start: dict[str, Any]) -> tuple[dict[str, Any], Any]:
