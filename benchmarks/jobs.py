@@ -65,14 +65,16 @@ def bambi(family, response, frame, seed, horseshoe=False):
     options = {"adaptation": "low_rank"}
     if horseshoe:
         # Bambi shares a global scale only within one term, so the columns are bound into one.
-        formula = f"c({', '.join(X)})"
+        formula = "columns()"
         terms, priors[formula] = [formula], bmb.Prior("Horseshoe")
-        options["target_accept"] = 0.95
+        # Low-rank adaptation is several times slower than this on a horseshoe of 400 variables.
+        options = {"adaptation": "diag", "target_accept": 0.95}
     model = bmb.Model(
         f"{response} ~ {formula}",
         standard,
         family="gaussian" if family == "linear" else "bernoulli",
         priors=priors,
+        extra_namespace={"columns": standard[list(X)].to_numpy} if horseshoe else None,
     )
     idata = model.fit(
         tune=1000 if horseshoe else 400,
