@@ -8,15 +8,21 @@ import resource
 import sys
 import time
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import tables
+
+type Result = dict[str, Any]
+type Later = Callable[[], Result]  # to call once the clock has stopped
 
 BUDGET = 12  # seconds after which a job stops repeating itself
 
 
-def load(work):
+def load(work: str) -> tuple[str, str, pd.DataFrame]:
     """The family, the response and the frame. `work` is a data set, or family-rows-columns."""
     import bayes_linear as bl
 
@@ -32,7 +38,7 @@ def load(work):
     return family, "y", tables.with_rare_category(frame) if rare else frame
 
 
-def ours(family, response, frame, seed, horseshoe=False):
+def ours(family: str, response: str, frame: Any, seed: int, horseshoe: bool = False) -> Later:
     import bayes_linear as bl
 
     prior = bl.Horseshoe() if horseshoe else None
@@ -47,7 +53,7 @@ def ours(family, response, frame, seed, horseshoe=False):
     )
 
 
-def bambi(family, response, frame, seed, horseshoe=False):
+def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = False) -> Later:
     """Bambi at its best: nutpie, low-rank adaptation, short tuning, standardised columns."""
     import bambi as bmb
 
@@ -86,7 +92,7 @@ def bambi(family, response, frame, seed, horseshoe=False):
         progressbar=False,
     )
 
-    def result():
+    def result() -> Result:
         beta = np.dstack([idata["posterior"][term] for term in ["Intercept", *terms]])
         found = describe(beta)  # the ESS is of the coefficients as Bambi sampled them
         beta[..., 1:] /= sd.to_numpy()
@@ -97,14 +103,14 @@ def bambi(family, response, frame, seed, horseshoe=False):
     return result
 
 
-def statsmodels(family, response, frame, seed):
+def statsmodels(family: str, response: str, frame: Any, seed: int) -> Later:
     import statsmodels.api as sm
 
     fitted = sm.OLS(frame[response], sm.add_constant(frame.drop(columns=response))).fit()
     return lambda: {"mean": list(fitted.params)}
 
 
-def sklearn(family, response, frame, seed):
+def sklearn(family: str, response: str, frame: Any, seed: int) -> Later:
     from sklearn.linear_model import LogisticRegression
 
     # Next to no penalty, so that its answer can be compared with ours.
@@ -113,7 +119,7 @@ def sklearn(family, response, frame, seed):
     return lambda: {"mean": [*estimator.intercept_, *estimator.coef_[0]]}
 
 
-def describe(beta):
+def describe(beta: Any) -> Result:
     from arviz_stats.base import array_stats as az
 
     each = np.moveaxis(beta, -1, 0)
@@ -125,12 +131,12 @@ def describe(beta):
     }
 
 
-def peak_bytes():
+def peak_bytes() -> int:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def warm(tool, work):
+def warm(tool: str, work: str) -> Result:
     """The median of up to nine fits, in a process that has already fitted such a model once."""
     family, response, frame = load(work)
     options = {"horseshoe": True} if work == "sparse" else {}
@@ -146,7 +152,7 @@ def warm(tool, work):
     return middle | {"clean": all(run.get("clean", True) for run in runs)}
 
 
-def memory(work):
+def memory(work: str) -> Result:
     """The process's peak through a fit and a prediction for every row."""
     import bayes_linear as bl
 
@@ -155,7 +161,7 @@ def memory(work):
     return {"peak": peak_bytes(), "input": int(frame.memory_usage().sum())}
 
 
-def parquet(path):
+def parquet(path: str) -> Result:
     ours("linear", "y", tables.table("linear", 1000, 20), 0)
     start = time.perf_counter()
     result = ours("linear", "y", path, 1)

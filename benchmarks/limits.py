@@ -3,11 +3,13 @@
 import time
 import warnings
 
+import pandas as pd
+
 import bayes_linear as bl
 from benchmarks.tables import table
 
 
-def timed(family, frame, sampler):
+def timed(family: str, frame: pd.DataFrame, sampler: str) -> tuple[str, bl.Fit]:
     """A table cell with the seconds from frame to draws and the ESS; and the fit."""
     start = time.perf_counter()
     fit = getattr(bl, family)("y ~ .", frame).sample(seed=1, sampler=sampler)
@@ -15,7 +17,7 @@ def timed(family, frame, sampler):
     return f"{seconds:.2f} s, ESS {fit.diagnostics.table['ess_bulk'].min():,.0f}", fit
 
 
-def main():
+def main() -> None:
     warnings.simplefilter("ignore", bl.FitWarning)
     for family in ("linear", "logistic"):
         timed(family, table(family, 500, 3), "nuts")

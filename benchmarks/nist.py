@@ -5,15 +5,17 @@ The folder holds a CSV for each set and `certified.json`.
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bayes_linear as bl
+from bayes_linear.arrays import Array
 
 
-def problems(folder):
+def problems(folder: Path) -> Iterator[tuple[str, Array, Array, bool, Array]]:
     """For each set: its name, X without the ones, y, whether it has an intercept, and the truth."""
     for name, case in json.loads((folder / "certified.json").read_text()).items():
         frame = pd.read_csv(folder / case["data"], dtype=float)
@@ -23,17 +25,17 @@ def problems(folder):
         yield name, X, frame["y"].to_numpy(), case["intercept"], np.array(case["estimates"], float)
 
 
-def digits(found, certified):
+def digits(found: Array, certified: Array) -> float:
     """Of the worst coefficient. The certified values have 15."""
     return -np.log10(max(np.abs(found / certified - 1).max(), 1e-15))
 
 
-def ours(X, y, intercept):
+def ours(X: Array, y: Array, intercept: bool) -> Array:
     model = bl.linear(X, y, prior=bl.Flat(), intercept=bl.Flat() if intercept else False, sigma=1)
     return model.closed_form().coef.to_numpy()
 
 
-def main(folder):
+def main(folder: Path) -> None:
     import warnings
 
     import statsmodels.api as sm

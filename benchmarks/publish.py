@@ -2,9 +2,11 @@
 
 import platform
 import re
+from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
-from bayes_linear.figures import BLUE, ORANGE, new_figure, tidy
+from bayes_linear.figures import BLUE, ORANGE, Figure, new_figure, tidy
 from bayes_linear.threads import CORES
 
 HEADER = (
@@ -14,18 +16,31 @@ HEADER = (
 _PACKAGES = ("pymc", "nutpie", "bambi", "scikit-learn", "statsmodels", "numpy")
 
 
-def met(line):
+@dataclass(frozen=True)
+class Line:
+    """`ratio` is above 1 where we are ahead of `peer`; `target` is the least that is wanted."""
+
+    work: str
+    ours: str
+    peer: str
+    ratio: float
+    target: float | None
+    sound: bool = True  # whatever else the target asks for
+    gap: float | None = None  # the largest difference between the answers, in posterior sds
+
+
+def met(line: Line) -> bool:
     return line.sound and line.ratio >= (line.target or 0)
 
 
-def row(line):
+def row(line: Line) -> str:
     cells = [line.work, line.ours, line.peer, f"{line.ratio:.3g}", "", ""]
     if line.target is not None:
         cells[-2:] = f"{line.target:.3g}", "yes" if met(line) else "**no**"
     return f"| {' | '.join(cells)} | {'' if line.gap is None else f'{line.gap:.2f}'} |"
 
 
-def write(lines, docs):
+def write(lines: list[Line], docs: Path) -> None:
     versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     machine = f"{CORES} {platform.machine()} cores, Python {platform.python_version()}, {versions}."
     table = "\n".join(["", HEADER, *map(row, lines), "", machine, ""])
@@ -35,7 +50,7 @@ def write(lines, docs):
     plot(lines).savefig(docs / "images" / "benchmark.png", dpi=100)
 
 
-def plot(lines):
+def plot(lines: list[Line]) -> Figure:
     figure = new_figure(8, 0.33 * len(lines) + 1)
     ax = tidy(figure.add_subplot())
     names, ratios = [line.work for line in lines], [line.ratio for line in lines]

@@ -10,13 +10,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from benchmarks import publish, tables
+from benchmarks.jobs import Result
+from benchmarks.publish import Line
 
 TIME_LIMIT = 300
 MEMORY_LIMIT = 12e9
@@ -38,20 +40,7 @@ print(az.summary(bmb.Model("target ~ " + " + ".join(X), standard).fit(
 """
 
 
-@dataclass(frozen=True)
-class Line:
-    """`ratio` is above 1 where we are ahead of `peer`; `target` is the least that is wanted."""
-
-    work: str
-    ours: str
-    peer: str
-    ratio: float
-    target: float | None
-    sound: bool = True  # whatever else the target asks for
-    gap: float | None = None  # the largest difference between the answers, in posterior sds
-
-
-def python(*arguments):
+def python(*arguments: str) -> tuple[str, float]:
     """The output and the wall time of a new process, which is stopped at the limits."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
@@ -73,20 +62,20 @@ def python(*arguments):
         return out.read(), seconds
 
 
-def job(*arguments):
+def job(*arguments: str) -> Result:
     return json.loads(python("-m", "benchmarks.jobs", *arguments)[0].splitlines()[-1])
 
 
-def gap(ours, peer):
+def gap(ours: Result, peer: Result) -> float:
     return float(np.max(np.abs(np.subtract(ours["mean"], peer["mean"])) / ours["sd"]))
 
 
-def timing(result):
+def timing(result: Result) -> str:
     ess = f", ESS {result['ess']:,.0f}" if "ess" in result else ""
     return f"{result['seconds']:.2f} s{ess}"
 
 
-def beside_bambi(name, work, target):
+def beside_bambi(name: str, work: str, target: float | None) -> Line:
     ours = job("warm", "ours", work)
     shown = f"{timing(ours)} ({ours['sampler']})"
     try:
@@ -104,18 +93,18 @@ def beside_bambi(name, work, target):
     )
 
 
-def against_bambi():
+def against_bambi() -> Iterator[Line]:
     yield beside_bambi("diabetes, refits", "diabetes", 10)
     yield beside_bambi("breast cancer, refits", "breast_cancer", 10)
     yield beside_bambi("linear 10,000 × 50", "linear-10000-50", 100)
     yield beside_bambi("logistic 10,000 × 30", "logistic-10000-30", 20)
 
 
-def horseshoe():
+def horseshoe() -> Iterator[Line]:
     yield beside_bambi("horseshoe 100 × 200", "sparse", None)
 
 
-def new_process():
+def new_process() -> Iterator[Line]:
     scripts = [_BAMBI_SUMMARY, _SUMMARY.format("nuts"), _SUMMARY.format("exact")]
     # The first round warms the disk caches. The tools take turns, so drift affects them alike.
     rounds = [[python("-c", script)[1] for script in scripts] for _ in range(6)][1:]
@@ -125,7 +114,7 @@ def new_process():
         yield Line(name, f"{seconds:.2f} s", f"Bambi {peer:.2f} s", peer / seconds, target)
 
 
-def million_rows():
+def million_rows() -> Iterator[Line]:
     for name, work, tool, target in [
         ("linear 1,000,000 × 50", "linear-1000000-50", "statsmodels", 1),
         ("logistic 1,000,000 × 30", "logistic-1000000-30", "sklearn", 1 / 1.5),
@@ -140,7 +129,7 @@ def million_rows():
     yield Line(name, *shown, ours["seconds"] / rare["seconds"], 0.1, rare["clean"])
 
 
-def memory():
+def memory() -> Iterator[Line]:
     for family, d in [("linear", 50), ("logistic", 30)]:
         used = job("memory", f"{family}-1000000-{d}")
         allowed = 2 * used["input"] + 500e6
@@ -148,7 +137,7 @@ def memory():
         yield Line(f"memory, {family} 1,000,000 × {d}", *shown, allowed / used["peak"], 1)
 
 
-def parquet():
+def parquet() -> Iterator[Line]:
     runs = []
     for n in (2_000_000, 20_000_000):
         with tempfile.TemporaryDirectory() as folder:
@@ -168,7 +157,7 @@ PARTS = {
 }
 
 
-def main(names):
+def main(names: list[str]) -> None:
     if unknown := set(names) - set(PARTS):
         sys.exit(f"No such part: {', '.join(unknown)}. The parts are {', '.join(PARTS)}.")
     lines = []

@@ -1,6 +1,7 @@
 """Synthetic tables that are as awkward as real ones: correlated, off centre, in mixed units."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import expit
 
+from bayes_linear.arrays import Array
 
-def standard_columns(rng, n, d):
+
+def standard_columns(rng: np.random.Generator, n: int, d: int) -> Array:
     """AR(1) columns with correlation 0.9 and unit variance, as (d, n)."""
     Z = rng.standard_normal((d, n))
     for j in range(1, d):
@@ -18,7 +21,7 @@ def standard_columns(rng, n, d):
     return Z
 
 
-def table(family, n, d, seed=0):
+def table(family: str, n: int, d: int, seed: int = 0) -> pd.DataFrame:
     """Columns x0, x1, ... with means of about two sds and scales from 0.01 to 100, and y.
 
     The coefficients depend only on d, so tables of any seed can be stacked.
@@ -34,14 +37,14 @@ def table(family, n, d, seed=0):
     return frame.assign(y=y)
 
 
-def with_rare_category(frame, times=5):
+def with_rare_category(frame: pd.DataFrame, times: int = 5) -> pd.DataFrame:
     """One more column, which is 1 in `times` rows that all lack the event: the hardest case."""
     rare = np.zeros(len(frame))
     rare[np.flatnonzero(frame["y"] == 0)[:times]] = 1
     return frame.assign(rare=rare)
 
 
-def sparse():
+def sparse() -> pd.DataFrame:
     """100 rows and 200 columns, of which five matter."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((100, 200))
@@ -49,7 +52,7 @@ def sparse():
     return pd.DataFrame(X, columns=[f"x{j}" for j in range(200)]).assign(y=y)
 
 
-def write_parquet(path, n, d, group=250_000):
+def write_parquet(path: Path, n: int, d: int, group: int = 250_000) -> None:
     """A linear table of n rows, written a row group at a time."""
     parts = (pa.table(table("linear", group, d, seed)) for seed in range(n // group))
     first = next(parts)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_linear.analysis.diagnostics import standardised
+from bayes_linear.analysis.convergence import standardised
 from bayes_linear.analysis.references import PROBABILITIES, Unavailable, reference
 from bayes_linear.analysis.stationarity import steepest_slope
 from bayes_linear.closed_form.anchor import Anchor

@@ -1,4 +1,4 @@
-"""ArviZ's convergence figures, and a verdict on them in words."""
+"""A verdict in words on ArviZ's convergence figures."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linear.analysis import convergence
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.display import Displayed, Panel
@@ -17,6 +18,7 @@ MOST_R_HAT = 1.01
 LEAST_ESS = 400
 LEAST_BFMI = 0.3
 _MOST_AT_MAX_DEPTH = 0.05
+_FEWEST_DRAWS = 8  # in a chain: four in each half
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,36 +60,20 @@ class Diagnostics(Displayed):
         return Panel("Diagnostics", (self.verdict, *self.problems), shown)
 
 
-def standardised(values: Array) -> tuple[Array, Array]:
-    """(parameter, chain, draw) at about unit spread, and the divisors.
-
-    ArviZ takes any draws within 1e-15 of each other for constant, whatever their units. The
-    divisors are powers of two, so its figures are otherwise unchanged to the last bit.
-    """
-    divisor = np.ldexp(1.0, np.frexp(values.std(axis=(1, 2)))[1])
-    return values / divisor[:, None, None], divisor
-
-
 def diagnose(draws: Draws, terms: tuple[str, ...]) -> Diagnostics:
     from arviz_stats.base import array_stats as az
 
     names, values = draws.parameters(terms)
     _, chains, length = values.shape
-    columns = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
-    figures = np.full((len(names), len(columns)), np.nan)
+    figures = np.full((len(names), len(convergence.COLUMNS)), np.nan)
     with np.errstate(all="ignore"):
-        unit, divisor = standardised(values)
         # ArviZ reports draws that never move, or are not numbers, as perfect.
         usable = np.isfinite(values).all(axis=(1, 2)) & (np.ptp(values, axis=(1, 2)) > 0)
-        if length >= 4 and usable.any():
-            unit = unit[usable]
-            figures[usable, 0] = az.mcse(unit) * divisor[usable]
-            figures[usable, 1] = az.ess(unit)
-            figures[usable, 2] = az.ess(unit, method="tail", prob=(0.05, 0.95))
-            figures[usable, 3] = az.rhat(unit) if chains > 1 else np.nan
-        nuts = "energy" in draws.stats and length >= 4
+        if length >= _FEWEST_DRAWS and usable.any():
+            figures[usable] = convergence.figures(values[usable])
+        nuts = "energy" in draws.stats and length >= _FEWEST_DRAWS
         bfmi = az.bfmi(draws.stats["energy"]) if nuts else None
-    table = pd.DataFrame(figures, pd.Index(names, name="term"), columns)
+    table = pd.DataFrame(figures, pd.Index(names, name="term"), convergence.COLUMNS)
 
     problems = _convergence(table, ~usable, chains, length)
     if bfmi is None:
@@ -98,7 +84,7 @@ def diagnose(draws: Draws, terms: tuple[str, ...]) -> Diagnostics:
 
 
 def _convergence(table: pd.DataFrame, broken: Any, chains: int, length: int) -> list[str]:
-    if length < 4:
+    if length < _FEWEST_DRAWS:
         return [f"{length} draws a chain are too few to diagnose. Sample with draws=1000."]
     problems = []
     if broken.any():

@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear import progress
-from bayes_linear.analysis.diagnostics import standardised
+from bayes_linear.analysis.convergence import standardised
 from bayes_linear.analysis.predictive import Predictive
 from bayes_linear.analysis.subsets import each_piece, generator, row_labels, training_rows
 from bayes_linear.arrays import Array

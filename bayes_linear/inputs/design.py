@@ -217,7 +217,8 @@ class Design:
         return (found == len(known) - 1).astype(np.float64)
 
     def _offset(self, cases: Cases) -> Array:
-        total = np.array(cases.offset)
+        # Zeros that are never written to take no memory.
+        total = np.zeros(len(cases)) if cases.all_offset is None else np.array(cases.offset)
         with np.errstate(all="ignore"):
             for factor in self.recipe.terms.offsets:
                 total += numbers_of(factor.name, factor.node, cases, self.state)

@@ -64,9 +64,7 @@ class TermPriors:
         return dict(positions)
 
     def log_density(self, theta: Array) -> Any:
-        precision = self.precision
-        normal = np.log(precision[precision > 0] / (2 * np.pi)).sum()
-        total = (normal - (theta - self.location) ** 2 @ precision) / 2
+        total = self._normal_constant - (theta - self.location) ** 2 @ self.precision / 2
         return total + sum(p.log_density(theta[..., j]).sum(axis=-1) for p, j in self._others)
 
     def gradient(self, theta: Array) -> Array:
@@ -94,6 +92,10 @@ class TermPriors:
         if self.horseshoe is not None:
             columns.append(self.horseshoe.draw(rng, sigma))
         return np.hstack(columns)
+
+    @cached_property
+    def _normal_constant(self) -> float:
+        return np.log(self.precision[self.precision > 0] / (2 * np.pi)).sum() / 2
 
     @cached_property
     def _others(self) -> list[tuple[Prior, list[int]]]:

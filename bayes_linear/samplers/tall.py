@@ -6,6 +6,7 @@ With nothing to kick, one rotation is the whole proposal. The light rows' remain
 the Metropolis test by thinning, so the chain targets the true posterior.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,7 @@ class _Surrogate:
         return self.at.theta + z @ self.at.L.T
 
     def energy(self, z: Array) -> Array:
-        total = ((z @ self.curvature / 2 - self.slope) * z).sum(axis=1)
+        total = np.vecdot(z @ self.curvature / 2 - self.slope, z)
         total -= self.priors.log_density(self.theta(z))
         return total if self.heavy is None else total + self.heavy.total(z)
 
@@ -81,8 +82,9 @@ class _Dynamics:
     def propose(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The proposals, and the rise in kinetic energy on the way to them."""
         if self.kicks == 0:
-            w = np.cos(_TURN) * (z - self.mean) + np.sin(_TURN) * rng.standard_normal(z.shape)
-            return self.mean + w, (((z - self.mean) ** 2).sum(axis=1) - (w * w).sum(axis=1)) / 2
+            w = z - self.mean
+            turned = math.cos(_TURN) * w + math.sin(_TURN) * rng.standard_normal(z.shape)
+            return self.mean + turned, np.vecdot(w - turned, w + turned) / 2
         w, p = np.linalg.solve(self.root, (z - self.mean).T).T, rng.standard_normal(z.shape)
         kinetic = (p * p).sum(axis=1) / 2
         # A varying step cannot resonate, and now and then is small enough to leave a steep wall.
@@ -128,8 +130,8 @@ def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False)
     surrogate = _Surrogate(problem, split)
     tune = (50 if surrogate.gaussian else 250) if settings.tune is None else settings.tune
     thinning = Thinning(problem, split, rng, tests=settings.chains * (tune + settings.draws))
-    if only_if_sound and thinning.rows_per_test > count:
-        raise Unsound("a draw would touch more rows than there are")
+    if only_if_sound and thinning.rows_per_test > count / 3:
+        raise Unsound("a draw would touch over a third of its rows")
     mean = -surrogate.gradient(np.zeros((1, problem.d)))[0]
     dynamics = _Dynamics(surrogate, mean, np.eye(problem.d), 0 if surrogate.gaussian else 6)
 

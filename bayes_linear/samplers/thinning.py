@@ -106,8 +106,8 @@ class Split:
         For a unit vector e, |e·z|³ + |e·z′|³ is at most the longer of the two lengths times the
         larger eigenvalue of their Gram matrix.
         """
-        a, b = (z * z).sum(axis=1), (proposal * proposal).sum(axis=1)
-        eigenvalue = (a + b) / 2 + np.hypot((a - b) / 2, (z * proposal).sum(axis=1))
+        a, b = np.vecdot(z, z), np.vecdot(proposal, proposal)
+        eigenvalue = (a + b) / 2 + np.hypot((a - b) / 2, np.vecdot(z, proposal))
         length = np.sqrt(np.maximum(a, b))
         beyond = self.limit * np.maximum(length - self.radius, 0)
         return length * eigenvalue * np.exp(np.minimum(beyond, 200))
@@ -150,17 +150,17 @@ class Thinning:
         ratio = np.zeros(len(z))
         if counts.any():
             rows = self._next(int(counts.sum()))
-            chain = np.repeat(np.arange(len(z)), counts)
-            pairs = np.stack([z, proposal], axis=1)
-            parts = np.split(self._rows.u.take(rows, axis=0), np.cumsum(counts[:-1]))
-            delta = np.hstack([pair @ part.T for pair, part in zip(pairs, parts, strict=True)])
+            chain, pairs = np.arange(len(z)).repeat(counts), np.array([z, proposal])
+            u, delta, start = self._rows.u.take(rows, axis=0), np.empty((2, len(rows))), 0
+            for k, stop in enumerate(counts.cumsum().tolist()):
+                delta[:, start:stop], start = pairs[:, k] @ u[start:stop].T, stop
             before, after = self._rows.at(delta, rows)
-            # The clip only removes rounding error, in rows whose bound is itself that small.
-            change = np.clip((after - before) / (self._bound[rows] * reach[chain]), -0.999, 0.999)
+            change = (after - before) / (self._bound[rows] * reach[chain])
             counted = self._rng.random(len(rows)) < 1 + change
-            each = -np.sign(change) * np.log1p(-np.abs(change))
+            # The cap only removes rounding error, in rows whose bound is itself that small.
+            each = np.copysign(np.log1p(-np.minimum(np.abs(change), 0.999)), change)
             ratio = -np.bincount(chain, each * counted, len(z))
-        for k in np.flatnonzero(far):
+        for k in far.nonzero()[0]:
             ratio[k], counts[k] = self._every_row(z[k], proposal[k]), len(self._cumulative)
         return ratio, counts
 

@@ -1,8 +1,10 @@
 import arviz as az
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats as stats
 
 import bayes_linear as bl
+from bayes_linear.analysis.convergence import figures
 from bayes_linear.analysis.diagnostics import diagnose
 from bayes_linear.draws import Draws
 from tests.cases import model_of
@@ -27,6 +29,14 @@ def test_the_summary_is_arvizs_unrounded():
     tail = az.ess(fit.idata, method="tail", prob=(0.05, 0.95))
     np.testing.assert_allclose(ours["ess_tail"], np.append(tail["beta"], tail["sigma"]))
     np.testing.assert_allclose(fit.diagnostics.bfmi, az.bfmi(fit.idata)["energy"])
+
+
+@pytest.mark.parametrize("length", [8, 101, 500])
+def test_figures_equal_arvizs_own_with_ties_and_odd_lengths(length):
+    values = np.random.default_rng(0).standard_t(3, (3, 4, length)).cumsum(axis=2)
+    values[1] = values[1].round()
+    theirs = [stats.mcse(values), stats.ess(values), stats.ess(values, method="tail", prob=0.05)]
+    np.testing.assert_allclose(figures(values), np.transpose([*theirs, stats.rhat(values)]))
 
 
 def test_healthy_draws_have_no_problems_in_any_units():
