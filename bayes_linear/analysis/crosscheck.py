@@ -23,9 +23,10 @@ from bayes_linear.priors import ScalePrior
 
 MODE_TOLERANCE = 1e-6  # posterior sds
 KINKED_TOLERANCE = 1e-3  # nats
-# The chance that sound draws fail any comparison. It is a fifth of the 0.1% that is promised,
-# because the Monte Carlo errors are themselves estimates.
-FALSE_ALARMS = 2e-4
+FALSE_ALARMS = 2e-4  # the chance that sound draws fail any comparison; 0.1% is promised
+# An ESS is itself an estimate. For NUTS it runs about 5% high and varies by 8%, which gives the
+# gaps heavier tails than a normal's.
+_ESS_DOUBT = 1.1
 
 _MAP, _ROWS = "find_MAP against the closed form", "gradient on the raw rows"
 _COLUMNS = [
@@ -154,7 +155,7 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
 
     # With few rows to spare the tails are so heavy that a mean of draws is far from normal.
     light_tails = problem.n - problem.priors.flat.sum() >= 12 or not draws.scales
-    tolerance = float(-special.ndtri(FALSE_ALARMS / 2 / (3 * len(names))))
+    tolerance = float(-_ESS_DOUBT * special.ndtri(FALSE_ALARMS / 2 / (3 * len(names))))
     comparisons = {}
     with np.errstate(all="ignore"):
         ess = az.ess(standardised(values)[0], method="mean")

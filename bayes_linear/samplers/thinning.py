@@ -160,7 +160,7 @@ class Thinning:
             # The cap only removes rounding error, in rows whose bound is itself that small.
             each = np.copysign(np.log1p(-np.minimum(np.abs(change), 0.999)), change)
             ratio = -np.bincount(chain, each * counted, len(z))
-        for k in far.nonzero()[0]:
+        for k in far.nonzero()[0].tolist():
             ratio[k], counts[k] = self._every_row(z[k], proposal[k]), len(self._cumulative)
         return ratio, counts
 
