@@ -64,5 +64,5 @@ def plot(lines: list[Line]) -> Figure:
     ax.margins(x=0.1)
     ax.invert_yaxis()
     ax.grid(axis="y", alpha=0.3)
-    ax.legend(loc="lower right", frameon=False)
+    figure.legend(loc="outside upper right", frameon=False)
     return figure
