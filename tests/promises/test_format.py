@@ -1,0 +1,48 @@
+"""The saved format's keys, spelt out, so that no renaming in the code can change them unseen."""
+
+import json
+
+import pytest
+import xarray as xr
+
+import bayes_linear as bl
+from tests.promises.record import MODELS
+
+pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+
+VERSION = 1
+MODEL = "terms has_intercept noise priors sigma horseshoe rows total_weight sampler seed"
+DESIGN = (
+    "formula swept response intercept weights offset weights_array offset_array missing terms "
+    "schema state factor_levels levels labels dropped"
+)
+SCHEMA = "columns levels integers booleans marks"
+ARRAYS = "centre column_mean column_squares column_products column_low column_high factor"
+PRIORS = {
+    bl.Normal(): "mu sigma",
+    bl.StudentT(3): "nu mu sigma",
+    bl.Laplace(): "mu b",
+    bl.Flat(): "",
+    bl.Horseshoe(0.5): "expected_nonzero",
+    bl.Exponential(): "lam",
+    bl.HalfNormal(): "sigma",
+    bl.HalfCauchy(): "beta",
+    bl.HalfStudentT(3): "nu sigma",
+}
+
+
+def test_the_keys_are_those_of_this_version(tmp_path):
+    MODELS["default"]().sample(10, seed=1, sampler="exact").save(tmp_path / "fit.nc")
+    group = xr.load_dataset(tmp_path / "fit.nc", group="bayes_linear", engine="h5netcdf")
+    model, design = (json.loads(group.attrs[name]) for name in ("model", "design"))
+    assert set(group.attrs) == {"format_version", "written_by", "model", "design"}
+    assert group.attrs["format_version"] == VERSION
+    assert set(model) == set(MODEL.split())
+    assert set(design) == set(DESIGN.split())
+    assert set(design["schema"]) == set(SCHEMA.split())
+    assert set(group) == set(ARRAYS.split())
+
+
+@pytest.mark.parametrize("prior", PRIORS, ids=str)
+def test_a_priors_numbers_keep_their_names(prior):
+    assert list(prior.parameters) == PRIORS[prior].split()

@@ -1,0 +1,58 @@
+"""Programs written against a release keep working, and the fits that it saved keep opening."""
+
+import json
+
+import pytest
+
+import bayes_linear as bl
+from tests.promises import record
+
+RELEASES = {path.parent: json.loads(path.read_text()) for path in record.HERE.glob("*/record.json")}
+EACH_RELEASE = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+EACH_MODEL = pytest.mark.parametrize(
+    ("folder", "name"),
+    [(folder, name) for folder in RELEASES for name in record.MODELS if name in RELEASES[folder]],
+    ids=lambda x: getattr(x, "name", x),
+)
+
+
+def assert_same(now, then):
+    for question, answer in then.items():
+        for key, value in answer.items():
+            if isinstance(value, float):
+                value = pytest.approx(value, rel=1e-7, abs=1e-9, nan_ok=True)
+            assert now[question][key] == value, (question, key)
+
+
+@EACH_RELEASE
+def test_every_call_that_the_release_took_means_the_same(folder):
+    now = record.signatures()
+    for name, then in RELEASES[folder]["signatures"].items():
+        assert name in now
+        if then is not None:
+            assert [p for p in now[name] if p in then] == then, name
+            added = [p for p in now[name] if p not in then]
+            assert all(kind == "KEYWORD_ONLY" and default for _, kind, default in added), name
+
+
+@EACH_RELEASE
+def test_every_flag_keeps_its_default_and_its_choices(folder):
+    now = record.flags()
+    for command, flags in RELEASES[folder]["flags"].items():
+        for flag, (default, choices) in flags.items():
+            assert now[command][flag][0] == default
+            assert set(choices) <= set(now[command][flag][1])
+
+
+@EACH_MODEL
+def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
+    assert_same(record.model_answers(record.MODELS[name]()), RELEASES[folder][name]["model"])
+
+
+@EACH_MODEL
+def test_a_fit_that_the_release_saved_answers_as_it_did(folder, name, tmp_path):
+    fit, rows = bl.load(folder / f"{name}.nc"), record.TABLES.get(name, record.ROWS)
+    fit.save(tmp_path / "again.nc")
+    assert_same(
+        record.fit_answers(bl.load(tmp_path / "again.nc"), rows), RELEASES[folder][name]["saved"]
+    )
