@@ -5,13 +5,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from bayes_linear import datasets, penalties
-from bayes_linear.comparison import compare
-from bayes_linear.constructors import linear, load, logistic, normal_mean
+from bayes_linear.api.comparison import compare
+from bayes_linear.api.constructors import linear, load, logistic, normal_mean
+from bayes_linear.api.estimate import Estimate
+from bayes_linear.api.fit import Fit
+from bayes_linear.api.model import Model
 from bayes_linear.errors import FitWarning, InputError
-from bayes_linear.estimate import Estimate
-from bayes_linear.fit import Fit
-from bayes_linear.inputs.files import File
-from bayes_linear.model import Model
 from bayes_linear.noise import GaussianNoise, LaplaceNoise, StudentNoise
 from bayes_linear.priors import (
     Exponential,
@@ -25,6 +24,7 @@ from bayes_linear.priors import (
     Prior,
     StudentT,
 )
+from bayes_linear.tables.files import File
 
 if TYPE_CHECKING:
     from bayes_linear import classifiers as classifiers

@@ -20,7 +20,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, warn
 from bayes_linear.figures import BLUE, GREY, INK, ORANGE, PALETTE, figure_and_axes, literal
 from bayes_linear.metrics.labels import read_labels, read_scores
-from bayes_linear.metrics.rates import sweep, tabulate
+from bayes_linear.metrics.rates import tabulate, threshold_counts
 
 __all__ = ["decision_boundary", "jitter", "precision_recall"]
 
@@ -116,7 +116,7 @@ def precision_recall(
 ) -> Figure:
     """Precision and recall against the threshold, with credible bands; `threshold` is marked."""
     _, event = read_labels(y, event)
-    thresholds, tp, fp = sweep(*read_scores(y, scores, event))
+    thresholds, tp, fp = threshold_counts(*read_scores(y, scores, event))
     # More steps than this cannot be seen, and their intervals are slow to compute.
     steps = _visible(-thresholds, 2000)
     curve = tabulate(thresholds[steps], tp[steps], fp[steps], interval)

@@ -9,15 +9,15 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, log_expit, logsumexp
 
-from bayes_linear.analysis.references import exact_mixture
+from bayes_linear.analysis.check.references import exact_mixture
+from bayes_linear.api.constructors import linear, logistic
+from bayes_linear.api.model import Model
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.posterior import has_exact_posterior
-from bayes_linear.closed_form.soundness import require_posterior
-from bayes_linear.constructors import linear, logistic
+from bayes_linear.design.matrices import position_names
 from bayes_linear.errors import InputError, require, warn
-from bayes_linear.inputs.columns.cells import fold
-from bayes_linear.inputs.matrices import position_names
-from bayes_linear.model import Model
+from bayes_linear.solvers.posterior import has_exact_posterior
+from bayes_linear.solvers.soundness import require_posterior
+from bayes_linear.tables.columns.cells import fold
 
 require("sklearn", extra="sklearn", purpose="bayes_linear.sklearn")
 
@@ -95,7 +95,7 @@ class _Regression(BaseEstimator):
     def _posterior_mean(self) -> Array:
         problem = self.fit_.model._problem
         if not has_exact_posterior(problem):
-            return self.fit_._predictive().beta.mean(axis=0)
+            return self.fit_._fitted().beta.mean(axis=0)
         # Without Monte Carlo error, close scores in a grid search keep their true order.
         weights, means, _ = exact_mixture(problem)
         return weights @ means
@@ -218,7 +218,7 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
         That is nearer to 0 than `X @ coef_.T + intercept_` where the coefficients are uncertain.
         """
         rows = self._new_rows(X)[:, self._used]
-        fitted = self.fit_._predictive()
+        fitted = self.fit_._fitted()
         if fitted.problem.has_intercept:
             rows = np.column_stack([np.ones(len(rows)), rows])
         log_odds = np.empty(len(rows))

@@ -19,8 +19,8 @@ from scipy import special, stats
 
 import bayes_linear as bl
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.problem import Problem
 from bayes_linear.draws import Draws
+from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.choose import run
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.threads import serial_blas
@@ -268,7 +268,7 @@ def main() -> int:
     runs = [(case.sampler, name, package_sampler) for name, case in CASES.items()]
     runs.sort(key=lambda each: each[0])
     runs += [(f"planted: {fault}", PLANTED_IN, sampler) for fault, sampler in PLANTED.items()]
-    print("| Sampler | Noise | σ | Slopes | n × d | Thinning | Lag 1 | Coverage | p | Uniform |")
+    print("| Sampler | Noise | σ | Slopes | n × d | Subsampler | Lag 1 | Coverage | p | Uniform |")
     print("|---" * 10 + "|")
     surprises = 0
     for label, name, sampler in runs:

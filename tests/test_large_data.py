@@ -15,10 +15,10 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import bayes_linear as bl
-from bayes_linear.closed_form import newton
-from bayes_linear.inputs import tables
-from bayes_linear.inputs.rows import Block
-from bayes_linear.inputs.streamed import StreamedRows
+from bayes_linear.design.rows import Block
+from bayes_linear.design.streamed import StreamedRows
+from bayes_linear.solvers import newton
+from bayes_linear.tables import opening
 
 N, CHUNK = 12_000, 3_000
 RIGHT = "scale(x) + z + g"
@@ -36,8 +36,8 @@ def data():
 
 @pytest.fixture(autouse=True)
 def every_file_is_large(monkeypatch):
-    monkeypatch.setattr(tables, "STREAM_ABOVE", 0)
-    monkeypatch.setattr(tables, "CHUNK_ROWS", CHUNK)
+    monkeypatch.setattr(opening, "STREAM_ABOVE", 0)
+    monkeypatch.setattr(opening, "CHUNK_ROWS", CHUNK)
 
 
 def write(frame, folder, kind="parquet"):
@@ -107,7 +107,7 @@ def counting(monkeypatch, owner, name):
 
 
 def test_gaussian_noise_samples_without_reading_the_file_again(data, tmp_path, monkeypatch):
-    passes = counting(monkeypatch, tables.FileTable, "chunks")
+    passes = counting(monkeypatch, opening.FileTable, "chunks")
     model = build("linear", write(data, tmp_path), "x + z")
     assert len(passes) == 2  # what the columns hold, then the factor
     sample(model)
@@ -115,8 +115,8 @@ def test_gaussian_noise_samples_without_reading_the_file_again(data, tmp_path, m
 
 
 def test_a_logistic_model_takes_a_pass_a_newton_step_and_two_to_sample(data, tmp_path, monkeypatch):
-    passes = counting(monkeypatch, tables.FileTable, "chunks")
-    steps = counting(monkeypatch, newton, "sweep")
+    passes = counting(monkeypatch, opening.FileTable, "chunks")
+    steps = counting(monkeypatch, newton, "reduce_rows")
     model = build("logistic", write(data, tmp_path), "x + z")
     assert len(steps) <= 5
     # The others find the columns' types, their labels, their moments, and any separation.
@@ -189,7 +189,7 @@ def test_a_cluster_gives_the_fit_in_memory_and_keeps_its_rows(
         vars(block).update(state)
 
     # Rows could come here as whole partitions or as blocks. Only this process is patched.
-    monkeypatch.setattr("bayes_linear.inputs.readers.cluster.DaskTable.chunks", None)
+    monkeypatch.setattr("bayes_linear.tables.readers.cluster.DaskTable.chunks", None)
     monkeypatch.setattr(Block, "__setstate__", unpickle, raising=False)
     fit = sample(build(family, dd.from_pandas(data, npartitions=3)))
     assert 0 < sum(arrived) < N * 0.6 if family == "logistic" else not arrived

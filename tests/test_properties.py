@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_linear as bl
-from bayes_linear.inputs import tables
+from bayes_linear.tables import opening
 
 EFFORT = int(os.environ.get("PROPERTY_EFFORT", 1))
 TERMS = ["a", "b", "g", "a:b", "a:g", "np.log(t)", "I(b**2)", "flag"]
@@ -88,8 +88,8 @@ def test_the_size_and_order_of_chunks_do_not_matter(frame, terms, binary, cuts, 
     edges = [0, *sorted(cuts), len(frame)]
     parts = data.draw(st.permutations([frame[a:b] for a, b in itertools.pairwise(edges)]))
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "STREAM_ABOVE", 0)
-        patch.setattr(tables, "CHUNK_ROWS", data.draw(st.integers(7, 30)))
+        patch.setattr(opening, "STREAM_ABOVE", 0)
+        patch.setattr(opening, "CHUNK_ROWS", data.draw(st.integers(7, 30)))
         for number, part in enumerate(parts):
             part.to_parquet(Path(folder, f"{number}.parquet"), index=False)
         assert_same_posterior(build(binary, terms, folder), build(binary, terms, frame))

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from bayes_linear.analysis.diagnostics import describe, tails
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.simulation import simulated
 from bayes_linear.analysis.subsets import (
     affordable,
@@ -21,8 +21,8 @@ from bayes_linear.analysis.subsets import (
 )
 from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.rows import Block
 from bayes_linear.noise import AdditiveNoise
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ _ADVICE = {
 }
 
 
-def replicates(fitted: Predictive, rows: int = 2000, draws: int = 200, seed: int = 0) -> DataTree:
+def replicates(fitted: FittedModel, rows: int = 2000, draws: int = 200, seed: int = 0) -> DataTree:
     """`posterior_predictive` and `observed_data`, for at most `rows` rows and `draws` draws."""
     rng = generator(seed)
     block = subsample(fitted.problem, require_count("rows", rows), rng, "A predictive check")
@@ -57,7 +57,7 @@ def replicates(fitted: Predictive, rows: int = 2000, draws: int = 200, seed: int
     return simulated(few, block, rng, "posterior_predictive")
 
 
-def predictive_check(fitted: Predictive) -> pd.DataFrame:
+def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     """A row for each statistic: `observed`, `lower`, `upper`, `tail_probability` and `verdict`.
 
     `lower` and `upper` hold 90% of the replicates, and `tail_probability` is the share of them
@@ -123,7 +123,7 @@ def _standard(values: Array) -> Array:
     return (values - values.mean(0)) / values.std(0)
 
 
-def calibration(fitted: Predictive, bins: int = 10, interval: float = 0.9) -> pd.DataFrame:
+def calibration(fitted: FittedModel, bins: int = 10, interval: float = 0.9) -> pd.DataFrame:
     """`rows`, `predicted`, `observed`, `lower` and `upper`, for bins of about equal weight.
 
     The interval is Jeffreys's, for the event's true rate in the bin. Rows with equal predictions
@@ -156,7 +156,7 @@ def calibration(fitted: Predictive, bins: int = 10, interval: float = 0.9) -> pd
     return pd.DataFrame(table, pd.RangeIndex(1, len(n) + 1, name="bin"))
 
 
-def r2(fitted: Predictive, interval: float = 0.9) -> pd.Series:
+def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
     """`mean`, `sd`, `lower` and `upper` of var(μ) / (var(μ) + the noise's variance).
 
     This is the R² of Gelman, Goodrich, Gabry and Vehtari (2019). Student noise may have no

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.cases import Cases
-from bayes_linear.inputs.design import Design
-from bayes_linear.inputs.formulas.expressions import (
+from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.expressions import (
     Column,
     Learned,
     Node,
@@ -23,8 +22,9 @@ from bayes_linear.inputs.formulas.expressions import (
     evaluate,
     is_condition,
 )
-from bayes_linear.inputs.formulas.layout import Part
-from bayes_linear.inputs.formulas.transforms import Scale, Spline, State, Transform
+from bayes_linear.design.formulas.layout import Part
+from bayes_linear.design.formulas.transforms import Scale, Spline, State, Transform
+from bayes_linear.design.selection import SelectedRows
 
 _STEPS = ("sign", "floor", "ceil", "round", "FloorDiv")
 
@@ -72,15 +72,15 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
 }
 
 
-def design_slope(design: Design, cases: Cases, variable: str) -> tuple[Array, Array]:
+def design_slope(design: Design, selected: SelectedRows, variable: str) -> tuple[Array, Array]:
     """The derivatives of X, (n, d), and of the offset, (n,). They may be infinite."""
-    n, state, blocks = len(cases), design.state, []
+    n, state, blocks = len(selected), design.state, []
 
     def columns(part: Part, values: Any) -> Array:
         return np.column_stack([part.column(values, j) for j in range(len(part.names))])
 
     def moved(part: Part) -> Array:
-        return columns(part, slope(part.factor.node, variable, cases, state))
+        return columns(part, slope(part.factor.node, variable, selected, state))
 
     with np.errstate(all="ignore"):
         for parts in design.layout.products:
@@ -88,22 +88,23 @@ def design_slope(design: Design, cases: Cases, variable: str) -> tuple[Array, Ar
             for part in parts:
                 if part.levels is None and moves(part.factor.node, variable):
                     factors = (
-                        moved(p) if p is part else columns(p, p.read(cases, state)) for p in parts
+                        moved(p) if p is part else columns(p, p.read(selected, state))
+                        for p in parts
                     )
                     block += reduce(_crossed, factors)
             blocks.append(block)
-        offsets = (slope(f.node, variable, cases, state) for f in design.recipe.terms.offsets)
+        offsets = (slope(f.node, variable, selected, state) for f in design.spec.terms.offsets)
         return np.hstack(blocks), sum(offsets, np.zeros(n))
 
 
-def slope(node: Node, variable: str, cases: Cases, state: Mapping[str, State]) -> Any:
+def slope(node: Node, variable: str, selected: SelectedRows, state: Mapping[str, State]) -> Any:
     """The derivative of `evaluate(node, ...)`, in its shape; a plain 0 if it never `moves`."""
     if not moves(node, variable):
         return 0.0
     if isinstance(node, Column):
-        return np.ones(len(cases))
-    inner = [slope(child, variable, cases, state) for child in children(node)]
-    values = [evaluate(child, cases, state) for child in children(node)]
+        return np.ones(len(selected))
+    inner = [slope(child, variable, selected, state) for child in children(node)]
+    values = [evaluate(child, selected, state) for child in children(node)]
     if isinstance(node, Learned):
         return (_learned(node.transform, values[0], state.get(node.text, ())).T * inner[0]).T
     assert isinstance(node, Operation)

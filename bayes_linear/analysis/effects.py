@@ -10,22 +10,22 @@ import pandas as pd
 from bayes_linear import progress
 from bayes_linear.analysis.derivatives import design_slope, jumps, moves
 from bayes_linear.analysis.diagnostics import describe, tails
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import affordable, training_rows
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
+from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.expressions import columns_in
+from bayes_linear.design.formulas.layout import numbers
+from bayes_linear.design.rows import Block, Rows
+from bayes_linear.design.selection import SelectedRows
 from bayes_linear.errors import InputError, in_quotes, warn
-from bayes_linear.inputs.cases import Cases
-from bayes_linear.inputs.design import Design
-from bayes_linear.inputs.formulas.expressions import columns_in
-from bayes_linear.inputs.formulas.layout import numbers
-from bayes_linear.inputs.rows import Block, Rows
 from bayes_linear.threads import serial_blas
 
 
 @serial_blas()
 def effects(
-    fitted: Predictive, variable: str, values: Sequence[Any] | None, interval: float
+    fitted: FittedModel, variable: str, values: Sequence[Any] | None, interval: float
 ) -> pd.DataFrame:
     """`mean`, `sd`, `lower`, `upper` and `prob_positive` of a slope, or of each contrast."""
     design = fitted.design
@@ -49,18 +49,20 @@ def effects(
     few = affordable(fitted) if fitted.problem.logistic else fitted
     total, done = np.zeros((len(names), len(few.beta))), 0
     with progress.bar("Averaging effects", rows.n) as report:
-        for cases, block in _paired(rows, design.block_rows):
+        for selected, block in _paired(rows, design.block_rows):
             if values is None:
-                total += _slope(few, cases, block, variable)
+                total += _slope(few, selected, block, variable)
             else:
-                levels = np.array([_level(few, cases, block, variable, value) for value in values])
+                levels = np.array(
+                    [_level(few, selected, block, variable, value) for value in values]
+                )
                 total += levels[1:] - levels[0]
             report(done := done + len(block))
     table = describe(total / fitted.problem.n, pd.Index(names, name="effect"), interval)
     return table.assign(prob_positive=(total > 0).mean(axis=1))
 
 
-def odds_ratios(fitted: Predictive, interval: float) -> pd.DataFrame:
+def odds_ratios(fitted: FittedModel, interval: float) -> pd.DataFrame:
     """By the median, because a few large draws decide the mean of exp(β)."""
     problem = fitted.problem
     if not problem.logistic:
@@ -73,19 +75,19 @@ def odds_ratios(fitted: Predictive, interval: float) -> pd.DataFrame:
     return table.iloc[int(problem.has_intercept) :]
 
 
-def prob_positive(fitted: Predictive) -> pd.Series:
+def prob_positive(fitted: FittedModel) -> pd.Series:
     terms = pd.Index(fitted.problem.terms, name="term")
     return pd.Series((fitted.beta > 0).mean(axis=0), terms, name="prob_positive")
 
 
-def _slope(fitted: Predictive, cases: Cases, block: Block, variable: str) -> Array:
+def _slope(fitted: FittedModel, selected: SelectedRows, block: Block, variable: str) -> Array:
     """Σw·dμ/dx, for each draw."""
-    dX, d_offset = design_slope(fitted.design, cases, variable)
+    dX, d_offset = design_slope(fitted.design, selected, variable)
     if not (finite := np.isfinite(dX).all(axis=1) & np.isfinite(d_offset)).all():
         row = int(finite.argmin())
         raise InputError(
-            f"The slope in {variable} is not finite at {cases.where(row)}, where it is "
-            f"{cases[variable][row]:g}, so it has no average. {_ask_for_contrast(variable)}"
+            f"The slope in {variable} is not finite at {selected.where(row)}, where it is "
+            f"{selected[variable][row]:g}, so it has no average. {_ask_for_contrast(variable)}"
         )
     w = block.weights
     if not fitted.problem.logistic:
@@ -99,38 +101,40 @@ def _slope(fitted: Predictive, cases: Cases, block: Block, variable: str) -> Arr
     return (total[:-1] * fitted.beta[:, used].T).sum(axis=0) + total[-1]
 
 
-def _level(fitted: Predictive, cases: Cases, block: Block, variable: str, value: Any) -> Array:
+def _level(
+    fitted: FittedModel, selected: SelectedRows, block: Block, variable: str, value: Any
+) -> Array:
     """Σw·μ for each draw, with the variable set to `value` in every row."""
     design, w = fitted.design, block.weights
-    if isinstance(cases[variable], pd.Categorical):
-        kind = cases[variable].dtype
+    if isinstance(selected[variable], pd.Categorical):
+        kind = selected[variable].dtype
         code = kind.categories.tolist().index(value)
         column: Any = pd.Categorical.from_codes(np.full(len(w), code), dtype=kind)
     else:
         column = np.full(len(w), float(value))
-    changed = replace(cases, columns={**cases.columns, variable: column})
+    changed = replace(selected, columns={**selected.columns, variable: column})
     X, offset = np.empty(block.X.shape, order="F"), block.offset.copy()
     design.layout.fill(X, changed, design.state)
-    for factor in design.recipe.terms.offsets:
-        new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, cases))
+    for factor in design.spec.terms.offsets:
+        new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
         offset += new - old
     if not fitted.problem.logistic:
         return fitted.beta @ (w @ X) + w @ offset
     return np.asarray(sum(w[k] @ fitted.mean(X[k], offset[k]) for k in _pieces(fitted, len(w))))
 
 
-def _pieces(fitted: Predictive, n: int) -> Iterator[slice]:
+def _pieces(fitted: FittedModel, n: int) -> Iterator[slice]:
     return (slice(start, start + fitted.piece) for start in range(0, n, fitted.piece))
 
 
-def _paired(rows: Rows, size: int) -> Iterator[tuple[Cases, Block]]:
+def _paired(rows: Rows, size: int) -> Iterator[tuple[SelectedRows, Block]]:
     """The same rows as raw columns and as numbers. No block spans two frames."""
     blocks = (piece for block in rows.blocks() for piece in block.split(size))
     for frame in rows.frames():
         start = 0
         while start < len(frame):
             block = next(blocks)
-            yield Cases.of(frame.iloc[start : start + len(block)]), block
+            yield SelectedRows.of(frame.iloc[start : start + len(block)]), block
             start += len(block)
 
 
@@ -169,7 +173,7 @@ def _label(design: Design, variable: str, value: Any) -> str:
 
 
 def _require_slope(design: Design, variable: str) -> None:
-    terms = design.recipe.terms
+    terms = design.spec.terms
     factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
     numeric = [f for f in factors if f.name not in design.factor_levels]
     steps = in_quotes([f.name for f in factors if f not in numeric or jumps(f.node, variable)])

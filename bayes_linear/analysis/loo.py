@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 
 from bayes_linear import progress
 from bayes_linear.analysis.convergence import standardised
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import each_piece, generator, row_labels, training_rows
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.factor import triangle
+from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing, warn
-from bayes_linear.inputs.rows import Block, Rows
+from bayes_linear.problem.qr import triangle
 from bayes_linear.threads import serial_blas
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class LeftOut:
         return float(total + rest * errors.mean()), float(se), float(subsampling)
 
 
-def loo(fitted: Predictive) -> ELPDData:
+def loo(fitted: FittedModel) -> ELPDData:
     """ArviZ's pointwise result. With weights, `elpd_i` is for one copy of each row."""
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOSubsample
@@ -128,7 +128,7 @@ def loo(fitted: Predictive) -> ELPDData:
     )
 
 
-def loo_predict(fitted: Predictive) -> pd.DataFrame:
+def loo_predict(fitted: FittedModel) -> pd.DataFrame:
     """`mean`, `observed` and `pareto_k` for every training row, on the training index."""
     found = leave_out(fitted, "loo_predict()")
     warn_of_influence(found)
@@ -152,7 +152,7 @@ def warn_of_influence(found: LeftOut, prefix: str = "") -> None:
 
 
 @serial_blas()
-def leave_out(fitted: Predictive, purpose: str) -> LeftOut:
+def leave_out(fitted: FittedModel, purpose: str) -> LeftOut:
     rows, size = training_rows(fitted.problem, purpose), len(fitted.beta)
     if size < _FEWEST_DRAWS:
         raise InputError(
@@ -169,7 +169,7 @@ def leave_out(fitted: Predictive, purpose: str) -> LeftOut:
     return LeftOut(outcomes, elpd, p, mean, k, heaviest, good_k, sample, errors)
 
 
-def _subsampled(fitted: Predictive, rows: Rows) -> tuple[Array, NDArray[np.intp], Array]:
+def _subsampled(fitted: FittedModel, rows: Rows) -> tuple[Array, NDArray[np.intp], Array]:
     """The figures of `_smoothed` for a tall table, with the `sample` and `errors` of `LeftOut`."""
     figures = _approximate(fitted, rows)
     influential = np.argpartition(figures[1], -INFLUENTIAL_ROWS)[-INFLUENTIAL_ROWS:]
@@ -181,7 +181,7 @@ def _subsampled(fitted: Predictive, rows: Rows) -> tuple[Array, NDArray[np.intp]
     return figures, sample, errors
 
 
-def _smoothed(fitted: Predictive, block: Block) -> Array:
+def _smoothed(fitted: FittedModel, block: Block) -> Array:
     """(5, rows): elpd, p, the mean, Pareto k and the heaviest weight, by PSIS."""
     r_eff, parts, done = _relative_efficiency(fitted), [], 0
     equal = np.full(len(fitted.beta), -np.log(len(fitted.beta)))
@@ -196,7 +196,7 @@ def _smoothed(fitted: Predictive, block: Block) -> Array:
     return np.hstack(parts)
 
 
-def _approximate(fitted: Predictive, rows: Rows) -> Array:
+def _approximate(fitted: FittedModel, rows: Rows) -> Array:
     """As `_smoothed`, but by quadrature over a normal η, with σ and ν at their means."""
     noise, centre = fitted.problem.noise, fitted.beta.mean(axis=0)
     root = triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
@@ -242,7 +242,7 @@ def _psis(log_lik: Array, r_eff: float) -> tuple[Array, float]:
     return -log_lik - _log_sum(-log_lik), 0.0 if np.ptp(log_lik) < 1 else np.inf
 
 
-def _relative_efficiency(fitted: Predictive) -> float:
+def _relative_efficiency(fitted: FittedModel) -> float:
     from arviz_stats.base import array_stats as az
 
     values = fitted.draws.parameters(fitted.problem.terms)[1]

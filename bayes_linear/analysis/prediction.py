@@ -8,13 +8,13 @@ import pandas as pd
 
 from bayes_linear import progress
 from bayes_linear.analysis.diagnostics import tails
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.factor import triangle
+from bayes_linear.design.design import Design
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.design import Design
 from bayes_linear.noise import AdditiveNoise
+from bayes_linear.problem.qr import triangle
 from bayes_linear.threads import across_cores
 
 
@@ -42,7 +42,7 @@ def tabulate(
 
 
 def predict(
-    fitted: Predictive, data: Any, offset: Any, interval: float | None, kind: str
+    fitted: FittedModel, data: Any, offset: Any, interval: float | None, kind: str
 ) -> pd.DataFrame:
     if kind not in ("outcome", "mean"):
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
@@ -57,7 +57,7 @@ def predict(
 
 
 def _linear(
-    fitted: Predictive, noise: AdditiveNoise, ends: list[float], *, with_noise: bool
+    fitted: FittedModel, noise: AdditiveNoise, ends: list[float], *, with_noise: bool
 ) -> Callable[[Array, Array], Array]:
     size, mean = len(fitted.beta), fitted.beta.mean(axis=0)
     root = triangle((fitted.beta - mean) / np.sqrt(max(size - 1, 1)))
@@ -80,7 +80,7 @@ def _linear(
     return compute
 
 
-def _logistic(fitted: Predictive, ends: list[float]) -> Callable[[Array, Array], Array]:
+def _logistic(fitted: FittedModel, ends: list[float]) -> Callable[[Array, Array], Array]:
     def compute(X: Array, offset: Array) -> Array:
         p = fitted.mean(X, offset)
         mean = p.mean(axis=1)
@@ -100,7 +100,7 @@ def _quantiles(values: Array, ends: list[float]) -> list[Array]:
     return [(1 - part) * values[:, k] + part * values[:, min(k + 1, last)] for k, part in places]
 
 
-def classify(fitted: Predictive, data: Any, offset: Any, threshold: float) -> pd.Series:
+def classify(fitted: FittedModel, data: Any, offset: Any, threshold: float) -> pd.Series:
     labels = fitted.design.labels
     if labels is None:
         raise InputError("classify() is for logistic models. Use predict() for a linear one.")

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.simulation import simulated
 from bayes_linear.analysis.subsets import generator, subsample
 from bayes_linear.arguments import require_count
-from bayes_linear.closed_form.problem import Problem
+from bayes_linear.design.design import Design
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError, listing
-from bayes_linear.inputs.design import Design
+from bayes_linear.problem.problem import Problem
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -41,6 +41,6 @@ def sample_prior(design: Design, problem: Problem, draws: int, seed: int | None)
     rng = generator(seed)
     drawn = prior_draws(problem, require_count("draws", draws), rng)
     block = subsample(problem, MOST_ROWS, rng, "sample_prior()")
-    tree = simulated(Predictive(design, problem, drawn), block, rng, "prior_predictive")
+    tree = simulated(FittedModel(design, problem, drawn), block, rng, "prior_predictive")
     tree["prior"] = drawn.to_idata(problem.terms, {})["posterior"]
     return tree

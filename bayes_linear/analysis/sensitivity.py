@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import affordable
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
@@ -17,7 +17,7 @@ _FEWEST_DRAWS = 100
 
 
 @serial_blas()
-def sensitivity(fitted: Predictive) -> pd.DataFrame:
+def sensitivity(fitted: FittedModel) -> pd.DataFrame:
     """`prior`, `likelihood` and `verdict` for each parameter.
 
     The figures say how fast its posterior moves as all priors, or the likelihood, are raised to a
@@ -43,7 +43,7 @@ def sensitivity(fitted: Predictive) -> pd.DataFrame:
     return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
 
 
-def _log_prior(fitted: Predictive) -> Array:
+def _log_prior(fitted: FittedModel) -> Array:
     problem = fitted.problem
     theta = problem.to_theta(fitted.beta)
     given = [
@@ -55,7 +55,7 @@ def _log_prior(fitted: Predictive) -> Array:
     return sum(parts, np.zeros(len(theta)))
 
 
-def _response(fitted: Predictive, log_density: Array) -> Array:
+def _response(fitted: FittedModel, log_density: Array) -> Array:
     """ArviZ's sensitivity of each parameter to the power of a density, (S,)."""
     from arviz_stats.base import array_stats as az
 

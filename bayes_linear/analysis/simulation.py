@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import generator, row_labels
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.rows import Block
+from bayes_linear.design.rows import Block
 from bayes_linear.memory import require_memory
 
 if TYPE_CHECKING:
     from xarray import DataArray, DataTree
 
 
-def predict_draws(fitted: Predictive, data: Any, offset: Any, seed: int | None) -> DataArray:
+def predict_draws(fitted: FittedModel, data: Any, offset: Any, seed: int | None) -> DataArray:
     """(chain, draw, row) for the rows of `data`; NaN where a row is incomplete."""
     rng, parts, count = generator(seed), [], 0
     for rows in fitted.design.predictors(data, offset):
@@ -29,7 +29,7 @@ def predict_draws(fitted: Predictive, data: Any, offset: Any, seed: int | None) 
     return _outcomes(fitted, np.concatenate(Xs), np.concatenate(offsets), index, rng)
 
 
-def simulated(fitted: Predictive, block: Block, rng: np.random.Generator, group: str) -> DataTree:
+def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group: str) -> DataTree:
     """ArviZ data with `y` in the groups `group` and `observed_data`."""
     import xarray as xr
 
@@ -40,7 +40,7 @@ def simulated(fitted: Predictive, block: Block, rng: np.random.Generator, group:
 
 
 def _outcomes(
-    fitted: Predictive, X: Array, offset: Array, index: pd.Index, rng: np.random.Generator
+    fitted: FittedModel, X: Array, offset: Array, index: pd.Index, rng: np.random.Generator
 ) -> DataArray:
     """A NaN offset marks a row to leave as NaN."""
     import xarray as xr
@@ -57,7 +57,7 @@ def _outcomes(
     return xr.DataArray(values.reshape(chains, draws, len(X)), coords, tuple(coords), "y")
 
 
-def _require_room(fitted: Predictive, rows: int) -> None:
+def _require_room(fitted: FittedModel, rows: int) -> None:
     draws = len(fitted.beta)
     require_memory(
         10 * rows * (draws + 2 * fitted.problem.d),  # eight bytes a number, and some to work in

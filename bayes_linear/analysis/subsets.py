@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
-from bayes_linear.analysis.predictive import Predictive
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arguments import require_count
-from bayes_linear.closed_form.problem import Problem
+from bayes_linear.design.rows import Block, Rows
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.rows import Block, Rows
+from bayes_linear.problem.problem import Problem
 from bayes_linear.threads import across_cores
 
 _AFFORDABLE = 2 * 10**8  # rows × draws that take a few seconds
@@ -55,7 +55,7 @@ def subsample(problem: Problem, size: int, rng: np.random.Generator, purpose: st
     return replace(joined, weights=np.ones(len(joined)))
 
 
-def thinned(fitted: Predictive, size: int) -> Predictive:
+def thinned(fitted: FittedModel, size: int) -> FittedModel:
     """At most `size` draws, evenly spaced through all chains, as one chain."""
     total = len(fitted.beta)
     kept = np.linspace(0, total - 1, min(size, total)).astype(int)
@@ -63,7 +63,7 @@ def thinned(fitted: Predictive, size: int) -> Predictive:
     return replace(fitted, draws=Draws(fitted.beta[None, kept], scales))
 
 
-def affordable(fitted: Predictive) -> Predictive:
+def affordable(fitted: FittedModel) -> FittedModel:
     """As many draws as can meet every training row in a few seconds.
 
     An average over a tall table is known so well that leaving rows out would swamp its posterior

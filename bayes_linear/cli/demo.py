@@ -9,11 +9,11 @@ from typing import TextIO
 import pandas as pd
 
 from bayes_linear import datasets
+from bayes_linear.api.constructors import linear, logistic, normal_mean
+from bayes_linear.api.model import Model
 from bayes_linear.cli.results import Results, as_json
-from bayes_linear.closed_form.shrinkage import shrink_mean
-from bayes_linear.constructors import linear, logistic, normal_mean
 from bayes_linear.display import Panel
-from bayes_linear.model import Model
+from bayes_linear.solvers.shrinkage import shrink_mean
 
 
 @dataclass(frozen=True)

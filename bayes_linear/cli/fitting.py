@@ -3,12 +3,12 @@
 from argparse import Namespace
 from typing import Any, TextIO
 
+from bayes_linear.api.constructors import linear, logistic
+from bayes_linear.api.model import Model
 from bayes_linear.cli import values
 from bayes_linear.cli.results import Results, as_json
-from bayes_linear.constructors import linear, logistic
+from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.prepare import prepare
-from bayes_linear.model import Model
 from bayes_linear.priors import Horseshoe
 from bayes_linear.samplers.settings import Settings
 

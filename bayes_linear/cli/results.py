@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bayes_linear.analysis.crosscheck import Check
+from bayes_linear.analysis.check.crosscheck import Check
+from bayes_linear.api.estimate import Estimate
+from bayes_linear.api.fit import Fit
 from bayes_linear.cli.messages import in_flags
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
-from bayes_linear.estimate import Estimate
-from bayes_linear.fit import Fit
 
 _DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from bayes_linear import priors
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.files import File
 from bayes_linear.noise import NOISES
-from bayes_linear.output.atomic import writable
+from bayes_linear.storage.atomic import writable
+from bayes_linear.tables.files import File
 
 type Kinds = Mapping[str, Callable[..., Any]]
 

@@ -1,15 +1,15 @@
 """Which tuned model suits a problem."""
 
-from bayes_linear.closed_form.anchor import anchor
-from bayes_linear.closed_form.problem import Problem
 from bayes_linear.graphs.horseshoe import CollapsedHorseshoe, RowWiseHorseshoe
-from bayes_linear.graphs.tuned import Tuned
+from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.graphs.whitened import Conditional, Reduced, RowWise
 from bayes_linear.priors import ScalePrior
+from bayes_linear.problem.problem import Problem
+from bayes_linear.solvers.approximation import approximate
 
 
-def for_sampling(problem: Problem) -> Tuned:
-    at = anchor(problem)
+def for_sampling(problem: Problem) -> Parameterisation:
+    at = approximate(problem)
     if problem.priors.horseshoe is not None:
         return (CollapsedHorseshoe if problem.reducible else RowWiseHorseshoe)(problem, at)
     if not problem.reducible:

@@ -1,4 +1,4 @@
-"""Tuned models for the horseshoe, whose funnels no whitening can straighten."""
+"""Parameterisation models for the horseshoe, whose funnels no whitening can straighten."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from bayes_linear.closed_form.anchor import Anchor
-from bayes_linear.closed_form.problem import Problem
-from bayes_linear.graphs.tuned import Tuned, distinct_rows
+from bayes_linear.graphs.parameterisation import Parameterisation, distinct_rows
 from bayes_linear.priors import ScaledHorseshoe
+from bayes_linear.problem.problem import Problem
+from bayes_linear.solvers.approximation import Approximation
 
 
-class _Horseshoe(Tuned):
+class _Horseshoe(Parameterisation):
     """The horseshoe's scales, as logarithms, and the intercept if there is one."""
 
     tune = 1000
 
-    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+    def __init__(self, problem: Problem, anchor: Approximation) -> None:
         super().__init__(problem, anchor)
         first = int(problem.has_intercept)
         self.free |= {"z_intercept": (first,), "log_local": (problem.d - first,)}
@@ -50,7 +50,7 @@ class CollapsedHorseshoe(_Horseshoe):
     tune = 500
     target_accept = 0.9
 
-    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+    def __init__(self, problem: Problem, anchor: Approximation) -> None:
         super().__init__(problem, anchor)
         (A, b), first = problem.reduced, int(problem.has_intercept)
         self.data |= {"A": A[:, first:], "ones": A[:, :first].sum(axis=1), "b": b}
@@ -99,7 +99,7 @@ class RowWiseHorseshoe(_Horseshoe):
     target_accept = 0.95
     adaptation = "low_rank"
 
-    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+    def __init__(self, problem: Problem, anchor: Approximation) -> None:
         super().__init__(problem, anchor)
         block, first = distinct_rows(problem), int(problem.has_intercept)
         self.free["z"] = (problem.d - first,)

@@ -2,7 +2,7 @@
 
 PyTensor's softplus and its derivative call the C library three times for every row, and its
 matrix-vector product goes through the routine for two matrices. The forms here agree with
-those to rounding error. Tuned graphs get this module as their `xp`.
+those to rounding error. Parameterisation graphs get this module as their `xp`.
 """
 
 import math

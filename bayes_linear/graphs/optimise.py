@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linear.closed_form.anchor import Anchor, anchor, linear_anchor
-from bayes_linear.closed_form.mode import Mode, closed_form
-from bayes_linear.closed_form.problem import Problem
-from bayes_linear.graphs.tuned import PYTENSOR
+from bayes_linear.graphs.parameterisation import PYTENSOR
 from bayes_linear.graphs.whitened import Reduced, RowWise
+from bayes_linear.problem.problem import Problem
+from bayes_linear.solvers.approximation import Approximation, approximate, linear_approximation
+from bayes_linear.solvers.mode import Mode, closed_form
 
 START = 3.0  # posterior sds from the closed form, in every coordinate
 _OPTIONS = {"ftol": 0, "gtol": 1e-10, "maxcor": 60, "maxiter": 20_000, "maxfun": 40_000}
 
 
-def whitening_at(problem: Problem, mode: Mode) -> Anchor:
+def whitening_at(problem: Problem, mode: Mode) -> Approximation:
     """Coordinates centred on a mode, in which a unit is about one posterior sd."""
     theta = problem.to_theta(mode.beta)
     if mode.sigma is None:
-        return replace(anchor(problem), theta=theta)
-    return linear_anchor(problem, theta, mode.sigma, (2 * max(problem.n, 1)) ** -0.5)
+        return replace(approximate(problem), theta=theta)
+    return linear_approximation(problem, theta, mode.sigma, (2 * max(problem.n, 1)) ** -0.5)
 
 
 def find_map(problem: Problem) -> Mode:

@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayes_linear.closed_form.problem import Problem
 from bayes_linear.priors import Prior, ScalePrior
+from bayes_linear.problem.problem import Problem
 
 
 def plain_model(problem: Problem) -> pm.Model:

@@ -1,17 +1,17 @@
-"""Tuned models for independent priors, sampled in coordinates where the posterior is round."""
+"""For independent priors: coordinates in which the posterior is round."""
 
 from typing import Any
 
-from bayes_linear.closed_form.anchor import Anchor
-from bayes_linear.closed_form.posterior import Spectrum, exact_posterior
-from bayes_linear.closed_form.problem import Problem
-from bayes_linear.graphs.tuned import Tuned, distinct_rows
+from bayes_linear.graphs.parameterisation import Parameterisation, distinct_rows
+from bayes_linear.problem.problem import Problem
+from bayes_linear.solvers.approximation import Approximation
+from bayes_linear.solvers.posterior import Spectrum, exact_posterior
 
 
-class Affine(Tuned):
+class Affine(Parameterisation):
     """θ = anchor + L·z. The map is constant, so it moves no mode."""
 
-    def __init__(self, problem: Problem, anchor: Anchor, *, for_mode: bool = False) -> None:
+    def __init__(self, problem: Problem, anchor: Approximation, *, for_mode: bool = False) -> None:
         super().__init__(problem, anchor, for_mode=for_mode)
         self.free["z"] = (problem.d,)
         self.data |= {"anchor": anchor.theta, "L": anchor.L}
@@ -38,7 +38,7 @@ class Affine(Tuned):
 class Reduced(Affine):
     """Gaussian noise, from the triangular factor: a gradient costs O(d²) for any number of rows."""
 
-    def __init__(self, problem: Problem, anchor: Anchor, *, for_mode: bool = False) -> None:
+    def __init__(self, problem: Problem, anchor: Approximation, *, for_mode: bool = False) -> None:
         super().__init__(problem, anchor, for_mode=for_mode)
         A, b = problem.reduced
         residual = (b - A @ anchor.theta) / anchor.sigma
@@ -54,7 +54,7 @@ class Reduced(Affine):
 class RowWise(Affine):
     """Any noise, from the whitened rows."""
 
-    def __init__(self, problem: Problem, anchor: Anchor, *, for_mode: bool = False) -> None:
+    def __init__(self, problem: Problem, anchor: Approximation, *, for_mode: bool = False) -> None:
         super().__init__(problem, anchor, for_mode=for_mode)
         block = distinct_rows(problem)
         X = block.X - problem.centre
@@ -77,7 +77,7 @@ class RowWise(Affine):
         return (v.w * each).sum()
 
 
-class Conditional(Tuned):
+class Conditional(Parameterisation):
     """Gaussian noise with few rows to spare, where θ's spread depends on σ.
 
     No constant map can whiten that funnel. Here σ follows its marginal under normal priors, z is
@@ -86,7 +86,7 @@ class Conditional(Tuned):
 
     tune = 300
 
-    def __init__(self, problem: Problem, anchor: Anchor) -> None:
+    def __init__(self, problem: Problem, anchor: Approximation) -> None:
         super().__init__(problem, anchor)
         if problem.priors.gaussian:
             spectrum = exact_posterior(problem).spectrum

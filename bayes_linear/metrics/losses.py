@@ -1,4 +1,4 @@
-"""Losses, each averaged over the rows."""
+"""DroppedRows, each averaged over the rows."""
 
 from collections.abc import Hashable
 

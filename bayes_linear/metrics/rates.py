@@ -99,11 +99,11 @@ def precision_recall_curve(
     the counts `tp`, `fp`, `fn` and `tn`. Each interval holds for its own threshold alone.
     `interval=None` leaves the intervals out, which are the slow part.
     """
-    return tabulate(*sweep(*read_scores(y, scores, event)), interval)
+    return tabulate(*threshold_counts(*read_scores(y, scores, event)), interval)
 
 
 def tabulate(thresholds: Array, tp: Counts, fp: Counts, interval: float | None) -> pd.DataFrame:
-    """The precision-recall curve at some steps of a `sweep`, which include its last."""
+    """The precision-recall curve at some steps of a `threshold_counts`, which include its last."""
     thresholds, tp, fp = thresholds[::-1], tp[::-1], fp[::-1]
     curve = pd.DataFrame({"threshold": thresholds})
     for name, total in (("precision", tp + fp), ("recall", tp[0])):
@@ -113,7 +113,7 @@ def tabulate(thresholds: Array, tp: Counts, fp: Counts, interval: float | None) 
     return curve.assign(tp=tp, fp=fp, fn=tp[0] - tp, tn=fp[0] - fp)
 
 
-def sweep(actual: Flags, scores: Array) -> tuple[Array, Counts, Counts]:
+def threshold_counts(actual: Flags, scores: Array) -> tuple[Array, Counts, Counts]:
     """The distinct scores, falling, with the true and false positives at or above each."""
     if not actual.any():
         raise InputError("No row of y is the event. Check event=, or use more rows.")

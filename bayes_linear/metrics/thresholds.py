@@ -12,7 +12,7 @@ from scipy.special import bdtrc
 
 from bayes_linear.errors import InputError
 from bayes_linear.metrics.labels import Flags, read_scores
-from bayes_linear.metrics.rates import Counts, Rate, rate, sweep
+from bayes_linear.metrics.rates import Counts, Rate, rate, threshold_counts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +71,7 @@ def choose_threshold(
             raise InputError("No number of rows can promise a rate of 1. Require less.")
 
     actual, values = read_scores(y, scores, event)
-    thresholds, tp, fp = sweep(actual, values)
+    thresholds, tp, fp = threshold_counts(actual, values)
     if recall is not None:
         value = thresholds[_for_recall(tp, recall, probability)]
     elif precision is not None:

@@ -1,11 +1,11 @@
 """From a sampler's name to its draws."""
 
-from bayes_linear.closed_form.problem import Problem
-from bayes_linear.closed_form.soundness import require_posterior
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
+from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers import exact, nuts, tall
 from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers.soundness import require_posterior
 
 SAMPLERS = {"nuts": nuts.sample, "exact": exact.sample, "tall": tall.sample}
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayes_linear.closed_form.posterior import exact_posterior, has_exact_posterior
-from bayes_linear.closed_form.problem import Problem
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.priors import ScalePrior
+from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:

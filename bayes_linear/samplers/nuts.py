@@ -6,10 +6,10 @@ import numpy as np
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.problem import Problem
 from bayes_linear.draws import Draws
 from bayes_linear.graphs.choose import for_sampling
-from bayes_linear.graphs.tuned import Tuned
+from bayes_linear.graphs.parameterisation import Parameterisation
+from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.threads import CORES
 
@@ -41,11 +41,11 @@ def sample(problem: Problem, settings: Settings) -> Draws:
 
 
 def _run(
-    tuned: Tuned, settings: Settings, target: float, seed: int
+    tuned: Parameterisation, settings: Settings, target: float, seed: int
 ) -> tuple[Array, dict[str, Any]]:
     import nutpie
 
-    from bayes_linear.samplers.native import native
+    from bayes_linear.graphs.native import native
 
     # nutpie needs one tuning draw to find a step size at all.
     tune = tuned.tune if settings.tune is None else max(int(settings.tune), 1)

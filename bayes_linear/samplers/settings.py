@@ -5,9 +5,9 @@ from typing import Any
 
 from bayes_linear.arguments import require_count, require_number
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.problem import Problem
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
+from bayes_linear.problem.problem import Problem
 
 
 @dataclass(frozen=True)

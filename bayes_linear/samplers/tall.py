@@ -13,12 +13,12 @@ import numpy as np
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
-from bayes_linear.closed_form.anchor import anchor
-from bayes_linear.closed_form.problem import Problem
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
+from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.settings import Settings
-from bayes_linear.samplers.thinning import Remainders, Split, Thinning, typical_leverage
+from bayes_linear.samplers.subsampling import Remainders, Split, Subsampler, typical_leverage
+from bayes_linear.solvers.approximation import approximate
 
 FEWEST_ROWS = 4_000  # below this NUTS is about as quick, and mixes better
 _MOST_HEAVY_CELLS = 20_000_000
@@ -41,7 +41,7 @@ class _Surrogate:
     """Minus the log posterior in z, without the light rows' remainders."""
 
     def __init__(self, problem: Problem, split: Split) -> None:
-        self.at, self.priors = anchor(problem), problem.priors
+        self.at, self.priors = approximate(problem), problem.priors
         assert self.at.expansion is not None
         self.slope = self.at.expansion.gradient @ self.at.L
         curvature = self.at.expansion.R @ self.at.L
@@ -129,7 +129,7 @@ def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False)
     rng = np.random.default_rng(settings.seed)
     surrogate = _Surrogate(problem, split)
     tune = (50 if surrogate.gaussian else 250) if settings.tune is None else settings.tune
-    thinning = Thinning(problem, split, rng, tests=settings.chains * (tune + settings.draws))
+    thinning = Subsampler(problem, split, rng, tests=settings.chains * (tune + settings.draws))
     if only_if_sound and thinning.rows_per_test > count / 3:
         raise Unsound("a draw would touch over a third of its rows")
     mean = -surrogate.gradient(np.zeros((1, problem.d)))[0]

@@ -185,7 +185,7 @@ def figures(fit, **data):
         fit.effects("x", **data),
         fit.effects("g", **data),
         fit.sensitivity(**data).drop(columns="verdict"),
-        criticism.replicates(fit._predictive(**data), rows=30)["posterior_predictive"]["y"],
+        criticism.replicates(fit._fitted(**data), rows=30)["posterior_predictive"]["y"],
         fit.loo(**data).elpd,
     ]
     return np.concatenate([np.ravel(each) for each in tables])

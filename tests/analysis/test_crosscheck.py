@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import bayes_linear as bl
-from bayes_linear.analysis import crosscheck
-from bayes_linear.closed_form import mode
-from bayes_linear.graphs.tuned import Tuned
+from bayes_linear.analysis.check import crosscheck
+from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.graphs.whitened import Reduced
 from bayes_linear.samplers import exact
 from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers import mode
 from tests.cases import FLAT, D, model_of, wide
 
 MAP, ROWS = "find_MAP against the closed form", "gradient on the raw rows"
@@ -56,8 +56,8 @@ def test_a_penalty_off_by_one_percent(monkeypatch):
 
 
 def test_a_missing_half(monkeypatch):
-    real = Tuned.log_prior
-    monkeypatch.setattr(Tuned, "log_prior", lambda *arguments: 2 * real(*arguments))
+    real = Parameterisation.log_prior
+    monkeypatch.setattr(Parameterisation, "log_prior", lambda *arguments: 2 * real(*arguments))
     assert failures(diabetes()) == {MAP}
 
 

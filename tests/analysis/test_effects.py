@@ -6,8 +6,8 @@ from scipy import special
 
 import bayes_linear as bl
 from bayes_linear.analysis import derivatives
-from bayes_linear.inputs.cases import Cases
-from bayes_linear.inputs.formulas import expressions
+from bayes_linear.design.formulas import expressions
+from bayes_linear.design.selection import SelectedRows
 
 
 @pytest.fixture(scope="module")
@@ -107,10 +107,12 @@ def test_every_function_has_the_right_derivative(name):
     node = expressions.Operation(name, tuple(map(expressions.Column, frame)))
     for column in frame:
         low, high = (
-            expressions.evaluate(node, Cases.of(frame.assign(**{column: frame[column] + h})), {})
+            expressions.evaluate(
+                node, SelectedRows.of(frame.assign(**{column: frame[column] + h})), {}
+            )
             for h in (-1e-6, 1e-6)
         )
-        found = derivatives.slope(node, column, Cases.of(frame), {})
+        found = derivatives.slope(node, column, SelectedRows.of(frame), {})
         np.testing.assert_allclose(found, (high - low) / 2e-6, rtol=1e-6, atol=1e-8)
 
 

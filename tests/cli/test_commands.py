@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayes_linear as bl
-from bayes_linear.analysis import crosscheck
+from bayes_linear.analysis.check import crosscheck
 from bayes_linear.cli import fitting, main
 from bayes_linear.cli.parser import parser
 from bayes_linear.cli.results import Results
-from bayes_linear.inputs import tables
+from bayes_linear.tables import opening
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1"
 FILE = str(V1 / "rows.csv")
@@ -238,8 +238,8 @@ def test_help_and_version(run):
 @pytest.mark.parametrize("file", ["new.csv", "new.parquet", "new.xlsx", "streamed.csv"])
 def test_predictions_stand_beside_their_rows(run, file, monkeypatch):
     if file == "streamed.csv":
-        monkeypatch.setattr(tables, "STREAM_ABOVE", 0)
-        monkeypatch.setattr(tables, "CHUNK_ROWS", 7)
+        monkeypatch.setattr(opening, "STREAM_ABOVE", 0)
+        monkeypatch.setattr(opening, "CHUNK_ROWS", 7)
     writer = {"csv": ROWS.to_csv, "parquet": ROWS.to_parquet, "xlsx": ROWS.to_excel}
     writer[file.split(".")[1]](file, index=False)
     flags = ("--interval", "0.5", "--kind", "mean", "--output", "p.csv")

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import bayes_linear as bl
-from bayes_linear.samplers import native
+from bayes_linear.graphs import native
 from tests.cases import FLAT_COEFFICIENTS, D, arrays, model_of, wide
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_linear as bl
-from bayes_linear.samplers.thinning import Remainders, Split, Thinning
+from bayes_linear.samplers.subsampling import Remainders, Split, Subsampler
 from tests.cases import model_of
 from tests.samplers import harness
 
@@ -89,7 +89,7 @@ def test_thinning_keeps_detailed_balance():
     """Forward over backward acceptance must equal the ratio that reading every row gives."""
     problem = rare_event()._problem
     split, rows = Split.of(problem), Remainders.of(problem, problem.rows.load(""))
-    thinning = Thinning(problem, split, np.random.default_rng(0), tests=10_000)
+    thinning = Subsampler(problem, split, np.random.default_rng(0), tests=10_000)
     z, proposal = np.array([[2.0, 1.5, 0, 0]]), np.array([[-2.0, -1, 1, 0]])
     change = (rows.at(z @ rows.u.T) - rows.at(proposal @ rows.u.T)) @ (split.bound > 0)
     ends = [np.repeat(x, 4000, axis=0) for x in (z, proposal)]

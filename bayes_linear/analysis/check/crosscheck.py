@@ -1,0 +1,178 @@
+"""`find_MAP` and the draws, held against answers that were reached another way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayes_linear.analysis.check.references import PROBABILITIES, Unavailable, reference
+from bayes_linear.analysis.check.stationarity import steepest_slope
+from bayes_linear.analysis.convergence import standardised
+from bayes_linear.display import Displayed, Panel
+from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
+from bayes_linear.graphs.optimise import find_map, whitening_at
+from bayes_linear.priors import ScalePrior
+from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.qr import condition, inverse
+from bayes_linear.solvers.approximation import Approximation
+from bayes_linear.solvers.mode import Mode, closed_form
+
+MODE_TOLERANCE = 1e-6  # posterior sds
+KINKED_TOLERANCE = 1e-3  # nats
+FALSE_ALARMS = 2e-4  # the chance that sound draws fail any comparison; 0.1% is promised
+# An ESS is itself an estimate. For NUTS it runs about 5% high and varies by 8%, which gives the
+# gaps heavier tails than a normal's.
+_ESS_DOUBT = 1.1
+
+_MAP, _ROWS = "find_MAP against the closed form", "gradient on the raw rows"
+_COLUMNS = [
+    "comparison",
+    "term",
+    "value",
+    "reference",
+    "gap",
+    "tolerance",
+    "unit",
+    "status",
+    "note",
+]
+type Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Displayed):
+    """`table` has a row for each comparison, whose `status` is passed, failed or unavailable."""
+
+    table: pd.DataFrame
+
+    @property
+    def ok(self) -> bool:
+        """No comparison failed."""
+        return not (self.table["status"] == "failed").any()
+
+    @property
+    def complete(self) -> bool:
+        """No comparison was unavailable."""
+        return not (self.table["status"] == "unavailable").any()
+
+    @property
+    def verdict(self) -> str:
+        counts = self.table["status"].value_counts()
+        passed, failed = counts.get("passed", 0), counts.get("failed", 0)
+        if failed:
+            return f"{failed} of {passed + failed} comparisons failed. Do not rely on this fit."
+        if not passed:
+            return "No comparison is available for this model."
+        return f"All {passed} {'' if self.complete else 'available '}comparisons passed."
+
+    def _panel(self) -> Panel:
+        missing = self.table[self.table["status"] == "unavailable"]
+        made = self.table.drop(missing.index)
+        # One line for each kind of comparison: the term that came closest to failing.
+        closeness = (made["gap"] / made["tolerance"]).fillna(np.inf)
+        worst = made.loc[closeness.groupby(made["comparison"], sort=False).idxmax()]
+        shown = worst.set_index("comparison").rename(columns={"term": "worst term"})
+        notes = [f"Unavailable, {row.comparison}: {row.note}" for row in missing.itertuples()]
+        table = shown.drop(columns="note").rename_axis(None) if len(shown) else None
+        return Panel("Cross-check", (self.verdict, *notes), table)
+
+
+def check(problem: Problem, draws: Draws) -> Check:
+    rows = [*_check_mode(problem), *_check_draws(problem, draws)]
+    return Check(pd.DataFrame(rows, columns=_COLUMNS))
+
+
+def _compared(name: str, term: str, values: Any, gap: Any, tolerance: float, unit: str) -> Row:
+    status = "passed" if abs(gap) <= tolerance else "failed"
+    return name, term, *map(float, values), abs(float(gap)), tolerance, unit, status, ""
+
+
+def _unavailable(name: str, why: object) -> Row:
+    return name, "", np.nan, np.nan, np.nan, np.nan, "", "unavailable", str(why)
+
+
+def _check_mode(problem: Problem) -> Iterator[Row]:
+    try:
+        mode = closed_form(problem)
+        at = whitening_at(problem, mode)
+    except InputError as why:
+        yield _unavailable(_MAP, why)
+        return
+    tolerance = max(MODE_TOLERANCE, _rounding(problem, at))
+    try:
+        yield from _check_map(problem, find_map(problem), mode, at, tolerance)
+    except InputError as why:
+        yield _unavailable(_MAP, why)
+    try:
+        slope = steepest_slope(problem, at)
+        yield _compared(_ROWS, "", (slope, 0), slope, tolerance, "1/sd")
+    except InputError as why:
+        yield _unavailable(_ROWS, why)
+
+
+def _rounding(problem: Problem, at: Approximation) -> float:
+    """How many posterior sds the rounding of float64 alone can move a mode."""
+    S = inverse(at.L)
+    size = np.linalg.norm(np.abs(S) @ (np.abs(at.theta) + np.abs(problem.to_beta(at.theta))))
+    return 10 * np.finfo(float).eps * float(size + condition(S) * np.sqrt(problem.n))
+
+
+def _check_map(
+    problem: Problem, found: Mode, mode: Mode, at: Approximation, tolerance: float
+) -> Iterator[Row]:
+    if not (found.converged and mode.converged):
+        yield _compared("both solvers converged", "", (found.converged, mode.converged), 1, 0.5, "")
+    if problem.kinked:
+        # A mode on a corner need not be unique, so heights are compared and not positions.
+        heights = [problem.log_density(problem.to_theta(m.beta), m.sigma) for m in (found, mode)]
+        yield _compared(
+            _MAP, "log density", heights, np.subtract(*heights), KINKED_TOLERANCE, "nats"
+        )
+        return
+    sds = np.linalg.norm(problem.to_beta(at.L.T), axis=0)
+    pairs = list(zip(problem.terms, found.beta, mode.beta, sds, strict=True))
+    if isinstance(problem.sigma, ScalePrior):
+        pairs.append(("sigma", found.sigma, mode.sigma, at.sigma * at.spread))
+    for term, value, expected, sd in pairs:
+        yield _compared(_MAP, term, (value, expected), (value - expected) / sd, tolerance, "sd")
+
+
+def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
+    from arviz_stats.base import array_stats as az
+
+    names, values = draws.parameters(problem.terms)
+    try:
+        if values[0].size < 100 or values.shape[2] < 4:
+            raise Unavailable("there are too few draws to estimate their Monte Carlo error")
+        expected = reference(problem)
+    except InputError as why:
+        yield _unavailable("draws against the posterior", why)
+        return
+
+    # With few rows to spare the tails are so heavy that a mean of draws is far from normal.
+    light_tails = problem.n - problem.priors.flat.sum() >= 12 or not draws.scales
+    tolerance = float(-_ESS_DOUBT * special.ndtri(FALSE_ALARMS / 2 / (3 * len(names))))
+    comparisons = {}
+    with np.errstate(all="ignore"):
+        ess = az.ess(standardised(values)[0], method="mean")
+        if light_tails:
+            mean = values.mean(axis=(1, 2))
+            error = np.hypot(expected.sd / np.sqrt(ess), expected.mean_error)
+            comparisons["mean"] = mean, expected.mean, (mean - expected.mean) / error
+        own_errors = np.broadcast_to(expected.probability_error, expected.quantiles.shape)
+        for p, quantile, own in zip(PROBABILITIES, expected.quantiles, own_errors, strict=True):
+            if p == 0.5 and light_tails:
+                continue
+            # Compared as the share of draws below the true quantile, whose error is binomial.
+            share = (values <= quantile[:, None, None]).mean(axis=(1, 2))
+            ess = az.ess(standardised(values)[0], method="quantile", prob=p)
+            gap = (share - p) / np.hypot(np.sqrt(p * (1 - p) / ess), own)
+            comparisons[f"{p:.0%} quantile"] = np.quantile(values, p, axis=(1, 2)), quantile, gap
+    for statistic, columns in comparisons.items():
+        for term, value, wanted, gap in zip(names, *columns, strict=True):
+            name = f"{statistic} against {expected.name}"
+            yield _compared(name, term, (value, wanted), gap, tolerance, "MCSE")

@@ -1,0 +1,151 @@
+"""What the draws ought to show, worked out without them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.priors import ScalePrior
+from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.solvers.approximation import approximate
+from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
+
+PROBABILITIES = (0.1, 0.5, 0.9)
+_MOST_K = 0.7
+_EVALUATIONS = 3e7  # rows × importance draws to aim for, which take about a second
+_FEWEST_DRAWS, _MOST_DRAWS = 500, 40_000
+_MOST_ROWS = 2_000_000
+
+
+class Unavailable(InputError):
+    """There is no reference for this model. The message says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Arrays with a column for each parameter, in the order of `Draws.parameters`.
+
+    `quantiles` has a row for each of `PROBABILITIES`. The errors are the reference's own Monte
+    Carlo errors: of the mean, and of the probability below each quantile.
+    """
+
+    name: str
+    mean: Array
+    sd: Array
+    quantiles: Array
+    mean_error: Array | float = 0.0
+    probability_error: Array | float = 0.0
+
+
+@remembered
+def reference(problem: Problem) -> Reference:
+    if problem.priors.horseshoe is not None:
+        raise Unavailable("the horseshoe has no closed form to compare with")
+    return _exact(problem) if has_exact_posterior(problem) else _importance(problem)
+
+
+def exact_mixture(problem: Problem) -> tuple[Array, Array, Array]:
+    """β's exact marginals as a mixture of normals over σ: weights (K,), means and sds (K, d)."""
+    posterior = exact_posterior(problem)
+    sigma, mass = (part[::8] for part in posterior.grid[:2])
+    spectrum = posterior.spectrum
+    B = problem.to_beta(spectrum.B.T)
+    mean, sd = spectrum.conditional(sigma[:, None])
+    return mass / mass.sum(), problem.to_beta(spectrum.base) + mean @ B, np.sqrt(sd**2 @ B**2)
+
+
+def _exact(problem: Problem) -> Reference:
+    weights, means, sds = exact_mixture(problem)
+    mean = weights @ means
+    sd = np.sqrt(weights @ (sds**2 + (means - mean) ** 2))
+    # A mixture's quantile lies between its components' quantiles.
+    p = np.array(PROBABILITIES)[:, None]
+    each = means + sds * special.ndtri(p)[:, None]
+    low, high = each.min(axis=1), each.max(axis=1)
+    for _ in range(100):
+        middle = (low + high) / 2
+        gap = weights @ special.ndtr((middle[:, None] - means) / sds) - p
+        if np.abs(gap).max() < 1e-6:
+            break
+        low, high = np.where(gap < 0, middle, low), np.where(gap < 0, high, middle)
+    if isinstance(problem.sigma, ScalePrior):
+        posterior = exact_posterior(problem)
+        sigma, mass, _ = posterior.grid
+        mean = np.append(mean, mass @ sigma)
+        sd = np.append(sd, np.sqrt(mass @ (sigma - mean[-1]) ** 2))
+        middle = np.hstack([middle, posterior.sigma_quantile(p)])
+    return Reference("the exact posterior", mean, sd, middle)
+
+
+def _importance(problem: Problem) -> Reference:
+    """Pareto-smoothed importance sampling from a Student-t at the mode."""
+    count = problem.d if problem.reducible else problem.moments.count
+    size = int(np.clip(_EVALUATIONS / count, _FEWEST_DRAWS, _MOST_DRAWS))
+    if count > _MOST_ROWS:
+        raise Unavailable(f"importance sampling would take too long on {count:,} rows")
+    at, rng = approximate(problem), np.random.default_rng(0)
+    given, inferred = {"sigma": problem.sigma, "nu": problem.noise.shape}, problem.inferred
+    starts = {"sigma": (at.sigma, at.spread), "nu": (10.0, 0.8)}
+    d, width = problem.d, problem.d + len(inferred)
+
+    def evaluate(z: Array) -> tuple[Array, Array]:
+        """The parameters, and the log posterior, at whitened points."""
+        theta = at.theta + z[:, :d] @ at.L.T
+        scales = {
+            name: starts[name][0] * np.exp(np.clip(starts[name][1] * z[:, d + k], -40, 40))
+            for k, name in enumerate(inferred)
+        }
+        height = problem.log_likelihood(theta, *(given | scales).values())
+        height += problem.priors.log_density(theta)
+        height += sum(inferred[name].log_density(x) + np.log(x) for name, x in scales.items())
+        return np.column_stack([problem.to_beta(theta), *scales.values()]), height
+
+    # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.
+    plenty = size >= 200 * width
+    freedom = max(5, width if plenty else 10 * width)
+    mean, root = np.zeros(width), np.eye(width)
+    # Where draws are cheap, pilot rounds move the proposal onto the posterior's own moments.
+    for last in [False] * (4 if plenty else 0) + [True]:
+        t = rng.standard_normal((size if last else size // 8, width))
+        t /= np.sqrt(rng.chisquare(freedom, (len(t), 1)) / freedom)
+        z = mean + t @ root.T
+        values, height = evaluate(z)
+        proposal = -(freedom + width) / 2 * np.log1p((t * t).sum(axis=1) / freedom)
+        weights, k = _smoothed(height - proposal)
+        if not last:
+            trust = 1 / (1 + 2 * width * (weights @ weights))
+            mean = mean + trust * (weights @ z - mean)
+            covariance = ((z - mean).T * weights) @ (z - mean)
+            root = np.linalg.cholesky(trust * covariance + (1 - trust) * root @ root.T)
+    if not k < _MOST_K or weights @ weights > 1 / 100:
+        raise Unavailable(
+            "the posterior is too far from Gaussian for importance sampling "
+            f"(Pareto k = {k:.2f}, {1 / (weights @ weights):.0f} effective draws)"
+        )
+    return _weighted_summary(values, weights)
+
+
+def _smoothed(log_ratio: Array) -> tuple[Array, float]:
+    from arviz_stats.base import array_stats
+
+    # ArviZ's routine is written for leave-one-out, and takes minus the log ratio.
+    with np.errstate(all="ignore"):
+        log_weights, k = array_stats.psislw(log_ratio.max() - log_ratio)
+    return special.softmax(log_weights), float(k)
+
+
+def _weighted_summary(values: Array, weights: Array) -> Reference:
+    mean = weights @ values
+    squares = (values - mean) ** 2
+    quantiles = np.quantile(values, PROBABILITIES, axis=0, weights=weights, method="inverted_cdf")
+    misses = (values <= quantiles[:, None]) - np.array(PROBABILITIES)[:, None, None]
+    return Reference(
+        "importance sampling",
+        mean,
+        np.sqrt(weights @ squares),
+        quantiles,
+        mean_error=np.sqrt(weights**2 @ squares),
+        probability_error=np.sqrt(weights**2 @ misses**2),
+    )

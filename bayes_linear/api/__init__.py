@@ -1,0 +1,1 @@
+"""The public objects. Their methods only hand plain values to the layers below."""

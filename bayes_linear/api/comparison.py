@@ -1,0 +1,138 @@
+"""Fits of the same data, ranked by how well they predict rows left out."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.loo import LeftOut, Outcomes, leave_out, warn_of_influence
+from bayes_linear.analysis.subsets import training_rows
+from bayes_linear.api.fit import Fit
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+
+# Below these a difference, or its standard error, means little (Sivula and others, 2020).
+_LEAST_DIFFERENCE = 4
+_FEWEST_ROWS = 100
+
+
+def compare(fits: Mapping[Any, Fit], *, data: Any = None) -> pd.DataFrame:
+    """A row for each fit, best first, with ArviZ's column names and a `verdict`; unrounded.
+
+    `elpd_diff` is the gap to the best fit and `dse` its standard error; `weight` is the fit's
+    share in the mixture that predicts best (stacking).
+
+    Args:
+        fits: `{name: fit}`, two or more, of the same response on the same rows.
+        data: The training rows, for fits that no longer hold them: one table, or `{name: rows}`.
+    """
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise InputError('compare() takes two or more fits by name, as in {"a": fit, "b": other}.')
+    fitted = {name: _restored(name, fit, data, fits) for name, fit in fits.items()}
+    _require_same_data(fitted)
+    found = {name: leave_out(each, "compare()") for name, each in fitted.items()}
+    for name, each in found.items():
+        warn_of_influence(each, f"In {name!r}: ")
+
+    # ArviZ's own `compare` cannot count a row more than once.
+    totals = {name: each.total(each.elpd, each.errors[0]) for name, each in found.items()}
+    order = sorted(found, key=lambda name: -totals[name][0])
+    best = found[order[0]]
+    shares = _stacking(np.array([found[name].elpd for name in order]), best.outcomes.weights)
+    table = [
+        {"rank": rank, "elpd": totals[name][0], "se": totals[name][1], "weight": share}
+        | _against(found[name], best)
+        for rank, (name, share) in enumerate(zip(order, shares, strict=True))
+    ]
+    return pd.DataFrame(table, pd.Index(order, name="fit", tupleize_cols=False))
+
+
+def _restored(name: Hashable, fit: Any, data: Any, fits: Mapping[Any, Fit]) -> FittedModel:
+    if not isinstance(fit, Fit):
+        raise InputError(f"{name!r} is a {type(fit).__name__}, not a fit. Pass model.sample().")
+    if isinstance(data, Mapping) and set(data) <= set(fits):
+        data = data.get(name)
+    return fit._fitted(data if fit.model._problem.rows is None else None)
+
+
+def _require_same_data(fitted: Mapping[Any, FittedModel]) -> None:
+    outcomes = {
+        name: Outcomes.of(training_rows(each.problem, f"compare(), for {name!r},"))
+        for name, each in fitted.items()
+    }
+    first, *others = fitted
+    for name in others:
+        if reason := _difference(fitted[first], outcomes[first], fitted[name], outcomes[name]):
+            raise InputError(f"{first!r} and {name!r} cannot be compared: {reason}")
+
+
+def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) -> str | None:
+    if a.problem.logistic != b.problem.logistic:
+        return "one gives probabilities and the other densities. Compare models of one kind."
+    same_rows = "Fit both to the same rows in the same order, dropping missing values first."
+    if len(in_a.y) != len(in_b.y):
+        return f"they have {len(in_a.y):,} and {len(in_b.y):,} rows. {same_rows}"
+    # Rows that are merely numbered, as an array's are, can stand for rows with any labels.
+    numbers = pd.RangeIndex(len(in_a.y))
+    numbered = (not f.design.dropped and o.index.equals(numbers) for f, o in ((a, in_a), (b, in_b)))
+    if not in_a.index.equals(in_b.index) and not any(numbered):
+        return f"their rows have different indexes. {same_rows}"
+    labels = a.design.labels
+    opposite = labels is not None and labels[::-1] == b.design.labels
+    y = 1 - in_b.y if opposite else in_b.y
+    if not np.allclose(in_a.y, y, rtol=1e-12, atol=0):
+        if a.design.response == b.design.response:
+            return f"their rows have different values of {a.design.response}. {same_rows}"
+        return (
+            f"their responses, {a.design.response} and {b.design.response}, differ. Fit both to "
+            "the same response, on the same scale."
+        )
+    if not np.allclose(in_a.weights, in_b.weights, rtol=1e-12, atol=0):
+        return "their rows have different weights. Fit both with the same weights."
+    return None
+
+
+def _against(found: LeftOut, best: LeftOut) -> dict[str, Any]:
+    gap, dse, subsampling = found.total(found.elpd - best.elpd, found.errors[0] - best.errors[0])
+    if found is best:
+        verdict = "Predicts best."
+    elif -gap < max(_LEAST_DIFFERENCE, 2 * np.hypot(dse, subsampling)):
+        verdict = "Not clearly worse than the best."
+    elif found.outcomes.weights.sum() < _FEWEST_ROWS:
+        verdict = "Worse than the best, though with so few rows dse is often too small."
+    else:
+        verdict = "Worse than the best."
+    return {
+        "p": found.total(found.p, found.errors[1])[0],
+        "elpd_diff": gap,
+        "dse": dse,
+        **({"subsampling_dse": subsampling} if len(found.sample) else {}),
+        "influential": len(found.unreliable),
+        "verdict": verdict,
+    }
+
+
+def _stacking(elpd: Array, weights: Array) -> Array:
+    """The mixture of fits with the highest weighted log score, from `elpd` of shape (fits, n)."""
+    from scipy.optimize import LinearConstraint, minimize
+
+    density, weights = special.softmax(elpd, axis=0), weights / weights.sum()
+
+    def loss(shares: Array) -> tuple[float, Array]:
+        mixture = np.maximum(shares @ density, 1e-100)
+        return -weights @ np.log(mixture), -density @ (weights / mixture)
+
+    count = len(elpd)
+    shares = minimize(
+        loss,
+        np.full(count, 1 / count),
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * count,
+        constraints=LinearConstraint(np.ones(count), 1, 1),
+        tol=1e-14,
+    ).x.clip(0)
+    return shares / shares.sum()

@@ -1,0 +1,145 @@
+"""The three ways to make a model, and the way to get a saved fit back."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear.api.fit import Fit
+from bayes_linear.api.model import Model
+from bayes_linear.arguments import require_number
+from bayes_linear.design.prepare import prepare
+from bayes_linear.errors import InputError
+from bayes_linear.noise import NOISES, AdditiveNoise, Bernoulli, Noise
+from bayes_linear.priors import Normal
+from bayes_linear.solvers import setup
+from bayes_linear.threads import serial_blas
+
+
+def linear(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    sigma: Any = None,
+    noise: str | AdditiveNoise = "gaussian",
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian linear regression, from a formula and a table or from `(X, y)`.
+
+    Args:
+        formula: Such as `"y ~ x + C(g)"` or `"y ~ ."`; or X, an array or a frame.
+        data: A pandas, Polars or Arrow table, a path, a `File` or a Dask frame; or y.
+        prior: One prior for all slopes, or `{term: prior}` with defaults for the rest. It is in
+            the data's units and is never rescaled. The defaults are scaled to the data.
+        intercept: The intercept's prior, or False for no intercept.
+        sigma: The noise scale if it is known, or its prior.
+        noise: `"gaussian"`, `"laplace"`, `"student"`, or a noise such as `StudentNoise(nu=4)`.
+        center: Whether the intercept's prior is on the prediction at the predictors' means. The
+            reported `Intercept` is the ordinary one either way.
+        weights: Frequency weights, as a column name or an array: 2 counts the row twice.
+        offset: A known part of the linear predictor, as a column name or an array.
+        missing: `"raise"`, or `"drop"` to leave out rows with missing values.
+    """
+    if isinstance(noise, str) and noise in NOISES:
+        noise = NOISES[noise]()
+    if not isinstance(noise, AdditiveNoise):
+        raise InputError(
+            f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
+        )
+    rows = {"weights": weights, "offset": offset, "missing": missing}
+    return _model(formula, data, noise, prior, intercept, sigma, center, rows)
+
+
+def logistic(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    event: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian logistic regression for a response with two values.
+
+    `event` is the value modelled as 1: by default 1, True, or the later of the two in sorted or
+    categorical order. The other arguments are those of `linear`.
+    """
+    rows = {"event": event, "weights": weights, "offset": offset, "missing": missing}
+    return _model(formula, data, Bernoulli(), prior, intercept, None, center, rows)
+
+
+def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
+    """The mean `mu` of x ~ N(mu, sigma²), under the prior N(mu0, sigma0²).
+
+    With `sigma` known the posterior mean is the shrinkage formula, and with no values it is the
+    prior. `update` takes more values as a table with the column `x`.
+    """
+    prior = Normal(require_number("mu0", mu0), require_number("sigma0", sigma0, positive=True))
+    if sigma is None:
+        raise InputError("sigma must be a number, or a prior such as HalfNormal(1).")
+    if np.ndim(x) != 1:
+        raise InputError(f"x must be one sequence of numbers, not of {np.ndim(x)} dimensions.")
+    # A design needs a row to learn from, so an empty x borrows one and gives it back.
+    values = pd.DataFrame({"x": x if len(x) else [0.0]})
+    design, rows = prepare("x ~ 1", values, binary=False)
+    problem = setup.build(
+        design,
+        rows,
+        noise=NOISES["gaussian"](),
+        prior=None,
+        intercept=prior,
+        sigma=sigma,
+        center=False,
+    )
+    problem = replace(problem, terms=("mu",))
+    return Model(design, problem if len(x) else setup.emptied(problem))
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """The fit that `Fit.save` wrote. It predicts without the training rows, and without PyMC."""
+    from bayes_linear.storage.netcdf import read
+
+    saved = read(path)
+    return Fit(Model(saved.design, saved.problem), saved.idata, saved.sampler, saved.seed)
+
+
+@serial_blas()
+def _model(
+    first: Any,
+    second: Any,
+    noise: Noise,
+    prior: Any,
+    intercept: Any,
+    sigma: Any,
+    center: bool,
+    row_options: dict[str, Any],
+) -> Model:
+    if not isinstance(center, bool | np.bool_):
+        raise InputError(f"center must be True or False, not {center!r}.")
+    binary = isinstance(noise, Bernoulli)
+    design, rows = prepare(
+        first, second, binary=binary, intercept=intercept is not False, **row_options
+    )
+    on_intercept = None if isinstance(intercept, bool) else intercept
+    problem = setup.build(
+        design,
+        rows,
+        noise=noise,
+        prior=prior,
+        intercept=on_intercept,
+        sigma=sigma,
+        center=bool(center),
+    )
+    return Model(design, problem)

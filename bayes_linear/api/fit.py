@@ -1,0 +1,168 @@
+"""The draws of a model, and everything that follows from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayes_linear.analysis import (
+    criticism,
+    effects,
+    loo,
+    prediction,
+    sensitivity,
+    simulation,
+)
+from bayes_linear.analysis.check import crosscheck
+from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.display import Displayed, Panel
+from bayes_linear.draws import Draws
+from bayes_linear.present.describe import title
+from bayes_linear.threads import serial_blas
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from os import PathLike
+
+    from arviz_stats.utils import ELPDData
+    from matplotlib.figure import Figure
+    from xarray import DataArray, DataTree
+
+    from bayes_linear.api.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Displayed):
+    """A model with draws from its posterior. `idata` holds them as plain ArviZ data.
+
+    A method whose `data` is optional works on the training rows, and needs them passed only when
+    the fit no longer holds them, as after `load`. `offset` is needed only if the model's was an
+    array.
+    """
+
+    model: Model
+    idata: DataTree
+    sampler: str
+    seed: int
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that a prediction reads."""
+        return self.model._design.variables
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return diagnose(self._draws(), self.model.terms)
+
+    def summary(self, interval: float = 0.9) -> pd.DataFrame:
+        """A row for each term, then `sigma` and `nu` where inferred; nothing is rounded."""
+        names, values = self._draws().parameters(self.model.terms)
+        figures = self.diagnostics.table
+        return describe(values.reshape(len(names), -1), figures.index, interval).join(figures)
+
+    @serial_blas()
+    def check(self, *, data: Any = None) -> crosscheck.Check:
+        """Hold `find_MAP` and the draws against the closed forms."""
+        return crosscheck.check(self.model._with(data), self._draws())
+
+    def predict(
+        self, data: Any, interval: float | None = 0.9, kind: str = "outcome", *, offset: Any = None
+    ) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` for each row, on the input's index.
+
+        `kind="mean"` leaves the noise out. For a logistic model all four describe the event's
+        probability. `interval=None` skips the quantiles, which are the slow part.
+        """
+        return prediction.predict(self._fitted(), data, offset, interval, kind)
+
+    def classify(self, data: Any, threshold: float = 0.5, *, offset: Any = None) -> pd.Series:
+        """The event's label where its probability is at least `threshold`, else the other."""
+        return prediction.classify(self._fitted(), data, offset, threshold)
+
+    def predict_draws(self, data: Any, *, seed: int | None = None, offset: Any = None) -> DataArray:
+        """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event."""
+        return simulation.predict_draws(self._fitted(), data, offset, seed)
+
+    def predictive_check(self, *, data: Any = None) -> pd.DataFrame:
+        """Statistics of the data beside those of data simulated from the fit, with verdicts."""
+        return criticism.predictive_check(self._fitted(data))
+
+    def calibration(
+        self, bins: int = 10, interval: float = 0.9, *, data: Any = None
+    ) -> pd.DataFrame:
+        """The predicted and the observed rate of the event, in bins of the training rows."""
+        return criticism.calibration(self._fitted(data), bins, interval)
+
+    def r2(self, interval: float = 0.9, *, data: Any = None) -> pd.Series:
+        """Bayesian R²: its `mean`, `sd`, `lower` and `upper`."""
+        return criticism.r2(self._fitted(data), interval)
+
+    def sensitivity(self, *, data: Any = None) -> pd.DataFrame:
+        """How far each parameter moves with the weight of the prior and of the data, in words."""
+        return sensitivity.sensitivity(self._fitted(data))
+
+    def loo(self, *, data: Any = None) -> ELPDData:
+        """ArviZ's leave-one-out result, row by row. It warns of influential rows by their index."""
+        return loo.loo(self._fitted(data))
+
+    def loo_predict(self, *, data: Any = None) -> pd.DataFrame:
+        """Each training row's `mean` as if it had been left out, `observed` and `pareto_k`."""
+        return loo.loo_predict(self._fitted(data))
+
+    def effects(
+        self,
+        variable: str,
+        interval: float = 0.9,
+        *,
+        values: Sequence[Any] | None = None,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """How the expected response changes with a column, averaged over the training rows.
+
+        For a number this is the slope. For labels, booleans and 0/1 columns it is the change from
+        the first level to each other one; `values` asks for such changes between values you choose.
+        """
+        return effects.effects(self._fitted(data), variable, values, interval)
+
+    def odds_ratios(self, interval: float = 0.9) -> pd.DataFrame:
+        """exp(β) for each slope of a logistic model: `median`, `lower`, `upper`."""
+        return effects.odds_ratios(self._fitted(), interval)
+
+    def prob_positive(self) -> pd.Series:
+        """The posterior probability that each coefficient is above zero."""
+        return effects.prob_positive(self._fitted())
+
+    def plot(self, kind: str = "coefficients", *, data: Any = None, **options: Any) -> Figure:
+        """A Matplotlib figure. An unknown `kind` gets an error that lists the known ones."""
+        from bayes_linear.present.plots import plot
+
+        return plot(self._fitted(data), kind, **options)
+
+    def report(self, path: str | PathLike[str], *, data: Any = None) -> None:
+        """Write one self-contained HTML page that a colleague can read."""
+        from bayes_linear.present.report import write_report
+
+        write_report(path, self._fitted(data), self.sampler, self.seed)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one netCDF file, which `load` and plain ArviZ both open."""
+        from bayes_linear.storage.netcdf import Saved, write
+
+        model = self.model
+        write(path, Saved(model._design, model._problem, self.idata, self.sampler, self.seed))
+
+    def _draws(self) -> Draws:
+        return Draws.from_idata(self.idata, self.model.terms)
+
+    def _fitted(self, data: Any = None) -> FittedModel:
+        return FittedModel(self.model._design, self.model._with(data), self._draws())
+
+    def _panel(self) -> Panel:
+        chains, draws = self.idata["posterior"]["beta"].shape[:2]
+        run = f"{chains} × {draws:,} draws by {self.sampler}, seed {self.seed}; 90% intervals"
+        lines = (run, self.diagnostics.verdict, *self.diagnostics.problems)
+        return Panel(title(self.model._design, self.model._problem), lines, self.summary())

@@ -1,0 +1,157 @@
+"""The immutable model, whose methods hand plain values to the functions below."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from bayes_linear.api.estimate import Estimate, estimate
+from bayes_linear.api.fit import Fit
+from bayes_linear.design.design import Design
+from bayes_linear.design.prepare import more_rows as read_rows
+from bayes_linear.display import Displayed, Panel
+from bayes_linear.errors import InputError, warn
+from bayes_linear.graphs.optimise import find_map
+from bayes_linear.graphs.parameterisation import PYTENSOR
+from bayes_linear.present.describe import model_panel
+from bayes_linear.problem.problem import Problem
+from bayes_linear.progress import showing
+from bayes_linear.samplers.choose import run
+from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers import evidence, setup
+from bayes_linear.solvers.descent import gradient_descent
+from bayes_linear.solvers.mode import closed_form
+from bayes_linear.threads import serial_blas
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from xarray import DataTree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Displayed):
+    """A likelihood, priors and data. Make one with `linear`, `logistic` or `normal_mean`.
+
+    A method with a `data` argument needs it only when the model no longer holds its training
+    rows: after `load`, or after `update` on a streamed file.
+    """
+
+    _design: Design
+    _problem: Problem
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self._problem.terms
+
+    @property
+    def rows(self) -> int:
+        """How many rows the model uses."""
+        return self._problem.moments.count
+
+    @property
+    def dropped(self) -> int:
+        """How many rows were left out for missing values."""
+        return self._design.dropped
+
+    @property
+    def event(self) -> Any:
+        """The response value that a logistic model counts as 1; None for a linear one."""
+        return None if self._design.labels is None else self._design.labels[1]
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """The prior of each term, then `sigma`: its prior, or its value if it is known."""
+        priors: dict[str, Any] = dict(zip(self.terms, self._problem.priors.each, strict=True))
+        return priors if self._problem.sigma is None else priors | {"sigma": self._problem.sigma}
+
+    def to_pymc(self, *, data: Any = None) -> pm.Model:
+        """The textbook model, row by row, to edit and sample as any other."""
+        from bayes_linear.graphs.plain import plain_model
+
+        problem = self._with(data)
+        with PYTENSOR:
+            return plain_model(problem)
+
+    @serial_blas()
+    def find_map(self, *, data: Any = None) -> Estimate:
+        """The mode by `pm.find_MAP`, started three posterior sds from the closed form."""
+        problem = self._with(data)
+        return estimate(self._design, problem, find_map(problem))
+
+    @serial_blas()
+    def closed_form(self, method: str = "auto", *, data: Any = None) -> Estimate:
+        """The mode by linear algebra or a classical solver, or with `"gradient"` by descent."""
+        if method not in ("auto", "gradient"):
+            raise InputError(f'method must be "auto" or "gradient", not {method!r}.')
+        problem = self._with(data)
+        solve = closed_form if method == "auto" else gradient_descent
+        return estimate(self._design, problem, solve(problem))
+
+    def sample(
+        self,
+        draws: int = 1000,
+        *,
+        chains: int = 4,
+        seed: int | None = None,
+        sampler: str = "auto",
+        tune: int | None = None,
+        target_accept: float | None = None,
+        progress: bool | None = None,
+        data: Any = None,
+    ) -> Fit:
+        """Draw from the posterior, and warn if the draws look unsound.
+
+        `sampler` is `"nuts"`, `"exact"`, `"tall"` or `"auto"`; all target the same posterior.
+        `tune` (not for `"exact"`) and `target_accept` (NUTS only) default to what suits the model.
+        `progress` left at
+        None shows a bar on long work in a terminal or notebook.
+        """
+        seed = secrets.randbits(32) if seed is None else seed
+        settings = Settings(draws, chains, seed, tune, target_accept)
+        with showing(progress), serial_blas():
+            model = replace(self, _problem=self._with(data))
+            name, drawn = run(model._problem, sampler, settings)
+        fit = Fit(model, drawn.to_idata(self.terms, {"sampler": name}), name, int(seed))
+        if not fit.diagnostics.ok:
+            warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
+        return fit
+
+    def sample_prior(
+        self, draws: int = 1000, *, seed: int | None = None, data: Any = None
+    ) -> DataTree:
+        """ArviZ data with the groups `prior`, `prior_predictive` and `observed_data`."""
+        from bayes_linear.analysis.prior import sample_prior
+
+        return sample_prior(self._design, self._with(data), draws, seed)
+
+    @serial_blas()
+    def update(self, more_rows: Any, *, data: Any = None) -> Model:
+        """The model of the old and new rows together; for an array model, pass `(X, y)`.
+
+        Priors, the centring point, levels and transform state stay as they are.
+        """
+        rows, dropped = read_rows(self._design, more_rows)
+        design = replace(self._design, dropped=self.dropped + dropped)
+        return Model(design, setup.extend(self._with(data), rows))
+
+    def log_marginal_likelihood(self) -> float:
+        """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""
+        return evidence.log_marginal_likelihood(self._problem)
+
+    def choose_ridge(self) -> evidence.RidgeChoice:
+        """The ridge penalty on all slopes that maximises the marginal likelihood.
+
+        The model's own priors play no part: the intercept is flat, and σ is maximised over
+        unless it is known. One penalty for all slopes presumes columns on a common scale.
+        """
+        return evidence.choose_ridge(self._problem)
+
+    def _with(self, data: Any) -> Problem:
+        """The problem, with its training rows restored from `data` if that is given."""
+        if data is None:
+            return self._problem
+        return setup.restore(self._problem, read_rows(self._design, data)[0])
+
+    def _panel(self) -> Panel:
+        return model_panel(self._design, self._problem)

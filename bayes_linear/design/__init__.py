@@ -1,0 +1,1 @@
+"""From a formula and typed columns to checked blocks of numbers."""

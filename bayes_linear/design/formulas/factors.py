@@ -1,0 +1,262 @@
+"""Read one factor of a formula, such as `np.log(x)` or `C(g, contr.sum)`.
+
+This is the allow-list: whatever is not turned into a node of `expressions` here is refused.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bayes_linear.design.formulas import transforms
+from bayes_linear.design.formulas.contrasts import SCHEMES, Contrast
+from bayes_linear.design.formulas.expressions import (
+    ARITHMETIC,
+    COMPARISONS,
+    FUNCTIONS,
+    LOGIC,
+    Column,
+    Constant,
+    Learned,
+    Match,
+    Node,
+    Operation,
+    columns_in,
+)
+from bayes_linear.design.formulas.limits import MAX_FACTOR_LENGTH, MAX_NESTED, MAX_OPERATIONS
+from bayes_linear.errors import InputError
+
+TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
+    "center": transforms.center,
+    "scale": transforms.Scale,
+    "standardize": transforms.standardize,
+    "poly": transforms.Poly,
+    "bs": transforms.Spline,
+}
+_CONSTANTS = {"np.pi": math.pi, "np.e": math.e}
+_SYNTAX = {"True", "False", "None", "in", "not", "and", "or", "if", "else", "for", "is"}
+_PIECES = re.compile(
+    r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+    r"|`(?P<quoted>[^`]*)`"
+    r"|(?<![\w.])(?P<word>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
+)
+# Python would skip a comment, and only warn of a number that runs into a word.
+_MISREAD = re.compile(r"#|(?<![\w.])\.?\d[\d._]*+(?:[eE][+-]?\d+)?+[^\W\d]")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """`contrast` is set by `C(...)`, and `levels` by its argument of that name."""
+
+    name: str
+    node: Node
+    contrast: Contrast | None = None
+    levels: tuple[Any, ...] | None = None
+    is_offset: bool = False
+
+    @property
+    def column(self) -> str | None:
+        """The column's name, if the factor is a column as it stands or in `C(...)`."""
+        return self.node.name if isinstance(self.node, Column) else None
+
+    @property
+    def basis(self) -> range | None:
+        """The numbers of its columns, if it is `poly` or `bs`."""
+        return self.node.transform.fields if isinstance(self.node, Learned) else None
+
+
+def column_factor(name: str) -> Factor:
+    return Factor(name, Column(name))
+
+
+def read_factor(code: str) -> Factor:
+    """The factor that `code` describes, named as formulaic names it."""
+    try:
+        return _Reader(code).factor()
+    except (SyntaxError, RecursionError, MemoryError):
+        reason = "it is not a well-formed expression, or is nested too deeply"
+    except OverflowError:
+        reason = "a number in it is too large"
+    except ValueError as error:
+        reason = str(error)
+    raise InputError(f"Cannot use {shortened(code)} in a formula: {reason}.")
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= 120 else f"{text[:117]}..."
+
+
+class _Reader:
+    def __init__(self, code: str) -> None:
+        if len(code) > MAX_FACTOR_LENGTH:
+            raise ValueError(f"it is longer than {MAX_FACTOR_LENGTH:,} characters")
+        self.nested = 0
+        # Python would misread names such as Sepal.Length, class or µ, so it only sees aliases.
+        self.names: dict[str, str] = {}
+        self.spellings: dict[str, str] = {}
+        self.prefix = "_column"
+        while self.prefix in code:
+            self.prefix += "_"
+        if _MISREAD.search(_PIECES.sub(" ", code)):
+            raise SyntaxError
+        self.tree = ast.parse(_PIECES.sub(self._alias, code).strip(), mode="eval").body
+
+    def _alias(self, piece: re.Match[str]) -> str:
+        word, quoted = piece["word"], piece["quoted"]
+        if piece["text"]:
+            if re.search(r"\\[^\\'\"nt]", piece["text"].replace("\\\\", "")):
+                raise ValueError("write a backslash between quotes twice")
+            return piece[0]
+        if word in _SYNTAX or word in _CONSTANTS or (word or "").startswith("contr."):
+            return piece[0]
+        alias, name = f"{self.prefix}{len(self.names)}", word or quoted
+        self.names[alias] = name
+        self.spellings[alias] = word or f"`{name}`"
+        return f" {alias} "
+
+    def text(self, tree: ast.expr) -> str:
+        pattern = rf"{self.prefix}\d+"
+        return re.sub(
+            pattern, lambda alias: self.spellings.get(alias[0], alias[0]), ast.unparse(tree)
+        )
+
+    def factor(self) -> Factor:
+        tree = self.tree
+        called = self.text(tree.func) if isinstance(tree, ast.Call) else None
+        if isinstance(tree, ast.Call) and called == "C":
+            node = self.node(self.subject(tree), 1)
+            contrast, levels = self.call(tree, _category, skip=1)
+            return Factor(self.text(tree), node, contrast, levels)
+        if isinstance(tree, ast.Call) and called == "offset":
+            node = self.node(self.operands(tree, 1)[0], 1)
+            return Factor(self.text(tree), node, is_offset=True)
+        node = self.node(tree, 0)
+        return Factor(self.text(tree), node)
+
+    def node(self, tree: ast.expr, depth: int) -> Node:
+        if depth > MAX_OPERATIONS:
+            raise ValueError(f"it has more than {MAX_OPERATIONS} operations within each other")
+        match tree:
+            case ast.Name(id=alias) if alias in self.names:
+                return Column(self.names[alias])
+            case ast.Constant(value=int() | float() as value):
+                return Constant(float(value))
+            case ast.Attribute() if self.text(tree) in _CONSTANTS:
+                return Constant(_CONSTANTS[self.text(tree)])
+            case ast.BinOp(op=ast.BitXor()):
+                raise ValueError("^ is not a power here. Write **, as in I(x**2)")
+            case ast.BinOp(left, op, right) if type(op).__name__ in ARITHMETIC | LOGIC:
+                return self.operation(type(op).__name__, [left, right], depth)
+            case ast.UnaryOp(op, operand) if type(op).__name__ in ARITHMETIC | LOGIC:
+                return self.operation(type(op).__name__, [operand], depth)
+            case ast.Compare(left, [op], [right]):
+                return self.comparison(left, op, right, depth)
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp():
+                raise ValueError("join conditions with &, | and ~, as in I((0 < x) & (x < 1))")
+            case ast.Call():
+                return self.function(tree, depth)
+        raise ValueError(f"{shortened(self.text(tree))} is not a column, a number or a transform")
+
+    def operation(self, name: str, operands: list[ast.expr], depth: int) -> Operation:
+        return Operation(name, tuple([self.node(operand, depth + 1) for operand in operands]))
+
+    def comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, depth: int) -> Node:
+        equality = isinstance(op, ast.Eq | ast.NotEq)
+        if equality and isinstance(left, ast.Constant):
+            left, right = right, left
+        if isinstance(op, ast.In | ast.NotIn):
+            choices = self.literal(right)
+        elif equality and isinstance(right, ast.Constant):
+            choices = (self.literal(right),)
+        elif type(op).__name__ in COMPARISONS:
+            return self.operation(type(op).__name__, [left, right], depth)
+        else:
+            raise ValueError("compare with ==, not with `is`")
+        if not _are_labels(choices):
+            raise ValueError("compare with a number or a label, or use `in` with a list of them")
+        match = Match(self.node(left, depth + 1), choices)
+        return Operation("Invert", (match,)) if isinstance(op, ast.NotEq | ast.NotIn) else match
+
+    def function(self, tree: ast.Call, depth: int) -> Node:
+        name = self.text(tree.func)
+        if name == "I":
+            return self.node(self.operands(tree, 1)[0], depth + 1)
+        if name == "Q":
+            column = self.literal(self.operands(tree, 1)[0])
+            if not isinstance(column, str):
+                raise ValueError('Q takes a column name in quotes, as in Q("unit price")')
+            return Column(column)
+        if (bare := name.removeprefix("np.")) in FUNCTIONS:
+            return self.operation(bare, self.operands(tree, FUNCTIONS[bare][1]), depth)
+        if name in ("C", "offset") or (depth and name in ("poly", "bs")):
+            raise ValueError(f"{name}(...) cannot be inside another expression")
+        if name not in TRANSFORMS:
+            raise ValueError(
+                f"{shortened(name)} is not an allowed transform. Those are I, C, Q, offset, "
+                f"{', '.join(TRANSFORMS)} and functions of single values, such as log and sqrt. "
+                "center and scale remember the training rows' mean and spread for prediction; "
+                "compute anything else as a column of the table"
+            )
+        self.nested += 1
+        if self.nested > MAX_NESTED:
+            raise ValueError(f"it has more than {MAX_NESTED} transforms within each other")
+        argument = self.node(self.subject(tree), depth + 1)
+        self.nested -= 1
+        if not columns_in(argument):
+            raise ValueError(f"{name} needs a column")
+        return Learned(self.text(tree), self.call(tree, TRANSFORMS[name], skip=1), argument)
+
+    def subject(self, tree: ast.Call) -> ast.expr:
+        if not tree.args:
+            raise ValueError(f"{self.text(tree.func)} needs a column as its first argument")
+        return tree.args[0]
+
+    def operands(self, tree: ast.Call, count: int) -> list[ast.expr]:
+        if len(tree.args) != count or tree.keywords:
+            raise ValueError(f"{self.text(tree.func)} takes {count} argument{'s' * (count > 1)}")
+        return tree.args
+
+    def call[T](self, tree: ast.Call, build: Callable[..., T], skip: int = 0) -> T:
+        """`build` applied to the call's options, which are all written out in the formula."""
+        options = [self.literal(option) for option in tree.args[skip:]]
+        named = {str(option.arg): self.literal(option.value) for option in tree.keywords}
+        try:
+            return build(*options, **named)
+        except TypeError:
+            raise ValueError(f"{self.text(tree.func)} does not take those arguments") from None
+
+    def literal(self, tree: ast.expr) -> Any:
+        match tree:
+            case ast.Constant(value=int() | float() as value):
+                float(value)
+                return value
+            case ast.Constant(value=str() | None as value):
+                return value
+            case ast.UnaryOp(ast.USub(), ast.Constant(value=int() | float()) as number):
+                return -self.literal(number)
+            case ast.List(items) | ast.Tuple(items):
+                return tuple(self.literal(item) for item in items)
+            case ast.Call() if self.text(tree.func) in SCHEMES:
+                return self.call(tree, SCHEMES[self.text(tree.func)])
+        if self.text(tree) in SCHEMES:
+            return SCHEMES[self.text(tree)]()
+        raise ValueError(
+            f"{shortened(self.text(tree))} should be a plain number, quoted text or a list, or in "
+            "C(...) one of contr.treatment, contr.sum, contr.helmert, contr.diff and contr.poly"
+        )
+
+
+def _are_labels(values: Any) -> bool:
+    return isinstance(values, tuple) and all(isinstance(v, str | int | float) for v in values)
+
+
+def _category(contrasts: Any = None, *, levels: Any = None) -> tuple[Contrast, Any]:
+    if not isinstance(contrasts, Contrast | None):
+        raise ValueError("the second argument of C is a contrast, such as contr.sum")
+    if levels is not None and (not _are_labels(levels) or len(set(levels)) < len(levels)):
+        raise ValueError("levels must be a list that has each level once")
+    return contrasts or Contrast(), levels

@@ -1,0 +1,67 @@
+"""Which label of a binary response is modelled as 1."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.errors import InputError, in_quotes, warn
+from bayes_linear.tables.columns.cells import as_text, fold
+
+
+def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, Any]:
+    """(other, event) from the values `seen`, which are in order. `other` is None if unknown."""
+    if len(seen) > 2:
+        raise InputError(
+            f"The response of a logistic model has two values, but {name} has {in_quotes(seen)}. "
+            "Recode it, or write a condition such as I(y > 0) ~ x. For counts, give each outcome "
+            "its own row and pass the counts as weights."
+        )
+    if isinstance(event, np.generic):
+        event = event.item()
+    if len(seen) == 1:
+        seen = _completed(name, seen[0], event)
+    if event is not None:
+        chosen = _find(event, seen)
+        if chosen is None:
+            raise InputError(
+                f"event={event!r} is not a value of {name}, which has {in_quotes(seen)}."
+            )
+    else:
+        chosen = 0 if _find(1, seen) == 0 else 1
+        if set(seen) == {1, 2}:
+            warn(
+                f"{name} is coded 1 and 2, and 1 is modelled as the event. "
+                "Pass event=1 or event=2 to say which you mean."
+            )
+    return (seen[1 - chosen] if len(seen) == 2 else None), seen[chosen]
+
+
+def _find(event: Any, seen: tuple[Any, ...]) -> int | None:
+    """By value, then by spelling: the command line has only text."""
+    if not isinstance(event, str | int | float):
+        event = as_text(event)
+    if event in seen:
+        return seen.index(event)
+    for place, label in enumerate(seen):
+        spellings = [label, int(label) if isinstance(label, bool) else str(label)]
+        if fold(as_text(event)) in [fold(as_text(spelling)) for spelling in spellings]:
+            return place
+    return None
+
+
+def _completed(name: str, only: Any, event: Any) -> tuple[Any, ...]:
+    """The one value that every row has, with its opposite where that can be told."""
+    if only in (0, 1, -1):
+        pair = (type(only)(min(only, 0)), type(only)(1))
+        if event is None or _find(event, pair) is not None:
+            return pair
+    if event is None:
+        raise InputError(
+            f"{name} is {only!r} in every row, so it is not clear whether that is the event. "
+            "Pass event= with the value to model as 1."
+        )
+    if _find(event, (only,)) is not None:
+        return (only,)
+    if not isinstance(event, str if isinstance(only, str) else int | float):
+        raise InputError(f"event={event!r} is not like the one value of {name}, {only!r}.")
+    return only, event

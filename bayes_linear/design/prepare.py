@@ -1,0 +1,293 @@
+"""From what the user passes to a `Design` and its training `Rows`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayes_linear.arrays import Array
+from bayes_linear.design import matrices
+from bayes_linear.design.design import Design
+from bayes_linear.design.formulas import learning
+from bayes_linear.design.formulas.factors import column_factor
+from bayes_linear.design.formulas.formula import parse
+from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
+from bayes_linear.design.formulas.spec import ModelSpec, describe
+from bayes_linear.design.formulas.transforms import Spline
+from bayes_linear.design.labels import choose_labels
+from bayes_linear.design.rows import MemoryRows, Rows
+from bayes_linear.design.selection import DroppedRows, SelectedRows, sift
+from bayes_linear.design.streamed import StreamedRows
+from bayes_linear.errors import InputError
+from bayes_linear.tables.columns.cells import typed_kind
+from bayes_linear.tables.columns.schema import Schema, Survey, survey
+from bayes_linear.tables.opening import Chunk, Table, open_table
+
+
+def prepare(
+    first: Any,
+    second: Any,
+    *,
+    binary: bool,
+    intercept: bool = True,
+    event: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> tuple[Design, Rows]:
+    """`first` and `second` are a formula and a table, or X and y."""
+    spec = ModelSpec(
+        "",
+        intercept=bool(intercept),
+        weights=weights if isinstance(weights, str) else None,
+        offset=offset if isinstance(offset, str) else None,
+        weights_array=not isinstance(weights, str | None),
+        offset_array=not isinstance(offset, str | None),
+        missing=missing,
+    )
+    X = None
+    if isinstance(first, str):
+        formula, spare = parse(first), _named_columns(spec)
+        table = open_table(second, [*formula.names, *spare])
+        spec = replace(spec, formula=first, dotted=formula.dot_columns(table.columns, spare))
+        if not table.in_memory:
+            return _prepare_streamed(table, spec, binary, event)
+        schema, selected = _read(table, spec, binary)
+    else:
+        spec, schema, selected, X = _read_pair(first, second, spec, binary)
+
+    index = matrices.own_index(first, second)
+    if spec.weights_array:
+        selected = replace(
+            selected, all_weights=matrices.as_numbers(weights, "weights", len(selected), index)
+        )
+    if spec.offset_array:
+        selected = replace(
+            selected, all_offset=matrices.as_numbers(offset, "offset", len(selected), index)
+        )
+    kept, dropped = sift(selected, spec.weights)
+    dropped.check(len(kept), spec.missing)
+    design, _ = _learn(
+        spec, schema, binary, event, lambda state_pass: state_pass.study(kept, dropped)
+    )
+    return design, _held(design, kept, X if len(kept) == len(selected) else None)
+
+
+def more_rows(design: Design, data: Any) -> tuple[Rows, int]:
+    """Further training rows under a frozen design, and the number dropped for missing values."""
+    spec = design.spec
+    if spec.weights_array or spec.offset_array:
+        what = "weights" if spec.weights_array else "offset"
+        raise InputError(
+            f"The model was given its {what} as an array, so it cannot find them for other rows. "
+            f'Put them in a column of the table, and build the model with {what}="name".'
+        )
+    if isinstance(data, tuple) and len(data) == 2 and spec.response is not None:
+        X, y = data
+        data = _joined(matrices.as_frame(design.named(X), spec.dotted), X, y, spec.response)
+    elif spec.response is not None and matrices.is_array(data):
+        raise InputError("The model was built from X and y, so pass further rows as (X, y).")
+    table = open_table(data, spec.columns)
+    if table.in_memory:
+        selected, dropped = _sifted(design.schema, spec, next(table.chunks(spec.columns)))
+        dropped.check(len(selected), spec.missing)
+        return _held(design, selected), dropped.rows
+    found = table.reduce(spec.columns, functools.partial(_vet, design), PassResult.merge)
+    found.dropped.check(sum(found.counts.values()), spec.missing)
+    return StreamedRows(table, design, found.counts), found.dropped.rows
+
+
+def _named_columns(spec: ModelSpec) -> list[str]:
+    return [name for name in (spec.weights, spec.offset) if name is not None]
+
+
+def _as_labels(spec: ModelSpec, binary: bool) -> frozenset[str]:
+    asked = [factor for factor in spec.terms.factors if factor.contrast is not None]
+    asked += [spec.terms.response] * binary
+    return frozenset(factor.column for factor in asked if factor.column is not None)
+
+
+def _dotted(spec: ModelSpec) -> set[str]:
+    """The columns that the user did not ask for by name."""
+    written = parse(spec.formula).names if spec.response is None else ()
+    return set(spec.dotted).difference(written)
+
+
+def _read(table: Table, spec: ModelSpec, binary: bool) -> tuple[Schema, SelectedRows]:
+    chunk = next(table.chunks(spec.columns))
+    schema = survey(chunk, as_labels=_as_labels(spec, binary)).schema(dotted=_dotted(spec))
+    return schema, SelectedRows.of(schema.clean(chunk), chunk.locate)
+
+
+def _read_pair(
+    X: Any, y: Any, spec: ModelSpec, binary: bool
+) -> tuple[ModelSpec, Schema, SelectedRows, Array | None]:
+    """Last comes the design matrix, if X is an array of numbers and could be copied straight in."""
+    if isinstance(y, str):
+        raise InputError(
+            "Pass the formula first and the data second, as in ('y ~ x', data), or pass X and y."
+        )
+    if matrices.is_array(X) and not isinstance(X, pd.Series):
+        X = matrices.as_matrix(X)
+    frame = matrices.as_frame(X)
+    if named := _named_columns(spec):
+        frame = matrices.as_frame(frame, named)
+    name = _response_name(frame, y)
+    dotted = tuple(column for column in frame.columns if column != spec.weights)
+    shown = tuple(column for column in dotted if column != spec.offset)
+    formula = describe(name, shown, intercept=spec.intercept)
+    spec = replace(spec, formula=formula, dotted=dotted, response=name)
+    if named or not matrices.is_numeric(X):
+        return spec, *_read(open_table(_joined(frame, X, y, name)), spec, binary), None
+
+    chunk = Chunk(_joined(frame.iloc[:, :0], X, y, name))
+    schema = survey(chunk, as_labels=_as_labels(spec, binary)).schema()
+    selected = SelectedRows.of(schema.clean(chunk))
+    matrix = matrices.with_ones(X, intercept=spec.intercept)
+    columns = {**selected.columns, **dict(zip(dotted, matrix.T[spec.intercept :], strict=True))}
+    return spec, replace(schema, columns=spec.columns), replace(selected, columns=columns), matrix
+
+
+def _response_name(frame: pd.DataFrame, y: Any) -> str:
+    """y's own name if it has one, kept apart from the names in X."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    own = getattr(y, "name", None)
+    name = own if isinstance(own, str) and own else "y"
+    if name == own and name in frame and frame[name].equals(y):
+        raise InputError(f"The response, {name!r}, is also a column of X. Drop it from X.")
+    while name in frame:
+        name += "_"
+    return name
+
+
+def _joined(frame: pd.DataFrame, X: Any, y: Any, name: str) -> pd.DataFrame:
+    """`frame`, which holds X, with y as one more column."""
+    response = matrices.as_series(y, "y", len(frame), matrices.own_index(X))
+    index = matrices.own_index(X, y)
+    joined = frame.copy(deep=False) if index is None else frame.set_axis(index)
+    return pd.concat(
+        [joined.drop(columns=name, errors="ignore"), response.set_axis(joined.index).rename(name)],
+        axis="columns",
+    )
+
+
+def _held(design: Design, selected: SelectedRows, X: Array | None = None) -> MemoryRows:
+    block = design.encode(selected, X)
+    return MemoryRows(block, design.frame(selected, block.X))
+
+
+def _learn(
+    spec: ModelSpec,
+    schema: Schema,
+    binary: bool,
+    event: Any,
+    run: Callable[[StatePass], PassResult],
+    first: PassResult | None = None,
+) -> tuple[Design, Mapping[int, int]]:
+    """The design, and the rows kept from each chunk. `run` makes one pass over the rows."""
+    terms = spec.terms
+    response = terms.response
+    if not binary and learning.is_categorical(response, schema):
+        raise InputError(
+            f"The response of a linear model is numbers, but {response.name} holds labels. "
+            "For two labels, use a logistic model."
+        )
+    plan = StatePlan.of(terms, schema, binary=binary)
+    first = first or run(plan.next_pass({}, {}))
+    first.dropped.check(sum(first.counts.values()), spec.missing)
+    state, seen = plan.learn(first, run)
+
+    labels = None
+    if binary:
+        order = learning.levels_of if response.levels else learning.ordered_values
+        labels = choose_labels(response.name, order(response, seen, schema), event)
+        if response.column and response.column in schema.levels and labels[0] is not None:
+            # Later rows may bring the label that these rows lack.
+            known = tuple(dict.fromkeys([*schema.levels[response.column], *labels]))
+            schema = replace(schema, levels={**schema.levels, response.column: known})
+
+    levels = {
+        name: learning.levels_of(column_factor(name), seen, schema)
+        for name in terms.variables
+        if name in schema.levels
+    }
+    factor_levels = {}
+    for factor in terms.factors:
+        if learning.is_categorical(factor, schema):
+            factor_levels[factor.name] = own = learning.levels_of(factor, seen, schema)
+            if len(own) == 1:
+                raise InputError(
+                    f"{factor.name} has only one level, {own[0]!r}, in the rows that are used, so "
+                    "it explains nothing. Remove it from the model."
+                )
+            if factor.column is not None:
+                levels[factor.column] = own
+    design = Design(spec, schema, state, factor_levels, levels, labels, first.dropped.rows)
+    if any(design.crossed):
+        learning.warn_of_empty_cells(seen, factor_levels)
+    return design, first.counts
+
+
+def _prepare_streamed(
+    table: Table, spec: ModelSpec, binary: bool, event: Any
+) -> tuple[Design, Rows]:
+    if spec.weights_array or spec.offset_array:
+        raise InputError(
+            "With a large file or a Dask frame, weights and offset must be names of columns."
+        )
+    columns = spec.columns
+    as_numbers = StatePlan.of(spec.terms, Schema(columns), binary=binary)
+    for learner in as_numbers.learners:
+        if isinstance(learner.transform, Spline) and learner.transform.n_quantiles:
+            raise InputError(
+                f"{learner.text} puts its knots at quantiles, which needs all rows in memory. "
+                "With a large file or a Dask frame, give them: bs(x, knots=[...])."
+            )
+    look = functools.partial(
+        _first_look, spec, _as_labels(spec, binary), as_numbers.next_pass({}, {})
+    )
+    surveyed, first = table.reduce(columns, look, _merge_looks)
+    schema = surveyed.schema(dotted=_dotted(spec))
+
+    def run(state_pass: StatePass) -> PassResult:
+        study = functools.partial(_study, schema, spec, state_pass)
+        return table.reduce(columns, study, PassResult.merge)
+
+    design, counts = _learn(spec, schema, binary, event, run, None if schema.levels else first)
+    return design, StreamedRows(table, design, counts)
+
+
+def _sifted(schema: Schema, spec: ModelSpec, chunk: Chunk) -> tuple[SelectedRows, DroppedRows]:
+    return sift(SelectedRows.of(schema.clean(chunk), chunk.locate), spec.weights)
+
+
+def _study(schema: Schema, spec: ModelSpec, state_pass: StatePass, chunk: Chunk) -> PassResult:
+    return state_pass.study(*_sifted(schema, spec, chunk), chunk.number)
+
+
+def _first_look(
+    spec: ModelSpec, as_labels: frozenset[str], state_pass: StatePass, chunk: Chunk
+) -> tuple[Survey, PassResult | None]:
+    """Columns that arrive as numbers need no schema, so the survey's pass can teach as well."""
+    typed = all(typed_kind(column) is not None for _, column in chunk.frame.items())
+    result = _study(Schema(spec.columns), spec, state_pass, chunk) if typed else None
+    return survey(chunk, as_labels=as_labels), result
+
+
+def _merge_looks(
+    left: tuple[Survey, PassResult | None], right: tuple[Survey, PassResult | None]
+) -> tuple[Survey, PassResult | None]:
+    return left[0].merge(right[0]), left[1] and right[1] and left[1].merge(right[1])
+
+
+def _vet(design: Design, chunk: Chunk) -> PassResult:
+    """Count a chunk's rows, and encode them once so that a new level is refused now."""
+    selected, dropped = _sifted(design.schema, design.spec, chunk)
+    for part in selected.split(design.block_rows):
+        design.encode(part)
+    return PassResult({chunk.number: len(selected)}, dropped)

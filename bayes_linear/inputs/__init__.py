@@ -1,1 +1,0 @@
-"""From tables, files and formulas to checked blocks of numbers."""

@@ -1,1 +1,0 @@
-"""Tables, plots, the report and the saved file."""

@@ -1,0 +1,1 @@
+"""The printed model, the plots and the report."""

@@ -1,0 +1,100 @@
+"""Which parameters and which rows a plot shows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.subsets import training_rows
+from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block, Rows
+from bayes_linear.errors import InputError, listing
+
+type Terms = str | Iterable[str] | None
+
+MOST_PANELS = 66
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """`positions` count through the terms, then the scales. `values` is (term, chain, draw)."""
+
+    positions: list[int]
+    names: list[str]
+    values: Array
+    note: str = ""
+
+
+def parameters(fitted: FittedModel, terms: Terms) -> Chosen:
+    """The parameters named, in that order; by default all, as far as there is room."""
+    names, values = fitted.draws.parameters(fitted.problem.terms)
+    note = ""
+    if terms is None:
+        terms = names
+        if len(names) > MOST_PANELS:
+            scales = list(fitted.draws.scales)
+            terms = names[: MOST_PANELS - len(scales)] + scales
+            note = f"{MOST_PANELS} of {len(names)} parameters; terms= chooses others."
+    wanted = [terms] if isinstance(terms, str) or not isinstance(terms, Iterable) else list(terms)
+    if not wanted:
+        raise InputError(f"terms is empty. Choose from {listing(names)}.")
+    positions = list(dict.fromkeys(position(name, names, "parameter") for name in wanted))
+    return Chosen(positions, [names[j] for j in positions], values[positions], note)
+
+
+def position(name: Any, names: list[str], what: str) -> int:
+    if isinstance(name, str) and name in names:
+        return names.index(name)
+    close = get_close_matches(str(name), names, 1)
+    advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {listing(names)}."
+    raise InputError(f"The model has no {what} {name!r}. {advice if names else 'It has none.'}")
+
+
+def strongest(fitted: FittedModel, count: int) -> list[str]:
+    """The slopes whose means are the most sds from zero, in the model's order."""
+    terms, beta = fitted.problem.terms, fitted.beta
+    first = int(fitted.problem.has_intercept and len(terms) > 1)
+    with np.errstate(all="ignore"):
+        distance = np.abs(beta.mean(axis=0) / beta.std(axis=0))[first:]
+    return [terms[first + j] for j in sorted(np.argsort(-distance)[:count])]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """All the training rows, or a repeatable random choice of them."""
+
+    rows: Rows
+    positions: NDArray[np.intp]
+    block: Block
+
+    @staticmethod
+    def of(fitted: FittedModel, most: int, purpose: str) -> "Sample":
+        rows = training_rows(fitted.problem, purpose)
+        chosen = np.random.default_rng(0).choice(rows.n, min(most, rows.n), replace=False)
+        chosen.sort()
+        return Sample(rows, chosen, rows.take(chosen))
+
+    @property
+    def note(self) -> str:
+        whole = len(self.block) == self.rows.n
+        return "" if whole else f"A random {len(self.block):,} of {self.rows.n:,} rows."
+
+    def frame(self) -> pd.DataFrame:
+        """The same rows as the user's own columns."""
+        found, start = [], 0
+        for frame in self.rows.frames():
+            first, last = np.searchsorted(self.positions, [start, start + len(frame)])
+            found.append(frame.iloc[self.positions[first:last] - start])
+            start += len(frame)
+        return pd.concat(found, ignore_index=True)
+
+
+def response(fitted: FittedModel) -> str:
+    """The response's name; for a logistic model, the event."""
+    design = fitted.design
+    return design.response if design.labels is None else f"{design.response} = {design.labels[1]}"

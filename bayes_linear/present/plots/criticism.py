@@ -1,0 +1,170 @@
+"""The data against what the fitted model would produce, and the rows it leans on."""
+
+from types import SimpleNamespace
+
+import arviz_plots as azp
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from bayes_linear.analysis.criticism import CHECKED_ROWS, replicates
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.loo import leave_out
+from bayes_linear.analysis.subsets import training_rows
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
+from bayes_linear.present.plots import canvas, choose
+from bayes_linear.present.plots.canvas import label
+
+_CURVES, _FEWEST_ROWS, _NAMED_ROWS = 50, 5, 6
+
+
+def predictive(fitted: FittedModel) -> Figure:
+    """The observed response against data sets simulated from the fit."""
+    figure, ax = canvas.single()
+    if fitted.problem.logistic:
+        simulated, observed, note = _replicated(fitted, 1000, "The predictive plot")
+        legend = _events(ax, simulated, observed)
+        ax.set_ylabel(label(f"share with {choose.response(fitted)}", 40))
+    else:
+        simulated, observed, note = _replicated(fitted, _CURVES, "The predictive plot")
+        legend = _distributions(ax, simulated, observed)
+        ax.set_xlabel(label(choose.response(fitted)))
+    return canvas.finish(figure, legend, note)
+
+
+def calibration(fitted: FittedModel) -> Figure:
+    """Whether the model's probabilities come true as often as they say, on the training rows."""
+    if not fitted.problem.logistic:
+        raise InputError('The calibration plot is for logistic models. Use "predictive".')
+    if not fitted.design.variables and not fitted.design.spec.offset_array:
+        raise InputError('Without predictors every row has the same probability. Use "predictive".')
+    simulated, observed, note = _replicated(fitted, 1000, "The calibration plot")
+    figure, ax = canvas.single(5.8, 4.2)
+    data = _as_arviz(simulated, observed)
+    azp.plot_ppc_pava(
+        data,
+        plot_collection=canvas.collection(data["observed_data"].dataset, ax),
+        ci_prob=0.9,
+        visuals={
+            "lines": {"color": INK, "gid": "observed"},
+            "credible_interval": {"color": BLUE, "alpha": 0.2, "linewidth": 0},
+            "xlabel": {"text": label(f"predicted probability of {choose.response(fitted)}")},
+            "ylabel": {"text": "how often it happened"},
+            "title": False,
+        },
+    )
+    legend: canvas.Legend = {
+        "observed": Line2D([], [], color=INK),
+        "90% band if calibrated": Patch(color=BLUE, alpha=0.2, lw=0),
+    }
+    return canvas.finish(figure, legend, "On the training rows.", note)
+
+
+def pareto_k(fitted: FittedModel) -> Figure:
+    """Each row's Pareto k, which is high if the fit leans on that row. The worst are named."""
+    found = leave_out(fitted, "The Pareto k plot")
+    known = ~np.isnan(found.pareto_k)
+    values, index, limit = found.pareto_k[known], found.outcomes.index[known], found.good_k
+    # An infinite k would vanish from the plot, though it is the worst of all.
+    shown = np.minimum(values, max(values[np.isfinite(values)].max(initial=0), 1.5))
+    figure, ax = canvas.single()
+    plain = SimpleNamespace(pareto_k=xr.DataArray(shown, dims="row"), good_k=limit)
+    azp.plot_khat(
+        plain,
+        plot_collection=canvas.collection(plain.pareto_k.to_dataset(name="pareto_k"), ax),
+        visuals={
+            "khat": {"color": BLUE, "size": 10, "alpha": 0.6, "width": 0, "rasterized": True},
+            "xlabel": {"text": "rows, in order"},
+            "ylabel": {"text": "Pareto k"},
+        },
+    )
+    line = ax.axhline(limit, color=ORANGE, ls="--", lw=1)
+    ax.margins(y=0.1)
+    high = np.searchsorted(np.flatnonzero(known), found.unreliable)  # the worst first
+    ax.scatter(high, shown[high], 18, ORANGE, zorder=3)
+    for j in high[:_NAMED_ROWS]:
+        parts = index[j] if isinstance(index[j], tuple) else [index[j]]
+        name = label(", ".join(map(str, parts)), 20, 1)
+        ax.annotate(name, (j, shown[j]), (0, 4), textcoords="offset points", ha="center", size=8)
+    above = int((values > limit).sum())
+    count = f"{above:,} of {len(values):,} rows are above the limit."
+    if harmless := above - len(high):
+        count += f" For {harmless:,} that is harmless, because the weights are nearly equal."
+    note = "" if known.all() else f"Of {len(known):,}, these are the most influential and a sample."
+    return canvas.finish(figure, {f"limit, {limit:.2g}": line}, count, note)
+
+
+def _replicated(fitted: FittedModel, draws: int, purpose: str) -> tuple[Array, Array, str]:
+    """Simulated responses (draws, rows), the observed ones, and a note if rows were left out."""
+    training_rows(fitted.problem, purpose)
+    total = round(fitted.problem.n)
+    data = replicates(fitted, CHECKED_ROWS, draws)
+    observed = data["observed_data"]["y"].to_numpy()
+    if (count := len(observed)) < _FEWEST_ROWS:
+        raise InputError(f'{purpose} needs at least {_FEWEST_ROWS} rows. Use "residuals".')
+    note = f"A random {count:,} of {total:,} rows." if count < total else ""
+    return data["posterior_predictive"]["y"].to_numpy().reshape(-1, count), observed, note
+
+
+def _as_arviz(simulated: Array, observed: Array) -> xr.DataTree:
+    coords = {"chain": [0], "draw": np.arange(len(simulated))}
+    groups = {
+        "posterior_predictive": xr.Dataset(
+            {"y": (("chain", "draw", "row"), simulated[None])}, coords
+        ),
+        "observed_data": xr.Dataset({"y": ("row", observed)}),
+    }
+    return xr.DataTree.from_dict(groups)
+
+
+def _distributions(ax: Axes, simulated: Array, observed: Array) -> canvas.Legend:
+    # Smoothing would hide that a response takes few values, and far outliers defeat it.
+    low, high = np.quantile(np.append(simulated[0], observed), [0.05, 0.95])
+    reach = np.ptp(np.vstack([simulated, observed]))
+    smooth = len(np.unique(observed)) >= 20 and reach < 20 * (high - low)
+    smooth &= not np.allclose(observed, observed[0], atol=1e-6)  # ArviZ would call these binary
+    legend: canvas.Legend = {
+        "observed": Line2D([], [], color=INK, lw=2),
+        f"{len(simulated)} simulated data sets": Line2D([], [], color=SKY),
+    }
+    if not smooth:
+        for y in simulated:
+            ax.ecdf(y, color=SKY, alpha=0.3, lw=1)
+        ax.ecdf(observed, color=INK, lw=2)
+        ax.set_xlim(low - (high - low), high + (high - low))
+        ax.set_ylabel("share of rows at or below")
+        return legend
+    data = _as_arviz(simulated, observed)
+    stacked = data["posterior_predictive"].dataset.stack(sample=("chain", "draw"))
+    azp.plot_ppc_dist(
+        data,
+        plot_collection=canvas.collection(stacked, ax, aes={"overlay_ppc": ["sample"]}),
+        kind="kde",
+        num_samples=len(simulated),
+        visuals={
+            "predictive_dist": {"color": SKY, "width": 1},
+            "observed_dist": {"color": INK, "width": 2},
+            "title": False,
+        },
+    )
+    canvas.without_heights(ax)
+    return legend
+
+
+def _events(ax: Axes, simulated: Array, observed: Array) -> canvas.Legend:
+    """The share of events in groups of rows. An intercept always gets the overall share right."""
+    # Data sets that helped to rank the rows would favour that ranking, so they are not shown.
+    ranking, shown = np.array_split(simulated, 2)
+    count = min(10, len(observed) // _FEWEST_ROWS)
+    groups = np.array_split(np.argsort(ranking.mean(axis=0), kind="stable"), count)
+    low, high = np.quantile([shown[:, rows].mean(axis=1) for rows in groups], [0.05, 0.95], axis=1)
+    at = np.arange(1, count + 1)
+    ax.set(xticks=at, xlabel="equal groups of rows, from least to most likely")
+    return {
+        "observed": ax.scatter(at, [observed[rows].mean() for rows in groups], 22, INK, zorder=3),
+        "90% of simulated data sets": ax.vlines(at, low, high, color=SKY, alpha=0.7, lw=12),
+    }

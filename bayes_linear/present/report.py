@@ -1,0 +1,165 @@
+"""One self-contained HTML page about a fit, for a reader who did not make it."""
+
+import base64
+import io
+import platform
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata, resources
+from os import PathLike
+from typing import Any
+
+import jinja2
+import matplotlib as mpl
+import pandas as pd
+
+from bayes_linear.analysis import criticism
+from bayes_linear.analysis.check import crosscheck
+from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.display import Panel
+from bayes_linear.errors import InputError
+from bayes_linear.present.describe import model_panel
+from bayes_linear.present.plots import choose, plot
+from bayes_linear.storage.atomic import replacing, writable
+from bayes_linear.threads import serial_blas
+
+_PANELS = 4  # as many as can be read on a phone
+_PACKAGES = ("bayes-linear", "pymc", "nutpie", "arviz", "numpy", "scipy", "pandas", "formulaic")
+_SAMPLERS = {
+    "nuts": "the No-U-Turn sampler (nuts)",
+    "exact": "independent draws from the exact posterior (exact)",
+    "tall": "a Metropolis sampler for tall tables (tall)",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of the verdict. `status` is passed, doubtful, failed or unavailable."""
+
+    status: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A plot as a data URL, or else the reason that there is none."""
+
+    source: str = ""
+    width: int = 0
+    missing: str = ""
+
+
+def write_report(path: str | PathLike[str], fitted: FittedModel, sampler: str, seed: int) -> None:
+    writable(path)  # before the work, not after it
+    page = _render(fitted, sampler, seed)
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+@serial_blas()
+def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
+    design, problem, draws = fitted.design, fitted.problem, fitted.draws
+    diagnostics, check = diagnose(draws, problem.terms), crosscheck.check(problem, draws)
+    statistics, predicts = _predictive_check(fitted)
+    findings = {
+        "diagnostics": _sampling(diagnostics),
+        "crosscheck": _agreement(check),
+        "predictive": predicts,
+    }
+    names, values = draws.parameters(problem.terms)
+    summary = describe(values.reshape(len(names), -1), names, 0.9)
+    summary.columns = pd.Index(["mean", "sd", "5%", "95%"])
+    scales = list(draws.scales)[:1]
+    clearest = [*choose.strongest(fitted, _PANELS - len(scales)), *scales]
+    slowest = list(diagnostics.table["ess_bulk"].fillna(0).nsmallest(_PANELS).index)
+    return _template().render(
+        design=design,
+        problem=problem,
+        verdict=_verdict(findings, complete=check.complete),
+        findings=findings,
+        model=model_panel(design, problem),
+        summary=Panel("", table=summary),
+        check=check._panel(),
+        diagnostics=diagnostics._panel(),
+        by_parameter=Panel("", table=diagnostics.table),
+        statistics=statistics,
+        picture=_pictures(fitted),
+        clearest=clearest,
+        slowest=slowest,
+        stats=draws.stats,
+        shape=draws.beta.shape,
+        sampler=_SAMPLERS.get(sampler, sampler),
+        seed=seed,
+        versions={"Python": platform.python_version()}
+        | {name: metadata.version(name) for name in _PACKAGES},
+    )
+
+
+def _verdict(findings: dict[str, Finding], *, complete: bool) -> Finding:
+    statuses = {finding.status for finding in findings.values()}
+    if "failed" in statuses:
+        return Finding("failed", "Do not rely on these results yet.")
+    if "doubtful" in statuses:
+        return Finding("doubtful", "The computation looks sound, but the model misses something.")
+    if "unavailable" in statuses or not complete:
+        return Finding("unavailable", "No check failed, but not all could be made.")
+    return Finding("passed", "This fit passed every check.")
+
+
+def _sampling(diagnostics: Diagnostics) -> Finding:
+    text = " ".join([diagnostics.verdict, *diagnostics.problems])
+    return Finding("passed" if diagnostics.ok else "failed", text)
+
+
+def _agreement(check: crosscheck.Check) -> Finding:
+    made = (check.table["status"] != "unavailable").any()
+    return Finding("failed" if not check.ok else "passed" if made else "unavailable", check.verdict)
+
+
+def _predictive_check(fitted: FittedModel) -> tuple[Panel | None, Finding]:
+    if fitted.problem.rows is None:
+        why = "This needs the training rows, which the fit no longer holds. Pass them as data=."
+        return None, Finding("unavailable", why)
+    try:
+        table = criticism.predictive_check(fitted)
+    except InputError as error:
+        return None, Finding("unavailable", str(error))
+    if table.empty:
+        return None, Finding("unavailable", "The simulated data are not finite.")
+    odd = table[~table["tail_probability"].between(criticism.RARE, 1 - criticism.RARE)]
+    shown = table.drop(columns="verdict").set_axis(["data", "5%", "95%", "share above"], axis=1)
+    lines = tuple(f"{str(name).capitalize()}: {text}" for name, text in odd["verdict"].items())
+    if len(odd):
+        text = (
+            f"Data simulated from the model differ from the real data in: {'; '.join(odd.index)}."
+        )
+    else:
+        text = f"Data simulated from the model resemble the real data in all {len(table)} respects."
+    return Panel("", lines, shown), Finding("doubtful" if len(odd) else "passed", text)
+
+
+def _pictures(fitted: FittedModel) -> Callable[..., Picture]:
+    def picture(kind: str, **options: Any) -> Picture:
+        try:
+            figure = plot(fitted, kind, **options)
+        except InputError as why:
+            return Picture(missing=str(why))
+        # Text is left for the browser to set, so it has the scripts that Matplotlib's font lacks.
+        image, style = io.BytesIO(), {"svg.fonttype": "none", "svg.hashsalt": kind}
+        with mpl.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            figure.savefig(image, format="svg", dpi=144, metadata={"Date": None})
+        source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+        return Picture(source, round(105 * figure.get_figwidth()))
+
+    return picture
+
+
+def _template() -> jinja2.Template:
+    text = resources.files("bayes_linear.present").joinpath("report.html.jinja").read_text("utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.from_string(text)

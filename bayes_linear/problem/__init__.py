@@ -1,0 +1,1 @@
+"""A model as plain numbers: a family, its terms and their priors, and summaries of the rows."""

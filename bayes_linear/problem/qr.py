@@ -1,0 +1,56 @@
+"""The triangular factor of a QR decomposition, which stands in for any number of rows."""
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block
+
+
+def triangle(matrix: Array) -> Array:
+    """The upper-triangular R with RᵀR = MᵀM and no negative diagonal: (min(n, d), d) for (n, d)."""
+    k = min(matrix.shape)
+    if k == 0:
+        return np.zeros((0, matrix.shape[1]))
+    R = np.triu(lapack.dgeqrt(min(k, 16), matrix)[0][:k])
+    return R * np.where(np.diag(R) < 0, -1.0, 1.0)[:, None]
+
+
+def merge(upper: Array, lower: Array) -> Array:
+    """The factor of two sets of rows together, from the factor of each."""
+    return triangle(np.vstack([upper, lower]))
+
+
+def factor(block: Block) -> Array:
+    """The factor of √w·[X, y − offset]. A Gaussian likelihood depends on nothing else but Σw."""
+    root = np.sqrt(block.weights)
+    matrix = np.empty((len(block), block.X.shape[1] + 1), order="F")
+    np.multiply(block.X, root[:, None], out=matrix[:, :-1])
+    matrix[:, -1] = root * (block.y - block.offset)
+    return triangle(matrix)
+
+
+def with_prior(R: Array, precision: Array) -> Array:
+    """The (d, d) factor of RᵀR + diag(precision)."""
+    return merge(R, np.diag(np.sqrt(precision)))
+
+
+def inverse(R: Array) -> Array:
+    return solve_triangular(R, np.eye(len(R)))
+
+
+def solve_gram(R: Array, vector: Array) -> Array:
+    """(RᵀR)⁻¹·vector."""
+    return solve_triangular(R, solve_triangular(R, vector, trans="T"))
+
+
+def equilibrated(R: Array) -> tuple[Array, Array]:
+    """R with columns of length one, so that units do not matter, and the lengths they had."""
+    lengths = np.linalg.norm(R, axis=0)
+    lengths[lengths == 0] = 1
+    return R / lengths, lengths
+
+
+def condition(R: Array) -> float:
+    """An estimate of the condition number of a square factor, after equilibration."""
+    return 1 / max(float(lapack.dtrcon(equilibrated(R)[0])[0]), 1e-300)

@@ -1,0 +1,137 @@
+"""The exact posterior under Gaussian noise, normal or flat priors on θ, and any prior on σ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+
+from bayes_linear.arrays import Array
+from bayes_linear.priors import ScalePrior
+from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.problem.qr import inverse, triangle
+
+_NODES = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """A basis in which the coefficients are independent given σ: θ = base + B·c.
+
+    The data say tₖ ~ N(sₖcₖ, σ²), and leave a sum of squares `rest` that no θ can explain. The
+    prior says cₖ ~ N(0, 1) where `proper` is 1, and nothing where it is 0. The methods serve
+    arrays and tensors alike, with σ a scalar or of shape (..., 1).
+    """
+
+    base: Any
+    B: Any
+    s: Any
+    t: Any
+    proper: Any
+    rest: Any
+    n: Any
+
+    @staticmethod
+    def of(problem: Problem, precision: Array) -> Spectrum:
+        """For normal priors of the given precisions, flat where they are 0."""
+        A, b = problem.reduced
+        flat, location = precision == 0, problem.priors.location
+        k, d = int(flat.sum()), len(precision)
+        tau = precision[~flat] ** -0.5
+        R = triangle(np.column_stack([A[:, flat], A[:, ~flat] * tau, b - A @ location]))
+        U, s, Vt = linalg.svd(R[k:, k:d])
+        t = U.T @ R[k:, d]
+
+        B, solve_flat = np.zeros((d, d)), inverse(R[:k, :k])
+        B[flat, :k] = solve_flat
+        B[flat, k:] = -solve_flat @ R[:k, k:d] @ Vt.T
+        B[~flat, k:] = tau[:, None] * Vt.T
+        unseen = np.zeros(d - k - len(s))
+        return Spectrum(
+            base=location,
+            B=B,
+            s=np.concatenate([np.ones(k), s, unseen]),
+            t=np.concatenate([R[:k, d], t[: len(s)], unseen]),
+            proper=(np.arange(d) >= k).astype(float),
+            rest=float(t[len(s) :] @ t[len(s) :]),
+            n=problem.n,
+        )
+
+    def conditional(self, sigma: Any) -> tuple[Any, Any]:
+        """The mean and sd of each cₖ, given σ."""
+        total = self.s**2 + self.proper * sigma**2
+        return self.s * self.t / total, sigma * total**-0.5
+
+    def theta(self, z: Any, sigma: Any) -> Any:
+        """Turn standard normal z into a draw of θ given σ."""
+        mean, sd = self.conditional(sigma)
+        return self.base + (mean + sd * z) @ self.B.T
+
+    def log_evidence(self, sigma: Any, xp: Any = np) -> Any:
+        """log p(y | σ), without σ's last axis; up to a constant if a prior is flat."""
+        total = self.s**2 + self.proper * sigma**2
+        seen = xp.log(total / sigma**2) + self.proper * self.t**2 / total
+        unexplained = self.n * xp.log(2 * np.pi * sigma**2) + self.rest / sigma**2
+        return -(seen.sum(axis=-1) + unexplained.sum(axis=-1)) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """θ is normal given σ, and σ's own density is one-dimensional, so quadrature does the rest."""
+
+    spectrum: Spectrum
+    sigma: float | ScalePrior
+
+    @cached_property
+    def grid(self) -> tuple[Array, Array, float]:
+        """Values of σ evenly spaced in log σ, their probabilities, and log p(y)."""
+        if not isinstance(self.sigma, ScalePrior):
+            known = np.array([self.sigma])
+            return known, np.ones(1), float(self.spectrum.log_evidence(known))
+        spectrum = self.spectrum
+        size = spectrum.rest or spectrum.t @ spectrum.t or spectrum.s @ spectrum.s or 1.0
+        low, high = np.log(size / max(spectrum.n, 1)) / 2 + np.array([-60.0, 60.0])
+        while True:  # zoom in on where the density is within e⁻⁴⁰ of its peak
+            logs = np.linspace(low, high, 256)
+            heights = self._log_joint(logs)
+            first, last = np.flatnonzero(heights > heights.max() - 40)[[0, -1]]
+            low, high = logs[max(first - 1, 0)], logs[min(last + 1, len(logs) - 1)]
+            if last - first > len(logs) // 4:
+                break
+        logs, step = np.linspace(low, high, _NODES, retstep=True)
+        heights = self._log_joint(logs)
+        total = special.logsumexp(heights)
+        return np.exp(logs), np.exp(heights - total), float(total + np.log(step))
+
+    def sigma_quantile(self, p: Any) -> Array:
+        sigma, mass, _ = self.grid
+        return np.exp(np.interp(p, np.cumsum(mass) - mass / 2, np.log(sigma)))
+
+    def draw(self, rng: np.random.Generator, size: int) -> tuple[Array, Array]:
+        """Independent draws of θ, (size, d), and of σ, (size,)."""
+        sigma = self.sigma_quantile(rng.random(size))
+        z = rng.standard_normal((size, len(self.spectrum.s)))
+        # Rounding decides the signs of singular vectors, and their directions where values tie.
+        # Turning z with the basis makes a seed's draws depend on the posterior alone.
+        Q, R = linalg.qr(self.spectrum.B.T)
+        z = z @ (Q * np.where(np.diag(R) < 0, -1.0, 1.0)).T
+        return self.spectrum.theta(z, sigma[:, None]), sigma
+
+    def _log_joint(self, log_sigma: Array) -> Array:
+        assert isinstance(self.sigma, ScalePrior)
+        sigma = np.exp(log_sigma)
+        prior = self.sigma.log_density(sigma) + log_sigma
+        return self.spectrum.log_evidence(sigma[:, None]) + prior
+
+
+def has_exact_posterior(problem: Problem) -> bool:
+    return problem.reducible and problem.priors.gaussian
+
+
+@remembered
+def exact_posterior(problem: Problem) -> Posterior:
+    assert has_exact_posterior(problem) and problem.sigma is not None
+    return Posterior(Spectrum.of(problem, problem.priors.precision), problem.sigma)

@@ -1,0 +1,80 @@
+"""Whether a model has a posterior and a mode at all, with errors that say why not."""
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError, listing
+from bayes_linear.priors import ScalePrior
+from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.problem.qr import equilibrated, triangle
+
+# Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
+# is legitimate, has 2e-10.
+RANK_TOLERANCE = 1e-12
+
+
+def require_identified(problem: Problem, R: Array) -> None:
+    """Refuse flat priors on columns that depend on each other. R is the factor of X."""
+    flat = np.flatnonzero(problem.priors.flat)
+    if not len(flat):
+        return
+    # Centring changes which combinations a flat prior leaves free, but not the size of the
+    # rounding error in a column, so lengths are taken before it.
+    centred = (R - np.outer(R[:, 0], problem.centre)) / equilibrated(R)[1]
+    _, s, Vt = np.linalg.svd(triangle(centred[:, flat]))
+    null = Vt[np.count_nonzero(s > RANK_TOLERANCE) :]
+    if len(null):
+        names = [problem.terms[j] for j in flat[np.linalg.norm(null, axis=0) > 1e-6]]
+        if len(flat) > problem.moments.count:
+            cause = f"are linearly dependent, with only {problem.moments.count} rows"
+        else:
+            cause = "are linearly dependent" if len(names) > 1 else "is constant"
+        raise InputError(
+            f"{listing(names)} {cause}, so under a flat prior the data cannot determine the "
+            "coefficients. Drop a column, or use a proper prior such as Normal."
+        )
+
+
+@remembered
+def _fit_and_rank(problem: Problem) -> tuple[bool, int]:
+    """Whether X fits y exactly, and the rank of X."""
+    assert problem.factor is not None
+    R = equilibrated(problem.factor)[0]
+    A, b = R[:, :-1], R[:, -1]
+    if len(R) > problem.d and np.abs(np.diag(R)).min() > 1e-6:
+        return False, problem.d
+    x, _, rank, _ = np.linalg.lstsq(A, b, rcond=RANK_TOLERANCE)
+    rounding = 16 * np.finfo(float).eps * (1 + np.abs(x).sum())
+    return bool(np.linalg.norm(b - A @ x) <= rounding or rank == len(R)), int(rank)
+
+
+def _collapse(problem: Problem) -> InputError:
+    return InputError(
+        f"The {problem.d} terms fit all {problem.moments.count} rows exactly, so sigma collapses "
+        "to 0 and the density grows without bound. Pass the noise scale as sigma=<number>."
+    )
+
+
+def require_mode(problem: Problem) -> None:
+    if problem.priors.horseshoe is not None:
+        raise InputError(
+            "The horseshoe has no mode: its density is unbounded at zero. Use sample() and read "
+            "the posterior means, or a Laplace prior for a sparse mode."
+        )
+    if isinstance(problem.sigma, ScalePrior) and _fit_and_rank(problem)[0]:
+        raise _collapse(problem)
+
+
+def require_posterior(problem: Problem) -> None:
+    if not isinstance(problem.sigma, ScalePrior):
+        return
+    exact, rank = _fit_and_rank(problem)
+    # Near 0 the density of σ goes as σ^(rank − n), which has no integral if a row is to spare.
+    if exact and problem.n >= rank + 1:
+        raise _collapse(problem)
+    flat = int(problem.priors.flat.sum())
+    if not problem.sigma.proper and problem.n <= flat + 1:
+        raise InputError(
+            f"With flat priors on sigma and on {flat} coefficients, a posterior needs more than "
+            f"{flat + 1} rows, and there are {problem.n:g}. Use a proper prior on sigma."
+        )

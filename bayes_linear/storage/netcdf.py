@@ -1,0 +1,206 @@
+"""A fit as one netCDF file. docs/saving.md describes the format, which later releases must read."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_linear.design.design import Design
+from bayes_linear.errors import InputError
+from bayes_linear.priors import ScaledHorseshoe, ScalePrior, TermPriors
+from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.problem import Problem
+from bayes_linear.storage.atomic import replacing
+from bayes_linear.storage.records import noise_from, noise_record, prior_from, prior_record
+from bayes_linear.tables.files import reading
+
+FORMAT_VERSION = 1
+GROUP = "bayes_linear"
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+# What h5py, xarray, json and our own constructors raise when the content is not as it was written.
+_DAMAGE = (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError)
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    design: Design
+    problem: Problem
+    idata: xr.DataTree
+    sampler: str
+    seed: int
+
+
+def write(path: str | os.PathLike[str], saved: Saved) -> None:
+    if GROUP in saved.idata.children:
+        raise InputError(f"A saved fit needs the group name {GROUP!r}. Rename yours in idata.")
+    if not _agree(saved.problem, saved.idata):
+        raise InputError("idata's posterior no longer has the model's terms. Sample again.")
+    # HDF5 text cannot hold NUL or half a surrogate pair. The JSON has the exact names.
+    spellings = {term: _storable(term) for term in saved.problem.terms}
+    groups = {name: _respelled(group, spellings) for name, group in _groups(saved.idata).items()}
+    groups = {name: _with_plain_attributes(group) for name, group in groups.items()}
+    groups[f"/{GROUP}"] = _model_group(saved)
+    checksums = {
+        "/posterior": ["beta", *saved.problem.inferred],
+        f"/{GROUP}": groups[f"/{GROUP}"],
+    }
+    encoding: Any = {
+        group: {name: {"fletcher32": True} for name in names} for group, names in checksums.items()
+    }
+    try:
+        content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=encoding)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(
+            f"idata holds something that netCDF cannot store. Remove it and save again: {error}"
+        ) from error
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def read(path: str | os.PathLike[str]) -> Saved:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"load takes the path of a saved fit, not {type(path).__name__}.")
+    file = Path(os.path.expanduser(path))
+    with reading(file), file.open("rb") as stream:
+        if stream.read(len(_HDF5)) != _HDF5:
+            raise InputError(f"{file} is not a saved fit. Name a file from fit.save or --save.")
+        stream.seek(0)
+        try:
+            with xr.open_datatree(stream, engine="h5netcdf", phony_dims="access") as tree:
+                _require_ours(tree)
+                return _saved(_groups(tree.load()))
+        except InputError as error:
+            raise InputError(f"Cannot load {file}. {error}") from error
+        except _DAMAGE as error:
+            raise InputError(
+                f"{file} is damaged or cut short ({error}). Copy or save it again."
+            ) from error
+
+
+def _require_ours(tree: xr.DataTree) -> None:
+    if GROUP not in tree.children:
+        raise InputError(
+            "It is not a saved fit, as it holds no model. If it has draws from elsewhere, open "
+            "it with arviz.from_netcdf."
+        )
+    attrs = tree[GROUP].attrs
+    if attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"It is in format {attrs['format_version']}, and this release reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade bayes-linear to the newer release that wrote it."
+        )
+
+
+def _model_group(saved: Saved) -> xr.Dataset:
+    problem = saved.problem
+    moments, horseshoe, sigma = problem.moments, problem.priors.horseshoe, problem.sigma
+    model: dict[str, Any] = {
+        "terms": list(problem.terms),
+        "has_intercept": bool(problem.has_intercept),
+        "noise": noise_record(problem.noise),
+        "priors": [prior_record(prior) for prior in problem.priors.each],
+        "sigma": prior_record(sigma) if isinstance(sigma, ScalePrior) else sigma,
+        "horseshoe": None,
+        "rows": int(moments.count),
+        "total_weight": float(moments.n),
+        "sampler": saved.sampler,
+        "seed": saved.seed,
+    }
+    arrays: dict[str, Any] = {
+        "centre": ("coefficient", problem.centre),
+        "column_mean": ("column", moments.mean),
+        "column_squares": ("column", moments.squares),
+        "column_products": ("column", moments.products),
+        "column_low": ("column", moments.low),
+        "column_high": ("column", moments.high),
+    }
+    if problem.factor is not None:
+        arrays["factor"] = (("factor_row", "column"), problem.factor)
+    if horseshoe is not None:
+        scale, slab = float(horseshoe.global_scale), float(horseshoe.slab)
+        model["horseshoe"] = {"global_scale": scale, "slab": slab}
+        arrays["horseshoe_sd"] = ("slope", horseshoe.column_sd)
+    attrs = {
+        "format_version": FORMAT_VERSION,
+        "written_by": version("bayes-linear"),
+        "model": json.dumps(model),
+        "design": json.dumps(saved.design.to_dict()),
+    }
+    return xr.Dataset(arrays, attrs=attrs)
+
+
+def _saved(groups: dict[str, xr.Dataset]) -> Saved:
+    ours = groups.pop(f"/{GROUP}")
+    model = json.loads(ours.attrs["model"])
+    design = Design.from_dict(json.loads(ours.attrs["design"]))
+    problem = _problem(model, {str(name): array.values for name, array in ours.items()})
+    spellings = {_storable(term): term for term in problem.terms}
+    idata = xr.DataTree.from_dict({name: _respelled(g, spellings) for name, g in groups.items()})
+    if len(design.terms) != problem.d or not _agree(problem, idata):
+        raise ValueError("its draws and its model do not agree")
+    return Saved(design, problem, idata, str(model["sampler"]), int(model["seed"]))
+
+
+def _problem(model: Mapping[str, Any], arrays: Mapping[str, Any]) -> Problem:
+    sigma, scales, noise = model["sigma"], model["horseshoe"], noise_from(model["noise"])
+    horseshoe = scales and ScaledHorseshoe(
+        global_scale=scales["global_scale"], slab=scales["slab"], column_sd=arrays["horseshoe_sd"]
+    )
+    return Problem(
+        terms=tuple(model["terms"]),
+        has_intercept=model["has_intercept"],
+        priors=TermPriors(tuple(map(prior_from, model["priors"])), horseshoe),
+        centre=arrays["centre"],
+        noise=noise,
+        sigma=prior_from(sigma) if isinstance(sigma, dict) else sigma,
+        moments=Moments(
+            count=model["rows"],
+            n=model["total_weight"],
+            mean=arrays["column_mean"],
+            squares=arrays["column_squares"],
+            products=arrays["column_products"],
+            low=arrays["column_low"],
+            high=arrays["column_high"],
+        ),
+        factor=None if sigma is None else arrays["factor"],
+        rows=None,
+    )
+
+
+def _agree(problem: Problem, idata: xr.DataTree) -> bool:
+    """Whether the draws are of this model's parameters, in its order."""
+    posterior = idata.children.get("posterior")
+    return (
+        posterior is not None
+        and all(name in posterior for name in ("beta", *problem.inferred))
+        and posterior["beta"].dims == ("chain", "draw", "term")
+        and len(problem.priors.each) == len(problem.centre) == problem.d
+        and np.array_equal(list(posterior.indexes.get("term", ())), problem.terms)
+    )
+
+
+def _groups(tree: xr.DataTree) -> dict[str, xr.Dataset]:
+    return {node.path: node.to_dataset(inherit=False).drop_encoding() for node in tree.subtree}
+
+
+def _storable(name: str) -> str:
+    return name.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+
+
+def _respelled(group: xr.Dataset, spellings: Mapping[str, str]) -> xr.Dataset:
+    if "term" not in group.indexes:
+        return group
+    return group.assign_coords(term=[spellings.get(t, t) for t in group["term"].values.tolist()])
+
+
+def _with_plain_attributes(group: xr.Dataset) -> xr.Dataset:
+    """Samplers leave attributes such as True, None and dicts, which netCDF holds only as text."""
+    awkward = {k: x for k, x in group.attrs.items() if x is None or isinstance(x, bool | dict)}
+    return group.assign_attrs({k: json.dumps(x, default=str) for k, x in awkward.items()})

@@ -1,0 +1,104 @@
+import operator
+import os
+import time
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+from bayes_linear import progress
+from bayes_linear.errors import InputError
+from bayes_linear.tables.columns.schema import Survey, survey
+from bayes_linear.tables.opening import open_table
+
+FRAME = pd.DataFrame({"X": np.arange(40.0), "g": ["b"] * 39 + ["a"]})
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def scheduler(request):
+    return request.getfixturevalue("client") if request.param == "cluster" else None
+
+
+def table(frame=FRAME):
+    parts = dd.from_pandas(frame, npartitions=10)
+    return open_table(parts[parts["X"] >= 8], ["x"])  # the first two partitions are empty
+
+
+def test_equals_pandas(scheduler):
+    spread = table()
+    schema = spread.reduce(["x", "g"], survey, Survey.merge).schema()
+    assert schema.levels == {"g": ("a", "b")}
+    found = pd.concat(map(schema.clean, spread.chunks(["x", "g"])))
+    expected = FRAME[8:].rename(columns={"X": "x"}).astype({"g": "category"})
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_order_place_and_progress(scheduler, capsys):
+    with progress.showing(True):
+        seen = table().reduce(["x"], lambda chunk: [(chunk.number, os.getpid())], operator.add)
+    assert [number for number, _ in seen] == list(range(10))
+    assert (os.getpid() in {pid for _, pid in seen}) == (scheduler is None)
+    assert "Reading partitions" in capsys.readouterr().err
+
+
+def test_input_errors_come_back_as_such(scheduler):
+    schema = survey(next(open_table({"g": ["b"]}).chunks(["g"]))).schema()
+    with pytest.raises(InputError, match="'a' at row 39 of partition 9"):
+        table().reduce(["g"], lambda chunk: len(schema.clean(chunk)), operator.add)
+
+
+def test_interrupt_cancels_the_work(client, tmp_path, monkeypatch):
+    def slow(chunk):
+        (tmp_path / str(chunk.number)).touch()
+        while not (tmp_path / "go").exists():
+            time.sleep(0.01)
+        return 0
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress._TerminalBar, "show", interrupt)
+    with progress.showing(True), pytest.raises(KeyboardInterrupt):
+        table().reduce(["x"], slow, operator.add)
+    try:
+        for _ in range(500):
+            if not (
+                left := client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+            ):
+                break
+            time.sleep(0.01)
+        assert not left
+    finally:
+        (tmp_path / "go").touch()
+
+
+def test_a_worker_that_dies_midway(client, tmp_path):
+    def fragile(chunk):
+        if chunk.number == 6 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return list(chunk.frame["x"])
+
+    assert table().reduce(["x"], fragile, operator.add) == list(range(8, 40))
+    assert (tmp_path / "died").exists()
+    client.wait_for_workers(2)
