@@ -11,7 +11,7 @@ from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
 from bayes_linear.errors import FitWarning, InputError
-from bayes_linear.noise import GaussianNoise, LaplaceNoise, StudentNoise
+from bayes_linear.families.noise import GaussianNoise, LaplaceNoise, StudentNoise
 from bayes_linear.priors import (
     Exponential,
     Flat,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 class Draws:
     """`beta` is (chain, draw, d), in the data's units. The other arrays are (chain, draw).
 
-    `scales` holds `sigma` and `nu` where they are inferred. `stats` is what the sampler
+    `scales` holds the family's inferred parameters. `stats` is what the sampler
     recorded, under ArviZ's names.
     """
 
@@ -45,7 +46,7 @@ class Draws:
         return xr.DataTree.from_dict(groups)
 
     @staticmethod
-    def from_idata(idata: DataTree, terms: tuple[str, ...]) -> Draws:
+    def from_idata(idata: DataTree, terms: tuple[str, ...], inferred: Iterable[str]) -> Draws:
         posterior = idata["posterior"].dataset
         dims, names = posterior["beta"].dims, posterior["term"].values.astype(str)
         if dims != ("chain", "draw", "term") or not np.array_equal(names, terms):
@@ -56,6 +57,6 @@ class Draws:
         stats = idata["sample_stats"].data_vars if "sample_stats" in idata.children else {}
         return Draws(
             posterior["beta"].values,
-            {name: posterior[name].values for name in ("sigma", "nu") if name in posterior},
+            {name: posterior[name].values for name in inferred if name in posterior},
             {str(name): values.values for name, values in stats.items()},
         )

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, log_expit, logsumexp
 
 from bayes_linear.analysis.check.references import exact_mixture
+from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.api.constructors import linear, logistic
 from bayes_linear.api.model import Model
 from bayes_linear.arrays import Array
 from bayes_linear.design.matrices import position_names
+from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError, require, warn
 from bayes_linear.solvers.posterior import has_exact_posterior
 from bayes_linear.solvers.soundness import require_posterior
@@ -217,18 +219,15 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
 
         That is nearer to 0 than `X @ coef_.T + intercept_` where the coefficients are uncertain.
         """
-        rows = self._new_rows(X)[:, self._used]
-        fitted = self.fit_._fitted()
-        if fitted.problem.has_intercept:
-            rows = np.column_stack([np.ones(len(rows)), rows])
-        log_odds = np.empty(len(rows))
-        for start in range(0, len(rows), fitted.piece):
-            piece = slice(start, start + fitted.piece)
-            eta = rows[piece] @ fitted.beta.T
+        rows, fitted = self._frame(self._new_rows(X)), self.fit_._fitted()
+
+        def log_odds(block: Block) -> Array:
             # In logarithms, so that rows whose probability rounds to 0 or 1 are still ranked.
-            event = log_expit(eta)
-            log_odds[piece] = logsumexp(event, axis=1) - logsumexp(event - eta, axis=1)
-        return log_odds
+            event = log_expit(eta := fitted.at(block).eta)
+            return (logsumexp(event, axis=1) - logsumexp(event - eta, axis=1))[:, None]
+
+        table = tabulate(fitted.design, rows, {}, log_odds, ["value"], fitted.piece)
+        return table["value"].to_numpy(copy=True)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability (n, 2) of each class, in the order of `classes_`."""

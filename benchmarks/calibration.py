@@ -163,10 +163,9 @@ def problem_of(case: Case, X: Array, y: Array) -> Problem:
             problem = bl.logistic(X, y, **priors)._problem
     else:
         problem = bl.linear(X, y, sigma=case.sigma, noise=case.noise, **priors)._problem
-    if problem.priors.horseshoe is None:
+    if not case.horseshoe:
         return problem
-    horseshoe = replace(problem.priors.horseshoe, slab=SLAB)
-    return replace(problem, priors=replace(problem.priors, horseshoe=horseshoe))
+    return replace(problem, terms=(problem.terms[0], replace(problem.terms[1], slab=SLAB)))
 
 
 def package_sampler(problem: Problem, name: str, settings: Settings) -> Draws:
@@ -240,7 +239,7 @@ def shifted(problem: Problem, name: str, settings: Settings) -> Draws:
 
 def blind(problem: Problem, name: str, settings: Settings) -> Draws:
     """The prior calibrates every parameter perfectly. Only the log likelihood gives it away."""
-    theta = problem.priors.draw(np.random.default_rng(settings.seed), np.ones(settings.draws))
+    theta = problem.terms[0].draw(np.random.default_rng(settings.seed), settings.draws, {})
     return settings.collect(problem, theta, {}, {})
 
 

@@ -17,7 +17,7 @@ from scipy.special import expit
 import bayes_linear as bl
 from bayes_linear.design.rows import Block
 from bayes_linear.design.streamed import StreamedRows
-from bayes_linear.solvers import newton
+from bayes_linear.problem import problem
 from bayes_linear.tables import opening
 
 N, CHUNK = 12_000, 3_000
@@ -116,7 +116,7 @@ def test_gaussian_noise_samples_without_reading_the_file_again(data, tmp_path, m
 
 def test_a_logistic_model_takes_a_pass_a_newton_step_and_two_to_sample(data, tmp_path, monkeypatch):
     passes = counting(monkeypatch, opening.FileTable, "chunks")
-    steps = counting(monkeypatch, newton, "reduce_rows")
+    steps = counting(monkeypatch, problem, "reduce_rows")
     model = build("logistic", write(data, tmp_path), "x + z")
     assert len(steps) <= 5
     # The others find the columns' types, their labels, their moments, and any separation.

@@ -11,6 +11,7 @@ from scipy import special
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.simulation import simulated
+from bayes_linear.analysis.statistics import ADVICE, BEND, ONLY_IF_HIGHER, STATISTICS
 from bayes_linear.analysis.subsets import (
     affordable,
     each_piece,
@@ -23,7 +24,6 @@ from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
-from bayes_linear.noise import AdditiveNoise
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -31,22 +31,6 @@ if TYPE_CHECKING:
 CHECKED_ROWS = 4000
 CHECKED_DRAWS = 1000
 RARE = 0.01  # a tail probability within this of 0 or 1 counts against the model
-
-_TAILS = 'Try noise="student", or look for wrong values.'
-_SHAPE = "Try a transform of the response."
-_BEND = "Try a transform, a spline or an interaction."
-_LEVEL = "Check the priors, and that there is an intercept."
-_ADVICE = {
-    "mean": _LEVEL,
-    "sd": "Check sigma and the priors.",
-    "minimum": "Look for a bound on the response, or for outliers.",
-    "maximum": "Look for a bound on the response, or for outliers.",
-    "residual skewness": _SHAPE,
-    "residual kurtosis": _TAILS,
-    "residual spread trend": _SHAPE,
-    "residual curvature": _BEND,
-    "event rate": _LEVEL,
-}
 
 
 def replicates(fitted: FittedModel, rows: int = 2000, draws: int = 200, seed: int = 0) -> DataTree:
@@ -67,11 +51,10 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     training_rows(fitted.problem, "predictive_check()")
     rng, few = generator(0), thinned(fitted, CHECKED_DRAWS)
     block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
-    eta = few.eta(block.X, block.offset)
-    statistics = _rates if fitted.problem.logistic else _shapes
+    at, statistics = few.at(block), STATISTICS[fitted.kind]
     with np.errstate(divide="ignore", invalid="ignore"):
-        observed = statistics(block.y[:, None], eta)
-        replicated = statistics(fitted.problem.noise.draw(rng, eta, few.sigma, few.nu), eta)
+        observed, replicated = statistics(block.y[:, None], at), statistics(at.draw(rng), at)
+    advice = ADVICE | dict(fitted.problem.family.advice)
     table = {}
     for name, values in replicated.items():
         seen = observed[name]
@@ -83,44 +66,11 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
         if not RARE <= tail <= 1 - RARE:
             side = "Higher" if tail < RARE else "Lower"
             verdict = f"{side} than the model expects."
-            if (name, side) != ("residual kurtosis", "Lower"):
-                verdict += f" {_ADVICE.get(name, _BEND)}"
+            if side == "Higher" or name not in ONLY_IF_HIGHER:
+                verdict += f" {advice.get(name, BEND)}"
         table[name] = (seen.mean(), *np.quantile(values, [0.05, 0.95]), tail, verdict)
     columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
     return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
-
-
-def _shapes(y: Array, eta: Array) -> dict[str, Array]:
-    """Statistics of a linear model, over rows: y is (rows, S) or (rows, 1)."""
-    found = {"mean": y.mean(0), "sd": y.std(0), "minimum": y.min(0), "maximum": y.max(0)}
-    if len(y) < 5:
-        return found
-    e = _standard(y - eta)
-    squares = e * e
-    found["residual skewness"] = (squares * e).mean(0)
-    found["residual kurtosis"] = (squares * squares).mean(0)
-    if np.ptp(eta, axis=0).all():
-        z = _standard(eta)
-        found["residual spread trend"] = (_standard(np.abs(e)) * z).mean(0)
-        bend = z * z - 1 - z * (z * z * z).mean(0)  # the part of z² that no line explains
-        if bend.std(0).min() > 1e-6:
-            found["residual curvature"] = (e * _standard(bend)).mean(0)
-    return found
-
-
-def _rates(y: Array, eta: Array) -> dict[str, Array]:
-    """Statistics of a logistic model. Rows with equal predictions stay in the same fifth."""
-    found = {"event rate": y.mean(0)}
-    if np.ptp(eta, axis=0).all():
-        edges = np.quantile(eta, np.linspace(0, 1, 6), axis=0, method="nearest")
-        for name, k in (("lowest", 0), ("middle", 2), ("highest", 4)):
-            inside = (edges[k] <= eta) & (eta <= edges[k + 1])
-            found[f"event rate, {name} fifth"] = (y * inside).sum(0) / inside.sum(0)
-    return found
-
-
-def _standard(values: Array) -> Array:
-    return (values - values.mean(0)) / values.std(0)
 
 
 def calibration(fitted: FittedModel, bins: int = 10, interval: float = 0.9) -> pd.DataFrame:
@@ -129,14 +79,14 @@ def calibration(fitted: FittedModel, bins: int = 10, interval: float = 0.9) -> p
     The interval is Jeffreys's, for the event's true rate in the bin. Rows with equal predictions
     share a bin, so there may be fewer than `bins`.
     """
-    if not fitted.problem.logistic:
+    if fitted.kind != "proportion":
         raise InputError("calibration() is for logistic models. Use predictive_check() instead.")
     low, high = tails(interval)
     bins = require_count("bins", bins)
     rows, few = training_rows(fitted.problem, "calibration()"), affordable(fitted)
 
     def predict(block: Block) -> Array:
-        return np.array([few.mean(block.X, block.offset).mean(axis=1), block.y, block.weights])
+        return np.array([few.at(block).mean().mean(axis=1), block.observed, block.observations])
 
     p, y, w = np.hstack(list(each_piece(rows, predict, few.piece, "Calibration")))
     level = np.log(np.maximum(p, 1e-300)).round(10)  # rounding error must not part equal rows
@@ -164,20 +114,20 @@ def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
     """
     tails(interval)
     rows, few = training_rows(fitted.problem, "r2()"), affordable(fitted)
-    noise, n = fitted.problem.noise, fitted.problem.n
+    noise, n = fitted.problem.family.noise, fitted.problem.n
+    by_residuals = noise is not None and bool(noise.parameters)
     if n <= 1:
         raise InputError("r2() needs more than one row, or weights that add up to more than 1.")
-    first = next(rows.blocks())[:1]
-    origin = few.mean(first.X, first.offset)  # sums about it keep their digits
+    origin = few.at(next(rows.blocks())[:1]).mean()  # sums about it keep their digits
 
     def sums(block: Block) -> Array:
-        mu, w = few.mean(block.X, block.offset), block.weights
-        if fitted.problem.logistic:
-            rest = [w @ (mu * (1 - mu))]
-        elif noise.shape is not None:
+        at, w = few.at(block), block.observations
+        mu = at.mean()
+        if by_residuals:
             rest = [w @ (residual := block.y[:, None] - mu), w @ residual**2]
         else:
-            rest = []
+            each = at.variance()
+            rest = [w @ each if np.ndim(each) == 2 else np.full(mu.shape[1], w.sum() * each)]
         mu -= origin
         return np.array([w @ mu, w @ mu**2, *rest])
 
@@ -186,10 +136,5 @@ def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
 
     totals = np.asarray(sum(each_piece(rows, sums, few.piece, "R²")))
     explained = variance(*totals[:2])
-    if not isinstance(noise, AdditiveNoise):
-        left = totals[2] / n
-    elif noise.shape is not None:
-        left = variance(*totals[2:])
-    else:
-        left = few.sigma**2 * noise.variance(few.nu)
+    left = variance(*totals[2:]) if by_residuals else totals[2] / n
     return describe((explained / (explained + left))[None], ["r2"], interval).iloc[0]

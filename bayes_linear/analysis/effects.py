@@ -46,7 +46,7 @@ def effects(
         names = [f"{variable}: {other} vs {first}" for other in others]
 
     # A linear model's average is that of the design, which is cheap however many draws there are.
-    few = affordable(fitted) if fitted.problem.logistic else fitted
+    few = fitted if fitted.problem.family.noise else affordable(fitted)
     total, done = np.zeros((len(names), len(few.beta))), 0
     with progress.bar("Averaging effects", rows.n) as report:
         for selected, block in _paired(rows, design.block_rows):
@@ -65,18 +65,20 @@ def effects(
 def odds_ratios(fitted: FittedModel, interval: float) -> pd.DataFrame:
     """By the median, because a few large draws decide the mean of exp(β)."""
     problem = fitted.problem
-    if not problem.logistic:
-        raise InputError("odds_ratios() is for logistic models. Use summary() or effects().")
+    if problem.family.units != "log odds":
+        raise InputError(
+            "odds_ratios() is for logistic models with the logit link. Use summary() or effects()."
+        )
     with np.errstate(over="ignore"):
         ratios = np.exp(np.quantile(fitted.beta, [0.5, *tails(interval)], axis=0))
     table = pd.DataFrame(
-        ratios.T, pd.Index(problem.terms, name="term"), ["median", "lower", "upper"]
+        ratios.T, pd.Index(problem.names, name="term"), ["median", "lower", "upper"]
     )
     return table.iloc[int(problem.has_intercept) :]
 
 
 def prob_positive(fitted: FittedModel) -> pd.Series:
-    terms = pd.Index(fitted.problem.terms, name="term")
+    terms = pd.Index(fitted.problem.names, name="term")
     return pd.Series((fitted.beta > 0).mean(axis=0), terms, name="prob_positive")
 
 
@@ -89,16 +91,15 @@ def _slope(fitted: FittedModel, selected: SelectedRows, block: Block, variable: 
             f"The slope in {variable} is not finite at {selected.where(row)}, where it is "
             f"{selected[variable][row]:g}, so it has no average. {_ask_for_contrast(variable)}"
         )
-    w = block.weights
-    if not fitted.problem.logistic:
-        return fitted.beta @ (w @ dX) + w @ d_offset
-    used = np.flatnonzero(dX.any(axis=0))
-    change = w[:, None] * np.column_stack([dX[:, used], d_offset])
-    total = np.zeros((len(used) + 1, len(fitted.beta)))
+    problem, moved, w = fitted.problem, replace(block, X=dX, offset=d_offset), block.observations
+    if problem.family.noise:
+        return _total(fitted, moved)
+    total = np.zeros(len(fitted.beta))
     for k in _pieces(fitted, len(block)):
-        p = fitted.problem.noise.mean(-np.abs(fitted.eta(block.X[k], block.offset[k])))
-        total += change[k].T @ (p * (1 - p))
-    return (total[:-1] * fitted.beta[:, used].T).sum(axis=0) + total[-1]
+        slope = problem.family.mean_slope(fitted.at(block[k]).eta, **fitted.scales)
+        change = w[k] @ (slope * problem.eta(moved[k], fitted.beta))
+        total += change.reshape(-1, len(total)).sum(axis=0)  # over the outputs
+    return total
 
 
 def _level(
@@ -118,9 +119,17 @@ def _level(
     for factor in design.spec.terms.offsets:
         new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
         offset += new - old
-    if not fitted.problem.logistic:
-        return fitted.beta @ (w @ X) + w @ offset
-    return np.asarray(sum(w[k] @ fitted.mean(X[k], offset[k]) for k in _pieces(fitted, len(w))))
+    return _total(fitted, replace(block, X=X, offset=offset))
+
+
+def _total(fitted: FittedModel, block: Block) -> Array:
+    """Σw·μ for each draw. Where μ is η, that is η of the rows' sum."""
+    w = block.observations
+    if fitted.problem.family.noise:
+        return fitted.at(
+            replace(block[:1], X=w[None] @ block.X, offset=w[None] @ block.offset)
+        ).eta[0]
+    return np.asarray(sum(w[k] @ fitted.at(block[k]).mean() for k in _pieces(fitted, len(w))))
 
 
 def _pieces(fitted: FittedModel, n: int) -> Iterator[slice]:

@@ -22,6 +22,7 @@ from bayes_linear.analysis.subsets import each_piece, generator, row_labels, tra
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing, warn
+from bayes_linear.problem.problem import Evaluation
 from bayes_linear.problem.qr import triangle
 from bayes_linear.threads import serial_blas
 
@@ -41,13 +42,16 @@ class Outcomes:
     """The response of every training row."""
 
     y: Array
+    observed: Array  # on the scale of the mean
     weights: Array
     index: pd.Index
 
     @staticmethod
     def of(rows: Rows) -> Outcomes:
-        y, weights, index = zip(*((b.y, b.weights, b.index) for b in rows.blocks()), strict=True)
-        return Outcomes(np.concatenate(y), np.concatenate(weights), index[0].append([*index[1:]]))
+        parts = ((b.y, b.observed, b.weights, b.index) for b in rows.blocks())
+        y, observed, weights, index = zip(*parts, strict=True)
+        arrays = np.concatenate(y), np.concatenate(observed), np.concatenate(weights)
+        return Outcomes(*arrays, index[0].append([*index[1:]]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +111,7 @@ def loo(fitted: FittedModel) -> ELPDData:
         "se": se,
         "p": found.total(found.p, found.errors[1])[0],
         "n_samples": len(fitted.beta),
-        "n_data_points": round(fitted.problem.n),
+        "n_data_points": round(fitted.problem.moments.weight),
         "scale": "log",
         "warning": bool(len(found.unreliable)),
         "good_k": found.good_k,
@@ -132,7 +136,7 @@ def loo_predict(fitted: FittedModel) -> pd.DataFrame:
     """`mean`, `observed` and `pareto_k` for every training row, on the training index."""
     found = leave_out(fitted, "loo_predict()")
     warn_of_influence(found)
-    observed: Any = found.outcomes.y
+    observed: Any = found.outcomes.observed
     if fitted.design.labels is not None:
         observed = np.array(fitted.design.labels, dtype=object)[observed.astype(int)]
     columns = {"mean": found.mean, "observed": observed, "pareto_k": found.pareto_k}
@@ -160,7 +164,7 @@ def leave_out(fitted: FittedModel, purpose: str) -> LeftOut:
             "Sample with draws=1000."
         )
     good_k, outcomes = min(1 - 1 / float(np.log10(size)), 0.7), Outcomes.of(rows)
-    if rows.n <= MOST_ROWS:
+    if rows.n <= MOST_ROWS or fitted.problem.family.outputs > 1:
         figures = _smoothed(fitted, rows.load(purpose))
         sample, errors = np.empty(0, np.intp), np.empty((2, 0))
     else:
@@ -187,9 +191,9 @@ def _smoothed(fitted: FittedModel, block: Block) -> Array:
     equal = np.full(len(fitted.beta), -np.log(len(fitted.beta)))
     with progress.bar("Leaving rows out", len(block)) as report:
         for piece in block.split(fitted.piece):
-            log_lik = fitted.log_likelihood(piece)
+            at = fitted.at(piece)
+            log_lik, mean = at.log_likelihood(), at.mean()
             log_w, k = zip(*(_psis(row, r_eff) for row in _removed(piece, log_lik)), strict=True)
-            mean = fitted.mean(piece.X, piece.offset)
             heaviest = np.exp(np.max(log_w, axis=1)) * len(equal)
             parts.append(np.array([*_figures(log_lik, mean, equal, np.array(log_w)), k, heaviest]))
             report(done := done + len(piece))
@@ -197,20 +201,21 @@ def _smoothed(fitted: FittedModel, block: Block) -> Array:
 
 
 def _approximate(fitted: FittedModel, rows: Rows) -> Array:
-    """As `_smoothed`, but by quadrature over a normal η, with σ and ν at their means."""
-    noise, centre = fitted.problem.noise, fitted.beta.mean(axis=0)
+    """As `_smoothed`, but by quadrature over a normal η, with the scales at their means."""
+    problem, centre = fitted.problem, fitted.beta.mean(axis=0)
     root = triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
-    sigma, nu = (None if x is None else np.mean(x) for x in (fitted.sigma, fitted.nu))
+    scales = {name: np.mean(values) for name, values in fitted.scales.items()}
     nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
     log_mass = np.log(mass / mass.sum())
 
     def compute(block: Block) -> Array:
-        sd = np.linalg.norm(block.X @ root.T, axis=1)
-        eta = (block.X @ centre + block.offset)[:, None] + sd[:, None] * nodes
-        log_lik = noise.log_likelihood(block.y[:, None], eta, sigma, nu)
+        sd = np.linalg.norm(problem.eta(block, root, offset=False), axis=1)
+        eta = problem.eta(block, centre)[:, None] + sd[:, None] * nodes
+        at = Evaluation(problem, block, eta, scales)
+        log_lik = at.log_likelihood()
         log_w = log_mass - _removed(block, log_lik)
         log_w -= _log_sum(log_w)[:, None]
-        figures = _figures(log_lik, noise.mean(eta), log_mass, log_w)
+        figures = _figures(log_lik, at.mean(), log_mass, log_w)
         return np.array([*figures, *np.full((2, len(block)), np.nan)])
 
     return np.hstack(list(each_piece(rows, compute, 2**13, "Finding influential rows")))
@@ -245,7 +250,7 @@ def _psis(log_lik: Array, r_eff: float) -> tuple[Array, float]:
 def _relative_efficiency(fitted: FittedModel) -> float:
     from arviz_stats.base import array_stats as az
 
-    values = fitted.draws.parameters(fitted.problem.terms)[1]
+    values = fitted.draws.parameters(fitted.problem.names)[1]
     if values.shape[1] == 1 or values.shape[2] < 4:
         return 1.0
     return float(az.ess(standardised(values)[0], method="mean").mean() / len(fitted.beta))

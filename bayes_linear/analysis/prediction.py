@@ -1,6 +1,7 @@
 """Predictions for new rows, in blocks, so that memory does not grow with rows × draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
+from bayes_linear.design.new_rows import new_rows
+from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
-from bayes_linear.noise import AdditiveNoise
+from bayes_linear.families.noise import Noise
 from bayes_linear.problem.qr import triangle
 from bayes_linear.threads import across_cores
 
@@ -21,75 +24,83 @@ from bayes_linear.threads import across_cores
 def tabulate(
     design: Design,
     data: Any,
-    offset: Any,
-    compute: Callable[[Array, Array], Array],
+    inputs: Mapping[str, Any],
+    compute: Callable[[Block], Array],
     columns: Any,
     piece: int = 2**13,
 ) -> pd.DataFrame:
-    """`compute(X, offset)` for the rows of `data`, on its index; NaN where a row is incomplete."""
+    """`compute` of the rows of `data`, on its index; NaN where a row is incomplete."""
     parts, done = [], 0
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
     with progress.bar("Predicting", total) as report:
-        for rows in design.predictors(data, offset):
-            values, starts = np.empty((len(rows.X), len(columns))), range(0, len(rows.X), piece)
-            pieces = [(rows.X[k : k + piece], rows.offset[k : k + piece]) for k in starts]
-            for k, result in zip(starts, across_cores(lambda p: compute(*p), pieces), strict=True):
+        for rows in new_rows(design, data, inputs):
+            block = rows.block
+            values = np.empty((len(block), len(columns)))
+            results = across_cores(compute, list(block.split(piece)))
+            for k, result in zip(range(0, len(block), piece), results, strict=True):
                 values[k : k + piece] = result
                 report(done := done + len(result))
             values[~rows.complete] = np.nan
-            parts.append(pd.DataFrame(values, rows.index, columns, copy=False))
+            parts.append(pd.DataFrame(values, block.index, columns, copy=False))
     return pd.concat(parts)
 
 
 def predict(
-    fitted: FittedModel, data: Any, offset: Any, interval: float | None, kind: str
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], interval: float | None, kind: str
 ) -> pd.DataFrame:
     if kind not in ("outcome", "mean"):
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
     ends = [] if interval is None else tails(interval)
     columns = ["mean", "sd", "lower", "upper"][: 2 + len(ends)]
-    if isinstance(fitted.problem.noise, AdditiveNoise):
-        compute = _linear(fitted, fitted.problem.noise, ends, with_noise=kind == "outcome")
-        piece = fitted.piece if ends else 2**13
+    # What is predicted of a proportion is its probability, which has no noise.
+    with_noise = kind == "outcome" and fitted.kind != "proportion"
+    if noise := fitted.problem.family.noise:
+        compute, piece = _additive(fitted, noise, ends, with_noise), fitted.piece if ends else 2**13
     else:
-        compute, piece = _logistic(fitted, ends), fitted.piece
-    return tabulate(fitted.design, data, offset, compute, columns, piece)
+        compute, piece = partial(_general, fitted, ends, with_noise), fitted.piece
+    return tabulate(fitted.design, data, inputs, compute, columns, piece)
 
 
-def _linear(
-    fitted: FittedModel, noise: AdditiveNoise, ends: list[float], *, with_noise: bool
-) -> Callable[[Array, Array], Array]:
-    size, mean = len(fitted.beta), fitted.beta.mean(axis=0)
+def _additive(
+    fitted: FittedModel, noise: Noise, ends: list[float], with_noise: bool
+) -> Callable[[Block], Array]:
+    """The mean is linear in β, so only the quantiles need every draw."""
+    problem, size, mean = fitted.problem, len(fitted.beta), fitted.beta.mean(axis=0)
     root = triangle((fitted.beta - mean) / np.sqrt(max(size - 1, 1)))
     errors, variance = np.zeros(size), 0.0
     if with_noise:
         # Every row gets the same evenly spread errors, so a row's prediction depends on no other
         # row, and repeats exactly.
         spread = (np.random.default_rng(0).permutation(size) + 0.5) / size
-        errors = fitted.sigma * noise.quantile(spread, fitted.nu)
-        variance = np.mean(fitted.sigma**2 * noise.variance(fitted.nu))
+        shape = {name: fitted.scales[name] for name in noise.parameters}
+        errors = fitted.scales["sigma"] * noise.quantile(spread, **shape)
+        variance = np.mean(problem.family.variance(0.0, **fitted.scales))
         if not np.isfinite(variance):  # some draw has ν ≤ 2
             variance = errors.var()
 
-    def compute(X: Array, offset: Array) -> Array:
-        figures = [X @ mean + offset, np.sqrt(((X @ root.T) ** 2).sum(axis=1) + variance)]
+    def compute(rows: Block) -> Array:
+        doubt = problem.eta(rows, root, offset=False)
+        figures = [problem.eta(rows, mean), np.sqrt(np.vecdot(doubt, doubt) + variance)]
         if ends:
-            figures += _quantiles(fitted.eta(X, offset) + errors, ends)
+            figures += _quantiles(fitted.at(rows).eta + errors, ends)
         return np.column_stack(figures)
 
     return compute
 
 
-def _logistic(fitted: FittedModel, ends: list[float]) -> Callable[[Array, Array], Array]:
-    def compute(X: Array, offset: Array) -> Array:
-        p = fitted.mean(X, offset)
-        mean = p.mean(axis=1)
-        quantiles = _quantiles(p, ends) if ends else []
-        p -= mean[:, None]
-        sd = np.sqrt(np.einsum("ij,ij->i", p, p) / max(p.shape[1] - 1, 1))
-        return np.column_stack([mean, sd, *quantiles])
-
-    return compute
+def _general(fitted: FittedModel, ends: list[float], with_noise: bool, rows: Block) -> Array:
+    at, quantiles = fitted.at(rows), []
+    each = np.array(at.mean())
+    mean = each.mean(axis=1)
+    if ends and with_noise:
+        quantiles = list(fitted.problem.family.quantiles(ends, at.eta, **fitted.scales))
+    elif ends:
+        quantiles = _quantiles(each, ends)
+    each -= mean[:, None]
+    variance = np.vecdot(each, each) / max(each.shape[1] - 1, 1)
+    if with_noise:
+        variance += at.variance().mean(axis=-1)
+    return np.column_stack([mean, np.sqrt(variance), *quantiles])
 
 
 def _quantiles(values: Array, ends: list[float]) -> list[Array]:
@@ -100,13 +111,15 @@ def _quantiles(values: Array, ends: list[float]) -> list[Array]:
     return [(1 - part) * values[:, k] + part * values[:, min(k + 1, last)] for k, part in places]
 
 
-def classify(fitted: FittedModel, data: Any, offset: Any, threshold: float) -> pd.Series:
+def classify(
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], threshold: float
+) -> pd.Series:
     labels = fitted.design.labels
     if labels is None:
-        raise InputError("classify() is for logistic models. Use predict() for a linear one.")
+        raise InputError("classify() is for logistic models of two labels. Use predict().")
     if not 0 <= require_number("threshold", threshold) <= 1:
         raise InputError(f"threshold is a probability between 0 and 1, not {threshold!r}.")
-    p = predict(fitted, data, offset, None, "mean")["mean"]
+    p = predict(fitted, data, inputs, None, "mean")["mean"]
     chosen = np.array(labels, dtype=object)[(p >= threshold).to_numpy(int)]
     chosen[p.isna().to_numpy()] = None
     return pd.Series(chosen, p.index, name=fitted.design.response).infer_objects()

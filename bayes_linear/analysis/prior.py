@@ -23,16 +23,14 @@ MOST_ROWS = 2000
 
 def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
     """One chain of `size` independent draws from the prior, in the data's units."""
-    inferred = problem.inferred
-    priors = [*zip(problem.terms, problem.priors.each, strict=True), *inferred.items()]
-    if flat := [name for name, prior in priors if not prior.proper]:
+    if flat := [name for name, prior in problem.stated.items() if not prior.proper]:
         raise InputError(
             f"The prior of {listing(flat)} is flat, and a flat prior cannot be drawn from. "
             "Give every parameter a proper prior, such as the default."
         )
-    scales = {name: prior.draw(rng, size) for name, prior in inferred.items()}
-    sigma = scales["sigma"] if "sigma" in scales else np.full(size, problem.sigma or 1.0)
-    beta = problem.to_beta(problem.priors.draw(rng, sigma))
+    scales = {name: prior.draw(rng, size) for name, prior in problem.inferred.items()}
+    parts = [term.draw(rng, size, problem.scales(**scales)) for term in problem.terms]
+    beta = problem.centring.to_beta(np.hstack(parts))
     return Draws(beta[None], {name: values[None] for name, values in scales.items()})
 
 
@@ -42,5 +40,5 @@ def sample_prior(design: Design, problem: Problem, draws: int, seed: int | None)
     drawn = prior_draws(problem, require_count("draws", draws), rng)
     block = subsample(problem, MOST_ROWS, rng, "sample_prior()")
     tree = simulated(FittedModel(design, problem, drawn), block, rng, "prior_predictive")
-    tree["prior"] = drawn.to_idata(problem.terms, {})["posterior"]
+    tree["prior"] = drawn.to_idata(problem.names, {})["posterior"]
     return tree

@@ -8,7 +8,7 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import affordable
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.priors import Horseshoe, Prior, ScalePrior
+from bayes_linear.priors import Prior, ScalePrior
 from bayes_linear.threads import serial_blas
 
 THRESHOLD = 0.05
@@ -21,7 +21,7 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
     """`prior`, `likelihood` and `verdict` for each parameter.
 
     The figures say how fast its posterior moves as all priors, or the likelihood, are raised to a
-    power near 1. A horseshoe is left as it is, since its density is unbounded; its slopes get NaN.
+    power near 1. A joint prior, whose density is unbounded, is left as it is; its slopes get NaN.
     """
     problem = fitted.problem
     if len(fitted.beta) < _FEWEST_DRAWS:
@@ -32,26 +32,25 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
     if not problem.reducible:
         problem.require_rows("sensitivity()")
     prior = _response(fitted, _log_prior(fitted))
-    prior[[j for j, p in enumerate(problem.priors.each) if isinstance(p, Horseshoe)]] = np.nan
+    for term in problem.terms:
+        if term.refusal:
+            prior[term.span] = np.nan
     # Fewer draws inflate the likelihood's figure, so they serve only where no verdict rests on it.
     few = fitted if problem.reducible or (prior >= THRESHOLD).any() else affordable(fitted)
     with progress.waiting("Power-scaling"):
-        log_lik = problem.log_likelihood(problem.to_theta(few.beta), few.sigma, few.nu)
+        log_lik = problem.log_likelihood(problem.centring.to_theta(few.beta), few.scales)
     likelihood = _response(few, log_lik)
     verdicts = list(map(_verdict, prior, likelihood))
-    names = pd.Index([*problem.terms, *fitted.draws.scales], name="term")
+    names = pd.Index([*problem.names, *fitted.draws.scales], name="term")
     return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
 
 
 def _log_prior(fitted: FittedModel) -> Array:
     problem = fitted.problem
-    theta = problem.to_theta(fitted.beta)
-    given = [
-        *zip(problem.priors.each, theta.T, strict=True),
-        (problem.sigma, fitted.sigma),
-        (problem.noise.shape, fitted.nu),
-    ]
-    parts = (prior.log_density(x) for prior, x in given if isinstance(prior, Prior | ScalePrior))
+    theta = problem.centring.to_theta(fitted.beta)
+    values = dict(zip(problem.names, theta.T, strict=True)) | dict(fitted.scales)
+    stated = problem.stated.items()
+    parts = (p.log_density(values[name]) for name, p in stated if isinstance(p, Prior | ScalePrior))
     return sum(parts, np.zeros(len(theta)))
 
 
@@ -59,7 +58,7 @@ def _response(fitted: FittedModel, log_density: Array) -> Array:
     """ArviZ's sensitivity of each parameter to the power of a density, (S,)."""
     from arviz_stats.base import array_stats as az
 
-    values = fitted.draws.parameters(fitted.problem.terms)[1]
+    values = fitted.draws.parameters(fitted.problem.names)[1]
     if np.ptp(log_density) < 1e-6:  # flat, or as good as flat: no power changes it
         return np.zeros(len(values))
     shape = values.shape[1:]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from bayes_linear import progress
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import generator, row_labels
-from bayes_linear.arrays import Array
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.rows import Block
 from bayes_linear.memory import require_memory
 
@@ -18,15 +18,17 @@ if TYPE_CHECKING:
     from xarray import DataArray, DataTree
 
 
-def predict_draws(fitted: FittedModel, data: Any, offset: Any, seed: int | None) -> DataArray:
+def predict_draws(
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], seed: int | None
+) -> DataArray:
     """(chain, draw, row) for the rows of `data`; NaN where a row is incomplete."""
     rng, parts, count = generator(seed), [], 0
-    for rows in fitted.design.predictors(data, offset):
-        _require_room(fitted, count := count + len(rows.X))
-        parts.append((rows.X, np.where(rows.complete, rows.offset, np.nan), rows.index))
-    Xs, offsets, indexes = zip(*parts, strict=True)
-    index = indexes[0].append(list(indexes[1:]))
-    return _outcomes(fitted, np.concatenate(Xs), np.concatenate(offsets), index, rng)
+    for rows in new_rows(fitted.design, data, inputs):
+        _require_room(fitted, count := count + len(rows.block))
+        parts.append(rows)
+    y = _outcomes(fitted, Block.join([rows.block for rows in parts]), rng)
+    y.values[..., ~np.concatenate([rows.complete for rows in parts])] = np.nan
+    return y
 
 
 def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group: str) -> DataTree:
@@ -34,27 +36,23 @@ def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group
     import xarray as xr
 
     _require_room(fitted, len(block))
-    y = _outcomes(fitted, block.X, block.offset, block.index, rng)
+    y = _outcomes(fitted, block, rng)
     observed = xr.Dataset({"y": ("row", np.array(block.y))}, {"row": y["row"]})
     return xr.DataTree.from_dict({group: y.to_dataset(), "observed_data": observed})
 
 
-def _outcomes(
-    fitted: FittedModel, X: Array, offset: Array, index: pd.Index, rng: np.random.Generator
-) -> DataArray:
-    """A NaN offset marks a row to leave as NaN."""
+def _outcomes(fitted: FittedModel, block: Block, rng: np.random.Generator) -> DataArray:
     import xarray as xr
 
-    values = np.empty((len(fitted.beta), len(X)))
-    with progress.bar("Simulating", len(X)) as report:
-        for start in range(0, len(X), fitted.piece):
+    values = np.empty((len(fitted.beta), len(block)))
+    with progress.bar("Simulating", len(block)) as report:
+        for start in range(0, len(block), fitted.piece):
             rows = slice(start, start + fitted.piece)
-            values[:, rows] = fitted.outcome(X[rows], offset[rows], rng).T
+            values[:, rows] = fitted.at(block[rows]).draw(rng).T
             report(start)
-    values[:, np.isnan(offset)] = np.nan
     chains, draws = fitted.draws.beta.shape[:2]
-    coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": row_labels(index)}
-    return xr.DataArray(values.reshape(chains, draws, len(X)), coords, tuple(coords), "y")
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": row_labels(block.index)}
+    return xr.DataArray(values.reshape(chains, draws, len(block)), coords, tuple(coords), "y")
 
 
 def _require_room(fitted: FittedModel, rows: int) -> None:

@@ -42,10 +42,10 @@ def subsample(problem: Problem, size: int, rng: np.random.Generator, purpose: st
     rows = problem.require_rows(purpose)
     if not rows.n:
         return rows.load(purpose)
-    total = max(round(problem.n), 1)
+    total = max(round(problem.moments.weight), 1)
     chosen = np.sort(rng.choice(total, min(size, total), replace=False))
     # Each row owns a stretch of the line as long as its weight.
-    points, start, found = (chosen + 0.5) * (problem.n / total), 0.0, []
+    points, start, found = (chosen + 0.5) * (problem.moments.weight / total), 0.0, []
     for block in rows.blocks():
         ends = start + np.cumsum(block.weights)
         first, last = np.searchsorted(points, [start, ends[-1]])

@@ -70,7 +70,7 @@ def _require_same_data(fitted: Mapping[Any, FittedModel]) -> None:
 
 
 def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) -> str | None:
-    if a.problem.logistic != b.problem.logistic:
+    if (a.kind == "real") != (b.kind == "real"):
         return "one gives probabilities and the other densities. Compare models of one kind."
     same_rows = "Fit both to the same rows in the same order, dropping missing values first."
     if len(in_a.y) != len(in_b.y):

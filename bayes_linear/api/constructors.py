@@ -1,4 +1,4 @@
-"""The three ways to make a model, and the way to get a saved fit back."""
+"""The ways to make a model, and the way to get a saved fit back."""
 
 from dataclasses import replace
 from os import PathLike
@@ -10,11 +10,17 @@ import pandas as pd
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
 from bayes_linear.arguments import require_number
+from bayes_linear.design.formulas.spec import RESERVED
 from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
-from bayes_linear.noise import NOISES, AdditiveNoise, Bernoulli, Noise
+from bayes_linear.families.base import Family
+from bayes_linear.families.binomial import Bernoulli
+from bayes_linear.families.linear import Linear
+from bayes_linear.families.noise import NOISES, GaussianNoise, Noise
 from bayes_linear.priors import Normal
-from bayes_linear.solvers import setup
+from bayes_linear.problem.build import build
+from bayes_linear.problem.rows import emptied
+from bayes_linear.solvers.soundness import vetted
 from bayes_linear.threads import serial_blas
 
 
@@ -26,7 +32,7 @@ def linear(
     prior: Any = None,
     intercept: Any = None,
     sigma: Any = None,
-    noise: str | AdditiveNoise = "gaussian",
+    noise: str | Noise = "gaussian",
     center: bool = True,
     weights: Any = None,
     offset: Any = None,
@@ -50,12 +56,12 @@ def linear(
     """
     if isinstance(noise, str) and noise in NOISES:
         noise = NOISES[noise]()
-    if not isinstance(noise, AdditiveNoise):
+    if not isinstance(noise, Noise):
         raise InputError(
             f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
         )
     rows = {"weights": weights, "offset": offset, "missing": missing}
-    return _model(formula, data, noise, prior, intercept, sigma, center, rows)
+    return model_of(Linear(noise, sigma), formula, data, prior, intercept, center, **rows)
 
 
 def logistic(
@@ -77,7 +83,7 @@ def logistic(
     categorical order. The other arguments are those of `linear`.
     """
     rows = {"event": event, "weights": weights, "offset": offset, "missing": missing}
-    return _model(formula, data, Bernoulli(), prior, intercept, None, center, rows)
+    return model_of(Bernoulli(), formula, data, prior, intercept, center, **rows)
 
 
 def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
@@ -93,21 +99,12 @@ def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
         raise InputError(f"x must be one sequence of numbers, not of {np.ndim(x)} dimensions.")
     # A design needs a row to learn from, so an empty x borrows one and gives it back.
     values = pd.DataFrame({"x": x if len(x) else [0.0]})
-    design, rows = prepare("x ~ 1", values, binary=False)
-    problem = setup.build(
-        design,
-        rows,
-        noise=NOISES["gaussian"](),
-        prior=None,
-        intercept=prior,
-        sigma=sigma,
-        center=False,
-    )
-    problem = replace(problem, terms=("mu",))
-    return Model(design, problem if len(x) else setup.emptied(problem))
+    model = model_of(Linear(GaussianNoise(), sigma), "x ~ 1", values, None, prior, False)
+    problem = replace(model._problem, names=("mu",))
+    return Model(model._design, problem if len(x) else emptied(problem))
 
 
-def load(path: str | PathLike[str]) -> Fit:
+def load(path: str | PathLike[str]) -> Fit[Model]:
     """The fit that `Fit.save` wrote. It predicts without the training rows, and without PyMC."""
     from bayes_linear.storage.netcdf import read
 
@@ -116,30 +113,26 @@ def load(path: str | PathLike[str]) -> Fit:
 
 
 @serial_blas()
-def _model(
+def model_of(
+    family: Family,
     first: Any,
     second: Any,
-    noise: Noise,
-    prior: Any,
-    intercept: Any,
-    sigma: Any,
-    center: bool,
-    row_options: dict[str, Any],
+    prior: Any = None,
+    intercept: Any = None,
+    center: bool = True,
+    **row_options: Any,
 ) -> Model:
+    """The model of any family, from a formula and a table or from X and y."""
     if not isinstance(center, bool | np.bool_):
         raise InputError(f"center must be True or False, not {center!r}.")
-    binary = isinstance(noise, Bernoulli)
     design, rows = prepare(
-        first, second, binary=binary, intercept=intercept is not False, **row_options
+        first,
+        second,
+        support=family.support,
+        reserved=tuple(dict.fromkeys([*RESERVED, *family.parameters])),
+        intercept=intercept is not False,
+        **row_options,
     )
     on_intercept = None if isinstance(intercept, bool) else intercept
-    problem = setup.build(
-        design,
-        rows,
-        noise=noise,
-        prior=prior,
-        intercept=on_intercept,
-        sigma=sigma,
-        center=bool(center),
-    )
-    return Model(design, problem)
+    problem = build(design, rows, family, prior=prior, intercept=on_intercept, center=bool(center))
+    return Model(design, vetted(problem))

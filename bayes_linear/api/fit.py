@@ -19,6 +19,7 @@ from bayes_linear.analysis import (
 from bayes_linear.analysis.check import crosscheck
 from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.api.base import ModelBase
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
 from bayes_linear.present.describe import title
@@ -32,11 +33,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataArray, DataTree
 
-    from bayes_linear.api.model import Model
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Displayed):
+class Fit[M: ModelBase](Displayed):
     """A model with draws from its posterior. `idata` holds them as plain ArviZ data.
 
     A method whose `data` is optional works on the training rows, and needs them passed only when
@@ -44,7 +43,7 @@ class Fit(Displayed):
     array.
     """
 
-    model: Model
+    model: M
     idata: DataTree
     sampler: str
     seed: int
@@ -59,7 +58,7 @@ class Fit(Displayed):
         return diagnose(self._draws(), self.model.terms)
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:
-        """A row for each term, then `sigma` and `nu` where inferred; nothing is rounded."""
+        """A row for each term, then each inferred parameter such as `sigma`; nothing is rounded."""
         names, values = self._draws().parameters(self.model.terms)
         figures = self.diagnostics.table
         return describe(values.reshape(len(names), -1), figures.index, interval).join(figures)
@@ -77,15 +76,15 @@ class Fit(Displayed):
         `kind="mean"` leaves the noise out. For a logistic model all four describe the event's
         probability. `interval=None` skips the quantiles, which are the slow part.
         """
-        return prediction.predict(self._fitted(), data, offset, interval, kind)
+        return prediction.predict(self._fitted(), data, {"offset": offset}, interval, kind)
 
     def classify(self, data: Any, threshold: float = 0.5, *, offset: Any = None) -> pd.Series:
         """The event's label where its probability is at least `threshold`, else the other."""
-        return prediction.classify(self._fitted(), data, offset, threshold)
+        return prediction.classify(self._fitted(), data, {"offset": offset}, threshold)
 
     def predict_draws(self, data: Any, *, seed: int | None = None, offset: Any = None) -> DataArray:
         """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event."""
-        return simulation.predict_draws(self._fitted(), data, offset, seed)
+        return simulation.predict_draws(self._fitted(), data, {"offset": offset}, seed)
 
     def predictive_check(self, *, data: Any = None) -> pd.DataFrame:
         """Statistics of the data beside those of data simulated from the fit, with verdicts."""
@@ -156,7 +155,7 @@ class Fit(Displayed):
         write(path, Saved(model._design, model._problem, self.idata, self.sampler, self.seed))
 
     def _draws(self) -> Draws:
-        return Draws.from_idata(self.idata, self.model.terms)
+        return Draws.from_idata(self.idata, self.model.terms, self.model._problem.inferred)
 
     def _fitted(self, data: Any = None) -> FittedModel:
         return FittedModel(self.model._design, self.model._with(data), self._draws())

@@ -6,22 +6,21 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from bayes_linear.api.base import ModelBase
 from bayes_linear.api.estimate import Estimate, estimate
 from bayes_linear.api.fit import Fit
-from bayes_linear.design.design import Design
 from bayes_linear.design.prepare import more_rows as read_rows
-from bayes_linear.display import Displayed, Panel
 from bayes_linear.errors import InputError, warn
 from bayes_linear.graphs.optimise import find_map
-from bayes_linear.graphs.parameterisation import PYTENSOR
-from bayes_linear.present.describe import model_panel
-from bayes_linear.problem.problem import Problem
+from bayes_linear.graphs.parameterisation import building
+from bayes_linear.problem.rows import extend
 from bayes_linear.progress import showing
 from bayes_linear.samplers.choose import run
 from bayes_linear.samplers.settings import Settings
-from bayes_linear.solvers import evidence, setup
+from bayes_linear.solvers import evidence
 from bayes_linear.solvers.descent import gradient_descent
 from bayes_linear.solvers.mode import closed_form
+from bayes_linear.solvers.soundness import vetted
 from bayes_linear.threads import serial_blas
 
 if TYPE_CHECKING:
@@ -30,47 +29,19 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Displayed):
-    """A likelihood, priors and data. Make one with `linear`, `logistic` or `normal_mean`.
+class Model(ModelBase):
+    """A likelihood, priors and data. Make one with a function such as `linear`.
 
     A method with a `data` argument needs it only when the model no longer holds its training
     rows: after `load`, or after `update` on a streamed file.
     """
-
-    _design: Design
-    _problem: Problem
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        return self._problem.terms
-
-    @property
-    def rows(self) -> int:
-        """How many rows the model uses."""
-        return self._problem.moments.count
-
-    @property
-    def dropped(self) -> int:
-        """How many rows were left out for missing values."""
-        return self._design.dropped
-
-    @property
-    def event(self) -> Any:
-        """The response value that a logistic model counts as 1; None for a linear one."""
-        return None if self._design.labels is None else self._design.labels[1]
-
-    @property
-    def priors(self) -> dict[str, Any]:
-        """The prior of each term, then `sigma`: its prior, or its value if it is known."""
-        priors: dict[str, Any] = dict(zip(self.terms, self._problem.priors.each, strict=True))
-        return priors if self._problem.sigma is None else priors | {"sigma": self._problem.sigma}
 
     def to_pymc(self, *, data: Any = None) -> pm.Model:
         """The textbook model, row by row, to edit and sample as any other."""
         from bayes_linear.graphs.plain import plain_model
 
         problem = self._with(data)
-        with PYTENSOR:
+        with building():
             return plain_model(problem)
 
     @serial_blas()
@@ -99,13 +70,12 @@ class Model(Displayed):
         target_accept: float | None = None,
         progress: bool | None = None,
         data: Any = None,
-    ) -> Fit:
+    ) -> Fit[Model]:
         """Draw from the posterior, and warn if the draws look unsound.
 
         `sampler` is `"nuts"`, `"exact"`, `"tall"` or `"auto"`; all target the same posterior.
         `tune` (not for `"exact"`) and `target_accept` (NUTS only) default to what suits the model.
-        `progress` left at
-        None shows a bar on long work in a terminal or notebook.
+        `progress` left at None shows a bar on long work in a terminal or notebook.
         """
         seed = secrets.randbits(32) if seed is None else seed
         settings = Settings(draws, chains, seed, tune, target_accept)
@@ -133,7 +103,7 @@ class Model(Displayed):
         """
         rows, dropped = read_rows(self._design, more_rows)
         design = replace(self._design, dropped=self.dropped + dropped)
-        return Model(design, setup.extend(self._with(data), rows))
+        return Model(design, vetted(extend(self._with(data), rows)))
 
     def log_marginal_likelihood(self) -> float:
         """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""
@@ -146,12 +116,3 @@ class Model(Displayed):
         unless it is known. One penalty for all slopes presumes columns on a common scale.
         """
         return evidence.choose_ridge(self._problem)
-
-    def _with(self, data: Any) -> Problem:
-        """The problem, with its training rows restored from `data` if that is given."""
-        if data is None:
-            return self._problem
-        return setup.restore(self._problem, read_rows(self._design, data)[0])
-
-    def _panel(self) -> Panel:
-        return model_panel(self._design, self._problem)

@@ -9,6 +9,7 @@ from bayes_linear.cli import values
 from bayes_linear.cli.results import Results, as_json
 from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
+from bayes_linear.families.support import BINARY, REAL
 from bayes_linear.priors import Horseshoe
 from bayes_linear.samplers.settings import Settings
 
@@ -63,8 +64,8 @@ def _prior(args: Namespace, rows: dict[str, Any]) -> Any:
     design, _ = prepare(
         args.formula,
         values.file(args),
-        binary=args.command == "logistic",
+        support=BINARY if args.command == "logistic" else REAL,
         intercept=args.intercept is not False,
         **rows,
     )
-    return dict.fromkeys(design.terms[design.has_intercept :], for_all) | by_term
+    return dict.fromkeys(design.names[design.has_intercept :], for_all) | by_term

@@ -88,9 +88,8 @@ class Results:
         if isinstance(self.modes, str):
             return Panel("Posterior mode (MAP)", (self.modes,))
         found, closed = self.modes
-        table = pd.DataFrame({"find_MAP": found.coef, "closed form": closed.coef})
-        if "sigma" in self.fit.idata["posterior"]:
-            table.loc["sigma"] = [found.sigma, closed.sigma]
+        table = pd.DataFrame({"find_MAP": found.parameters, "closed form": closed.parameters})
+        table = table.drop(list(self.fit.model._problem.family.held))
         table["difference"] = table["find_MAP"] - table["closed form"]
         return Panel("Posterior mode (MAP)", (f"PyMC's optimiser beside {closed.method}",), table)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from bayes_linear import priors
 from bayes_linear.errors import InputError
-from bayes_linear.noise import NOISES
+from bayes_linear.families.noise import NOISES
 from bayes_linear.storage.atomic import writable
 from bayes_linear.tables.files import File
 

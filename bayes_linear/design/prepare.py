@@ -16,13 +16,15 @@ from bayes_linear.design.formulas import learning
 from bayes_linear.design.formulas.factors import column_factor
 from bayes_linear.design.formulas.formula import parse
 from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
-from bayes_linear.design.formulas.spec import ModelSpec, describe
+from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe
 from bayes_linear.design.formulas.transforms import Spline
 from bayes_linear.design.labels import choose_labels
+from bayes_linear.design.new_rows import named
 from bayes_linear.design.rows import MemoryRows, Rows
 from bayes_linear.design.selection import DroppedRows, SelectedRows, sift
 from bayes_linear.design.streamed import StreamedRows
 from bayes_linear.errors import InputError
+from bayes_linear.families.support import REAL, Support
 from bayes_linear.tables.columns.cells import typed_kind
 from bayes_linear.tables.columns.schema import Schema, Survey, survey
 from bayes_linear.tables.opening import Chunk, Table, open_table
@@ -32,63 +34,47 @@ def prepare(
     first: Any,
     second: Any,
     *,
-    binary: bool,
+    support: Support = REAL,
+    reserved: tuple[str, ...] = RESERVED,
     intercept: bool = True,
     event: Any = None,
-    weights: Any = None,
-    offset: Any = None,
     missing: str = "raise",
+    **inputs: Any,
 ) -> tuple[Design, Rows]:
-    """`first` and `second` are a formula and a table, or X and y."""
-    spec = ModelSpec(
-        "",
-        intercept=bool(intercept),
-        weights=weights if isinstance(weights, str) else None,
-        offset=offset if isinstance(offset, str) else None,
-        weights_array=not isinstance(weights, str | None),
-        offset_array=not isinstance(offset, str | None),
-        missing=missing,
-    )
+    """`first` and `second` are a formula and a table, or X and y. `inputs` are by role."""
+    sources = {role: _source(role, given) for role, given in inputs.items() if given is not None}
+    spec = ModelSpec("", (), None, bool(intercept), sources, support, reserved, missing)
+    X = None
     X = None
     if isinstance(first, str):
-        formula, spare = parse(first), _named_columns(spec)
+        formula, spare = parse(first), list(spec.named.values())
         table = open_table(second, [*formula.names, *spare])
         spec = replace(spec, formula=first, dotted=formula.dot_columns(table.columns, spare))
         if not table.in_memory:
-            return _prepare_streamed(table, spec, binary, event)
-        schema, selected = _read(table, spec, binary)
+            return _prepare_streamed(table, spec, event)
+        schema, selected = _read(table, spec)
     else:
-        spec, schema, selected, X = _read_pair(first, second, spec, binary)
+        spec, schema, selected, X = _read_pair(first, second, spec)
 
     index = matrices.own_index(first, second)
-    if spec.weights_array:
-        selected = replace(
-            selected, all_weights=matrices.as_numbers(weights, "weights", len(selected), index)
-        )
-    if spec.offset_array:
-        selected = replace(
-            selected, all_offset=matrices.as_numbers(offset, "offset", len(selected), index)
-        )
-    kept, dropped = sift(selected, spec.weights)
+    arrays = {r: matrices.as_numbers(inputs[r], r, len(selected), index) for r in spec.arrays}
+    kept, dropped = sift(selected, spec, arrays)
     dropped.check(len(kept), spec.missing)
-    design, _ = _learn(
-        spec, schema, binary, event, lambda state_pass: state_pass.study(kept, dropped)
-    )
+    design, _ = _learn(spec, schema, event, lambda state_pass: state_pass.study(kept, dropped))
     return design, _held(design, kept, X if len(kept) == len(selected) else None)
 
 
 def more_rows(design: Design, data: Any) -> tuple[Rows, int]:
     """Further training rows under a frozen design, and the number dropped for missing values."""
     spec = design.spec
-    if spec.weights_array or spec.offset_array:
-        what = "weights" if spec.weights_array else "offset"
+    for what in spec.arrays:
         raise InputError(
             f"The model was given its {what} as an array, so it cannot find them for other rows. "
             f'Put them in a column of the table, and build the model with {what}="name".'
         )
     if isinstance(data, tuple) and len(data) == 2 and spec.response is not None:
         X, y = data
-        data = _joined(matrices.as_frame(design.named(X), spec.dotted), X, y, spec.response)
+        data = _joined(matrices.as_frame(named(spec, X), spec.dotted), X, y, spec.response)
     elif spec.response is not None and matrices.is_array(data):
         raise InputError("The model was built from X and y, so pass further rows as (X, y).")
     table = open_table(data, spec.columns)
@@ -101,13 +87,13 @@ def more_rows(design: Design, data: Any) -> tuple[Rows, int]:
     return StreamedRows(table, design, found.counts), found.dropped.rows
 
 
-def _named_columns(spec: ModelSpec) -> list[str]:
-    return [name for name in (spec.weights, spec.offset) if name is not None]
+def _source(role: str, given: Any) -> Source:
+    return given if isinstance(given, str) else None
 
 
-def _as_labels(spec: ModelSpec, binary: bool) -> frozenset[str]:
+def _as_labels(spec: ModelSpec) -> frozenset[str]:
     asked = [factor for factor in spec.terms.factors if factor.contrast is not None]
-    asked += [spec.terms.response] * binary
+    asked += [spec.terms.response] * spec.support.labelled
     return frozenset(factor.column for factor in asked if factor.column is not None)
 
 
@@ -117,14 +103,14 @@ def _dotted(spec: ModelSpec) -> set[str]:
     return set(spec.dotted).difference(written)
 
 
-def _read(table: Table, spec: ModelSpec, binary: bool) -> tuple[Schema, SelectedRows]:
+def _read(table: Table, spec: ModelSpec) -> tuple[Schema, SelectedRows]:
     chunk = next(table.chunks(spec.columns))
-    schema = survey(chunk, as_labels=_as_labels(spec, binary)).schema(dotted=_dotted(spec))
+    schema = survey(chunk, as_labels=_as_labels(spec)).schema(dotted=_dotted(spec))
     return schema, SelectedRows.of(schema.clean(chunk), chunk.locate)
 
 
 def _read_pair(
-    X: Any, y: Any, spec: ModelSpec, binary: bool
+    X: Any, y: Any, spec: ModelSpec
 ) -> tuple[ModelSpec, Schema, SelectedRows, Array | None]:
     """Last comes the design matrix, if X is an array of numbers and could be copied straight in."""
     if isinstance(y, str):
@@ -134,18 +120,19 @@ def _read_pair(
     if matrices.is_array(X) and not isinstance(X, pd.Series):
         X = matrices.as_matrix(X)
     frame = matrices.as_frame(X)
-    if named := _named_columns(spec):
-        frame = matrices.as_frame(frame, named)
+    if spec.named:
+        frame = matrices.as_frame(frame, list(spec.named.values()))
     name = _response_name(frame, y)
-    dotted = tuple(column for column in frame.columns if column != spec.weights)
-    shown = tuple(column for column in dotted if column != spec.offset)
+    unread = [column for role, column in spec.named.items() if role not in OFFSETS]
+    dotted = tuple(column for column in frame.columns if column not in unread)
+    shown = tuple(column for column in dotted if column not in spec.named.values())
     formula = describe(name, shown, intercept=spec.intercept)
     spec = replace(spec, formula=formula, dotted=dotted, response=name)
-    if named or not matrices.is_numeric(X):
-        return spec, *_read(open_table(_joined(frame, X, y, name)), spec, binary), None
+    if spec.named or not matrices.is_numeric(X):
+        return spec, *_read(open_table(_joined(frame, X, y, name)), spec), None
 
     chunk = Chunk(_joined(frame.iloc[:, :0], X, y, name))
-    schema = survey(chunk, as_labels=_as_labels(spec, binary)).schema()
+    schema = survey(chunk, as_labels=_as_labels(spec)).schema()
     selected = SelectedRows.of(schema.clean(chunk))
     matrix = matrices.with_ones(X, intercept=spec.intercept)
     columns = {**selected.columns, **dict(zip(dotted, matrix.T[spec.intercept :], strict=True))}
@@ -184,20 +171,19 @@ def _held(design: Design, selected: SelectedRows, X: Array | None = None) -> Mem
 def _learn(
     spec: ModelSpec,
     schema: Schema,
-    binary: bool,
     event: Any,
     run: Callable[[StatePass], PassResult],
     first: PassResult | None = None,
 ) -> tuple[Design, Mapping[int, int]]:
     """The design, and the rows kept from each chunk. `run` makes one pass over the rows."""
     terms = spec.terms
-    response = terms.response
+    response, binary = terms.response, spec.support.labelled
     if not binary and learning.is_categorical(response, schema):
         raise InputError(
-            f"The response of a linear model is numbers, but {response.name} holds labels. "
+            f"The response of this model is numbers, but {response.name} holds labels. "
             "For two labels, use a logistic model."
         )
-    plan = StatePlan.of(terms, schema, binary=binary)
+    plan = StatePlan.of(terms, schema, binary=spec.support.labelled)
     first = first or run(plan.next_pass({}, {}))
     first.dropped.check(sum(first.counts.values()), spec.missing)
     state, seen = plan.learn(first, run)
@@ -233,24 +219,21 @@ def _learn(
     return design, first.counts
 
 
-def _prepare_streamed(
-    table: Table, spec: ModelSpec, binary: bool, event: Any
-) -> tuple[Design, Rows]:
-    if spec.weights_array or spec.offset_array:
+def _prepare_streamed(table: Table, spec: ModelSpec, event: Any) -> tuple[Design, Rows]:
+    if spec.arrays:
         raise InputError(
-            "With a large file or a Dask frame, weights and offset must be names of columns."
+            f"With a large file or a Dask frame, {' and '.join(spec.arrays)} must be given by the "
+            "names of columns."
         )
     columns = spec.columns
-    as_numbers = StatePlan.of(spec.terms, Schema(columns), binary=binary)
+    as_numbers = StatePlan.of(spec.terms, Schema(columns), binary=spec.support.labelled)
     for learner in as_numbers.learners:
         if isinstance(learner.transform, Spline) and learner.transform.n_quantiles:
             raise InputError(
                 f"{learner.text} puts its knots at quantiles, which needs all rows in memory. "
                 "With a large file or a Dask frame, give them: bs(x, knots=[...])."
             )
-    look = functools.partial(
-        _first_look, spec, _as_labels(spec, binary), as_numbers.next_pass({}, {})
-    )
+    look = functools.partial(_first_look, spec, _as_labels(spec), as_numbers.next_pass({}, {}))
     surveyed, first = table.reduce(columns, look, _merge_looks)
     schema = surveyed.schema(dotted=_dotted(spec))
 
@@ -258,12 +241,12 @@ def _prepare_streamed(
         study = functools.partial(_study, schema, spec, state_pass)
         return table.reduce(columns, study, PassResult.merge)
 
-    design, counts = _learn(spec, schema, binary, event, run, None if schema.levels else first)
+    design, counts = _learn(spec, schema, event, run, None if schema.levels else first)
     return design, StreamedRows(table, design, counts)
 
 
 def _sifted(schema: Schema, spec: ModelSpec, chunk: Chunk) -> tuple[SelectedRows, DroppedRows]:
-    return sift(SelectedRows.of(schema.clean(chunk), chunk.locate), spec.weights)
+    return sift(SelectedRows.of(schema.clean(chunk), chunk.locate), spec)
 
 
 def _study(schema: Schema, spec: ModelSpec, state_pass: StatePass, chunk: Chunk) -> PassResult:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,9 @@ from bayes_linear.memory import require_memory
 class Block:
     """Some rows, all finite float64.
 
-    `X` is (n, d), with the intercept's column of ones first if there is one. `y` is 0 or 1 in a
-    logistic model. `weights` are positive, and ones by default; `offset` is zeros by default.
+    `X` is (n, d), with the intercept's column of ones first if there is one. `y` is 0 or 1 for
+    two labels. `weights` are positive, and ones by default; `offset` is zeros by default.
+    `known` has what else the family is told of each row, such as its `trials`.
     """
 
     X: Array
@@ -28,14 +29,24 @@ class Block:
     weights: Array
     offset: Array
     index: pd.Index
+    known: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def observations(self) -> Array:
+        """How many observations each row stands for."""
+        return self.weights * self.known["trials"] if "trials" in self.known else self.weights
+
+    @property
+    def observed(self) -> Array:
+        """The response on the scale of the family's mean."""
+        return self.y / self.known["trials"] if "trials" in self.known else self.y
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> Block:
-        return Block(
-            self.X[rows], self.y[rows], self.weights[rows], self.offset[rows], self.index[rows]
-        )
+        arrays = self.X[rows], self.y[rows], self.weights[rows], self.offset[rows]
+        return Block(*arrays, self.index[rows], {k: x[rows] for k, x in self.known.items()})
 
     def split(self, size: int) -> Iterator[Block]:
         """Consecutive views of at most `size` rows."""
@@ -51,6 +62,7 @@ class Block:
             np.concatenate([block.weights for block in blocks]),
             np.concatenate([block.offset for block in blocks]),
             blocks[0].index.append([block.index for block in blocks[1:]]),
+            {k: np.concatenate([block.known[k] for block in blocks]) for k in blocks[0].known},
         )
 
 

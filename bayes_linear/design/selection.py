@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.expressions import Values
+from bayes_linear.design.formulas.spec import ModelSpec
 from bayes_linear.errors import InputError
 from bayes_linear.tables.source import name_row
 
@@ -21,15 +22,14 @@ from bayes_linear.tables.source import name_row
 class SelectedRows:
     """The chosen `rows` of some cleaned columns. A column is not copied until it is asked for.
 
-    `labels`, `all_weights` and `all_offset` cover every row, chosen or not.
+    `labels` and `inputs`, which are by role, cover every row, chosen or not.
     """
 
     columns: Mapping[str, Values]
     labels: pd.Index
     rows: range | NDArray[np.intp]
     locate: Callable[[Any], str] = name_row
-    all_weights: Array | None = None
-    all_offset: Array | None = None
+    inputs: Mapping[str, Array] = field(default_factory=dict)
 
     @staticmethod
     def of(frame: pd.DataFrame, locate: Callable[[Any], str] = name_row) -> SelectedRows:
@@ -47,13 +47,21 @@ class SelectedRows:
     def index(self) -> pd.Index:
         return self._pick(self.labels)
 
-    @property
-    def weights(self) -> Array:
-        return np.ones(len(self)) if self.all_weights is None else self._pick(self.all_weights)
+    def input(self, role: str) -> Array:
+        """The weights, say, of the chosen rows. A role that has none is all ones."""
+        return self._pick(self.inputs[role]) if role in self.inputs else np.ones(len(self))
 
-    @property
-    def offset(self) -> Array:
-        return np.zeros(len(self)) if self.all_offset is None else self._pick(self.all_offset)
+    def with_inputs(self, spec: ModelSpec, arrays: Mapping[str, Array]) -> SelectedRows:
+        """These rows with the `arrays`, and with the inputs that the spec has in hand."""
+        inputs = dict(arrays)
+        for role, source in spec.inputs.items():
+            if isinstance(source, float):
+                inputs.setdefault(role, np.broadcast_to(source, len(self.labels)))
+            elif isinstance(source, str) and source in self.columns:
+                if isinstance(column := self.columns[source], pd.Categorical):
+                    raise InputError(f"The {role}, column {source!r}, must be numbers, not labels.")
+                inputs[role] = column
+        return replace(self, inputs=inputs)
 
     def where(self, position: int) -> str:
         return self.locate(self.labels[self.rows[position]])
@@ -67,10 +75,11 @@ class SelectedRows:
         for start in range(0, len(self), size):
             yield replace(self, rows=self.rows[start : start + size])
 
-    def gaps(self) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-        """Each column that has missing values, with a mask of them."""
-        for name in self.columns if len(self) else ():
-            values = self[name]
+    def gaps(self, arrays: Collection[str]) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        """Each column, and each role in `arrays`, that has missing values, with a mask of them."""
+        named = [*self.columns.items(), *((role, self.inputs[role]) for role in arrays)]
+        for name, column in named if len(self) else ():
+            values = self._pick(column)
             if isinstance(values, pd.Categorical):
                 if values.codes.min() < 0:
                     yield name, values.codes < 0
@@ -114,15 +123,13 @@ class DroppedRows:
             raise InputError("There are no rows to fit: the data is empty, or every weight is 0.")
 
 
-def sift(selected: SelectedRows, weights: str | None) -> tuple[SelectedRows, DroppedRows]:
-    """Leave out rows of zero weight and rows with missing values. `weights` names a column."""
-    if weights is not None:
-        column = selected.columns[weights]
-        if isinstance(column, pd.Categorical):
-            raise InputError(f"The weights, column {weights!r}, must be numbers, not labels.")
-        selected = replace(selected, all_weights=column)
-    if selected.all_weights is not None:
-        given = selected.weights
+def sift(
+    selected: SelectedRows, spec: ModelSpec, arrays: Mapping[str, Array] | None = None
+) -> tuple[SelectedRows, DroppedRows]:
+    """Attach the inputs, and leave out rows that count for nothing or have missing values."""
+    selected = selected.with_inputs(spec, arrays or {})
+    if "weights" in selected.inputs:
+        given = selected.input("weights")
         if (bad := (given < 0) | np.isinf(given)).any():
             row = int(bad.argmax())
             raise InputError(
@@ -133,14 +140,9 @@ def sift(selected: SelectedRows, weights: str | None) -> tuple[SelectedRows, Dro
             selected = selected.take(np.flatnonzero(given))
 
     incomplete, by_column = np.zeros(len(selected), bool), Counter[str]()
-    for name, mask in selected.gaps():
+    for name, mask in selected.gaps(arrays or ()):
         incomplete |= mask
-        by_column[name] = int(mask.sum())
-    for name, extra in (("weights", selected.all_weights), ("offset", selected.all_offset)):
-        from_array = extra is not None and (name == "offset" or weights is None)
-        if from_array and (mask := np.isnan(getattr(selected, name))).any():
-            incomplete |= mask
-            by_column[name] += int(mask.sum())
+        by_column[name] += int(mask.sum())
     if not by_column:
         return selected, DroppedRows()
     dropped = DroppedRows(

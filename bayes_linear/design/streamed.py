@@ -29,13 +29,13 @@ class _Encoder:
 
     def selected(self, chunk: Chunk) -> SelectedRows:
         frame = self.design.schema.clean(chunk)
-        selected, _ = sift(SelectedRows.of(frame, chunk.locate), self.design.spec.weights)
+        selected, _ = sift(SelectedRows.of(frame, chunk.locate), self.design.spec)
         if len(selected) != self.counts.get(chunk.number):
             raise _changed()
         return selected
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
-        return map(self.design.encode, self.selected(chunk).split(_CELLS // len(self.design.terms)))
+        return map(self.design.encode, self.selected(chunk).split(_CELLS // len(self.design.names)))
 
     def summarise[T](
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], chunk: Chunk
@@ -53,7 +53,7 @@ class _Encoder:
 
 class StreamedRows(Rows):
     def __init__(self, table: Table, design: Design, counts: Mapping[int, int]) -> None:
-        self.n, self.d = sum(counts.values()), len(design.terms)
+        self.n, self.d = sum(counts.values()), len(design.names)
         self._table, self._columns = table, design.spec.columns
         self._encoder = _Encoder(design, dict(sorted(counts.items())))
 

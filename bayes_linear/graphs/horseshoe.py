@@ -1,15 +1,18 @@
-"""Parameterisation models for the horseshoe, whose funnels no whitening can straighten."""
+"""Parameterisations for the horseshoe, whose funnels no whitening can straighten."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from bayes_linear.graphs.parameterisation import Parameterisation, distinct_rows
-from bayes_linear.priors import ScaledHorseshoe
+from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 from bayes_linear.solvers.approximation import Approximation
+
+_NUMBERS = ("global_scale", "slab", "column_sd")
 
 
 class _Horseshoe(Parameterisation):
@@ -17,22 +20,24 @@ class _Horseshoe(Parameterisation):
 
     tune = 1000
 
-    def __init__(self, problem: Problem, anchor: Approximation) -> None:
-        super().__init__(problem, anchor)
-        first = int(problem.has_intercept)
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        super().__init__(problem, at)
+        first, term = int(problem.has_intercept), problem.terms[-1]
+        assert isinstance(term, HorseshoeTerm)
+        self._term = term
         self.free |= {"z_intercept": (first,), "log_local": (problem.d - first,)}
         self.free |= {"log_tau": (), "log_c2": ()}
-        self.data |= vars(problem.priors.horseshoe)
-        self.data["intercept"] = anchor.theta[:first]
-        self.data["intercept_sd"] = np.linalg.norm(anchor.L[:first], axis=1)
+        self.data |= {name: getattr(term, name) for name in _NUMBERS}
+        self.data["intercept"] = at.theta[:first]
+        self.data["intercept_sd"] = at.sd[:first]
 
     def intercept(self, v: Any) -> Any:
         return v.intercept + v.intercept_sd * v.z_intercept
 
     def prior_sd(self, v: Any, xp: Any) -> Any:
         scales = (xp.exp(v.log_local), xp.exp(v.log_tau), xp.exp(v.log_c2))
-        horseshoe = ScaledHorseshoe(v.global_scale, v.slab, v.column_sd)
-        return horseshoe.sd(*scales, self.scale("sigma", v, xp))
+        term = replace(self._term, **{name: getattr(v, name) for name in _NUMBERS})
+        return term.sd(*scales, self.scales(v, xp))
 
     def log_hyperprior(self, v: Any, xp: Any) -> Any:
         # The logarithm of a half-Cauchy has density 1/(π·cosh); c² is InvGamma(2, 2).
@@ -41,7 +46,7 @@ class _Horseshoe(Parameterisation):
         return self.log_prior(self.intercept(v), v) - cauchy - slab
 
 
-class CollapsedHorseshoe(_Horseshoe):
+class Collapsed(_Horseshoe):
     """Gaussian noise: the slopes are integrated out, and drawn afterwards given the scales.
 
     With prior variances D, the reduced residual r is N(0, K), where K = σ²I + A·D·Aᵀ.
@@ -50,8 +55,8 @@ class CollapsedHorseshoe(_Horseshoe):
     tune = 500
     target_accept = 0.9
 
-    def __init__(self, problem: Problem, anchor: Approximation) -> None:
-        super().__init__(problem, anchor)
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        super().__init__(problem, at)
         (A, b), first = problem.reduced, int(problem.has_intercept)
         self.data |= {"A": A[:, first:], "ones": A[:, :first].sum(axis=1), "b": b}
         self.data["spare"] = problem.n - len(b)
@@ -89,8 +94,8 @@ class CollapsedHorseshoe(_Horseshoe):
         return np.hstack([intercept, slopes])
 
 
-class RowWiseHorseshoe(_Horseshoe):
-    """Any noise. Each slope is standardised as if the data about it were Gaussian.
+class RowWise(_Horseshoe):
+    """Any family. Each slope is standardised as if the data about it were Gaussian.
 
     That is the non-centred form for a slope the data say little about, and the centred form for
     one they pin down; each of those alone has a funnel in the other case.
@@ -99,24 +104,21 @@ class RowWiseHorseshoe(_Horseshoe):
     target_accept = 0.95
     adaptation = "low_rank"
 
-    def __init__(self, problem: Problem, anchor: Approximation) -> None:
-        super().__init__(problem, anchor)
-        block, first = distinct_rows(problem), int(problem.has_intercept)
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        super().__init__(problem, at)
+        first = int(problem.has_intercept)
         self.free["z"] = (problem.d - first,)
-        total = 1 / (anchor.L**2).sum(axis=1)
-        self.data["information"] = np.maximum(total - anchor.precision, 0)[first:]
-        self.data["pull"] = (total * anchor.theta)[first:]
-        self.data |= {"Xt": (block.X - problem.centre).T, "offset": block.offset}
-        self.data |= {"y": block.y, "w": block.weights}
+        total = at.sd**-2
+        self.data["information"] = np.maximum(total - at.precision, 0)[first:]
+        self.data["pull"] = (total * at.theta)[first:]
+        self.hold_rows(np.zeros(problem.d), np.eye(problem.d))
 
     def theta(self, v: Any, xp: Any) -> Any:
         return xp.concatenate([self.intercept(v), self._slopes(v, xp)[0]], axis=-1)
 
     def log_density(self, v: Any, xp: Any) -> Any:
         _, standard, jacobian = self._slopes(v, xp)
-        eta = xp.vecmat(self.theta(v, xp), v.Xt) + v.offset
-        scales = self.scale("sigma", v, xp), self.scale("nu", v, xp)
-        likelihood = (v.w * self.problem.noise.pymc_logp(v.y, eta, *scales, xp)).sum()
+        likelihood = (v.w * self.row_terms(self.theta(v, xp), v, xp)[1]).sum()
         return likelihood + (xp.log(jacobian) - standard**2 / 2).sum() + self.log_hyperprior(v, xp)
 
     def _slopes(self, v: Any, xp: Any) -> tuple[Any, Any, Any]:

@@ -2,12 +2,10 @@
 
 PyTensor's softplus and its derivative call the C library three times for every row, and its
 matrix-vector product goes through the routine for two matrices. The forms here agree with
-those to rounding error. Parameterisation graphs get this module as their `xp`.
+those to rounding error. Parameterisations get this module as their `xp`.
 """
 
 import math
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +18,6 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from scipy.special import expit
 
 from bayes_linear.arrays import Array
-
-# Machine code cached on disk must not outlive an edit to this file.
-_VERSION = sha256(Path(__file__).read_bytes()).hexdigest()
 
 # Loops over arrays, unlike tuples, are unrolled, which lets the loop over rows vectorise.
 _EXP = np.array([1 / math.factorial(k) for k in range(15, -1, -1)])  # exp(x) for |x| ≤ 40/64
@@ -109,13 +104,13 @@ def _transposed_product(M: Array, x: Array) -> Array:
 
 @register_funcify_and_cache_key(_Softplus)
 def _compile_softplus(op: _Softplus, **_: Any) -> tuple[Any, str]:
-    return numba_njit(_softplus, fastmath=False, error_model="numpy"), f"s{_VERSION}"
+    return numba_njit(_softplus, fastmath=False, error_model="numpy"), "softplus"
 
 
 @register_funcify_and_cache_key(_Product)
 def _compile_product(op: _Product, **_: Any) -> tuple[Any, str]:
     kernel = _transposed_product if op.transposed else _product
-    return numba_njit(kernel), f"p{int(op.transposed)}{_VERSION}"
+    return numba_njit(kernel), f"product{int(op.transposed)}"
 
 
 def softplus(x: Any) -> Any:

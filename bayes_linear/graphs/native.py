@@ -1,8 +1,8 @@
-"""Compiling a tuned PyMC model, once for each structure, into a C function for nutpie.
+"""Compiling a parameterisation, once for each structure, into a C function for nutpie.
 
 `nutpie.compile_pymc_model` fixes the number of parameters and keeps nothing on disk, so every
 new table and every new process would pay several seconds. Here the shapes arrive with the data
-at each call, and the machine code lives in PyTensor's disk cache. The cache holds no data, so
+at each call, and the machine code is kept on disk. The cache holds no data, so
 fits that share it cannot affect each other.
 """
 
@@ -25,7 +25,8 @@ from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_functi
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
-from bayes_linear.graphs.parameterisation import PYTENSOR, Parameterisation
+from bayes_linear.graphs import cache
+from bayes_linear.graphs.parameterisation import Parameterisation, building
 
 # Numba cannot cache a closure over a compiled function, but PyTensor can cache source under a key.
 # `header` is the address and length of the numbers, then of their layout. A positive return
@@ -91,24 +92,26 @@ class NativeModel(CompiledModel):
         return _lib.PySampler.from_pymc(settings, cores, model, *rest)
 
 
-def native(tuned: Parameterisation) -> NativeModel:
-    with PYTENSOR:
-        if tuned.structure not in _compiled:
+def native(form: Parameterisation) -> NativeModel:
+    with building():
+        # A user's prior may read a global, so only its graph says what it is.
+        key = form.structure or (tuple(form.data), cache.fingerprint(form.model().potentiallogp))
+        if key not in _compiled:
             # With fast-math, code just compiled rounds differently from the same code loaded from
             # the cache, and a seed would give other draws on its first run than on later ones.
             strict = pytensor.config.change_flags(numba__fastmath=False)
             with strict, progress.waiting("Compiling, once for this kind of model"):
-                _compiled[tuned.structure] = _compile(tuned)
-    data = [np.asarray(value, float) for value in tuned.data.values()]
+                _compiled[key] = cache.on_disk(lambda: _compile(form))
+    data = [np.asarray(value, float) for value in form.data.values()]
     numbers = np.concatenate([value.ravel() for value in data])
-    layout = np.array(_layout(list(tuned.free.values())) + _layout([x.shape for x in data]))
+    layout = np.array(_layout(list(form.free.values())) + _layout([x.shape for x in data]))
     header = np.array([numbers.ctypes.data, len(numbers), layout.ctypes.data, len(layout)])
-    size = tuned.size
+    size = form.size
 
     def start(seed: int) -> Array:
         return np.random.default_rng(seed).uniform(-2, 2, size)
 
-    return NativeModel(None, _compiled[tuned.structure], size, (header, numbers, layout), start)
+    return NativeModel(None, _compiled[key], size, (header, numbers, layout), start)
 
 
 def _layout(shapes: list[tuple[int, ...]]) -> list[int]:
@@ -121,11 +124,11 @@ def _layout(shapes: list[tuple[int, ...]]) -> list[int]:
     return layout
 
 
-def _compile(tuned: Parameterisation) -> _Code:
-    model = tuned.model()
+def _compile(form: Parameterisation) -> _Code:
+    model = form.model()
     x, numbers, layout = pt.dvector("x"), pt.dvector("numbers"), pt.lvector("layout")
-    sources = [(model.rvs_to_values[model[name]], x) for name in tuned.free]
-    sources += [(model[name], numbers) for name in tuned.data]
+    sources = [(model.rvs_to_values[model[name]], x) for name in form.free]
+    sources += [(model[name], numbers) for name in form.data]
     views = {}
     for k, (variable, source) in enumerate(sources):
         start, stop, rows, columns = (layout[4 * k + j] for j in range(4))
@@ -152,6 +155,6 @@ def _compile(tuned: Parameterisation) -> _Code:
 def _c_function(source: str, arguments: tuple[Any, ...], graph: Any, key: str | None) -> Any:
     names = {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer, "graph": graph}
     names["__name__"] = __name__
-    digest = key and sha256(f"{source}{key}{pytensor.__version__}".encode()).hexdigest()
+    digest = key and sha256(f"{source}{key}".encode()).hexdigest()
     function = compile_numba_function_src(source, "entry", names, cache_key=digest)
     return numba.cfunc(numba.int64(*arguments), cache=key is not None)(function)

@@ -1,4 +1,4 @@
-"""What the tuned models share: free variables near N(0, 1), and every number in `pm.Data`.
+"""What the parameterisations share: free variables near N(0, 1), and every number in `pm.Data`.
 
 Because no number is part of a graph, models with the same `structure` share compiled code.
 """
@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,15 +17,22 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
-from bayes_linear.priors import Flat, Normal, Prior, ScalePrior
+from bayes_linear.priors import Flat, IndependentPriors, Normal, Prior
 from bayes_linear.priors.base import stack
-from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.problem import Evaluation, Problem
 from bayes_linear.solvers.approximation import Approximation
 
 # PyTensor keeps its settings in globals, so one thread at a time builds or compiles a graph.
-PYTENSOR = threading.RLock()
+_PYTENSOR = threading.RLock()
 
-_TYPICAL_NU = 10.0
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Hold PyTensor, in double precision whatever the user's configuration says."""
+    import pytensor
+
+    with _PYTENSOR, pytensor.config.change_flags(floatX="float64"):
+        yield
 
 
 class Parameterisation(ABC):
@@ -32,28 +41,29 @@ class Parameterisation(ABC):
     The methods that take `v` see the data and the free variables as its attributes. They are
     tensors while the graph is built, and arrays with a leading axis of draws afterwards.
 
-    With `for_mode` the density has no Jacobian, ν is held, and corners are rounded by the datum
-    `rounding`, in nats.
+    With `for_mode` the density has no Jacobian, held parameters stay put, and corners are
+    rounded by the datum `rounding`, in nats.
     """
 
     tune = 200
     target_accept = 0.8
     adaptation = "diag"
 
-    def __init__(self, problem: Problem, anchor: Approximation, *, for_mode: bool = False) -> None:
+    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
         self.problem, self.for_mode = problem, for_mode
-        self.data: dict[str, Any] = {"sigma": anchor.sigma, "nu": problem.held_nu or 0.0}
+        self.data: dict[str, Any] = {**at.scales, **(problem.family.held if for_mode else {})}
         self.free: dict[str, tuple[int, ...]] = {}  # the shape of each free variable
 
-        self._scales: dict[str, ScalePrior] = {}
-        if isinstance(problem.sigma, ScalePrior):
-            self._infer("sigma", problem.sigma, anchor.sigma, anchor.spread)
-        if isinstance(problem.noise.shape, ScalePrior) and not for_mode:
-            self._infer("nu", problem.noise.shape, _TYPICAL_NU, 0.5)
+        self._scales = problem.free if for_mode else problem.inferred
+        for name, prior in self._scales.items():
+            self.free[f"z_{name}"] = ()
+            self.data[f"{name}_spread"] = at.spreads[name]
+            self.data |= {f"{name}_prior_{key}": x for key, x in prior.parameters.items()}
 
         # Normal is always there, perhaps with no terms, so that flat priors share its code.
         groups: dict[type[Prior], list[int]] = {Normal: []}
-        groups |= problem.priors.by_class()
+        own = tuple(prior for term in problem.terms if not term.refusal for prior in term.stand_ins)
+        groups |= IndependentPriors(own).by_class()
         groups.pop(Flat, None)
         self._classes: list[tuple[type[Prior], list[str]]] = []
         for k, (kind, positions) in enumerate(groups.items()):
@@ -64,11 +74,13 @@ class Parameterisation(ABC):
             self.data |= {f"prior{k}_{name}": value for name, value in parameters.items()}
 
     @property
-    def structure(self) -> Hashable:
-        """Everything that the graph depends on."""
-        scales = tuple((name, type(prior)) for name, prior in self._scales.items())
-        classes = tuple(kind for kind, _ in self._classes)
-        return type(self), type(self.problem.noise), scales, classes, self.for_mode
+    def structure(self) -> Hashable | None:
+        """Everything that the graph depends on, or None if a user's code has a part in it."""
+        family, classes = self.problem.family.structure, [kind for kind, _ in self._classes]
+        classes += [type(prior) for prior in self._scales.values()]
+        if not all(kind.__module__.startswith("bayes_linear.") for kind in (*family, *classes)):
+            return None
+        return type(self), family, tuple(classes), tuple(self.data), self.for_mode
 
     @property
     def size(self) -> int:
@@ -76,17 +88,37 @@ class Parameterisation(ABC):
 
     @abstractmethod
     def log_density(self, v: Any, xp: Any) -> Any:
-        """All of the log density but the priors on σ and ν, up to a constant."""
+        """All of the log density but the priors on the family's parameters, up to a constant."""
 
     @abstractmethod
     def theta(self, v: Any, xp: Any) -> Any: ...
 
     def scale(self, name: str, v: Any, xp: Any) -> Any:
-        """σ or ν."""
+        """One of the family's parameters."""
         return getattr(v, name) * xp.exp(self.log_ratio(name, v))
 
+    def scales(self, v: Any, xp: Any) -> dict[str, Any]:
+        return {name: self.scale(name, v, xp) for name in self.problem.family.parameters}
+
+    def hold_rows(self, origin: Array, L: Array) -> Evaluation:
+        """Make data of the rows, for coefficients θ = origin + L·z."""
+        problem, rows = self.problem, self.problem.centred(_distinct_rows(self.problem))
+        at = problem.at(rows, origin, {name: self.data[name] for name in problem.family.parameters})
+        U = problem.eta(rows, L.T, offset=False)
+        self.data |= {"Ut": U.reshape(-1, len(L)).T, "eta": at.eta.ravel()}
+        self.data |= {"y": rows.y, "w": rows.weights, **rows.known}
+        self._known = tuple(rows.known)
+        return at
+
+    def row_terms(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
+        """η of the rows that are held, and the log likelihood of each."""
+        family, eta = self.problem.family, v.eta + xp.vecmat(z, v.Ut)
+        eta = eta if family.outputs == 1 else eta.reshape((family.outputs, -1))
+        known = {role: getattr(v, role) for role in self._known}
+        return eta, family.pymc_logp(v.y, eta, xp, **self.scales(v, xp), **known)
+
     def log_ratio(self, name: str, v: Any) -> Any:
-        """The logarithm of σ or ν over its anchor."""
+        """The logarithm of a parameter over its value in the approximation."""
         inferred = name in self._scales
         return getattr(v, f"{name}_spread") * getattr(v, f"z_{name}") if inferred else 0.0
 
@@ -125,20 +157,14 @@ class Parameterisation(ABC):
         v = SimpleNamespace(**self.data, **free, rng=rng)
         return self.theta(v, np), {name: self.scale(name, v, np)[:, 0] for name in self._scales}
 
-    def _infer(self, name: str, prior: ScalePrior, anchor: float, spread: float) -> None:
-        self._scales[name] = prior
-        self.free[f"z_{name}"] = ()
-        self.data |= {name: anchor, f"{name}_spread": spread}
-        self.data |= {f"{name}_prior_{key}": value for key, value in prior.parameters.items()}
 
-
-def distinct_rows(problem: Problem) -> Block:
+def _distinct_rows(problem: Problem) -> Block:
     """The rows, with repeats merged into weights if the table is small enough to sort quickly."""
     block = problem.require_rows("NUTS").load("NUTS on this model")
     if block.X.size > 1_000_000:
         return block
-    table = np.ascontiguousarray(np.column_stack([block.X, block.y, block.offset]))
+    known = block.known.values()
+    table = np.ascontiguousarray(np.column_stack([block.X, block.y, block.offset, *known]))
     as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
     _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
-    kept = block[first]
-    return Block(kept.X, kept.y, np.bincount(group, block.weights), kept.offset, kept.index)
+    return replace(block[first], weights=np.bincount(group, block.weights))

@@ -2,26 +2,26 @@
 
 from typing import Any
 
-from bayes_linear.graphs.parameterisation import Parameterisation, distinct_rows
+from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.approximation import Approximation
 from bayes_linear.solvers.posterior import Spectrum, exact_posterior
 
 
 class Affine(Parameterisation):
-    """θ = anchor + L·z. The map is constant, so it moves no mode."""
+    """θ = origin + L·z. The map is constant, so it moves no mode."""
 
-    def __init__(self, problem: Problem, anchor: Approximation, *, for_mode: bool = False) -> None:
-        super().__init__(problem, anchor, for_mode=for_mode)
+    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
+        super().__init__(problem, at, for_mode=for_mode)
         self.free["z"] = (problem.d,)
-        self.data |= {"anchor": anchor.theta, "L": anchor.L}
+        self.data |= {"origin": at.theta, "L": at.L}
         self.rounded = for_mode and problem.kinked
         if self.rounded:
             priors = problem.priors
             self.data |= {"rounding": 1.0, "kink": priors.kink, "corner": priors.location}
 
     def theta(self, v: Any, xp: Any) -> Any:
-        return v.anchor + xp.matvec(v.L, v.z)
+        return v.origin + xp.matvec(v.L, v.z)
 
     def log_density(self, v: Any, xp: Any) -> Any:
         theta = self.theta(v, xp)
@@ -31,18 +31,18 @@ class Affine(Parameterisation):
         return total
 
     def log_likelihood(self, v: Any, xp: Any) -> Any:
-        """Less its value at the anchor, so that an optimiser can see tiny changes in it."""
+        """Less its value at the origin, so that an optimiser can see tiny changes in it."""
         raise NotImplementedError
 
 
 class Reduced(Affine):
-    """Gaussian noise, from the triangular factor: a gradient costs O(d²) for any number of rows."""
+    """Gaussian noise, from the QR triangle: a gradient costs O(d²) for any number of rows."""
 
-    def __init__(self, problem: Problem, anchor: Approximation, *, for_mode: bool = False) -> None:
-        super().__init__(problem, anchor, for_mode=for_mode)
+    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
+        super().__init__(problem, at, for_mode=for_mode)
         A, b = problem.reduced
-        residual = (b - A @ anchor.theta) / anchor.sigma
-        self.data |= {"M": A @ anchor.L / anchor.sigma, "residual": residual, "n": problem.n}
+        residual = (b - A @ at.theta) / at.scales["sigma"]
+        self.data |= {"M": A @ at.L / at.scales["sigma"], "residual": residual, "n": problem.n}
         self.data["squares"] = residual @ residual
 
     def log_likelihood(self, v: Any, xp: Any) -> Any:
@@ -52,29 +52,19 @@ class Reduced(Affine):
 
 
 class RowWise(Affine):
-    """Any noise, from the whitened rows."""
+    """Any family, from the whitened rows."""
 
-    def __init__(self, problem: Problem, anchor: Approximation, *, for_mode: bool = False) -> None:
-        super().__init__(problem, anchor, for_mode=for_mode)
-        block = distinct_rows(problem)
-        X = block.X - problem.centre
-        eta = X @ anchor.theta + block.offset
-        baseline = problem.noise.log_likelihood(block.y, eta, anchor.sigma, problem.held_nu)
-        self.data |= {"Ut": anchor.L.T @ X.T, "eta": eta, "y": block.y, "w": block.weights}
-        self.data["baseline"] = baseline
-        if not problem.logistic:
+    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
+        super().__init__(problem, at, for_mode=for_mode)
+        self.data["baseline"] = self.hold_rows(at.theta, at.L).log_likelihood()
+        if problem.inferred or problem.family.noise:
             self.tune = 400
 
     def log_likelihood(self, v: Any, xp: Any) -> Any:
-        eta, sigma, noise = (
-            v.eta + xp.vecmat(v.z, v.Ut),
-            self.scale("sigma", v, xp),
-            self.problem.noise,
-        )
-        each = noise.pymc_logp(v.y, eta, sigma, self.scale("nu", v, xp), xp) - v.baseline
-        if self.rounded and noise.kinked:
-            each += _round_off((v.y - eta) / sigma, v.rounding, xp)
-        return (v.w * each).sum()
+        eta, each = self.row_terms(v.z, v, xp)
+        if self.rounded and self.problem.kinked_rows:
+            each += _round_off((v.y - eta) / self.scale("sigma", v, xp), v.rounding, xp)
+        return (v.w * (each - v.baseline)).sum()
 
 
 class Conditional(Parameterisation):
@@ -86,14 +76,14 @@ class Conditional(Parameterisation):
 
     tune = 300
 
-    def __init__(self, problem: Problem, anchor: Approximation) -> None:
-        super().__init__(problem, anchor)
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        super().__init__(problem, at)
         if problem.priors.gaussian:
             spectrum = exact_posterior(problem).spectrum
         else:
-            spectrum = Spectrum.of(problem, anchor.precision)
+            spectrum = Spectrum.of(problem, at.precision)
         self.free["z"] = (problem.d,)
-        self.data |= vars(spectrum) | {"precision": anchor.precision}
+        self.data |= vars(spectrum) | {"precision": at.precision}
 
     def theta(self, v: Any, xp: Any) -> Any:
         return self._spectrum(v).theta(v.z, self.scale("sigma", v, xp))

@@ -4,37 +4,30 @@ import pandas as pd
 
 from bayes_linear.design.design import Design
 from bayes_linear.display import Panel
-from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem
 
 
 def title(design: Design, problem: Problem) -> str:
-    return f"Bayesian {'logistic' if problem.logistic else 'linear'} regression: {design.formula}"
+    return f"Bayesian {problem.family.title} regression: {design.formula}"
 
 
 def model_panel(design: Design, problem: Problem) -> Panel:
     count = problem.moments.count
     rows = f"{count:,} row{'s' * (count != 1)}"
-    if problem.n != count:
-        rows += f", with weights that sum to {problem.n:,.6g}"
+    if problem.moments.weight != count:
+        rows += f", with weights that sum to {problem.moments.weight:,.6g}"
     if design.dropped:
         rows += f"; {design.dropped:,} with missing values dropped"
     response, event = design.response, ""
     if design.labels is not None:
         event = f"; the event is {response} = {design.labels[1]!r}"
-    lines = [rows, f"{response} ~ {problem.noise}, with mu the linear predictor{event}"]
+    lines = [rows, f"{response} ~ {problem.family}, with mu the linear predictor{event}"]
 
-    priors = dict(zip(problem.terms, map(str, problem.priors.each), strict=True))
-    if problem.centre.any():
+    lines += [note for term in problem.terms for note in term.notes]
+
+    priors = {name: str(problem.stated[name]) for name in problem.names}
+    if problem.centring.centre.any():
         priors["Intercept"] += ", at the predictors' means"
-    if problem.sigma is not None:
-        inferred = isinstance(problem.sigma, ScalePrior)
-        priors["sigma"] = str(problem.sigma) if inferred else f"known: {problem.sigma:g}"
-    if isinstance(problem.noise.shape, ScalePrior):
-        priors["nu"] = str(problem.noise.shape)
-    if (horseshoe := problem.priors.horseshoe) is not None:
-        scale = f"{horseshoe.global_scale:.4g}{'' if problem.logistic else ' × sigma'}"
-        lines.append(
-            f"Horseshoe on standardised columns: global scale {scale}, slab {horseshoe.slab:.4g}"
-        )
+    for name, given in problem.family.parameters.items():
+        priors[name] = str(given) if name in problem.inferred else f"known: {given:g}"
     return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))

@@ -22,16 +22,12 @@ from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 from bayes_linear.present.describe import model_panel
 from bayes_linear.present.plots import choose, plot
+from bayes_linear.samplers.choose import SAMPLERS
 from bayes_linear.storage.atomic import replacing, writable
 from bayes_linear.threads import serial_blas
 
 _PANELS = 4  # as many as can be read on a phone
 _PACKAGES = ("bayes-linear", "pymc", "nutpie", "arviz", "numpy", "scipy", "pandas", "formulaic")
-_SAMPLERS = {
-    "nuts": "the No-U-Turn sampler (nuts)",
-    "exact": "independent draws from the exact posterior (exact)",
-    "tall": "a Metropolis sampler for tall tables (tall)",
-}
 
 
 @dataclass(frozen=True)
@@ -61,14 +57,14 @@ def write_report(path: str | PathLike[str], fitted: FittedModel, sampler: str, s
 @serial_blas()
 def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
     design, problem, draws = fitted.design, fitted.problem, fitted.draws
-    diagnostics, check = diagnose(draws, problem.terms), crosscheck.check(problem, draws)
+    diagnostics, check = diagnose(draws, problem.names), crosscheck.check(problem, draws)
     statistics, predicts = _predictive_check(fitted)
     findings = {
         "diagnostics": _sampling(diagnostics),
         "crosscheck": _agreement(check),
         "predictive": predicts,
     }
-    names, values = draws.parameters(problem.terms)
+    names, values = draws.parameters(problem.names)
     summary = describe(values.reshape(len(names), -1), names, 0.9)
     summary.columns = pd.Index(["mean", "sd", "5%", "95%"])
     scales = list(draws.scales)[:1]
@@ -77,6 +73,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
     return _template().render(
         design=design,
         problem=problem,
+        response=choose.response(fitted),
         verdict=_verdict(findings, complete=check.complete),
         findings=findings,
         model=model_panel(design, problem),
@@ -90,7 +87,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
         slowest=slowest,
         stats=draws.stats,
         shape=draws.beta.shape,
-        sampler=_SAMPLERS.get(sampler, sampler),
+        sampler=f"{SAMPLERS[sampler].DESCRIPTION} ({sampler})" if sampler in SAMPLERS else sampler,
         seed=seed,
         versions={"Python": platform.python_version()}
         | {name: metadata.version(name) for name in _PACKAGES},

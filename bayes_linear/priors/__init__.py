@@ -2,9 +2,9 @@
 
 from bayes_linear.priors.base import Distribution, Prior, ScalePrior
 from bayes_linear.priors.coefficients import Flat, Laplace, Normal, StudentT
-from bayes_linear.priors.horseshoe import Horseshoe, ScaledHorseshoe
+from bayes_linear.priors.horseshoe import Horseshoe
+from bayes_linear.priors.independent import IndependentPriors
 from bayes_linear.priors.scales import Exponential, Gamma, HalfCauchy, HalfNormal, HalfStudentT
-from bayes_linear.priors.terms import TermPriors
 
 __all__ = [
     "Distribution",
@@ -15,11 +15,10 @@ __all__ = [
     "HalfNormal",
     "HalfStudentT",
     "Horseshoe",
+    "IndependentPriors",
     "Laplace",
     "Normal",
     "Prior",
     "ScalePrior",
-    "ScaledHorseshoe",
     "StudentT",
-    "TermPriors",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -48,7 +49,7 @@ class Distribution:
 
 
 class ScalePrior(Distribution, ABC):
-    """A prior on a positive quantity: the noise scale σ, or Student noise's ν."""
+    """A prior on a positive quantity: a family's parameter, such as σ."""
 
     @abstractmethod
     def log_density(self, x: Any) -> Any:
@@ -98,6 +99,12 @@ class Prior(Distribution, ABC):
         arithmetic and `xp`'s functions. ρ is finite, and smooth except perhaps for a corner at
         the field `mu` (at 0 if there is no such field).
         """
+
+    def afresh(self) -> Self:
+        fresh = copy.copy(self)
+        for name in {"scale", "kink", "_table"} - set(self.parameters):
+            vars(fresh).pop(name, None)
+        return fresh
 
     @property
     def location(self) -> float:
@@ -149,7 +156,16 @@ class Prior(Distribution, ABC):
         """The log density of a tensor, up to a constant."""
         import pytensor.tensor as pt
 
-        return -self.rho(beta, pt)
+        try:
+            return -self.rho(beta, pt)
+        except InputError:
+            raise
+        except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The rho of {type(self).__name__} does not work on PyTensor's tensors: {error}. "
+                "Use only arithmetic and those functions of xp that both NumPy and "
+                "pytensor.tensor have, such as log1p, sqrt, abs and where."
+            ) from error
 
     @classmethod
     def pymc_variable(cls, name: str, priors: list[Self], **shape: Any) -> Any:

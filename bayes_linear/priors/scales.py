@@ -1,4 +1,4 @@
-"""Priors on the noise scale σ, and on Student noise's ν."""
+"""Priors on positive parameters, such as the noise scale σ."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.priors.base import Prior, ScalePrior
+from bayes_linear.errors import InputError
+from bayes_linear.priors.base import Distribution, Prior, ScalePrior
 from bayes_linear.priors.coefficients import Normal, StudentT
 
 
@@ -104,3 +106,15 @@ class HalfStudentT(_Half):
     @property
     def whole(self) -> Prior:
         return StudentT(self.nu, 0, self.sigma)
+
+
+def require_scale(name: str, given: object) -> float | ScalePrior | None:
+    """A positive number, a prior on one, or None for the default."""
+    if given is None or isinstance(given, ScalePrior):
+        return given
+    if isinstance(given, Distribution | type):
+        raise InputError(
+            f"{name}={given} is not a prior on a positive number. Use a number, Flat(), "
+            "Exponential(lam), HalfNormal(sigma), HalfCauchy(beta) or HalfStudentT(nu, sigma)."
+        )
+    return require_number(name, given, positive=True)

@@ -9,27 +9,36 @@ from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
+from bayes_linear.errors import InputError
+from bayes_linear.families.base import Family
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """The arrays are (d + 1,): the columns of X, then y − offset (plain y if it is binary)."""
+    """The arrays are (d + 1,): the columns of X, then the response of one observation.
+
+    Where the noise is additive, the response is y − offset.
+    """
 
     count: int  # rows
-    n: float  # Σw
+    weight: float  # the sum of their weights
+    n: float  # observations, by which all that follows is weighted
     mean: Array
     squares: Array  # Σw·(x − mean)²
     products: Array  # Σw·(x − mean)·(response − its mean)
     low: Array  # the two values of a column that has at most two; otherwise NaN
     high: Array
+    totals: Array  # of what the family asks for
 
     @staticmethod
-    def of(block: Block, *, binary: bool) -> Moments:
-        w, n = block.weights, float(block.weights.sum())
-        response = block.y if binary else block.y - block.offset
+    def of(block: Block, family: Family) -> Moments:
+        w, n = block.observations, float(block.observations.sum())
+        response = block.y - block.offset if family.noise else block.observed
         moves = w * (response - w @ response / n)
         parts = [_describe(part, w, n, moves) for part in (block.X, response[:, None])]
-        return Moments(len(block), n, *(np.concatenate(pair) for pair in zip(*parts, strict=True)))
+        arrays = [np.concatenate(pair) for pair in zip(*parts, strict=True)]
+        arrays.append(np.array([block.weights @ x for x in family.totals(block.y, block.offset)]))
+        return Moments(len(block), float(block.weights.sum()), n, *arrays)
 
     def merge(self, other: Moments) -> Moments:
         n, shift = self.n + other.n, other.mean - self.mean
@@ -38,7 +47,10 @@ class Moments:
         products = self.products + other.products + between * shift[-1]
         values = _two_values(np.array([self.low, self.high, other.low, other.high]))
         mean = self.mean + shift * (other.n / n)
-        return Moments(self.count + other.count, n, mean, squares, products, *values)
+        count, weight = self.count + other.count, self.weight + other.weight
+        return Moments(
+            count, weight, n, mean, squares, products, *values, self.totals + other.totals
+        )
 
     @property
     def constant(self) -> NDArray[np.bool_]:
@@ -53,6 +65,36 @@ class Moments:
     def rms(self) -> Array:
         """The root mean square about zero."""
         return np.sqrt(self.squares / self.n + self.mean**2)
+
+    def spreads(self, *, about_mean: bool) -> Array:
+        """What default priors are scaled by. One that is only rounding error is 0."""
+        if not about_mean:
+            return self.rms
+        if self.n <= 1:
+            raise InputError(
+                "Default priors are scaled by standard deviations, which need more than one row; "
+                f"counted by weight there are {self.n:g}. Weights are frequencies, so scale them "
+                "to sum to the number of observations, or write the priors yourself."
+            )
+        return np.where(self.sd > 1e-14 * self.rms, self.sd, 0.0)
+
+
+class Response:
+    """The response's own moments, as the `ResponseSummary` that a family asks for."""
+
+    def __init__(self, moments: Moments, about_mean: bool = True, name: str = "y") -> None:
+        self.n, self.totals = moments.n, moments.totals
+        self.mean, self.sd = float(moments.mean[-1]), float(moments.sd[-1])
+        self._moments, self._about_mean, self._name = moments, about_mean, name
+
+    def spread(self) -> float:
+        spread = float(self._moments.spreads(about_mean=self._about_mean)[-1])
+        if spread == 0 or self._moments.constant[-1]:
+            raise InputError(
+                f"{self._name} is constant, so no prior can be scaled to it. Check the response, "
+                "or write prior=, intercept= and sigma= yourself."
+            )
+        return spread
 
 
 def _describe(X: Array, w: Array, n: float, moves: Array) -> tuple[Array, ...]:

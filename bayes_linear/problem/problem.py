@@ -1,10 +1,10 @@
-"""A model as plain numbers: what every solver, graph and sampler starts from."""
+"""A family and its terms: what every solver, graph and sampler starts from."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,82 +13,95 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import reduce_rows
-from bayes_linear.design.rows import Rows
+from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError
-from bayes_linear.noise import Bernoulli, GaussianNoise, Noise
-from bayes_linear.priors import ScalePrior, TermPriors
+from bayes_linear.families.base import Family
+from bayes_linear.priors import Distribution, IndependentPriors, ScalePrior
+from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.terms.base import Term
 
-HELD_NU = 4.0  # with ν and σ both free the density is unbounded, so modes are found at this ν
+type Scales = Mapping[str, Any]  # the family's parameters by name: numbers, or (S,) for S draws
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """y ~ noise(η, σ), with η = offset + (X − centre)·θ and independent priors on θ.
+    """y ~ family(η), with η the offset plus the sum of the terms.
 
-    θ is the vector that the priors are written on. It equals the reported β except in its first
-    element when predictors are centred: that is then the prediction at `centre`.
+    θ is the vector that the priors are written on, and β the one that is reported.
     """
 
-    terms: tuple[str, ...]
+    names: tuple[str, ...]  # of the coefficients
     has_intercept: bool
-    priors: TermPriors
-    centre: Array  # (d,), zero for the intercept and wherever nothing is centred
-    noise: Noise
-    sigma: float | ScalePrior | None  # known, inferred, or absent as in a logistic model
+    family: Family
+    terms: tuple[Term, ...]
+    centring: Centring
     moments: Moments
-    factor: Array | None  # of √w·[X, y − offset], for linear models
+    triangle: Array | None  # of √w·[X, y − offset], if the family has additive noise
     rows: Rows | None  # None once discarded
 
     @property
     def d(self) -> int:
-        return len(self.terms)
+        return len(self.names)
 
     @property
     def n(self) -> float:
-        """The number of rows, counted by their weights."""
+        """The number of observations: rows, counted by their weights and trials."""
         return self.moments.n
 
+    @cached_property
+    def priors(self) -> IndependentPriors:
+        """The priors that the solvers see. They are the real ones if `independent`."""
+        return IndependentPriors(tuple(prior for term in self.terms for prior in term.stand_ins))
+
     @property
-    def logistic(self) -> bool:
-        return isinstance(self.noise, Bernoulli)
+    def stated(self) -> dict[str, Distribution]:
+        """The prior of each coefficient and inferred parameter, as the user knows it."""
+        each = (prior for term in self.terms for prior in term.priors)
+        return dict(zip(self.names, each, strict=True)) | self.inferred
+
+    @property
+    def independent(self) -> bool:
+        return not any(term.refusal for term in self.terms)
+
+    @property
+    def normal_priors(self) -> bool:
+        """Whether every coefficient's prior is normal or flat."""
+        return self.independent and self.priors.gaussian
 
     @property
     def reducible(self) -> bool:
         """Whether the likelihood needs only `reduced`, and not the rows."""
-        return isinstance(self.noise, GaussianNoise)
+        return self.family.noise is not None and self.family.noise.quadratic
+
+    @property
+    def kinked_rows(self) -> bool:
+        """Whether the likelihood has a corner at y = η."""
+        return self.family.noise is not None and self.family.noise.kinked
 
     @property
     def kinked(self) -> bool:
-        return self.noise.kinked or bool(self.priors.kink.any())
+        return self.kinked_rows or bool(self.priors.kink.any())
 
-    @property
-    def held_nu(self) -> float | None:
-        """The ν at which modes are found."""
-        return HELD_NU if isinstance(self.noise.shape, ScalePrior) else self.noise.shape
-
-    @property
+    @cached_property
     def inferred(self) -> dict[str, ScalePrior]:
-        """The priors of `sigma` and `nu`, where they are inferred."""
-        given = {"sigma": self.sigma, "nu": self.noise.shape}
-        return {name: prior for name, prior in given.items() if isinstance(prior, ScalePrior)}
+        """The priors of the family's parameters that are not known."""
+        return {k: p for k, p in self.family.parameters.items() if isinstance(p, ScalePrior)}
+
+    @cached_property
+    def free(self) -> dict[str, ScalePrior]:
+        """Those of `inferred` that a mode is taken over."""
+        return {k: prior for k, prior in self.inferred.items() if k not in self.family.held}
+
+    def scales(self, **values: Any) -> dict[str, Any]:
+        """All the family's parameters: `values`, then those that are known or held."""
+        return {**self.family.parameters, **self.family.held, **values}
 
     @cached_property
     def reduced(self) -> tuple[Array, Array]:
         """(A, b), of at most d + 1 rows, with ‖b − Aθ‖² = Σw(y − η)² for every θ."""
-        assert self.factor is not None
-        A = self.factor[:, :-1]
-        return A - np.outer(A[:, 0], self.centre), self.factor[:, -1]
-
-    def to_beta(self, theta: Array) -> Array:
-        beta = np.array(theta)
-        beta[..., 0] -= theta @ self.centre
-        return beta
-
-    def to_theta(self, beta: Array) -> Array:
-        theta = np.array(beta)
-        theta[..., 0] += beta @ self.centre
-        return theta
+        assert self.triangle is not None
+        return self.centring.triangle(self.triangle[:, :-1]), self.triangle[:, -1]
 
     def require_rows(self, purpose: str) -> Rows:
         if self.rows is None:
@@ -98,30 +111,118 @@ class Problem:
             )
         return self.rows
 
-    def log_likelihood(self, theta: Array, sigma: Any = None, nu: Any = None) -> Any:
-        """The total over rows, for θ of shape (..., d) and σ and ν of shape (...)."""
+    def centred(self, rows: Block) -> Block:
+        """The rows with the columns whose coefficients are θ."""
+        return replace(rows, X=self.centring.columns(rows.X))
+
+    def eta(self, rows: Any, coefficients: Any, *, offset: bool = True, xp: Any = np) -> Any:
+        """The linear predictor: of β on rows as they are, or of θ on `centred` ones.
+
+        It is (n,) for coefficients (d,), and (n, S) for (S, d). A family with several outputs gets
+        one more axis in front. Without the `offset` it is linear in the coefficients.
+        """
+        sums: dict[int, Any] = {}
+        for term in self.terms:
+            part = term.eta(rows, coefficients)
+            sums[term.output] = sums[term.output] + part if term.output in sums else part
+        if offset:
+            sums[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
+        return sums[0] if len(sums) == 1 else xp.stack([sums[k] for k in range(len(sums))])
+
+    def pullback(self, rows: Block, score: Array) -> Array:
+        """From a derivative in η to that in the coefficients, (d,) or (S, d)."""
+        scores = [score] if self.family.outputs == 1 else score
+        return np.concatenate([t.pullback(rows, scores[t.output]) for t in self.terms], axis=-1)
+
+    def at(self, rows: Block, coefficients: Array, scales: Scales) -> Evaluation:
+        return Evaluation(self, rows, self.eta(rows, coefficients), scales)
+
+    def reduce[T](
+        self,
+        summarise: Callable[[Evaluation], T],
+        merge: Callable[..., Any],
+        theta: Array,
+        scales: Scales,
+        purpose: str = "Fitting",
+    ) -> T:
+        """Summarise the centred training rows at θ, piece by piece, and merge the summaries."""
+        local = self._without_rows  # which is all that travels to a cluster
+
+        def piece(block: Block) -> T:
+            return summarise(local.at(local.centred(block), theta, scales))
+
+        return reduce_rows(self.require_rows(purpose), piece, merge, width=theta.size // self.d)
+
+    def log_likelihood(self, theta: Array, scales: Scales) -> Any:
+        """The total over rows, for θ of shape (d,) or (S, d)."""
         if self.reducible:
-            A, b = self.reduced
+            (A, b), sigma = self.reduced, scales["sigma"]
             squares = ((b - theta @ A.T) ** 2).sum(axis=-1)
             return -squares / (2 * sigma**2) - self.n * np.log(np.sqrt(2 * np.pi) * sigma)
-        noise, centre = self.noise, self.centre
-        sigma, nu = (None if x is None else np.asarray(x)[..., None] for x in (sigma, nu))
+        return self.reduce(_total, np.add, theta, scales, "The log density")
 
-        def total(block: Any) -> Any:
-            eta = theta @ (block.X - centre).T + block.offset
-            return noise.log_likelihood(block.y, eta, sigma, nu) @ block.weights
-
-        rows = self.require_rows("The log density")
-        return reduce_rows(rows, total, np.add, width=theta.size // self.d)
-
-    def log_prior(self, theta: Array, sigma: Any = None) -> Any:
-        """Of θ, and of σ if it is inferred. A held ν's prior is no part of it."""
-        on_sigma = self.sigma.log_density(sigma) if isinstance(self.sigma, ScalePrior) else 0.0
-        return self.priors.log_density(theta) + on_sigma
-
-    def log_density(self, theta: Array, sigma: Any = None) -> Any:
+    def log_density(self, theta: Array, scales: Scales) -> Any:
         """The log of likelihood × prior, with no Jacobian: what a mode maximises."""
-        return self.log_likelihood(theta, sigma, self.held_nu) + self.log_prior(theta, sigma)
+        on_scales = sum(prior.log_density(scales[name]) for name, prior in self.free.items())
+        return self.log_likelihood(theta, scales) + self.priors.log_density(theta) + on_scales
+
+    @cached_property
+    def _without_rows(self) -> Problem:
+        return replace(self, rows=None, triangle=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The family at some rows' η. Each result is (n,), or (n, S) where η has S draws."""
+
+    problem: Problem
+    rows: Block
+    eta: Array
+    scales: Scales
+
+    def column(self, values: Array) -> Array:
+        """A figure of each row, shaped to go with η."""
+        several = self.eta.ndim > 1 + (self.problem.family.outputs > 1)
+        return values[:, None] if several else values
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {**self.scales, **{k: self.column(x) for k, x in self.rows.known.items()}}
+
+    def ask(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """One of the family's methods that take y and η first."""
+        return method(self.column(self.rows.y), self.eta, *arguments, **self.given)
+
+    def log_likelihood(self) -> Array:
+        """Of each row, counted once whatever its weight."""
+        return self.ask(self.problem.family.log_likelihood)
+
+    def derivatives(self) -> tuple[Array, Array]:
+        """The score and the weight in η, each times the row's own weight."""
+        score, weight = self.ask(self.problem.family.derivatives)
+        return self.column(self.rows.weights) * score, self.column(self.rows.weights) * weight
+
+    def gradient(self) -> Array:
+        """Of these rows' total log likelihood, in the coefficients."""
+        return self.problem.pullback(self.rows, self.derivatives()[0])
+
+    def parameter_score(self, name: str) -> Any:
+        """Of these rows' total log likelihood, in the logarithm of a parameter."""
+        method = functools.partial(self.problem.family.parameter_score, name)
+        return self.rows.weights @ self.ask(method)
+
+    def mean(self) -> Array:
+        return self.problem.family.mean(self.eta, **self.scales)
+
+    def variance(self) -> Array:
+        return self.problem.family.variance(self.eta, **self.scales)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        return self.problem.family.draw(rng, self.eta, **self.given)
+
+
+def _total(at: Evaluation) -> Any:
+    return at.rows.weights @ at.log_likelihood()
 
 
 def remembered[T](compute: Callable[[Problem], T]) -> Callable[[Problem], T]:

@@ -1,4 +1,4 @@
-"""The triangular factor of a QR decomposition, which stands in for any number of rows."""
+"""The triangle R of a QR decomposition, which stands in for any number of rows."""
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -17,12 +17,12 @@ def triangle(matrix: Array) -> Array:
 
 
 def merge(upper: Array, lower: Array) -> Array:
-    """The factor of two sets of rows together, from the factor of each."""
+    """The triangle of two sets of rows together, from that of each."""
     return triangle(np.vstack([upper, lower]))
 
 
-def factor(block: Block) -> Array:
-    """The factor of √w·[X, y − offset]. A Gaussian likelihood depends on nothing else but Σw."""
+def of_rows(block: Block) -> Array:
+    """The triangle of √w·[X, y − offset]. A Gaussian likelihood depends on nothing else but Σw."""
     root = np.sqrt(block.weights)
     matrix = np.empty((len(block), block.X.shape[1] + 1), order="F")
     np.multiply(block.X, root[:, None], out=matrix[:, :-1])
@@ -31,7 +31,7 @@ def factor(block: Block) -> Array:
 
 
 def with_prior(R: Array, precision: Array) -> Array:
-    """The (d, d) factor of RᵀR + diag(precision)."""
+    """The (d, d) triangle of RᵀR + diag(precision)."""
     return merge(R, np.diag(np.sqrt(precision)))
 
 
@@ -52,5 +52,5 @@ def equilibrated(R: Array) -> tuple[Array, Array]:
 
 
 def condition(R: Array) -> float:
-    """An estimate of the condition number of a square factor, after equilibration."""
+    """An estimate of the condition number of a square triangle, after equilibration."""
     return 1 / max(float(lapack.dtrcon(equilibrated(R)[0])[0]), 1e-300)

@@ -1,1 +1,1 @@
-"""Three ways to draw from the same posterior, each `sample(problem, settings) -> Draws`."""
+"""Ways to draw from the same posterior. Each module is a `choose.Sampler`."""

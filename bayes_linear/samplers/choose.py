@@ -1,25 +1,38 @@
 """From a sampler's name to its draws."""
 
+from typing import Protocol
+
 from bayes_linear.draws import Draws
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers import exact, nuts, tall
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.soundness import require_posterior
 
-SAMPLERS = {"nuts": nuts.sample, "exact": exact.sample, "tall": tall.sample}
+
+class Sampler(Protocol):
+    DESCRIPTION: str
+
+    def refusal(self, problem: Problem) -> str | None:
+        """Why it cannot serve this problem, if it cannot."""
+
+    def sample(self, problem: Problem, settings: Settings) -> Draws: ...
+
+
+SAMPLERS: dict[str, Sampler] = {"nuts": nuts, "exact": exact, "tall": tall}
 
 
 def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
     """The name of the sampler that ran, and its draws."""
     if name not in ("auto", *SAMPLERS):
-        raise InputError(f'sampler must be "auto", "nuts", "exact" or "tall", not {name!r}.')
+        raise InputError(f'sampler must be "auto" or one of {in_quotes(SAMPLERS)}, not {name!r}.')
     require_posterior(problem)
     if name != "auto":
-        return name, SAMPLERS[name](problem, settings)
+        if reason := SAMPLERS[name].refusal(problem):
+            raise InputError(f'sampler="{name}" {reason}. Use sampler="auto" or "nuts".')
+        return name, SAMPLERS[name].sample(problem, settings)
 
-    many_rows = problem.moments.count >= tall.FEWEST_ROWS
-    if problem.logistic and problem.priors.horseshoe is None and many_rows:
+    if problem.moments.count >= tall.FEWEST_ROWS and not tall.refusal(problem):
         try:
             return "tall", tall.sample(problem, settings, only_if_sound=True)
         except tall.Unsound as unsound:

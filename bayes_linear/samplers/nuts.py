@@ -1,4 +1,4 @@
-"""NUTS, by nutpie, on the tuned PyMC model."""
+"""NUTS, by nutpie, on a parameterisation of the PyMC model."""
 
 from typing import Any
 
@@ -25,30 +25,36 @@ _STATS = {
 }
 _CAUTIOUS = (0.95, 0.995)  # acceptance rates to try in turn while there are divergences
 
+DESCRIPTION = "the No-U-Turn sampler"
+
+
+def refusal(problem: Problem) -> None:
+    """It serves every problem."""
+
 
 def sample(problem: Problem, settings: Settings) -> Draws:
-    tuned = for_sampling(problem)
+    form = for_sampling(problem)
     rng = np.random.default_rng(settings.seed)
     if settings.target_accept is not None:
         targets = [settings.target_accept]
     else:
-        targets = [tuned.target_accept, *(t for t in _CAUTIOUS if t > tuned.target_accept)]
+        targets = [form.target_accept, *(t for t in _CAUTIOUS if t > form.target_accept)]
     for target in targets:
-        points, stats = _run(tuned, settings, target, seed=int(rng.integers(2**63)))
+        points, stats = _run(form, settings, target, seed=int(rng.integers(2**63)))
         if not stats["diverging"].any():
             break
-    return settings.collect(problem, *tuned.unpack(points, rng), stats)
+    return settings.collect(problem, *form.unpack(points, rng), stats)
 
 
 def _run(
-    tuned: Parameterisation, settings: Settings, target: float, seed: int
+    form: Parameterisation, settings: Settings, target: float, seed: int
 ) -> tuple[Array, dict[str, Any]]:
     import nutpie
 
     from bayes_linear.graphs.native import native
 
     # nutpie needs one tuning draw to find a step size at all.
-    tune = tuned.tune if settings.tune is None else max(int(settings.tune), 1)
+    tune = form.tune if settings.tune is None else max(int(settings.tune), 1)
     draws, chains, done = int(settings.draws), int(settings.chains), 0
 
     def count(states: list[Any]) -> None:
@@ -56,14 +62,14 @@ def _run(
         done = sum(state.finished_draws for state in states)
 
     running = nutpie.sample(
-        native(tuned),
+        native(form),
         draws=draws,
         tune=tune,
         chains=chains,
         cores=min(chains, CORES),
         seed=seed,
         target_accept=target,
-        adaptation=tuned.adaptation,
+        adaptation=form.adaptation,
         progress_bar=False,
         progress_callback=count,
         return_raw_trace=True,

@@ -36,7 +36,7 @@ class Settings:
         """Draws of β by chain, from draws of θ laid out one chain after another."""
         shape = (self.chains, self.draws)
         return Draws(
-            problem.to_beta(theta).reshape(*shape, problem.d),
+            problem.centring.to_beta(theta).reshape(*shape, problem.d),
             {name: values.reshape(shape) for name, values in scales.items()},
             stats,
         )

@@ -1,67 +1,66 @@
-"""A logistic likelihood as a Gaussian plus remainders, and a way to weigh few of the remainders.
+"""A likelihood as a Gaussian plus remainders, and a way to weigh few of the remainders.
 
-With θ = anchor + L·z, row i moves its logit by δ = uᵢ·z, where uᵢ = Lᵀxᵢ. Its remainder rᵢ(z) is
-what the second-order expansion at the anchor misses of its loss. A few rows of high leverage ‖uᵢ‖
+With θ = θ₀ + L·z, row i moves its η by δ = uᵢ·z, where uᵢ = Lᵀxᵢ. Its remainder rᵢ(z) is
+what the second-order expansion at θ₀ misses of its loss. A few rows of high leverage ‖uᵢ‖
 are kept exact. For the light rest, |rᵢ(z′) − rᵢ(z)| ≤ cᵢ·M(z, z′), so a Poisson number of rows
 drawn in proportion to cᵢ gives an exact Metropolis test (Prado, Nemeth and Sherlock 2024).
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.passes import add, reduce_rows
+from bayes_linear.design.passes import add
 from bayes_linear.design.rows import Block
-from bayes_linear.noise import softplus
-from bayes_linear.problem.problem import Problem
+from bayes_linear.families.base import Family
+from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.solvers.approximation import approximate
 
-_THIRD = 1 / (6 * np.sqrt(3))  # the largest third derivative of the logistic loss
+_NUDGE = 1e-4  # of η, for a difference that stands in for the third derivative
 _POOL = 4_000_000  # the most rows drawn ahead at once
 
 
 @dataclass(frozen=True, eq=False)
 class Remainders:
-    """Some rows: `u` is (m, d), and `eta`, `p`, `loss` and `w` are (m,), at the anchor.
+    """Some rows: `u` is (m, d), and `table` has a row of figures at θ₀ for each of them."""
 
-    Signs are folded so that every logit is at most 0, which leaves the remainders unchanged and
-    keeps small probabilities precise.
-    """
-
+    family: Family
+    scales: Scales
+    known: tuple[str, ...]
     u: Array
-    eta: Array
-    p: Array
-    loss: Array
-    w: Array
+    table: Array  # (m, 6 or more): y, η, w, the kernel, its score, its weight, and what is known
 
     @staticmethod
     def of(problem: Problem, block: Block) -> Remainders:
-        at = approximate(problem)
-        X = block.X - problem.centre
-        eta = X @ at.theta + block.offset
-        X *= np.where(eta > 0, -1.0, 1.0)[:, None]
-        eta = -np.abs(eta)
-        return Remainders(X @ at.L, eta, expit(eta), softplus(eta), block.weights)
+        near, family = approximate(problem), problem.family
+        at = problem.at(rows := problem.centred(block), near.theta, near.scales)
+        figures = [rows.y, at.eta, rows.weights, at.ask(family.kernel), *at.ask(family.derivatives)]
+        table = np.column_stack([*figures, *rows.known.values()])
+        u = problem.eta(rows, near.L.T, offset=False)
+        return Remainders(family, near.scales, tuple(rows.known), u, table)
 
-    def at(self, delta: Array, rows: Any = slice(None)) -> Array:
-        """The remainder of each of `rows` when its logit moves by `delta`."""
-        p = self.p[rows]
-        expansion = self.loss[rows] + p * delta * (1 + (1 - p) * delta / 2)
-        return self.w[rows] * (softplus(self.eta[rows] + delta) - expansion)
+    def at(self, delta: Array, rows: Any = None) -> Array:
+        """The remainder of each of `rows`, or of all, when its η moves by `delta`."""
+        table = self.table if rows is None else self.table.take(rows, axis=0)
+        y, eta, w, kernel, score, weight, *known = table.T
+        moved = self.family.kernel(y, eta + delta, **self._given(known))
+        return w * (kernel - moved + delta * (score - weight * delta / 2))
 
     def total(self, z: Array) -> Array:
         """Σ rᵢ(z), for z of shape (chains, d)."""
         return self.at(z @ self.u.T).sum(axis=-1)
 
     def gradient(self, z: Array) -> Array:
-        delta = z @ self.u.T
-        p = 1 / (1 + np.exp(np.minimum(-self.eta - delta, 700)))
-        return (self.w * (p - self.p * (1 + (1 - self.p) * delta))) @ self.u
+        (y, eta, w, _, score, weight, *known), delta = self.table.T, z @ self.u.T
+        moved = self.family.derivatives(y, eta + delta, **self._given(known))[0]
+        return (w * (score - moved - weight * delta)) @ self.u
+
+    def _given(self, known: list[Array]) -> dict[str, Any]:
+        return {**self.scales, **dict(zip(self.known, known, strict=True))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,25 +75,25 @@ class Split:
 
     @staticmethod
     def of(problem: Problem) -> Split:
-        at, centre = approximate(problem), problem.centre
-        theta, L = at.theta, at.L
-        # A row's leverage is the posterior sd of its logit. Rare events raise it for every row.
+        near, family = approximate(problem), problem.family
+        # A row's leverage is the posterior sd of its η. Rare events raise it for every row.
         limit, radius = max(0.35, 2.5 * typical_leverage(problem)), np.sqrt(problem.d) + 1.5
+        L = near.L
 
-        def measure(block: Block) -> tuple[list[Any], Array]:
-            X = block.X - centre
-            eta, u = X @ theta + block.offset, L.T @ X.T
-            squares = np.einsum("ji,ji->i", u, u)
-            leverage, odds = np.sqrt(squares), np.exp(-np.abs(eta))
-            light, variance = leverage <= limit, odds / (1 + odds) ** 2
-            # The third derivative is at most the variance p(1 − p), which is at most e^−|η|.
-            third = np.minimum(np.exp(np.minimum(leverage * radius - np.abs(eta), 0)), _THIRD)
-            size = block.weights * squares * light
+        def measure(at: Evaluation) -> tuple[list[Any], Array]:
+            u = at.problem.eta(at.rows, L.T, offset=False)
+            squares = np.einsum("ij,ij->i", u, u)
+            leverage = np.sqrt(squares)
+            light = leverage <= limit
+            size = at.rows.weights * squares * light
+            assert family.third_derivative is not None
+            third = at.ask(family.third_derivative, light * leverage * radius)
             bound = np.where(light, size * third * leverage / 6, -1.0)
-            skew = u @ (size * variance * np.sign(eta) * (odds - 1) / (1 + odds)) / 2
-            return [bound], skew
+            nudged = replace(at, eta=at.eta + _NUDGE)
+            rise = nudged.ask(family.derivatives)[1] - at.ask(family.derivatives)[1]
+            return [bound], (size * rise) @ u / (2 * _NUDGE)
 
-        bounds, skew = reduce_rows(problem.require_rows("Sampling"), measure, add)
+        bounds, skew = problem.reduce(measure, add, near.theta, near.scales, "Sampling")
         bound = np.concatenate(bounds)
         heavy = np.flatnonzero(bound < 0)
         bound[heavy] = 0
@@ -114,11 +113,11 @@ class Split:
 
 
 def typical_leverage(problem: Problem) -> float:
-    """√(d / Σw·p(1 − p)), which is about the leverage of an ordinary row."""
-    rate = problem.moments.mean[-1]
+    """√(d / the rows' total weight), which is about the leverage of an ordinary row."""
     expansion = approximate(problem).expansion
     assert expansion is not None
-    information = expansion.R[0, 0] ** 2 if problem.has_intercept else problem.n * rate * (1 - rate)
+    squares = (expansion.R**2).sum(axis=0) / np.maximum(problem.moments.rms[:-1], 1e-150) ** 2
+    information = squares[0] if problem.has_intercept else squares.max()
     return float(np.sqrt(problem.d / max(information, 1e-300)))
 
 

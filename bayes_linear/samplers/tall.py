@@ -1,9 +1,9 @@
-"""Exact Metropolis-Hastings for logistic models with many rows, touching few of them a draw.
+"""Exact Metropolis-Hastings for models with many rows, touching few of them a draw.
 
 Proposals follow Hamiltonian dynamics on a cheap surrogate: the Gaussian at the mode, which is
 solved exactly as a rotation, plus kicks from the heavy rows and from priors that are not normal.
 With nothing to kick, one rotation is the whole proposal. The light rows' remainders then enter
-the Metropolis test by thinning, so the chain targets the true posterior.
+the Metropolis test by subsampling, so the chain targets the true posterior.
 """
 
 import math
@@ -20,6 +20,7 @@ from bayes_linear.samplers.settings import Settings
 from bayes_linear.samplers.subsampling import Remainders, Split, Subsampler, typical_leverage
 from bayes_linear.solvers.approximation import approximate
 
+DESCRIPTION = "a Metropolis sampler for tall tables"
 FEWEST_ROWS = 4_000  # below this NUTS is about as quick, and mixes better
 _MOST_HEAVY_CELLS = 20_000_000
 # A quarter turn gives an independent draw. A little more makes successive draws disagree, as
@@ -53,7 +54,7 @@ class _Surrogate:
         self.gaussian = self.heavy is None and self.priors.gaussian
 
     def theta(self, z: Array) -> Array:
-        return self.at.theta + z @ self.at.L.T
+        return self.at.theta_at(z)
 
     def energy(self, z: Array) -> Array:
         total = np.vecdot(z @ self.curvature / 2 - self.slope, z)
@@ -112,13 +113,17 @@ class _Dynamics:
         self.kicks = int(np.clip(np.ceil(self.kicks * growth), 2, 64))
 
 
+def refusal(problem: Problem) -> str | None:
+    if problem.family.third_derivative and problem.independent and not problem.inferred:
+        return None
+    return (
+        "is for logistic and count models with no horseshoe and no parameter to infer beside the "
+        "coefficients. With Gaussian noise the cost already does not depend on the number of rows"
+    )
+
+
 def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False) -> Draws:
     """With `only_if_sound`, raise `Unsound` in place of a run that NUTS would do better."""
-    if not problem.logistic or problem.priors.horseshoe is not None:
-        raise InputError(
-            'sampler="tall" is for logistic models without a horseshoe. Use sampler="auto"; with '
-            "Gaussian noise its cost already does not depend on the number of rows."
-        )
     if only_if_sound and typical_leverage(problem) > 0.4:
         raise Unsound("it has too few events for its number of terms")
     split, count = Split.of(problem), problem.moments.count
@@ -129,8 +134,8 @@ def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False)
     rng = np.random.default_rng(settings.seed)
     surrogate = _Surrogate(problem, split)
     tune = (50 if surrogate.gaussian else 250) if settings.tune is None else settings.tune
-    thinning = Subsampler(problem, split, rng, tests=settings.chains * (tune + settings.draws))
-    if only_if_sound and thinning.rows_per_test > count / 3:
+    subsampler = Subsampler(problem, split, rng, tests=settings.chains * (tune + settings.draws))
+    if only_if_sound and subsampler.rows_per_test > count / 3:
         raise Unsound("a draw would touch over a third of its rows")
     mean = -surrogate.gradient(np.zeros((1, problem.d)))[0]
     dynamics = _Dynamics(surrogate, mean, np.eye(problem.d), 0 if surrogate.gaussian else 6)
@@ -150,7 +155,7 @@ def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False)
             # A trajectory that blew up is refused before its length can call for many rows.
             hopeless = ~(np.abs(log_ratio) < 1000)
             proposal[hopeless], log_ratio[hopeless] = z[hopeless], -np.inf
-            light, touched[:, t] = thinning.log_ratio(z, proposal)
+            light, touched[:, t] = subsampler.log_ratio(z, proposal)
             accepted[:, t] = np.exp(np.minimum(log_ratio + light, 0))
             move = rng.random(len(z)) < accepted[:, t]
             z[move], energy[move] = proposal[move], proposed[move]

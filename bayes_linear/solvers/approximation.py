@@ -1,6 +1,6 @@
 """Where the posterior is and what shape it has: the Gaussian that the samplers whiten by.
 
-Nothing here needs to be exact. A poor anchor costs a sampler time, never correctness.
+Nothing here needs to be exact. A poor approximation costs a sampler time, never correctness.
 """
 
 from dataclasses import dataclass, replace
@@ -8,61 +8,68 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.passes import add, reduce_rows
-from bayes_linear.design.rows import Block, MemoryRows
-from bayes_linear.noise import AdditiveNoise
-from bayes_linear.priors import Normal, ScalePrior, TermPriors
-from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.design.rows import MemoryRows
+from bayes_linear.priors import IndependentPriors, Normal
+from bayes_linear.problem.moments import Response
+from bayes_linear.problem.problem import Problem, Scales, remembered
 from bayes_linear.problem.qr import inverse, with_prior
-from bayes_linear.solvers.newton import Expansion, expand, newton
+from bayes_linear.solvers.newton import Expansion, expand, newton, scale_score
 from bayes_linear.solvers.posterior import (
     Posterior,
     Spectrum,
     exact_posterior,
     has_exact_posterior,
 )
+from bayes_linear.solvers.profile import Profile
 from bayes_linear.solvers.ridge import ridge
 
 _PILOT_ROWS = 30_000
+_HELD_SPREAD = 0.7  # of the logarithm of a parameter that has no mode to measure it at
 
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
-    """θ is roughly `theta` + L·z, and log σ roughly log `sigma` + `spread`·z, for normal z."""
+    """For normal z, θ is roughly `theta` + L·z, and a parameter its scale times exp(spread·z)."""
 
     theta: Array
     L: Array
     precision: Array  # of the normal priors that stand in for the real ones
-    sigma: float = 1.0
-    spread: float = 0.0
-    expansion: Expansion | None = None  # of a logistic likelihood, exactly at `theta`
+    scales: Scales
+    spreads: Scales  # of the inferred scales
+    expansion: Expansion | None = None  # of the likelihood at `theta`, if Newton's method found it
+
+    def theta_at(self, z: Array) -> Array:
+        return self.theta + z @ self.L.T
+
+    @property
+    def sd(self) -> Array:
+        return np.linalg.norm(self.L, axis=1)
 
 
 @remembered
 def approximate(problem: Problem) -> Approximation:
-    if problem.logistic:
-        return _logistic(problem)
+    if problem.family.noise is None:
+        return by_newton(problem, _pilot(problem), problem.family.typical)
     gaussian = _gaussian(problem)
-    return gaussian if problem.reducible else _robust(problem, gaussian)
+    return gaussian if problem.reducible else reweighted(problem, gaussian)
 
 
-def linear_approximation(
-    problem: Problem, theta: Array, sigma: float, spread: float
-) -> Approximation:
-    """The anchor at a given point, shaped by Fisher's information."""
-    assert isinstance(problem.noise, AdditiveNoise)
-    precision = problem.priors.whitening_precision(theta)
-    root = np.sqrt(problem.noise.information(problem.held_nu)) / sigma
+def by_information(problem: Problem, theta: Array, sigma: float, spread: float) -> Approximation:
+    """For additive noise: the Gaussian at a given point, shaped by Fisher's information."""
+    family, precision = problem.family, problem.priors.whitening_precision(theta)
+    assert family.noise is not None
+    shape = {name: problem.scales()[name] for name in family.noise.parameters}
+    root = np.sqrt(family.noise.information(**shape)) / sigma
     L = inverse(with_prior(root * problem.reduced[0], precision))
-    return Approximation(theta, L, precision, sigma, spread)
+    scales = problem.scales(**{name: family.typical[name] for name in family.held}, sigma=sigma)
+    spreads = {name: _HELD_SPREAD if name in family.held else spread for name in problem.inferred}
+    return Approximation(theta, L, precision, scales, spreads)
 
 
 def _gaussian(problem: Problem) -> Approximation:
     """From the exact posterior under Gaussian noise, with normal stand-ins for other priors."""
-    assert problem.sigma is not None
     priors = problem.priors
     if has_exact_posterior(problem):
         posterior = exact_posterior(problem)
@@ -71,66 +78,54 @@ def _gaussian(problem: Problem) -> Approximation:
         precision = priors.whitening_precision(priors.location)
         precision = np.where(priors.precision > 0, precision, precision * 1e-4)
         for _ in range(1 if np.array_equal(precision, priors.precision) else 6):
-            posterior = Posterior(Spectrum.of(problem, precision), problem.sigma)
+            posterior = Posterior(Spectrum.of(problem, precision), problem.scales()["sigma"])
             median = posterior.sigma_quantile(0.5)
             precision = priors.whitening_precision(posterior.spectrum.theta(0, median))
     low, sigma, high = posterior.sigma_quantile([0.16, 0.5, 0.84])
     theta = posterior.spectrum.theta(0, sigma)
-    return linear_approximation(problem, theta, float(sigma), float(np.log(high / low) / 2))
+    return by_information(problem, theta, float(sigma), float(np.log(high / low) / 2))
 
 
-def _robust(problem: Problem, start: Approximation) -> Approximation:
-    """Reweight the rows a few times, so that outliers stop dragging the Gaussian anchor."""
+def reweighted(problem: Problem, start: Approximation) -> Approximation:
+    """Reweight the rows a few times, so that outliers stop dragging the Gaussian."""
     if problem.n < 2 * problem.d:
         return start  # reweighting would fit these few rows exactly
-    theta, sigma, priors = start.theta, start.sigma, problem.priors
+    theta, sigma, priors = start.theta, start.scales["sigma"], problem.priors
     for _ in range(30):
-        here = expand(problem, theta, sigma)
+        here = expand(problem, theta, scales := problem.scales(sigma=sigma))
         precision = priors.whitening_precision(theta)
         pull = np.linalg.lstsq(here.R.T, here.gradient)[0]
         step = ridge(here.R, pull, precision, priors.location - theta)
         theta, before = theta + step, sigma
-        if isinstance(problem.sigma, ScalePrior):
-            sigma *= np.sqrt(weighted_squares(problem, theta, sigma) / (problem.n - problem.d))
-            sigma = max(sigma, 1e-6 * start.sigma)
+        if "sigma" in problem.free:
+            squares = max(scale_score(problem, "sigma", theta, scales) + problem.n, 0)
+            sigma *= np.sqrt(squares / (problem.n - problem.d))
+            sigma = max(sigma, 1e-6 * start.scales["sigma"])
         if np.linalg.norm(here.R @ step) < 0.5 and abs(np.log(sigma / before)) < 0.02:
             break
-    return linear_approximation(problem, theta, float(sigma), 1.4 * start.spread)
+    return by_information(problem, theta, float(sigma), 1.4 * start.spreads.get("sigma", 0.0))
 
 
-def weighted_squares(problem: Problem, theta: Array, sigma: float) -> float:
-    """Σ w·weight(e)·e² for e = (y − η)/σ. The log likelihood's slope in log σ is this minus n."""
-    if problem.reducible:
-        A, b = problem.reduced
-        return float(np.sum((b - A @ theta) ** 2)) / sigma**2
-    noise, centre, nu = problem.noise, problem.centre, problem.held_nu
-
-    def squares(block: Block) -> tuple[float]:
-        eta = (block.X - centre) @ theta + block.offset
-        return (block.weights @ (noise.newton(block.y, eta, sigma, nu)[0] * (block.y - eta)),)
-
-    return float(reduce_rows(problem.require_rows("Fitting"), squares, add)[0])
-
-
-def _logistic(problem: Problem) -> Approximation:
-    _, here, _ = newton(partial(expand, problem), problem.priors, _pilot(problem), tolerance=0.5)
+def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
+    """For any family: the Gaussian near the mode that a climb from this point reaches."""
+    profile = Profile(problem, theta, scales, jacobian=True)
+    here, scales = profile.climb(), dict(profile.scales)
+    spreads = {name: profile.spread(name) for name in problem.free}
     precision = problem.priors.whitening_precision(here.theta)
-    return Approximation(
-        here.theta, inverse(with_prior(here.R, precision)), precision, expansion=here
-    )
+    L = inverse(with_prior(here.R, precision))
+    return Approximation(here.theta, L, precision, scales, spreads, here)
 
 
 def _pilot(problem: Problem) -> Array:
     """A start for Newton's method; on a tall table, the mode for a sample of its rows."""
-    rows, moments = problem.require_rows("Fitting"), problem.moments
-    start = np.zeros(problem.d)
+    rows, start = problem.require_rows("Fitting"), np.zeros(problem.d)
     if problem.has_intercept:
-        start[0] = logit((moments.mean[-1] * moments.n + 0.5) / (moments.n + 1))
-    if rows.n < 4 * _PILOT_ROWS:
+        start[0] = problem.family.start(Response(problem.moments))
+    if rows.n < 4 * _PILOT_ROWS or problem.free:
         return start
     positions = np.sort(np.random.default_rng(0).choice(rows.n, _PILOT_ROWS, replace=False))
     sample = replace(problem, rows=MemoryRows(rows.take(positions), pd.DataFrame()))
     # Weak normal priors keep the pilot finite where the sample happens to be separated.
-    precision = np.maximum(problem.priors.precision, (moments.sd[:-1] / 5) ** 2) + 1e-200
-    priors = TermPriors(tuple(map(Normal, problem.priors.location, precision**-0.5)))
-    return newton(partial(expand, sample), priors, start, tolerance=0.5)[0]
+    precision = np.maximum(problem.priors.precision, (problem.moments.sd[:-1] / 5) ** 2) + 1e-200
+    priors = IndependentPriors(tuple(map(Normal, problem.priors.location, precision**-0.5)))
+    return newton(partial(expand, sample, scales=problem.scales()), priors, start, 0.5)[0]

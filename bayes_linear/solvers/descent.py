@@ -3,11 +3,11 @@
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.passes import reduce_rows
-from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
-from bayes_linear.problem.problem import Problem
-from bayes_linear.solvers.mode import Mode, settle_sigma
+from bayes_linear.problem.problem import Evaluation, Problem, Scales
+from bayes_linear.solvers.approximation import approximate
+from bayes_linear.solvers.mode import Mode, closed_form
+from bayes_linear.solvers.sigma import settle_sigma
 from bayes_linear.solvers.soundness import require_mode
 
 _MAX_STEPS = 100_000
@@ -15,59 +15,50 @@ _MAX_STEPS = 100_000
 
 def gradient_descent(problem: Problem) -> Mode:
     require_mode(problem)
-    if not (problem.priors.gaussian and (problem.reducible or problem.logistic)):
+    if not (problem.normal_priors and problem.family.convex and not problem.kinked):
         raise InputError(
-            'method="gradient" serves least squares, ridge and the logistic loss: Gaussian noise '
-            'or a logistic model, with normal or flat priors. Use method="auto" for this model.'
+            'method="gradient" serves smooth convex losses, such as squared errors and the '
+            'logistic loss, with normal or flat priors. Use method="auto" for this model.'
         )
     theta, converged = problem.priors.location, False
 
-    def solve(sigma: float | None) -> Array:
+    def solve(scales: Scales) -> Array:
         nonlocal theta, converged
-        theta, converged = _descend(problem, sigma, theta)
+        theta, converged = _descend(problem, scales, theta)
         return theta
 
-    sigma = settle_sigma(problem, solve)
-    return Mode(problem.to_beta(solve(sigma)), sigma, converged, "gradient descent")
+    if problem.family.noise is not None:
+        scales = settle_sigma(problem, solve)
+    else:
+        scales = closed_form(problem).scales if problem.free else problem.scales()
+    return Mode(problem.centring.to_beta(solve(scales)), scales, converged, "gradient descent")
 
 
-def _descend(problem: Problem, sigma: float | None, theta: Array) -> tuple[Array, bool]:
-    """Nesterov's method with restarts, on columns scaled to equal curvature."""
-    rows, moments = problem.require_rows("Gradient descent"), problem.moments
-    noise, centre, priors = problem.noise, problem.centre, problem.priors
-    bound = 1 / 4 if sigma is None else sigma**-2  # on the loss's second derivative in η
-    squares = moments.squares[:-1] + moments.n * (moments.mean[:-1] - centre) ** 2
-    diagonal = bound * squares + priors.precision
+def _descend(problem: Problem, scales: Scales, theta: Array) -> tuple[Array, bool]:
+    """Nesterov's method with restarts, on columns scaled to equal curvature near the mode."""
+    priors, purpose = problem.priors, "Gradient descent"
+
+    def squares(at: Evaluation) -> Array:
+        return at.derivatives()[1] @ at.rows.X**2
 
     def gradient(theta: Array) -> Array:
-        def score(block: Block) -> Array:
-            X = block.X - centre
-            return (
-                block.weights * noise.newton(block.y, X @ theta + block.offset, sigma, None)[0] @ X
-            )
+        score = problem.reduce(Evaluation.gradient, np.add, theta, scales, purpose)
+        return priors.gradient(theta) - score
 
-        return priors.gradient(theta) - reduce_rows(rows, score, np.add)
-
-    def curvature(v: Array) -> Array:
-        def product(block: Block) -> Array:
-            X = block.X - centre
-            return block.weights * (X @ v) @ X
-
-        return bound * reduce_rows(rows, product, np.add) + priors.precision * v
-
-    # The step is one over the largest curvature, which power iteration finds from below.
-    v = np.random.default_rng(0).standard_normal(problem.d) / np.sqrt(diagonal)
-    for _ in range(30):
-        v = curvature(v / np.sqrt(v**2 @ diagonal)) / diagonal
-    step = 1 / (1.2 * np.sqrt(v**2 @ diagonal) * diagonal)
-
-    ahead, run = theta, 0
+    near = approximate(problem).theta
+    diagonal = problem.reduce(squares, np.add, near, scales, purpose) + priors.precision
+    ahead, run, curvature = theta, 0, 1.0
     for _ in range(_MAX_STEPS):
         slope = gradient(ahead)
         floor = 1e-10 + 1e-15 * np.sqrt(ahead**2 @ diagonal)
-        if np.sqrt(slope**2 @ (1 / diagonal)) < floor:
+        if (length := np.sqrt(slope**2 @ (1 / diagonal))) < floor:
             return ahead, True
-        before, theta = theta, ahead - step * slope
+        before, curvature = theta, 0.95 * curvature
+        # A step that passes the bottom of its line is too long. Rounding hides that at the end.
+        while gradient(theta := ahead - slope / (curvature * diagonal)) @ (slope / diagonal) < (
+            -floor * length
+        ):
+            curvature *= 2
         run = 0 if slope @ (theta - before) > 0 else run + 1  # momentum is dropped once uphill
         ahead = theta + run / (run + 3) * (theta - before)
     return theta, False

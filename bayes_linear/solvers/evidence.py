@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_linear.errors import InputError, warn
-from bayes_linear.priors import Flat, Normal, ScalePrior, TermPriors
+from bayes_linear.priors import Flat, Normal
 from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.terms.fixed import FixedTerm
 from bayes_linear.solvers.posterior import Spectrum, exact_posterior, has_exact_posterior
 from bayes_linear.solvers.soundness import require_posterior
 
@@ -26,7 +27,7 @@ def log_marginal_likelihood(problem: Problem) -> float:
             "The marginal likelihood is exact only for Gaussian noise with normal priors. "
             "Compare these models with loo() and compare()."
         )
-    if problem.priors.flat.any() or isinstance(problem.sigma, Flat):
+    if problem.priors.flat.any() or not all(prior.proper for prior in problem.inferred.values()):
         raise InputError(
             "The marginal likelihood needs proper priors; under Flat() it is arbitrary. "
             "Use Normal priors, or compare the models with loo()."
@@ -46,7 +47,7 @@ def choose_ridge(problem: Problem) -> RidgeChoice:
             "For other models, fit a few priors and use compare()."
         )
     require_posterior(problem)
-    centred = replace(problem, priors=TermPriors((Flat(),) * problem.d))
+    centred = replace(problem, terms=FixedTerm.leading([Flat()] * problem.d, problem.has_intercept))
     unit = Spectrum.of(centred, slopes.astype(float))
     s, t = unit.s[slopes], unit.t[slopes]
     if not s.any():
@@ -56,8 +57,7 @@ def choose_ridge(problem: Problem) -> RidgeChoice:
         """Minus twice the log evidence at the best σ for this λ, and that σ."""
         inflation = 1 + s**2 / np.exp(log_penalty)
         squares, n = unit.rest + np.sum(t**2 / inflation), problem.n - problem.has_intercept
-        inferred = isinstance(problem.sigma, ScalePrior)
-        sigma = float(np.sqrt(squares / n) if inferred else problem.sigma)  # type: ignore[arg-type]
+        sigma = float(np.sqrt(squares / n) if problem.inferred else problem.scales()["sigma"])
         return np.log(inflation).sum() + 2 * n * np.log(sigma) + squares / sigma**2, sigma
 
     grid = 2 * np.log(s.max()) + np.linspace(-50, 12, 249)

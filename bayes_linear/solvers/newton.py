@@ -2,25 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.passes import add, reduce_rows
-from bayes_linear.design.rows import Block
-from bayes_linear.priors import TermPriors
+from bayes_linear.design.passes import add
+from bayes_linear.priors import IndependentPriors
 from bayes_linear.problem import qr
-from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.solvers.lasso import lasso
 
-_GRAM_CONDITION = 1e4  # of its factor: a Gram matrix then keeps at least eight digits
+_GRAM_CONDITION = 1e4  # of its triangle: a Gram matrix then keeps at least eight digits
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """The log likelihood at θ + Δ is about value + gradient·Δ − ‖RΔ‖²/2."""
+    """The log likelihood at θ + Δ is about value + gradient·Δ − ‖RΔ‖²/2, plus a constant."""
 
     theta: Array
     value: float
@@ -28,39 +28,59 @@ class Expansion:
     R: Array
 
 
-def expand(problem: Problem, theta: Array, sigma: Any = None) -> Expansion:
+def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
     """Expand the log likelihood about θ, in one pass over the rows if it needs them."""
     if problem.reducible:
-        A, b = problem.reduced
-        value = problem.log_likelihood(theta, sigma)
+        (A, b), sigma = problem.reduced, scales["sigma"]
+        value = problem.log_likelihood(theta, scales)
         return Expansion(theta, value, A.T @ (b - A @ theta) / sigma**2, A / sigma)
 
-    rows = problem.require_rows("Fitting")
-    # Only these small parts, and not the whole problem, travel to a cluster.
-    noise, centre, nu = problem.noise, problem.centre, problem.held_nu
-
-    def weighted(block: Block) -> tuple[float, Array, Array]:
-        X = block.X - centre
-        eta = X @ theta + block.offset
-        score, weight = noise.newton(block.y, eta, sigma, nu)
-        gradient = (block.weights * score) @ X
-        X *= np.sqrt(block.weights * weight)[:, None]
-        return noise.log_likelihood(block.y, eta, sigma, nu) @ block.weights, gradient, X
-
-    def sums(block: Block) -> tuple[float, Array, Array]:
-        value, gradient, X = weighted(block)
-        return value, gradient, X.T @ X
-
-    value, gradient, gram = reduce_rows(rows, sums, add)
+    value, gradient, gram = problem.reduce(_sums, add, theta, scales)
     R, failed = lapack.dpotrf(gram)
     if failed or qr.condition(R) > _GRAM_CONDITION:
-        R = reduce_rows(rows, lambda block: qr.triangle(weighted(block)[2]), qr.merge)
+        R = problem.reduce(_triangle, qr.merge, theta, scales)
     return Expansion(theta, value, gradient, R)
+
+
+def _sums(at: Evaluation) -> tuple[float, Array, Array]:
+    score, weight = at.derivatives()
+    value = at.rows.weights @ at.ask(at.problem.family.kernel)
+    gradient, root = at.problem.pullback(at.rows, score), _root(at, weight)
+    return value, gradient, root.T @ root
+
+
+def _triangle(at: Evaluation) -> Array:
+    return qr.triangle(_root(at, at.derivatives()[1]))
+
+
+def _root(at: Evaluation, weight: Array) -> Array:
+    """A matrix whose Gram matrix is the curvature. It may overwrite the centred rows."""
+    X = at.rows.X
+    if weight.ndim == 1:
+        return np.multiply(X, np.sqrt(weight)[:, None], out=X)
+    values, vectors = np.linalg.eigh(np.moveaxis(weight, -1, 0))
+    roots = vectors * np.sqrt(values.clip(0))[:, None]
+    blocks = [roots[:, t.output, :, None] * X[:, None, t.span] for t in at.problem.terms]
+    return np.concatenate(blocks, axis=-1).reshape(-1, X.shape[1])
+
+
+def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
+    """The log likelihood's derivative in the logarithm of a parameter."""
+    if problem.reducible:
+        A, b = problem.reduced
+        return ((b - theta @ A.T) ** 2).sum(axis=-1) / scales["sigma"] ** 2 - problem.n
+    return problem.reduce(partial(Evaluation.parameter_score, name=name), np.add, theta, scales)
+
+
+def scale_slope(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
+    """As `scale_score`, with the parameter's prior."""
+    pull = scales[name] * problem.inferred[name].gradient(scales[name])
+    return scale_score(problem, name, theta, scales) - pull
 
 
 def newton(
     expand_at: Callable[[Array], Expansion],
-    priors: TermPriors,
+    priors: IndependentPriors,
     start: Array,
     tolerance: float = 1e-9,
 ) -> tuple[Array, Expansion, bool]:
@@ -85,7 +105,7 @@ def newton(
     return here.theta, here, False
 
 
-def _step(here: Expansion, priors: TermPriors) -> tuple[Array, float]:
+def _step(here: Expansion, priors: IndependentPriors) -> tuple[Array, float]:
     """The mode of the local quadratic model, corners included, and how many sds away it is."""
     theta = here.theta
     S = qr.with_prior(here.R, priors.ridge_weight(theta))

@@ -128,10 +128,10 @@ class Posterior:
 
 
 def has_exact_posterior(problem: Problem) -> bool:
-    return problem.reducible and problem.priors.gaussian
+    return problem.reducible and problem.normal_priors
 
 
 @remembered
 def exact_posterior(problem: Problem) -> Posterior:
-    assert has_exact_posterior(problem) and problem.sigma is not None
-    return Posterior(Spectrum.of(problem, problem.priors.precision), problem.sigma)
+    assert has_exact_posterior(problem)
+    return Posterior(Spectrum.of(problem, problem.priors.precision), problem.scales()["sigma"])

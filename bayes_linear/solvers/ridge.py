@@ -31,7 +31,7 @@ def polish(problem: Problem, beta: Array, sigma: float) -> Array:
     are large. Each step here solves for the error from a gradient whose sums are exact.
     """
     rows, priors = problem.rows, problem.priors
-    if rows is None or problem.factor is None:
+    if rows is None or problem.triangle is None:
         return beta
     penalty = sigma**2 * priors.precision
     R = with_prior(problem.reduced[0], penalty)
@@ -41,12 +41,14 @@ def polish(problem: Problem, beta: Array, sigma: float) -> Array:
 
     def error(beta: Array) -> Array:
         gradient = reduce_rows(rows, partial(_gradient, beta=beta), np.add)
-        gradient -= gradient[0] * problem.centre
-        return solve_gram(R, gradient - penalty * (problem.to_theta(beta) - priors.location))
+        gradient = problem.centring.triangle(gradient[None])[0]
+        return solve_gram(
+            R, gradient - penalty * (problem.centring.to_theta(beta) - priors.location)
+        )
 
     step = error(beta)
     for _ in range(3):
-        closer = beta + problem.to_beta(step)
+        closer = beta + problem.centring.to_beta(step)
         following = error(closer)
         # Beyond what float64 can hold, refinement diverges, and QR's answer is the better one.
         if not np.linalg.norm(following * lengths) < np.linalg.norm(step * lengths) / 2:

@@ -1,52 +1,95 @@
-"""Finding predictors that separate the two classes of a logistic model."""
+"""Finding predictors that separate the rows: along them the likelihood rises for ever."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.passes import add, reduce_rows
-from bayes_linear.design.rows import Block
-from bayes_linear.problem.problem import Problem
+from bayes_linear.design.passes import add
+from bayes_linear.errors import InputError, listing, warn
+from bayes_linear.problem.problem import Evaluation, Problem
 from bayes_linear.problem.qr import equilibrated
-from bayes_linear.solvers.newton import Expansion
+from bayes_linear.solvers.approximation import approximate
 
 _BATCH = 500  # rows added to the linear programme at a time
 _SLACK = 1e-7
 
 
-def certainly_overlaps(problem: Problem, near_mode: Expansion) -> bool:
-    """A proof, in one cheap pass, that no direction separates the classes.
+def announce_separation(problem: Problem) -> bool:
+    """An error under flat priors, and a warning under proper ones. Says whether there was any."""
+    flat = problem.priors.flat
+    if problem.family.escape is None or _certainly_overlaps(problem):
+        return False
+    if flat.any() and (names := _separating(problem, flat)):
+        raise InputError(
+            f"{_describe(problem, names)} Under a flat prior the coefficients grow without "
+            "limit, so there is no mode and no posterior. Use a proper prior, such as the default."
+        )
+    # A joint prior is chosen for wide tables, where separation is the rule and it is the remedy.
+    names = [] if flat.all() or not problem.independent else _separating(problem, flat | True)
+    if names:
+        warn(
+            f"{_describe(problem, names)} Only the prior keeps the coefficients finite, so "
+            "their size reflects the prior as much as the data."
+        )
+    return bool(names)
 
-    They overlap if and only if positive weights a exist with Σ aᵢ·(2yᵢ − 1)·xᵢ = 0. The residuals
-    |y − p| after a linearised, unpenalised Newton step sum to zero in that way, and they are
-    positive as long as the step moves no logit by as much as 1.
+
+def _describe(problem: Problem, names: list[str]) -> str:
+    if problem.moments.constant[-1]:
+        return "Every row has the same outcome, which is complete separation."
+    slopes = listing([name for name in names if name != "Intercept"])
+    return f"Separation: the outcome of some or all rows is predicted perfectly by {slopes}."
+
+
+def _escape(at: Evaluation) -> Array:
+    assert at.problem.family.escape is not None
+    return at.problem.family.escape(at.rows.y, **at.rows.known)
+
+
+def _certainly_overlaps(problem: Problem) -> bool:
+    """A proof, in one cheap pass, that no direction separates the rows.
+
+    None does if and only if Σ aᵢxᵢ = 0 for some a with the sign of each row that could escape.
+    The scores after a linearised, unpenalised Newton step sum to zero in that way, and they keep
+    their signs as long as the step changes none of them by as much as its size.
     """
-    R, lengths = equilibrated(near_mode.R)
+    near = approximate(problem)
+    assert near.expansion is not None
+    R, lengths = equilibrated(near.expansion.R)
     pseudo = np.linalg.pinv(R, rcond=1e-10)
-    step, centre = pseudo @ (pseudo.T @ (near_mode.gradient / lengths)) / lengths, problem.centre
+    step = pseudo @ (pseudo.T @ (near.expansion.gradient / lengths)) / lengths
 
-    def largest(block: Block) -> float:
-        return np.abs(block.X @ step - centre @ step).max()
+    def largest(at: Evaluation) -> float:
+        (score, weight), moved = at.derivatives(), at.problem.eta(at.rows, step, offset=False)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.abs(moved * np.fmax(weight / np.abs(score), 1))[_escape(at) != 0].max(
+                initial=0
+            )
 
-    return reduce_rows(problem.require_rows("Fitting"), largest, max) < 0.5
+    return problem.reduce(largest, max, near.theta, near.scales) < 0.5
 
 
-def separating_terms(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
-    """The terms of a sparse direction along which no row's likelihood falls and some row's rises.
+def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
+    """The names in a sparse direction along which no row's likelihood falls and some row's rises.
 
     It is empty if there is no such direction in the columns `among`. The linear programme starts
     with no rows and takes on those that its answer gets wrong, so it never holds a tall table.
     """
     from scipy.optimize import linprog
 
-    rows, moments, centre = problem.require_rows("Fitting"), problem.moments, problem.centre
+    moments, near = problem.moments, approximate(problem)
     step = (moments.high - moments.low)[:-1]
     scale = np.where(step > 0, step, np.where(moments.sd > 0, moments.sd, 1.0)[:-1])
 
-    def signed(block: Block) -> Array:
-        return ((block.X - centre) / scale)[:, among] * (2 * block.y - 1)[:, None]
+    def signed(at: Evaluation) -> Array:
+        """A row that cannot escape must stay put, so it is here with both signs."""
+        X, escape = (at.rows.X / scale)[:, among], _escape(at)
+        return np.vstack([X[escape >= 0], -X[escape <= 0]])
 
-    total = reduce_rows(rows, lambda block: signed(block).sum(axis=0), np.add)
+    def pull(at: Evaluation) -> Array:
+        return (_escape(at) @ at.rows.X / scale)[among]
+
+    total = problem.reduce(pull, np.add, near.theta, near.scales)
     if not np.abs(total).max() > _SLACK:
         return []
     cost = np.ones(problem.d)
@@ -60,12 +103,12 @@ def separating_terms(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
         direction = np.subtract(*np.split(result.x, 2))
         direction /= np.abs(direction).max()
 
-        def worst(block: Block, direction: Array = direction) -> tuple[list[Array]]:
-            return ([_most_wrong(signed(block), direction)],)
+        def worst(at: Evaluation, direction: Array = direction) -> tuple[list[Array]]:
+            return ([_most_wrong(signed(at), direction)],)
 
-        wrong = _most_wrong(np.vstack(reduce_rows(rows, worst, add)[0]), direction)
-        if not len(wrong):
-            return [str(t) for t in np.array(problem.terms)[among][np.abs(direction) > 1e-6]]
+        (found,) = problem.reduce(worst, add, near.theta, near.scales)
+        if not len(wrong := _most_wrong(np.vstack(found), direction)):
+            return [str(t) for t in np.array(problem.names)[among][np.abs(direction) > 1e-6]]
         # Scaled up, so that the solver's own tolerance cannot leave these rows wrong again.
         kept = np.vstack([kept, 1e3 * wrong])
 

@@ -2,29 +2,41 @@
 
 import numpy as np
 
-from bayes_linear.arrays import Array
+from bayes_linear.design.passes import reduce_rows
 from bayes_linear.errors import InputError, listing
-from bayes_linear.priors import ScalePrior
+from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.problem.qr import equilibrated, triangle
+from bayes_linear.solvers.separation import announce_separation
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
 # is legitimate, has 2e-10.
 RANK_TOLERANCE = 1e-12
 
 
-def require_identified(problem: Problem, R: Array) -> None:
-    """Refuse flat priors on columns that depend on each other. R is the factor of X."""
+def vetted(problem: Problem) -> Problem:
+    """Refuse a problem whose coefficients have no posterior, and warn of separation."""
+    _require_identified(problem)
+    announce_separation(problem)
+    return problem
+
+
+def _require_identified(problem: Problem) -> None:
+    """Refuse flat priors on columns that depend on each other."""
     flat = np.flatnonzero(problem.priors.flat)
     if not len(flat):
         return
+    R = problem.triangle
+    if R is None:
+        R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge)
+    R = R[:, :-1]
     # Centring changes which combinations a flat prior leaves free, but not the size of the
     # rounding error in a column, so lengths are taken before it.
-    centred = (R - np.outer(R[:, 0], problem.centre)) / equilibrated(R)[1]
+    centred = problem.centring.triangle(R) / equilibrated(R)[1]
     _, s, Vt = np.linalg.svd(triangle(centred[:, flat]))
     null = Vt[np.count_nonzero(s > RANK_TOLERANCE) :]
     if len(null):
-        names = [problem.terms[j] for j in flat[np.linalg.norm(null, axis=0) > 1e-6]]
+        names = [problem.names[j] for j in flat[np.linalg.norm(null, axis=0) > 1e-6]]
         if len(flat) > problem.moments.count:
             cause = f"are linearly dependent, with only {problem.moments.count} rows"
         else:
@@ -38,14 +50,18 @@ def require_identified(problem: Problem, R: Array) -> None:
 @remembered
 def _fit_and_rank(problem: Problem) -> tuple[bool, int]:
     """Whether X fits y exactly, and the rank of X."""
-    assert problem.factor is not None
-    R = equilibrated(problem.factor)[0]
+    assert problem.triangle is not None
+    R = equilibrated(problem.triangle)[0]
     A, b = R[:, :-1], R[:, -1]
     if len(R) > problem.d and np.abs(np.diag(R)).min() > 1e-6:
         return False, problem.d
     x, _, rank, _ = np.linalg.lstsq(A, b, rcond=RANK_TOLERANCE)
     rounding = 16 * np.finfo(float).eps * (1 + np.abs(x).sum())
     return bool(np.linalg.norm(b - A @ x) <= rounding or rank == len(R)), int(rank)
+
+
+def _infers_noise(problem: Problem) -> bool:
+    return problem.family.noise is not None and "sigma" in problem.free
 
 
 def _collapse(problem: Problem) -> InputError:
@@ -56,24 +72,24 @@ def _collapse(problem: Problem) -> InputError:
 
 
 def require_mode(problem: Problem) -> None:
-    if problem.priors.horseshoe is not None:
-        raise InputError(
-            "The horseshoe has no mode: its density is unbounded at zero. Use sample() and read "
-            "the posterior means, or a Laplace prior for a sparse mode."
-        )
-    if isinstance(problem.sigma, ScalePrior) and _fit_and_rank(problem)[0]:
+    for term in problem.terms:
+        if term.refusal:
+            raise InputError(term.refusal)
+    if _infers_noise(problem) and _fit_and_rank(problem)[0]:
         raise _collapse(problem)
 
 
 def require_posterior(problem: Problem) -> None:
-    if not isinstance(problem.sigma, ScalePrior):
+    if reason := problem.family.refusal():
+        raise InputError(reason)
+    if not _infers_noise(problem):
         return
     exact, rank = _fit_and_rank(problem)
     # Near 0 the density of σ goes as σ^(rank − n), which has no integral if a row is to spare.
     if exact and problem.n >= rank + 1:
         raise _collapse(problem)
     flat = int(problem.priors.flat.sum())
-    if not problem.sigma.proper and problem.n <= flat + 1:
+    if not problem.free["sigma"].proper and problem.n <= flat + 1:
         raise InputError(
             f"With flat priors on sigma and on {flat} coefficients, a posterior needs more than "
             f"{flat + 1} rows, and there are {problem.n:g}. Use a proper prior on sigma."

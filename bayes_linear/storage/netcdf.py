@@ -13,17 +13,15 @@ import xarray as xr
 
 from bayes_linear.design.design import Design
 from bayes_linear.errors import InputError
-from bayes_linear.priors import ScaledHorseshoe, ScalePrior, TermPriors
-from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
 from bayes_linear.storage.atomic import replacing
-from bayes_linear.storage.records import noise_from, noise_record, prior_from, prior_record
+from bayes_linear.storage.design import design_from, design_record
+from bayes_linear.storage.migrations import FORMAT_VERSION, upgrade
+from bayes_linear.storage.problem import problem_from, problem_record
 from bayes_linear.tables.files import reading
 
-FORMAT_VERSION = 1
 GROUP = "bayes_linear"
 
-_HDF5 = b"\x89HDF\r\n\x1a\n"
 # What h5py, xarray, json and our own constructors raise when the content is not as it was written.
 _DAMAGE = (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError)
 
@@ -43,7 +41,7 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
     if not _agree(saved.problem, saved.idata):
         raise InputError("idata's posterior no longer has the model's terms. Sample again.")
     # HDF5 text cannot hold NUL or half a surrogate pair. The JSON has the exact names.
-    spellings = {term: _storable(term) for term in saved.problem.terms}
+    spellings = {term: _storable(term) for term in saved.problem.names}
     groups = {name: _respelled(group, spellings) for name, group in _groups(saved.idata).items()}
     groups = {name: _with_plain_attributes(group) for name, group in groups.items()}
     groups[f"/{GROUP}"] = _model_group(saved)
@@ -69,9 +67,6 @@ def read(path: str | os.PathLike[str]) -> Saved:
         raise InputError(f"load takes the path of a saved fit, not {type(path).__name__}.")
     file = Path(os.path.expanduser(path))
     with reading(file), file.open("rb") as stream:
-        if stream.read(len(_HDF5)) != _HDF5:
-            raise InputError(f"{file} is not a saved fit. Name a file from fit.save or --save.")
-        stream.seek(0)
         try:
             with xr.open_datatree(stream, engine="h5netcdf", phony_dims="access") as tree:
                 _require_ours(tree)
@@ -80,7 +75,8 @@ def read(path: str | os.PathLike[str]) -> Saved:
             raise InputError(f"Cannot load {file}. {error}") from error
         except _DAMAGE as error:
             raise InputError(
-                f"{file} is damaged or cut short ({error}). Copy or save it again."
+                f"{file} is not a saved fit, or is damaged or cut short ({error}). Name a file "
+                "from fit.save or --save, or copy it again."
             ) from error
 
 
@@ -99,79 +95,28 @@ def _require_ours(tree: xr.DataTree) -> None:
 
 
 def _model_group(saved: Saved) -> xr.Dataset:
-    problem = saved.problem
-    moments, horseshoe, sigma = problem.moments, problem.priors.horseshoe, problem.sigma
-    model: dict[str, Any] = {
-        "terms": list(problem.terms),
-        "has_intercept": bool(problem.has_intercept),
-        "noise": noise_record(problem.noise),
-        "priors": [prior_record(prior) for prior in problem.priors.each],
-        "sigma": prior_record(sigma) if isinstance(sigma, ScalePrior) else sigma,
-        "horseshoe": None,
-        "rows": int(moments.count),
-        "total_weight": float(moments.n),
-        "sampler": saved.sampler,
-        "seed": saved.seed,
-    }
-    arrays: dict[str, Any] = {
-        "centre": ("coefficient", problem.centre),
-        "column_mean": ("column", moments.mean),
-        "column_squares": ("column", moments.squares),
-        "column_products": ("column", moments.products),
-        "column_low": ("column", moments.low),
-        "column_high": ("column", moments.high),
-    }
-    if problem.factor is not None:
-        arrays["factor"] = (("factor_row", "column"), problem.factor)
-    if horseshoe is not None:
-        scale, slab = float(horseshoe.global_scale), float(horseshoe.slab)
-        model["horseshoe"] = {"global_scale": scale, "slab": slab}
-        arrays["horseshoe_sd"] = ("slope", horseshoe.column_sd)
+    model, arrays = problem_record(saved.problem)
+    model |= {"sampler": saved.sampler, "seed": saved.seed}
     attrs = {
         "format_version": FORMAT_VERSION,
         "written_by": version("bayes-linear"),
         "model": json.dumps(model),
-        "design": json.dumps(saved.design.to_dict()),
+        "design": json.dumps(design_record(saved.design)),
     }
     return xr.Dataset(arrays, attrs=attrs)
 
 
 def _saved(groups: dict[str, xr.Dataset]) -> Saved:
     ours = groups.pop(f"/{GROUP}")
-    model = json.loads(ours.attrs["model"])
-    design = Design.from_dict(json.loads(ours.attrs["design"]))
-    problem = _problem(model, {str(name): array.values for name, array in ours.items()})
-    spellings = {_storable(term): term for term in problem.terms}
+    model, record = (json.loads(ours.attrs[name]) for name in ("model", "design"))
+    upgrade(ours.attrs["format_version"], model, record)
+    problem = problem_from(model, {str(name): array.values for name, array in ours.items()})
+    design = design_from(record, problem.family.support)
+    spellings = {_storable(term): term for term in problem.names}
     idata = xr.DataTree.from_dict({name: _respelled(g, spellings) for name, g in groups.items()})
-    if len(design.terms) != problem.d or not _agree(problem, idata):
+    if len(design.names) != problem.d or not _agree(problem, idata):
         raise ValueError("its draws and its model do not agree")
     return Saved(design, problem, idata, str(model["sampler"]), int(model["seed"]))
-
-
-def _problem(model: Mapping[str, Any], arrays: Mapping[str, Any]) -> Problem:
-    sigma, scales, noise = model["sigma"], model["horseshoe"], noise_from(model["noise"])
-    horseshoe = scales and ScaledHorseshoe(
-        global_scale=scales["global_scale"], slab=scales["slab"], column_sd=arrays["horseshoe_sd"]
-    )
-    return Problem(
-        terms=tuple(model["terms"]),
-        has_intercept=model["has_intercept"],
-        priors=TermPriors(tuple(map(prior_from, model["priors"])), horseshoe),
-        centre=arrays["centre"],
-        noise=noise,
-        sigma=prior_from(sigma) if isinstance(sigma, dict) else sigma,
-        moments=Moments(
-            count=model["rows"],
-            n=model["total_weight"],
-            mean=arrays["column_mean"],
-            squares=arrays["column_squares"],
-            products=arrays["column_products"],
-            low=arrays["column_low"],
-            high=arrays["column_high"],
-        ),
-        factor=None if sigma is None else arrays["factor"],
-        rows=None,
-    )
 
 
 def _agree(problem: Problem, idata: xr.DataTree) -> bool:
@@ -181,8 +126,8 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
         posterior is not None
         and all(name in posterior for name in ("beta", *problem.inferred))
         and posterior["beta"].dims == ("chain", "draw", "term")
-        and len(problem.priors.each) == len(problem.centre) == problem.d
-        and np.array_equal(list(posterior.indexes.get("term", ())), problem.terms)
+        and len(problem.priors.each) == len(problem.centring.centre) == problem.d
+        and np.array_equal(list(posterior.indexes.get("term", ())), problem.names)
     )
 
 

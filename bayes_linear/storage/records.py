@@ -1,17 +1,21 @@
-"""Priors and noises as the names and numbers that a saved fit holds."""
+"""Priors and families as the names and numbers that a saved fit holds."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NoReturn, Self
 
 from bayes_linear import priors
 from bayes_linear.errors import InputError
-from bayes_linear.noise import NOISES, Bernoulli, Noise
+from bayes_linear.families.base import Family
+from bayes_linear.families.binomial import Bernoulli
+from bayes_linear.families.linear import Linear
+from bayes_linear.families.noise import NOISES, Noise
 from bayes_linear.priors import Distribution, Prior, ScalePrior
 
 type Record = dict[str, Any]
 
-_NOISES: dict[str, type[Noise]] = {**NOISES, Bernoulli.name: Bernoulli}
+_FAMILIES = {family.name: family for family in (Linear, Bernoulli)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +51,7 @@ class AbsentPrior(Prior, ScalePrior):
     @classmethod
     def pymc_class(cls) -> NoReturn:
         raise InputError(
-            "A saved fit holds only the name and numbers of your own prior on sigma. Build the "
+            "A saved fit holds only the name and numbers of your own prior on a scale. Build the "
             "model again with its class."
         )
 
@@ -71,20 +75,41 @@ def prior_from(record: Record) -> Any:
     return kind(**record["parameters"])
 
 
-def noise_record(noise: Noise) -> Record:
-    if type(noise) not in _NOISES.values():
+def family_record(family: Family) -> Record:
+    _require_ours(family, _FAMILIES, "likelihood")
+    return {"name": family.name} | {key: _field_record(x) for key, x in vars(family).items()}
+
+
+def family_from(record: Record) -> Family:
+    if record["name"] not in _FAMILIES:
+        raise _unknown("likelihood", record["name"])
+    fields = {key: _field_from(value) for key, value in record.items() if key != "name"}
+    return _FAMILIES[record["name"]](**fields)
+
+
+def _field_record(value: Any) -> Any:
+    if isinstance(value, Noise):
+        _require_ours(value, NOISES, "noise")
+        return {"noise": {"name": value.name, "parameters": vars(value)}}
+    return prior_record(value) if isinstance(value, Distribution) else value
+
+
+def _field_from(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "noise" not in value:
+        return prior_from(value)
+    if (name := value["noise"]["name"]) not in NOISES:
+        raise _unknown("noise", name)
+    return NOISES[name](**value["noise"]["parameters"])
+
+
+def _require_ours(part: object, ours: Mapping[str, type], what: str) -> None:
+    if type(part) not in ours.values():
         raise InputError(
-            f"A fit with your own noise, {type(noise).__name__}, cannot be saved, since it could "
+            f"A fit with your own {what}, {type(part).__name__}, cannot be saved, since it could "
             "not predict without the class. Keep the draws with fit.idata.to_netcdf(path)."
         )
-    parameters = {field.name: getattr(noise, field.name) for field in fields(noise)}
-    return {"name": noise.name, "parameters": parameters}
-
-
-def noise_from(record: Record) -> Noise:
-    if record["name"] not in _NOISES:
-        raise _unknown("noise", record["name"])
-    return _NOISES[record["name"]](**record["parameters"])
 
 
 def _unknown(what: str, name: str) -> InputError:

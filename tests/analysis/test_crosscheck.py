@@ -71,12 +71,12 @@ def test_a_leaked_jacobian(monkeypatch):
     assert failures(diabetes()) == {MAP}
 
 
-def test_a_wrong_factor_that_both_sides_share(monkeypatch):
+def test_a_wrong_triangle_that_both_sides_share(monkeypatch):
     monkeypatch.setattr(mode, "polish", lambda problem, beta, sigma: beta)
     model = model_of("diabetes")
-    wrong = model._problem.factor.copy()
+    wrong = model._problem.triangle.copy()
     wrong[3, -1] *= 1.001
-    model = replace(model, _problem=replace(model._problem, factor=wrong))
+    model = replace(model, _problem=replace(model._problem, triangle=wrong))
     assert failures(model.sample(seed=1, sampler="exact")) == {ROWS}
 
 

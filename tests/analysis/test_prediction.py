@@ -4,7 +4,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_linear as bl
-from bayes_linear.noise import Bernoulli
+from bayes_linear.families.binomial import Bernoulli
 from tests.cases import FLAT, arrays, dataset, model_of
 
 
@@ -47,7 +47,7 @@ def test_logits_of_0_and_4():
 
 
 def test_extreme_logits_keep_a_finite_likelihood():
-    found = Bernoulli().log_likelihood(np.array([0, 1]), np.array([1000.0, 1000.0]), None, None)
+    found = Bernoulli().log_likelihood(np.array([0, 1]), np.array([1000.0, 1000.0]))
     assert list(found) == [-1000, 0]
 
 

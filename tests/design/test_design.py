@@ -8,9 +8,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from bayes_linear.design.design import Design
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.families.support import BINARY, REAL
+from bayes_linear.storage.design import design_from, design_record
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -32,12 +34,12 @@ FORMULA = (
 
 @pytest.fixture(scope="module")
 def trained():
-    design, rows = prepare(FORMULA, DATA, binary=False)
+    design, rows = prepare(FORMULA, DATA)
     return design, rows
 
 
 def only(design, data, offset=None):
-    (new,) = design.predictors(data, offset)
+    (new,) = new_rows(design, data, {"offset": offset})
     return new
 
 
@@ -54,10 +56,10 @@ def test_a_row_gets_the_same_numbers_in_any_company(trained, positions, kind):
     design, rows = trained
     data = DATA.drop(columns="y").iloc[positions, ::-1].astype({"g": str, "k": float})
     new, block = only(design, kind(data)), rows.load("")
-    np.testing.assert_array_equal(new.X, block.X[positions])
-    np.testing.assert_array_equal(new.offset, block.offset[positions])
+    np.testing.assert_array_equal(new.block.X, block.X[positions])
+    np.testing.assert_array_equal(new.block.offset, block.offset[positions])
     assert new.complete.all()
-    assert kind is pl.from_pandas or new.index.equals(data.index)
+    assert kind is pl.from_pandas or new.block.index.equals(data.index)
 
 
 @pytest.mark.parametrize(
@@ -75,33 +77,35 @@ def test_rows_with_missing_values_keep_their_place(trained):
     with pytest.warns(FitWarning, match="missing values"):
         new = only(design, data)
     assert np.flatnonzero(~new.complete).tolist() == [2, 5]
-    np.testing.assert_array_equal(new.X, rows.load("").X * new.complete[:, None])
+    np.testing.assert_array_equal(new.block.X, rows.load("").X * new.complete[:, None])
     with pytest.warns(FitWarning, match="'x'"):
-        assert not only(design, DATA.assign(x=None)).X.any()
+        assert not only(design, DATA.assign(x=None)).block.X.any()
 
 
 @pytest.mark.parametrize("kind", [np.asarray, pd.DataFrame])
 def test_many_rows_come_in_blocks_with_one_warning(kind):
-    design, _ = prepare(np.eye(3)[:, :2], [1, 2, 3], binary=False, offset=[0, 0, 0])
+    design, _ = prepare(np.eye(3)[:, :2], [1, 2, 3], offset=[0, 0, 0])
     X, offset = RNG.normal(size=(140_000, 2)), RNG.normal(size=140_000)
     X[5, 0] = offset[-1] = np.nan
     with pytest.warns(FitWarning) as caught:
-        blocks = list(design.predictors(kind(X), offset))
-    assert (len(caught), [len(block.X) for block in blocks]) == (1, [65_536, 65_536, 8_928])
+        blocks = list(new_rows(design, kind(X), {"offset": offset}))
+    assert (len(caught), [len(block.block.X) for block in blocks]) == (1, [65_536, 65_536, 8_928])
     assert blocks[-1].index[-1] == 139_999
     assert not blocks[-1].complete[-1]
-    np.testing.assert_array_equal(np.concatenate([b.X for b in blocks])[6:-1, 1:], X[6:-1])
-    np.testing.assert_array_equal(np.concatenate([b.offset for b in blocks])[6:-1], offset[6:-1])
+    np.testing.assert_array_equal(np.concatenate([b.block.X for b in blocks])[6:-1, 1:], X[6:-1])
+    np.testing.assert_array_equal(
+        np.concatenate([b.block.offset for b in blocks])[6:-1], offset[6:-1]
+    )
 
 
 def test_training_frames_may_be_altered(trained):
     design, rows = trained
     frame, X = next(rows.frames()), rows.load("").X
     for step in (-1e-5, 1e-5):
-        nudged = only(design, frame.assign(**{"a/b é": frame["a/b é"] + step})).X
+        nudged = only(design, frame.assign(**{"a/b é": frame["a/b é"] + step})).block.X
         assert 0 < np.abs(nudged - X).max() < 1e-3
     chosen = (frame.g == "a").to_numpy()
-    np.testing.assert_array_equal(only(design, frame.assign(g="a")).X[chosen], X[chosen])
+    np.testing.assert_array_equal(only(design, frame.assign(g="a")).block.X[chosen], X[chosen])
 
 
 def test_a_spline_refuses_values_outside_its_range(trained):
@@ -110,24 +114,26 @@ def test_a_spline_refuses_values_outside_its_range(trained):
 
 
 def test_array_models_check_the_width():
-    design, _ = prepare(DATA[["x", "k"]], DATA.y, binary=False)
-    assert only(design, [[5, 6]]).X.tolist() == [[1, 5, 6]]
-    assert only(design, pd.DataFrame({"k": [6], "x": [5]})).X.tolist() == [[1, 5, 6]]
-    assert only(design, []).X.shape == only(design, np.empty((0, 2))).X.shape == (0, 3)
+    design, _ = prepare(DATA[["x", "k"]], DATA.y)
+    assert only(design, [[5, 6]]).block.X.tolist() == [[1, 5, 6]]
+    assert only(design, pd.DataFrame({"k": [6], "x": [5]})).block.X.tolist() == [[1, 5, 6]]
+    assert only(design, []).block.X.shape == only(design, np.empty((0, 2))).block.X.shape == (0, 3)
     for wrong in ([5, 6], np.ones((1, 3))):
         with pytest.raises(InputError, match="built on 2 columns"):
             only(design, wrong)
 
 
 def test_the_intercept_alone_still_counts_the_rows():
-    design, _ = prepare("y ~ 1", DATA, binary=False)
-    assert only(design, DATA[["g"]]).X.shape == only(design, DATA[[]]).X.shape == (60, 1)
+    design, _ = prepare("y ~ 1", DATA)
+    assert (
+        only(design, DATA[["g"]]).block.X.shape == only(design, DATA[[]]).block.X.shape == (60, 1)
+    )
 
 
 def test_an_array_of_offsets_is_needed_again(trained):
-    design, _ = prepare("y ~ offset(k)", DATA, binary=False, offset=DATA.x)
-    assert only(design, DATA[:2], [10, 20]).offset.tolist() == [11, 22]
-    assert only(design, DATA[:2], 10).offset.tolist() == [11, 12]
+    design, _ = prepare("y ~ offset(k)", DATA, offset=DATA.x)
+    assert only(design, DATA[:2], [10, 20]).block.offset.tolist() == [11, 22]
+    assert only(design, DATA[:2], 10).block.offset.tolist() == [11, 12]
     for offset, message in [(None, "need offset="), ([1], "1 values"), ([1, 2, 3], "3 values")]:
         for data in (DATA[:2], {"k": [1, 2]}):
             with pytest.raises(InputError, match=message):
@@ -140,12 +146,15 @@ def test_an_array_of_offsets_is_needed_again(trained):
     "arguments", [(FORMULA, DATA), ("flag ~ . - y", DATA), (DATA.drop(columns="k"), DATA.k * 2)]
 )
 def test_a_design_survives_json_and_pickle(arguments):
-    design, rows = prepare(*arguments, binary=arguments[0] is not FORMULA)
-    text = json.dumps(design.to_dict(), allow_nan=False)
-    for copy in (Design.from_dict(json.loads(text)), pickle.loads(pickle.dumps(design))):
-        assert json.dumps(copy.to_dict()) == text
+    design, rows = prepare(*arguments, support=BINARY if arguments[0] is not FORMULA else REAL)
+    text = json.dumps(design_record(design), allow_nan=False)
+    for copy in (
+        design_from(json.loads(text), design.spec.support),
+        pickle.loads(pickle.dumps(design)),
+    ):
+        assert json.dumps(design_record(copy)) == text
         assert repr((copy.labels, copy.levels)) == repr((design.labels, design.levels))
-        np.testing.assert_array_equal(only(copy, DATA).X, rows.load("").X)
+        np.testing.assert_array_equal(only(copy, DATA).block.X, rows.load("").block.X)
 
 
 @pytest.mark.parametrize(
@@ -161,4 +170,4 @@ def test_a_design_survives_json_and_pickle(arguments):
 )
 def test_a_saved_design_is_checked(trained, change, message):
     with pytest.raises(InputError, match=message):
-        Design.from_dict(trained[0].to_dict() | change)
+        design_from(design_record(trained[0]) | change, REAL)

@@ -13,9 +13,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayes_linear.design.design import Design
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.prepare import more_rows, prepare
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.families.support import BINARY, REAL
+from bayes_linear.storage.design import design_from, design_record
 
 D = pd.DataFrame({"x": [1.0, 2, 3, 4, 5], "y": [2.0, 4, 5, 4, 5]})
 G = D.assign(g=list("abcab"))
@@ -23,7 +25,7 @@ PATTERN = [0, 1, 1, 0, 1]
 
 
 def build(first, second, binary=False, **options):
-    design, rows = prepare(first, second, binary=binary, **options)
+    design, rows = prepare(first, second, support=BINARY if binary else REAL, **options)
     return design, rows.load("")
 
 
@@ -109,7 +111,7 @@ def test_missing_values_are_counted_by_column():
 
 def test_rows_are_dropped_before_any_transform_or_level():
     data = G.assign(y=[2, 4, None, 4, 5], x=[1, 2, -90, 4, 9]).set_axis([7, 7, 8, 8, 9])
-    design, rows = prepare("y ~ center(log(x)) + g", data, binary=False, missing="drop")
+    design, rows = prepare("y ~ center(log(x)) + g", data, missing="drop")
     block, logs = rows.load(""), np.log([1, 2, 4, 9])
     assert (design.dropped, design.levels, list(block.index)) == (
         1,
@@ -122,7 +124,7 @@ def test_rows_are_dropped_before_any_transform_or_level():
     assert dropped == 1
     np.testing.assert_array_equal(again.load("").X, block.X)
     with pytest.raises(InputError, match="level 'c'"):
-        list(design.predictors(G))
+        list(new_rows(design, G, {}))
 
 
 @pytest.mark.parametrize(
@@ -157,7 +159,7 @@ def test_dtypes_do_not_matter(numbers, labels):
     plain = G.assign(x=G.x * 25, z=[100.0, 90, 127, 3, 1], k=[1.0, 2, 2, 1, 1])
     typed = plain.astype({"x": numbers, "z": numbers, "k": numbers, "g": labels})
     (design, block), (_, expected) = build(formula, typed), build(formula, plain)
-    assert design.terms[2:5] == ("g[T.b]", "g[T.c]", "C(k)[T.2]")
+    assert design.names[2:5] == ("g[T.b]", "g[T.c]", "C(k)[T.2]")
     np.testing.assert_array_equal(block.X, expected.X)
 
 
@@ -168,7 +170,7 @@ def test_other_tables(kind):
 
 def test_no_intercept_gives_every_level_a_column():
     design, _ = build("y ~ g + x", G, intercept=False)
-    assert (design.terms, design.has_intercept) == (("g[a]", "g[b]", "g[c]", "x"), False)
+    assert (design.names, design.has_intercept) == (("g[a]", "g[b]", "g[c]", "x"), False)
 
 
 def test_a_weight_is_a_repeated_row_for_the_transforms_too():
@@ -189,10 +191,10 @@ def test_rows_of_zero_weight_do_not_count_at_all():
 def test_offsets_add_up_and_are_not_dotted_in():
     data = D.assign(w=2, o=10, e=100)
     design, block = build("y ~ . + offset(e) + offset(2 * e)", data, weights="w", offset="o")
-    assert (design.terms, design.variables) == (("Intercept", "x"), ("x", "e", "o"))
+    assert (design.names, design.variables) == (("Intercept", "x"), ("x", "e", "o"))
     assert block.offset.tolist() == [310] * 5
     assert build("y ~ x + offset(x)", D, offset=np.ones(5))[1].offset.tolist() == [2, 3, 4, 5, 6]
-    assert build(data.drop(columns="y"), D.y, weights="W", offset="o")[0].terms[1:] == ("x", "e")
+    assert build(data.drop(columns="y"), D.y, weights="W", offset="o")[0].names[1:] == ("x", "e")
 
 
 @pytest.mark.parametrize(
@@ -221,7 +223,7 @@ def test_bad_options(options, message):
 )
 def test_arrays(X):
     design, block = build(X, D.y.tolist())
-    assert (design.formula, design.terms) == ("y ~ x0", ("Intercept", "x0"))
+    assert (design.formula, design.names) == ("y ~ x0", ("Intercept", "x0"))
     np.testing.assert_array_equal(block.X, build("y ~ x", D)[1].X)
     assert block.X.flags.f_contiguous
     assert not block.X.flags.writeable
@@ -230,7 +232,7 @@ def test_arrays(X):
 def test_a_frame_and_a_series():
     X = G[["x", "g"]].set_axis(["y", "a `b`"], axis="columns").set_axis(list("vwxyz"))
     design, block = build(X, D.y.to_numpy())
-    assert design.terms == ("Intercept", "y", "a `b`[T.b]", "a `b`[T.c]")
+    assert design.names == ("Intercept", "y", "a `b`[T.b]", "a `b`[T.c]")
     assert (block.y.tolist(), list(block.index)) == (D.y.tolist(), list("vwxyz"))
 
 
@@ -275,7 +277,7 @@ def test_the_model_and_the_callers_data_are_apart(formula):
     original = values.copy()
     data = pd.DataFrame(values, columns=["y", "a", "b"], copy=False)
     arguments = (formula, data) if formula else (values[:, 1:], values[:, 0])
-    _, rows = prepare(*arguments, binary=False, weights=weights, offset=weights)
+    _, rows = prepare(*arguments, weights=weights, offset=weights)
     np.testing.assert_array_equal(values, original)
     values[:], weights[:] = 0, 0
     block = rows.load("")
@@ -367,10 +369,12 @@ def test_any_frame_and_formula_give_rows_or_an_input_error(columns, right, n, bi
     data = data.iloc[:n].apply(lambda column: pd.Series(column.tolist()[:n]) if n else column)
     arguments = (data[["a", "b"]], data.y) if right is None else (f"y ~ {right}", data)
     try:
-        design, rows = prepare(*arguments, binary=binary, weights=weights, missing="drop")
+        design, rows = prepare(
+            *arguments, support=BINARY if binary else REAL, weights=weights, missing="drop"
+        )
     except InputError:
         return
     block = rows.load("")
     assert np.isfinite(block.X).all()
-    loaded = Design.from_dict(json.loads(json.dumps(design.to_dict())))
-    np.testing.assert_array_equal(next(loaded.predictors(next(rows.frames()))).X, block.X)
+    loaded = design_from(json.loads(json.dumps(design_record(design))), design.spec.support)
+    np.testing.assert_array_equal(next(new_rows(loaded, next(rows.frames()), {})).block.X, block.X)

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.prepare import more_rows, prepare
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.families.support import BINARY
 from bayes_linear.tables import opening
 from bayes_linear.tables.readers.parquet import ParquetTable
 
@@ -19,7 +21,7 @@ FORMULA = (
     "y ~ g + C(k) + poly(scale(x), 4) + scale(I(center(z)**2)) + bs(z, knots=[0.5])"
     " + C(center(x) > 0) + poly(k, 2) + offset(z)"
 )
-OPTIONS = {"binary": False, "weights": "w", "missing": "drop"}
+OPTIONS = {"weights": "w", "missing": "drop"}
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +75,7 @@ def test_streamed_rows_equal_rows_in_memory(data, source):
     held_design, held = prepare(FORMULA, data, **OPTIONS)
     expected = held.load("")
     assert not rows.in_memory
-    assert (rows.n, rows.d, design.terms) == (held.n, held.d, held_design.terms)
+    assert (rows.n, rows.d, design.names) == (held.n, held.d, held_design.names)
     assert design.levels == {"g": ("a", "b", "c"), "k": (0, 1, 2, 7)}
     assert design.dropped == held_design.dropped > 0
     assert_same(rows.load(""), expected)
@@ -91,14 +93,14 @@ def test_streamed_rows_equal_rows_in_memory(data, source):
 
 
 def test_a_binary_response_whose_event_comes_last(data, source):
-    design, rows = prepare("I(g == 'a') ~ x", source, binary=True)
+    design, rows = prepare("I(g == 'a') ~ x", source, support=BINARY)
     assert design.labels == (False, True)
     assert np.flatnonzero(rows.load("").y).tolist() == [N - 1]
 
 
 def test_missing_values_are_counted_over_all_chunks(source):
     with pytest.raises(InputError, match="50 in 'y'"):
-        prepare("y ~ x", source, binary=False)
+        prepare("y ~ x", source)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_few_passes_over_only_the_columns_needed(parquet, monkeypatch, right, pa
     monkeypatch.setattr(
         ParquetTable, "chunks", lambda self, columns: read.append(columns) or chunks(self, columns)
     )
-    design, _ = prepare(f"z ~ {right}", parquet, binary=False)
+    design, _ = prepare(f"z ~ {right}", parquet)
     assert [set(columns) for columns in read] == [{"z", *design.variables}] * passes
 
 
@@ -131,23 +133,23 @@ def test_all_that_would_go_to_a_worker_and_back_pickles(data, parquet, monkeypat
 
 def test_too_few_distinct_values_show_across_chunks(parquet):
     with pytest.raises(InputError, match="5 distinct values"):
-        prepare("z ~ poly(k, 4)", parquet, binary=False)
+        prepare("z ~ poly(k, 4)", parquet)
 
 
 def test_an_empty_cell_shows_across_chunks(parquet):
     with pytest.warns(FitWarning, match="g = 'b' with C\\(k\\) = 7"):
-        prepare("z ~ C(k, levels=[7, 0, 1, 2]) + g:C(k)", parquet, binary=False)
+        prepare("z ~ C(k, levels=[7, 0, 1, 2]) + g:C(k)", parquet)
 
 
 def test_what_needs_all_rows_at_once_is_refused(parquet):
     with pytest.raises(InputError, match="knots="):
-        prepare("z ~ bs(x, df=5)", parquet, binary=False)
+        prepare("z ~ bs(x, df=5)", parquet)
     with pytest.raises(InputError, match="names of columns"):
-        prepare("z ~ x", parquet, binary=False, weights=np.ones(N))
+        prepare("z ~ x", parquet, weights=np.ones(N))
 
 
 def test_a_new_level_in_further_rows_is_refused_at_once(data, parquet):
-    design, _ = prepare("z ~ C(k)", data[:-1], binary=False)
+    design, _ = prepare("z ~ C(k)", data[:-1])
     with pytest.raises(InputError, match="level '7'"):
         more_rows(design, parquet)
 
@@ -155,13 +157,13 @@ def test_a_new_level_in_further_rows_is_refused_at_once(data, parquet):
 def test_rows_that_change_between_passes_are_noticed(data):
     parts = [data[:40].copy(), data[100:140].copy()]
     frame = dd.from_map(lambda number: parts[number], [0, 1], meta=data[:0])
-    _, rows = prepare("z ~ x", frame, binary=False)
+    _, rows = prepare("z ~ x", frame)
     parts[1] = parts[1][1:]
     with pytest.raises(InputError, match="changed"):
         rows.reduce(len, int.__add__)
 
 
 def test_prediction_from_a_streamed_table(data, source):
-    design, rows = prepare("z ~ scale(x) + g", data, binary=False)
-    found = np.concatenate([new.X for new in design.predictors(source)])
+    design, rows = prepare("z ~ scale(x) + g", data)
+    found = np.concatenate([new.block.X for new in new_rows(design, source, {})])
     np.testing.assert_array_equal(found, rows.load("").X)

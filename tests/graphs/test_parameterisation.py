@@ -72,7 +72,7 @@ def test_same_log_density_up_to_a_constant(name):
 def test_an_estimates_log_density_is_the_plain_models(name):
     model = MODELS[name]()
     found, plain = model.closed_form(), model.to_pymc()
-    theta = model._problem.to_theta(found.coef.to_numpy())
+    theta = model._problem.centring.to_theta(found.coef.to_numpy())
     point = plain_point(model, plain, theta, {"sigma": found.sigma} if found.sigma else {})
     logp = plain.compile_logp(jacobian=False, mode="FAST_COMPILE")
     assert found.log_density == pytest.approx(logp(point), abs=1e-7)

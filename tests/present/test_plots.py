@@ -160,7 +160,7 @@ def test_the_horseshoe_density_matches_its_draws(table):
     rng = np.random.default_rng(0)
     fit = with_draws(model, rng.uniform(2, 4, (2, 100, 3)))
     x, density = drawn(fit.plot("prior_posterior", terms=model.terms[2]), "prior")[0].get_data()
-    slopes = model._problem.priors.horseshoe.draw(rng, np.full(200_000, 2.0))[:, 1]
+    slopes = model._problem.terms[-1].draw(rng, 200_000, {"sigma": 2.0})[:, 1]
     share = np.mean((x[0] < slopes) & (slopes < x[-1]))
     # An average over 4000 scales errs less than a count of 4000 draws would.
     assert np.trapezoid(density, x) == pytest.approx(share, abs=4 * np.sqrt(share / 4000))

@@ -18,12 +18,12 @@ def data(monkeypatch):
     return X, rng.integers(0, 2, 500), rng.uniform(0.5, 2, 500), rng.standard_normal(500)
 
 
-def test_factor_and_moments(data):
+def test_triangle_and_moments(data):
     X, y, w, offset = data
     problem = bl.linear(X, y, weights=w, offset=offset)._problem
     full = np.column_stack([np.ones(500), X, y - offset])
     mean = np.average(full, axis=0, weights=w)
-    np.testing.assert_allclose(problem.factor.T @ problem.factor, full.T * w @ full)
+    np.testing.assert_allclose(problem.triangle.T @ problem.triangle, full.T * w @ full)
     np.testing.assert_allclose(problem.moments.mean, mean)
     sd = np.sqrt(w @ (full - mean) ** 2 / (w.sum() - 1))
     np.testing.assert_allclose(problem.moments.sd, sd, atol=1e-12)
@@ -37,7 +37,7 @@ def test_logistic_expansion(data, shift):
     problem = bl.logistic(X, y, weights=w, offset=offset, center=False)._problem
     theta = np.array([0.1 - 0.2 * shift, 0.2, -0.3, 0.4])
     X = np.column_stack([np.ones(500), X])
-    p, found = expit(X @ theta + offset), expand(problem, theta)
+    p, found = expit(X @ theta + offset), expand(problem, theta, {})
     assert found.value == pytest.approx(w @ np.log(np.where(y, p, 1 - p)))
     np.testing.assert_allclose(found.gradient, w * (y - p) @ X)
     R = np.linalg.qr(X * np.sqrt(w * p * (1 - p))[:, None], mode="r")

@@ -10,11 +10,13 @@ from tests.promises.record import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 
-VERSION = 1
-MODEL = "terms has_intercept noise priors sigma horseshoe rows total_weight sampler seed"
+VERSION = 2
+MODEL = (
+    "terms has_intercept family priors horseshoe rows total_weight observations totals sampler seed"
+)
 DESIGN = (
-    "formula swept response intercept weights offset weights_array offset_array missing terms "
-    "schema state factor_levels levels labels dropped"
+    "formula swept response intercept inputs reserved missing terms schema state factor_levels "
+    "levels labels dropped"
 )
 SCHEMA = "columns levels integers booleans marks"
 ARRAYS = "centre column_mean column_squares column_products column_low column_high factor"

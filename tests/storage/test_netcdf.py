@@ -16,6 +16,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayes_linear as bl
 from bayes_linear.draws import Draws
+from bayes_linear.storage.migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ROWS = pd.read_csv(FIXTURES / "v1" / "rows.csv")
@@ -127,7 +128,8 @@ def test_the_density_survives(options, reloaded):
     loaded = reloaded(unsampled(model)).model
     assert (loaded.priors, repr(loaded)) == (model.priors, repr(model))
     theta = np.linspace(-1, 1, len(model.terms))
-    assert loaded._with(ROWS).log_density(theta, 1.5) == model._problem.log_density(theta, 1.5)
+    at = theta, model._problem.scales(sigma=1.5)
+    assert loaded._with(ROWS).log_density(*at) == model._problem.log_density(*at)
 
 
 def test_a_mean_of_no_rows_saves(reloaded):
@@ -231,7 +233,7 @@ def test_foreign_and_missing_files(fit, tmp_path):
 @pytest.mark.parametrize(
     ("attribute", "change", "message"),
     [
-        ("format_version", lambda old: old + 1, "format 2.*Upgrade"),
+        ("format_version", lambda old: old + 1, f"format {FORMAT_VERSION + 1}.*Upgrade"),
         ("model", lambda old: old.replace("Normal", "Cauchy"), "no prior called 'Cauchy'"),
         ("model", lambda old: old.replace("Intercept", "other"), "do not agree"),
         ("model", lambda old: old[:-5], "damaged"),

@@ -15,7 +15,6 @@ from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.graphs.optimise import find_map, whitening_at
-from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.qr import condition, inverse
 from bayes_linear.solvers.approximation import Approximation
@@ -117,7 +116,9 @@ def _check_mode(problem: Problem) -> Iterator[Row]:
 def _rounding(problem: Problem, at: Approximation) -> float:
     """How many posterior sds the rounding of float64 alone can move a mode."""
     S = inverse(at.L)
-    size = np.linalg.norm(np.abs(S) @ (np.abs(at.theta) + np.abs(problem.to_beta(at.theta))))
+    size = np.linalg.norm(
+        np.abs(S) @ (np.abs(at.theta) + np.abs(problem.centring.to_beta(at.theta)))
+    )
     return 10 * np.finfo(float).eps * float(size + condition(S) * np.sqrt(problem.n))
 
 
@@ -128,15 +129,18 @@ def _check_map(
         yield _compared("both solvers converged", "", (found.converged, mode.converged), 1, 0.5, "")
     if problem.kinked:
         # A mode on a corner need not be unique, so heights are compared and not positions.
-        heights = [problem.log_density(problem.to_theta(m.beta), m.sigma) for m in (found, mode)]
+        heights = [
+            problem.log_density(problem.centring.to_theta(m.beta), m.scales) for m in (found, mode)
+        ]
         yield _compared(
             _MAP, "log density", heights, np.subtract(*heights), KINKED_TOLERANCE, "nats"
         )
         return
-    sds = np.linalg.norm(problem.to_beta(at.L.T), axis=0)
-    pairs = list(zip(problem.terms, found.beta, mode.beta, sds, strict=True))
-    if isinstance(problem.sigma, ScalePrior):
-        pairs.append(("sigma", found.sigma, mode.sigma, at.sigma * at.spread))
+    sds = np.linalg.norm(problem.centring.to_beta(at.L.T), axis=0)
+    pairs = list(zip(problem.names, found.beta, mode.beta, sds, strict=True))
+    for name in problem.free:
+        sd = mode.scales[name] * at.spreads[name]
+        pairs.append((name, found.scales[name], mode.scales[name], sd))
     for term, value, expected, sd in pairs:
         yield _compared(_MAP, term, (value, expected), (value - expected) / sd, tolerance, "sd")
 
@@ -144,7 +148,7 @@ def _check_map(
 def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
     from arviz_stats.base import array_stats as az
 
-    names, values = draws.parameters(problem.terms)
+    names, values = draws.parameters(problem.names)
     try:
         if values[0].size < 100 or values.shape[2] < 4:
             raise Unavailable("there are too few draws to estimate their Monte Carlo error")

@@ -1,13 +1,13 @@
 """What the draws ought to show, worked out without them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
@@ -41,7 +41,7 @@ class Reference:
 
 @remembered
 def reference(problem: Problem) -> Reference:
-    if problem.priors.horseshoe is not None:
+    if not problem.independent:
         raise Unavailable("the horseshoe has no closed form to compare with")
     return _exact(problem) if has_exact_posterior(problem) else _importance(problem)
 
@@ -51,26 +51,32 @@ def exact_mixture(problem: Problem) -> tuple[Array, Array, Array]:
     posterior = exact_posterior(problem)
     sigma, mass = (part[::8] for part in posterior.grid[:2])
     spectrum = posterior.spectrum
-    B = problem.to_beta(spectrum.B.T)
+    B = problem.centring.to_beta(spectrum.B.T)
     mean, sd = spectrum.conditional(sigma[:, None])
-    return mass / mass.sum(), problem.to_beta(spectrum.base) + mean @ B, np.sqrt(sd**2 @ B**2)
+    return (
+        mass / mass.sum(),
+        problem.centring.to_beta(spectrum.base) + mean @ B,
+        np.sqrt(sd**2 @ B**2),
+    )
 
 
 def _exact(problem: Problem) -> Reference:
+    from scipy.optimize.elementwise import find_root
+
     weights, means, sds = exact_mixture(problem)
     mean = weights @ means
     sd = np.sqrt(weights @ (sds**2 + (means - mean) ** 2))
     # A mixture's quantile lies between its components' quantiles.
     p = np.array(PROBABILITIES)[:, None]
     each = means + sds * special.ndtri(p)[:, None]
-    low, high = each.min(axis=1), each.max(axis=1)
-    for _ in range(100):
-        middle = (low + high) / 2
-        gap = weights @ special.ndtr((middle[:, None] - means) / sds) - p
-        if np.abs(gap).max() < 1e-6:
-            break
-        low, high = np.where(gap < 0, middle, low), np.where(gap < 0, high, middle)
-    if isinstance(problem.sigma, ScalePrior):
+    bracket = each.min(axis=1) - 1e-3 * sd, each.max(axis=1) + 1e-3 * sd
+
+    def gap(x: Array, j: Any, p: Array) -> Array:
+        return special.ndtr((x[..., None] - means.T[j]) / sds.T[j]) @ weights - p
+
+    columns = np.arange(problem.d)
+    middle = find_root(gap, bracket, args=(columns, p), tolerances={"fatol": 1e-7}).x
+    if problem.inferred:
         posterior = exact_posterior(problem)
         sigma, mass, _ = posterior.grid
         mean = np.append(mean, mass @ sigma)
@@ -86,21 +92,20 @@ def _importance(problem: Problem) -> Reference:
     if count > _MOST_ROWS:
         raise Unavailable(f"importance sampling would take too long on {count:,} rows")
     at, rng = approximate(problem), np.random.default_rng(0)
-    given, inferred = {"sigma": problem.sigma, "nu": problem.noise.shape}, problem.inferred
-    starts = {"sigma": (at.sigma, at.spread), "nu": (10.0, 0.8)}
+    inferred = problem.inferred
     d, width = problem.d, problem.d + len(inferred)
 
     def evaluate(z: Array) -> tuple[Array, Array]:
         """The parameters, and the log posterior, at whitened points."""
-        theta = at.theta + z[:, :d] @ at.L.T
+        theta = at.theta_at(z[:, :d])
         scales = {
-            name: starts[name][0] * np.exp(np.clip(starts[name][1] * z[:, d + k], -40, 40))
+            name: at.scales[name] * np.exp(np.clip(at.spreads[name] * z[:, d + k], -40, 40))
             for k, name in enumerate(inferred)
         }
-        height = problem.log_likelihood(theta, *(given | scales).values())
+        height = problem.log_likelihood(theta, problem.scales(**scales))
         height += problem.priors.log_density(theta)
         height += sum(inferred[name].log_density(x) + np.log(x) for name, x in scales.items())
-        return np.column_stack([problem.to_beta(theta), *scales.values()]), height
+        return np.column_stack([problem.centring.to_beta(theta), *scales.values()]), height
 
     # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.
     plenty = size >= 200 * width

@@ -1,14 +1,12 @@
-"""The gradient of the row-wise log density at a mode, from the raw rows and not their factor."""
+"""The gradient of the row-wise log density at a mode, from the raw rows and not their triangle."""
 
 from typing import Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.passes import add, reduce_rows
-from bayes_linear.design.rows import Block
-from bayes_linear.priors import ScalePrior
-from bayes_linear.problem.problem import Problem
+from bayes_linear.design.passes import add
+from bayes_linear.problem.problem import Evaluation, Problem
 from bayes_linear.solvers.approximation import Approximation
 
 _ON_CORNER = 1e-7  # of σ: a residual this small is taken for zero
@@ -19,25 +17,25 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
 
     Where the density has corners, this is of the shortest subgradient.
     """
-    noise, centre, nu, priors = problem.noise, problem.centre, problem.held_nu, problem.priors
-    theta, sigma = at.theta, at.sigma
+    theta, scales, priors = at.theta, at.scales, problem.priors
 
-    def sums(block: Block) -> tuple[Array, float, list[Array]]:
-        X = block.X - centre
-        eta = X @ theta + block.offset
-        score = block.weights * noise.newton(block.y, eta, sigma, nu)[0]
-        corner = noise.kinked & (np.abs(block.y - eta) < _ON_CORNER * sigma)
-        free_pulls = X[corner] * block.weights[corner, None] / sigma
-        return np.where(corner, 0, score) @ X, score @ (block.y - eta), [free_pulls]
+    def sums(here: Evaluation) -> tuple[Array, Array, list[Array]]:
+        rows, score, pulls = here.rows, here.derivatives()[0], []
+        if here.problem.kinked_rows:
+            corner = np.abs(rows.y - here.eta) < _ON_CORNER * scales["sigma"]
+            score[corner] = 0
+            pulls = [rows.X[corner] * rows.weights[corner, None] / scales["sigma"]]
+        on_scales = np.array([here.parameter_score(name) for name in here.problem.free])
+        return here.problem.pullback(rows, score), on_scales, pulls
 
-    gradient, squares, pulls = reduce_rows(problem.require_rows("This comparison"), sums, add)
+    gradient, scores, pulls = problem.reduce(sums, add, theta, scales, "This comparison")
     away = theta - priors.location
     cornered = (priors.kink > 0) & (np.abs(away) * priors.kink < 1e-9)
     gradient -= priors.gradient(theta) + priors.kink * np.sign(away) * ~cornered
     free = np.vstack([*pulls, np.diag(priors.kink)[cornered]]) @ at.L
     slopes = list(_shortest(gradient @ at.L, free))
-    if isinstance(problem.sigma, ScalePrior):
-        slopes.append(at.spread * (squares - problem.n - sigma * problem.sigma.gradient(sigma)))
+    for (name, prior), score in zip(problem.free.items(), scores, strict=True):
+        slopes.append(at.spreads[name] * (score - scales[name] * prior.gradient(scales[name])))
     return float(np.abs(slopes).max())
 
 

@@ -23,7 +23,6 @@ from bayes_linear.design.formulas.transforms import State
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.errors import InputError, in_quotes
 
-RESERVED = ("sigma", "nu")  # the noise parameters, which share tables with the terms
 _BLOCK = 65_536  # rows encoded at a time, so that intermediate results stay small
 
 type Levels = tuple[Any, ...]
@@ -87,7 +86,7 @@ class Layout:
                     del values[parts[0].factor.name]  # or they would add up to a second copy of X
 
 
-def lay_out(terms: Terms, levels: Mapping[str, Levels]) -> Layout:
+def lay_out(terms: Terms, levels: Mapping[str, Levels], reserved: tuple[str, ...]) -> Layout:
     """`levels` has an entry for the name of each categorical factor."""
     factors = {factor.name: factor for factor in terms.factors}
     parts: dict[tuple[str, bool], Part] = {}
@@ -111,7 +110,7 @@ def lay_out(terms: Terms, levels: Mapping[str, Levels]) -> Layout:
             plain[product[0].factor.column] = len(names)
         for choice in _choices(product):
             name = ":".join(part.names[j] for part, j in zip(product, choice, strict=True))
-            names.append((f"`{name}`" if name in RESERVED else name) if product else "Intercept")
+            names.append((f"`{name}`" if name in reserved else name) if product else "Intercept")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two terms would both be called {in_quotes(repeated)}. Rename a column.")
     return Layout(tuple(products), tuple(names), tuple(crossed), plain)

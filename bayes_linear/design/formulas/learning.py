@@ -70,7 +70,9 @@ class StatePass:
         x = numbers(learner.text, learner.argument, selected, self.state)
         try:
             with np.errstate(all="ignore"):
-                return learner.transform.summarise(x, selected.weights)
+                return learner.transform.summarise(
+                    x, selected.input("weights") * selected.input("trials")
+                )
         except ValueError as error:
             raise cannot_compute(learner.text, error) from None
 

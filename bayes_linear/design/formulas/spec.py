@@ -4,67 +4,70 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from bayes_linear.design.formulas.expressions import Column, columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor
 from bayes_linear.design.formulas.formula import Terms, checked, parse
 from bayes_linear.errors import InputError
+from bayes_linear.families.support import REAL, Support
 
-_SAME = "formula response intercept weights offset weights_array offset_array missing"
-_SAVED = {"swept": "dotted"} | {key: key for key in _SAME.split()}  # key in a file: field
+RESERVED = ("sigma", "nu")
+OFFSETS = ("offset",)  # the roles that are part of η, and so of every prediction
+
+# What came with the rows: a column's name, one number for all, or None for an array.
+type Source = str | float | None
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     """A model built from (X, y) has a `response`, and its `formula` is only for show.
 
-    `dotted` are the columns that `.` stands for, or X's. `weights` and `offset` name columns;
-    `weights_array` and `offset_array` say that they came as arrays instead.
+    `dotted` are the columns that `.` stands for, or X's. `inputs` is by role, such as "weights".
+    A coefficient that would take one of the `reserved` names, which parameters have, is quoted.
     """
 
     formula: str
     dotted: tuple[str, ...] = ()
     response: str | None = None
     intercept: bool = True
-    weights: str | None = None
-    offset: str | None = None
-    weights_array: bool = False
-    offset_array: bool = False
+    inputs: Mapping[str, Source] = field(default_factory=dict)
+    support: Support = REAL
+    reserved: tuple[str, ...] = RESERVED
     missing: str = "raise"
 
     def __post_init__(self) -> None:
         if not isinstance(self.missing, str) or self.missing not in ("raise", "drop"):
             raise InputError(f'missing must be "raise" or "drop", not {self.missing!r}.')
 
+    @property
+    def named(self) -> dict[str, str]:
+        """The column of each input that has one."""
+        return {role: name for role, name in self.inputs.items() if isinstance(name, str)}
+
+    @property
+    def arrays(self) -> list[str]:
+        """The roles whose inputs came as arrays."""
+        return [role for role, source in self.inputs.items() if source is None]
+
     @functools.cached_property
     def terms(self) -> Terms:
         if self.response is None:
             terms = parse(self.formula).expand(self.dotted, intercept=self.intercept)
         else:
-            names = [name for name in self.dotted if name != self.offset]
+            names = [name for name in self.dotted if name not in self.named.values()]
             slopes = [(column_factor(name),) for name in names]
             terms = Terms(column_factor(self.response), (*[()] * self.intercept, *slopes))
-        if self.offset is not None:
-            offset = Factor(f"offset({self.offset})", Column(self.offset), is_offset=True)
+        if (name := self.named.get("offset")) is not None:
+            offset = Factor(f"offset({name})", Column(name), is_offset=True)
             terms = replace(terms, offsets=(*terms.offsets, offset))
         return checked(terms)
 
     @functools.cached_property
     def columns(self) -> tuple[str, ...]:
         """All that training reads."""
-        weights = [] if self.weights is None else [self.weights]
         response = columns_in(self.terms.response.node)
-        return tuple(dict.fromkeys([*response, *self.terms.variables, *weights]))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {key: getattr(self, name) for key, name in _SAVED.items()}
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> ModelSpec:
-        spec = cls(**{name: saved[key] for key, name in _SAVED.items()})
-        return replace(spec, dotted=tuple(spec.dotted))
+        return tuple(dict.fromkeys([*response, *self.terms.variables, *self.named.values()]))
 
 
 def describe(response: str, predictors: tuple[str, ...], *, intercept: bool) -> str:

@@ -90,7 +90,7 @@ def energy(fitted: FittedModel) -> Figure:
     )
     canvas.without_heights(ax)
     ax.set_xlabel("energy, about its mean")
-    bfmi = diagnose(draws, fitted.problem.terms).bfmi
+    bfmi = diagnose(draws, fitted.problem.names).bfmi
     assert bfmi is not None
     return canvas.finish(
         figure,

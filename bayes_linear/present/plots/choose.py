@@ -32,7 +32,7 @@ class Chosen:
 
 def parameters(fitted: FittedModel, terms: Terms) -> Chosen:
     """The parameters named, in that order; by default all, as far as there is room."""
-    names, values = fitted.draws.parameters(fitted.problem.terms)
+    names, values = fitted.draws.parameters(fitted.problem.names)
     note = ""
     if terms is None:
         terms = names
@@ -57,7 +57,7 @@ def position(name: Any, names: list[str], what: str) -> int:
 
 def strongest(fitted: FittedModel, count: int) -> list[str]:
     """The slopes whose means are the most sds from zero, in the model's order."""
-    terms, beta = fitted.problem.terms, fitted.beta
+    terms, beta = fitted.problem.names, fitted.beta
     first = int(fitted.problem.has_intercept and len(terms) > 1)
     with np.errstate(all="ignore"):
         distance = np.abs(beta.mean(axis=0) / beta.std(axis=0))[first:]

@@ -25,7 +25,7 @@ _CURVES, _FEWEST_ROWS, _NAMED_ROWS = 50, 5, 6
 def predictive(fitted: FittedModel) -> Figure:
     """The observed response against data sets simulated from the fit."""
     figure, ax = canvas.single()
-    if fitted.problem.logistic:
+    if fitted.kind == "proportion":
         simulated, observed, note = _replicated(fitted, 1000, "The predictive plot")
         legend = _events(ax, simulated, observed)
         ax.set_ylabel(label(f"share with {choose.response(fitted)}", 40))
@@ -38,9 +38,9 @@ def predictive(fitted: FittedModel) -> Figure:
 
 def calibration(fitted: FittedModel) -> Figure:
     """Whether the model's probabilities come true as often as they say, on the training rows."""
-    if not fitted.problem.logistic:
+    if fitted.kind != "proportion":
         raise InputError('The calibration plot is for logistic models. Use "predictive".')
-    if not fitted.design.variables and not fitted.design.spec.offset_array:
+    if not fitted.design.variables and "offset" not in fitted.design.spec.inputs:
         raise InputError('Without predictors every row has the same probability. Use "predictive".')
     simulated, observed, note = _replicated(fitted, 1000, "The calibration plot")
     figure, ax = canvas.single(5.8, 4.2)
@@ -101,7 +101,7 @@ def pareto_k(fitted: FittedModel) -> Figure:
 def _replicated(fitted: FittedModel, draws: int, purpose: str) -> tuple[Array, Array, str]:
     """Simulated responses (draws, rows), the observed ones, and a note if rows were left out."""
     training_rows(fitted.problem, purpose)
-    total = round(fitted.problem.n)
+    total = round(fitted.problem.moments.weight)
     data = replicates(fitted, CHECKED_ROWS, draws)
     observed = data["observed_data"]["y"].to_numpy()
     if (count := len(observed)) < _FEWEST_ROWS:

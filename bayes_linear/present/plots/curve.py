@@ -27,7 +27,7 @@ def curve(
     residuals), so that the outcome band should hold its share of them.
     """
     tails(interval)
-    design, logistic = fitted.design, fitted.problem.logistic
+    design, logistic = fitted.design, fitted.kind == "proportion"
     if not design.variables:
         raise InputError('This model has no predictor to draw a curve along. Use "predictive".')
     variable = design.variables[0] if variable is None else variable
@@ -36,18 +36,18 @@ def curve(
     block, frame = sample.block, sample.frame()
     others = [name for name in design.variables if name != variable]
     held = {name: _typical(frame[name], block.weights) for name in others}
-    offset = float(np.median(block.offset)) if design.spec.offset_array else None
+    inputs = {"offset": float(np.median(block.offset))} if "offset" in design.spec.arrays else {}
 
     def along(values: Any, kind: str, interval: float | None = interval) -> pd.DataFrame:
-        return predict(fitted, pd.DataFrame({variable: values} | held), offset, interval, kind)
+        return predict(fitted, pd.DataFrame({variable: values} | held), inputs, interval, kind)
 
     figure, ax = canvas.single(5.8, 4.2)
     x, levels = place(ax, fitted, variable, frame[variable])
     y, points = block.y, "data"
     if logistic:
         y = y + (2 * y - 1) * np.random.default_rng(0).uniform(0, 0.04, len(y))
-    elif adjust and (others or offset is not None):
-        own = block.X @ fitted.beta.mean(axis=0) + block.offset
+    elif adjust and (others or inputs) and fitted.problem.family.noise:
+        own = fitted.problem.eta(block, fitted.beta.mean(axis=0))
         y = y - own + along(frame[variable], "mean", None)["mean"].to_numpy()
         points = "data, adjusted"
     legend: canvas.Legend = {points: scatter(ax, x, y)}

@@ -16,7 +16,6 @@ from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
 from bayes_linear.graphs.optimise import find_map
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.choose import Terms
-from bayes_linear.priors import Horseshoe, ScalePrior
 from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.mode import Mode, closed_form
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
@@ -50,17 +49,17 @@ def crosscheck(fitted: FittedModel, *, terms: Terms = None) -> Figure:
         except InputError as why:
             notes.append(f"No mode is marked. {why}" if name == "closed form" else str(why))
             break
-        at: list[Any] = [*mode.beta, mode.sigma]  # ν is held, so it has no mode
+        at = [*mode.beta, *(mode.scales[name] for name in problem.free)]  # held ones come last
         for ax, j in zip(axes, chosen.positions, strict=True):
-            if j < problem.d + isinstance(problem.sigma, ScalePrior):
+            if j < len(at):
                 marks = ax.plot([at[j]], [0], ls="", clip_on=False, zorder=4, gid=name, **style)
                 legend[name if mode.converged else f"{name} (not converged)"] = marks[0]
     else:
-        if "nu" in fitted.draws.scales:
-            notes.append(f"The mode is that with nu held at {problem.held_nu:g}.")
+        if held := problem.family.held:
+            notes += [f"The mode is that with {name} held at {x:g}." for name, x in held.items()]
         elif not exact or "sigma" in chosen.names:
             notes.append("The marks are the joint mode, which need not be at each panel's peak.")
-        if problem.noise.kinked:
+        if problem.kinked_rows:
             notes.append("With Laplace noise, several modes can be equally high.")
     for ax in axes:
         canvas.without_heights(ax)
@@ -72,11 +71,11 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     """Each prior's density where the posterior is, on the scale that the prior is written on."""
     problem, chosen = fitted.problem, choose.parameters(fitted, terms)
     titles, values = list(chosen.names), chosen.values
-    if 0 in chosen.positions and problem.centre.any():
+    if 0 in chosen.positions and problem.centring.centre.any():
         k = chosen.positions.index(0)
         titles[k], values[k] = (
             "Intercept, at the means",
-            problem.to_theta(fitted.draws.beta)[..., 0],
+            problem.centring.to_theta(fitted.draws.beta)[..., 0],
         )
     if not np.ptp(values, axis=(1, 2)).all():
         raise InputError('Draws that never move have no density. Use "trace" to find them.')
@@ -96,13 +95,11 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
             "remove_axis": False,
         },
     )
-    priors = [*problem.priors.each, *[problem.sigma] * ("sigma" in fitted.draws.scales)]
-    priors.append(problem.noise.shape)
     for ax, j, draws in zip(axes, chosen.positions, values, strict=True):
         low, high = _span(draws)
         low, high = low - (high - low) / 2, high + (high - low) / 2
         x = np.linspace(max(low, high / 1e6) if j >= problem.d else low, high, 201)
-        _draw_prior(ax, problem, j, priors[j], x)
+        _draw_prior(ax, problem, j, x)
         ax.set_xlim(x[0], x[-1])
         canvas.without_heights(ax)
     legend: canvas.Legend = {
@@ -113,36 +110,28 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     return canvas.finish(figure, legend, note, chosen.note)
 
 
-def _draw_prior(ax: Axes, problem: Problem, j: int, prior: object, x: Array) -> None:
-    horseshoe = isinstance(prior, Horseshoe)
-    if not getattr(problem.sigma if horseshoe else prior, "proper", True):
-        text = "improper prior" if horseshoe else "flat prior"
+def _draw_prior(ax: Axes, problem: Problem, j: int, x: Array) -> None:
+    if j >= problem.d:
+        prior, joint = list(problem.inferred.values())[j - problem.d], False
+        density = np.exp(prior.log_density(x)) if prior.proper else None
+    else:
+        term = next(term for term in problem.terms if j < term.span.stop)
+        density = term.density(j - term.span.start, x, problem.family.parameters)
+        joint = bool(term.refusal)
+    if density is None:
+        text = "improper prior" if joint else "flat prior"
         ax.text(0.02, 0.9, text, color=ORANGE, fontsize=9, transform=ax.transAxes)
         return
-    if horseshoe:
-        density = _horseshoe_density(problem, j - problem.has_intercept, x)
+    if joint:
         ax.set_ylim(top=ax.get_ylim()[1])  # the spike at zero has no top
-    else:
-        density = np.exp(prior.log_density(x))  # type: ignore[attr-defined]
     ax.plot(x, density, color=ORANGE, zorder=3, gid="prior")
-
-
-def _horseshoe_density(problem: Problem, slope: int, x: Array, size: int = 4000) -> Array:
-    """A normal density averaged over draws of its scale, which is smooth even in the tails."""
-    horseshoe, rng = problem.priors.horseshoe, np.random.default_rng(0)
-    assert horseshoe is not None
-    given = problem.sigma
-    sigma = given.draw(rng, (size, 1)) if isinstance(given, ScalePrior) else given or 1.0
-    local, tau = np.abs(rng.standard_cauchy((2, size, 1)))
-    sd = horseshoe.sd(local, tau, 1 / rng.gamma(2, 1 / 2, (size, 1)), sigma)[:, slope]
-    return _mixture(np.full(size, 1 / size), np.zeros(size), sd)(x)
 
 
 def _exact_densities(problem: Problem) -> list[Density]:
     """The marginal density of each term, then of σ if it is inferred."""
     weights, means, sds = exact_mixture(problem)
     densities = [_mixture(weights, mean, sd) for mean, sd in zip(means.T, sds.T, strict=True)]
-    if isinstance(problem.sigma, ScalePrior):
+    if problem.inferred:
         sigma, mass, _ = exact_posterior(problem).grid
         densities.append(lambda x: np.interp(x, sigma, mass / np.gradient(sigma), 0, 0))
     return densities

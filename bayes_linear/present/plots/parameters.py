@@ -65,7 +65,7 @@ def coefficients(
             "remove_axis": False,
         },
     )
-    if problem.terms != ("mu",):
+    if problem.names != ("mu",):
         ax.axvline(0, color=GREY, lw=0.8, zorder=1)
     ax.set_yticks(places, names, fontsize=9)
     ax.set_ylim(len(names) - 0.4, -0.6)
@@ -79,7 +79,7 @@ def coefficients(
     means.tick_params(length=0, labelsize=9)
     means.spines["right"].set_visible(False)
     unit = "coefficient × sd of its column" if standardise else "coefficient"
-    ax.set_xlabel(f"{unit}{' (log odds)' if problem.logistic else ''}")
+    ax.set_xlabel(f"{unit} ({problem.family.units})" if problem.family.units else unit)
     legend: canvas.Legend = {
         "mean": Line2D([], [], color=BLUE, marker="o", mfc="white", ms=5, ls=""),
         f"{100 * inner:.3g}%": Line2D([], [], color=BLUE, lw=3.5),
@@ -90,7 +90,7 @@ def coefficients(
 
 def pairs(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     """The draws of each pair of parameters; by default, of the most strongly correlated."""
-    names, values = fitted.draws.parameters(fitted.problem.terms)
+    names, values = fitted.draws.parameters(fitted.problem.names)
     note = ""
     if terms is None and len(names) > _USUAL_PAIRS:
         # The intercept is tied to every slope whose column is far from zero, which is no news.

@@ -20,15 +20,13 @@ _MOST_POINTS, _MOST_BINNED = 4000, 20_000
 
 def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
     """Residuals against the fitted values or a predictor; for a logistic model, their averages."""
-    logistic = fitted.problem.logistic
+    logistic = fitted.kind == "proportion"
     if variable is not None:
         choose.position(variable, list(fitted.design.variables), "variable")
     most = _MOST_BINNED if logistic else _MOST_POINTS
     sample = choose.Sample.of(fitted, most, "The residual plot")
     block, few = sample.block, thinned(fitted, 1000)
-    mean = np.concatenate(
-        [few.mean(part.X, part.offset).mean(axis=1) for part in block.split(few.piece)]
-    )
+    mean = np.concatenate([few.at(part).mean().mean(axis=1) for part in block.split(few.piece)])
     figure, ax = canvas.single()
     ax.axhline(0, color=GREY, lw=0.8)
     levels: list[Any] = []

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from bayes_linear.design.formulas.formula import parse
 from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.families.support import BINARY, REAL
 
 
 def table(n=240):
@@ -35,14 +36,14 @@ DATA = table()
 
 
 def matrix(formula, data=DATA, **options):
-    design, rows = prepare(formula, data, binary=False, **options)
-    return pd.DataFrame(rows.load("").X, columns=design.terms)
+    design, rows = prepare(formula, data, **options)
+    return pd.DataFrame(rows.load("").X, columns=design.names)
 
 
 def assert_as_formulaic(formula, data=DATA):
-    design, rows = prepare(formula, data, binary=False)
+    design, rows = prepare(formula, data)
     expected, block = formulaic.model_matrix(formula, data, context={}), rows.load("")
-    assert list(design.terms) == list(expected.rhs.columns)
+    assert list(design.names) == list(expected.rhs.columns)
     assert [design.response] == list(expected.lhs.columns)
     np.testing.assert_allclose(block.X, expected.rhs.to_numpy(float), rtol=1e-10, atol=1e-12)
     np.testing.assert_allclose(block.y, expected.lhs.to_numpy(float)[:, 0], atol=1e-12)
@@ -101,9 +102,11 @@ def test_reference_formulas_have_the_reference_term_names(reference, source):
     assert selected
     for case in selected:
         data = pd.read_csv(next((reference / source).rglob(case["data"])))
-        design, _ = prepare(case["formula"], data, binary=case["family"] == "bernoulli")
+        design, _ = prepare(
+            case["formula"], data, support=BINARY if case["family"] == "bernoulli" else REAL
+        )
         names = case.get("printed") or [row["param"] for row in case["reference"]]
-        assert set(design.terms) == set(names) - {"sigma"}, case["name"]
+        assert set(design.names) == set(names) - {"sigma"}, case["name"]
 
 
 @pytest.mark.parametrize(
@@ -253,9 +256,9 @@ def test_awkward_names_leave_the_global_generator_alone():
 def test_an_empty_cell_is_named():
     data = DATA[(DATA.g != "c") | (DATA.h != "v")]
     with pytest.warns(FitWarning, match="g = 'c' with h = 'v'") as caught:
-        design, _ = prepare("y ~ x * g + g * h * C(k)", data, binary=False)
+        design, _ = prepare("y ~ x * g + g * h * C(k)", data)
     assert len(caught) == 1
-    crossed = dict(zip(design.terms, design.crossed, strict=True))
+    crossed = dict(zip(design.names, design.crossed, strict=True))
     assert crossed["g[T.c]:h[T.v]"]
     assert not crossed["g[T.c]"]
     assert not crossed["x:g[T.c]"]

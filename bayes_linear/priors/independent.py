@@ -1,4 +1,4 @@
-"""The priors of all the terms together, as functions of the whole coefficient vector θ."""
+"""Independent priors together, as functions of the whole coefficient vector θ."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,34 +12,21 @@ from numpy.typing import NDArray
 from bayes_linear.arrays import Array
 from bayes_linear.priors.base import Prior
 from bayes_linear.priors.coefficients import Flat, Normal
-from bayes_linear.priors.horseshoe import Horseshoe, ScaledHorseshoe
 
 
 @dataclass(frozen=True, eq=False)
-class TermPriors:
-    """A prior for each term. With a horseshoe, the slopes' entries all say `Horseshoe`.
+class IndependentPriors:
+    """A prior for each coefficient. The methods take θ of shape (..., d)."""
 
-    The methods take θ of shape (..., d). They see a horseshoe as its slab, a wide normal prior:
-    that is enough to find where the data point, and is never what gets sampled.
-    """
-
-    each: tuple[Prior | Horseshoe, ...]
-    horseshoe: ScaledHorseshoe | None = None
-
-    @cached_property
-    def independent(self) -> tuple[Prior, ...]:
-        own = tuple(prior for prior in self.each if isinstance(prior, Prior))
-        if self.horseshoe is None:
-            return own
-        return own + tuple(Normal(0, self.horseshoe.slab / sd) for sd in self.horseshoe.column_sd)
+    each: tuple[Prior, ...]
 
     @cached_property
     def location(self) -> Array:
-        return np.array([prior.location for prior in self.independent])
+        return np.array([prior.location for prior in self.each])
 
     @cached_property
     def kink(self) -> Array:
-        return np.array([prior.kink for prior in self.independent])
+        return np.array([prior.kink for prior in self.each])
 
     @cached_property
     def flat(self) -> NDArray[np.bool_]:
@@ -48,19 +35,18 @@ class TermPriors:
     @cached_property
     def precision(self) -> Array:
         """1/τ² for the normal priors, and 0 for all others."""
-        return np.array([p.sigma**-2 if type(p) is Normal else 0.0 for p in self.independent])
+        return np.array([p.sigma**-2 if type(p) is Normal else 0.0 for p in self.each])
 
     @property
     def gaussian(self) -> bool:
         """Whether every prior is normal or flat."""
-        return self.horseshoe is None and not self._others
+        return not self._others
 
     def by_class(self) -> dict[type[Prior], list[int]]:
-        """The positions of the terms that have each class of prior, horseshoe aside."""
+        """The positions of the coefficients that have each class of prior."""
         positions = defaultdict(list)
         for j, prior in enumerate(self.each):
-            if isinstance(prior, Prior):
-                positions[type(prior)].append(j)
+            positions[type(prior)].append(j)
         return dict(positions)
 
     def log_density(self, theta: Array) -> Any:
@@ -86,13 +72,6 @@ class TermPriors:
 
         return self._fill(self.precision.copy(), secant)
 
-    def draw(self, rng: np.random.Generator, sigma: Array) -> Array:
-        """One θ for each σ, which only the horseshoe depends on: (S,) to (S, d)."""
-        columns = [p.draw(rng, (len(sigma), 1)) for p in self.each if isinstance(p, Prior)]
-        if self.horseshoe is not None:
-            columns.append(self.horseshoe.draw(rng, sigma))
-        return np.hstack(columns)
-
     @cached_property
     def _normal_constant(self) -> float:
         return np.log(self.precision[self.precision > 0] / (2 * np.pi)).sum() / 2
@@ -101,7 +80,7 @@ class TermPriors:
     def _others(self) -> list[tuple[Prior, list[int]]]:
         """Each distinct prior that is neither normal nor flat, with the positions that have it."""
         positions = defaultdict(list)
-        for j, prior in enumerate(self.independent):
+        for j, prior in enumerate(self.each):
             if type(prior) not in (Normal, Flat):
                 positions[prior].append(j)
         return list(positions.items())

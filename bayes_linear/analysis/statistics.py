@@ -1,0 +1,71 @@
+"""The statistics of a predictive check, for each kind of response.
+
+Each takes responses, (rows, S) or (rows, 1), and gives one figure for each draw.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.problem.problem import Evaluation
+
+_SHAPE = "Try a transform of the response."
+_LEVEL = "Check the priors, and that there is an intercept."
+_BOUND = "Look for a bound on the response, or for outliers."
+BEND = "Try a transform, a spline or an interaction."
+# What to do about a statistic that fails, unless the family knows better.
+ADVICE = {
+    "mean": _LEVEL,
+    "sd": "Check sigma and the priors.",
+    "minimum": _BOUND,
+    "maximum": _BOUND,
+    "residual skewness": _SHAPE,
+    "residual kurtosis": "Look for wrong values.",
+    "residual spread trend": _SHAPE,
+    "event rate": _LEVEL,
+}
+ONLY_IF_HIGHER = ("residual kurtosis",)  # the advice does not hold where these are too low
+
+
+def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
+    found = {"mean": y.mean(0), "sd": y.std(0), "minimum": y.min(0), "maximum": y.max(0)}
+    if len(y) < 5:
+        return found
+    e = _standard(y - (mean := at.mean()))
+    squares = e * e
+    found["residual skewness"] = (squares * e).mean(0)
+    found["residual kurtosis"] = (squares * squares).mean(0)
+    if np.ptp(mean, axis=0).all():
+        z = _standard(mean)
+        found["residual spread trend"] = (_standard(np.abs(e)) * z).mean(0)
+        bend = z * z - 1 - z * (z * z * z).mean(0)  # the part of z² that no line explains
+        if bend.std(0).min() > 1e-6:
+            found["residual curvature"] = (e * _standard(bend)).mean(0)
+    return found
+
+
+def _rates(y: Array, at: Evaluation) -> dict[str, Array]:
+    return _by_fifth("event rate", y, at)
+
+
+def _by_fifth(name: str, y: Array, at: Evaluation) -> dict[str, Array]:
+    """The average observation, overall and by prediction. Equal predictions stay together."""
+    size, mean = at.rows.observations[:, None], at.mean()
+    found = {name: y.sum(0) / size.sum()}
+    if np.ptp(mean, axis=0).all():
+        edges = np.quantile(mean, np.linspace(0, 1, 6), axis=0, method="nearest")
+        for fifth, k in (("lowest", 0), ("middle", 2), ("highest", 4)):
+            inside = (edges[k] <= mean) & (mean <= edges[k + 1])
+            found[f"{name}, {fifth} fifth"] = (y * inside).sum(0) / (size * inside).sum(0)
+    return found
+
+
+def _standard(values: Array) -> Array:
+    return (values - values.mean(0)) / values.std(0)
+
+
+STATISTICS: dict[str, Callable[[Array, Evaluation], dict[str, Array]]] = {
+    "real": _shapes,
+    "proportion": _rates,
+}

@@ -1,0 +1,53 @@
+"""What a model is, apart from what it can do. A fit needs no more of it than this."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bayes_linear.design.design import Design
+from bayes_linear.design.prepare import more_rows
+from bayes_linear.display import Displayed, Panel
+from bayes_linear.present.describe import model_panel
+from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.rows import restore
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelBase(Displayed):
+    _design: Design
+    _problem: Problem
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self._problem.names
+
+    @property
+    def rows(self) -> int:
+        """How many rows the model uses."""
+        return self._problem.moments.count
+
+    @property
+    def dropped(self) -> int:
+        """How many rows were left out for missing values."""
+        return self._design.dropped
+
+    @property
+    def event(self) -> Any:
+        """The label that a logistic model counts as 1; None if the response is numbers."""
+        return None if self._design.labels is None else self._design.labels[1]
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """The prior of each term, then `sigma` or `alpha`: its prior, or its value if known."""
+        family, stated = self._problem.family, self._problem.stated
+        of_noise = family.noise.parameters if family.noise else ()
+        own = {name: given for name, given in family.parameters.items() if name not in of_noise}
+        return {name: stated[name] for name in self.terms} | own
+
+    def _with(self, data: Any) -> Problem:
+        """The problem, with its training rows restored from `data` if that is given."""
+        if data is None:
+            return self._problem
+        return restore(self._problem, more_rows(self._design, data)[0])
+
+    def _panel(self) -> Panel:
+        return model_panel(self._design, self._problem)

@@ -1,0 +1,138 @@
+"""Rows to predict, under a frozen design."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayes_linear.arrays import Array
+from bayes_linear.design import matrices
+from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.spec import ModelSpec
+from bayes_linear.design.rows import Block
+from bayes_linear.design.selection import SelectedRows
+from bayes_linear.errors import InputError, warn
+from bayes_linear.tables.opening import open_table
+
+PREDICTION_CELLS = 2**20  # fewer than in a training block, which is in memory beside these
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """The `block` has no response, and zeros in the rows that are not `complete`."""
+
+    block: Block
+    complete: NDArray[np.bool_]
+
+
+def new_rows(design: Design, data: Any, given: Mapping[str, Any]) -> Iterator[NewRows]:
+    """The rows of `data` in blocks of bounded size. There is at least one block.
+
+    `given` has the roles that the prediction needs, if the model has them. The value is a number
+    or one for each row where the model's came as an array, and otherwise None.
+    """
+    spec, index = design.spec, matrices.own_index(data)
+    fixed, arrays = {role: s for role, s in spec.inputs.items() if role in given}, {}
+    for role, values in given.items():
+        if values is None and role in spec.arrays:
+            raise InputError(
+                f"The model was given its {role} as an array, so the new rows need {role}=."
+            )
+        if values is not None and (role in spec.named or role not in spec.inputs):
+            raise InputError(
+                f"{role}= is only for models that were given their {role} as an array. "
+                "This one reads all that it needs from the columns of the new rows."
+            )
+        if np.isscalar(values):
+            fixed[role] = float(matrices.as_numbers([values], role, 1, None)[0])
+        elif values is not None:
+            n = None if index is None else len(index)
+            arrays[role] = matrices.as_numbers(values, role, n, index)
+    return _encoded(design, data, replace(spec, inputs=fixed), arrays)
+
+
+def named(spec: ModelSpec, data: Any) -> Any:
+    """For a model built from (X, y), `data` with the names that X's columns had."""
+    names = spec.dotted
+    if spec.response is None:
+        return data
+    if matrices.is_array(data):
+        return matrices.as_frame(data, names)
+    if (
+        isinstance(data, pd.DataFrame)
+        and list(names) == matrices.position_names(data.shape[1])
+        and not set(names) & set(data.columns)
+    ):
+        return data.set_axis(list(names), axis="columns")
+    return data
+
+
+def _pieces(design: Design, data: Any, columns: tuple[str, ...]) -> Iterator[SelectedRows]:
+    """Cleaned rows, a block at a time. An empty table or chunk gives an empty block."""
+    spec, size = design.spec, min(design.block_rows, PREDICTION_CELLS // len(design.names))
+    plain = not design.levels and set(columns) <= set(spec.dotted)
+    if spec.response is not None and matrices.is_numeric(data) and plain:
+        matrix = matrices.as_matrix(data, len(spec.dotted))
+        for start in range(0, max(len(matrix), 1), size):
+            block = matrices.with_ones(matrix[start : start + size], intercept=False)
+            index = pd.RangeIndex(start, start + len(block))
+            values = dict(zip(spec.dotted, block.T, strict=True))
+            yield SelectedRows(values, index, range(len(block)))
+        return
+    table, schema = open_table(named(spec, data), columns), replace(design.schema, columns=columns)
+    # Even a model of the intercept alone has to read one column, to count the rows.
+    for chunk in table.chunks(columns or table.columns[:1]):
+        for start in range(0, max(len(chunk.frame), 1), size):
+            frame = schema.clean(replace(chunk, frame=chunk.frame.iloc[start : start + size]))
+            yield SelectedRows.of(frame, chunk.locate)
+
+
+def _encoded(
+    design: Design, data: Any, spec: ModelSpec, arrays: Mapping[str, Array]
+) -> Iterator[NewRows]:
+    done, warned = 0, False
+    columns = tuple(dict.fromkeys([*design.variables, *spec.named.values()]))
+    for selected in _pieces(design, data, columns):
+        own = {role: values[done : done + len(selected)] for role, values in arrays.items()}
+        for role, values in own.items():
+            if len(values) < len(selected):
+                raise InputError(f"{role} has {done + len(values):,} values, fewer than the rows.")
+        selected, done = selected.with_inputs(spec, own), done + len(selected)
+        gaps = list(selected.gaps(selected.inputs.keys() - spec.named))
+        if gaps and not warned:
+            name, place = gaps[0][0], selected.where(int(gaps[0][1].argmax()))
+            warn(f"Rows with missing values, such as {name!r} at {place}, are predicted as NaN.")
+            warned = True
+        if len(selected):
+            yield _encode(design, selected, [mask for _, mask in gaps])
+    for role, values in arrays.items():
+        matrices.as_series(values, role, done, None)
+    if not done:
+        yield _encode(design, selected, [])
+
+
+def _encode(design: Design, selected: SelectedRows, gaps: list[NDArray[Any]]) -> NewRows:
+    m, index = len(selected), selected.index
+    complete = ~np.logical_or.reduce([np.zeros(m, bool), *gaps])
+    if gaps:
+        selected = selected.take(np.flatnonzero(complete))
+
+    def spread(values: Array) -> Array:
+        if not gaps:
+            return values
+        whole = np.zeros((m, *values.shape[1:]), order="F")
+        whole[complete] = values
+        return whole
+
+    X = np.empty((len(selected), len(design.names)), order="F")
+    design.layout.fill(X, selected, design.state)
+    offset = design.offset(selected) if len(selected) else np.empty(0)
+    known = {role: spread(values) for role, values in design.known(selected).items()}
+    return NewRows(
+        Block(spread(X), np.zeros(m), np.ones(m), spread(offset), index, known), complete
+    )

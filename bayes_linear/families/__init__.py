@@ -1,0 +1,1 @@
+"""Likelihoods. Only a family's own file knows which family it is."""

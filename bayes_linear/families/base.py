@@ -1,0 +1,186 @@
+"""What a likelihood must say of itself, and the fast paths that it may opt in to."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.families.noise import Noise
+from bayes_linear.families.support import REAL, Support
+from bayes_linear.priors import ScalePrior
+
+
+class ResponseSummary(Protocol):
+    """The training rows' response, as far as defaults may depend on it."""
+
+    n: float  # observations
+    mean: float
+    sd: float
+    totals: Array  # the weighted sums of `Family.totals`
+
+    def spread(self) -> float:
+        """The sd, or without an intercept the root mean square. An error if it is 0."""
+
+
+class Family(ABC):
+    """The distribution of a response given the linear predictor η.
+
+    A subclass is a frozen dataclass, and needs only the abstract methods. They work element by
+    element and broadcast. `given` has the family's `parameters` by name, and what is known of each
+    row, such as `trials`; the moments are of one observation, and get the parameters alone.
+
+    With several `outputs`, η, its score and the mean's slope have a leading axis of that length,
+    and the weight has two.
+    """
+
+    name: ClassVar[str] = ""  # in a saved fit
+    outputs: ClassVar[int] = 1
+    support: ClassVar[Support] = REAL
+    unit: ClassVar[str | None] = None  # the parameter that is in the units of η, if there is one
+    advice: ClassVar[Mapping[str, str]] = {}  # for a statistic of the predictive check that fails
+    largest_step: ClassVar[float] = 10.0  # default prior sd between a two-valued column's values
+
+    @abstractmethod
+    def log_likelihood(self, y: Any, eta: Any, **given: Any) -> Any: ...
+
+    @abstractmethod
+    def derivatives(self, y: Any, eta: Any, **given: Any) -> tuple[Any, Any]:
+        """The score, dℓ/dη, and the row's weight in a reweighted ridge step: −d²ℓ/dη² if > 0."""
+
+    @abstractmethod
+    def mean(self, eta: Any, **parameters: Any) -> Any: ...
+
+    @abstractmethod
+    def mean_slope(self, eta: Any, **parameters: Any) -> Any: ...
+
+    @abstractmethod
+    def variance(self, eta: Any, **parameters: Any) -> Any: ...
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, eta: Any, **given: Any) -> Any: ...
+
+    @abstractmethod
+    def pymc(self, eta: Any, **given: Any) -> tuple[Any, dict[str, Any]]:
+        """PyMC's distribution class and its arguments."""
+
+    # What follows from those, for a family that has nothing faster or more exact.
+
+    def kernel(self, y: Any, eta: Any, **given: Any) -> Any:
+        """The log likelihood, less any part that does not depend on η."""
+        return self.log_likelihood(y, eta, **given)
+
+    def parameter_score(self, name: str, y: Any, eta: Any, **given: Any) -> Any:
+        """The log likelihood's derivative in the logarithm of a parameter."""
+
+        def rise(h: float) -> Any:
+            up, down = (given | {name: given[name] * np.exp(step)} for step in (h, -h))
+            return self.log_likelihood(y, eta, **up) - self.log_likelihood(y, eta, **down)
+
+        return (8 * rise(2e-3) - rise(4e-3)) / 24e-3
+
+    def quantiles(self, p: list[float], eta: Array, **parameters: Any) -> Array:
+        """Of a new response, (len(p), rows), over the draws of η, (rows, S).
+
+        Every row starts from one seed, so that its interval repeats and depends on no other row.
+        """
+        rows = np.moveaxis(eta, -2, 0)
+        drawn = [self.draw(np.random.default_rng(0), row, **parameters) for row in rows]
+        return np.quantile(drawn, p, axis=1, method="inverted_cdf")
+
+    def pymc_logp(self, y: Any, eta: Any, xp: Any, **given: Any) -> Any:
+        """The log likelihood of tensors. `xp` is the module of tensor functions."""
+        import pymc as pm
+
+        distribution, arguments = self.pymc(eta, **given)
+        return pm.logp(distribution.dist(**arguments), y)
+
+    @property
+    def structure(self) -> tuple[type, ...]:
+        """The classes whose code `pymc_logp` runs."""
+        return (type(self),)
+
+    # Parameters beside η, and defaults.
+
+    @property
+    def parameters(self) -> dict[str, float | ScalePrior]:
+        """Positive quantities, each a number if it is known and otherwise its prior."""
+        return {}
+
+    @property
+    def held(self) -> dict[str, float]:
+        """Inferred parameters that have no mode, and the values at which modes hold them."""
+        return {}
+
+    @property
+    def typical(self) -> dict[str, float]:
+        """Where a search for each parameter starts, if not at 1."""
+        return {}
+
+    def refusal(self) -> str | None:
+        """Why there is no posterior whatever the data, if there is none."""
+        return None
+
+    def totals(self, y: Array, offset: Array) -> list[Array]:
+        """Figures of each row whose sums the defaults need."""
+        return []
+
+    def with_defaults(self, response: ResponseSummary) -> Self:
+        """The family with a default prior for each parameter that was given none."""
+        return self
+
+    def prior_scale(self, response: ResponseSummary) -> float:
+        """The size of a large change in η, by which default priors are scaled."""
+        return 1.0
+
+    def prior_location(self, response: ResponseSummary) -> float:
+        """The centre of the intercept's default prior."""
+        return 0.0
+
+    def start(self, response: ResponseSummary) -> float:
+        """The intercept from which Newton's method sets out."""
+        return self.prior_location(response)
+
+    def pseudo_sd(self, response: ResponseSummary) -> float:
+        """The sd of Gaussian noise that would say as much about η as an observation does."""
+        return 1.0
+
+    # Capabilities. A fast path asks for one of these, and never for a class.
+
+    @property
+    def noise(self) -> Noise | None:
+        """ε, if y = η + σ·ε."""
+        return None
+
+    @property
+    def convex(self) -> bool:
+        """Whether minus the log likelihood is convex in η. If not, a mode is a local one."""
+        return True
+
+    # escape(y, **known): 1 or −1 for a row whose likelihood never falls as η rises or falls, and
+    # otherwise 0. It opts in to the search for separation.
+    escape: Callable[..., Array] | None = None
+
+    # third_derivative(y, eta, reach, **given): a bound on |d³ℓ/dη³| within `reach` of η, that
+    # grows no faster than exp(reach). It opts in to the tall sampler, whose weights must be exact.
+    third_derivative: Callable[..., Array] | None = None
+
+    # Words.
+
+    @property
+    def title(self) -> str:
+        """As in "Bayesian linear regression"."""
+        return type(self).__name__
+
+    @property
+    def units(self) -> str:
+        """Of η, as in "log odds"; empty if they are the response's own."""
+        return "linear predictor"
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """A sentence about each parameter, for the report."""
+        return {}

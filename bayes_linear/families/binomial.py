@@ -1,0 +1,83 @@
+"""An event that happens or not, with a probability that a link makes of η."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.families.base import Family, ResponseSummary
+from bayes_linear.families.links import LINKS, Link
+from bayes_linear.families.support import BINARY
+
+
+@dataclass(frozen=True)
+class Bernoulli(Family):
+    """One trial in a row: y is 1 for the event, and otherwise 0."""
+
+    link: str = "logit"
+
+    name = "bernoulli"
+    support = BINARY
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.link, str) or self.link not in LINKS:
+            raise InputError(f"link must be one of {in_quotes(LINKS)}, not {self.link!r}.")
+
+    def __str__(self) -> str:
+        return f"Bernoulli({self._link.argument})"
+
+    @property
+    def _link(self) -> Link:
+        return LINKS[self.link]
+
+    @property
+    def title(self) -> str:
+        return self._link.title
+
+    @property
+    def units(self) -> str:
+        return self._link.units
+
+    @property
+    def structure(self) -> tuple[type, ...]:
+        return type(self), type(self._link)
+
+    def log_likelihood(self, y: Any, eta: Any, **_: Any) -> Any:
+        return self._link.log_probability(y, eta)
+
+    def derivatives(self, y: Any, eta: Any, **_: Any) -> tuple[Any, Any]:
+        return self._link.derivatives(y, eta)
+
+    def third_derivative(self, y: Array, eta: Array, reach: Any, **_: Any) -> Any:
+        return self._link.third_derivative(y, eta, reach)
+
+    def escape(self, y: Array, **_: Any) -> Array:
+        return 2 * y - 1
+
+    def mean(self, eta: Any) -> Any:
+        return self._link.probability(eta)
+
+    def mean_slope(self, eta: Any) -> Any:
+        return self._link.slope(eta)
+
+    def variance(self, eta: Any) -> Any:
+        return (p := self.mean(eta)) * (1 - p)
+
+    def draw(self, rng: np.random.Generator, eta: Any, **_: Any) -> Any:
+        return (rng.random(np.shape(eta)) < self.mean(eta)).astype(float)
+
+    def pymc(self, eta: Any, **_: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Bernoulli, self._link.pymc_arguments(eta)
+
+    def pymc_logp(self, y: Any, eta: Any, xp: Any, **_: Any) -> Any:
+        return self._link.pymc_logp(y, eta, xp)
+
+    def start(self, response: ResponseSummary) -> float:
+        return self._link.eta((response.mean * response.n + 0.5) / (response.n + 1))
+
+    def pseudo_sd(self, response: ResponseSummary) -> float:
+        return float(0.5 / self.mean_slope(self._link.eta(0.5)))

@@ -1,0 +1,64 @@
+"""A problem with other rows: more of them, none, or the discarded ones handed back."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayes_linear.design.passes import reduce_rows
+from bayes_linear.design.rows import JoinedRows, MemoryRows, Rows
+from bayes_linear.errors import InputError, listing
+from bayes_linear.problem.build import merge, summarise
+from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.problem import Problem
+
+
+def extend(problem: Problem, rows: Rows) -> Problem:
+    """The problem with more rows, and the same priors and centring."""
+    if rows.n == 0:
+        return problem
+    added = summarise(rows, problem.family, (*problem.names, "the response"))
+    moments, R = merge((problem.moments, problem.triangle), added)
+    old = problem.rows if problem.reducible else problem.require_rows("update()")
+    # A triangle is all that Gaussian noise needs, so a file of old rows is free to go away.
+    keep = old is not None and (old.in_memory or not problem.reducible)
+    joined = JoinedRows(old, rows) if old is not None and keep else None
+    return replace(problem, moments=moments, triangle=R, rows=joined)
+
+
+def emptied(problem: Problem) -> Problem:
+    """The linear problem with no rows at all, whose posterior is its prior."""
+    rows, width = problem.require_rows("Emptying"), problem.d + 1
+    none = MemoryRows(rows.load("Emptying")[:0], next(rows.frames()).iloc[:0])
+    arrays = *np.zeros((3, width)), *np.full((2, width), np.nan), np.zeros(0)
+    moments = Moments(0, 0.0, 0.0, *arrays)
+    return replace(problem, moments=moments, triangle=np.zeros((1, width)), rows=none)
+
+
+def restore(problem: Problem, rows: Rows) -> Problem:
+    """The problem with its discarded rows handed back, once they prove to be the same rows."""
+    known = problem.moments
+    if rows.n != known.count:
+        raise InputError(
+            f"The model was fitted to {known.count:,} rows, and `data` has {rows.n:,} usable "
+            "ones. Pass the training rows."
+        )
+    columns = (*problem.names, "the response")
+    given = reduce_rows(rows, partial(Moments.of, family=problem.family), Moments.merge)
+    gap = np.maximum(np.abs(given.mean - known.mean), np.abs(given.sd - known.sd))
+    allowed = 1e-6 * known.sd + 1e-9 * known.rms
+    names = [columns[j] for j in np.flatnonzero(gap > allowed)]
+    if not np.allclose([given.n, *given.totals], [known.n, *known.totals], rtol=1e-6, atol=0):
+        names.append("its totals")
+    if names:
+        raise InputError(
+            f"`data` is not what the model was fitted to: it differs in {listing(names)}. "
+            "Pass the training rows."
+        )
+    covariance_gap = np.abs(given.products - known.products) / known.n
+    if (covariance_gap > allowed * (known.sd + allowed)[-1] + known.sd * allowed[-1]).any():
+        raise InputError(
+            "`data` is not what the model was fitted to: its columns are paired differently, as "
+            "when one is sorted without the others. Pass the training rows."
+        )
+    return replace(problem, rows=rows)

@@ -1,0 +1,1 @@
+"""The blocks that the linear predictor is a sum of, each with its prior."""

@@ -1,0 +1,63 @@
+"""What every term provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.priors import Distribution, Prior
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Term(ABC):
+    """The coefficients in `span`, times the same design columns, as a part of η's `output`.
+
+    `scales` is the family's parameters by name, on which a term's prior may depend.
+    """
+
+    span: slice
+    output: int = 0
+
+    # Why the prior has no mode, if it is a joint one. Its `stand_ins` then only guide the solvers.
+    refusal: ClassVar[str | None] = None
+
+    def eta(self, rows: Any, coefficients: Any) -> Any:
+        """(n,) for coefficients (d,), and (n, S) for (S, d); of arrays and tensors alike."""
+        return rows.X[:, self.span] @ coefficients[..., self.span].T
+
+    def pullback(self, rows: Any, score: Array) -> Array:
+        """From a derivative in η, (n,) or (n, S), to that in the term's own coefficients."""
+        return score.T @ rows.X[:, self.span]
+
+    @property
+    @abstractmethod
+    def priors(self) -> tuple[Distribution, ...]:
+        """What `Model.priors` shows for each coefficient."""
+
+    @property
+    @abstractmethod
+    def stand_ins(self) -> tuple[Prior, ...]:
+        """An independent prior for each coefficient: its own, or a wide one in its place."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Lines for the printed model."""
+        return ()
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, size: int, scales: Mapping[str, Any]) -> Array:
+        """(size, coefficients) from the prior. A scale is a number or (size,)."""
+
+    @abstractmethod
+    def density(self, j: int, x: Array, scales: Mapping[str, Any]) -> Array | None:
+        """The marginal prior density of its `j`th coefficient, or None if that is improper."""
+
+    @abstractmethod
+    def pymc(self, model: Any, names: Sequence[str], scales: Mapping[str, Any]) -> Any:
+        """Add the textbook variables to a PyMC model, and give the coefficients as a vector.
+
+        `names` has a coordinate for each slope, and for an intercept the name of its variable.
+        """

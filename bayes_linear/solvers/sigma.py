@@ -1,0 +1,75 @@
+"""The σ of the joint mode where the noise is additive, among all the places that it could be."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.problem.problem import Problem, Scales
+from bayes_linear.solvers.approximation import approximate
+from bayes_linear.solvers.newton import scale_slope
+
+
+def settle_sigma(problem: Problem, solve: Callable[[Scales], Array]) -> Scales:
+    """The scales of the joint mode, given a solver for θ at any scales."""
+    if "sigma" not in problem.free:
+        return problem.scales()
+    return problem.scales(sigma=_settle(problem, lambda sigma: solve(problem.scales(sigma=sigma))))
+
+
+def _settle(problem: Problem, solve: Callable[[float], Array]) -> float:
+    if problem.priors.flat.all() and problem.family.convex:
+        return _best(problem, solve(1.0))  # θ does not depend on σ
+
+    def improve(sigma: float) -> float:
+        return _best(problem, solve(sigma))
+
+    typical = approximate(problem).scales["sigma"]
+    if not problem.family.convex:
+        return _climb(improve, typical, steps=500)
+
+    # A larger σ means more shrinkage and larger residuals, so `improve` is increasing, and
+    # climbing from the two extremes closes in on its least and greatest fixed points.
+    from scipy.optimize import brentq
+
+    low, high = _climb(improve, 1e-3 * typical), _climb(improve, 1e4 * typical)
+    if abs(high / low - 1) < 1e-10:
+        return low
+    grid = np.geomspace(low / 1.001, high * 1.001, 2 + int(10 * abs(np.log(high / low))))
+    rising = np.array([improve(sigma) > sigma for sigma in grid])
+    peaks = np.flatnonzero(rising[:-1] & ~rising[1:])
+    roots = [brentq(lambda s: improve(s) - s, *grid[k : k + 2], xtol=1e-13 * low) for k in peaks]
+    candidates = roots or [_climb(improve, low, steps=500), _climb(improve, high, steps=500)]
+    return max(candidates, key=lambda s: problem.log_density(solve(s), problem.scales(sigma=s)))
+
+
+def _climb(improve: Callable[[float], float], sigma: float, steps: int = 8) -> float:
+    for _ in range(steps):
+        before, sigma = sigma, improve(sigma)
+        if abs(sigma / before - 1) < 1e-12:
+            break
+    return sigma
+
+
+def _best(problem: Problem, theta: Array) -> float:
+    """The σ at which the log density is stationary, for a given θ."""
+    from scipy.optimize import brentq
+
+    typical = approximate(problem).scales["sigma"]
+
+    def slope(log_ratio: float) -> float:
+        scales = problem.scales(sigma=typical * np.exp(log_ratio))
+        return scale_slope(problem, "sigma", theta, scales)
+
+    low, high = -1.0, 1.0
+    while slope(low) < 0:
+        low *= 2
+        if low < -32:
+            raise InputError(
+                "sigma collapses to 0 at the mode, because so many rows can be fitted exactly. "
+                "Pass the noise scale as sigma=<number>."
+            )
+    while slope(high) > 0:
+        high *= 2
+    return float(typical * np.exp(brentq(slope, low, high, xtol=1e-15)))

@@ -1,0 +1,75 @@
+"""A design as JSON values. The keys are the saved format's, whatever the fields are called."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.expressions import learners_in
+from bayes_linear.design.formulas.spec import ModelSpec
+from bayes_linear.errors import InputError
+from bayes_linear.families.support import Support
+from bayes_linear.tables.columns.schema import Schema
+
+
+def design_record(design: Design) -> dict[str, Any]:
+    spec = design.spec
+    return {
+        "formula": spec.formula,
+        "swept": list(spec.dotted),
+        "response": spec.response,
+        "intercept": spec.intercept,
+        "inputs": dict(spec.inputs),
+        "reserved": list(spec.reserved),
+        "missing": spec.missing,
+        "terms": list(design.names),
+        "schema": design.schema.to_dict(),
+        "state": _each(list, design.state),
+        "factor_levels": _each(list, design.factor_levels),
+        "levels": _each(list, design.levels),
+        "labels": design.labels and list(design.labels),
+        "dropped": design.dropped,
+    }
+
+
+def design_from(saved: Mapping[str, Any], support: Support) -> Design:
+    """The formula is read again, so it passes the same checks as one that was typed."""
+    try:
+        spec = ModelSpec(
+            formula=saved["formula"],
+            dotted=tuple(saved["swept"]),
+            response=saved["response"],
+            intercept=saved["intercept"],
+            inputs=dict(saved["inputs"]),
+            support=support,
+            reserved=tuple(saved["reserved"]),
+            missing=saved["missing"],
+        )
+        design = Design(
+            spec,
+            Schema.from_dict(saved["schema"]),
+            {text: tuple(map(float, state)) for text, state in saved["state"].items()},
+            _each(tuple, saved["factor_levels"]),
+            _each(tuple, saved["levels"]),
+            None if saved["labels"] is None else (saved["labels"][0], saved["labels"][1]),
+            int(saved["dropped"]),
+        )
+        whole = (
+            list(design.names) == saved["terms"]
+            and set(spec.columns) <= set(design.schema.columns)
+            and all(
+                len(design.state[learner.text]) == learner.transform.state_size
+                for factor in (spec.terms.response, *spec.terms.factors, *spec.terms.offsets)
+                for learner in learners_in(factor.node)
+            )
+        )
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"The saved design is damaged ({error!r}). Fit again.") from error
+    if not whole:
+        raise InputError("The saved design does not agree with its formula. Fit again.")
+    return design
+
+
+def _each(kind: type, mapping: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: kind(values) for key, values in mapping.items()}

@@ -1,0 +1,27 @@
+"""From the records of each earlier format to those of the next."""
+
+from typing import Any
+
+FORMAT_VERSION = 2
+
+type Record = dict[str, Any]
+
+
+def upgrade(version: int, model: Record, design: Record) -> None:
+    if version < 2:
+        _from_first(model, design)
+
+
+def _from_first(model: Record, design: Record) -> None:
+    noise, sigma = model.pop("noise"), model.pop("sigma")
+    if noise["name"] == "bernoulli":
+        model["family"] = {"name": "bernoulli", "link": "logit"}
+    else:
+        model["family"] = {"name": "linear", "errors": {"noise": noise}, "sigma": sigma}
+    model |= {"observations": model["total_weight"], "totals": []}
+
+    design |= {"inputs": {}, "reserved": ["sigma", "nu"]}
+    for role in ("weights", "offset"):
+        column, array = design.pop(role), design.pop(f"{role}_array")
+        if column is not None or array:
+            design["inputs"][role] = column

@@ -1,0 +1,87 @@
+"""A problem as JSON values and named arrays. It is saved without its rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.priors import Horseshoe
+from bayes_linear.problem.centring import Centring
+from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.terms.base import Term
+from bayes_linear.problem.terms.fixed import FixedTerm
+from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
+from bayes_linear.storage.records import (
+    Record,
+    family_from,
+    family_record,
+    prior_from,
+    prior_record,
+)
+
+
+def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
+    """The JSON values, and each array with its dimensions."""
+    moments = problem.moments
+    model: Record = {
+        "terms": list(problem.names),
+        "has_intercept": bool(problem.has_intercept),
+        "family": family_record(problem.family),
+        "priors": [prior_record(prior) for term in problem.terms for prior in term.priors],
+        "horseshoe": None,
+        "rows": int(moments.count),
+        "total_weight": float(moments.weight),
+        "observations": float(moments.n),
+        "totals": moments.totals.tolist(),
+    }
+    arrays: dict[str, Any] = {
+        "centre": ("coefficient", problem.centring.centre),
+        "column_mean": ("column", moments.mean),
+        "column_squares": ("column", moments.squares),
+        "column_products": ("column", moments.products),
+        "column_low": ("column", moments.low),
+        "column_high": ("column", moments.high),
+    }
+    if problem.triangle is not None:
+        arrays["factor"] = (("factor_row", "column"), problem.triangle)
+    if isinstance(term := problem.terms[-1], HorseshoeTerm):
+        model["horseshoe"] = {"global_scale": float(term.global_scale), "slab": float(term.slab)}
+        arrays["horseshoe_sd"] = ("slope", term.column_sd)
+    return model, arrays
+
+
+def problem_from(model: Record, arrays: Mapping[str, Any]) -> Problem:
+    family, priors = family_from(model["family"]), list(map(prior_from, model["priors"]))
+    own = [prior for prior in priors if not isinstance(prior, Horseshoe)]
+    terms: tuple[Term, ...] = FixedTerm.leading(own, model["has_intercept"])
+    if model["horseshoe"]:
+        horseshoe = HorseshoeTerm(
+            span=slice(len(own), len(priors)),
+            prior=priors[-1],
+            global_scale=model["horseshoe"]["global_scale"],
+            slab=model["horseshoe"]["slab"],
+            column_sd=arrays["horseshoe_sd"],
+            unit=family.unit,
+        )
+        terms += (horseshoe,)
+    return Problem(
+        names=tuple(model["terms"]),
+        has_intercept=model["has_intercept"],
+        family=family,
+        terms=terms,
+        centring=Centring(arrays["centre"][None]),
+        moments=Moments(
+            count=model["rows"],
+            weight=model["total_weight"],
+            n=model["observations"],
+            mean=arrays["column_mean"],
+            squares=arrays["column_squares"],
+            products=arrays["column_products"],
+            low=arrays["column_low"],
+            high=arrays["column_high"],
+            totals=np.array(model["totals"], float),
+        ),
+        triangle=arrays["factor"] if family.noise else None,
+        rows=None,
+    )
