@@ -1,4 +1,4 @@
-"""Bayesian linear and logistic regression, cross-checked against the closed forms."""
+"""Bayesian regression, cross-checked against the closed forms."""
 
 import importlib
 from types import ModuleType
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bayes_linear import datasets, penalties
 from bayes_linear.api.comparison import compare
-from bayes_linear.api.constructors import linear, load, logistic, normal_mean
+from bayes_linear.api.constructors import linear, load, logistic, normal_mean, poisson
 from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
@@ -60,6 +60,7 @@ __all__ = [
     "logistic",
     "normal_mean",
     "penalties",
+    "poisson",
 ]
 
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.simulation import simulated
 from bayes_linear.analysis.statistics import ADVICE, BEND, ONLY_IF_HIGHER, STATISTICS
 from bayes_linear.analysis.subsets import (
     affordable,
@@ -25,20 +22,24 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
 
-if TYPE_CHECKING:
-    from xarray import DataTree
-
 CHECKED_ROWS = 4000
 CHECKED_DRAWS = 1000
+_FEWEST_ROWS = 5
 RARE = 0.01  # a tail probability within this of 0 or 1 counts against the model
 
 
-def replicates(fitted: FittedModel, rows: int = 2000, draws: int = 200, seed: int = 0) -> DataTree:
-    """`posterior_predictive` and `observed_data`, for at most `rows` rows and `draws` draws."""
-    rng = generator(seed)
-    block = subsample(fitted.problem, require_count("rows", rows), rng, "A predictive check")
-    few = thinned(fitted, require_count("draws", draws))
-    return simulated(few, block, rng, "posterior_predictive")
+def replicated(
+    fitted: FittedModel, rows: int, draws: int, purpose: str, *, by_trial: bool = False
+) -> tuple[Array, Array, str]:
+    """Simulated responses (draws, rows), the observed ones, and a note if rows were left out."""
+    training_rows(problem := fitted.problem, purpose)
+    rng, total = generator(0), round(problem.n if by_trial else problem.moments.weight)
+    block = subsample(problem, rows, rng, purpose, by_trial=by_trial)
+    if (count := len(block)) < _FEWEST_ROWS:
+        raise InputError(f'{purpose} needs at least {_FEWEST_ROWS} rows. Use "residuals".')
+    what = "trials" if by_trial and block.known else "rows"
+    note = f"A random {count:,} of {total:,} {what}." if count < total else ""
+    return thinned(fitted, draws).at(block).draw(rng).T, block.y, note
 
 
 def predictive_check(fitted: FittedModel) -> pd.DataFrame:
@@ -53,10 +54,10 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
     at, statistics = few.at(block), STATISTICS[fitted.kind]
     with np.errstate(divide="ignore", invalid="ignore"):
-        observed, replicated = statistics(block.y[:, None], at), statistics(at.draw(rng), at)
+        observed, simulated = statistics(block.y[:, None], at), statistics(at.draw(rng), at)
     advice = ADVICE | dict(fitted.problem.family.advice)
     table = {}
-    for name, values in replicated.items():
+    for name, values in simulated.items():
         seen = observed[name]
         if not (np.isfinite(values).all() and np.isfinite(seen).all()):
             continue
@@ -67,7 +68,7 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
             side = "Higher" if tail < RARE else "Lower"
             verdict = f"{side} than the model expects."
             if side == "Higher" or name not in ONLY_IF_HIGHER:
-                verdict += f" {advice.get(name, BEND)}"
+                verdict += f" {(advice if side == 'Higher' else ADVICE).get(name, BEND)}"
         table[name] = (seen.mean(), *np.quantile(values, [0.05, 0.95]), tail, verdict)
     columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
     return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")

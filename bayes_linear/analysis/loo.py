@@ -201,10 +201,10 @@ def _smoothed(fitted: FittedModel, block: Block) -> Array:
 
 
 def _approximate(fitted: FittedModel, rows: Rows) -> Array:
-    """As `_smoothed`, but by quadrature over a normal η, with the scales at their means."""
+    """As `_smoothed`, but by quadrature over a normal η, with the scales at their medians."""
     problem, centre = fitted.problem, fitted.beta.mean(axis=0)
     root = triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
-    scales = {name: np.mean(values) for name, values in fitted.scales.items()}
+    scales = {name: np.median(values) for name, values in fitted.scales.items()}
     nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
     log_mass = np.log(mass / mass.sum())
 

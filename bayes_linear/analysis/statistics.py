@@ -24,8 +24,11 @@ ADVICE = {
     "residual kurtosis": "Look for wrong values.",
     "residual spread trend": _SHAPE,
     "event rate": _LEVEL,
+    "dispersion": "Look for a missing predictor, or for outliers.",
+    "share of zeros": "Look for rows that could only be 0, and fit the others.",
 }
-ONLY_IF_HIGHER = ("residual kurtosis",)  # the advice does not hold where these are too low
+# The advice does not hold where these are too low.
+ONLY_IF_HIGHER = ("residual kurtosis", "dispersion", "share of zeros")
 
 
 def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
@@ -46,7 +49,19 @@ def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
 
 
 def _rates(y: Array, at: Evaluation) -> dict[str, Array]:
-    return _by_fifth("event rate", y, at)
+    found = _by_fifth("event rate", y, at)
+    return found if (at.rows.observations == 1).all() else found | _scatter(y, at)
+
+
+def _counts(y: Array, at: Evaluation) -> dict[str, Array]:
+    return _by_fifth("mean", y, at) | _scatter(y, at) | {"maximum": y.max(0)}
+
+
+def _scatter(y: Array, at: Evaluation) -> dict[str, Array]:
+    """Dispersion is the mean squared Pearson residual, which is 1 where the variance is right."""
+    size = at.rows.observations[:, None]
+    squares = (y - size * at.mean()) ** 2 / np.maximum(size * at.variance(), 1e-100)
+    return {"dispersion": squares.mean(0), "share of zeros": (y == 0).mean(0)}
 
 
 def _by_fifth(name: str, y: Array, at: Evaluation) -> dict[str, Array]:
@@ -68,4 +83,5 @@ def _standard(values: Array) -> Array:
 STATISTICS: dict[str, Callable[[Array, Evaluation], dict[str, Array]]] = {
     "real": _shapes,
     "proportion": _rates,
+    "count": _counts,
 }

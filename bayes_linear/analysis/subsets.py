@@ -37,20 +37,30 @@ def row_labels(index: pd.Index) -> Any:
     return index.to_flat_index().to_numpy()
 
 
-def subsample(problem: Problem, size: int, rng: np.random.Generator, purpose: str) -> Block:
-    """At most `size` rows of weight 1, in order, from the table with its weights written out."""
+def subsample(
+    problem: Problem, size: int, rng: np.random.Generator, purpose: str, *, by_trial: bool = False
+) -> Block:
+    """At most `size` rows of weight 1, in order, from the table with its weights written out.
+
+    With `by_trial` its trials are written out too, one to a row.
+    """
     rows = problem.require_rows(purpose)
     if not rows.n:
         return rows.load(purpose)
-    total = max(round(problem.moments.weight), 1)
+    length = problem.n if by_trial else problem.moments.weight
+    total = max(round(length), 1)
     chosen = np.sort(rng.choice(total, min(size, total), replace=False))
-    # Each row owns a stretch of the line as long as its weight.
-    points, start, found = (chosen + 0.5) * (problem.moments.weight / total), 0.0, []
+    # Each row owns a stretch of the line as long as its weight, with its successes first.
+    points, start, found = (chosen + 0.5) * (length / total), 0.0, []
     for block in rows.blocks():
-        ends = start + np.cumsum(block.weights)
-        first, last = np.searchsorted(points, [start, ends[-1]])
-        found.append(block[np.searchsorted(ends, points[first:last], side="right")])
-        start = ends[-1]
+        ends = start + np.cumsum(block.observations if by_trial else block.weights)
+        here = points[slice(*np.searchsorted(points, [start, ends[-1]]))]
+        places = np.searchsorted(ends, here, side="right")
+        part, start = block[places], ends[-1]
+        if by_trial and "trials" in part.known:
+            success = ends[places] - here > part.observations - part.weights * part.y
+            part = replace(part, y=1.0 * success, known={"trials": np.ones(len(part))})
+        found.append(part)
     joined = Block.join(found)
     return replace(joined, weights=np.ones(len(joined)))
 

@@ -14,9 +14,10 @@ from bayes_linear.design.formulas.spec import RESERVED
 from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
-from bayes_linear.families.binomial import Bernoulli
+from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.noise import NOISES, GaussianNoise, Noise
+from bayes_linear.families.poisson import Poisson
 from bayes_linear.priors import Normal
 from bayes_linear.problem.build import build
 from bayes_linear.problem.rows import emptied
@@ -72,18 +73,47 @@ def logistic(
     prior: Any = None,
     intercept: Any = None,
     event: Any = None,
+    trials: Any = None,
+    link: str = "logit",
     center: bool = True,
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
 ) -> Model:
-    """A Bayesian logistic regression for a response with two values.
+    """A Bayesian logistic regression for a response with two values, or for counts of successes.
 
     `event` is the value modelled as 1: by default 1, True, or the later of the two in sorted or
-    categorical order. The other arguments are those of `linear`.
+    categorical order. With `trials`, a column name, a number or an array, the response counts the
+    successes in each row. `link` is "logit", "probit" or "cloglog". The other arguments are those
+    of `linear`.
     """
     rows = {"event": event, "weights": weights, "offset": offset, "missing": missing}
-    return model_of(Bernoulli(), formula, data, prior, intercept, center, **rows)
+    if trials is not None and event is not None:
+        raise InputError("With trials= the response counts the events, so leave event= out.")
+    family = Bernoulli(link) if trials is None else Binomial(link)
+    return model_of(family, formula, data, prior, intercept, center, trials=trials, **rows)
+
+
+def poisson(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    exposure: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian regression for counts whose mean and variance are exposure·exp(η).
+
+    `exposure`, a column name, a number or an array, is how much time or room each count had. The
+    other arguments are those of `linear`.
+    """
+    rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
+    return model_of(Poisson(), formula, data, prior, intercept, center, **rows)
 
 
 def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:

@@ -38,14 +38,15 @@ class Estimate(Displayed):
     _problem: Problem = field(repr=False)  # without its rows
     _scales: Scales = field(repr=False)
 
-    def predict(self, data: Any, *, offset: Any = None) -> pd.Series:
+    def predict(self, data: Any, *, offset: Any = None, exposure: Any = None) -> pd.Series:
         """The expected response at the mode; for a logistic model, the event's probability."""
         beta = self.coef.to_numpy()
 
         def compute(rows: Block) -> Array:
             return self._problem.at(rows, beta, self._scales).mean()[:, None]
 
-        return tabulate(self._design, data, {"offset": offset}, compute, ["mean"])["mean"]
+        inputs = {"offset": offset, "exposure": exposure}
+        return tabulate(self._design, data, inputs, compute, ["mean"])["mean"]
 
     def _panel(self) -> Panel:
         facts = [f"log density {self.log_density:.4f}"]

@@ -39,8 +39,8 @@ class Fit[M: ModelBase](Displayed):
     """A model with draws from its posterior. `idata` holds them as plain ArviZ data.
 
     A method whose `data` is optional works on the training rows, and needs them passed only when
-    the fit no longer holds them, as after `load`. `offset` is needed only if the model's was an
-    array.
+    the fit no longer holds them, as after `load`. `offset`, `exposure` and `trials` are needed
+    only if the model's came as arrays.
     """
 
     model: M
@@ -69,22 +69,38 @@ class Fit[M: ModelBase](Displayed):
         return crosscheck.check(self.model._with(data), self._draws())
 
     def predict(
-        self, data: Any, interval: float | None = 0.9, kind: str = "outcome", *, offset: Any = None
+        self,
+        data: Any,
+        interval: float | None = 0.9,
+        kind: str = "outcome",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` for each row, on the input's index.
 
         `kind="mean"` leaves the noise out. For a logistic model all four describe the event's
         probability. `interval=None` skips the quantiles, which are the slow part.
         """
-        return prediction.predict(self._fitted(), data, {"offset": offset}, interval, kind)
+        inputs = {"offset": offset, "exposure": exposure}
+        return prediction.predict(self._fitted(), data, inputs, interval, kind)
 
     def classify(self, data: Any, threshold: float = 0.5, *, offset: Any = None) -> pd.Series:
         """The event's label where its probability is at least `threshold`, else the other."""
         return prediction.classify(self._fitted(), data, {"offset": offset}, threshold)
 
-    def predict_draws(self, data: Any, *, seed: int | None = None, offset: Any = None) -> DataArray:
+    def predict_draws(
+        self,
+        data: Any,
+        *,
+        seed: int | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+    ) -> DataArray:
         """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event."""
-        return simulation.predict_draws(self._fitted(), data, {"offset": offset}, seed)
+        inputs = {"offset": offset, "exposure": exposure, "trials": trials}
+        return simulation.predict_draws(self._fitted(), data, inputs, seed)
 
     def predictive_check(self, *, data: Any = None) -> pd.DataFrame:
         """Statistics of the data beside those of data simulated from the fit, with verdicts."""

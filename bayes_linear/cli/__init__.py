@@ -8,17 +8,13 @@ from contextlib import redirect_stdout
 
 from bayes_linear.cli import demo, fitting, predicting
 from bayes_linear.cli.messages import complain, plain_warnings
+from bayes_linear.cli.models import MODELS
 from bayes_linear.cli.parser import parser
 from bayes_linear.errors import InputError
 
 __all__ = ["main"]
 
-_COMMANDS = {
-    "demo": demo.run,
-    "linear": fitting.run,
-    "logistic": fitting.run,
-    "predict": predicting.run,
-}
+_COMMANDS = {"demo": demo.run, "predict": predicting.run} | dict.fromkeys(MODELS, fitting.run)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,16 +1,15 @@
-"""The `linear` and `logistic` commands."""
+"""The commands that fit a model."""
 
 from argparse import Namespace
 from typing import Any, TextIO
 
-from bayes_linear.api.constructors import linear, logistic
 from bayes_linear.api.model import Model
 from bayes_linear.cli import values
+from bayes_linear.cli.models import MODELS
 from bayes_linear.cli.results import Results, as_json
-from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
-from bayes_linear.families.support import BINARY, REAL
 from bayes_linear.priors import Horseshoe
+from bayes_linear.problem.stated import REST
 from bayes_linear.samplers.settings import Settings
 
 
@@ -37,18 +36,13 @@ def run(args: Namespace, out: TextIO) -> bool:
 
 
 def _model(args: Namespace) -> Model:
-    rows = {"weights": args.weights, "offset": args.offset, "missing": args.missing}
-    if args.command == "logistic":
-        rows["event"] = args.event
-    options = {"prior": _prior(args, rows), "intercept": args.intercept, "center": args.center}
-    if args.command == "logistic":
-        return logistic(args.formula, values.file(args), **options, **rows)
-    return linear(
-        args.formula, values.file(args), sigma=args.sigma, noise=args.noise, **options, **rows
-    )
+    command = MODELS[args.command]
+    shared = ("intercept", "center", "weights", "offset", "missing")
+    options = {name: getattr(args, name) for name in (*shared, *command.flags)}
+    return command.make(args.formula, values.file(args), prior=_prior(args), **options)
 
 
-def _prior(args: Namespace, rows: dict[str, Any]) -> Any:
+def _prior(args: Namespace) -> Any:
     """The `prior` argument that the --prior flags amount to."""
     by_term = {}
     for term, prior in args.prior:
@@ -60,12 +54,4 @@ def _prior(args: Namespace, rows: dict[str, Any]) -> Any:
         return by_term or for_all
     if isinstance(for_all, Horseshoe):
         raise InputError("The horseshoe is one prior for all slopes. Drop the other --prior flags.")
-    # Only the data can say which other slopes there are.
-    design, _ = prepare(
-        args.formula,
-        values.file(args),
-        support=BINARY if args.command == "logistic" else REAL,
-        intercept=args.intercept is not False,
-        **rows,
-    )
-    return dict.fromkeys(design.names[design.has_intercept :], for_all) | by_term
+    return by_term | {REST: for_all}

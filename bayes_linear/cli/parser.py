@@ -5,11 +5,13 @@ from typing import Any, NoReturn
 
 from bayes_linear import __version__
 from bayes_linear.cli import values
+from bayes_linear.cli.models import MODELS, Command
 
 _EXAMPLES = """examples:
   bayes-linear demo
   bayes-linear linear houses.csv "price ~ area + C(district)" --save fit.nc
   bayes-linear logistic biopsies.csv "diagnosis ~ ." --missing drop --report fit.html
+  bayes-linear poisson claims.csv "claims ~ age" --exposure holders
   bayes-linear predict fit.nc new_houses.csv --output predictions.csv
 
 exit status: 0; 1 if the diagnostics or the cross-check fail; 2 for bad input"""
@@ -18,8 +20,8 @@ _PRIORS = """priors, in the data's units:
   normal:MU,SIGMA   student:NU,MU,SIGMA   laplace:MU,B   flat
   horseshoe or horseshoe:P0, for all slopes at once, of which about P0 matter"""
 
-_SIGMA_PRIORS = """
-priors for --sigma:
+_SCALE_PRIORS = """
+priors for --{}:
   exponential:LAM   halfnormal:SIGMA   halfcauchy:BETA   halfstudent:NU,SIGMA   flat"""
 
 
@@ -37,7 +39,7 @@ class _Parser(argparse.ArgumentParser):
 def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="bayes-linear",
-        description="Bayesian linear and logistic regression, cross-checked against closed forms.",
+        description="Bayesian regression, cross-checked against closed forms.",
         epilog=_EXAMPLES,
     )
     top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
@@ -47,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(
             name,
             help=summary,
-            description=f"{summary.capitalize()}.",
+            description=f"{summary[0].upper()}{summary[1:]}.",
             usage=f"%(prog)s {usage}[options]",
             epilog=epilog,
         )
@@ -56,14 +58,13 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")
     demo.add_argument("--json", action="store_true", help="print one JSON object, and no tables")
 
-    for name, summary, epilog in (
-        ("linear", "fit a linear regression", _PRIORS + _SIGMA_PRIORS),
-        ("logistic", "fit a logistic regression to a response with two values", _PRIORS),
-    ):
-        fit = command(name, "FILE FORMULA ", summary, epilog)
+    for name, model in MODELS.items():
+        scales = [flag for flag, how in model.flags.items() if how.get("type") is values.scale]
+        epilog = _PRIORS + "".join(map(_SCALE_PRIORS.format, scales))
+        fit = command(name, "FILE FORMULA ", model.summary, epilog)
         fit.add_argument("file", metavar="FILE", help="a CSV, TSV, Parquet or Excel file")
         fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + C(g)" or "y ~ ."')
-        _model_flags(fit.add_argument_group("model").add_argument, linear=name == "linear")
+        _model_flags(fit.add_argument_group("model").add_argument, model)
         _sampling_flags(fit.add_argument_group("sampling").add_argument)
         _result_flags(fit.add_argument_group("results").add_argument)
         _file_flags(fit.add_argument_group("reading FILE").add_argument)
@@ -76,7 +77,7 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def _model_flags(add: Any, *, linear: bool) -> None:
+def _model_flags(add: Any, model: Command) -> None:
     add(
         "--prior",
         type=values.prior,
@@ -86,16 +87,8 @@ def _model_flags(add: Any, *, linear: bool) -> None:
         help="for all slopes, or for one; repeatable (default: normal, scaled to the data)",
     )
     add("--intercept", type=values.intercept, metavar="PRIOR", help="its prior, or 'none'")
-    if linear:
-        add("--sigma", type=values.sigma, help="the noise scale if it is known, or its prior")
-        add(
-            "--noise",
-            type=values.noise,
-            default="gaussian",
-            help="gaussian (default), laplace, student, or student:NU to fix its tails",
-        )
-    else:
-        add("--event", metavar="VALUE", help="the response value to model as 1")
+    for flag, how in model.flags.items():
+        add(f"--{flag}", **how)
     add(
         "--no-center",
         dest="center",
@@ -150,7 +143,7 @@ def _prediction_flags(add: Any) -> None:
         "--kind",
         choices=["outcome", "mean"],
         default="outcome",
-        help="'mean' leaves the noise out of a linear fit's intervals",
+        help="'mean' leaves the noise out of the intervals",
     )
     add(
         "--threshold",

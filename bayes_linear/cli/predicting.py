@@ -24,7 +24,9 @@ def run(args: Namespace, out: TextIO) -> bool:
     fit, file = load(args.fit), values.file(args)
     logistic = fit.model.event is not None
     if args.threshold is not None and not logistic:
-        raise InputError("--threshold is for logistic fits, and this one is linear. Leave it out.")
+        raise InputError(
+            "--threshold is for logistic fits of two labels, and this is not one. Leave it out."
+        )
     predictions = fit.predict(file, args.interval, args.kind)
     if logistic:
         predictions["class"] = fit.classify(file, 0.5 if args.threshold is None else args.threshold)

@@ -15,7 +15,7 @@ from bayes_linear.cli.messages import in_flags
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 
-_DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma")
+_DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma", "alpha")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,7 @@ class Results:
             "summary": fit.summary(self.interval).to_dict("index"),
             "map": found and found.coef.to_dict(),
             "map_sigma": found and found.sigma,
+            "map_parameters": found and found.parameters.to_dict(),
             "closed_form": closed and closed.coef.to_dict(),
             "diagnostics": {
                 "ok": diagnostics.ok,

@@ -42,11 +42,15 @@ def intercept(text: str) -> Any:
     return _build(text, {**_PRIORS, "none": lambda: False})
 
 
-def sigma(text: str) -> Any:
+def scale(text: str) -> Any:
     try:
         return float(text)
     except ValueError:
         return _build(text, _SCALE_PRIORS, "a number, ")
+
+
+def column_or_number(text: str) -> str | float:
+    return float(text) if text.replace(".", "", 1).isdecimal() else text
 
 
 def noise(text: str) -> Any:

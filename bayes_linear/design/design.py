@@ -25,6 +25,7 @@ from bayes_linear.design.formulas.spec import OFFSETS, ModelSpec
 from bayes_linear.design.formulas.transforms import State
 from bayes_linear.design.rows import Block
 from bayes_linear.design.selection import SelectedRows
+from bayes_linear.families.support import is_count
 from bayes_linear.tables.columns.schema import Schema
 
 BLOCK_ROWS = 65_536
@@ -89,6 +90,8 @@ class Design:
             X = np.empty((len(selected), len(self.names)), order="F")
         self.layout.fill(X, selected, self.state)
         y, known = self._response(selected), self.known(selected)
+        for bad, rule in self.spec.support.faults(y, **known):
+            selected.refuse(bad, self.response, y, f"{rule}. Correct or remove such rows")
         arrays = X, y, np.array(selected.input("weights")), self.offset(selected)
         for array in (*arrays, *known.values()):
             array.flags.writeable = False
@@ -96,6 +99,11 @@ class Design:
 
     def known(self, selected: SelectedRows) -> dict[str, Array]:
         """The inputs that go to the family."""
+        if "trials" in selected.inputs:
+            trials, rule = selected.input("trials"), "It must be a whole number, 0 or more"
+            selected.refuse(
+                ~is_count(trials), f"The number of trials{self._in('trials')}", trials, rule
+            )
         roles = (role for role in selected.inputs if role not in ("weights", *OFFSETS))
         return {role: np.array(selected.input(role)) for role in roles}
 
@@ -104,6 +112,11 @@ class Design:
         with np.errstate(all="ignore"):
             if "offset" in selected.inputs and "offset" not in self.spec.named:
                 total += selected.input("offset")
+            if "exposure" in selected.inputs:
+                exposure, name = selected.input("exposure"), f"The exposure{self._in('exposure')}"
+                rule = "It must be finite and above 0; remove rows that had no exposure"
+                selected.refuse(~(exposure > 0) | np.isinf(exposure), name, exposure, rule)
+                total += 0 if "exposure" in self.spec.named else np.log(exposure)
             for factor in self.spec.terms.offsets:
                 total += numbers_of(factor.name, factor.node, selected, self.state)
         check_finite("The offset", total, selected)
@@ -120,6 +133,9 @@ class Design:
             else:
                 columns[name] = selected[name].copy()
         return pd.DataFrame(columns, index=selected.index, copy=False)
+
+    def _in(self, role: str) -> str:
+        return f", column {self.spec.named[role]!r}," if role in self.spec.named else ""
 
     def _categories(self, name: str) -> list[Any]:
         return [level for level in self.schema.levels[name] if level in self.levels[name]]

@@ -13,8 +13,8 @@ def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, An
     if len(seen) > 2:
         raise InputError(
             f"The response of a logistic model has two values, but {name} has {in_quotes(seen)}. "
-            "Recode it, or write a condition such as I(y > 0) ~ x. For counts, give each outcome "
-            "its own row and pass the counts as weights."
+            "Recode it, or write a condition such as I(y > 0) ~ x. For counts of successes, "
+            "name the column of trials with trials=."
         )
     if isinstance(event, np.generic):
         event = event.item()

@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design import matrices
 from bayes_linear.design.design import Design
@@ -88,6 +90,8 @@ def more_rows(design: Design, data: Any) -> tuple[Rows, int]:
 
 
 def _source(role: str, given: Any) -> Source:
+    if role in ("trials", "exposure") and np.isscalar(given) and not isinstance(given, str):
+        return require_number(role, given)
     return given if isinstance(given, str) else None
 
 
@@ -181,7 +185,7 @@ def _learn(
     if not binary and learning.is_categorical(response, schema):
         raise InputError(
             f"The response of this model is numbers, but {response.name} holds labels. "
-            "For two labels, use a logistic model."
+            "For two labels, use a logistic model without trials=."
         )
     plan = StatePlan.of(terms, schema, binary=spec.support.labelled)
     first = first or run(plan.next_pass({}, {}))

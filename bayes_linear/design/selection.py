@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.formulas.expressions import Values
+from bayes_linear.design.formulas.expressions import Values, columns_in
 from bayes_linear.design.formulas.spec import ModelSpec
 from bayes_linear.errors import InputError
 from bayes_linear.tables.source import name_row
@@ -65,6 +65,12 @@ class SelectedRows:
 
     def where(self, position: int) -> str:
         return self.locate(self.labels[self.rows[position]])
+
+    def refuse(self, bad: NDArray[np.bool_], name: str, values: Array, rule: str) -> None:
+        """An error about the first row that is `bad`, if any is."""
+        if bad.any():
+            row = int(bad.argmax())
+            raise InputError(f"{name} at {self.where(row)} is {values[row]:.16g}. {rule}.")
 
     def take(self, positions: NDArray[np.intp]) -> SelectedRows:
         if isinstance(self.rows, range):
@@ -120,7 +126,9 @@ class DroppedRows:
                 f"The first is at {self.first}. {advice}"
             )
         if not kept:
-            raise InputError("There are no rows to fit: the data is empty, or every weight is 0.")
+            raise InputError(
+                "There are no rows to fit: the data is empty, or every row's weight or trials is 0."
+            )
 
 
 def sift(
@@ -130,14 +138,15 @@ def sift(
     selected = selected.with_inputs(spec, arrays or {})
     if "weights" in selected.inputs:
         given = selected.input("weights")
-        if (bad := (given < 0) | np.isinf(given)).any():
-            row = int(bad.argmax())
-            raise InputError(
-                f"The weight at {selected.where(row)} is {given[row]:g}. "
-                "Weights count rows, so they must be finite and not negative."
-            )
+        rule = "Weights count rows, so they must be finite and not negative"
+        selected.refuse((given < 0) | np.isinf(given), "The weight", given, rule)
         if not given.all():
             selected = selected.take(np.flatnonzero(given))
+    if "trials" in selected.inputs and (none := selected.input("trials") == 0).any():
+        # A row that claims successes in no trials stays, to be refused.
+        for name in columns_in(spec.terms.response.node):
+            none &= selected[name] == 0
+        selected = selected.take(np.flatnonzero(~none))
 
     incomplete, by_column = np.zeros(len(selected), bool), Counter[str]()
     for name, mask in selected.gaps(arrays or ()):

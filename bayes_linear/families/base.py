@@ -92,7 +92,7 @@ class Family(ABC):
         return np.quantile(drawn, p, axis=1, method="inverted_cdf")
 
     def pymc_logp(self, y: Any, eta: Any, xp: Any, **given: Any) -> Any:
-        """The log likelihood of tensors. `xp` is the module of tensor functions."""
+        """The log likelihood of tensors, up to a constant. `xp` has the tensor functions."""
         import pymc as pm
 
         distribution, arguments = self.pymc(eta, **given)

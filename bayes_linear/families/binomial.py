@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.families.base import Family, ResponseSummary
 from bayes_linear.families.links import LINKS, Link
-from bayes_linear.families.support import BINARY
+from bayes_linear.families.support import BINARY, SUCCESSES
 
 
 @dataclass(frozen=True)
@@ -81,3 +82,46 @@ class Bernoulli(Family):
 
     def pseudo_sd(self, response: ResponseSummary) -> float:
         return float(0.5 / self.mean_slope(self._link.eta(0.5)))
+
+
+@dataclass(frozen=True)
+class Binomial(Bernoulli):
+    """y events in `trials` trials. The mean is still the probability of one."""
+
+    name = "binomial"
+    support = SUCCESSES
+    advice = {"dispersion": "The trials of a row are not independent, or a predictor is missing."}
+
+    def __str__(self) -> str:
+        return f"Binomial(trials, {self._link.argument})"
+
+    def kernel(self, y: Any, eta: Any, trials: Any) -> Any:
+        of = self._link.log_probability
+        return y * of(1, eta) + (trials - y) * of(0, eta)
+
+    def log_likelihood(self, y: Any, eta: Any, trials: Any) -> Any:
+        ways = -special.betaln(y + 1, trials - y + 1) - np.log1p(trials)
+        return self.kernel(y, eta, trials) + ways
+
+    def derivatives(self, y: Any, eta: Any, trials: Any) -> tuple[Any, Any]:
+        events, others = (self._link.derivatives(outcome, eta) for outcome in (1, 0))
+        return y * events[0] + (trials - y) * others[0], y * events[1] + (trials - y) * others[1]
+
+    def third_derivative(self, y: Array, eta: Array, reach: Any, trials: Any) -> Any:
+        of = self._link.third_derivative
+        return y * of(1, eta, reach) + (trials - y) * of(0, eta, reach)
+
+    def escape(self, y: Array, trials: Any) -> Array:
+        return 1.0 * (y == trials) - (y == 0)
+
+    def draw(self, rng: np.random.Generator, eta: Any, trials: Any) -> Any:
+        return 1.0 * rng.binomial(trials.astype(np.int64), self.mean(eta))
+
+    def pymc(self, eta: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Binomial, {"n": trials, **self._link.pymc_arguments(eta)}
+
+    def pymc_logp(self, y: Any, eta: Any, xp: Any, trials: Any) -> Any:
+        of = self._link.pymc_logp
+        return y * of(1, eta, xp) + (trials - y) * of(0, eta, xp)

@@ -87,4 +87,83 @@ class Logit(Link):
         return -xp.softplus((1 - 2 * y) * eta)
 
 
-LINKS = {link.name: link for link in (Logit(),)}
+class Probit(Link):
+    name, title, units, argument = "probit", "probit", "probit", "p=Phi(mu)"
+
+    def eta(self, p: float) -> float:
+        return special.ndtri(p)
+
+    def probability(self, eta: Any) -> Any:
+        return special.ndtr(eta)
+
+    def slope(self, eta: Any) -> Any:
+        return np.exp(-(eta**2) / 2) / math.sqrt(2 * math.pi)
+
+    def log_probability(self, y: Any, eta: Any) -> Any:
+        return special.log_ndtr((2 * y - 1) * eta)
+
+    def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
+        t = (sign := 2 * y - 1) * eta
+        hazard = math.sqrt(2 / math.pi) / special.erfcx(t / -math.sqrt(2))
+        return sign * hazard, np.clip(hazard * (hazard + t), 0, 1)
+
+    def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
+        # Its peak is 0.2957, and on the side of the outcome it falls faster than an exponential.
+        return np.minimum(1.5 * np.exp(np.minimum(reach - (2 * y - 1) * eta, 0)), 0.296)
+
+    def pymc_arguments(self, eta: Any) -> dict[str, Any]:
+        import pymc as pm
+
+        return {"p": pm.math.invprobit(eta)}
+
+    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
+        t = (2 * y - 1) * eta
+        far = xp.where(t < 0, -t, t) / math.sqrt(2)
+        tail = xp.log(xp.erfcx(far) / 2) - far**2
+        return xp.where(t < 0, tail, xp.log1p(-xp.exp(tail)))
+
+
+class CLogLog(Link):
+    """The event is that a Poisson count with mean exp(η) is not 0."""
+
+    name, title, units = "cloglog", "complementary log-log", "log hazard"
+    argument = "p=1 - exp(-exp(mu))"
+
+    def eta(self, p: float) -> float:
+        return math.log(-math.log1p(-p))
+
+    def probability(self, eta: Any) -> Any:
+        return -np.expm1(-_hazard(eta))
+
+    def slope(self, eta: Any) -> Any:
+        return np.exp(np.minimum(eta, 300) - _hazard(eta))
+
+    def log_probability(self, y: Any, eta: Any) -> Any:
+        event = np.log(self.probability(np.maximum(eta, -40))) + np.minimum(eta + 40, 0)
+        return np.where(y == 1, event, -_hazard(eta))
+
+    def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
+        score = 1 / special.exprel(hazard := _hazard(eta))
+        weight = np.maximum(score * (hazard + score - 1), 0)
+        return np.where(y == 1, score, -hazard), np.where(y == 1, weight, hazard)
+
+    def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
+        # For an event it peaks at 0.41, and is never more than half the hazard.
+        return np.where(y == 1, np.minimum(_hazard(eta + reach) / 2, 0.42), _hazard(eta + reach))
+
+    def pymc_arguments(self, eta: Any) -> dict[str, Any]:
+        import pytensor.tensor as pt
+
+        return {"p": -pt.expm1(-pt.exp(eta))}
+
+    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
+        hazard = xp.exp(xp.clip(eta, -40, 300))
+        event = xp.log1mexp(-xp.minimum(hazard, 500)) + xp.where(eta < -40, eta + 40, 0)
+        return y * event - (1 - y) * hazard
+
+
+def _hazard(eta: Any) -> Any:
+    return np.exp(np.minimum(eta, 300))
+
+
+LINKS = {link.name: link for link in (Logit(), Probit(), CLogLog())}

@@ -19,7 +19,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.priors import Flat, IndependentPriors, Normal, Prior
 from bayes_linear.priors.base import stack
-from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.approximation import Approximation
 
 # PyTensor keeps its settings in globals, so one thread at a time builds or compiles a graph.
@@ -100,15 +100,13 @@ class Parameterisation(ABC):
     def scales(self, v: Any, xp: Any) -> dict[str, Any]:
         return {name: self.scale(name, v, xp) for name in self.problem.family.parameters}
 
-    def hold_rows(self, origin: Array, L: Array) -> Evaluation:
+    def hold_rows(self, origin: Array, L: Array) -> None:
         """Make data of the rows, for coefficients θ = origin + L·z."""
         problem, rows = self.problem, self.problem.centred(_distinct_rows(self.problem))
-        at = problem.at(rows, origin, {name: self.data[name] for name in problem.family.parameters})
         U = problem.eta(rows, L.T, offset=False)
-        self.data |= {"Ut": U.reshape(-1, len(L)).T, "eta": at.eta.ravel()}
+        self.data |= {"Ut": U.reshape(-1, len(L)).T, "eta": problem.eta(rows, origin).ravel()}
         self.data |= {"y": rows.y, "w": rows.weights, **rows.known}
         self._known = tuple(rows.known)
-        return at
 
     def row_terms(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
         """η of the rows that are held, and the log likelihood of each."""

@@ -1,5 +1,6 @@
 """For independent priors: coordinates in which the posterior is round."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from bayes_linear.graphs.parameterisation import Parameterisation
@@ -56,7 +57,7 @@ class RowWise(Affine):
 
     def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
         super().__init__(problem, at, for_mode=for_mode)
-        self.data["baseline"] = self.hold_rows(at.theta, at.L).log_likelihood()
+        self.hold_rows(at.theta, at.L)
         if problem.inferred or problem.family.noise:
             self.tune = 400
 
@@ -64,7 +65,10 @@ class RowWise(Affine):
         eta, each = self.row_terms(v.z, v, xp)
         if self.rounded and self.problem.kinked_rows:
             each += _round_off((v.y - eta) / self.scale("sigma", v, xp), v.rounding, xp)
-        return (v.w * (each - v.baseline)).sum()
+        if self.for_mode:
+            still = SimpleNamespace(**vars(v) | {f"z_{name}": 0.0 for name in self.problem.free})
+            each -= self.row_terms(0 * v.L[0], still, xp)[1]
+        return (v.w * each).sum()
 
 
 class Conditional(Parameterisation):

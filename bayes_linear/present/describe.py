@@ -23,6 +23,17 @@ def model_panel(design: Design, problem: Problem) -> Panel:
         event = f"; the event is {response} = {design.labels[1]!r}"
     lines = [rows, f"{response} ~ {problem.family}, with mu the linear predictor{event}"]
 
+    for role in ("trials", "exposure"):
+        if role in design.spec.inputs:
+            source = design.spec.inputs[role]
+            given = (
+                "an array"
+                if source is None
+                else source
+                if isinstance(source, str)
+                else f"{source:g}"
+            )
+            lines[-1] += f"; {role}: {given}"
     lines += [note for term in problem.terms for note in term.notes]
 
     priors = {name: str(problem.stated[name]) for name in problem.names}

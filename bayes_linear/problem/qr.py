@@ -23,7 +23,7 @@ def merge(upper: Array, lower: Array) -> Array:
 
 def of_rows(block: Block) -> Array:
     """The triangle of √w·[X, y − offset]. A Gaussian likelihood depends on nothing else but Σw."""
-    root = np.sqrt(block.weights)
+    root = np.sqrt(block.observations)
     matrix = np.empty((len(block), block.X.shape[1] + 1), order="F")
     np.multiply(block.X, root[:, None], out=matrix[:, :-1])
     matrix[:, -1] = root * (block.y - block.offset)

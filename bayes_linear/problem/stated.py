@@ -10,6 +10,7 @@ from bayes_linear.problem.terms.base import Term
 from bayes_linear.problem.terms.fixed import FixedTerm
 
 _PRIORS = "a prior such as Normal(0, 1), StudentT(3, 0, 1), Laplace(0, 1) or Flat()"
+REST = object()  # as a key of `prior`: the slopes that no other key names
 
 
 def terms_of(defaults: Defaults, prior: object, intercept: object) -> tuple[Term, ...]:
@@ -60,8 +61,10 @@ def _checked(argument: str, prior: object) -> Prior:
 
 
 def _by_name(priors: Mapping[object, object], names: list[str]) -> dict[str, Prior]:
-    chosen = {}
+    chosen = dict.fromkeys(names, _checked("prior", priors[REST])) if REST in priors else {}
     for key, prior in priors.items():
+        if key is REST:
+            continue
         name = next((t for t in (key, f"`{key}`") if t in names), None)
         if not isinstance(name, str):
             near = [t for t in names if t.startswith(f"{key}[")]

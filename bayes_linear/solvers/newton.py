@@ -96,9 +96,11 @@ def newton(
             return target, here, True
         previous = length
         height = here.value + priors.log_density(here.theta)
+        # With huge counts, the value's rounding error can hide what a short step gains.
+        rounding = 1e-11 * (1 + abs(height)) + 1e-5 * (length < 0.01)
         for _ in range(60):
             there = expand_at(target)
-            if there.value + priors.log_density(target) >= height - 1e-11 * (1 + abs(height)):
+            if there.value + priors.log_density(target) >= height - rounding:
                 break
             target = (here.theta + target) / 2
         here = there

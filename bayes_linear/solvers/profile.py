@@ -9,7 +9,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem, Scales
 from bayes_linear.solvers.newton import Expansion, expand, newton, scale_slope
 
-_FURTHEST = 30.0  # in a parameter's logarithm
+_FURTHEST = 40.0  # in a parameter's logarithm
 _ROUNDS = 200
 
 

@@ -26,6 +26,7 @@ FALSE_ALARMS = 2e-4  # the chance that sound draws fail any comparison; 0.1% is 
 # An ESS is itself an estimate. For NUTS it runs about 5% high and varies by 8%, which gives the
 # gaps heavier tails than a normal's.
 _ESS_DOUBT = 1.1
+_ROUGH = 8  # the ratio of a scale's 90% quantile to its 10% quantile
 
 _MAP, _ROWS = "find_MAP against the closed form", "gradient on the raw rows"
 _COLUMNS = [
@@ -157,26 +158,29 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
         yield _unavailable("draws against the posterior", why)
         return
 
-    # With few rows to spare the tails are so heavy that a mean of draws is far from normal.
-    light_tails = problem.n - problem.priors.flat.sum() >= 12 or not draws.scales
+    # With few rows to spare, or for a scale that is known only roughly, the tails are so heavy
+    # that a mean of draws is far from normal. The median takes its place.
+    few = problem.n - problem.priors.flat.sum() < 12 and bool(draws.scales)
+    heavy = np.full(len(names), few)
+    heavy[problem.d :] |= (expected.quantiles[-1] > _ROUGH * expected.quantiles[0])[problem.d :]
     tolerance = float(-_ESS_DOUBT * special.ndtri(FALSE_ALARMS / 2 / (3 * len(names))))
     comparisons = {}
     with np.errstate(all="ignore"):
-        ess = az.ess(standardised(values)[0], method="mean")
-        if light_tails:
-            mean = values.mean(axis=(1, 2))
-            error = np.hypot(expected.sd / np.sqrt(ess), expected.mean_error)
-            comparisons["mean"] = mean, expected.mean, (mean - expected.mean) / error
+        unit, mean = standardised(values)[0], values.mean(axis=(1, 2))
+        error = np.hypot(expected.sd / np.sqrt(az.ess(unit, method="mean")), expected.mean_error)
+        comparisons["mean"] = ~heavy, mean, expected.mean, (mean - expected.mean) / error
         own_errors = np.broadcast_to(expected.probability_error, expected.quantiles.shape)
         for p, quantile, own in zip(PROBABILITIES, expected.quantiles, own_errors, strict=True):
-            if p == 0.5 and light_tails:
+            if not (wanted := heavy | (p != 0.5)).any():
                 continue
             # Compared as the share of draws below the true quantile, whose error is binomial.
             share = (values <= quantile[:, None, None]).mean(axis=(1, 2))
-            ess = az.ess(standardised(values)[0], method="quantile", prob=p)
+            ess = az.ess(unit, method="quantile", prob=p)
             gap = (share - p) / np.hypot(np.sqrt(p * (1 - p) / ess), own)
-            comparisons[f"{p:.0%} quantile"] = np.quantile(values, p, axis=(1, 2)), quantile, gap
+            drawn = np.quantile(values, p, axis=(1, 2))
+            comparisons[f"{p:.0%} quantile"] = wanted, drawn, quantile, gap
     for statistic, columns in comparisons.items():
-        for term, value, wanted, gap in zip(names, *columns, strict=True):
-            name = f"{statistic} against {expected.name}"
-            yield _compared(name, term, (value, wanted), gap, tolerance, "MCSE")
+        for term, wanted, value, truth, gap in zip(names, *columns, strict=True):
+            if wanted:
+                name = f"{statistic} against {expected.name}"
+                yield _compared(name, term, (value, truth), gap, tolerance, "MCSE")

@@ -6,14 +6,14 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from bayes_linear.design.formulas.expressions import Column, columns_in
+from bayes_linear.design.formulas.expressions import Column, Operation, columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor
 from bayes_linear.design.formulas.formula import Terms, checked, parse
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
 
 RESERVED = ("sigma", "nu")
-OFFSETS = ("offset",)  # the roles that are part of η, and so of every prediction
+OFFSETS = ("offset", "exposure")  # the roles that are part of η, and so of every prediction
 
 # What came with the rows: a column's name, one number for all, or None for an array.
 type Source = str | float | None
@@ -60,6 +60,9 @@ class ModelSpec:
             terms = Terms(column_factor(self.response), (*[()] * self.intercept, *slopes))
         if (name := self.named.get("offset")) is not None:
             offset = Factor(f"offset({name})", Column(name), is_offset=True)
+            terms = replace(terms, offsets=(*terms.offsets, offset))
+        if (name := self.named.get("exposure")) is not None:
+            offset = Factor(f"log({name})", Operation("log", (Column(name),)), is_offset=True)
             terms = replace(terms, offsets=(*terms.offsets, offset))
         return checked(terms)
 

@@ -9,7 +9,15 @@ import numpy as np
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.errors import InputError
 from bayes_linear.figures import Figure
-from bayes_linear.present.plots import chains, criticism, curve, densities, parameters, residuals
+from bayes_linear.present.plots import (
+    chains,
+    counts,
+    criticism,
+    curve,
+    densities,
+    parameters,
+    residuals,
+)
 
 KINDS: dict[str, Callable[..., Figure]] = {
     "coefficients": parameters.coefficients,
@@ -22,6 +30,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "curve": curve.curve,
     "residuals": residuals.residuals,
     "predictive": criticism.predictive,
+    "rootogram": counts.rootogram,
     "calibration": criticism.calibration,
     "pareto_k": criticism.pareto_k,
 }

@@ -98,3 +98,12 @@ def response(fitted: FittedModel) -> str:
     """The response's name; for a logistic model, the event."""
     design = fitted.design
     return design.response if design.labels is None else f"{design.response} = {design.labels[1]}"
+
+
+def means(fitted: FittedModel, block: Block) -> Array:
+    """Each row's posterior mean of the expected response."""
+    if fitted.problem.family.noise:
+        return fitted.problem.eta(block, fitted.beta.mean(axis=0))
+    return np.concatenate(
+        [fitted.at(part).mean().mean(axis=1) for part in block.split(fitted.piece)]
+    )

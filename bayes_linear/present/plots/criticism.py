@@ -9,28 +9,30 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from bayes_linear.analysis.criticism import CHECKED_ROWS, replicates
+from bayes_linear.analysis.criticism import CHECKED_ROWS, replicated
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.loo import leave_out
-from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.canvas import label
+from bayes_linear.present.plots.counts import rootogram
 
 _CURVES, _FEWEST_ROWS, _NAMED_ROWS = 50, 5, 6
 
 
 def predictive(fitted: FittedModel) -> Figure:
     """The observed response against data sets simulated from the fit."""
-    figure, ax = canvas.single()
+    if fitted.kind == "count":
+        return rootogram(fitted)
+    (figure, ax), purpose = canvas.single(), "The predictive plot"
     if fitted.kind == "proportion":
-        simulated, observed, note = _replicated(fitted, 1000, "The predictive plot")
+        simulated, observed, note = replicated(fitted, CHECKED_ROWS, 1000, purpose, by_trial=True)
         legend = _events(ax, simulated, observed)
         ax.set_ylabel(label(f"share with {choose.response(fitted)}", 40))
     else:
-        simulated, observed, note = _replicated(fitted, _CURVES, "The predictive plot")
+        simulated, observed, note = replicated(fitted, CHECKED_ROWS, _CURVES, purpose)
         legend = _distributions(ax, simulated, observed)
         ax.set_xlabel(label(choose.response(fitted)))
     return canvas.finish(figure, legend, note)
@@ -42,7 +44,9 @@ def calibration(fitted: FittedModel) -> Figure:
         raise InputError('The calibration plot is for logistic models. Use "predictive".')
     if not fitted.design.variables and "offset" not in fitted.design.spec.inputs:
         raise InputError('Without predictors every row has the same probability. Use "predictive".')
-    simulated, observed, note = _replicated(fitted, 1000, "The calibration plot")
+    simulated, observed, note = replicated(
+        fitted, CHECKED_ROWS, 1000, "The calibration plot", by_trial=True
+    )
     figure, ax = canvas.single(5.8, 4.2)
     data = _as_arviz(simulated, observed)
     azp.plot_ppc_pava(
@@ -96,18 +100,6 @@ def pareto_k(fitted: FittedModel) -> Figure:
         count += f" For {harmless:,} that is harmless, because the weights are nearly equal."
     note = "" if known.all() else f"Of {len(known):,}, these are the most influential and a sample."
     return canvas.finish(figure, {f"limit, {limit:.2g}": line}, count, note)
-
-
-def _replicated(fitted: FittedModel, draws: int, purpose: str) -> tuple[Array, Array, str]:
-    """Simulated responses (draws, rows), the observed ones, and a note if rows were left out."""
-    training_rows(fitted.problem, purpose)
-    total = round(fitted.problem.moments.weight)
-    data = replicates(fitted, CHECKED_ROWS, draws)
-    observed = data["observed_data"]["y"].to_numpy()
-    if (count := len(observed)) < _FEWEST_ROWS:
-        raise InputError(f'{purpose} needs at least {_FEWEST_ROWS} rows. Use "residuals".')
-    note = f"A random {count:,} of {total:,} rows." if count < total else ""
-    return data["posterior_predictive"]["y"].to_numpy().reshape(-1, count), observed, note
 
 
 def _as_arviz(simulated: Array, observed: Array) -> xr.DataTree:

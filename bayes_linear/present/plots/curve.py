@@ -23,8 +23,8 @@ def curve(
 ) -> Figure:
     """The mean and its bands, with the other predictors at their medians or commonest levels.
 
-    With `adjust`, a linear model's points are moved to those values too (they are partial
-    residuals), so that the outcome band should hold its share of them.
+    With `adjust`, the points are moved to those values too. For a linear model they are partial
+    residuals, so the outcome band should hold its share of them; counts are rescaled.
     """
     tails(interval)
     design, logistic = fitted.design, fitted.kind == "proportion"
@@ -36,20 +36,26 @@ def curve(
     block, frame = sample.block, sample.frame()
     others = [name for name in design.variables if name != variable]
     held = {name: _typical(frame[name], block.weights) for name in others}
-    inputs = {"offset": float(np.median(block.offset))} if "offset" in design.spec.arrays else {}
+    typical = float(np.median(block.offset))
+    inputs = (
+        {"exposure": 1.0, "offset": typical}
+        if "offset" in design.spec.arrays
+        else {"exposure": np.exp(min(typical, 700))}
+    )
+    inputs = {role: value for role, value in inputs.items() if role in design.spec.arrays}
 
     def along(values: Any, kind: str, interval: float | None = interval) -> pd.DataFrame:
         return predict(fitted, pd.DataFrame({variable: values} | held), inputs, interval, kind)
 
     figure, ax = canvas.single(5.8, 4.2)
     x, levels = place(ax, fitted, variable, frame[variable])
-    y, points = block.y, "data"
-    if logistic:
+    y, points = block.observed, "data"
+    if design.labels is not None:
         y = y + (2 * y - 1) * np.random.default_rng(0).uniform(0, 0.04, len(y))
-    elif adjust and (others or inputs) and fitted.problem.family.noise:
-        own = fitted.problem.eta(block, fitted.beta.mean(axis=0))
-        y = y - own + along(frame[variable], "mean", None)["mean"].to_numpy()
-        points = "data, adjusted"
+    elif adjust and (others or inputs) and not logistic:
+        own = choose.means(fitted, block)
+        moved = along(frame[variable], "mean", None)["mean"].to_numpy()
+        y, points = y * moved / own if fitted.kind == "count" else y - own + moved, "data, adjusted"
     legend: canvas.Legend = {points: scatter(ax, x, y)}
 
     steps: Any = levels or _steps(fitted, variable, x)

@@ -26,7 +26,11 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
     most = _MOST_BINNED if logistic else _MOST_POINTS
     sample = choose.Sample.of(fitted, most, "The residual plot")
     block, few = sample.block, thinned(fitted, 1000)
-    mean = np.concatenate([few.at(part).mean().mean(axis=1) for part in block.split(few.piece)])
+    mean, w = choose.means(few, block), block.observations
+    errors, label = block.observed - mean, "observed − fitted"
+    if fitted.kind == "count":  # whose spread grows with their mean
+        variances = [few.at(part).variance().mean(axis=1) for part in block.split(few.piece)]
+        errors, label = errors / np.sqrt(np.concatenate(variances)), f"({label}) / sd"
     figure, ax = canvas.single()
     ax.axhline(0, color=GREY, lw=0.8)
     levels: list[Any] = []
@@ -38,18 +42,18 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
         ax.set_xlabel(canvas.label(f"fitted {'probability of ' * logistic}{name}"))
     else:
         x, levels = place(ax, fitted, variable, sample.frame()[variable])
-    group = x.round().astype(int) if levels else _bins(x, block.weights, 40 if logistic else 12)
+    group = x.round().astype(int) if levels else _bins(x, w, 40 if logistic else 12)
     group = np.unique(group, return_inverse=True)[1]
-    total = np.bincount(group, block.weights)
-    centre, average = (np.bincount(group, block.weights * v) / total for v in (x, block.y - mean))
+    total = np.bincount(group, block.observations)
+    centre, average = (np.bincount(group, w * v) / total for v in (x, errors))
     if logistic:
         legend = _binned(ax, block, mean, group, centre, average)
     else:
-        legend = {"row": scatter(ax, x, block.y - mean)}
+        legend = {"row": scatter(ax, x, errors)}
         if len(total) > 1:
             style = "o" if levels else "o-"
             (legend["average"],) = ax.plot(centre, average, style, color=ORANGE, ms=4)
-        ax.set_ylabel("observed − fitted")
+        ax.set_ylabel(label)
     return canvas.finish(figure, legend, sample.note)
 
 
@@ -64,8 +68,8 @@ def _binned(
     ax: Axes, block: Block, p: Array, group: NDArray[np.intp], centre: Array, average: Array
 ) -> canvas.Legend:
     """Gelman and Hill's binned residuals, with binomial limits that hold near 0 and 1 too."""
-    total = np.bincount(group, block.weights)
-    expected = np.clip(np.bincount(group, block.weights * p) / total, 1e-12, 1 - 1e-12)
+    total = np.bincount(group, block.observations)
+    expected = np.clip(np.bincount(group, block.observations * p) / total, 1e-12, 1 - 1e-12)
     trials = np.maximum(total.round(), 1)
     low, high = stats.binom.ppf([[0.025], [0.975]], trials, expected) / trials - expected
     outside = (average < low - 1e-9) | (average > high + 1e-9)

@@ -1,0 +1,51 @@
+"""The commands that fit a model, with the flags that only they have."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bayes_linear.api import constructors
+from bayes_linear.api.model import Model
+from bayes_linear.cli import values
+from bayes_linear.families.links import LINKS
+
+
+@dataclass(frozen=True)
+class Command:
+    """Each of `flags` is an argument of `make`, with what argparse is told about it."""
+
+    make: Callable[..., Model]
+    summary: str
+    flags: Mapping[str, Mapping[str, Any]]
+
+
+def _column_or_number(meaning: str) -> dict[str, Any]:
+    return {"type": values.column_or_number, "metavar": "COLUMN", "help": f"{meaning}; or a number"}
+
+
+_EXPOSURE = {"exposure": _column_or_number("how much time or room each count had")}
+
+MODELS = {
+    "linear": Command(
+        constructors.linear,
+        "fit a linear regression",
+        {
+            "sigma": {"type": values.scale, "help": "the noise scale if it is known, or its prior"},
+            "noise": {
+                "type": values.noise,
+                "default": "gaussian",
+                "help": "gaussian (default), laplace, student, or student:NU to fix its tails",
+            },
+        },
+    ),
+    "logistic": Command(
+        constructors.logistic,
+        "fit a logistic regression to a response with two values, or to successes",
+        {
+            "event": {"metavar": "VALUE", "help": "the response value to model as 1"},
+            "trials": _column_or_number("the trials in which the response counts the successes"),
+            "link": {"choices": list(LINKS), "default": "logit", "help": "(default: logit)"},
+        },
+    ),
+    "poisson": Command(constructors.poisson, "fit a Poisson regression to counts", _EXPOSURE),
+}

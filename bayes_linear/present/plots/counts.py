@@ -1,0 +1,49 @@
+"""How often each count occurs, against how often the model expects it."""
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from bayes_linear.analysis.criticism import CHECKED_ROWS, replicated
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.errors import InputError
+from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
+from bayes_linear.present.plots import canvas, choose
+
+_MOST_BINS = 40
+
+
+def rootogram(fitted: FittedModel) -> Figure:
+    """Frequencies on a square-root scale, on which rare counts show as well as common ones."""
+    if fitted.kind == "real" or fitted.design.labels is not None:
+        raise InputError('The rootogram is for counts. Use "predictive".')
+    simulated, observed, note = replicated(fitted, CHECKED_ROWS, 500, "The rootogram")
+    low, high = np.quantile(np.append(simulated[:20], observed), [0.001, 0.995], method="nearest")
+    low = 0 if low < high / 4 else low
+    width = int((high - low) // _MOST_BINS) + 1
+    at = np.arange(low, high + 1, width)
+
+    def frequencies(y: np.ndarray) -> np.ndarray:
+        places = np.clip((y - low) // width, 0, len(at) - 1).astype(int)
+        return np.bincount(places, minlength=len(at))
+
+    seen, expected = frequencies(observed), np.array([frequencies(y) for y in simulated])
+    least, most = np.quantile(expected, [0.05, 0.95], axis=0, method="nearest")
+    outside, x = (seen < least) | (seen > most), at + (width - 1) / 2
+    figure, ax = canvas.single()
+    band = ax.bar(x, most - least, 0.8 * width, least, color=SKY, alpha=0.6, gid="band")
+    legend: canvas.Legend = {
+        "90% of simulated data sets": band[0],
+        "expected": ax.hlines(expected.mean(axis=0), x - 0.4 * width, x + 0.4 * width, BLUE),
+        "observed": ax.scatter(x, seen, 16, INK, zorder=3, clip_on=False, gid="observed"),
+    }
+    if outside.any():
+        points = x[outside], seen[outside]
+        legend["outside"] = ax.scatter(*points, 22, ORANGE, "D", zorder=4, clip_on=False)
+    ax.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
+    top = 1.1 * max(most.max(), seen.max())
+    ticks = MaxNLocator(6, integer=True).tick_values(0, np.sqrt(top)) ** 2
+    ax.set(yticks=ticks, ylim=(0, top), ylabel="rows (square-root scale)")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_xlabel(canvas.label(choose.response(fitted)))
+    bins = f"Counts are in bins of {width:,}." if width > 1 else ""
+    return canvas.finish(figure, legend, bins, "Each end holds all that lies beyond it.", note)
