@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 
 from bayes_linear import datasets, penalties
 from bayes_linear.api.comparison import compare
-from bayes_linear.api.constructors import linear, load, logistic, normal_mean, poisson
+from bayes_linear.api.constructors import (
+    linear,
+    load,
+    logistic,
+    negative_binomial,
+    normal_mean,
+    poisson,
+)
 from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
@@ -58,6 +65,7 @@ __all__ = [
     "linear",
     "load",
     "logistic",
+    "negative_binomial",
     "normal_mean",
     "penalties",
     "poisson",

@@ -16,6 +16,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.linear import Linear
+from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, GaussianNoise, Noise
 from bayes_linear.families.poisson import Poisson
 from bayes_linear.priors import Normal
@@ -114,6 +115,28 @@ def poisson(
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
     return model_of(Poisson(), formula, data, prior, intercept, center, **rows)
+
+
+def negative_binomial(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    alpha: Any = None,
+    exposure: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """As `poisson`, for counts that vary more: their variance is μ + μ²/α.
+
+    `alpha` is a number if it is known, or its prior. By default 1/√α is Exponential(1).
+    """
+    rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
+    return model_of(NegativeBinomial(alpha), formula, data, prior, intercept, center, **rows)
 
 
 def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:

@@ -48,4 +48,10 @@ MODELS = {
         },
     ),
     "poisson": Command(constructors.poisson, "fit a Poisson regression to counts", _EXPOSURE),
+    "negative-binomial": Command(
+        constructors.negative_binomial,
+        "fit a negative binomial regression to counts that vary more than a Poisson's",
+        {"alpha": {"type": values.scale, "help": "the shape if it is known, or its prior"}}
+        | _EXPOSURE,
+    ),
 }

@@ -4,7 +4,14 @@ from bayes_linear.priors.base import Distribution, Prior, ScalePrior
 from bayes_linear.priors.coefficients import Flat, Laplace, Normal, StudentT
 from bayes_linear.priors.horseshoe import Horseshoe
 from bayes_linear.priors.independent import IndependentPriors
-from bayes_linear.priors.scales import Exponential, Gamma, HalfCauchy, HalfNormal, HalfStudentT
+from bayes_linear.priors.scales import (
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    HalfStudentT,
+    InverseRootExponential,
+)
 
 __all__ = [
     "Distribution",
@@ -16,6 +23,7 @@ __all__ = [
     "HalfStudentT",
     "Horseshoe",
     "IndependentPriors",
+    "InverseRootExponential",
     "Laplace",
     "Normal",
     "Prior",

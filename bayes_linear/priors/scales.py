@@ -51,6 +51,41 @@ class Gamma(ScalePrior):
         return rng.gamma(self.alpha, 1 / self.beta, size)
 
 
+@dataclass(frozen=True)
+class InverseRootExponential(ScalePrior):
+    """1/√x is exponential with rate `lam`, so that x has room to be all but infinite."""
+
+    lam: float = 1.0
+
+    _positive = ("lam",)
+
+    def __str__(self) -> str:
+        return f"Exponential(lam={self.lam:.4g}) on its inverse square root"
+
+    def log_density(self, x: Any) -> Any:
+        return math.log(self.lam / 2) - 1.5 * np.log(x) - self.lam * x**-0.5
+
+    def gradient(self, x: Any) -> Any:
+        return (3 - self.lam * x**-0.5) / (2 * x)
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        return rng.exponential(1 / self.lam, size) ** -2
+
+    @classmethod
+    def pymc_class(cls) -> Any:
+        import pymc as pm
+
+        def dist(lam: Any, size: Any = None) -> Any:
+            return pm.math.exp(-2 * pm.math.log(pm.Exponential.dist(lam, size=size)))
+
+        def variable(name: str, lam: float) -> Any:
+            log = pm.distributions.transforms.log
+            return pm.CustomDist(name, lam, dist=dist, default_transform=log)
+
+        variable.dist = dist  # type: ignore[attr-defined]
+        return variable
+
+
 class _Half(ScalePrior):
     """The positive half of a prior that is symmetric about zero."""
 

@@ -10,13 +10,16 @@ from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.linear import Linear
+from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, Noise
 from bayes_linear.families.poisson import Poisson
 from bayes_linear.priors import Distribution, Prior, ScalePrior
 
 type Record = dict[str, Any]
 
-_FAMILIES = {family.name: family for family in (Linear, Bernoulli, Binomial, Poisson)}
+_FAMILIES = {
+    family.name: family for family in (Linear, Bernoulli, Binomial, Poisson, NegativeBinomial)
+}
 
 
 @dataclass(frozen=True, repr=False)
