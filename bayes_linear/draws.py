@@ -20,12 +20,15 @@ class Draws:
     """`beta` is (chain, draw, d), in the data's units. The other arrays are (chain, draw).
 
     `scales` holds the family's inferred parameters. `stats` is what the sampler
-    recorded, under ArviZ's names.
+    recorded, under ArviZ's names. `latent` has a joint prior's own scales, with any further axis
+    last. `doubts` is what was found wrong with the draws while the rows were at hand.
     """
 
     beta: Array
     scales: dict[str, Array] = field(default_factory=dict)
     stats: dict[str, Any] = field(default_factory=dict)
+    latent: dict[str, Array] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
 
     def parameters(self, terms: tuple[str, ...]) -> tuple[list[str], Array]:
         """The name of every parameter, and its draws: (parameter, chain, draw)."""
@@ -39,10 +42,14 @@ class Draws:
         coords = {dim: np.arange(size) for dim, size in zip(sample, self.beta.shape, strict=False)}
         variables: dict[str, Any] = {"beta": ((*sample, "term"), self.beta)}
         variables |= {name: (sample, values) for name, values in self.scales.items()}
+        attrs = attrs | ({"doubts": "\n".join(self.doubts)} if self.doubts else {})
         groups = {"posterior": xr.Dataset(variables, coords | {"term": list(terms)}, attrs)}
         if self.stats:
             stats = {name: (sample, values) for name, values in self.stats.items()}
             groups["sample_stats"] = xr.Dataset(stats, coords)
+        if self.latent:
+            latent = {k: ((*sample, f"{k}_dim")[: x.ndim], x) for k, x in self.latent.items()}
+            groups["latent"] = xr.Dataset(latent, coords)
         return xr.DataTree.from_dict(groups)
 
     @staticmethod
@@ -54,9 +61,15 @@ class Draws:
                 "fit.idata no longer has the model's terms in their order. Sample again, and "
                 "select or reorder in a copy: fit.idata.copy()."
             )
-        stats = idata["sample_stats"].data_vars if "sample_stats" in idata.children else {}
+
+        def group(name: str) -> dict[str, Any]:
+            variables = idata[name].data_vars if name in idata.children else {}
+            return {str(key): values.values for key, values in variables.items()}
+
         return Draws(
             posterior["beta"].values,
             {name: posterior[name].values for name in inferred if name in posterior},
-            {str(name): values.values for name, values in stats.items()},
+            group("sample_stats"),
+            group("latent"),
+            tuple(posterior.attrs.get("doubts", "").splitlines()),
         )

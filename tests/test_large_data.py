@@ -118,9 +118,9 @@ def test_a_logistic_model_takes_a_pass_a_newton_step_and_two_to_sample(data, tmp
     passes = counting(monkeypatch, opening.FileTable, "chunks")
     steps = counting(monkeypatch, problem, "reduce_rows")
     model = build("logistic", write(data, tmp_path), "x + z")
-    assert len(steps) <= 5
-    # The others find the columns' types, their labels, their moments, and any separation.
-    assert len(passes) == len(steps) + 4
+    assert len(steps) <= 5 + 1  # and one to rule out separation
+    # The others find the columns' types, their labels and their moments.
+    assert len(passes) == len(steps) + 3
     passes.clear()
     monkeypatch.setattr(StreamedRows, "load", None)
     assert sample(model).sampler == "tall"

@@ -75,7 +75,7 @@ def diagnose(draws: Draws, terms: tuple[str, ...]) -> Diagnostics:
         bfmi = az.bfmi(draws.stats["energy"]) if nuts else None
     table = pd.DataFrame(figures, pd.Index(names, name="term"), convergence.COLUMNS)
 
-    problems = _convergence(table, ~usable, chains, length)
+    problems = [*draws.doubts, *_convergence(table, ~usable, chains, length)]
     if bfmi is None:
         return Diagnostics(tuple(problems), table, None, None, None)
     problems += _geometry(draws.stats, bfmi)

@@ -59,7 +59,7 @@ def subsample(
         part, start = block[places], ends[-1]
         if by_trial and "trials" in part.known:
             success = ends[places] - here > part.observations - part.weights * part.y
-            part = replace(part, y=1.0 * success, known={"trials": np.ones(len(part))})
+            part = replace(part, y=success.astype(float), known={"trials": np.ones(len(part))})
         found.append(part)
     joined = Block.join(found)
     return replace(joined, weights=np.ones(len(joined)))

@@ -38,7 +38,7 @@ class Results:
 
     @property
     def sound(self) -> bool:
-        return self.fit.diagnostics.ok and self.check.ok
+        return self.fit.diagnostics.ok and "failed" not in set(self.check.table["status"])
 
     def text(self) -> str:
         panels = [

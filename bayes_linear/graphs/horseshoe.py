@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from bayes_linear.arrays import Array
 from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
@@ -30,6 +31,11 @@ class _Horseshoe(Parameterisation):
         self.data |= {name: getattr(term, name) for name in _NUMBERS}
         self.data["intercept"] = at.theta[:first]
         self.data["intercept_sd"] = at.sd[:first]
+
+    def latent(self, points: Array) -> dict[str, Array]:
+        v = self.variables(points)
+        logs = {"local": v.log_local, "tau": v.log_tau[:, 0], "c2": v.log_c2[:, 0]}
+        return {name: np.exp(values) for name, values in logs.items()}
 
     def intercept(self, v: Any) -> Any:
         return v.intercept + v.intercept_sd * v.z_intercept

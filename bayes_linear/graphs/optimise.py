@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linear.graphs.parameterisation import building
+from bayes_linear.arrays import Array
+from bayes_linear.graphs.parameterisation import Parameterisation, building
 from bayes_linear.graphs.whitened import Reduced, RowWise
 from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.problem.qr import inverse, with_prior
 from bayes_linear.solvers.approximation import Approximation, approximate, by_information
 from bayes_linear.solvers.mode import Mode, closed_form
+from bayes_linear.solvers.newton import expand
 
 START = 3.0  # posterior sds from the closed form, in every coordinate
+_SHORT, _NEAR = 1e-7, 0.1  # gradients between which a stop is polished
 _OPTIONS = {"ftol": 0, "gtol": 1e-10, "maxcor": 60, "maxiter": 20_000, "maxfun": 40_000}
 
 
@@ -20,7 +24,9 @@ def whitening_at(problem: Problem, mode: Mode) -> Approximation:
     """Coordinates centred on a mode, in which a unit is about one posterior sd."""
     theta = problem.centring.to_theta(mode.beta)
     if problem.family.noise is None:
-        return replace(approximate(problem), theta=theta, scales=mode.scales)
+        near = replace(approximate(problem), theta=theta, scales=mode.scales, expansion=None)
+        R = with_prior(expand(problem, theta, mode.scales).R, near.precision)
+        return replace(near, L=inverse(R))
     at = by_information(problem, theta, mode.scales["sigma"], (2 * max(problem.n, 1)) ** -0.5)
     return replace(at, scales=mode.scales)
 
@@ -39,14 +45,33 @@ def find_map(problem: Problem) -> Mode:
                 model.set_data("rounding", rounding)
             point, result = _climb(model, point)
             finished &= int(result["status"]) != 1  # L-BFGS-B's code for running out of steps
+        z = np.concatenate([np.ravel(point[name]) for name in form.free])
+        steepest = float(np.abs(result["jac"]).max())
+        if finished and not form.rounded and _SHORT < steepest < _NEAR:
+            z, steepest = _polish(form, model, z)
 
     # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
     # stalling a success. At a sharp corner the gradient is no guide either.
-    level = form.rounded or float(np.abs(result["jac"]).max()) < 1e-5
-    z = np.concatenate([np.ravel(point[name]) for name in form.free])
+    level = form.rounded or steepest < 1e-5
     theta, found = form.unpack(z[None], np.random.default_rng(0))
     scales = problem.scales(**{name: float(values[0]) for name, values in found.items()})
     return Mode(problem.centring.to_beta(theta[0]), scales, finished and level, "pm.find_MAP")
+
+
+def _polish(form: Parameterisation, model: Any, z: Array) -> tuple[Array, float]:
+    """Go on by PyMC's gradient alone, from where rounding hides any gain in the density."""
+    from scipy.optimize import root
+
+    gradient = model.compile_dlogp([model[name] for name in form.free], mode="FAST_COMPILE")
+
+    def slope(z: Array) -> Array:
+        v = vars(form.variables(z[None]))
+        return gradient({name: v[name].reshape(shape) for name, shape in form.free.items()})
+
+    with np.errstate(all="ignore"):
+        # It measures steps against the distance from zero, which is where the answer lies.
+        found = root(lambda shifted: slope(shifted - 1), z + 1, tol=1e-13)
+    return found.x - 1, float(np.abs(found.fun).max())
 
 
 def _roundings(problem: Problem) -> list[float]:

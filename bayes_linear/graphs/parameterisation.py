@@ -76,11 +76,11 @@ class Parameterisation(ABC):
     @property
     def structure(self) -> Hashable | None:
         """Everything that the graph depends on, or None if a user's code has a part in it."""
-        family, classes = self.problem.family.structure, [kind for kind, _ in self._classes]
-        classes += [type(prior) for prior in self._scales.values()]
+        family = self.problem.family.structure
+        classes = (*(kind for kind, _ in self._classes), *map(type, self._scales.values()))
         if not all(kind.__module__.startswith("bayes_linear.") for kind in (*family, *classes)):
             return None
-        return type(self), family, tuple(classes), tuple(self.data), self.for_mode
+        return type(self), family, classes, tuple(self.data), self.for_mode
 
     @property
     def size(self) -> int:
@@ -148,11 +148,18 @@ class Parameterisation(ABC):
                 pm.Potential(f"{name}_prior", log_prior + jacobian)
         return model
 
-    def unpack(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
-        """θ, (S, d), and the inferred scales, each (S,), from rows of free variables (S, size)."""
+    def latent(self, points: Array) -> dict[str, Array]:
+        """The scales of a joint prior, each with a first axis of S."""
+        return {}
+
+    def variables(self, points: Array, **more: Any) -> SimpleNamespace:
         ends = np.cumsum([int(np.prod(shape)) for shape in self.free.values()])
         free = dict(zip(self.free, np.split(points, ends[:-1], axis=1), strict=True))
-        v = SimpleNamespace(**self.data, **free, rng=rng)
+        return SimpleNamespace(**self.data, **free, **more)
+
+    def unpack(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
+        """θ, (S, d), and the inferred scales, each (S,), from rows of free variables (S, size)."""
+        v = self.variables(points, rng=rng)
         return self.theta(v, np), {name: self.scale(name, v, np)[:, 0] for name in self._scales}
 
 

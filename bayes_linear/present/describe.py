@@ -26,19 +26,19 @@ def model_panel(design: Design, problem: Problem) -> Panel:
     for role in ("trials", "exposure"):
         if role in design.spec.inputs:
             source = design.spec.inputs[role]
-            given = (
+            shown = (
                 "an array"
                 if source is None
                 else source
                 if isinstance(source, str)
                 else f"{source:g}"
             )
-            lines[-1] += f"; {role}: {given}"
+            lines[-1] += f"; {role}: {shown}"
     lines += [note for term in problem.terms for note in term.notes]
 
     priors = {name: str(problem.stated[name]) for name in problem.names}
-    if problem.centring.centre.any():
-        priors["Intercept"] += ", at the predictors' means"
+    for j in problem.centring.moved.nonzero()[0]:
+        priors[problem.names[j]] += ", at the predictors' means"
     for name, given in problem.family.parameters.items():
         priors[name] = str(given) if name in problem.inferred else f"known: {given:g}"
     return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))

@@ -112,7 +112,7 @@ def _sampling(diagnostics: Diagnostics) -> Finding:
 
 def _agreement(check: crosscheck.Check) -> Finding:
     made = (check.table["status"] != "unavailable").any()
-    return Finding("failed" if not check.ok else "passed" if made else "unavailable", check.verdict)
+    return Finding("passed" if check.ok else "failed" if made else "unavailable", check.verdict)
 
 
 def _predictive_check(fitted: FittedModel) -> tuple[Panel | None, Finding]:

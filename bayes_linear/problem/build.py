@@ -4,6 +4,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.degrees import products
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing
@@ -13,6 +14,7 @@ from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.defaults import Defaults
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.products import Residuals
 from bayes_linear.problem.stated import terms_of
 
 _LARGEST = 1e75  # the fourth power of a column's size must not overflow or underflow
@@ -27,9 +29,21 @@ def build(
     centre = np.zeros(rows.d)
     if center and design.has_intercept:
         centre[1:] = moments.mean[1:-1]
-    defaults = Defaults(design, family, moments, centred=center)
+
+    def measure() -> Residuals:
+        found, triangle = products(design.layout), R
+        if found and triangle is None:
+            triangle = reduce_rows(rows, qr.of_rows, qr.merge)
+        return Residuals.of(found, triangle, moments, design.has_intercept)
+
+    defaults = Defaults(design, family, moments, center, measure)
     terms = terms_of(defaults, prior, intercept)
-    family, centring = family.with_defaults(defaults.response), Centring(centre[None])
+    # A joint prior is scaled to the data as the defaults are.
+    scaled = np.concatenate([term.by_default | bool(term.refusal) for term in terms])
+    mixing = (
+        defaults.residuals.mixing(scaled) if scaled[int(design.has_intercept) :].any() else None
+    )
+    family, centring = family.with_defaults(defaults.response), Centring(centre[None], mixing)
     return Problem(design.names, design.has_intercept, family, terms, centring, moments, R, rows)
 
 

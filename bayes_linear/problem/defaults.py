@@ -1,16 +1,17 @@
 """The default priors, scaled to the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.priors import Horseshoe, Normal
 from bayes_linear.problem.moments import Moments, Response
+from bayes_linear.problem.products import Residuals
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 
 _WIDTH = 2.5
@@ -24,6 +25,11 @@ class Defaults:
     family: Family
     moments: Moments
     centred: bool
+    measure: Callable[[], Residuals]
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return self.measure()
 
     @cached_property
     def response(self) -> Response:
@@ -35,12 +41,14 @@ class Defaults:
             return Normal(mean, sd)
         # The default describes the prediction at the predictors' means. Moved to x = 0 it must
         # widen by what the default slopes could add on the way there, or it would distort them.
-        varying = ~self.moments.constant[:-1]
-        distance = self.moments.mean[:-1][varying] / self.moments.sd[:-1][varying]
+        varying, offset = self.residuals.spread > 0, self.moments.mean[:-1]
+        if (explained := self.residuals.explained) is not None:
+            offset = offset - offset @ explained
+        distance = offset[varying] / self.residuals.spread[varying]
         return Normal(mean, sd * float(np.sqrt(1 + distance @ distance)))
 
     def slope(self, j: int) -> Normal:
-        sd, step = self._reach / self._column(j), self.moments.high[j] - self.moments.low[j]
+        sd, step = self._reach / self._column(j), self.residuals.step[j]
         return Normal(0, min(sd, self.family.largest_step / step) if step > 0 else sd)
 
     def horseshoe(self, prior: Horseshoe, slopes: range) -> HorseshoeTerm:
@@ -65,13 +73,9 @@ class Defaults:
     def _reach(self) -> float:
         return _WIDTH * self.family.prior_scale(self.response)
 
-    @cached_property
-    def _spreads(self) -> Array:
-        return self.moments.spreads(about_mean=self.design.has_intercept)
-
     def _column(self, j: int) -> float:
-        if self._spreads[j] > 0:
-            return float(self._spreads[j])
+        if (spread := self.residuals.spread[j]) > 0:
+            return float(spread)
         if self.design.crossed[j]:
             return 0.5  # an empty cell is treated as a balanced dummy
         name = self.design.names[j]

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Mapping
 
+from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.layout import choices
 from bayes_linear.errors import InputError, listing
 from bayes_linear.priors import Flat, Horseshoe, Laplace, Normal, Prior, StudentT
 from bayes_linear.problem.defaults import Defaults
@@ -27,17 +29,16 @@ def terms_of(defaults: Defaults, prior: object, intercept: object) -> tuple[Term
     elif isinstance(intercept, Prior):
         raise InputError("intercept= gives a prior, but the formula has no intercept. Drop one.")
 
+    unchosen = [0] * (design.has_intercept and intercept is None)
+
     joint: list[Term] = []
-    names = [design.names[j] for j in slopes]
     if isinstance(prior, Horseshoe):
         joint = [defaults.horseshoe(prior, slopes)]
     else:
-        if isinstance(prior, Mapping):
-            chosen = _by_name(prior, names)
-        else:
-            chosen = {} if prior is None else dict.fromkeys(names, _checked("prior", prior))
-        each += [chosen.get(design.names[j]) or defaults.slope(j) for j in slopes]
-    return (*FixedTerm.leading(each, design.has_intercept), *joint)
+        chosen = _by_name(prior if isinstance(prior, Mapping) else {REST: prior}, design)
+        each += [chosen.get(j) or defaults.slope(j) for j in slopes]
+        unchosen += [j for j in slopes if j not in chosen]
+    return (*FixedTerm.leading(each, design.has_intercept, unchosen), *joint)
 
 
 def _checked(argument: str, prior: object) -> Prior:
@@ -60,16 +61,40 @@ def _checked(argument: str, prior: object) -> Prior:
     return prior if built_in else prior.afresh()
 
 
-def _by_name(priors: Mapping[object, object], names: list[str]) -> dict[str, Prior]:
-    chosen = dict.fromkeys(names, _checked("prior", priors[REST])) if REST in priors else {}
-    for key, prior in priors.items():
-        if key is REST:
-            continue
-        name = next((t for t in (key, f"`{key}`") if t in names), None)
-        if not isinstance(name, str):
-            near = [t for t in names if t.startswith(f"{key}[")]
-            near = near or difflib.get_close_matches(str(key), names, cutoff=0.5)
-            hint = f"Did you mean {listing(near)}?" if near else f"They are: {listing(names)}."
-            raise InputError(f"prior= names {key!r}, which is not one of the slopes. {hint}")
-        chosen[name] = _checked(f"The prior of {name}", prior)
+def _by_name(priors: Mapping[object, object], design: Design) -> dict[int, Prior]:
+    """By column. The prior of a single column overrules that of its whole factor."""
+    slopes, chosen = range(design.has_intercept, len(design.names)), {}
+    if priors.get(REST) is not None:
+        chosen = dict.fromkeys(slopes, _checked("prior", priors[REST]))
+    found = {key: _columns(str(key), design) for key in priors if key is not REST}
+    if len(set(found.values())) < len(found):
+        twice = [repr(key) for key in found if list(found.values()).count(found[key]) > 1]
+        raise InputError(f"prior= names one term twice, as {listing(twice)}. Keep one.")
+    for key in sorted(found, key=lambda key: -len(found[key])):
+        chosen |= dict.fromkeys(found[key], _checked(f"The prior of {key}", priors[key]))
     return chosen
+
+
+def _columns(key: str, design: Design) -> tuple[int, ...]:
+    """The column that `key` names, or all those of a factor or a product, in any order."""
+    first, names = int(design.has_intercept), design.names
+    for name in (key, f"`{key}`"):
+        if name in names[first:]:
+            return (names.index(name),)
+    factors = [
+        [p.factor for p in parts] for parts in design.layout.products for _ in choices(parts)
+    ]
+    for spellings in (
+        names,
+        [":".join(factor.name for factor in each) for each in factors],
+        [":".join(factor.column or factor.name for factor in each) for each in factors],
+    ):
+        if found := [j for j in range(first, len(names)) if _parts(spellings[j]) == _parts(key)]:
+            return tuple(found)
+    near = difflib.get_close_matches(key, names[first:], cutoff=0.5)
+    hint = f"Did you mean {listing(near)}?" if near else f"They are: {listing(names[first:])}."
+    raise InputError(f"prior= names {key!r}, which is not one of the slopes. {hint}")
+
+
+def _parts(name: str) -> list[str]:
+    return sorted(part.strip() for part in name.split(":"))

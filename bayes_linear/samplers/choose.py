@@ -7,6 +7,7 @@ from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers import exact, nuts, tall
 from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers.posterior import exact_posterior
 from bayes_linear.solvers.soundness import require_posterior
 
 
@@ -32,6 +33,8 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
             raise InputError(f'sampler="{name}" {reason}. Use sampler="auto" or "nuts".')
         return name, SAMPLERS[name].sample(problem, settings)
 
+    if not exact.refusal(problem) and len(exact_posterior(problem).basins) > 1:
+        return "exact", exact.sample(problem, settings)  # no chain would travel between the modes
     if problem.moments.count >= tall.FEWEST_ROWS and not tall.refusal(problem):
         try:
             return "tall", tall.sample(problem, settings, only_if_sound=True)

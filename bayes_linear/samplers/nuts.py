@@ -43,7 +43,7 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         points, stats = _run(form, settings, target, seed=int(rng.integers(2**63)))
         if not stats["diverging"].any():
             break
-    return settings.collect(problem, *form.unpack(points, rng), stats)
+    return settings.collect(problem, *form.unpack(points, rng), stats, form.latent(points))
 
 
 def _run(

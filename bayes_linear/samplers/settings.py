@@ -31,7 +31,12 @@ class Settings:
             raise InputError(f"target_accept must be between 0 and 1, not {accept!r}.")
 
     def collect(
-        self, problem: Problem, theta: Array, scales: dict[str, Array], stats: dict[str, Any]
+        self,
+        problem: Problem,
+        theta: Array,
+        scales: dict[str, Array],
+        stats: dict[str, Any],
+        latent: dict[str, Array] | None = None,
     ) -> Draws:
         """Draws of β by chain, from draws of θ laid out one chain after another."""
         shape = (self.chains, self.draws)
@@ -39,4 +44,5 @@ class Settings:
             problem.centring.to_beta(theta).reshape(*shape, problem.d),
             {name: values.reshape(shape) for name, values in scales.items()},
             stats,
+            {name: x.reshape(*shape, *x.shape[1:]) for name, x in (latent or {}).items()},
         )

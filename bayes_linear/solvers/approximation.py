@@ -116,6 +116,13 @@ def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
     return Approximation(here.theta, L, precision, scales, spreads, here)
 
 
+def reshaped(problem: Problem, near: Approximation) -> Approximation:
+    """With Fisher's information where there is additive noise, whose weights are no curvature."""
+    if problem.family.noise is None:
+        return near
+    return by_information(problem, near.theta, near.scales["sigma"], near.spreads.get("sigma", 0))
+
+
 def _pilot(problem: Problem) -> Array:
     """A start for Newton's method; on a tall table, the mode for a sample of its rows."""
     rows, start = problem.require_rows("Fitting"), np.zeros(problem.d)
@@ -126,6 +133,8 @@ def _pilot(problem: Problem) -> Array:
     positions = np.sort(np.random.default_rng(0).choice(rows.n, _PILOT_ROWS, replace=False))
     sample = replace(problem, rows=MemoryRows(rows.take(positions), pd.DataFrame()))
     # Weak normal priors keep the pilot finite where the sample happens to be separated.
-    precision = np.maximum(problem.priors.precision, (problem.moments.sd[:-1] / 5) ** 2) + 1e-200
+    spread = problem.centred(sample.require_rows("").load("")).X.std(axis=0)
+    weak = np.maximum(spread, problem.moments.sd[:-1] * (spread == 0)) / 5
+    precision = np.maximum(problem.priors.precision, weak**2) + 1e-200
     priors = IndependentPriors(tuple(map(Normal, problem.priors.location, precision**-0.5)))
     return newton(partial(expand, sample, scales=problem.scales()), priors, start, 0.5)[0]

@@ -28,7 +28,7 @@ def gradient_descent(problem: Problem) -> Mode:
         return theta
 
     if problem.family.noise is not None:
-        scales = settle_sigma(problem, solve)
+        scales = settle_sigma(problem, solve, approximate(problem).scales)
     else:
         scales = closed_form(problem).scales if problem.free else problem.scales()
     return Mode(problem.centring.to_beta(solve(scales)), scales, converged, "gradient descent")

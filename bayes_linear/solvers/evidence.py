@@ -48,6 +48,7 @@ def choose_ridge(problem: Problem) -> RidgeChoice:
         )
     require_posterior(problem)
     centred = replace(problem, terms=FixedTerm.leading([Flat()] * problem.d, problem.has_intercept))
+    centred = replace(centred, centring=replace(problem.centring, mixing=None))
     unit = Spectrum.of(centred, slopes.astype(float))
     s, t = unit.s[slopes], unit.t[slopes]
     if not s.any():

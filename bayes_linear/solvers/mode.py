@@ -1,6 +1,6 @@
 """The posterior mode by the classical route that fits the model, with nothing from PyMC."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +11,11 @@ from bayes_linear.problem.problem import Problem, Scales, remembered
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.lad import lad
 from bayes_linear.solvers.newton import expand, newton
+from bayes_linear.solvers.peaks import peaks
 from bayes_linear.solvers.posterior import has_exact_posterior
 from bayes_linear.solvers.profile import Profile
 from bayes_linear.solvers.ridge import polish, ridge
+from bayes_linear.solvers.saddles import way_up
 from bayes_linear.solvers.sigma import settle_sigma
 from bayes_linear.solvers.soundness import require_mode
 
@@ -29,18 +31,46 @@ class Mode:
 @remembered
 def closed_form(problem: Problem) -> Mode:
     require_mode(problem)
+    near = approximate(problem)
+    starts = [(near.theta, near.scales)]
+    if not (problem.family.noise and problem.family.convex):  # or else every σ is looked at
+        starts += [(peak.near.theta, peak.near.scales) for peak in peaks(problem)]
+    modes = [_beyond_saddles(problem, *start) for start in starts]
+    if len(modes) == 1:
+        return modes[0]
+    to_theta = problem.centring.to_theta
+    return max(modes, key=lambda mode: problem.log_density(to_theta(mode.beta), mode.scales))
+
+
+def _beyond_saddles(problem: Problem, theta: Array, scales: Scales) -> Mode:
+    """A climb that starts in a trough, as symmetric data make it, would stay there."""
+    mode = _climb(problem, theta, scales)
+    if _concave(problem) or problem.kinked_rows:
+        return mode
+    for _ in range(problem.d + 3):
+        theta = problem.centring.to_theta(mode.beta)
+        if (step := way_up(problem, theta, mode.scales)) is None:
+            return mode
+        mode = _climb(problem, theta + step, mode.scales)
+    return replace(mode, converged=False)
+
+
+def _concave(problem: Problem) -> bool:
+    return problem.family.convex and all(prior.convex for prior in problem.priors.each)
+
+
+def _climb(problem: Problem, start: Array, near: Scales) -> Mode:
     converged = True
 
     def solve(scales: Scales) -> Array:
         nonlocal converged
-        theta, converged = _at_scales(problem, scales)
+        theta, converged = _at_scales(problem, start, scales)
         return theta
 
     if problem.family.noise is not None:
-        scales, settled = settle_sigma(problem, solve), True
+        scales, settled = settle_sigma(problem, solve, near), True
     else:
-        near = approximate(problem)
-        profile = Profile(problem, near.theta, near.scales, jacobian=False)
+        profile = Profile(problem, start, near, jacobian=False)
         if problem.free:
             profile.climb()
         scales, settled = profile.scales, profile.converged
@@ -50,7 +80,7 @@ def closed_form(problem: Problem) -> Mode:
     return Mode(beta, scales, converged and settled, _method(problem))
 
 
-def _at_scales(problem: Problem, scales: Scales) -> tuple[Array, bool]:
+def _at_scales(problem: Problem, start: Array, scales: Scales) -> tuple[Array, bool]:
     """The best θ for given scales, and whether the solver finished."""
     priors = problem.priors
     if has_exact_posterior(problem):
@@ -58,7 +88,7 @@ def _at_scales(problem: Problem, scales: Scales) -> tuple[Array, bool]:
         return ridge(*problem.reduced, penalty, priors.location), True
     if problem.kinked_rows:
         return _absolute(problem, scales["sigma"])
-    starts = [approximate(problem).theta]
+    starts = [start]
     if stubborn := [j for j, prior in enumerate(priors.each) if not prior.convex]:
         # A heavy-tailed prior in conflict with the data has a mode near each of them.
         starts.append(starts[0].copy())
@@ -91,7 +121,7 @@ def _absolute(problem: Problem, sigma: float) -> tuple[Array, bool]:
 
 def _method(problem: Problem) -> str:
     priors, family = problem.priors, problem.family
-    if not (family.convex and all(prior.convex for prior in priors.each)):
+    if not _concave(problem):
         held = "".join(f", {name} held at {value:g}" for name, value in family.held.items())
         return f"iteratively reweighted ridge (local mode{held})"
     if problem.kinked_rows:

@@ -43,9 +43,9 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
 
 
 def _sums(at: Evaluation) -> tuple[float, Array, Array]:
-    score, weight = at.derivatives()
+    slope, weight = at.derivatives()
     value = at.rows.weights @ at.ask(at.problem.family.kernel)
-    gradient, root = at.problem.pullback(at.rows, score), _root(at, weight)
+    gradient, root = at.problem.pullback(at.rows, slope), _root(at, weight)
     return value, gradient, root.T @ root
 
 
@@ -62,6 +62,14 @@ def _root(at: Evaluation, weight: Array) -> Array:
     roots = vectors * np.sqrt(values.clip(0))[:, None]
     blocks = [roots[:, t.output, :, None] * X[:, None, t.span] for t in at.problem.terms]
     return np.concatenate(blocks, axis=-1).reshape(-1, X.shape[1])
+
+
+def score(problem: Problem, theta: Array, scales: Scales) -> Array:
+    """The log likelihood's gradient at each of S points, (S, d)."""
+    if problem.reducible:
+        A, b = problem.reduced
+        return (b - theta @ A.T) @ A / np.reshape(scales["sigma"], (-1, 1)) ** 2
+    return problem.reduce(Evaluation.gradient, np.add, theta, scales)
 
 
 def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:

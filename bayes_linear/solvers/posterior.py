@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -87,24 +88,42 @@ class Posterior:
 
     @cached_property
     def grid(self) -> tuple[Array, Array, float]:
-        """Values of σ evenly spaced in log σ, their probabilities, and log p(y)."""
+        """Rising values of σ, evenly spaced in log σ about each mode; their masses; log p(y)."""
         if not isinstance(self.sigma, ScalePrior):
             known = np.array([self.sigma])
             return known, np.ones(1), float(self.spectrum.log_evidence(known))
         spectrum = self.spectrum
         size = spectrum.rest or spectrum.t @ spectrum.t or spectrum.s @ spectrum.s or 1.0
-        low, high = np.log(size / max(spectrum.n, 1)) / 2 + np.array([-60.0, 60.0])
-        while True:  # zoom in on where the density is within e⁻⁴⁰ of its peak
+        coarse = np.log(size / max(spectrum.n, 1)) / 2 + np.linspace(-60, 60, 1021)
+        # Modes may be far narrower than this grid, but the slopes up to them are not.
+        rises = np.diff(self._log_joint(coarse))
+        troughs = 1 + np.flatnonzero((rises[:-1] < 0) & (rises[1:] > 0))
+        found = [self._zoom(*ends) for ends in itertools.pairwise(coarse[[0, *troughs, -1]])]
+        top = max(special.logsumexp(masses) for _, masses in found)
+        logs, masses = np.hstack([mode for mode in found if special.logsumexp(mode[1]) > top - 40])
+        total = float(special.logsumexp(masses))
+        return np.exp(logs), np.exp(masses - total), total
+
+    @property
+    def basins(self) -> list[tuple[Array, Array]]:
+        """The grid's values and masses about each mode that holds more than a trace."""
+        sigma, mass, _ = self.grid
+        parts = (np.split(x, range(_NODES, len(sigma), _NODES)) for x in (sigma, mass))
+        return [
+            (values, masses) for values, masses in zip(*parts, strict=True) if masses.sum() > 1e-6
+        ]
+
+    def _zoom(self, low: float, high: float) -> tuple[Array, Array]:
+        """Values of log σ where the density is within e⁻⁴⁰ of its peak, and their log masses."""
+        while True:
             logs = np.linspace(low, high, 256)
             heights = self._log_joint(logs)
-            first, last = np.flatnonzero(heights > heights.max() - 40)[[0, -1]]
+            first, last = np.flatnonzero(heights >= heights.max() - 40)[[0, -1]]
             low, high = logs[max(first - 1, 0)], logs[min(last + 1, len(logs) - 1)]
             if last - first > len(logs) // 4:
                 break
         logs, step = np.linspace(low, high, _NODES, retstep=True)
-        heights = self._log_joint(logs)
-        total = special.logsumexp(heights)
-        return np.exp(logs), np.exp(heights - total), float(total + np.log(step))
+        return logs, self._log_joint(logs) + np.log(max(step, 1e-300))
 
     def sigma_quantile(self, p: Any) -> Array:
         sigma, mass, _ = self.grid

@@ -22,7 +22,15 @@ class Profile:
     def __init__(self, problem: Problem, theta: Array, scales: Scales, *, jacobian: bool) -> None:
         self.problem, self.theta, self.jacobian = problem, theta, jacobian
         self.scales = problem.scales(**{name: scales.get(name, 1.0) for name in problem.free})
-        self.converged = True
+        self.converged = self._moving = True
+
+    def scales_alone(self) -> Scales:
+        """The best scales with θ where it is."""
+        self._moving = False
+        for name in self.problem.free:
+            self._settle(name, 0.01)
+        self._moving = True
+        return dict(self.scales)
 
     def climb(self) -> Expansion:
         """Take the parameters in turn until none moves. Gives Newton's last expansion."""
@@ -49,7 +57,8 @@ class Profile:
 
     def _slope(self, name: str, log_value: float) -> float:
         self.scales[name] = float(np.exp(log_value))
-        self._solve()
+        if self._moving:
+            self._solve()
         return scale_slope(self.problem, name, self.theta, self.scales) + self.jacobian
 
     def _settle(self, name: str, tolerance: float) -> float:

@@ -11,21 +11,21 @@ from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.newton import scale_slope
 
 
-def settle_sigma(problem: Problem, solve: Callable[[Scales], Array]) -> Scales:
-    """The scales of the joint mode, given a solver for θ at any scales."""
+def settle_sigma(problem: Problem, solve: Callable[[Scales], Array], near: Scales) -> Scales:
+    """The scales of the joint mode, given a solver for θ at any scales, and a first guess."""
     if "sigma" not in problem.free:
         return problem.scales()
-    return problem.scales(sigma=_settle(problem, lambda sigma: solve(problem.scales(sigma=sigma))))
+    found = _settle(problem, lambda sigma: solve(problem.scales(sigma=sigma)), near["sigma"])
+    return problem.scales(sigma=found)
 
 
-def _settle(problem: Problem, solve: Callable[[float], Array]) -> float:
+def _settle(problem: Problem, solve: Callable[[float], Array], typical: float) -> float:
     if problem.priors.flat.all() and problem.family.convex:
         return _best(problem, solve(1.0))  # θ does not depend on σ
 
     def improve(sigma: float) -> float:
         return _best(problem, solve(sigma))
 
-    typical = approximate(problem).scales["sigma"]
     if not problem.family.convex:
         return _climb(improve, typical, steps=500)
 

@@ -7,6 +7,7 @@ from bayes_linear.errors import InputError, listing
 from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.problem.qr import equilibrated, triangle
+from bayes_linear.solvers.influence import warn_of_decisive_defaults
 from bayes_linear.solvers.separation import announce_separation
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
@@ -15,9 +16,10 @@ RANK_TOLERANCE = 1e-12
 
 
 def vetted(problem: Problem) -> Problem:
-    """Refuse a problem whose coefficients have no posterior, and warn of separation."""
+    """Refuse a problem whose coefficients have no posterior, and warn where priors decide them."""
     _require_identified(problem)
-    announce_separation(problem)
+    if not announce_separation(problem):
+        warn_of_decisive_defaults(problem)
     return problem
 
 

@@ -18,7 +18,7 @@ def _from_first(model: Record, design: Record) -> None:
         model["family"] = {"name": "bernoulli", "link": "logit"}
     else:
         model["family"] = {"name": "linear", "errors": {"noise": noise}, "sigma": sigma}
-    model |= {"observations": model["total_weight"], "totals": []}
+    model |= {"observations": model["total_weight"], "totals": [], "defaults": []}
 
     design |= {"inputs": {}, "reserved": ["sigma", "nu"]}
     for role in ("weights", "offset"):

@@ -29,6 +29,7 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
         "has_intercept": bool(problem.has_intercept),
         "family": family_record(problem.family),
         "priors": [prior_record(prior) for term in problem.terms for prior in term.priors],
+        "defaults": np.flatnonzero(np.hstack([t.by_default for t in problem.terms])).tolist(),
         "horseshoe": None,
         "rows": int(moments.count),
         "total_weight": float(moments.weight),
@@ -43,6 +44,8 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
         "column_low": ("column", moments.low),
         "column_high": ("column", moments.high),
     }
+    if problem.centring.mixing is not None:
+        arrays["mixing"] = (("coefficient", "centred_coefficient"), problem.centring.mixing)
     if problem.triangle is not None:
         arrays["factor"] = (("factor_row", "column"), problem.triangle)
     if isinstance(term := problem.terms[-1], HorseshoeTerm):
@@ -54,7 +57,7 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
 def problem_from(model: Record, arrays: Mapping[str, Any]) -> Problem:
     family, priors = family_from(model["family"]), list(map(prior_from, model["priors"]))
     own = [prior for prior in priors if not isinstance(prior, Horseshoe)]
-    terms: tuple[Term, ...] = FixedTerm.leading(own, model["has_intercept"])
+    terms: tuple[Term, ...] = FixedTerm.leading(own, model["has_intercept"], model["defaults"])
     if model["horseshoe"]:
         horseshoe = HorseshoeTerm(
             span=slice(len(own), len(priors)),
@@ -70,7 +73,7 @@ def problem_from(model: Record, arrays: Mapping[str, Any]) -> Problem:
         has_intercept=model["has_intercept"],
         family=family,
         terms=terms,
-        centring=Centring(arrays["centre"][None]),
+        centring=Centring(arrays["centre"][None], arrays.get("mixing")),
         moments=Moments(
             count=model["rows"],
             weight=model["total_weight"],

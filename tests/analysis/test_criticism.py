@@ -185,7 +185,7 @@ def figures(fit, **data):
         fit.effects("x", **data),
         fit.effects("g", **data),
         fit.sensitivity(**data).drop(columns="verdict"),
-        criticism.replicates(fit._fitted(**data), rows=30)["posterior_predictive"]["y"],
+        criticism.replicated(fit._fitted(**data), 30, 200, "")[0],
         fit.loo(**data).elpd,
     ]
     return np.concatenate([np.ravel(each) for each in tables])

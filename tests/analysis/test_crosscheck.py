@@ -110,12 +110,59 @@ def test_gaps_of_sound_draws_are_standard_normal():
 
 
 def test_a_missing_reference_neither_passes_nor_fails():
-    check = model_of("stackloss", prior=bl.Horseshoe()).sample(seed=1).check()
-    assert check.ok
-    assert not check.complete
+    fit = model_of("breast_cancer").sample(seed=1)
+    check = replace(
+        fit, model=replace(fit.model, _problem=replace(fit.model._problem, rows=None))
+    ).check()
     assert set(check.table["status"]) == {"unavailable"}
-    assert check.table["note"].str.contains("horseshoe").all()
+    assert not check.ok and not check.complete
+    assert check.verdict.startswith("Nothing could be compared")
 
     table = bl.linear(*wide()).sample(seed=1, sampler="exact").check().table
     assert "sigma=" in table["note"].iloc[0]
     assert set(table["status"].iloc[1:]) == {"passed"}
+
+
+HORSESHOES = pytest.mark.parametrize(
+    "make",
+    [
+        lambda: model_of("diabetes", prior=bl.Horseshoe()),
+        lambda: bl.linear(*wide(), prior=bl.Horseshoe()),
+        lambda: model_of("breast_cancer", prior=bl.Horseshoe()),
+    ],
+    ids=["linear", "wide", "logistic"],
+)
+
+
+@HORSESHOES
+@pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+def test_a_horseshoe_passes_and_fails_for_each_fault(make):
+    fit = make().sample(seed=1)
+    assert not failures(fit)
+    for group, name, fault in [
+        ("posterior", "beta", lambda x: x + 0.3 * x.std(axis=(0, 1))),
+        ("posterior", "beta", lambda x: x - 0.3 * (x - x.mean(axis=(0, 1)))),
+        ("latent", "tau", lambda x: 1.5 * x),
+    ]:
+        wrong = replace(fit, idata=fit.idata.copy(deep=True))
+        values = wrong.idata[group][name].values
+        values[:] = fault(values)
+        assert failures(wrong), name
+
+
+def test_a_horseshoe_sampled_with_the_wrong_global_scale():
+    model = model_of("diabetes", prior=bl.Horseshoe())
+    fixed, slopes = model._problem.terms
+    terms = fixed, replace(slopes, global_scale=2 * slopes.global_scale)
+    wrong = replace(model, _problem=replace(model._problem, terms=terms)).sample(seed=1)
+    assert failures(replace(wrong, model=model))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_far_row_raises_no_alarm(seed):
+    rng = np.random.default_rng(seed)
+    x = np.append(rng.standard_normal(19_999), 10_000)
+    y = rng.random(20_000) < 1 / (1 + np.exp(-0.02 * seed * x))
+    check = bl.logistic(x, y).sample(seed=1).check()
+    assert MAP in set(check.table.query("status == 'passed'")["comparison"])
+    assert check.ok, check

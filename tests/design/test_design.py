@@ -90,7 +90,7 @@ def test_many_rows_come_in_blocks_with_one_warning(kind):
     with pytest.warns(FitWarning) as caught:
         blocks = list(new_rows(design, kind(X), {"offset": offset}))
     assert (len(caught), [len(block.block.X) for block in blocks]) == (1, [65_536, 65_536, 8_928])
-    assert blocks[-1].index[-1] == 139_999
+    assert blocks[-1].block.index[-1] == 139_999
     assert not blocks[-1].complete[-1]
     np.testing.assert_array_equal(np.concatenate([b.block.X for b in blocks])[6:-1, 1:], X[6:-1])
     np.testing.assert_array_equal(
@@ -154,7 +154,7 @@ def test_a_design_survives_json_and_pickle(arguments):
     ):
         assert json.dumps(design_record(copy)) == text
         assert repr((copy.labels, copy.levels)) == repr((design.labels, design.levels))
-        np.testing.assert_array_equal(only(copy, DATA).block.X, rows.load("").block.X)
+        np.testing.assert_array_equal(only(copy, DATA).block.X, rows.load("").X)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted"
 
 VERSION = 2
 MODEL = (
-    "terms has_intercept family priors horseshoe rows total_weight observations totals sampler seed"
+    "terms has_intercept family priors horseshoe rows total_weight observations totals "
+    "defaults sampler seed"
 )
 DESIGN = (
     "formula swept response intercept inputs reserved missing terms schema state factor_levels "

@@ -14,6 +14,8 @@ EACH_MODEL = pytest.mark.parametrize(
     [(folder, name) for folder in RELEASES for name in record.MODELS if name in RELEASES[folder]],
     ids=lambda x: getattr(x, "name", x),
 )
+# Wrong results that CHANGELOG.md lists. The fits that were saved of these are held all the same.
+CORRECTED = {("0.1.0", "products"), ("0.1.0", "dates")}
 
 
 def assert_same(now, then):
@@ -46,7 +48,11 @@ def test_every_flag_keeps_its_default_and_its_choices(folder):
 
 @EACH_MODEL
 def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
-    assert_same(record.model_answers(record.MODELS[name]()), RELEASES[folder][name]["model"])
+    now, then = record.model_answers(record.MODELS[name]()), RELEASES[folder][name]["model"]
+    if (folder.name, name) in CORRECTED:
+        assert now["priors"] != then["priors"]
+    else:
+        assert_same(now, then)
 
 
 @EACH_MODEL

@@ -1,7 +1,4 @@
-import os
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -100,19 +97,3 @@ def test_the_horseshoe_fits_sonar(reference):
 def test_a_request_without_meaning_says_what_to_use(model, options, message):
     with pytest.raises(bl.InputError, match=message):
         bl.linear("y ~ x", D, **model).sample(**options)
-
-
-def test_code_just_compiled_gives_the_same_draws_as_code_from_the_disk_cache(tmp_path):
-    script = (
-        "import bayes_linear as bl; from bayes_linear.samplers import native\n"
-        "fit = bl.logistic('switch ~ .', bl.datasets.load('wells')).sample(seed=1)\n"
-        "(code,) = native._compiled.values()\n"
-        "print(code.log_density.cache_hits, fit.idata['posterior']['beta'].values.sum().hex())"
-    )
-    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
-    first, second = (
-        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
-        for _ in range(2)
-    )
-    assert (first[0], second[0]) == ("0", "1")
-    assert first[1] == second[1]

@@ -1,7 +1,8 @@
-"""Default settings against posteriordb's reference draws and rstanarm's printed output."""
+"""Default settings against posteriordb, rstanarm's printed output, Stan and R."""
 
 import json
 
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,9 +25,13 @@ PRIORS = {
 }
 
 
-def cases(folder):
+def cases(folder, wanted=None):
     path = REFERENCE / folder / "cases.json"
-    found = json.loads(path.read_text()) if path.exists() else [{"name": "absent"}]
+    found = (
+        list(filter(wanted, json.loads(path.read_text())))
+        if path.exists()
+        else [{"name": "absent"}]
+    )
     return pytest.mark.parametrize("case", found, ids=[case["name"] for case in found])
 
 
@@ -62,7 +67,14 @@ def test_posteriordb(reference, case):
 @cases("ros")
 def test_rstanarm(reference, case):
     make = bl.linear if case["family"] == "gaussian" else bl.logistic
-    model = make(case["formula"], pd.read_csv(reference / "ros" / case["data"]))
+    data = pd.read_csv(reference / "ros" / case["data"])
+    model = make(case["formula"], data)
+    if ":" in "".join(model.terms):
+        # rstanarm scales each column by its own sd, products too.
+        y, X = formulaic.model_matrix(case["formula"], data)
+        width = 2.5 * (y.iloc[:, -1].std() if make is bl.linear else 1)
+        priors = {term: bl.Normal(0, width / X[term].std()) for term in model.terms[1:]}
+        model = make(case["formula"], data, prior=priors)
     fit = model.sample(seed=1)
     assert fit.diagnostics.ok
     assert model.rows == case["n"]
@@ -70,3 +82,49 @@ def test_rstanarm(reference, case):
         draws = draws_of(fit, term).ravel()
         ours = np.median(draws), stats.median_abs_deviation(draws, scale="normal")
         assert ours == pytest.approx(printed, abs=0.5 * 10 ** -case["digits"] + 0.15 * draws.std())
+
+
+@cases("posteriordb")
+def test_default_priors_raise_no_warning_on_posteriordb(reference, case):
+    data = pd.read_csv(reference / "posteriordb" / case["data"])
+    assert bl.linear(case["formula"], data).closed_form().converged
+
+
+def extended(case, reference, *, flat=False):
+    def stated(name, written):
+        return bl.Flat() if flat and name != "noise" else getattr(bl, written[0])(*written[1:])
+
+    data = pd.read_csv(reference / "extended" / case["data"], keep_default_na=False)
+    priors = {name: stated(name, written) for name, written in case["priors"].items()}
+    return getattr(bl, case["model"])(case["formula"], data, **case["arguments"], **priors)
+
+
+def served(case):
+    return (
+        hasattr(bl, case["model"])
+        and "|" not in case["formula"]
+        and "sigma" not in case["arguments"]
+    )
+
+
+@cases("extended", served)
+def test_stans_posterior(reference, case):
+    fit = extended(case, reference).sample(seed=1)
+    summary = fit.summary()
+    assert fit.diagnostics.ok
+    assert set(summary.index) == set(case["posterior"])
+    for name, row in case["posterior"].items():
+        ours = summary.loc[name]
+        assert abs(ours["mean"] - row["mean"]) < LIMIT * np.hypot(
+            ours["mcse_mean"], row["mcse_mean"]
+        )
+        errors = az.mcse(draws_of(fit, name), method="sd"), row["mcse_mean"] / np.sqrt(2)
+        assert abs(ours["sd"] - row["sd"]) < LIMIT * np.hypot(*errors)
+    assert fit.check().ok
+
+
+@cases("extended", lambda case: served(case) and "flat_estimate" in case)
+def test_rs_estimate(reference, case):
+    model = extended(case, reference, flat=True)
+    for found in (model.closed_form(), model.find_map()):
+        assert found.parameters.to_dict() == pytest.approx(case["flat_estimate"], rel=1e-5)

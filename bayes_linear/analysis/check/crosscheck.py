@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayes_linear.analysis.check.identities import Identity, identities
 from bayes_linear.analysis.check.references import PROBABILITIES, Unavailable, reference
 from bayes_linear.analysis.check.stationarity import steepest_slope
 from bayes_linear.analysis.convergence import standardised
@@ -51,8 +52,8 @@ class Check(Displayed):
 
     @property
     def ok(self) -> bool:
-        """No comparison failed."""
-        return not (self.table["status"] == "failed").any()
+        """Something was compared, and no comparison failed."""
+        return set(self.table["status"]) - {"unavailable"} == {"passed"}
 
     @property
     def complete(self) -> bool:
@@ -66,7 +67,7 @@ class Check(Displayed):
         if failed:
             return f"{failed} of {passed + failed} comparisons failed. Do not rely on this fit."
         if not passed:
-            return "No comparison is available for this model."
+            return "Nothing could be compared, so this check says nothing about the fit."
         return f"All {passed} {'' if self.complete else 'available '}comparisons passed."
 
     def _panel(self) -> Panel:
@@ -153,6 +154,9 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
     try:
         if values[0].size < 100 or values.shape[2] < 4:
             raise Unavailable("there are too few draws to estimate their Monte Carlo error")
+        if not problem.independent:
+            yield from _check_identities(list(identities(problem, draws)))
+            return
         expected = reference(problem)
     except InputError as why:
         yield _unavailable("draws against the posterior", why)
@@ -163,7 +167,7 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
     few = problem.n - problem.priors.flat.sum() < 12 and bool(draws.scales)
     heavy = np.full(len(names), few)
     heavy[problem.d :] |= (expected.quantiles[-1] > _ROUGH * expected.quantiles[0])[problem.d :]
-    tolerance = float(-_ESS_DOUBT * special.ndtri(FALSE_ALARMS / 2 / (3 * len(names))))
+    tolerance = _tolerance(3 * len(names))
     comparisons = {}
     with np.errstate(all="ignore"):
         unit, mean = standardised(values)[0], values.mean(axis=(1, 2))
@@ -184,3 +188,25 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
             if wanted:
                 name = f"{statistic} against {expected.name}"
                 yield _compared(name, term, (value, truth), gap, tolerance, "MCSE")
+
+
+def _tolerance(comparisons: int) -> float:
+    return float(-_ESS_DOUBT * special.ndtri(FALSE_ALARMS / 2 / comparisons))
+
+
+def _check_identities(found: list[Identity]) -> Iterator[Row]:
+    from arviz_stats.base import array_stats as az
+
+    tolerance = _tolerance(sum(len(identity.values) for identity in found))
+    for identity in found:
+        misses, least = identity.values - identity.expected, identity.sd
+        with np.errstate(all="ignore"):
+            sd = np.maximum(misses.std(axis=(1, 2)), least)
+            if least:  # wrong draws can have tails so heavy that their own sd would excuse them
+                sd = np.minimum(sd, np.quantile(np.abs(misses), 0.9, axis=(1, 2)).clip(3 * least))
+            errors = sd / np.sqrt(az.ess(standardised(misses)[0], method="mean"))
+        for name, miss, error in zip(
+            identity.parameters, misses.mean(axis=(1, 2)), errors, strict=True
+        ):
+            values = identity.expected + miss, identity.expected
+            yield _compared(identity.name, name, values, miss / error, tolerance, "MCSE")

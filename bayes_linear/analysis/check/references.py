@@ -10,6 +10,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.approximation import approximate
+from bayes_linear.solvers.peaks import peaks, shares
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 PROBABILITIES = (0.1, 0.5, 0.9)
@@ -41,8 +42,6 @@ class Reference:
 
 @remembered
 def reference(problem: Problem) -> Reference:
-    if not problem.independent:
-        raise Unavailable("the horseshoe has no closed form to compare with")
     return _exact(problem) if has_exact_posterior(problem) else _importance(problem)
 
 
@@ -91,6 +90,8 @@ def _importance(problem: Problem) -> Reference:
     size = int(np.clip(_EVALUATIONS / count, _FEWEST_DRAWS, _MOST_DRAWS))
     if count > _MOST_ROWS:
         raise Unavailable(f"importance sampling would take too long on {count:,} rows")
+    if (found := peaks(problem)) and shares(found).max() < 0.998:
+        raise Unavailable("the posterior has several modes, and importance sampling sees one")
     at, rng = approximate(problem), np.random.default_rng(0)
     inferred = problem.inferred
     d, width = problem.d, problem.d + len(inferred)

@@ -72,7 +72,7 @@ class Layout:
                 for part in parts:
                     if part.factor.name not in values:
                         values[part.factor.name] = part.read(block, state)
-                for choice in _choices(parts):
+                for choice in choices(parts):
                     column, name = next(columns)
                     pairs = zip(parts, choice, strict=True)
                     first, *others = [p.column(values[p.factor.name], j) for p, j in pairs] or [1]
@@ -108,7 +108,7 @@ def lay_out(terms: Terms, levels: Mapping[str, Levels], reserved: tuple[str, ...
     for product in products:
         if len(product) == 1 and product[0].levels is None and product[0].factor.column:
             plain[product[0].factor.column] = len(names)
-        for choice in _choices(product):
+        for choice in choices(product):
             name = ":".join(part.names[j] for part, j in zip(product, choice, strict=True))
             names.append((f"`{name}`" if name in reserved else name) if product else "Intercept")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -170,7 +170,7 @@ def check_finite(name: str, values: Array, selected: SelectedRows) -> None:
         )
 
 
-def _choices(parts: tuple[Part, ...]) -> Iterator[tuple[int, ...]]:
+def choices(parts: tuple[Part, ...]) -> Iterator[tuple[int, ...]]:
     """The first factor varies fastest."""
     ranges = [range(len(part.names)) for part in reversed(parts)]
     return (choice[::-1] for choice in itertools.product(*ranges))

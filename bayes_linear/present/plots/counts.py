@@ -38,10 +38,10 @@ def rootogram(fitted: FittedModel) -> Figure:
     }
     if outside.any():
         points = x[outside], seen[outside]
-        legend["outside"] = ax.scatter(*points, 22, ORANGE, "D", zorder=4, clip_on=False)
+        legend["outside"] = ax.scatter(*points, 22, ORANGE, marker="D", zorder=4, clip_on=False)
     ax.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
     top = 1.1 * max(most.max(), seen.max())
-    ticks = MaxNLocator(6, integer=True).tick_values(0, np.sqrt(top)) ** 2
+    ticks = np.square(MaxNLocator(6, integer=True).tick_values(0, np.sqrt(top)))
     ax.set(yticks=ticks, ylim=(0, top), ylabel="rows (square-root scale)")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlabel(canvas.label(choose.response(fitted)))

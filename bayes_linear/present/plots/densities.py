@@ -71,12 +71,10 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     """Each prior's density where the posterior is, on the scale that the prior is written on."""
     problem, chosen = fitted.problem, choose.parameters(fitted, terms)
     titles, values = list(chosen.names), chosen.values
-    if 0 in chosen.positions and problem.centring.centre.any():
-        k = chosen.positions.index(0)
-        titles[k], values[k] = (
-            "Intercept, at the means",
-            problem.centring.to_theta(fitted.draws.beta)[..., 0],
-        )
+    theta, moved = problem.centring.to_theta(fitted.draws.beta), problem.centring.moved
+    for k, j in enumerate(chosen.positions):
+        if j < problem.d and moved[j]:
+            titles[k], values[k] = f"{titles[k]}, at the means", theta[..., j]
     if not np.ptp(values, axis=(1, 2)).all():
         raise InputError('Draws that never move have no density. Use "trace" to find them.')
     figure, axes = canvas.grid(titles)

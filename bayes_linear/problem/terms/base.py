@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.priors import Distribution, Prior
@@ -43,6 +44,15 @@ class Term(ABC):
         """An independent prior for each coefficient: its own, or a wide one in its place."""
 
     @property
+    def by_default(self) -> NDArray[np.bool_]:
+        """Which coefficients have a prior that the user did not choose."""
+        return np.zeros(len(self.priors), bool)
+
+    def widened(self, times: float) -> Self:
+        """With those priors so many `times` as wide."""
+        return self
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Lines for the printed model."""
         return ()
@@ -61,3 +71,19 @@ class Term(ABC):
 
         `names` has a coordinate for each slope, and for an intercept the name of its variable.
         """
+
+
+class JointTerm(Term):
+    """Coefficients that are independent and normal about 0, given `latent` scales of their own.
+
+    The methods take S draws of each, along the first axis.
+    """
+
+    @abstractmethod
+    def conditional_sd(self, latent: Mapping[str, Array], scales: Mapping[str, Any]) -> Array: ...
+
+    @abstractmethod
+    def scores(
+        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        """The derivatives of the term's log density in the logarithms of the scales in it."""

@@ -1,13 +1,14 @@
 """Coefficients with independent priors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.priors import IndependentPriors, Prior
+from bayes_linear.priors import IndependentPriors, Normal, Prior
 from bayes_linear.problem.terms.base import Term
 
 
@@ -15,13 +16,25 @@ from bayes_linear.problem.terms.base import Term
 class FixedTerm(Term):
     each: tuple[Prior, ...]
     intercept: bool = False  # whether the first coefficient is one
+    defaults: tuple[int, ...] = ()  # the places of the priors that the user did not choose
 
     @classmethod
-    def leading(cls, each: Sequence[Prior], intercept: bool) -> tuple[Self, ...]:
+    def leading(
+        cls, each: Sequence[Prior], intercept: bool, defaults: Sequence[int] = ()
+    ) -> tuple[Self, ...]:
         """The term of a problem's first coefficients, or none if `each` is empty."""
-        return (
-            (cls(span=slice(0, len(each)), each=tuple(each), intercept=intercept),) if each else ()
-        )
+        span = slice(0, len(each))
+        term = cls(span=span, each=tuple(each), intercept=intercept, defaults=tuple(defaults))
+        return (term,) if each else ()
+
+    @property
+    def by_default(self) -> NDArray[np.bool_]:
+        return np.isin(np.arange(len(self.each)), self.defaults)
+
+    def widened(self, times: float) -> Self:
+        pairs = zip(self.each, self.by_default, strict=True)
+        each = (Normal(p.location, times * p.scale) if default else p for p, default in pairs)
+        return replace(self, each=tuple(each))
 
     @property
     def priors(self) -> tuple[Prior, ...]:

@@ -8,13 +8,13 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.priors import Horseshoe, Normal, ScalePrior
-from bayes_linear.problem.terms.base import Term
+from bayes_linear.problem.terms.base import JointTerm
 
 _MIXED = 4000  # draws of the scales that a marginal density averages over
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class HorseshoeTerm(Term):
+class HorseshoeTerm(JointTerm):
     """Slope j is N(0, (τ·λ̃ⱼ / column_sd[j])²), where λ̃ⱼ² = c²λⱼ²/(c² + τ²λⱼ²).
 
     λⱼ is half-Cauchy(1), c² is slab²·InvGamma(2, 2), and τ is half-Cauchy with `global_scale`,
@@ -51,6 +51,24 @@ class HorseshoeTerm(Term):
         spike = self.global_scale * (scales[self.unit] if self.unit else 1.0) * tau * local
         return (spike**-2 + 1 / (self.slab**2 * c2)) ** -0.5 / self.column_sd
 
+    def conditional_sd(self, latent: Mapping[str, Array], scales: Mapping[str, Any]) -> Array:
+        columns = {self.unit: np.reshape(scales[self.unit], (-1, 1))} if self.unit else {}
+        return self.sd(latent["local"], latent["tau"][:, None], latent["c2"][:, None], columns)
+
+    def scores(
+        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        sd, c2 = self.conditional_sd(latent, scales), latent["c2"]
+        surprise = (theta / sd) ** 2 - 1
+        slab = surprise * (sd * self.column_sd / self.slab) ** 2 / c2[:, None]
+        spike = surprise - slab
+        return {
+            "local": spike - np.tanh(np.log(latent["local"])),
+            "tau": spike.sum(axis=1) - np.tanh(np.log(latent["tau"])),
+            "c2": slab.sum(axis=1) / 2 - 2 + 2 / c2,
+            **({self.unit: spike.sum(axis=1)} if self.unit else {}),
+        }
+
     def draw(self, rng: np.random.Generator, size: int, scales: Mapping[str, Any]) -> Array:
         sd = self._draw_sd(rng, size, len(self.column_sd), scales)
         return rng.standard_normal(sd.shape) * sd
@@ -77,5 +95,5 @@ class HorseshoeTerm(Term):
         self, rng: np.random.Generator, size: int, width: int, scales: Mapping[str, Any]
     ) -> Array:
         local, tau = (np.abs(rng.standard_cauchy((size, k))) for k in (width, 1))
-        columns = {self.unit: np.reshape(scales[self.unit], (-1, 1))} if self.unit else {}
-        return self.sd(local, tau, 1 / rng.gamma(2, 1 / 2, (size, 1)), columns)
+        latent = {"local": local, "tau": tau[:, 0], "c2": 1 / rng.gamma(2, 1 / 2, size)}
+        return self.conditional_sd(latent, scales)

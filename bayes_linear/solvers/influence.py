@@ -1,0 +1,77 @@
+"""A warning for a default prior that decides the answer, where the user chose no such thing."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import listing, warn
+from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.qr import inverse, with_prior
+from bayes_linear.solvers.approximation import approximate
+
+_WIDER = 1e4  # times as wide, a prior is as good as absent
+_BY_CHANCE = 1e-3  # that the data stray so far from priors that suit them
+_OUTWEIGHED = 10  # the data's own sd, over that with the prior
+
+
+def warn_of_decisive_defaults(problem: Problem) -> None:
+    """Compare the Gaussian approximations with the default priors and without them."""
+    defaults = np.concatenate([term.by_default for term in problem.terms])
+    if not defaults.any() or problem.moments.count <= problem.d or problem.n < problem.d + 1:
+        return
+    # One step from where the posterior is costs next to nothing, and clears nearly every model.
+    if not _doubtful(problem, defaults, *_one_step(problem, defaults), caution=0.5).any():
+        return
+    near = approximate(problem)
+    alone = approximate(replace(problem, terms=tuple(t.widened(_WIDER) for t in problem.terms)))
+    moved = np.abs(near.theta - alone.theta) > alone.sd
+    narrowed = alone.sd > _OUTWEIGHED * near.sd
+    decided = _doubtful(problem, defaults, alone.theta, alone.sd) & (moved | narrowed)
+    if not decided.any():
+        return
+    names = [problem.names[j] for j in np.flatnonzero(decided)]
+    j = max(np.flatnonzero(decided), key=lambda j: (j > 0, abs(alone.theta[j]) / alone.sd[j]))
+    to_beta = problem.centring.to_beta
+    theirs, sd = to_beta(alone.theta)[j], np.linalg.norm(to_beta(alone.L.T)[:, j])
+    warn(
+        f"The default prior, not the data, decides {listing(names)}: for {problem.names[j]} the "
+        f"data alone say {theirs:.3g} ± {sd:.2g}, and with the prior it is "
+        f"{to_beta(near.theta)[j]:.3g}. Centre the predictors, write products in the formula, drop "
+        "a column that nearly repeats another, or state the priors with prior= and intercept=."
+    )
+
+
+def _one_step(problem: Problem, defaults: NDArray[np.bool_]) -> tuple[Array, Array]:
+    """Roughly the mode without the default priors, and the sds there."""
+    priors = problem.priors
+    if problem.triangle is None:
+        here = approximate(problem).expansion
+        assert here is not None
+        theta, R, gradient = here.theta, here.R, here.gradient
+    else:
+        (A, b), theta = problem.reduced, priors.location
+        spare = np.abs(b[problem.d :]).sum() / np.sqrt(problem.n - problem.d)
+        sigma = max(spare, 1e-9 * np.abs(b).max(), 1e-100)
+        sigma = sigma if "sigma" in problem.inferred else problem.scales()["sigma"]
+        R, gradient = A / sigma, A.T @ (b - A @ theta) / sigma**2
+    precision = priors.whitening_precision(theta) * np.where(defaults, _WIDER**-2, 1)
+    L = inverse(with_prior(R, precision))
+    pull = gradient - precision * (theta - priors.location)
+    return theta + L @ (pull @ L), np.linalg.norm(L, axis=1)
+
+
+def _doubtful(
+    problem: Problem, defaults: NDArray[np.bool_], theta: Array, sd: Array, caution: float = 1.0
+) -> NDArray[np.bool_]:
+    """Where the data alone, which say θ ± sd, contradict a default prior or are drowned by it."""
+    width = np.where(defaults, problem.priors.precision, 1) ** -0.5
+    freedom = problem.n - problem.d if problem.inferred else 1e9
+    limit = -special.stdtrit(freedom, _BY_CHANCE / 2 / defaults.sum())
+    contradicted = np.abs(theta - problem.priors.location) > caution * limit * np.hypot(width, sd)
+    # Columns that repeat each other exactly, as a full set of dummies does, are left to the prior
+    # on purpose. So is a table with hardly more rows than columns.
+    drowned = (sd > caution * _OUTWEIGHED * width / 2) & (sd < _WIDER * width / 10)
+    return defaults & (contradicted | (drowned & (problem.n >= 2 * problem.d)))
