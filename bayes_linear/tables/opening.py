@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns.header import match_names
-from bayes_linear.tables.columns.totals import refuse_total_row
 from bayes_linear.tables.files import File, FileTable, reading
+from bayes_linear.tables.shape.totals import refuse_total_row
 from bayes_linear.tables.source import Chunk, MemoryTable, Table, arrow_column, from_arrow
 
 __all__ = ["Chunk", "File", "Table", "open_table"]
@@ -33,7 +33,7 @@ def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
     """
     if isinstance(data, str | os.PathLike | File):
         return _open_file(data if isinstance(data, File) else File(data), wanted)
-    if _is_a(data, "dask.dataframe", "DataFrame"):
+    if nw.dependencies.is_dask_dataframe(data):
         from bayes_linear.tables.readers.cluster import DaskTable
 
         return DaskTable(data, wanted)
@@ -75,18 +75,12 @@ def _refuse_options(file: File, kind: str, *options: str) -> None:
             raise InputError(f"{option}= (--{option}) does not apply to {kind}. Leave it out.")
 
 
-def _is_a(data: Any, module: str, name: str) -> bool:
-    """`isinstance`, for a library that is worth importing only if the user has done so."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
-
-
 def _as_pandas(data: Any, wanted: Sequence[str]) -> pd.DataFrame:
-    if _is_a(data, "polars", "LazyFrame"):
-        data = data.collect()
-    if _is_a(data, "polars", "DataFrame"):
-        frame = _as_pandas(data.to_arrow(), wanted)
-        for name, dtype in zip(frame.columns, data.dtypes, strict=True):
-            if dtype == sys.modules["polars"].Categorical:  # unlike an Enum, it has no set order
+    if nw.dependencies.is_polars_dataframe(data) or nw.dependencies.is_polars_lazyframe(data):
+        table = nw.from_native(data).lazy().collect()
+        frame = _as_pandas(table.to_arrow(), wanted)
+        for name, dtype in zip(frame.columns, table.schema.dtypes(), strict=True):
+            if dtype == nw.Categorical:  # unlike an Enum, it has no set order
                 frame[name] = frame[name].cat.set_categories(sorted(frame[name].cat.categories))
         return frame
     if isinstance(data, pa.Table | pa.RecordBatch):

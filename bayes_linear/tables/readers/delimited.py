@@ -7,23 +7,21 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
 import clevercsv
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 from clevercsv.encoding import get_encoding
 
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns import cells
 from bayes_linear.tables.files import File
-from bayes_linear.tables.readers.grids import Batch, GridTable
-from bayes_linear.tables.readers.header_layout import SAMPLE, find_layout
+from bayes_linear.tables.shape.grids import Batch, GridTable
+from bayes_linear.tables.shape.header_layout import SAMPLE, Record, find_layout
 
 _BATCH_CHARACTERS = 16_000_000
+_CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 
@@ -42,26 +40,26 @@ class DelimitedTable(GridTable):
             if declared:
                 lines[0] = "\n"
             self._dialect = _dialect(lines, path, file.separator or (declared and declared[1]))
-            sample = list(self._records(lines, text, 0))
+            found = self._records(itertools.chain(lines, text))
+            sample = list(itertools.islice(found, SAMPLE))
 
         advice = (
             f" It was read as {self._encoding}, split at {self._dialect['delimiter']!r}; if that "
             "is wrong, pass bl.File(path, encoding=..., separator=...), or --encoding or "
             "--separator on the command line."
         ).replace(repr(_NO_SEPARATOR), "nothing")
-        records = [(line, row) for line, _, row in sample]
         quoted = bool(lines) and lines[-1].startswith('"')
-        self._layout = find_layout(records, wanted, file.names, path.name, advice, quoted=quoted)
+        self._layout = find_layout(sample, wanted, file.names, path.name, advice, quoted=quoted)
         self.columns = tuple(self._layout.fields)
-        above = [last for line, last, _ in sample if line < self._layout.first]
-        self._skip = max(above, default=int(bool(declared)))
-        body = [row for line, row in records if line > self._skip]
+        self._first = max(self._layout.first, 1 + bool(declared))
+        body = [row for line, row in sample if line >= self._first]
         self.notation = cells.notation(
             itertools.chain(*body), file.decimal, self._dialect["delimiter"]
         )
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:
+        csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARACTERS))
         try:
             with self.path.open(encoding=self._encoding) as text:
                 yield text
@@ -73,75 +71,38 @@ class DelimitedTable(GridTable):
             ) from error
 
     def _batches(self) -> Iterator[Batch]:
-        rows = self._rows_for(self._layout.width)
         with self._opened() as text:
-            before = len(list(itertools.islice(text, self._skip)))
-            while block := text.readlines(_BATCH_CHARACTERS):
-                waiting = iter(block)
-                done = text.buffer.tell() / self.size
-                while lines := list(itertools.islice(waiting, rows)):
-                    if (table := self._parse_regular(lines)) is not None:
-                        yield Batch(table, before + 1 + np.arange(len(lines)), done)
-                        before += len(lines)
-                    else:
-                        found = list(self._records(lines, itertools.chain(waiting, text), before))
-                        yield self._batch(((line, row) for line, _, row in found), done)
-                        before = found[-1][1]
+            records = itertools.dropwhile(lambda found: found[0] < self._first, self._records(text))
+            for first in records:
+                more = _few(records, self._rows_for(self._layout.width) - 1)
+                batch = self._batch(itertools.chain([first], more))
+                yield replace(batch, done=text.buffer.tell() / self.size)
 
-    def _parse_regular(self, lines: list[str]) -> pa.Table | None:
-        """The fast path: Arrow's parser, if each line is one full row and none is a comment."""
-        dialect, schema, text = self._dialect, self._schema(), "".join(lines)
-        quote = dialect["quotechar"]
-        if dialect["delimiter"] == " " or not dialect["delimiter"].isascii():
-            return None
-        if quote in text and (f" {quote}" in text or not self._is_sound(lines[-1:])):
-            return None
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(text.encode()),
-                pyarrow.csv.ReadOptions(column_names=schema.names),
-                pyarrow.csv.ParseOptions(
-                    delimiter=dialect["delimiter"],
-                    quote_char=quote,
-                    escape_char=dialect["escapechar"] or False,
-                    newlines_in_values=quote in text,
-                    ignore_empty_lines=False,
-                ),
-                pyarrow.csv.ConvertOptions(column_types=schema),
-            )
-        except pa.ArrowInvalid:
-            return None
-        commented = pc.any(pc.starts_with(table.column(0), "#")).as_py()
-        return table if len(table) == len(lines) and not commented else None
-
-    def _records(
-        self, lines: list[str], rest: Iterable[str], before: int
-    ) -> Iterator[tuple[int, int, list[str]]]:
-        """Each record's first line, last line and cells. An open quote may run on into `rest`."""
+    def _records(self, lines: Iterable[str]) -> Iterator[Record]:
+        """Each row, with the line on which it starts."""
         taken: list[str] = []
+        spaced = self._dialect["delimiter"] == " "
 
         def feed() -> Iterator[str]:
-            for line in itertools.chain(lines, rest):
+            for line in lines:
                 taken.append(line)
-                if self._dialect["delimiter"] == " ":
+                if spaced:
                     line = line.strip(" \n") + "\n"
-                if len(taken) == 1 and line.startswith("# ") and not self._is_sound([line]):
+                if line.startswith("# ") and len(taken) == 1 and not self._is_sound([line]):
                     line = "\n"  # a quote in a comment opens nothing
                 yield line
 
-        reader, last = csv.reader(feed(), **self._dialect), before
+        start = 1
         try:
-            for row in reader:
+            for row in csv.reader(feed(), **self._dialect):
                 if len(taken) > 1 and not self._is_sound(taken):
                     raise csv.Error("a quote is not closed")
-                yield last + 1, last + len(taken), row
-                last += len(taken)
+                yield start, row
+                start += len(taken)
                 taken.clear()
-                if last >= before + len(lines):
-                    return
         except csv.Error as error:
             raise InputError(
-                f"The row at {self._where(last + 1)} cannot be read: {error}. Check its quotes."
+                f"The row at {self._where(start)} cannot be read: {error}. Check its quotes."
             ) from error
 
     def _is_sound(self, lines: list[str]) -> bool:
@@ -151,6 +112,15 @@ class DelimitedTable(GridTable):
         except csv.Error:
             return False
         return True
+
+
+def _few(records: Iterator[Record], most: int) -> Iterator[Record]:
+    """The next records: fewer than `most` if they are long."""
+    characters = 0
+    for record in itertools.islice(records, most):
+        yield record
+        if (characters := characters + len("".join(record[1]))) > _BATCH_CHARACTERS:
+            return
 
 
 def _dialect(lines: list[str], path: Path, separator: str | None) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 from bayes_linear.errors import InputError, in_quotes, require, warn
 from bayes_linear.tables.columns.cells import as_text, fold, notation
 from bayes_linear.tables.files import File
-from bayes_linear.tables.readers.grids import Batch, GridTable
-from bayes_linear.tables.readers.header_layout import SAMPLE, Record, extent, find_layout, mentions
+from bayes_linear.tables.shape.grids import Batch, GridTable
+from bayes_linear.tables.shape.header_layout import SAMPLE, Record, extent, find_layout, mentions
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -41,7 +41,7 @@ class ExcelTable(GridTable):
 
     def _batches(self) -> Iterator[Batch]:
         width, body = self._layout.width, self._records[self._layout.first - 1 :]
-        yield self._batch(((line, row[:width]) for line, row in body), 1)
+        yield self._batch((line, row[:width]) for line, row in body)
 
 
 def _grid(book: Any, sheet: str) -> list[list[Any]]:

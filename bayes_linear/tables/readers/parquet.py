@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from bayes_linear.errors import InputError
@@ -27,35 +28,29 @@ class ParquetTable(FileTable):
         self.notation = Notation(file.decimal, in_file=True)
         self._stored: dict[Path, dict[str, str]] = {}  # each part's own spelling of each column
         self._n = 0
+        self._keys = {part: _partition_keys(part.relative_to(path)) for part in parts}
         for part in parts:
             try:
                 metadata = pq.read_metadata(part)
             except (pa.ArrowException, OSError) as error:
                 raise InputError(f"{part} cannot be read as Parquet: {error}") from error
-            stored = [*_data_columns(metadata.schema.to_arrow_schema(), wanted), *self._keys(part)]
+            stored = [*_data_columns(metadata.schema.to_arrow_schema(), wanted), *self._keys[part]]
             self._n += metadata.num_rows
             names = match_names(stored, self.columns or wanted, part.name)
             self.columns = self.columns or tuple(names)
             self._stored[part] = dict(zip(names, stored, strict=True))
 
-    def _keys(self, part: Path) -> dict[str, str]:
-        """The columns that a partitioned folder holds in its paths, as in year=2020/."""
-        folders = (name.partition("=") for name in part.relative_to(self.path).parts[:-1])
-        return {
-            unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
-            for key, equals, value in folders
-            if equals
-        }
-
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
         start = 0
         for part in self._parts:
-            stored, keys = [self._stored[part][name] for name in columns], self._keys(part)
+            stored, keys = [self._stored[part][name] for name in columns], self._keys[part]
             locate = partial(_locate, str(part.relative_to(self.path.parent)), start)
             inside = [name for name in stored if name not in keys]
             for batch in _batches(part, inside, self._rows_for(len(columns))):
                 for key, value in keys.items():
-                    batch = batch.append_column(key, pa.repeat(value, len(batch)))
+                    batch = batch.append_column(
+                        key, pa.repeat(pa.scalar(value, pa.string()), len(batch))
+                    )
                 frame = from_arrow(batch.select(stored), columns, start)
                 start += len(batch)
                 yield Piece(frame, locate, start / self._n)
@@ -79,6 +74,14 @@ def _parts(path: Path) -> list[Path]:
         raise InputError(f"The folder {path} holds no .parquet files. Name a file instead.")
     # Padding the digits puts part.2 before part.10.
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), str(part)))
+
+
+def _partition_keys(part: Path) -> dict[str, str | None]:
+    """The columns that a part has in its path, as in year=2020/. They stay text: 01 is not 1."""
+    names = [unquote(folder.split("=")[0]) for folder in part.parts[:-1] if "=" in folder]
+    hive = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    keys = ds.get_partition_keys(hive.parse(part.as_posix()))
+    return {name: keys[name] for name in names}
 
 
 def _data_columns(schema: pa.Schema, wanted: Sequence[str]) -> list[str]:

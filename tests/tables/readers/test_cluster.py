@@ -1,12 +1,16 @@
+import contextlib
 import operator
 import os
+import signal
+import threading
 import time
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from dask.delayed import Delayed
+from distributed import Client, KilledWorker, LocalCluster
 
 from bayes_linear import progress
 from bayes_linear.errors import InputError
@@ -53,12 +57,15 @@ def test_equals_pandas(scheduler):
     pd.testing.assert_frame_equal(found, expected)
 
 
-def test_order_place_and_progress(scheduler, capsys):
-    with progress.showing(True):
-        seen = table().reduce(["x"], lambda chunk: [(chunk.number, os.getpid())], operator.add)
+def test_order_place_and_progress(scheduler, monkeypatch):
+    labels = []
+    monkeypatch.setattr(
+        progress, "waiting", lambda text: contextlib.nullcontext(labels.append(text))
+    )
+    seen = table().reduce(["x"], lambda chunk: [(chunk.number, os.getpid())], operator.add)
     assert [number for number, _ in seen] == list(range(10))
     assert (os.getpid() in {pid for _, pid in seen}) == (scheduler is None)
-    assert "Reading partitions" in capsys.readouterr().err
+    assert labels == ["Reading partitions"]
 
 
 def test_input_errors_come_back_as_such(scheduler):
@@ -67,18 +74,20 @@ def test_input_errors_come_back_as_such(scheduler):
         table().reduce(["g"], lambda chunk: len(schema.clean(chunk)), operator.add)
 
 
-def test_interrupt_cancels_the_work(client, tmp_path, monkeypatch):
+def test_interrupt_cancels_the_work(client, tmp_path):
     def slow(chunk):
         (tmp_path / str(chunk.number)).touch()
         while not (tmp_path / "go").exists():
             time.sleep(0.01)
         return 0
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt():
+        while not any(tmp_path.iterdir()):
+            time.sleep(0.01)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    monkeypatch.setattr(progress._TerminalBar, "show", interrupt)
-    with progress.showing(True), pytest.raises(KeyboardInterrupt):
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
         table().reduce(["x"], slow, operator.add)
     try:
         for _ in range(500):
@@ -90,6 +99,15 @@ def test_interrupt_cancels_the_work(client, tmp_path, monkeypatch):
         assert not left
     finally:
         (tmp_path / "go").touch()
+
+
+def test_workers_that_keep_dying_are_an_input_error(monkeypatch):
+    def killed(*_, **__):
+        raise KilledWorker("summarise", None, 3)
+
+    monkeypatch.setattr(Delayed, "compute", killed)
+    with pytest.raises(InputError, match="Workers died"):
+        table().reduce(["x"], survey, Survey.merge)
 
 
 def test_a_worker_that_dies_midway(client, tmp_path):

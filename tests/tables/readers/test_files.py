@@ -245,11 +245,11 @@ def test_separator_and_encoding_can_be_named(write):
         read(File(path, encoding="utf-8"))
 
 
-def test_fast_parser_equals_slow_parser(write, monkeypatch):
-    path = write(CLEAN + '"b,""c""",1,\n\n,,\n5" x, 2 ,3\n"a\nb",1,2\n' + BODY)
-    fast = read(path)
-    monkeypatch.setattr(delimited.DelimitedTable, "_parse_regular", lambda *_: None)
-    pd.testing.assert_frame_equal(read(path), fast)
+def test_a_long_cell_and_an_accent_far_below_the_start(write, monkeypatch):
+    monkeypatch.setattr(opening, "CHUNK_ROWS", 10_000)
+    path = write(HEADER + "a,1.5,2\n" * 30_000 + f"{'b' * 200_000},1,2\ncafé,1,2\n")
+    *_, last = open_table(path).chunks(["g"])
+    assert last.frame["g"].iloc[-1] == "café"
 
 
 @pytest.mark.reference

@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bayes_linear.errors import InputError, in_quotes, warn
-from bayes_linear.tables.columns import cells, totals
+from bayes_linear.tables.columns import cells
 from bayes_linear.tables.files import FileTable, Piece
-from bayes_linear.tables.readers.header_layout import HeaderLayout, Record, extent, is_comment
+from bayes_linear.tables.shape import totals
+from bayes_linear.tables.shape.header_layout import HeaderLayout, Record, extent, is_comment
 from bayes_linear.tables.source import from_arrow
 
 _FOOTER = 10  # rows at most
@@ -29,7 +30,7 @@ class Batch:
 
     table: pa.Table
     lines: NDArray[np.int64]
-    done: float
+    done: float = 1
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -50,7 +51,7 @@ class Batch:
 
 
 class GridTable(FileTable):
-    """Subclasses set `_outline` and `_place`, and supply the lines below the header."""
+    """Subclasses set `_layout` and `_place`, and supply the lines below the header."""
 
     _layout: HeaderLayout
     _place: tuple[str, str]  # the words around a line's number
@@ -63,26 +64,25 @@ class GridTable(FileTable):
     def _where(self, line: int) -> str:
         return str(line).join(self._place)
 
-    def _schema(self) -> pa.Schema:
-        return pa.schema((str(i), pa.large_string()) for i in range(self._layout.width))
-
-    def _batch(self, records: Iterable[Record], done: float) -> Batch:
+    def _batch(self, records: Iterable[Record]) -> Batch:
         width, lines = self._layout.width, []
-        rows: list[Sequence[str | None]] = []
+        flat: list[str | None] = []
         for line, row in records:
-            if not extent(row) or is_comment(row, width):
-                continue
-            if row[0].startswith("# "):
-                raise InputError(
-                    f"The row at {self._where(line)} starts like a comment, but holds data. "
-                    "Delete the row, or the '#'."
-                )
-            if extent(row) > width:
-                raise self._ragged(line, row[: extent(row)])
+            if len(row) != width or row[0].startswith("#"):
+                if not extent(row) or is_comment(row, width):
+                    continue
+                if row[0].startswith("# "):
+                    raise InputError(
+                        f"The row at {self._where(line)} starts like a comment, but holds data. "
+                        "Delete the row, or the '#'."
+                    )
+                if extent(row) > width:
+                    raise self._ragged(line, row[: extent(row)])
             lines.append(line)
-            rows.append([*row[:width], *[None] * (width - len(row))])
-        columns = list(zip(*rows, strict=True)) or [()] * width
-        return Batch(pa.table(columns, schema=self._schema()), np.array(lines, np.int64), done)
+            flat += row if len(row) == width else [*row, *[None] * width][:width]
+        whole = pa.array(flat, pa.large_string())
+        columns = {str(j): whole.take(np.arange(j, len(whole), width)) for j in range(width)}
+        return Batch(pa.table(columns), np.array(lines, np.int64))
 
     def _ragged(self, line: int, row: Sequence[str]) -> InputError:
         return InputError(
