@@ -11,6 +11,7 @@ from bayes_linear.api.constructors import load
 from bayes_linear.cli import values
 from bayes_linear.errors import InputError
 from bayes_linear.storage.atomic import replacing
+from bayes_linear.tables.columns.header import as_written
 from bayes_linear.tables.opening import Table, open_table
 
 # What a spreadsheet would run: anything that starts as a formula does, but a signed number.
@@ -52,7 +53,7 @@ def _write(table: Table, predictions: pd.DataFrame, out: TextIO) -> None:
 def _renamed(columns: Collection[str], ours: Collection[str]) -> list[str]:
     """The input's names, made to differ from the predictions', which never change."""
     names = []
-    for name in columns:
+    for name in map(as_written, columns):
         if name in ours:
             while name in ours or name in columns:
                 name += "_input"

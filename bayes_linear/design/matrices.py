@@ -12,14 +12,18 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.limits import check_columns, check_memory
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns.cells import typed_kind, typed_numbers
-from bayes_linear.tables.opening import open_table
+from bayes_linear.tables.opening import is_records, is_row, open_table
 
 
 def is_array(data: Any) -> bool:
     """Whether `data` is rows of values, as opposed to a table with named columns."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is None
-    if isinstance(data, str | bytes | Mapping) or hasattr(type(data), "columns"):
+    if (
+        isinstance(data, str | bytes | Mapping)
+        or hasattr(type(data), "columns")
+        or is_records(data)
+    ):
         return False
     return isinstance(data, Sequence) or hasattr(data, "__array__") or hasattr(data, "toarray")
 
@@ -50,9 +54,10 @@ def as_matrix(X: Any, width: int | None = None) -> np.ndarray:
 
 def as_frame(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     """X as a frame. The columns of an array take `names`, or else x0, x1, ..."""
-    if isinstance(X, pd.Series) and (names is None or len(names) == 1):
+    row = isinstance(X, pd.Series) and names is not None and is_row(X, names)
+    if isinstance(X, pd.Series) and not row and (names is None or len(names) == 1):
         return X.to_frame(names[0] if names else "x0" if X.name is None else str(X.name))
-    if is_array(X):
+    if is_array(X) and not row:
         matrix = as_matrix(X, None if names is None else len(names))
         columns = position_names(matrix.shape[1]) if names is None else list(names)
         return pd.DataFrame(matrix, columns=columns, copy=False)

@@ -15,6 +15,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.design import matrices
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas import learning
+from bayes_linear.design.formulas.expressions import Column, Match, columns_in, walk
 from bayes_linear.design.formulas.factors import column_factor
 from bayes_linear.design.formulas.formula import parse
 from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
@@ -29,6 +30,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
 from bayes_linear.tables.columns.cells import typed_kind
 from bayes_linear.tables.columns.schema import Schema, Survey, survey
+from bayes_linear.tables.columns.times import is_time
 from bayes_linear.tables.opening import Chunk, Table, open_table
 
 
@@ -46,7 +48,6 @@ def prepare(
     """`first` and `second` are a formula and a table, or X and y. `inputs` are by role."""
     sources = {role: _source(role, given) for role, given in inputs.items() if given is not None}
     spec = ModelSpec("", (), None, bool(intercept), sources, support, reserved, missing)
-    X = None
     X = None
     if isinstance(first, str):
         formula, spare = parse(first), list(spec.named.values())
@@ -98,7 +99,15 @@ def _source(role: str, given: Any) -> Source:
 def _as_labels(spec: ModelSpec) -> frozenset[str]:
     asked = [factor for factor in spec.terms.factors if factor.contrast is not None]
     asked += [spec.terms.response] * spec.support.labelled
-    return frozenset(factor.column for factor in asked if factor.column is not None)
+    compared = (
+        name
+        for factor in (spec.terms.response, *spec.terms.factors, *spec.terms.offsets)
+        for node in walk(factor.node)
+        if isinstance(node, Match) and isinstance(node.argument, Column)
+        if any(map(is_time, node.choices))
+        for name in columns_in(node)
+    )
+    return frozenset([*(factor.column for factor in asked if factor.column is not None), *compared])
 
 
 def _dotted(spec: ModelSpec) -> set[str]:
@@ -109,7 +118,9 @@ def _dotted(spec: ModelSpec) -> set[str]:
 
 def _read(table: Table, spec: ModelSpec) -> tuple[Schema, SelectedRows]:
     chunk = next(table.chunks(spec.columns))
-    schema = survey(chunk, as_labels=_as_labels(spec)).schema(dotted=_dotted(spec))
+    schema = survey(chunk, as_labels=_as_labels(spec)).schema(
+        dotted=_dotted(spec), response=spec.terms.response.column
+    )
     return schema, SelectedRows.of(schema.clean(chunk), chunk.locate)
 
 
@@ -136,7 +147,7 @@ def _read_pair(
         return spec, *_read(open_table(_joined(frame, X, y, name)), spec), None
 
     chunk = Chunk(_joined(frame.iloc[:, :0], X, y, name))
-    schema = survey(chunk, as_labels=_as_labels(spec)).schema()
+    schema = survey(chunk, as_labels=_as_labels(spec)).schema(response=name)
     selected = SelectedRows.of(schema.clean(chunk))
     matrix = matrices.with_ones(X, intercept=spec.intercept)
     columns = {**selected.columns, **dict(zip(dotted, matrix.T[spec.intercept :], strict=True))}
@@ -239,7 +250,7 @@ def _prepare_streamed(table: Table, spec: ModelSpec, event: Any) -> tuple[Design
             )
     look = functools.partial(_first_look, spec, _as_labels(spec), as_numbers.next_pass({}, {}))
     surveyed, first = table.reduce(columns, look, _merge_looks)
-    schema = surveyed.schema(dotted=_dotted(spec))
+    schema = surveyed.schema(dotted=_dotted(spec), response=spec.terms.response.column)
 
     def run(state_pass: StatePass) -> PassResult:
         study = functools.partial(_study, schema, spec, state_pass)

@@ -5,17 +5,19 @@ from __future__ import annotations
 import bisect
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from bayes_linear import progress
 from bayes_linear.errors import InputError
-from bayes_linear.tables.columns.cells import Notation
+from bayes_linear.tables.columns.cells import Notation, as_text
 from bayes_linear.tables.source import Chunk, MemoryTable, Table
 
 _WIDE = 25  # columns, beyond which chunks get fewer rows
@@ -27,7 +29,9 @@ class File:
 
     `sheet` is the name of an Excel sheet, or its position from 0. `decimal`, "." or ",", settles
     numbers such as 1,234. `names` are the columns of a file with no header. `separator` and
-    `encoding` overrule what is detected in a text file.
+    `encoding` overrule what is detected in a text file. `na` lists the markers of missing values,
+    such as "***" or -200. `skip` lists the lines of a text file, or the rows of a sheet, to leave
+    out, counted from 1 as messages count them.
     """
 
     path: str | os.PathLike[str]
@@ -37,6 +41,8 @@ class File:
     names: Sequence[str] | None = None
     separator: str | None = None
     encoding: str | None = None
+    na: Sequence[str | float] | None = None
+    skip: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -49,6 +55,29 @@ class File:
             raise InputError('names must be a list of column names, such as ["y", "x"].')
         if self.names is not None:
             object.__setattr__(self, "names", tuple(map(str, self.names)))
+        if self.na is not None:
+            markers = _listed(self.na, str | Real, 'na must be a list, such as ["***", -200].')
+            object.__setattr__(self, "na", markers)
+        if self.skip is not None:
+            rule = "skip must be a list of line numbers, counted from 1, such as [2, 3]."
+            lines = _listed(self.skip, Integral, rule)
+            if min(lines, default=1) < 1:
+                raise InputError(rule)
+            object.__setattr__(self, "skip", lines)
+
+
+def _listed(values: Any, kind: Any, rule: str) -> tuple[Any, ...]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(rule)
+    items = tuple(values)
+    if not all(isinstance(item, kind) and not isinstance(item, bool) for item in items):
+        raise InputError(rule)
+    return items
+
+
+def markers(file: File) -> tuple[str, ...]:
+    """The file's markers of missing values, as text."""
+    return tuple(as_text(marker).strip() for marker in file.na or ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +103,10 @@ class FileTable(Table):
     @abstractmethod
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
         """The rows in order. No piece is empty."""
+
+    def exceeds(self, size: int) -> bool:
+        """Whether the table takes more than `size` bytes."""
+        return self.size > size
 
     def _rows_for(self, width: int) -> int:
         return max(1, self._chunk_rows * _WIDE // max(width, _WIDE))

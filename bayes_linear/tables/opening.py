@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,18 +13,21 @@ import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.tables.arrow import arrow_column, from_arrow, is_encoded
+from bayes_linear.tables.columns.cells import fold
 from bayes_linear.tables.columns.header import match_names
 from bayes_linear.tables.files import File, FileTable, reading
+from bayes_linear.tables.readers.compression import inner_suffix
 from bayes_linear.tables.shape.totals import refuse_total_row
-from bayes_linear.tables.source import Chunk, MemoryTable, Table, arrow_column, from_arrow
+from bayes_linear.tables.source import Chunk, MemoryTable, Table
 
 __all__ = ["Chunk", "File", "Table", "open_table"]
 
 STREAM_ABOVE = 50_000_000  # bytes of file
 CHUNK_ROWS = 100_000
 
-_FOREIGN = re.compile(r"\.(gz|bz2|xz|zst|zip|jsonl?|xml|html?|pdf|pkl|npy|feather|dta|sav|rds)")
+_FOREIGN = re.compile(r"\.(tar|tgz|7z|zst|jsonl?|xml|html?|pdf|pkl|npy|feather|dta|sav|rds)")
 
 
 def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
@@ -42,31 +46,45 @@ def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
     return MemoryTable(Chunk(frame))
 
 
+def is_records(data: Any) -> bool:
+    """Whether `data` is a list of rows, each a dict."""
+    listed = isinstance(data, list | tuple) and bool(data)
+    return listed and all(isinstance(row, Mapping) for row in data)
+
+
+def is_row(data: pd.Series, names: Sequence[str]) -> bool:
+    """Whether a Series is one row with the columns `names`, rather than a column."""
+    if pd.api.types.is_numeric_dtype(data.index):  # such as the labels of a column's rows
+        return len(names) > 1 and list(map(str, data.index)) == list(names)
+    return set(map(fold, names)) <= {fold(str(label)) for label in data.index}
+
+
 def _open_file(file: File, wanted: Sequence[str]) -> Table:
-    from bayes_linear.tables.readers import delimited, excel, parquet
+    from bayes_linear.tables.readers import delimited, excel, parquet, parquet_folders
 
     # Absolute, so that a later pass survives a change of working directory.
     path = Path(os.path.abspath(os.path.expanduser(file.path)))
-    suffix = path.suffix.lower()
     if not os.fspath(file.path) or not os.path.exists(path):
         raise InputError(f"There is no file {os.fspath(file.path)!r}.")
-    if _FOREIGN.fullmatch(suffix) or not (path.is_file() or path.is_dir()):
+    is_parquet = path.is_dir() or parquet_folders.is_named_so(path)
+    foreign = not is_parquet and _FOREIGN.fullmatch(inner_suffix(path))
+    if foreign or not (path.is_file() or path.is_dir()):
         raise InputError(
             f"{path.name} is not a CSV, TSV, Parquet or Excel file. Save it as one of those, "
-            "uncompressed, or read it with pandas and pass the frame."
+            "or read it with pandas and pass the frame."
         )
     with reading(path):
         table: FileTable
-        if path.is_dir() or suffix in parquet.SUFFIXES:
-            _refuse_options(file, "Parquet", "sheet", "names", "separator", "encoding")
+        if is_parquet:
+            _refuse_options(file, "Parquet", "sheet", "names", "separator", "encoding", "skip")
             table = parquet.ParquetTable(path, file, wanted, CHUNK_ROWS)
-        elif suffix in excel.SUFFIXES:
+        elif path.suffix.lower() in excel.SUFFIXES:
             _refuse_options(file, "a workbook", "separator", "encoding")
             return excel.ExcelTable(path, file, wanted, CHUNK_ROWS).load()
         else:
             _refuse_options(file, "a text file", "sheet")
             table = delimited.DelimitedTable(path, file, wanted, CHUNK_ROWS)
-    return table if table.size > STREAM_ABOVE else table.load()
+        return table if table.exceeds(STREAM_ABOVE) else table.load()
 
 
 def _refuse_options(file: File, kind: str, *options: str) -> None:
@@ -77,30 +95,43 @@ def _refuse_options(file: File, kind: str, *options: str) -> None:
 
 def _as_pandas(data: Any, wanted: Sequence[str]) -> pd.DataFrame:
     if nw.dependencies.is_polars_dataframe(data) or nw.dependencies.is_polars_lazyframe(data):
-        table = nw.from_native(data).lazy().collect()
-        frame = _as_pandas(table.to_arrow(), wanted)
-        for name, dtype in zip(frame.columns, table.schema.dtypes(), strict=True):
-            if dtype == nw.Categorical:  # unlike an Enum, it has no set order
-                frame[name] = frame[name].cat.set_categories(sorted(frame[name].cat.categories))
-        return frame
+        data = nw.from_native(data).lazy().collect().to_arrow()
     if isinstance(data, pa.Table | pa.RecordBatch):
-        if data.schema.pandas_metadata is None:
-            return from_arrow(data, match_names(data.schema.names, wanted), 0)
-        data = data.to_pandas()  # which brings back the index
-    if isinstance(data, Mapping):
+        data = _from_arrow(data, wanted)
+    elif isinstance(data, pd.Series) and is_row(data, wanted):
+        data = pd.DataFrame([data.tolist()], [0 if data.name is None else data.name], data.index)
+    elif isinstance(data, pd.Series) and len(wanted) == 1 and data.name == wanted[0]:
+        data = data.to_frame()
+    elif is_records(data):
+        data = pd.DataFrame(list(map(dict, data)))
+    elif isinstance(data, Mapping):
+        one_row = bool(data) and not any(map(pd.api.types.is_list_like, data.values()))
         try:
-            data = pd.DataFrame(dict(data))
+            data = pd.DataFrame([dict(data)] if one_row else dict(data))
         except (TypeError, ValueError) as error:
             raise InputError(f"The dict does not hold columns of one length: {error}") from error
+    elif isinstance(data, pd.Series):
+        raise InputError(
+            f"A Series is read as one row, so its index must have the names {in_quotes(wanted)}. "
+            "If it is a column, pass data.to_frame()."
+        )
     if not isinstance(data, pd.DataFrame):
         raise InputError(
-            "The data must be a pandas, Polars, Arrow or Dask table, a dict of columns or the "
-            f"path of a file, not {type(data).__name__}."
+            "The data must be a pandas, Polars, Arrow or Dask table, a dict of columns, a list "
+            f"of records or the path of a file, not {type(data).__name__}."
         )
     indexed = set(wanted).intersection(data.index.names).difference(data.columns)
     advice = " To use the index as a column, pass data.reset_index()." if indexed else ""
     frame = data.set_axis(match_names(data.columns, wanted, advice=advice), axis="columns")
     for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype) and pa.types.is_string_view(dtype.pyarrow_dtype):
-            frame[name] = arrow_column(pa.array(frame[name].array))
+        if isinstance(dtype, pd.ArrowDtype) and is_encoded(kind := dtype.pyarrow_dtype):
+            unordered = not getattr(kind, "ordered", False)
+            frame[name] = arrow_column(name, pa.array(frame[name].array), sort=unordered)
     return frame
+
+
+def _from_arrow(data: pa.Table | pa.RecordBatch, wanted: Sequence[str]) -> pd.DataFrame:
+    if data.schema.pandas_metadata is not None:
+        with contextlib.suppress(pa.ArrowException, ValueError):  # it was changed since
+            return data.to_pandas()  # which brings back the index
+    return from_arrow(data, match_names(data.schema.names, wanted), 0)

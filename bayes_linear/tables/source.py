@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from bayes_linear.tables.columns.cells import Notation
+from bayes_linear.tables.columns.markers import without_markers
 
 
 def name_row(label: Any) -> str:
@@ -29,6 +28,11 @@ class Chunk:
     locate: Callable[[Any], str] = name_row  # from an index label to words for a message
     notation: Notation = Notation()  # noqa: RUF009 (frozen)
     origin: str = ""  # shared by the chunks of one table
+
+    def column(self, name: str, na: Sequence[str] = ()) -> pd.Series:
+        """A column, with gaps for the table's markers of missing values and for those in `na`."""
+        mark = self.notation.stated or self.notation.shown or "."
+        return without_markers(self.frame[name], [*self.notation.na, *na], mark)
 
     def where(self, position: int) -> str:
         """The place of a row in words, such as "row 17" or "line 19 of sales.csv"."""
@@ -67,20 +71,3 @@ class MemoryTable(Table):
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         whole = self._chunk
         yield Chunk(whole.frame[list(columns)], 0, whole.locate, whole.notation, self._origin)
-
-
-def from_arrow(table: pa.Table | pa.RecordBatch, names: Sequence[str], start: int) -> pd.DataFrame:
-    """Arrow columns under `names`, with rows numbered from `start`."""
-    columns = dict(zip(names, map(arrow_column, table.columns), strict=True))
-    return pd.DataFrame(columns, index=pd.RangeIndex(start, start + len(table)), copy=False)
-
-
-def arrow_column(column: pa.Array | pa.ChunkedArray) -> Any:
-    """An Arrow column as an array for pandas."""
-    if pa.types.is_floating(column.type) and not column.null_count:
-        return np.asarray(column)
-    if pa.types.is_dictionary(column.type):
-        return column.to_pandas().array
-    if pa.types.is_string_view(column.type):  # which pandas can hold but not work with
-        column = column.cast(pa.large_string())
-    return pd.arrays.ArrowExtensionArray(column)  # integers stay integers beside nulls

@@ -218,9 +218,13 @@ def test_bad_options(options, message):
         build("y ~ x", G, **options)
 
 
-@pytest.mark.parametrize(
-    "X", [D.x.to_numpy(), D.x.tolist(), D[["x"]].to_numpy(int), [[v] for v in "12345"]]
-)
+def test_an_array_of_text_is_numbers_with_a_note():
+    with pytest.warns(FitWarning, match="'x0' is text"):
+        _, block = build([[v] for v in "12345"], D.y.tolist())
+    np.testing.assert_array_equal(block.X, build("y ~ x", D)[1].X)
+
+
+@pytest.mark.parametrize("X", [D.x.to_numpy(), D.x.tolist(), D[["x"]].to_numpy(int)])
 def test_arrays(X):
     design, block = build(X, D.y.tolist())
     assert (design.formula, design.names) == ("y ~ x0", ("Intercept", "x0"))

@@ -2,14 +2,19 @@ import subprocess
 import sys
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
+from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns.schema import survey
 from bayes_linear.tables.opening import open_table
+from tests.tables.cases import D, design, encoded, slope
 
 COLUMNS = {
     "y": [1.5, None, 3.0],
@@ -64,8 +69,8 @@ def test_any_index(index):
 @pytest.mark.parametrize(
     ("data", "wanted", "message"),
     [
-        (pd.DataFrame(columns=["x", "x"]), [], "'x' is repeated"),
-        (pd.DataFrame(columns=[1, "1"]), [], "'1' is repeated"),
+        (pd.DataFrame(columns=["x", "x"]), ["x"], "'x' is repeated"),
+        (pd.DataFrame(columns=[1, "1"]), ["1"], "'1' is repeated"),
         (pd.DataFrame(columns=["Age", "AGE"]), ["age"], "any of the columns 'Age', 'AGE'"),
         (pd.DataFrame(columns=["height"]), ["hieght"], "Did you mean 'height'"),
         (pd.DataFrame({"a": [1]}).rename_axis("year"), ["year"], "reset_index"),
@@ -99,3 +104,69 @@ def test_arrow_string_views_are_text(in_pandas):
 def test_broken_text_among_numbers_is_an_input_error():
     with pytest.raises(InputError, match="'x' holds broken text"):
         survey(next(open_table({"x": [1.5, "\ud800"]}).chunks(["x"])))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "arrow", "csv", "streamed csv", "parquet", "xlsx"])
+def test_a_repeated_name_matters_only_if_it_is_used(kind, save, tmp_path):
+    frame = D.assign(a=0, b=D["x"] ** 2).set_axis(["x", "y", "z", "z"], axis="columns")
+    if kind in ("arrow", "parquet"):
+        data = pa.table([column for _, column in frame.items()], names=list(frame.columns))
+        if kind == "parquet":
+            pq.write_table(data, data := tmp_path / "d.parquet")
+    else:
+        data = save(frame, kind)
+    assert slope(data) == pytest.approx(0.6)
+    for formula in ("y ~ z", "y ~ ."):
+        with pytest.raises(InputError, match="'z' is repeated"):
+            design(formula, data)
+
+
+@pytest.mark.parametrize("by_formula", [True, False])
+def test_one_row_or_a_list_of_records_can_be_predicted(by_formula):
+    frame = D.assign(g=list("ababb"))
+    found, _ = prepare(
+        *(("y ~ x + g", frame) if by_formula else (frame[["x", "g"]], D["y"])), binary=False
+    )
+    expected = encoded(found, frame)
+    assert encoded(found, frame.iloc[1]) == encoded(found, {"g": "b", "x": 2}) == expected[1:2]
+    assert encoded(found, frame.to_dict("records")) == expected
+    assert list(next(found.predictors(frame.iloc[3])).index) == [3]
+
+
+def test_a_series_is_a_row_or_a_column_by_its_index():
+    for found in (design("y ~ x", D), prepare(D[["x"]], D["y"], binary=False)[0]):
+        assert encoded(found, D.iloc[2]) == [[3]]
+        assert encoded(found, D["x"]) == [[1], [2], [3], [4], [5]]
+    with pytest.raises(InputError, match="read as one row"):
+        encoded(design("y ~ x", D), D["y"])
+
+
+@pytest.mark.parametrize("wrap", ["arrow", "with metadata", "pandas"])
+@pytest.mark.parametrize(
+    "g",
+    [
+        pa.DictionaryArray.from_arrays([0, 1, 2, 3, None], ["a", None, "b", "a"]),
+        pc.run_end_encode(pa.array(["a", None, "b", "a", None])),
+    ],
+    ids=["dictionary", "run ends"],
+)
+def test_encoded_arrow_columns(g, wrap):
+    data = pa.table({"g": g, "x": pc.run_end_encode(pa.array([1, 1, 2, 2, 3]))})
+    if wrap == "pandas":
+        data = data.to_pandas(types_mapper=pd.ArrowDtype)
+    elif wrap == "with metadata":
+        data = pa.Table.from_pandas(D[["y"]]).append_column("g", g).append_column("x", data["x"])
+    frame = read(data)
+    assert list(frame["g"].cat.codes) == [0, -1, 1, 0, -1]
+    assert list(frame["x"]) == [1, 1, 2, 2, 3]
+
+
+@pytest.mark.parametrize("days", [1e10, 1e15, -1e15])
+def test_an_excel_duration_too_large_for_python(days, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["x", "y"], [1, 2], [days, 3]):
+        book.active.append(row)
+    book.active["A3"].number_format = "[h]:mm:ss"
+    book.save(tmp_path / "d.xlsx")
+    with pytest.raises(InputError, match="duration that is out of range"):
+        read(tmp_path / "d.xlsx")

@@ -186,9 +186,10 @@ def levels_of(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -> Lev
         levels = tuple(map(int, levels))
     if factor.levels is None:
         return levels
-    if unlisted := [level for level in levels if level not in factor.levels]:
+    listed, present = set(factor.levels), set(levels)
+    if unlisted := [level for level in levels if level not in listed]:
         raise InputError(f"The data has {in_quotes(unlisted)}, which {factor.name} does not list.")
-    if absent := [level for level in factor.levels if level not in levels]:
+    if absent := [level for level in factor.levels if level not in present]:
         raise InputError(
             f"{factor.name} lists {in_quotes(absent)}, which no row has. "
             f"The levels in the data are {in_quotes(levels)}."

@@ -35,12 +35,16 @@ _COMMA = rf"\d*,\d+{_EXPONENT}"
 _POINT_GROUPED = r"[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:,\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?"
 _COMMA_GROUPED = r"[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:\.\d{3})+)(?:,\d+)?"
 _TWO_WAYS = r"[1-9]\d{0,2}[.,]\d{3}"
+# Numbers as programs write them, unlike the ids 01, 1.10 and 1E1. The last form is `as_text`'s.
+PLAIN_WHOLE = r"[+-]?(?:0|[1-9]\d{0,14})"
+PLAIN = rf"{PLAIN_WHOLE}(?:[.,]0|[.,]\d*[1-9])?(?:[eE][+-]\d\d+)?|-?[1-9]\d{{0,2}}\.\d\d[1-9]0"
 _CURRENCY = "[$€£¥₹]"
 DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4})([ tT]\d\d?:.*)?"
 _ORDINAL = r"\d+(?:st|nd|rd|th)\b.*"
 _FIGURE = r"[+-]?(?:\d[\d.,]*|[.,]\d+)"
 _LETTER = "a-zà-я"  # Latin, Greek and Cyrillic: \pL takes milliseconds to compile
 _UNIT = rf" ?[%‰*°]\S*| [{_LETTER}][{_LETTER}\d/^.]*|[{_LETTER}]{{2}}[{_LETTER}\d/^]*|[ghkm-]"
+_NUMBERED = rf"\d+[.,] ?[{_LETTER}].*"  # 1. Industrial
 _MEASURE = rf"(?:[<>≤≥~≈]=? ?|{_CURRENCY})?{_FIGURE}(?:{_UNIT})?|\({_CURRENCY}?{_FIGURE}\)"
 
 
@@ -57,16 +61,45 @@ class Kind(IntEnum):
     TRUTH = 7
     MEASURE = 8  # 12 kg, 45%, <0.1: meant as a number, but not safely read as one
     TEXT = 9
+    # `times` finds these among the last two.
+    DATE = 10
+    ZONED = 11
+    DURATION = 12
+    UNCLEAR_DATE = 13  # 01/02/2024
+
+
+NUMBERS = tuple(kind for kind in Kind if kind <= Kind.COMMA_OR_GROUP)
+TIMES = tuple(kind for kind in Kind if kind >= Kind.DATE)
 
 
 @dataclass(frozen=True)
 class Notation:
-    """What is known of a table's decimal mark, apart from the column at hand."""
+    """What is known of how a table writes its cells, apart from the column at hand."""
 
-    stated: str | None = None  # by the user
+    stated: str | None = None  # the decimal mark, by the user
     shown: str | None = None  # by the first rows of the file
     suspect: bool = False  # the file may well use decimal commas, so 1.234 may be 1234
     in_file: bool = False
+    typed: bool = True  # the table records types, so text in it was stored as text on purpose
+    na: tuple[str, ...] = ()  # the user's markers of missing values
+
+    @property
+    def missing_advice(self) -> str:
+        if not self.in_file:
+            return "Replace a marker of missing values by NaN."
+        return (
+            "Name a marker of missing values with bl.File(path, na=[...]), "
+            "or --na on the command line."
+        )
+
+    @property
+    def heading_advice(self) -> str:
+        if self.typed:
+            return "Drop a row that is not data, such as one of questions or units."
+        return (
+            "Leave out a row that is not data, such as one of questions or units, by its number: "
+            "bl.File(path, skip=[...]), or --skip on the command line."
+        )
 
     @property
     def advice(self) -> str:
@@ -114,6 +147,8 @@ def as_text(value: Any) -> str:
         return ""
     if isinstance(value, Decimal) and value.is_nan():
         return ""
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        return f"{value.to_integral_value():f}"  # a long id keeps its digits
     if isinstance(value, float | np.floating | Decimal):
         text = repr(float(value)).removesuffix(".0")
         # A fourth decimal keeps a true 1.234 from ever being taken for 1234.
@@ -187,14 +222,28 @@ def read(cells: pa.Array) -> Reading:
     return _read_plain(cells) or _read_any(cells)
 
 
-def notation(sample: Iterable[str], stated: str | None, separator: str = "") -> Notation:
+def without_percent(texts: pa.Array, reading: Reading) -> tuple[Reading, NDArray[np.bool_]]:
+    """The `reading` of `texts` with 12% as 12, and the cells that were read so."""
+    percent = reading.kinds == Kind.MEASURE
+    if percent.any():
+        bare = read(pc.replace_substring_regex(texts, r"[\s\x{a0}\x{202f}]*%\s*$", ""))
+        percent &= bare.kinds <= Kind.COMMA_OR_GROUP
+        kinds = np.where(percent, bare.kinds, reading.kinds)
+        reading = Reading(kinds, np.where(percent, bare.values, reading.values), bare.currencies)
+    return reading, percent
+
+
+def notation(
+    sample: Iterable[str], stated: str | None, na: tuple[str, ...], separator: str = ""
+) -> Notation:
     """What a file's first cells of text, from all its columns, show of the decimal mark."""
-    kinds = read(pa.array(sample, pa.large_string())).kinds
+    kinds = read(pa.array((cell for cell in sample if cell not in na), pa.large_string())).kinds
     point, comma = Kind.POINT in kinds, Kind.COMMA in kinds
-    if separator == ",":  # here a quoted "1,2" may as well be a list
-        return Notation(stated, "." if point and not comma else None, in_file=True)
     shown = None if point == comma else "." if point else ","
-    return Notation(stated, shown, suspect=comma or separator == ";", in_file=True)
+    suspect = comma or separator == ";"
+    if separator == ",":  # here a quoted "1,2" may as well be a list
+        shown, suspect = "." if shown == "." else None, False
+    return Notation(stated, shown, suspect, in_file=True, typed=False, na=na)
 
 
 def choose_mark(seen: set[Kind], notation: Notation) -> str | None:
@@ -211,7 +260,7 @@ def choose_mark(seen: set[Kind], notation: Notation) -> str | None:
     return "."
 
 
-def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
     found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
     return found.to_numpy(zero_copy_only=False)
 
@@ -233,7 +282,7 @@ def _read_plain(cells: pa.Array) -> Reading | None:
     kinds = (point >= 0).astype(np.int8)  # WHOLE or POINT
     three_decimals = (point >= 0) & (pc.binary_length(bare).fill_null(0).to_numpy() - point == 4)
     doubtful = np.flatnonzero(three_decimals)
-    kinds[doubtful[_matches(bare.take(doubtful), f"[+-]?{_TWO_WAYS}")]] = Kind.POINT_OR_GROUP
+    kinds[doubtful[matches(bare.take(doubtful), f"[+-]?{_TWO_WAYS}")]] = Kind.POINT_OR_GROUP
     kinds[np.isnan(values)] = Kind.GAP
     return Reading(kinds, values)
 
@@ -247,20 +296,20 @@ def _read_any(cells: pa.Array) -> Reading:
     bare = pc.replace_substring_regex(bare, r"^'|^=\"|\"$", "")  # a spreadsheet's "keep as text"
 
     # NFKC turns 10² into 102, so a raised or fractional digit rules a number out.
-    level = ~_matches(encoded.dictionary, r".*\p{No}.*")
-    point = _matches(bare, f"[+-]?(?:{_POINT}|{_POINT_GROUPED})") & level
-    comma = _matches(bare, f"[+-]?(?:{_COMMA}|{_COMMA_GROUPED})") & level
-    true, false = _matches(words, "true"), _matches(words, "false")
+    level = ~matches(encoded.dictionary, r".*\p{No}.*")
+    point = matches(bare, f"[+-]?(?:{_POINT}|{_POINT_GROUPED})") & level
+    comma = matches(bare, f"[+-]?(?:{_COMMA}|{_COMMA_GROUPED})") & level
+    true, false = matches(words, "true"), matches(words, "false")
     looks = {
         Kind.GAP: np.asarray(_among(words, GAPS)),
         Kind.WEAK_GAP: np.asarray(_among(words, WEAK_GAPS)),
         Kind.TRUTH: true | false,
-        Kind.WHOLE: point & _matches(bare, "[^.,]*"),
-        Kind.POINT_OR_GROUP: point & comma & _matches(bare, "[^,]*"),
+        Kind.WHOLE: point & matches(bare, "[^.,]*"),
+        Kind.POINT_OR_GROUP: point & comma & matches(bare, "[^,]*"),
         Kind.COMMA_OR_GROUP: point & comma,
         Kind.POINT: point,
         Kind.COMMA: comma,
-        Kind.MEASURE: _matches(words, _MEASURE) & ~_matches(words, f"{_ORDINAL}|{DATE}"),
+        Kind.MEASURE: matches(words, _MEASURE) & ~matches(words, f"{_ORDINAL}|{_NUMBERED}|{DATE}"),
     }
     kinds = np.select(list(looks.values()), list(looks), Kind.TEXT).astype(np.int8)
 

@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.tables.columns import cells
-from bayes_linear.tables.columns import summary as summaries
-from bayes_linear.tables.columns.cells import Kind, Notation
-from bayes_linear.tables.columns.summary import Cell, ColumnSummary, Level
+from bayes_linear.errors import in_quotes, warn
+from bayes_linear.tables.columns import cells, times, types
+from bayes_linear.tables.columns.cells import NUMBERS, Kind, Notation
+from bayes_linear.tables.columns.header import in_formula, refuse_repeated
+from bayes_linear.tables.columns.levels import levels as levels_in
+from bayes_linear.tables.columns.matching import Matcher
+from bayes_linear.tables.columns.numbers import read_numbers, read_times
+from bayes_linear.tables.columns.summary import ColumnSummary, Level, summarise
+from bayes_linear.tables.columns.times import TimeScale
 from bayes_linear.tables.source import Chunk
 
 
 def survey(chunk: Chunk, *, as_labels: Collection[str] = ()) -> Survey:
-    """Summarise a chunk. In the columns `as_labels`, numbers mixed with text are labels."""
-    columns = {name: summaries.summarise(chunk, name) for name in chunk.frame.columns}
+    """Summarise a chunk. `as_labels` are the columns that the formula uses as labels."""
+    refuse_repeated(chunk.frame.columns)
+    columns = {name: summarise(chunk, name, asked=name in as_labels) for name in chunk.frame}
     return Survey(len(chunk.frame), columns, frozenset(as_labels), chunk.notation, chunk.origin)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What `n` rows hold, in memory that does not grow with `n`."""
+    """What `n` rows hold, in memory that grows with their labels, and not with `n`."""
 
     n: int
     columns: Mapping[str, ColumnSummary]
@@ -44,21 +45,54 @@ class Survey:
         }
         return Survey(self.n + other.n, columns, self.as_labels, self.notation, self.origin)
 
-    def schema(self, *, dotted: Collection[str] = ()) -> Schema:
-        """Decide each column's type. `dotted` are the columns that only `.` asked for."""
-        levels, marks, integers, booleans = {}, {}, set(), set()
+    def schema(self, *, dotted: Collection[str] = (), response: str | None = None) -> Schema:
+        """Decide each column's type. `dotted` are the columns that only `.` asked for.
+
+        A `response` among `as_labels` is one of outcomes, where Yes is yes and 1.00 is 1.
+        """
+        levels, timed, marks, percents = {}, {}, {}, {}
+        integers, booleans, declared = set(), set(), set()
         for name, summary in self.columns.items():
-            asked = name in self.as_labels
-            if summaries.holds_labels(name, summary, asked=asked):
-                levels[name] = summaries.levels(name, summary, asked=asked, dotted=name in dotted)
+            asked, outcome = name in self.as_labels, name == response
+            if (
+                types.holds_labels_if_asked(summary, response=outcome)
+                if asked
+                else types.holds_labels(name, summary, self.notation)
+            ):
+                levels[name] = levels_in(
+                    name,
+                    summary,
+                    self.notation,
+                    asked=asked,
+                    response=outcome,
+                    dotted=name in dotted,
+                )
+                if (asked or summary.categories is not None) and not outcome:
+                    declared.add(name)
                 continue
-            mark = summaries.decimal_mark(name, summary, self.notation)
+            if kind := types.time_kind(name, summary):
+                timed[name] = kind, summary.extent
+                continue
+            mark = types.decimal_mark(name, summary, self.notation)
             if mark == "," or summary.count(Kind.COMMA_OR_GROUP) or self.notation.suspect:
                 marks[name] = mark
-            if summary.numbers and summary.numbers == summary.count(Kind.WHOLE):
+            numbers = summary.count(*NUMBERS)
+            if numbers and numbers == summary.count(Kind.WHOLE):
                 integers.add(name)
-            if summary.count(Kind.TRUTH) and not summary.numbers:
+            if summary.count(Kind.TRUTH) and not numbers:
                 booleans.add(name)
+            written = [cell for kind, cell in summary.first.items() if kind in NUMBERS]
+            if types.is_percent(name, summary):
+                percents[name] = max(map(abs, summary.extent))
+            elif written and asked:
+                plain = cells.matches(types.number_spellings(summary), cells.PLAIN).all()
+                if plain and not outcome:
+                    declared.add(name)
+            elif written and self.notation.typed:
+                warn(
+                    f"Column {name!r} is text, such as {written[0]}, and was read as numbers. "
+                    f"If they are labels, write C({in_formula(name)}); if not, convert them."
+                )
         return Schema(
             tuple(self.columns),
             levels,
@@ -66,6 +100,10 @@ class Survey:
             frozenset(booleans),
             marks,
             self.origin,
+            times.scales(timed),
+            percents,
+            frozenset(declared),
+            self.notation.na,
         )
 
 
@@ -79,14 +117,26 @@ class Schema:
     booleans: frozenset[str] = frozenset()
     marks: Mapping[str, str] = field(default_factory=dict)  # decimal marks, where they mattered
     origin: str | None = field(default=None, compare=False, repr=False)  # the table surveyed
+    times: Mapping[str, TimeScale] = field(default_factory=dict)
+    percents: Mapping[str, float] = field(default_factory=dict)  # the largest in each column
+    declared: frozenset[str] = frozenset()  # labels by the user's word, so spelling counts
+    na: tuple[str, ...] = ()  # markers of missing values, which hold for new rows too
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the numbers mean, where the table did not hold them as such."""
+        return (
+            *(f"{name}: {scale}" for name, scale in self.times.items()),
+            *(f"{name}: in per cent" for name in self.percents),
+            *([f"Read as missing: {in_quotes(self.na)}"] if self.na else []),
+        )
 
     def clean(self, chunk: Chunk) -> pd.DataFrame:
-        """The chunk's columns as float64 or as categoricals of the known levels; gaps are NaN."""
-        columns = {
-            name: self._labels(chunk, name) if name in self.levels else self._numbers(chunk, name)
-            for name in self.columns
-            if name in chunk.frame.columns
-        }
+        """The chunk's columns as float64 or as categoricals of the known levels; gaps are NaN.
+
+        A frame that has been cleaned comes through unchanged.
+        """
+        columns = {name: self._column(chunk, name) for name in self.columns if name in chunk.frame}
         return pd.DataFrame(columns, index=chunk.frame.index, copy=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -96,42 +146,43 @@ class Schema:
             "integers": sorted(self.integers),
             "booleans": sorted(self.booleans),
             "marks": dict(self.marks),
+            "times": {name: scale.to_dict() for name, scale in self.times.items()},
+            "percents": dict(self.percents),
+            "declared": sorted(self.declared),
+            "na": list(self.na),
         }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Schema:
+        """Format 1 lacks the last four keys, and means what they mean when empty."""
         return cls(
             tuple(saved["columns"]),
             {name: tuple(levels) for name, levels in saved["levels"].items()},
             frozenset(saved["integers"]),
             frozenset(saved["booleans"]),
             dict(saved["marks"]),
+            times={name: TimeScale.from_dict(one) for name, one in saved.get("times", {}).items()},
+            percents={name: float(most) for name, most in saved.get("percents", {}).items()},
+            declared=frozenset(saved.get("declared", ())),
+            na=tuple(map(str, saved.get("na", ()))),
         )
 
-    def _numbers(self, chunk: Chunk, name: str) -> Array:
-        column = chunk.frame[name]
-        if cells.typed_kind(column) is not None:
-            return cells.typed_numbers(column)
-        texts = cells.texts(column)
-        reading = cells.read(texts)
-
-        def first(rows: Any) -> Cell:
-            row = int(np.argmax(rows))
-            return Cell(texts[row].as_py(), chunk.where(row))
-
-        stray = reading.kinds > (Kind.TRUTH if name in self.booleans else Kind.WEAK_GAP)
-        if stray.any():
-            held = "True or False" if name in self.booleans else "numbers"
-            raise InputError(
-                f"Column {name!r} should hold {held}, but has {first(stray)}. "
-                "Correct the cell or empty it."
-            )
-        seen = set(map(Kind, np.flatnonzero(np.bincount(reading.kinds)).tolist()))
-        mark = self._mark(chunk, name, seen)
-        if mark is None:
-            doubtful = np.isin(reading.kinds, [Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP])
-            raise summaries.two_ways(name, first(doubtful), chunk.notation)
-        return reading.numbers(mark)
+    def _column(self, chunk: Chunk, name: str) -> Any:
+        # Numbers for times are cleaned ones, in which a marker such as 0 is a time like any other.
+        cleaned = name in self.times and chunk.frame[name].dtype.kind == "f"
+        column = chunk.column(name, () if cleaned else self.na)
+        if name in self.levels:
+            return self._matchers[name].labels(column, chunk)
+        if name in self.times:
+            return read_times(column, chunk, self.times[name])
+        return read_numbers(
+            column,
+            chunk,
+            lambda seen: self._mark(chunk, name, seen),
+            boolean=name in self.booleans,
+            labels=name in self.declared,
+            percent=self.percents.get(name),
+        )
 
     def _mark(self, chunk: Chunk, name: str, seen: set[Kind]) -> str | None:
         """New rows need not be written as the training rows were, so they speak first."""
@@ -145,40 +196,8 @@ class Schema:
         return cells.choose_mark(seen, notation)
 
     @cached_property
-    def _codes(self) -> dict[str, dict[str, int]]:
+    def _matchers(self) -> dict[str, Matcher]:
         return {
-            name: {cells.fold(cells.as_text(level)): code for code, level in enumerate(levels)}
+            name: Matcher(name, levels, name in self.declared)
             for name, levels in self.levels.items()
         }
-
-    def _labels(self, chunk: Chunk, name: str) -> pd.Categorical:
-        encoded = cells.texts(chunk.frame[name]).dictionary_encode()
-        spellings, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        known = dict.fromkeys(cells.GAPS, -1) | self._codes[name]
-        codes = [known.get(cells.fold(spelling)) for spelling in spellings]
-        if None in codes:
-            by_value = _match_values(encoded.dictionary, self.levels[name])
-            codes = [by_value[i] if code is None else code for i, code in enumerate(codes)]
-        if None in codes:
-            unseen = codes.index(None)
-            cell = Cell(spellings[unseen], chunk.where(int(np.argmax(rows == unseen))))
-            raise InputError(
-                f"Column {name!r} has the level {cell}, which the model was not built with. "
-                f"The known levels are {in_quotes(self.levels[name])}."
-            )
-        return pd.Categorical.from_codes(
-            np.array(codes, dtype=np.int16)[rows], list(self.levels[name]), validate=False
-        )
-
-
-def _match_values(spellings: pa.Array, levels: tuple[Level, ...]) -> list[int | None]:
-    """For each spelling, the one level that is the same number: a reader turns "01" into 1.0."""
-
-    def values(texts: pa.Array) -> list[float]:
-        numbers = cells.read(texts).values
-        return np.where(np.abs(numbers) < 2**53, numbers, np.nan).tolist()  # beyond, IDs collide
-
-    known = values(pa.array([cells.as_text(level) for level in levels], pa.large_string()))
-    counts = Counter(known)
-    codes = {value: code for code, value in enumerate(known) if counts[value] == 1}
-    return [codes.get(value) for value in values(spellings)]

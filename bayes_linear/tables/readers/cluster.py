@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayes_linear import progress
 from bayes_linear.errors import InputError
-from bayes_linear.tables.columns.header import match_names
+from bayes_linear.tables.columns.header import match_names, refuse_repeated
 from bayes_linear.tables.source import Chunk, Table
 
 _FAN_IN = 8  # summaries merged by one task
@@ -47,6 +47,7 @@ class DaskTable(Table):
             return _compute(level[0])
 
     def _chunk_tasks(self, columns: Sequence[str]) -> list[Any]:
+        refuse_repeated(columns)
         partitions = self._frame[[self._stored[name] for name in columns]].to_delayed()
         make = dask.delayed(functools.partial(_chunk, list(columns), self._origin), pure=False)
         return [make(partition, number) for number, partition in enumerate(partitions)]

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import csv
+import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
+import chardet
 import clevercsv
-from clevercsv.encoding import get_encoding
 
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns import cells
-from bayes_linear.tables.files import File
+from bayes_linear.tables.files import File, markers
+from bayes_linear.tables.readers.compression import inner_suffix, unpacked
 from bayes_linear.tables.shape.grids import Batch, GridTable
-from bayes_linear.tables.shape.header_layout import SAMPLE, Record, find_layout
+from bayes_linear.tables.shape.header_layout import SAMPLE, Record, find_layout, mentions
 
 _BATCH_CHARACTERS = 16_000_000
 _CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
+_ENCODING_BYTES = 200_000
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 
 
@@ -30,16 +33,20 @@ class DelimitedTable(GridTable):
     def __init__(self, path: Path, file: File, wanted: Sequence[str], chunk_rows: int) -> None:
         super().__init__(path, [path], chunk_rows)
         self._place = ("line ", f" of {path.name}")
-        encoding = file.encoding or get_encoding(path)
+        self._skipped = frozenset(file.skip or ())
+        with unpacked(path) as (stream, _):
+            encoding = file.encoding or chardet.detect(stream.read(_ENCODING_BYTES))["encoding"]
         if encoding is None:
             raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
         self._encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen
-        with self._opened() as text:
-            lines = list(itertools.islice(text, SAMPLE))
+        with self._opened() as (text, _):
+            lines = list(itertools.islice(text, SAMPLE + len(self._skipped)))
             declared = re.match(r'"?sep=(.)"?\W*$', lines[0]) if lines else None  # Excel's hint
             if declared:
                 lines[0] = "\n"
-            self._dialect = _dialect(lines, path, file.separator or (declared and declared[1]))
+            kept = [line for number, line in enumerate(lines, 1) if number not in self._skipped]
+            separator = file.separator or (declared and declared[1])
+            self._dialect = _dialect(kept, path, separator, () if file.names else wanted)
             found = self._records(itertools.chain(lines, text))
             sample = list(itertools.islice(found, SAMPLE))
 
@@ -48,21 +55,29 @@ class DelimitedTable(GridTable):
             "is wrong, pass bl.File(path, encoding=..., separator=...), or --encoding or "
             "--separator on the command line."
         ).replace(repr(_NO_SEPARATOR), "nothing")
-        quoted = bool(lines) and lines[-1].startswith('"')
+        quoted = bool(kept) and kept[-1].startswith('"')
         self._layout = find_layout(sample, wanted, file.names, path.name, advice, quoted=quoted)
         self.columns = tuple(self._layout.fields)
         self._first = max(self._layout.first, 1 + bool(declared))
         body = [row for line, row in sample if line >= self._first]
         self.notation = cells.notation(
-            itertools.chain(*body), file.decimal, self._dialect["delimiter"]
+            itertools.chain(*body), file.decimal, markers(file), self._dialect["delimiter"]
         )
 
+    def exceeds(self, size: int) -> bool:
+        with unpacked(self.path) as (stream, _):
+            stream.seek(size)
+            return bool(stream.read(1))
+
     @contextmanager
-    def _opened(self) -> Iterator[TextIO]:
+    def _opened(self) -> Iterator[tuple[TextIO, Callable[[], int]]]:
         csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARACTERS))
         try:
-            with self.path.open(encoding=self._encoding) as text:
-                yield text
+            with (
+                unpacked(self.path) as (stream, tell),
+                io.TextIOWrapper(stream, self._encoding) as text,
+            ):
+                yield text, tell
         except (UnicodeError, LookupError) as error:
             raise InputError(
                 f"{self.path.name} cannot be read as {self._encoding} ({error}). Save it as UTF-8, "
@@ -71,12 +86,12 @@ class DelimitedTable(GridTable):
             ) from error
 
     def _batches(self) -> Iterator[Batch]:
-        with self._opened() as text:
+        with self._opened() as (text, tell):
             records = itertools.dropwhile(lambda found: found[0] < self._first, self._records(text))
             for first in records:
                 more = _few(records, self._rows_for(self._layout.width) - 1)
                 batch = self._batch(itertools.chain([first], more))
-                yield replace(batch, done=text.buffer.tell() / self.size)
+                yield replace(batch, done=tell() / self.size)
 
     def _records(self, lines: Iterable[str]) -> Iterator[Record]:
         """Each row, with the line on which it starts."""
@@ -87,7 +102,7 @@ class DelimitedTable(GridTable):
             for line in lines:
                 taken.append(line)
                 if spaced:
-                    line = line.strip(" \n") + "\n"
+                    line = line.replace("\t", " ").strip(" \n") + "\n"
                 if line.startswith("# ") and len(taken) == 1 and not self._is_sound([line]):
                     line = "\n"  # a quote in a comment opens nothing
                 yield line
@@ -97,7 +112,8 @@ class DelimitedTable(GridTable):
             for row in csv.reader(feed(), **self._dialect):
                 if len(taken) > 1 and not self._is_sound(taken):
                     raise csv.Error("a quote is not closed")
-                yield start, row
+                if start not in self._skipped:
+                    yield start, row
                 start += len(taken)
                 taken.clear()
         except csv.Error as error:
@@ -123,11 +139,13 @@ def _few(records: Iterator[Record], most: int) -> Iterator[Record]:
             return
 
 
-def _dialect(lines: list[str], path: Path, separator: str | None) -> dict[str, Any]:
+def _dialect(
+    lines: list[str], path: Path, separator: str | None, wanted: Sequence[str]
+) -> dict[str, Any]:
     """Arguments for `csv.reader`."""
     rows = [line for line in lines if line.strip() and not line.startswith("# ")]
     enough = max(5, len(rows) * _DIALECT_CHARACTERS // max(1, sum(map(len, rows))))
-    usual = ",;\t|" if path.suffix.lower() in (".csv", ".tsv") else ",;\t| "
+    usual = ",;\t|" if inner_suffix(path) in (".csv", ".tsv") else ",;\t| "
     try:
         found = clevercsv.Detector().detect("".join(rows[:enough]) or "x", separator or usual)
     except clevercsv.Error as error:
@@ -137,8 +155,16 @@ def _dialect(lines: list[str], path: Path, separator: str | None) -> dict[str, A
             f"Cannot tell what separates the cells of {path.name}. Name it: "
             'bl.File(path, separator=";"), or --separator on the command line.'
         )
+    delimiter = separator or found.delimiter or _NO_SEPARATOR
+    if not separator and delimiter == "\t" and " " in usual:
+        by_tabs, by_spaces = (
+            max((mentions(row.replace('"', "").split(gap), wanted) for row in rows), default=0)
+            for gap in ("\t", None)
+        )
+        if by_spaces and not by_tabs:  # the header has spaces where the rows have tabs
+            delimiter = " "
     return {
-        "delimiter": separator or found.delimiter or _NO_SEPARATOR,
+        "delimiter": delimiter,
         "quotechar": found.quotechar or '"',
         "escapechar": found.escapechar or None,
         "skipinitialspace": True,

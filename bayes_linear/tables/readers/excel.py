@@ -8,7 +8,7 @@ from typing import Any
 
 from bayes_linear.errors import InputError, in_quotes, require, warn
 from bayes_linear.tables.columns.cells import as_text, fold, notation
-from bayes_linear.tables.files import File
+from bayes_linear.tables.files import File, markers
 from bayes_linear.tables.shape.grids import Batch, GridTable
 from bayes_linear.tables.shape.header_layout import SAMPLE, Record, extent, find_layout, mentions
 
@@ -26,26 +26,36 @@ class ExcelTable(GridTable):
                 others = [name for name in book.sheet_names if name != sheet]
         except calamine.CalamineError as error:
             raise InputError(f"{path.name} cannot be read as a workbook: {error}") from error
-        self._records = _records(grid)
+        skipped = set(file.skip or ())
+        records = [record for record in _records(grid) if record[0] not in skipped]
         table = f"sheet {sheet!r} of {path.name}"
         advice = f" The other sheets are {in_quotes(others)}." if others else ""
         self._place = ("row ", f" of {table}")
-        self._layout = find_layout(self._records[:SAMPLE], wanted, file.names, table, advice)
+        self._layout = find_layout(records[:SAMPLE], wanted, file.names, table, advice)
         self.columns = tuple(self._layout.fields)
-        typed_in = (cell for row in grid[:SAMPLE] for cell in row if isinstance(cell, str))
-        self.notation = notation(typed_in, file.decimal)
+        sample = (grid[line - 1] for line, _ in records[:SAMPLE])
+        typed_in = (cell for row in sample for cell in row if isinstance(cell, str))
+        self.notation = notation(typed_in, file.decimal, markers(file))
         # A sheet cannot be ragged: what stands beside the table shifts nothing within it.
-        body = self._records[self._layout.first - 1 :]
-        if beside := [line for line, row in body if extent(row) > self._layout.width]:
+        self._body = [record for record in records if record[0] >= self._layout.first]
+        if beside := [line for line, row in self._body if extent(row) > self._layout.width]:
             warn(f"Cells with no header, as at {self._where(beside[0])}, were left out.")
 
     def _batches(self) -> Iterator[Batch]:
-        width, body = self._layout.width, self._records[self._layout.first - 1 :]
-        yield self._batch((line, row[:width]) for line, row in body)
+        yield self._batch((line, row[: self._layout.width]) for line, row in self._body)
 
 
 def _grid(book: Any, sheet: str) -> list[list[Any]]:
-    return book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    try:
+        return book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    except BaseException as error:
+        # Beyond Rust's range as well as Python's, the error is of a class that cannot be imported.
+        if not isinstance(error, OverflowError) and type(error).__name__ != "PanicException":
+            raise
+        raise InputError(
+            f"Sheet {sheet!r} has a date or a duration that is out of range ({error}). "
+            "Correct the cell, or give it the format of a plain number."
+        ) from error
 
 
 def _records(grid: list[list[Any]]) -> list[Record]:

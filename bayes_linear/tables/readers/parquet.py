@@ -2,92 +2,100 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, warn
+from bayes_linear.tables.arrow import from_arrow
 from bayes_linear.tables.columns.cells import Notation
-from bayes_linear.tables.columns.header import match_names
-from bayes_linear.tables.files import File, FileTable, Piece
-from bayes_linear.tables.source import from_arrow
+from bayes_linear.tables.columns.header import as_written, in_formula, match_names
+from bayes_linear.tables.files import File, FileTable, Piece, markers
+from bayes_linear.tables.readers.parquet_folders import key_type, partition_keys, parts_of
 
-SUFFIXES = (".parquet", ".parq", ".pq")
+
+@dataclass(frozen=True)
+class _Part:
+    """One file of the table."""
+
+    path: Path
+    rows: int
+    stored: dict[str, str]  # its own spelling of each column
+    keys: dict[str, str | None]  # the columns that only its path holds
+    recorded: dict[str, dict[str, Any]]  # what pandas wrote down about each column
 
 
 class ParquetTable(FileTable):
     def __init__(self, path: Path, file: File, wanted: Sequence[str], chunk_rows: int) -> None:
-        parts = _parts(path)
-        super().__init__(path, parts, chunk_rows)
-        self.notation = Notation(file.decimal, in_file=True)
-        self._stored: dict[Path, dict[str, str]] = {}  # each part's own spelling of each column
-        self._n = 0
-        self._keys = {part: _partition_keys(part.relative_to(path)) for part in parts}
-        for part in parts:
-            try:
-                metadata = pq.read_metadata(part)
-            except (pa.ArrowException, OSError) as error:
-                raise InputError(f"{part} cannot be read as Parquet: {error}") from error
-            stored = [*_data_columns(metadata.schema.to_arrow_schema(), wanted), *self._keys[part]]
-            self._n += metadata.num_rows
-            names = match_names(stored, self.columns or wanted, part.name)
-            self.columns = self.columns or tuple(names)
-            self._stored[part] = dict(zip(names, stored, strict=True))
+        super().__init__(path, parts_of(path) if path.is_dir() else [path], chunk_rows)
+        self.notation = Notation(file.decimal, in_file=True, na=markers(file))
+        first = self._described(self._parts[0], wanted)
+        self.columns = tuple(first.stored)
+        self._files = [first, *(self._described(part, wanted) for part in self._parts[1:])]
+        self._key_types = {
+            key: key_type(
+                [part.keys.get(key) for part in self._files],
+                first.recorded.get(key, {}).get("pandas_type"),
+            )
+            for key in {key for part in self._files for key in part.keys}
+        }
+
+    def _described(self, path: Path, wanted: Sequence[str]) -> _Part:
+        try:
+            metadata = pq.read_metadata(path)
+            schema = metadata.schema.to_arrow_schema()
+            about = schema.pandas_metadata or {}
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise InputError(f"{path} cannot be read as Parquet: {error}") from error
+        keys = partition_keys(path.relative_to(self.path))
+        keys = {key: value for key, value in keys.items() if key not in schema.names}
+        index = [name for name in about.get("index_columns", []) if name not in wanted]
+        stored = [*(name for name in schema.names if name not in index), *keys]
+        needed = [name for name in self.columns if name == as_written(name)] or wanted
+        names = match_names(stored, needed, path.name)
+        recorded = {column.get("field_name"): column for column in about.get("columns", [])}
+        if not self.columns:
+            _note_lost_orders(self.path, schema, recorded)
+        return _Part(path, metadata.num_rows, dict(zip(names, stored, strict=True)), keys, recorded)
 
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
-        start = 0
-        for part in self._parts:
-            stored, keys = [self._stored[part][name] for name in columns], self._keys[part]
-            locate = partial(_locate, str(part.relative_to(self.path.parent)), start)
-            inside = [name for name in stored if name not in keys]
-            for batch in _batches(part, inside, self._rows_for(len(columns))):
-                for key, value in keys.items():
-                    batch = batch.append_column(
-                        key, pa.repeat(pa.scalar(value, pa.string()), len(batch))
-                    )
-                frame = from_arrow(batch.select(stored), columns, start)
+        start, n = 0, sum(part.rows for part in self._files)
+        for part in self._files:
+            stored = [part.stored.get(name, as_written(name)) for name in columns]
+            locate = partial(_locate, str(part.path.relative_to(self.path.parent)), start)
+            inside = [name for name in dict.fromkeys(stored) if name not in part.keys]
+            for batch in _batches(part.path, inside, self._rows_for(len(columns))):
+                for key, value in part.keys.items():
+                    cell = pa.scalar(value, pa.string()).cast(self._key_types[key])
+                    batch = batch.append_column(key, pa.repeat(cell, len(batch)))
+                places = {name: batch.schema.get_all_field_indices(name) for name in stored}
+                frame = from_arrow(batch.select([places[s].pop(0) for s in stored]), columns, start)
+                for name, own in zip(columns, stored, strict=True):
+                    if part.recorded.get(own, {}).get("pandas_type") == "categorical":
+                        frame[name] = frame[name].astype("category")
                 start += len(batch)
-                yield Piece(frame, locate, start / self._n)
+                yield Piece(frame, locate, start / n)
+
+
+def _note_lost_orders(path: Path, schema: pa.Schema, recorded: dict[str, dict[str, Any]]) -> None:
+    """pandas keeps the order of a categorical only if it is text and stands in the file."""
+    kept = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    for name, about in recorded.items():
+        if (about.get("metadata") or {}).get("ordered") and name not in kept:
+            warn(
+                f"Column {name!r} of {path.name} was an ordered categorical, but the order was not "
+                f"saved, so its levels are sorted. To set it, write C({in_formula(name)}, "
+                "levels=[...])."
+            )
 
 
 def _locate(name: str, start: int, row: int) -> str:
     return f"row {row - start + 1} of {name}"
-
-
-def _parts(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    parts = [
-        part
-        for part in path.rglob("*")
-        if part.suffix.lower() in SUFFIXES
-        and part.is_file()
-        and not any(name.startswith((".", "_")) for name in part.relative_to(path).parts)
-    ]
-    if not parts:
-        raise InputError(f"The folder {path} holds no .parquet files. Name a file instead.")
-    # Padding the digits puts part.2 before part.10.
-    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), str(part)))
-
-
-def _partition_keys(part: Path) -> dict[str, str | None]:
-    """The columns that a part has in its path, as in year=2020/. They stay text: 01 is not 1."""
-    names = [unquote(folder.split("=")[0]) for folder in part.parts[:-1] if "=" in folder]
-    hive = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
-    keys = ds.get_partition_keys(hive.parse(part.as_posix()))
-    return {name: keys[name] for name in names}
-
-
-def _data_columns(schema: pa.Schema, wanted: Sequence[str]) -> list[str]:
-    """The columns, less an index that pandas or Dask saved and the formula does not name."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in schema.names if name not in index or name in wanted]
 
 
 def _batches(part: Path, columns: list[str], rows: int) -> Iterator[pa.RecordBatch]:

@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bayes_linear.errors import InputError, in_quotes, warn
+from bayes_linear.tables.arrow import from_arrow
 from bayes_linear.tables.columns import cells
 from bayes_linear.tables.files import FileTable, Piece
 from bayes_linear.tables.shape import totals
 from bayes_linear.tables.shape.header_layout import HeaderLayout, Record, extent, is_comment
-from bayes_linear.tables.source import from_arrow
 
 _FOOTER = 10  # rows at most
 
@@ -88,7 +88,8 @@ class GridTable(FileTable):
         return InputError(
             f"The row at {self._where(line)} is ragged: it has {len(row)} cells "
             f"({in_quotes(row, 8)}), and the table has {self._layout.width} columns. Give every "
-            "row one cell for each column, and put quotes around a cell that holds the separator."
+            "row one cell for each column, and put quotes around a cell that holds the separator. "
+            f"{self.notation.heading_advice}"
         )
 
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.tables.columns.cells import Notation
 from bayes_linear.tables.columns.schema import Schema, Survey, survey
 from bayes_linear.tables.opening import Chunk
 
@@ -17,7 +18,8 @@ NAN = np.nan
 
 def pieces(values, size):
     frame = pd.DataFrame({"v": values})
-    return [Chunk(frame.iloc[i : i + size]) for i in range(0, len(frame), size)]
+    untyped = Notation(typed=False)  # as in a file, where numbers are text as a matter of course
+    return [Chunk(frame.iloc[i : i + size], notation=untyped) for i in range(0, len(frame), size)]
 
 
 def learn(values, size=10**6, *, dotted=(), as_labels=()):
@@ -133,7 +135,10 @@ def test_thousands_are_read_with_a_note_when_other_cells_show_the_mark(size):
         (pd.Categorical([True, False]), (False, True)),
         (pd.Categorical(["NA", "x"]), ("NA", "x")),
         (pd.cut([1, 15], [0, 5, 10, 20]), ("(0, 5]", "(10, 20]")),
-        (pd.to_datetime(["2020-02-01", "2020-01-01", None]), ("2020-01-01", "2020-02-01")),
+        (["2010-11", "2011-12", "2012-13"], ("2010-11", "2011-12", "2012-13")),
+        (["10-10-10", "5 to 10", "1.2.10"], ("1.2.10", "10-10-10", "5 to 10")),
+        (["2. Information", "1. Industrial"], ("1. Industrial", "2. Information")),
+        (["1. < HS Grad", "2. HS Grad", "3.Other"], ("1. < HS Grad", "2. HS Grad", "3.Other")),
     ],
 )
 def test_labels(values, levels, size):
@@ -192,13 +197,10 @@ def test_too_many_levels(size):
     assert len(learn(names, size).levels["v"]) == 10
     with pytest.raises(InputError, match="'v', which has 10 different labels in 10 rows"):
         learn(names, size, dotted=["v"])
-    with pytest.raises(InputError, match="Turn dates into numbers"):
-        learn(pd.date_range("2020", periods=10), size, dotted=["v"])
 
 
-@pytest.mark.parametrize("convert", [lambda days: days, lambda days: days.strftime("%d.%m.%Y")])
-def test_many_dates_are_labels_only_on_request(convert):
-    days = convert(pd.date_range("2020", periods=40).repeat(3))
+def test_many_dates_in_a_form_that_is_not_read_are_labels_only_on_request():
+    days = pd.date_range("2020", periods=40).repeat(3).strftime("%d-%m-%y")
     with pytest.raises(InputError, match="40 different dates"):
         learn(days)
     assert len(learn(days, as_labels=["v"]).levels["v"]) == 40

@@ -352,11 +352,11 @@ def test_excel(workbook):
 
 
 def test_excel_cells(workbook):
-    day = datetime.datetime(2020, 1, 2)
-    path = workbook(data=[["x", "y", "day"], [1.234, "#DIV/0!", day], [0.1, "2,5", day]])
+    day, later = datetime.datetime(2020, 1, 2), datetime.datetime(2020, 1, 3, 12)
+    path = workbook(data=[["x", "y", "day"], [1.234, "#DIV/0!", day], [0.1, "2,5", later]])
     frame = read(File(path, decimal=","))
     np.testing.assert_array_equal(frame[["x", "y"]], [[1.234, np.nan], [0.1, 2.5]])
-    assert list(frame["day"]) == ["2020-01-02"] * 2
+    assert list(frame["day"]) == [0, 1.5]
 
 
 def test_excel_sheets(workbook):

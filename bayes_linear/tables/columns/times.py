@@ -1,0 +1,156 @@
+"""Dates and durations as numbers, in a unit and from an origin that the training rows fix."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayes_linear.arrays import Array
+from bayes_linear.tables.columns.cells import Kind, Reading, matches, read
+
+type Extent = tuple[float, float]  # the least and the greatest
+
+KINDS = {"date": Kind.DATE, "zoned": Kind.ZONED, "duration": Kind.DURATION}  # by saved name
+WORDS = {
+    Kind.DATE: "dates without a time zone",
+    Kind.ZONED: "times with a time zone",
+    Kind.DURATION: "durations",
+}
+# In microseconds, which a float holds exactly for 285 years either side of 1970.
+_UNITS = {"days": 864e8, "hours": 36e8, "minutes": 6e7, "seconds": 1e6}
+_TICKS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+
+_CLOCK = r"[ T]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
+_YEAR = r"(?:19|20)\d\d"
+_MONTH = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|(?:octo|novem|decem)ber|oct|nov|dec)"
+)
+_ISO = rf"{_YEAR_FIRST}(?:{_CLOCK})?|{_YEAR}-\d\d"
+_ZONED = rf"{_YEAR_FIRST}{_CLOCK} ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)"
+_NAMED = rf"(?:(?:\d\d?[- ]?)?{_MONTH}[- ]?|{_MONTH} \d\d?,? ){_YEAR}(?:{_CLOCK})?"
+_UNCLEAR = (
+    rf"(?:\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d?/\d\d?/\d\d|[0-3]\d\.[01]\d\.\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d\d)(?:,?[ T]\d\d?:.*)?"
+)
+# As pandas and Python write them: "-1 days +23:00:00", "1 day, 2:00:00", "3 days", "12:30:00".
+_DURATION = (
+    r"^(?:(?P<days>-?\d+) days?,? ?\+?)?(?:(?P<h>\d+):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d+)?))?$"
+)
+
+
+@dataclass(frozen=True)
+class TimeScale:
+    """How a column of times became numbers. `low` and `high` bound those of the training rows."""
+
+    kind: Kind
+    unit: str
+    origin: int  # microseconds since 1970; 0 for durations
+    low: float
+    high: float
+
+    def numbers(self, microseconds: Array) -> Array:
+        return (microseconds - self.origin) / _UNITS[self.unit]
+
+    def __str__(self) -> str:
+        if self.kind == Kind.DURATION:
+            return f"a duration in {self.unit}"
+        origin = np.datetime_as_string(np.datetime64(self.origin, "us"), "auto").replace("T", " ")
+        return f"{self.unit} since {origin}{' UTC' * (self.kind == Kind.ZONED)}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": next(name for name, kind in KINDS.items() if kind == self.kind),
+            "unit": self.unit,
+            "origin": self.origin,
+            "low": self.low,
+            "high": self.high,
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> TimeScale:
+        if saved["unit"] not in _UNITS:
+            raise ValueError(f"{saved['unit']!r} is not a unit of time")
+        low, high = float(saved["low"]), float(saved["high"])
+        return cls(KINDS[saved["kind"]], saved["unit"], int(saved["origin"]), low, high)
+
+
+def scales(columns: Mapping[str, tuple[Kind, Extent]]) -> dict[str, TimeScale]:
+    """One unit and one origin for all of a model's times, so that I(end - start) is a duration."""
+    dated = [extent for kind, extent in columns.values() if kind != Kind.DURATION]
+    lasting = [extent for kind, extent in columns.values() if kind == Kind.DURATION]
+    reaches = [high - low for low, high in dated] + [max(-low, high) for low, high in lasting]
+    reach = max(reaches, default=0) or np.inf
+    unit = next((name for name, size in _UNITS.items() if size <= reach), "seconds")
+    earliest = int(np.clip(min((low for low, _ in dated), default=0), -(2**62), 2**62))
+    found = {}
+    for name, (kind, extent) in columns.items():
+        origin = 0 if kind == Kind.DURATION else earliest
+        low, high = ((end - origin) / _UNITS[unit] for end in extent)
+        found[name] = TimeScale(kind, unit, origin, low, high)
+    return found
+
+
+def typed(column: pd.Series) -> Reading | None:
+    """Microseconds, if the column's own type is one of times."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind not in "mM" or isinstance(column.dtype, pd.SparseDtype):
+        return None
+    array = pa.array(column)
+    if pa.types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
+    values = ticks.to_numpy(zero_copy_only=False) * _TICKS[array.type.unit]
+    kind = Kind.DURATION if column.dtype.kind == "m" else Kind.ZONED if array.type.tz else Kind.DATE
+    return Reading(np.where(np.isnan(values), Kind.GAP, kind).astype(np.int8), values)
+
+
+def among(texts: pa.Array, reading: Reading) -> Reading:
+    """The `reading` of `texts`, with the times among its other text as microseconds."""
+    rows = np.flatnonzero(reading.kinds >= Kind.MEASURE)
+    if not len(rows):
+        return reading
+    encoded = texts.take(rows).dictionary_encode()
+    words = pc.utf8_trim_whitespace(encoded.dictionary)
+    kinds = np.where(matches(words, _UNCLEAR), Kind.UNCLEAR_DATE, Kind.TEXT)
+    values = _durations(words)
+    kinds[~np.isnan(values)] = Kind.DURATION
+    for kind, pattern, form in (
+        (Kind.DATE, _ISO, "ISO8601"),
+        (Kind.ZONED, _ZONED, "ISO8601"),
+        (Kind.DATE, _NAMED, "mixed"),
+    ):
+        if (chosen := matches(words, pattern)).any():
+            written = pc.replace_substring(words.filter(chosen), "UTC", "Z").to_pandas()
+            parsed = typed(pd.to_datetime(written, format=form, utc=True, errors="coerce"))
+            assert parsed is not None
+            values[chosen] = parsed.values
+            kinds[chosen & ~np.isnan(values)] = kind
+    codes = encoded.indices.to_numpy()
+    timed = kinds[codes] != Kind.TEXT
+    found = Reading(reading.kinds.copy(), reading.values.copy(), reading.currencies)
+    found.kinds[rows[timed]], found.values[rows[timed]] = kinds[codes[timed]], values[codes[timed]]
+    return found
+
+
+def is_time(value: object) -> bool:
+    """Whether `value` is text that spells a date or a duration."""
+    texts = pa.array([value if isinstance(value, str) else ""], pa.large_string())
+    return bool(among(texts, read(texts)).kinds[0] >= Kind.DATE)
+
+
+def _durations(words: pa.Array) -> Array:
+    total = np.zeros(len(words))
+    parts = pc.extract_regex(words, _DURATION).flatten()
+    for part, size in zip(parts, _UNITS.values(), strict=True):
+        count = pc.if_else(pc.equal(part, ""), "0", part).cast(pa.float64())
+        total += count.to_numpy(zero_copy_only=False) * size
+    return total
