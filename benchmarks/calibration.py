@@ -1,4 +1,4 @@
-"""Simulation-based calibration of every noise, sampler and proper prior.
+"""Simulation-based calibration of every family, sampler and proper prior.
 
 If parameters are drawn from the prior and data from the likelihood, the truth is one more draw
 from the posterior, so its rank among a correct sampler's independent draws is uniform. Truth,
@@ -12,6 +12,7 @@ import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from scipy import special, stats
 import bayes_linear as bl
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
+from bayes_linear.priors import InverseRootExponential
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.choose import run
 from bayes_linear.samplers.settings import Settings
@@ -46,16 +48,51 @@ INTERCEPT = bl.Normal(0.5, 1)
 NORMAL = (bl.Normal(0, 1), bl.Normal(0.5, 0.3))
 MIXED = (bl.Normal(0.2, 1), bl.StudentT(4, 0, 0.5), bl.Laplace(-0.2, 0.5), ElasticNet(2, 1))
 RARE = (bl.Laplace(0, 1), bl.Normal(0, 3))
+NARROW = (bl.Normal(0, 0.5), bl.Normal(0.3, 0.2))  # under a log link
 HORSESHOE = (bl.Horseshoe(NONZERO),) * 5
+TRIALS, EXPOSURE = 4, 0.5
+
+# The package's model, and SciPy's distribution with its arguments, given η and α.
+DISCRETE: dict[str, tuple[Any, Any, Any]] = {
+    "logistic": (bl.logistic, stats.bernoulli, lambda eta, _: (special.expit(eta),)),
+    "probit": (
+        partial(bl.logistic, link="probit"),
+        stats.bernoulli,
+        lambda eta, _: (special.ndtr(eta),),
+    ),
+    "cloglog": (
+        partial(bl.logistic, link="cloglog"),
+        stats.bernoulli,
+        lambda eta, _: (stats.gumbel_l.cdf(eta),),
+    ),
+    "binomial": (
+        partial(bl.logistic, trials=TRIALS),
+        stats.binom,
+        lambda eta, _: (TRIALS, special.expit(eta)),
+    ),
+    "poisson": (
+        partial(bl.poisson, exposure=EXPOSURE),
+        stats.poisson,
+        lambda eta, _: (EXPOSURE * np.exp(eta),),
+    ),
+    "negative binomial": (
+        bl.negative_binomial,
+        stats.nbinom,
+        lambda eta, alpha: (alpha, alpha / (alpha + np.exp(eta))),
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Case:
-    """`noise` is None for a logistic model. With `rare`, the last column is 1 in five rows."""
+    """`family` is a noise or a key of `DISCRETE`, and `scale` is its σ or α.
+
+    With `rare`, the last column is 1 in five rows.
+    """
 
     sampler: str
-    noise: Any
-    sigma: Any
+    family: Any
+    scale: Any
     slopes: tuple[Any, ...]
     n: int
     thin: int = 8
@@ -64,6 +101,10 @@ class Case:
     @property
     def horseshoe(self) -> bool:
         return isinstance(self.slopes[0], bl.Horseshoe)
+
+    @property
+    def scale_name(self) -> str:
+        return "alpha" if self.family in DISCRETE else "sigma"
 
 
 _GAUSSIAN, _EXPONENTIAL = bl.GaussianNoise(), bl.Exponential(1)
@@ -76,18 +117,28 @@ QUICK = {
     "laplace": Case("nuts", bl.LaplaceNoise(), bl.HalfCauchy(1), NORMAL, 20),
     "student": Case("nuts", bl.StudentNoise(), bl.HalfStudentT(3, 1), NORMAL, 30),
     "student, fixed nu": Case("nuts", bl.StudentNoise(nu=3), _EXPONENTIAL, NORMAL, 20),
-    "logistic": Case("nuts", None, None, NORMAL, 25),
+    "logistic": Case("nuts", "logistic", None, NORMAL, 25),
+    "probit": Case("nuts", "probit", None, NORMAL, 25),
+    "cloglog": Case("nuts", "cloglog", None, NORMAL, 25),
+    "binomial": Case("nuts", "binomial", None, NORMAL, 15),
+    "poisson": Case("nuts", "poisson", None, NARROW, 20),
+    "negative binomial": Case("nuts", "negative binomial", InverseRootExponential(1), NARROW, 30),
     "horseshoe": Case("nuts", _GAUSSIAN, _EXPONENTIAL, HORSESHOE, 15),
-    "horseshoe, logistic": Case("nuts", None, None, HORSESHOE, 40),
-    "tall": Case("tall", None, None, NORMAL, 2000, thin=3),
-    "tall, rare category": Case("tall", None, None, RARE, 2000, thin=3, rare=True),
+    "horseshoe, logistic": Case("nuts", "logistic", None, HORSESHOE, 40),
+    "tall": Case("tall", "logistic", None, NORMAL, 2000, thin=3),
+    "tall, rare category": Case("tall", "logistic", None, RARE, 2000, thin=3, rare=True),
 }
 CASES = QUICK | {
     "exact, exponential": Case("exact", _GAUSSIAN, _EXPONENTIAL, NORMAL, 70, thin=1),
     "exact, half-normal": Case("exact", _GAUSSIAN, bl.HalfNormal(2), NORMAL, 8, thin=1),
     "exact, half-t": Case("exact", _GAUSSIAN, bl.HalfStudentT(3, 1), NORMAL, 4, thin=1),
     "gaussian, small n": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 8),
-    "logistic, mixed priors": Case("nuts", None, None, MIXED, 25),
+    "logistic, mixed priors": Case("nuts", "logistic", None, MIXED, 25),
+    "tall, probit": Case("tall", "probit", None, NORMAL, 2000, thin=3),
+    "tall, cloglog": Case("tall", "cloglog", None, NORMAL, 2000, thin=3),
+    "tall, binomial": Case("tall", "binomial", None, NORMAL, 1000, thin=3),
+    "tall, poisson": Case("tall", "poisson", None, NARROW, 2000, thin=3),
+    "tall, negative binomial": Case("tall", "negative binomial", 2.0, NARROW, 2000, thin=3),
 }
 
 
@@ -104,6 +155,8 @@ def from_prior(prior: Any, rng: np.random.Generator) -> float:
             return beta if rng.random() < np.exp(-l2 * beta**2 / 2) else from_prior(prior, rng)
         case bl.Exponential(lam):
             return rng.exponential(1 / lam)
+        case InverseRootExponential(lam):
+            return rng.exponential(1 / lam) ** -2
         case bl.HalfNormal(sigma):
             return abs(rng.normal(0, sigma))
         case bl.HalfCauchy(beta):
@@ -124,15 +177,16 @@ def from_horseshoe(X: Array, sigma: float, rng: np.random.Generator) -> Array:
 
 def likelihood(case: Case, eta: Array, scales: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:
     """SciPy's distribution of the response, and its arguments."""
-    sigma = scales.get("sigma", case.sigma)
-    match case.noise:
+    scale = scales.get(case.scale_name, case.scale)
+    match case.family:
         case bl.GaussianNoise():
-            return stats.norm, (eta, sigma)
+            return stats.norm, (eta, scale)
         case bl.LaplaceNoise():
-            return stats.laplace, (eta, sigma)
+            return stats.laplace, (eta, scale)
         case bl.StudentNoise():
-            return stats.t, (scales.get("nu", case.noise.nu), eta, sigma)
-    return stats.bernoulli, (special.expit(eta),)
+            return stats.t, (scales.get("nu", case.family.nu), eta, scale)
+    _, distribution, arguments = DISCRETE[case.family]
+    return distribution, arguments(eta, scale)
 
 
 def simulate(case: Case, rng: np.random.Generator) -> tuple[Array, Array, Array, dict[str, float]]:
@@ -142,9 +196,9 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Array, Array, Array,
     if case.rare:
         X[:, -1] = np.arange(case.n) < 5
     scales = {}
-    if not isinstance(case.sigma, float | None):
-        scales["sigma"] = from_prior(case.sigma, rng)
-    if case.noise == bl.StudentNoise():
+    if not isinstance(case.scale, float | None):
+        scales[case.scale_name] = from_prior(case.scale, rng)
+    if case.family == bl.StudentNoise():
         scales["nu"] = rng.gamma(2, 10)
     if case.horseshoe:
         slopes = from_horseshoe(X, scales.get("sigma", 2.0), rng)
@@ -158,11 +212,15 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Array, Array, Array,
 def problem_of(case: Case, X: Array, y: Array) -> Problem:
     prior = case.slopes[0] if case.horseshoe else {f"x{j}": p for j, p in enumerate(case.slopes)}
     priors: dict[str, Any] = {"prior": prior, "intercept": INTERCEPT}
-    if case.noise is None:
-        with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # of separation
-            problem = bl.logistic(X, y, **priors)._problem
-    else:
-        problem = bl.linear(X, y, sigma=case.sigma, noise=case.noise, **priors)._problem
+    make = (
+        DISCRETE[case.family][0]
+        if case.family in DISCRETE
+        else partial(bl.linear, noise=case.family)
+    )
+    if case.scale is not None:
+        priors[case.scale_name] = case.scale
+    with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # of separation
+        problem = make(X, y, **priors)._problem
     if not case.horseshoe:
         return problem
     return replace(problem, terms=(problem.terms[0], replace(problem.terms[1], slab=SLAB)))
@@ -180,7 +238,7 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     beta = np.vstack([beta, draws.beta[kept]])
     stacked = {name: np.append(x, draws.scales[name][kept])[:, None] for name, x in scales.items()}
     family, arguments = likelihood(case, beta[:, :1] + beta[:, 1:] @ X.T, stacked)
-    log_density = family.logpmf if case.noise is None else family.logpdf
+    log_density = family.logpmf if case.family in DISCRETE else family.logpdf
     return np.column_stack([beta, *stacked.values(), log_density(y, *arguments).sum(axis=1)])
 
 
@@ -248,12 +306,12 @@ PLANTED_IN = "exact, known sigma"
 
 
 def _row(label: str, case: Case, result: Result) -> str:
-    noise = "logistic" if case.noise is None else case.noise.name
-    noise += f", ν = {case.noise.nu:g}" if getattr(case.noise, "nu", None) else ""
-    sigma = "" if case.sigma is None else type(case.sigma).__name__.replace("float", "known")
+    family = getattr(case.family, "name", case.family)
+    family += f", ν = {case.family.nu:g}" if getattr(case.family, "nu", None) else ""
+    scale = "" if case.scale is None else type(case.scale).__name__.replace("float", "known")
     kinds = list(dict.fromkeys(type(prior).__name__ for prior in case.slopes))
     slopes = "mixed" if case.slopes[:4] == MIXED else ", ".join(kinds)
-    cells = [label, noise, sigma, slopes + " (rare)" * case.rare]
+    cells = [label, family, scale, slopes + " (rare)" * case.rare]
     cells += [f"{case.n:,} × {len(case.slopes) + 1}", str(case.thin)]
     cells += [f"{result.autocorrelation:.2f}", f"{result.coverage:.3f}", f"{result.p:.2g}"]
     return "| " + " | ".join([*cells, "yes" if result.uniform else "no"]) + " |"
@@ -267,7 +325,9 @@ def main() -> int:
     runs = [(case.sampler, name, package_sampler) for name, case in CASES.items()]
     runs.sort(key=lambda each: each[0])
     runs += [(f"planted: {fault}", PLANTED_IN, sampler) for fault, sampler in PLANTED.items()]
-    print("| Sampler | Noise | σ | Slopes | n × d | Subsampler | Lag 1 | Coverage | p | Uniform |")
+    print(
+        "| Sampler | Family | σ or α | Slopes | n × d | Thinning | Lag 1 | Coverage | p | Uniform |"
+    )
     print("|---" * 10 + "|")
     surprises = 0
     for label, name, sampler in runs:

@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,8 @@ def ours(family: str, response: str, frame: Any, seed: int, horseshoe: bool = Fa
     import bayes_linear as bl
 
     prior = bl.Horseshoe() if horseshoe else None
-    fit = getattr(bl, family)(f"{response} ~ .", frame, prior=prior).sample(seed=seed)
+    make = partial(bl.logistic, link="probit") if family == "probit" else getattr(bl, family)
+    fit = make(f"{response} ~ .", frame, prior=prior).sample(seed=seed)
     return lambda: (
         describe(fit.idata["posterior"]["beta"].values)
         | {
@@ -64,6 +66,7 @@ def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = F
     # Our default priors, so that both tools sample one posterior.
     y = frame[response]
     location, spread = (y.mean(), y.std()) if family == "linear" else (0, 1)
+    location = np.log(y.mean()) if family == "poisson" else location
     priors = {"Intercept": bmb.Prior("Normal", mu=location, sigma=2.5 * spread)}
     priors["common"] = bmb.Prior("Normal", mu=0, sigma=2.5 * spread)
     if family == "linear":
@@ -78,7 +81,8 @@ def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = F
     model = bmb.Model(
         f"{response} ~ {formula}",
         standard,
-        family="gaussian" if family == "linear" else "bernoulli",
+        family={"linear": "gaussian", "poisson": "poisson"}.get(family, "bernoulli"),
+        link="probit" if family == "probit" else None,
         priors=priors,
         extra_namespace={"columns": standard[list(X)].to_numpy} if horseshoe else None,
     )

@@ -24,7 +24,7 @@ TIME_LIMIT = 300
 MEMORY_LIMIT = 12e9
 AGREEMENT = 0.12  # posterior sds between two answers: five times their Monte Carlo error
 
-_SUMMARY = """
+SUMMARY = """
 import bayes_linear as bl
 model = bl.linear("target ~ .", bl.datasets.load("diabetes"))
 print(model.sample(seed=1, sampler="{}").summary())
@@ -40,11 +40,11 @@ print(az.summary(bmb.Model("target ~ " + " + ".join(X), standard).fit(
 """
 
 
-def python(*arguments: str) -> tuple[str, float]:
+def python(*arguments: str, cwd: str | None = None) -> tuple[str, float]:
     """The output and the wall time of a new process, which is stopped at the limits."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = psutil.Popen([sys.executable, *arguments], stdout=out, stderr=errors)
+        process = psutil.Popen([sys.executable, *arguments], stdout=out, stderr=errors, cwd=cwd)
         while True:
             try:
                 status = process.wait(0.05)
@@ -62,8 +62,8 @@ def python(*arguments: str) -> tuple[str, float]:
         return out.read(), seconds
 
 
-def job(*arguments: str) -> Result:
-    return json.loads(python("-m", "benchmarks.jobs", *arguments)[0].splitlines()[-1])
+def job(*arguments: str, cwd: str | None = None) -> Result:
+    return json.loads(python("-m", "benchmarks.jobs", *arguments, cwd=cwd)[0].splitlines()[-1])
 
 
 def gap(ours: Result, peer: Result) -> float:
@@ -100,12 +100,17 @@ def against_bambi() -> Iterator[Line]:
     yield beside_bambi("logistic 10,000 × 30", "logistic-10000-30", 20)
 
 
+def families() -> Iterator[Line]:
+    yield beside_bambi("Poisson 10,000 × 30", "poisson-10000-30", 20)
+    yield beside_bambi("probit 10,000 × 30", "probit-10000-30", 20)
+
+
 def horseshoe() -> Iterator[Line]:
     yield beside_bambi("horseshoe 100 × 200", "sparse", None)
 
 
 def new_process() -> Iterator[Line]:
-    scripts = [_BAMBI_SUMMARY, _SUMMARY.format("nuts"), _SUMMARY.format("exact")]
+    scripts = [_BAMBI_SUMMARY, SUMMARY.format("nuts"), SUMMARY.format("exact")]
     # The first round warms the disk caches. The tools take turns, so drift affects them alike.
     rounds = [[python("-c", script)[1] for script in scripts] for _ in range(6)][1:]
     peer, *ours = map(statistics.median, zip(*rounds, strict=True))
@@ -153,7 +158,7 @@ def parquet() -> Iterator[Line]:
 
 PARTS = {
     part.__name__: part
-    for part in (against_bambi, new_process, million_rows, memory, parquet, horseshoe)
+    for part in (against_bambi, families, new_process, million_rows, memory, parquet, horseshoe)
 }
 
 

@@ -7,9 +7,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from bayes_linear.arrays import Array
+
+_RESPONSES = {
+    "linear": lambda rng, eta: eta + rng.standard_normal(len(eta)),
+    "logistic": lambda rng, eta: 1.0 * (rng.random(len(eta)) < expit(eta)),
+    "probit": lambda rng, eta: 1.0 * (rng.random(len(eta)) < ndtr(eta)),
+    "poisson": lambda rng, eta: 1.0 * rng.poisson(np.exp(eta)),
+}
 
 
 def standard_columns(rng: np.random.Generator, n: int, d: int) -> Array:
@@ -30,7 +37,7 @@ def table(family: str, n: int, d: int, seed: int = 0) -> pd.DataFrame:
     slopes, means = fixed.normal(0, 1 / np.sqrt(d), d), fixed.normal(2, 0.3, d)
     Z = standard_columns(rng, n, d)
     eta = slopes @ Z
-    y = eta + rng.standard_normal(n) if family == "linear" else 1.0 * (rng.random(n) < expit(eta))
+    y = _RESPONSES[family](rng, eta)
     Z += means[:, None]
     Z *= np.geomspace(0.01, 100, d)[:, None]
     frame = pd.DataFrame(Z.T, columns=[f"x{j}" for j in range(d)], copy=False)

@@ -159,3 +159,5 @@ def _file_flags(add: Any) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', to settle 1,234")
     add("--separator", type=values.separator, metavar="CHAR", help="such as ';' or 'tab'")
     add("--encoding", metavar="NAME", help="such as cp1252")
+    add("--na", action="append", metavar="MARK", help="a cell that means missing; repeatable")
+    add("--skip", type=values.lines, metavar="N,N,...", help="lines that are not data, from 1")

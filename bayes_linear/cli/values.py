@@ -73,6 +73,10 @@ def names(text: str) -> list[str]:
     return [name.strip() for row in csv.reader(text.splitlines()) for name in row]
 
 
+def lines(text: str) -> list[int]:
+    return [int(number) for number in text.split(",")]
+
+
 def separator(text: str) -> str:
     return "\t" if text in ("tab", r"\t") else text
 
@@ -85,6 +89,8 @@ def file(args: Namespace) -> File:
         names=args.names,
         separator=args.separator,
         encoding=args.encoding,
+        na=args.na,
+        skip=args.skip,
     )
 
 

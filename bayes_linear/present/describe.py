@@ -26,14 +26,9 @@ def model_panel(design: Design, problem: Problem) -> Panel:
     for role in ("trials", "exposure"):
         if role in design.spec.inputs:
             source = design.spec.inputs[role]
-            shown = (
-                "an array"
-                if source is None
-                else source
-                if isinstance(source, str)
-                else f"{source:g}"
-            )
+            shown = f"{source:g}" if isinstance(source, float) else source or "an array"
             lines[-1] += f"; {role}: {shown}"
+    lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
 
     priors = {name: str(problem.stated[name]) for name in problem.names}

@@ -6,6 +6,12 @@ import pytest
 import xarray as xr
 
 import bayes_linear as bl
+from bayes_linear.families.binomial import Bernoulli, Binomial
+from bayes_linear.families.linear import Linear
+from bayes_linear.families.negative_binomial import NegativeBinomial
+from bayes_linear.families.poisson import Poisson
+from bayes_linear.priors import InverseRootExponential
+from bayes_linear.storage.records import family_record
 from tests.promises.record import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted")
@@ -19,7 +25,7 @@ DESIGN = (
     "formula swept response intercept inputs reserved missing terms schema state factor_levels "
     "levels labels dropped"
 )
-SCHEMA = "columns levels integers booleans marks"
+SCHEMA = "columns levels integers booleans marks times percents declared na"
 ARRAYS = "centre column_mean column_squares column_products column_low column_high factor"
 PRIORS = {
     bl.Normal(): "mu sigma",
@@ -31,6 +37,18 @@ PRIORS = {
     bl.HalfNormal(): "sigma",
     bl.HalfCauchy(): "beta",
     bl.HalfStudentT(3): "nu sigma",
+    InverseRootExponential(1): "lam",
+}
+FAMILIES = {
+    Linear(bl.StudentNoise(4), 2.0): {
+        "name": "linear",
+        "errors": {"noise": {"name": "student", "parameters": {"nu": 4}}},
+        "sigma": 2,
+    },
+    Bernoulli("probit"): {"name": "bernoulli", "link": "probit"},
+    Binomial("cloglog"): {"name": "binomial", "link": "cloglog"},
+    Poisson(): {"name": "poisson"},
+    NegativeBinomial(2.0): {"name": "negative_binomial", "alpha": 2},
 }
 
 
@@ -49,3 +67,8 @@ def test_the_keys_are_those_of_this_version(tmp_path):
 @pytest.mark.parametrize("prior", PRIORS, ids=str)
 def test_a_priors_numbers_keep_their_names(prior):
     assert list(prior.parameters) == PRIORS[prior].split()
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=str)
+def test_a_familys_fields_keep_their_names(family):
+    assert family_record(family) == FAMILIES[family]

@@ -1,5 +1,7 @@
 """Every sampler, noise and prior against brute-force integration of the textbook density."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -92,6 +94,63 @@ def test_logistic(prior, sampler):
     ours, theirs = SLOPE_PRIORS[prior]
     fit = bl.logistic(X, LABELS, prior=ours, **BASE).sample(2000, seed=1, sampler=sampler)
     harness.assert_matches_quadrature(fit, logistic_truth(theirs))
+
+
+TRIALS = np.array([3, 5, 1, 8, 2, 4, 6, 2, 3, 7, 1, 5, 4, 2])
+COUNTS = np.array([0, 1, 0, 2, 0, 3, 1, 0, 2, 6, 1, 2, 4, 2])
+OTHER_FAMILIES = {
+    "probit": (
+        partial(bl.logistic, X, LABELS, link="probit"),
+        lambda k, eta: stats.norm.logcdf((2 * LABELS[k] - 1) * eta),
+    ),
+    "cloglog": (
+        partial(bl.logistic, X, LABELS, link="cloglog"),
+        lambda k, eta: (stats.gumbel_l.logcdf if LABELS[k] else stats.gumbel_l.logsf)(eta),
+    ),
+    "binomial": (
+        partial(bl.logistic, X, COUNTS, trials=TRIALS),
+        lambda k, eta: stats.binom.logpmf(COUNTS[k], TRIALS[k], special.expit(eta)),
+    ),
+    "poisson": (
+        partial(bl.poisson, X, COUNTS, exposure=TRIALS),
+        lambda k, eta: stats.poisson.logpmf(COUNTS[k], TRIALS[k] * np.exp(eta)),
+    ),
+    "negative binomial": (
+        partial(bl.negative_binomial, X, COUNTS, alpha=2),
+        lambda k, eta: stats.nbinom.logpmf(COUNTS[k], 2, 2 / (2 + np.exp(eta))),
+    ),
+}
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "tall"])
+@pytest.mark.parametrize("family", OTHER_FAMILIES)
+def test_links_and_counts(family, sampler):
+    (make, row), (ours, theirs) = OTHER_FAMILIES[family], SLOPE_PRIORS["normal"]
+
+    def log_density(a, b):
+        rows = sum(row(k, a + b * x) for k, x in enumerate(X))
+        return rows + stats.norm.logpdf(a, 0, 3) + theirs(b)
+
+    fit = make(prior=ours, **BASE).sample(2000, seed=1, sampler=sampler)
+    axes = dict.fromkeys(COEFFICIENTS, np.linspace(-3, 3, 401))
+    harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
+
+
+def test_negative_binomial_with_alpha_inferred():
+    def log_density(a, b, alpha):
+        means = (np.exp(a + b * x) for x in X)
+        pairs = zip(COUNTS, means, strict=True)
+        rows = sum(stats.nbinom.logpmf(y, alpha, alpha / (alpha + mean)) for y, mean in pairs)
+        return rows + stats.norm.logpdf(a, 0, 3) + stats.norm.logpdf(b, 0, 0.5) - alpha
+
+    axes = dict.fromkeys(COEFFICIENTS, np.linspace(-3, 3.5, 101))
+    axes["alpha"] = np.arange(0.025, 13, 0.05)
+    model = bl.negative_binomial(
+        X, COUNTS, alpha=bl.Exponential(1), prior=bl.Normal(0, 0.5), **BASE
+    )
+    harness.assert_matches_quadrature(
+        model.sample(2000, seed=1), harness.quadrature(log_density, axes)
+    )
 
 
 def test_linear_horseshoe():

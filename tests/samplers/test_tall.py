@@ -63,7 +63,20 @@ def rare_event(n=30_000):
     return bl.logistic(X, rng.random(n) < special.expit(X @ [0.7, -0.3, 0] - 6.4))
 
 
-@pytest.mark.parametrize("make", [heavy_tailed, rare_event])
+def counts(n=6000):
+    rng = np.random.default_rng(0)
+    X, exposure = rng.standard_t(5, (n, 3)), rng.lognormal(0, 1, n)
+    return bl.poisson(X, rng.poisson(exposure * np.exp(X @ [0.3, 0, -0.2] - 3)), exposure=exposure)
+
+
+def successes(n=5000):
+    rng = np.random.default_rng(0)
+    X, trials = rng.standard_t(5, (n, 3)), rng.integers(1, 4, n)
+    y = rng.binomial(trials, special.ndtr(X @ [0.8, 0, -0.3] - 2))
+    return bl.logistic(X, y, trials=trials, link="probit")
+
+
+@pytest.mark.parametrize("make", [heavy_tailed, rare_event, counts, successes])
 def test_against_nuts(make):
     model = make()
     tall, nuts = model.sample(3000, seed=1), model.sample(seed=1, sampler="nuts")
@@ -71,7 +84,7 @@ def test_against_nuts(make):
     harness.assert_same_distribution(*(f.idata["posterior"]["beta"].values for f in (tall, nuts)))
 
 
-@pytest.mark.parametrize("make", [heavy_tailed, rare_event])
+@pytest.mark.parametrize("make", [heavy_tailed, rare_event, counts, successes])
 @pytest.mark.parametrize("length", [0.1, 1, 3, 10])
 def test_the_bound_holds_for_every_light_row(make, length):
     problem = make()._problem
@@ -85,19 +98,19 @@ def test_the_bound_holds_for_every_light_row(make, length):
     assert (change <= np.outer(split.reach(z, proposal), split.bound) + 1e-15)[:, light].all()
 
 
-def test_thinning_keeps_detailed_balance():
+def test_subsampling_keeps_detailed_balance():
     """Forward over backward acceptance must equal the ratio that reading every row gives."""
     problem = rare_event()._problem
     split, rows = Split.of(problem), Remainders.of(problem, problem.rows.load(""))
-    thinning = Subsampler(problem, split, np.random.default_rng(0), tests=10_000)
+    subsampler = Subsampler(problem, split, np.random.default_rng(0), tests=10_000)
     z, proposal = np.array([[2.0, 1.5, 0, 0]]), np.array([[-2.0, -1, 1, 0]])
     change = (rows.at(z @ rows.u.T) - rows.at(proposal @ rows.u.T)) @ (split.bound > 0)
     ends = [np.repeat(x, 4000, axis=0) for x in (z, proposal)]
-    there, back = (np.exp(np.minimum(thinning.log_ratio(*e)[0], 0)) for e in (ends, ends[::-1]))
+    there, back = (np.exp(np.minimum(subsampler.log_ratio(*e)[0], 0)) for e in (ends, ends[::-1]))
     error = np.hypot(*(stats.sem(x) / x.mean() for x in (there, back)))
     assert abs(change.item()) > 20 * error
     assert abs(np.log(there.mean() / back.mean()) - change.item()) < harness.LIMIT * error
-    assert thinning._every_row(z[0], proposal[0]) == pytest.approx(change.item())
+    assert subsampler._every_row(z[0], proposal[0]) == pytest.approx(change.item())
 
 
 def test_auto_leaves_small_or_unsound_tables_to_nuts():
