@@ -102,7 +102,7 @@ def test_polars_and_arrow_give_the_same_fit(family, data, expected, convert):
 
 def counting(monkeypatch, owner, name):
     calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or original(*args))
+    monkeypatch.setattr(owner, name, lambda *a, **named: calls.append(a) or original(*a, **named))
     return calls
 
 

@@ -38,7 +38,8 @@ def figures(notebook):
 
 
 @each_notebook
-def test_runs_without_errors_or_warnings(path, tmp_path):
+def test_runs_without_errors_or_warnings(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("TQDM_DISABLE", "1")  # without widgets, progress is written as warnings are
     notebook = nbformat.read(path, as_version=4)
     committed = figures(notebook)
     execute(notebook, tmp_path)

@@ -19,10 +19,11 @@ def standardised(values: Array) -> tuple[Array, Array]:
 
 
 def figures(values: Array) -> Array:
-    """A row of `COLUMNS` for each parameter of (parameter, chain, draw), as `az.summary` has them.
+    """A row of `COLUMNS` for each parameter of (parameter, chain, draw).
 
     The estimators are ArviZ's. Their inputs are split and ranked here, once and together, because
-    ArviZ ranks each parameter three times, and that takes longer than sampling does.
+    ArviZ ranks each parameter three times, and that takes longer than sampling does. The tail ESS
+    is of the 5% and 95% quantiles, where `az.summary` by default takes others.
     """
     from arviz_stats.base import array_stats as az
 

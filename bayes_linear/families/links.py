@@ -148,8 +148,8 @@ class CLogLog(Link):
         return np.where(y == 1, score, -hazard), np.where(y == 1, weight, hazard)
 
     def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
-        # For an event it peaks at 0.41, and is never more than half the hazard.
-        return np.where(y == 1, np.minimum(_hazard(eta + reach) / 2, 0.42), _hazard(eta + reach))
+        # For an event it peaks at 0.4261, and is never more than half the hazard.
+        return np.where(y == 1, np.minimum(_hazard(eta + reach) / 2, 0.427), _hazard(eta + reach))
 
     def pymc_arguments(self, eta: Any) -> dict[str, Any]:
         import pytensor.tensor as pt

@@ -75,12 +75,20 @@ class InverseRootExponential(ScalePrior):
     def pymc_class(cls) -> Any:
         import pymc as pm
 
-        def dist(lam: Any, size: Any = None) -> Any:
-            return pm.math.exp(-2 * pm.math.log(pm.Exponential.dist(lam, size=size)))
+        def logp(x: Any, lam: Any) -> Any:
+            return pm.math.log(lam / 2) - 1.5 * pm.math.log(x) - lam * x**-0.5
+
+        def random(lam: Any, rng: np.random.Generator, size: Any) -> Any:
+            return rng.exponential(1 / lam, size) ** -2
+
+        def dist(lam: Any) -> Any:
+            return pm.CustomDist.dist(lam, logp=logp, random=random)
 
         def variable(name: str, lam: float) -> Any:
             log = pm.distributions.transforms.log
-            return pm.CustomDist(name, lam, dist=dist, default_transform=log)
+            return pm.CustomDist(
+                name, lam, logp=logp, random=random, default_transform=log, initval=1.0
+            )
 
         variable.dist = dist  # type: ignore[attr-defined]
         return variable

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from bayes_linear.draws import Draws
-from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers import exact, nuts, tall
 from bayes_linear.samplers.settings import Settings
@@ -26,7 +26,8 @@ SAMPLERS: dict[str, Sampler] = {"nuts": nuts, "exact": exact, "tall": tall}
 def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
     """The name of the sampler that ran, and its draws."""
     if name not in ("auto", *SAMPLERS):
-        raise InputError(f'sampler must be "auto" or one of {in_quotes(SAMPLERS)}, not {name!r}.')
+        names = ", ".join(f'"{known}"' for known in SAMPLERS)
+        raise InputError(f'sampler must be "auto" or one of {names}, not {name!r}.')
     require_posterior(problem)
     if name != "auto":
         if reason := SAMPLERS[name].refusal(problem):

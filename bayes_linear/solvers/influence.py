@@ -28,7 +28,11 @@ def warn_of_decisive_defaults(problem: Problem) -> None:
     near = approximate(problem)
     alone = approximate(replace(problem, terms=tuple(t.widened(_WIDER) for t in problem.terms)))
     moved = np.abs(near.theta - alone.theta) > alone.sd
-    narrowed = alone.sd > _OUTWEIGHED * near.sd
+    # Columns that repeat each other exactly, as a full set of dummies does, are left to the prior
+    # on purpose. They are known by an sd that even the widened priors set.
+    covariance = alone.L @ alone.L.T
+    repeated = covariance**2 @ (alone.precision * defaults) > alone.sd**2 / 2
+    narrowed = (alone.sd > _OUTWEIGHED * near.sd) & ~repeated
     decided = _doubtful(problem, defaults, alone.theta, alone.sd) & (moved | narrowed)
     if not decided.any():
         return
@@ -71,7 +75,6 @@ def _doubtful(
     freedom = problem.n - problem.d if problem.inferred else 1e9
     limit = -special.stdtrit(freedom, _BY_CHANCE / 2 / defaults.sum())
     contradicted = np.abs(theta - problem.priors.location) > caution * limit * np.hypot(width, sd)
-    # Columns that repeat each other exactly, as a full set of dummies does, are left to the prior
-    # on purpose. So is a table with hardly more rows than columns.
-    drowned = (sd > caution * _OUTWEIGHED * width / 2) & (sd < _WIDER * width / 10)
+    # A table with hardly more rows than columns is left to the prior on purpose.
+    drowned = sd > caution * _OUTWEIGHED * width / 2
     return defaults & (contradicted | (drowned & (problem.n >= 2 * problem.d)))

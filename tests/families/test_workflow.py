@@ -291,7 +291,7 @@ def test_a_level_of_zeros_is_separation(name):
     with pytest.warns(bl.FitWarning, match=r"Separation.*g\[T.c\]"):
         assert build(name, data).closed_form().converged
     with pytest.raises(bl.InputError, match=r"g\[T.c\].*flat prior"):
-        build(name, data, prior=bl.Flat())
+        build(name, data, **FLAT_COEFFICIENTS)
 
 
 def test_the_default_alpha_has_room_for_poisson_counts():

@@ -61,7 +61,7 @@ def logistic():
 @pytest.mark.parametrize("name", ["linear", "logistic"])
 def test_every_kind_renders_outside_pyplot_or_says_what_to_use(request, name, kind):
     fit, before = request.getfixturevalue(name), plt.get_fignums()
-    if name == "linear" and kind in ("energy", "calibration"):
+    if kind == "rootogram" or (name == "linear" and kind in ("energy", "calibration")):
         with pytest.raises(bl.InputError, match=r'[Uu]se "(trace|predictive)"'):
             fit.plot(kind)
         return

@@ -112,7 +112,7 @@ def test_a_cell_of_one_row_borrows_its_spread():
         lambda: bl.linear("y ~ year + g + p", YEARS.assign(p=YEAR * (SIGN < 0))),
         lambda: bl.linear("y ~ 0 + g + year", YEARS.assign(y=YEAR - 2015 + SIGN + YEARS.y / 9)),
         lambda: bl.linear("y ~ x + twin", DATA.assign(twin=DATA.x + 1e-3 * DATA.y.abs())),
-        lambda: bl.logistic("event ~ x + twin", DATA.assign(twin=DATA.x + DATA.y / 50)),
+        lambda: bl.logistic("event ~ x + twin", DATA.assign(twin=DATA.x + DATA.y / 200)),
         lambda: bl.poisson("count ~ x + twin", DATA.assign(twin=DATA.x + DATA.y / 200)),
     ],
     ids=["a product by hand", "no intercept", "twins", "logistic", "poisson"],

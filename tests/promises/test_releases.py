@@ -49,6 +49,10 @@ def test_every_flag_keeps_its_default_and_its_choices(folder):
 @EACH_MODEL
 def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
     now, then = record.model_answers(record.MODELS[name]()), RELEASES[folder][name]["model"]
+    # The two middle draws are equally far from their median, and the last bit decides how the
+    # folded R-hat ranks them. Saved draws are the same to the last bit, so there it is compared.
+    if "exact" in then:
+        then = then | {"exact": {k: x for k, x in then["exact"].items() if "'r_hat'" not in k}}
     if (folder.name, name) in CORRECTED:
         assert now["priors"] != then["priors"]
     else:

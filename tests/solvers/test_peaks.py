@@ -15,7 +15,7 @@ from tests.samplers import harness
 
 
 def standard(n):
-    return pd.DataFrame({"y": stats.zscore(np.random.default_rng(0).normal(size=n), ddof=1)})
+    return pd.DataFrame({"y": stats.zscore(np.random.default_rng(0).normal(size=n))})
 
 
 def torn(n=100, far=25.14, **options):
@@ -26,7 +26,7 @@ def torn(n=100, far=25.14, **options):
 def marginal(n, far, mu):
     """The posterior of the mean, with σ summed out on a fine grid."""
     sigma = np.geomspace(0.5, 2000, 20_001)[:, None]
-    rows = -n * np.log(sigma) - (n - 1 + n * mu**2) / (2 * sigma**2)
+    rows = -n * np.log(sigma) - (n + n * mu**2) / (2 * sigma**2)
     joint = rows + stats.halfcauchy.logpdf(sigma) + np.log(sigma) + stats.norm.logpdf(mu, far)
     return special.softmax(special.logsumexp(joint, axis=0))
 
@@ -52,7 +52,7 @@ def test_the_exact_posterior_finds_the_higher_of_two_narrow_modes(far):
     mu = np.concatenate([np.linspace(0, 0.08, 160), far - 36 + np.linspace(0, 16, 160)])
     cells = np.repeat([0.08, 16], 160)
     sigma = np.concatenate([np.linspace(0.95, 1.05, 300), np.linspace(280, 330, 300)])[:, None]
-    joint = -1e4 * np.log(sigma) - (9999 + 1e4 * mu**2) / (2 * sigma**2) - (mu - far) ** 2 / 2
+    joint = -1e4 * np.log(sigma) - (1e4 + 1e4 * mu**2) / (2 * sigma**2) - (mu - far) ** 2 / 2
     joint += np.log(cells * np.repeat([0.1, 50], 300)[:, None] / (1 + sigma**2))
     fit = torn(10_000, far).sample(seed=1, sampler="exact")
     share = (harness.draws_of(fit, "Intercept") > 1).mean()
@@ -71,8 +71,8 @@ LINES = CLUSTERS.assign(x=np.tile(np.linspace(-3, 3, 30), 2), y=lambda d: d.x * 
 
 
 def counts(far):
-    y = np.random.default_rng(0).poisson(5, 40)
-    return bl.negative_binomial("y ~ 1", {"y": y}, intercept=bl.Normal(far, 0.15))
+    y = np.random.default_rng(0).poisson(50, 40)
+    return bl.negative_binomial("y ~ 1", {"y": y}, exposure=50, intercept=bl.Normal(far, 0.1))
 
 
 def student_prior(far):
@@ -84,14 +84,14 @@ def student_prior(far):
     [
         (lambda far: torn(far=far, noise="laplace"), (20, 30)),
         (lambda far: torn(far=far, noise=bl.StudentNoise(30)), (20, 30)),
-        (counts, (2, 6)),
+        (counts, (0.6, 3)),
         (student_prior, (9, 20)),
     ],
     ids=["laplace", "student", "negative binomial", "student prior"],
 )
 def test_a_prior_against_the_data_gives_two_peaks_that_one_chain_misses(make, ends):
     def with_the_prior(far):
-        return peaks(make(far)._problem)[0].near.theta[0] > 0.8 * far
+        return peaks(make(far)._problem)[0].near.theta[0] > 0.5 * far
 
     low, high = ends
     first = with_the_prior(low)

@@ -47,7 +47,8 @@ def test_one_overlapping_row_is_not_separation():
     x = np.linspace(-3, 3, 200)
     y = (x > 0) ^ (np.arange(200) == 102)
     assert bl.logistic(x, y, **FLAT_COEFFICIENTS).closed_form().converged
-    assert bl.logistic(x, y).closed_form().converged
+    with pytest.warns(bl.FitWarning, match="default prior, not the data"):  # and of nothing else
+        assert bl.logistic(x, y).closed_form().converged
 
 
 def test_all_ones_are_modelled_as_ones():

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 import bayes_linear as bl
-from bayes_linear.design.design import Design
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.prepare import prepare
+from bayes_linear.families.support import REAL
+from bayes_linear.storage.design import design_from, design_record
 from tests.cases import FLAT
 
 D = pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
@@ -19,10 +21,10 @@ def slope(data, **options):
 
 def design(formula, data, **options):
     """The design, as it comes back from a saved fit."""
-    found, _ = prepare(formula, data, binary=False, **options)
-    return Design.from_dict(json.loads(json.dumps(found.to_dict())))
+    found, _ = prepare(formula, data, **options)
+    return design_from(json.loads(json.dumps(design_record(found))), REAL)
 
 
 def encoded(design, data):
     """The design's columns for new rows, less the intercept."""
-    return np.concatenate([rows.X for rows in design.predictors(data)])[:, 1:].tolist()
+    return np.concatenate([rows.block.X for rows in new_rows(design, data, {})])[:, 1:].tolist()

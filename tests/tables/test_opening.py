@@ -124,9 +124,7 @@ def test_a_repeated_name_matters_only_if_it_is_used(kind, save, tmp_path):
 @pytest.mark.parametrize("by_formula", [True, False])
 def test_one_row_or_a_list_of_records_can_be_predicted(by_formula):
     frame = D.assign(g=list("ababb"))
-    found, _ = prepare(
-        *(("y ~ x + g", frame) if by_formula else (frame[["x", "g"]], D["y"])), binary=False
-    )
+    found, _ = prepare(*(("y ~ x + g", frame) if by_formula else (frame[["x", "g"]], D["y"])))
     expected = encoded(found, frame)
     assert encoded(found, frame.iloc[1]) == encoded(found, {"g": "b", "x": 2}) == expected[1:2]
     assert encoded(found, frame.to_dict("records")) == expected
@@ -134,7 +132,7 @@ def test_one_row_or_a_list_of_records_can_be_predicted(by_formula):
 
 
 def test_a_series_is_a_row_or_a_column_by_its_index():
-    for found in (design("y ~ x", D), prepare(D[["x"]], D["y"], binary=False)[0]):
+    for found in (design("y ~ x", D), prepare(D[["x"]], D["y"])[0]):
         assert encoded(found, D.iloc[2]) == [[3]]
         assert encoded(found, D["x"]) == [[1], [2], [3], [4], [5]]
     with pytest.raises(InputError, match="read as one row"):

@@ -21,7 +21,7 @@ _DOSES = 10  # different numbers that may well be labels, if they repeat
 
 def holds_labels(name: str, summary: ColumnSummary, notation: Notation) -> bool:
     """For a column of which the formula says nothing. Stray text among values is an error."""
-    if summary.categories is not None or _are_seasons(summary):
+    if summary.categories is not None or _are_seasons(summary) or _are_bands(summary):
         return True
     values = summary.count(*NUMBERS, Kind.MEASURE, *TIMES)
     if not values:
@@ -129,6 +129,13 @@ def two_ways(name: str, cell: Cell, notation: Notation) -> InputError:
 def _only_words(summary: ColumnSummary) -> bool:
     weak = summary.count(Kind.WEAK_GAP) and not summary.count(Kind.TRUTH)
     return bool(summary.count(Kind.TEXT) or weak)
+
+
+def _are_bands(summary: ColumnSummary) -> bool:
+    """Such as <25, 25-29 and >35, where the ranges show that the bounds are no measurements."""
+    if summary.count(*NUMBERS, *TIMES) or not summary.count(Kind.MEASURE):
+        return False
+    return any(re.search(r"\d ?(-|–|to) ?\d", str(text)) for text in summary.spellings or ())
 
 
 def _are_seasons(summary: ColumnSummary) -> bool:

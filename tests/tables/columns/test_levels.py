@@ -36,7 +36,7 @@ def test_long_ids(kind, dtype, save):
 @pytest.mark.parametrize("g", [[10, 2, 1], [10.0, 2.0, 1.0], [1.234, 10.0, 2.5, 1e-5]])
 def test_numbers_in_a_file_give_the_frames_terms(g, file):
     formula = "y ~ C(g, Treatment(10)) + I(g**2)"
-    assert design(formula, file(rows(g))).terms == design(formula, rows(g)).terms
+    assert design(formula, file(rows(g))).names == design(formula, rows(g)).names
 
 
 def test_doses_with_a_fixed_number_of_decimals_are_the_frames_too():

@@ -7,6 +7,7 @@ import pytest
 
 import bayes_linear as bl
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.tables.source import Chunk
 from tests.tables.cases import D, design, encoded, slope
 
 LASTING = D.assign(x=pd.to_timedelta(D["x"], "D"))
@@ -74,7 +75,7 @@ def test_all_times_share_a_unit_and_an_origin():
 
 def test_c_gives_levels(table):
     found = design("y ~ C(x)", table(DATED))
-    assert found.terms[1:] == tuple(f"C(x)[T.2024-01-0{day}]" for day in (2, 3, 4, 5))
+    assert found.names[1:] == tuple(f"C(x)[T.2024-01-0{day}]" for day in (2, 3, 4, 5))
     assert encoded(found, DATED[1:2]) == [[1, 0, 0, 0]]
 
 
@@ -115,7 +116,7 @@ def test_new_rows_of_another_kind_are_refused(save):
 
 def test_numbers_in_a_frame_are_in_the_unit():
     found = design("y ~ x", DATED)
-    assert encoded(found, next(found.predictors(DATED)).frame) == encoded(found, DATED)
+    assert encoded(found, found.schema.clean(Chunk(DATED))) == encoded(found, DATED)
     for number in (2, 45294.0):
         with pytest.warns(FitWarning, match="was read as days since 2024-01-01"):
             assert encoded(found, {"x": [number]}) == [[number]]

@@ -86,3 +86,10 @@ def test_percentages_never_mix_with_plain_numbers(save):
     assert encoded(found, {"x": 12.0}) == [[12]]
     with pytest.warns(FitWarning, match="not as 12%"):
         encoded(found, {"x": 0.12})
+
+
+def test_bands_are_labels_and_bounds_alone_are_not():
+    bands = {"y": [1.0, 2, 4, 3], "age": ["<25", "25-35", ">35", ">35"]}
+    assert bl.linear("y ~ age", bands).terms == ("Intercept", "age[T.<25]", "age[T.>35]")
+    with pytest.raises(bl.InputError, match="mostly numbers"):
+        bl.linear("y ~ age", bands | {"age": ["<25", "30", ">35", ">35"]})

@@ -62,7 +62,7 @@ def test_pandas_frame_and_its_files_agree(formula, g, keys, tmp_path):
     frame = D.assign(g=g)
     frame.to_parquet(path := tmp_path / "d.parquet", partition_cols=keys)
     found, expected = (design(formula, data, missing="drop") for data in (path, frame))
-    assert (found.terms, found.dropped) == (expected.terms, expected.dropped)
+    assert (found.names, found.dropped) == (expected.names, expected.dropped)
 
 
 def test_an_order_that_was_not_saved_gets_a_note(tmp_path):
