@@ -13,8 +13,10 @@ from scipy import linalg, special
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
+from bayes_linear.priors import Normal
 from bayes_linear.problem.problem import Problem, Scales, remembered
 from bayes_linear.problem.qr import solve_gram, with_prior
+from bayes_linear.problem.terms.fixed import FixedTerm
 from bayes_linear.solvers.approximation import Approximation, approximate, by_newton, reshaped
 from bayes_linear.solvers.newton import expand
 from bayes_linear.solvers.profile import Profile
@@ -88,7 +90,9 @@ def _between_priors_and_data(problem: Problem) -> Iterator[Array]:
     reach = np.array([prior.scale for prior in priors.each])
     conflict = np.abs([near.theta - priors.location, data - priors.location]).max(axis=0) / reach
     if len(strained := [j for j in np.argsort(-conflict) if conflict[j] > _APART]):
-        yield data
+        widened = [Normal(p.location, 1e3 * p.scale) if p.proper else p for p in priors.each]
+        alone = replace(problem, terms=FixedTerm.leading(widened, problem.has_intercept))
+        yield approximate(alone).theta
         for chosen in {tuple(strained), *((j,) for j in strained[:_TRIED])}:
             # The other coefficients go where they would be, given these.
             lines, start = near.L[list(chosen)], near.theta

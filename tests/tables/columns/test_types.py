@@ -4,6 +4,7 @@ import pytest
 
 import bayes_linear as bl
 from bayes_linear.cli.messages import in_flags
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.errors import FitWarning, InputError
 from tests.tables.cases import D, design, encoded, slope
 
@@ -56,7 +57,7 @@ def test_a_number_as_a_marker_holds_for_new_rows_too(marker, dtype, save):
     found = design("y ~ x", bl.File(save(frame, "streamed parquet"), na=[marker]), missing="drop")
     assert (found.dropped, found.schema.notes) == (1, (f"Read as missing: '{marker}'",))
     with pytest.warns(FitWarning, match="predicted as NaN"):
-        assert next(found.predictors(frame)).complete.tolist() == [True] * 5 + [False]
+        assert next(new_rows(found, frame, {})).complete.tolist() == [True] * 5 + [False]
 
 
 def test_a_marker_among_labels(file):
