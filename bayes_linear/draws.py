@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +19,13 @@ if TYPE_CHECKING:
 class Draws:
     """`beta` is (chain, draw, d), in the data's units. The other arrays are (chain, draw).
 
-    `scales` holds the family's inferred parameters. `stats` is what the sampler
-    recorded, under ArviZ's names. `latent` has a joint prior's own scales, with any further axis
-    last. `doubts` is what was found wrong with the draws while the rows were at hand.
+    `scales` holds the family's inferred parameters, then the groups' sds and correlations.
+    `stats` is what the sampler recorded, under ArviZ's names. `latent` has a joint prior's own
+    scales, with any further axis last. `doubts` is what was found wrong with the draws while the
+    rows were at hand.
+
+    Each group-level term has `effects`, (J, q, chain, draw), and the `information`, (J, q, q), of
+    each level's rows about its centred effects, at the median scales.
     """
 
     beta: Array
@@ -29,31 +33,56 @@ class Draws:
     stats: dict[str, Any] = field(default_factory=dict)
     latent: dict[str, Array] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
+    effects: tuple[Array, ...] = ()
+    information: tuple[Array, ...] = ()
 
     def parameters(self, terms: tuple[str, ...]) -> tuple[list[str], Array]:
         """The name of every parameter, and its draws: (parameter, chain, draw)."""
         rows = [*np.moveaxis(self.beta, -1, 0), *self.scales.values()]
         return [*terms, *self.scales], np.array(rows)
 
-    def to_idata(self, terms: tuple[str, ...], attrs: dict[str, Any]) -> DataTree:
+    def to_idata(
+        self, terms: tuple[str, ...], attrs: dict[str, Any], groupings: Sequence[Any] = ()
+    ) -> DataTree:
+        """Each of `groupings` has a `name`, the `labels` of its levels, and `columns`."""
         import xarray as xr
 
         sample = ("chain", "draw")
         coords = {dim: np.arange(size) for dim, size in zip(sample, self.beta.shape, strict=False)}
         variables: dict[str, Any] = {"beta": ((*sample, "term"), self.beta)}
-        variables |= {name: (sample, values) for name, values in self.scales.items()}
+        # The names of the groups' scales have the user's text in them, which no variable's may.
+        own = {name: x for name, x in self.scales.items() if name.isidentifier()}
+        variables |= {name: (sample, values) for name, values in own.items()}
+        labels = {"term": list(terms)}
+        if others := [name for name in self.scales if name not in own]:
+            stacked = np.stack([self.scales[name] for name in others], axis=-1)
+            variables["group_scale"], labels["scale"] = ((*sample, "scale"), stacked), others
         attrs = attrs | ({"doubts": "\n".join(self.doubts)} if self.doubts else {})
-        groups = {"posterior": xr.Dataset(variables, coords | {"term": list(terms)}, attrs)}
+        groups = {"posterior": xr.Dataset(variables, coords | labels, attrs)}
         if self.stats:
             stats = {name: (sample, values) for name, values in self.stats.items()}
             groups["sample_stats"] = xr.Dataset(stats, coords)
         if self.latent:
             latent = {k: ((*sample, f"{k}_dim")[: x.ndim], x) for k, x in self.latent.items()}
             groups["latent"] = xr.Dataset(latent, coords)
+        for k, (grouping, effects) in enumerate(zip(groupings, self.effects, strict=True)):
+            variables = {"effect": ((*sample, "level", "term"), effects.transpose(2, 3, 0, 1))}
+            if self.information:
+                variables["information"] = (("level", "term", "other_term"), self.information[k])
+            labels = {"level": list(map(storable, grouping.labels)), "term": list(grouping.columns)}
+            groups[f"group_{k}"] = xr.Dataset(
+                variables, coords | labels, {"name": storable(grouping.name)}
+            )
         return xr.DataTree.from_dict(groups)
 
     @staticmethod
-    def from_idata(idata: DataTree, terms: tuple[str, ...], inferred: Iterable[str]) -> Draws:
+    def from_idata(
+        idata: DataTree,
+        terms: tuple[str, ...],
+        names_of_scales: Iterable[str],
+        shapes: Sequence[tuple[int, int]] = (),
+    ) -> Draws:
+        """`shapes` has the levels and columns of each group-level term."""
         posterior = idata["posterior"].dataset
         dims, names = posterior["beta"].dims, posterior["term"].values.astype(str)
         if dims != ("chain", "draw", "term") or not np.array_equal(names, terms):
@@ -66,10 +95,28 @@ class Draws:
             variables = idata[name].data_vars if name in idata.children else {}
             return {str(key): values.values for key, values in variables.items()}
 
+        scales = {str(name): x.values for name, x in posterior.items()}
+        if "group_scale" in scales:
+            each = np.moveaxis(scales["group_scale"], -1, 0)
+            scales |= dict(zip(posterior["scale"].values.tolist(), each, strict=True))
+        grouped = [group(f"group_{k}") for k in range(len(shapes))]
+        for found, shape in zip(grouped, shapes, strict=True):
+            if np.shape(found.get("effect")) != (*posterior["beta"].shape[:2], *shape):
+                raise InputError(
+                    "fit.idata no longer has the group effects of each of its draws. Sample again, "
+                    "and select in a copy: fit.idata.copy()."
+                )
         return Draws(
             posterior["beta"].values,
-            {name: posterior[name].values for name in inferred if name in posterior},
+            {name: scales[name] for name in names_of_scales if name in scales},
             group("sample_stats"),
             group("latent"),
             tuple(posterior.attrs.get("doubts", "").splitlines()),
+            tuple(found["effect"].transpose(2, 3, 0, 1) for found in grouped),
+            tuple(found["information"] for found in grouped if "information" in found),
         )
+
+
+def storable(name: Any) -> str:
+    """HDF5 text cannot hold NUL or half a surrogate pair."""
+    return str(name).replace("\0", r"\x00").encode(errors="backslashreplace").decode()

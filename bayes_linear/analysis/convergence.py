@@ -42,6 +42,18 @@ def figures(values: Array) -> Array:
     )
 
 
+def drift(values: Array) -> Array:
+    """The share of each parameter's variance that lies between tenths of its chains."""
+    size, found = values.shape[2] // 10, []
+    for part in np.array_split(values[..., : 10 * size], -(-values.size // 2**18)):
+        part = (part - part[:, :1, :1]).reshape(len(part), 10 * values.shape[1], size)
+        means = part.mean(axis=2, dtype=float)
+        squares = np.einsum("ijk,ijk->i", part, part) / (means.shape[1] * size)
+        with np.errstate(all="ignore"):
+            found.append(means.var(axis=1) / (squares - means.mean(axis=1) ** 2))
+    return np.concatenate(found)
+
+
 def _normal_scores(values: Array) -> Array:
     """Each parameter's draws as the normal quantiles of their ranks; ties share their mean rank."""
     flat = values.reshape(len(values), -1)

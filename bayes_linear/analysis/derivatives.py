@@ -22,7 +22,7 @@ from bayes_linear.design.formulas.expressions import (
     evaluate,
     is_condition,
 )
-from bayes_linear.design.formulas.layout import Part
+from bayes_linear.design.formulas.layout import Layout, Part
 from bayes_linear.design.formulas.transforms import Scale, Spline, State, Transform
 from bayes_linear.design.selection import SelectedRows
 
@@ -74,7 +74,18 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
 
 def design_slope(design: Design, selected: SelectedRows, variable: str) -> tuple[Array, Array]:
     """The derivatives of X, (n, d), and of the offset, (n,). They may be infinite."""
-    n, state, blocks = len(selected), design.state, []
+    state, terms = design.state, design.spec.terms
+    with np.errstate(all="ignore"):
+        offsets = (slope(f.node, variable, selected, state) for f in terms.offsets)
+        return layout_slope(design.layout, state, selected, variable), sum(
+            offsets, np.zeros(len(selected))
+        )
+
+
+def layout_slope(
+    layout: Layout, state: Mapping[str, State], selected: SelectedRows, variable: str
+) -> Array:
+    n, blocks = len(selected), []
 
     def columns(part: Part, values: Any) -> Array:
         return np.column_stack([part.column(values, j) for j in range(len(part.names))])
@@ -83,7 +94,7 @@ def design_slope(design: Design, selected: SelectedRows, variable: str) -> tuple
         return columns(part, slope(part.factor.node, variable, selected, state))
 
     with np.errstate(all="ignore"):
-        for parts in design.layout.products:
+        for parts in layout.products:
             block = np.zeros((n, np.prod([len(part.names) for part in parts], dtype=int)))
             for part in parts:
                 if part.levels is None and moves(part.factor.node, variable):
@@ -93,8 +104,7 @@ def design_slope(design: Design, selected: SelectedRows, variable: str) -> tuple
                     )
                     block += reduce(_crossed, factors)
             blocks.append(block)
-        offsets = (slope(f.node, variable, selected, state) for f in design.spec.terms.offsets)
-        return np.hstack(blocks), sum(offsets, np.zeros(n))
+    return np.hstack(blocks)
 
 
 def slope(node: Node, variable: str, selected: SelectedRows, state: Mapping[str, State]) -> Any:

@@ -1,5 +1,6 @@
 """A verdict in words on ArviZ's convergence figures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,8 @@ MOST_R_HAT = 1.01
 LEAST_ESS = 400
 LEAST_BFMI = 0.3
 _MOST_AT_MAX_DEPTH = 0.05
+# Among thousands of group effects, some would break those limits by chance, but not these.
+_EFFECTS_R_HAT, _EFFECTS_ESS, _LOOKED_AT = 1.05, 100, 6
 _FEWEST_DRAWS = 8  # in a chain: four in each half
 
 
@@ -60,7 +63,8 @@ class Diagnostics(Displayed):
         return Panel("Diagnostics", (self.verdict, *self.problems), shown)
 
 
-def diagnose(draws: Draws, terms: tuple[str, ...]) -> Diagnostics:
+def diagnose(draws: Draws, terms: tuple[str, ...], groups: Sequence[str] = ()) -> Diagnostics:
+    """`groups` names the group-level terms whose effects are to be looked at."""
     from arviz_stats.base import array_stats as az
 
     names, values = draws.parameters(terms)
@@ -76,6 +80,8 @@ def diagnose(draws: Draws, terms: tuple[str, ...]) -> Diagnostics:
     table = pd.DataFrame(figures, pd.Index(names, name="term"), convergence.COLUMNS)
 
     problems = [*draws.doubts, *_convergence(table, ~usable, chains, length)]
+    for name, effects in zip(groups, draws.effects, strict=False):
+        problems += _effects(name, effects) if length >= 10 * _FEWEST_DRAWS else []
     if bfmi is None:
         return Diagnostics(tuple(problems), table, None, None, None)
     problems += _geometry(draws.stats, bfmi)
@@ -108,6 +114,23 @@ def _convergence(table: pd.DataFrame, broken: Any, chains: int, length: int) -> 
             f"independent ones, and {LEAST_ESS} are needed. Sample with draws={enough}."
         )
     return problems
+
+
+def _effects(name: str, effects: Array) -> list[str]:
+    """ArviZ's figures for the few effects whose chains drift most."""
+    values = effects.reshape(-1, *effects.shape[2:])
+    if not np.isfinite(drift := convergence.drift(values)).all():
+        return [f"Some effects of {name} never move, or are not finite."]
+    with np.errstate(all="ignore"):
+        worst = convergence.figures(values[np.argsort(drift)[-_LOOKED_AT:]].astype(float))
+    ess, r_hat = worst[:, 1].min(), np.nan_to_num(worst[:, 3], nan=1).max()
+    if r_hat <= _EFFECTS_R_HAT and ess >= _EFFECTS_ESS:
+        return []
+    return [
+        f"Some effects of {name} are poorly sampled (R-hat up to {r_hat:.3f}, limit "
+        f"{_EFFECTS_R_HAT}; ESS down to {ess:.0f}, and {_EFFECTS_ESS} are needed). Raise tune and "
+        "draws."
+    ]
 
 
 def _geometry(stats: dict[str, Any], bfmi: Array) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
-from bayes_linear.analysis.derivatives import design_slope, jumps, moves
+from bayes_linear.analysis.derivatives import design_slope, jumps, layout_slope, moves
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import affordable, training_rows
@@ -30,6 +30,8 @@ def effects(
     """`mean`, `sd`, `lower`, `upper` and `prob_positive` of a slope, or of each contrast."""
     design = fitted.design
     tails(interval)
+    if isinstance(variable, str) and variable in design.spec.terms.ids:
+        raise InputError(f"{variable} names groups. Their effects are in group_effects().")
     if not isinstance(variable, str) or variable not in design.variables:
         known = in_quotes(design.variables) if design.variables else "none"
         raise InputError(
@@ -85,19 +87,25 @@ def prob_positive(fitted: FittedModel) -> pd.Series:
 def _slope(fitted: FittedModel, selected: SelectedRows, block: Block, variable: str) -> Array:
     """Σw·dμ/dx, for each draw."""
     dX, d_offset = design_slope(fitted.design, selected, variable)
-    if not (finite := np.isfinite(dX).all(axis=1) & np.isfinite(d_offset)).all():
+    state, groups = fitted.design.state, []
+    for grouping, part in zip(fitted.design.groupings, block.groups, strict=True):
+        dZ = [layout_slope(layout, state, selected, variable) for layout in grouping.layouts]
+        groups.append(part._replace(Z=np.hstack(dZ)))
+    each = [np.isfinite(x).all(axis=1) for x in (dX, d_offset[:, None], *(g.Z for g in groups))]
+    if not (finite := np.logical_and.reduce(each)).all():
         row = int(finite.argmin())
         raise InputError(
             f"The slope in {variable} is not finite at {selected.where(row)}, where it is "
             f"{selected[variable][row]:g}, so it has no average. {_ask_for_contrast(variable)}"
         )
-    problem, moved, w = fitted.problem, replace(block, X=dX, offset=d_offset), block.observations
+    problem, w = fitted.problem, block.observations
+    moved = replace(block, X=dX, offset=d_offset, groups=tuple(groups))
     if problem.family.noise:
         return _total(fitted, moved)
     total = np.zeros(len(fitted.beta))
     for k in _pieces(fitted, len(block)):
         slope = problem.family.mean_slope(fitted.at(block[k]).eta, **fitted.scales)
-        change = w[k] @ (slope * problem.eta(moved[k], fitted.beta))
+        change = w[k] @ (slope * fitted.at(moved[k]).eta)
         total += change.reshape(-1, len(total)).sum(axis=0)  # over the outputs
     return total
 
@@ -119,16 +127,21 @@ def _level(
     for factor in design.spec.terms.offsets:
         new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
         offset += new - old
-    return _total(fitted, replace(block, X=X, offset=offset))
+    pairs = zip(design.groupings, block.groups, strict=True)
+    groups = tuple(part._replace(Z=g.matrix(changed, design.state)) for g, part in pairs)
+    return _total(fitted, replace(block, X=X, offset=offset, groups=groups))
 
 
 def _total(fitted: FittedModel, block: Block) -> Array:
     """Σw·μ for each draw. Where μ is η, that is η of the rows' sum."""
-    w = block.observations
-    if fitted.problem.family.noise:
-        return fitted.at(
-            replace(block[:1], X=w[None] @ block.X, offset=w[None] @ block.offset)
-        ).eta[0]
+    w, problem = block.observations, fitted.problem
+    if problem.family.noise:
+        summed = replace(block[:1], X=w[None] @ block.X, offset=w[None] @ block.offset)
+        total = problem.pooled.eta(summed, fitted.beta)[0]
+        for term, part, b in zip(problem.groups, block.groups, fitted.effects, strict=True):
+            used = np.flatnonzero(sums := w @ term.matrix(part))
+            total += np.einsum("j,js->s", sums[used], b.reshape(len(sums), -1)[used])
+        return total
     return np.asarray(sum(w[k] @ fitted.at(block[k]).mean() for k in _pieces(fitted, len(w))))
 
 

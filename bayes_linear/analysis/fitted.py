@@ -1,12 +1,15 @@
 """A problem and its draws together: everything that can be said of a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
-from bayes_linear.design.rows import Block
+from bayes_linear.design.rows import Block, GroupRows
 from bayes_linear.draws import Draws
+from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
 
 _CELLS = 2**18  # rows × draws worked on at once
@@ -19,6 +22,7 @@ class FittedModel:
     design: Design
     problem: Problem
     draws: Draws
+    seed: int | None = None  # for new levels. Without one their draws are the same at every call
 
     @cached_property
     def beta(self) -> Array:
@@ -27,7 +31,26 @@ class FittedModel:
 
     @cached_property
     def scales(self) -> Scales:
-        return self.problem.scales(**{name: x.ravel() for name, x in self.draws.scales.items()})
+        inferred = self.problem.inferred
+        return self.problem.scales(
+            **{k: x.ravel() for k, x in self.draws.scales.items() if k in inferred}
+        )
+
+    @cached_property
+    def effects(self) -> tuple[Array, ...]:
+        """(J, q, S) for each group-level term."""
+        return tuple(np.ascontiguousarray(b).reshape(*b.shape[:2], -1) for b in self.draws.effects)
+
+    @cached_property
+    def psi(self) -> Array:
+        """(S, ·): the groups' scales, as `Coordinates` has them without the family's."""
+        return Coordinates(self.problem, {}).from_report(self.draws.scales, len(self.beta))
+
+    @cached_property
+    def roots(self) -> list[Array]:
+        """(S, q, q) for each group-level term: a root of the covariance of its effects."""
+        each = Coordinates(self.problem, {}).each(self.psi)
+        return [term.uncentring @ term.root(own) for term, own in each]
 
     @property
     def kind(self) -> str:
@@ -40,4 +63,26 @@ class FittedModel:
         return max(_CELLS // len(self.beta), 1)
 
     def at(self, rows: Block) -> Evaluation:
-        return self.problem.at(rows, self.beta, self.scales)
+        groups, effects = list(rows.groups), list(self.effects)
+        for k, (codes, Z) in enumerate(groups):
+            if codes.min(initial=0) < 0:
+                levels, places = np.unique(codes, return_inverse=True)
+                each = [effects[k][j] if j >= 0 else self._new(k, j) for j in levels.tolist()]
+                groups[k], effects[k] = GroupRows(places, Z), np.array(each)
+        return self.problem.at(replace(rows, groups=tuple(groups)), self.beta, self.scales, effects)
+
+    def mean_eta(self, rows: Block) -> Array:
+        """Over the draws, for training rows."""
+        return self.problem.eta(rows, *self._means)
+
+    @cached_property
+    def _means(self) -> tuple[Array, list[Array]]:
+        return self.beta.mean(axis=0), [b.mean(axis=-1, dtype=float) for b in self.effects]
+
+    def _new(self, k: int, code: int) -> Array:
+        """The effects of a level from the population, (q, S)."""
+        root = self.roots[k]
+        z = np.random.default_rng([self.seed or 0, k, -code]).standard_normal(root.shape[:2])
+        if self.seed is None:  # opposite pairs leave a mean next to no Monte Carlo error
+            z[1::2] = -z[:-1:2]
+        return np.einsum("sab,sb->as", root, z)

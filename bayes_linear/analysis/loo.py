@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from bayes_linear import progress
 from bayes_linear.analysis.convergence import standardised
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.subsets import each_piece, generator, row_labels, training_rows
+from bayes_linear.analysis.subsets import each_piece, generator, row_labels, thinned, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing, warn
@@ -98,20 +98,24 @@ class LeftOut:
 
 def loo(fitted: FittedModel) -> ELPDData:
     """ArviZ's pointwise result. With weights, `elpd_i` is for one copy of each row."""
+    found = leave_out(fitted, "loo()")
+    warn_of_influence(found)
+    return as_arviz(found, len(fitted.beta), "row")
+
+
+def as_arviz(found: LeftOut, samples: int, dim: str) -> ELPDData:
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOSubsample
 
-    found = leave_out(fitted, "loo()")
-    warn_of_influence(found)
-    coords = xr.Coordinates({"row": row_labels(found.outcomes.index)})
-    by_row = partial(xr.DataArray, coords=coords, dims="row")
+    coords = xr.Coordinates({dim: row_labels(found.outcomes.index)})
+    by_row = partial(xr.DataArray, coords=coords, dims=dim)
     elpd, se, subsampling_se = found.total(found.elpd, found.errors[0])
     figures: dict[str, Any] = {
         "elpd": elpd,
         "se": se,
         "p": found.total(found.p, found.errors[1])[0],
-        "n_samples": len(fitted.beta),
-        "n_data_points": round(fitted.problem.moments.weight),
+        "n_samples": samples,
+        "n_data_points": round(found.outcomes.weights.sum()),
         "scale": "log",
         "warning": bool(len(found.unreliable)),
         "good_k": found.good_k,
@@ -143,27 +147,22 @@ def loo_predict(fitted: FittedModel) -> pd.DataFrame:
     return pd.DataFrame(columns, found.outcomes.index).infer_objects()
 
 
-def warn_of_influence(found: LeftOut, prefix: str = "") -> None:
+def warn_of_influence(found: LeftOut, prefix: str = "", what: str = "row") -> None:
     if count := len(rows := found.unreliable):
         names = listing([str(label) for label in found.outcomes.index[rows]])
         warn(
             f"{prefix}Leave-one-out is unreliable, and likely too hopeful, for {count} influential "
-            f"row{'s' * (count > 1)} (Pareto k up to {found.pareto_k[rows[0]]:.2f}, limit "
+            f"{what}{'s' * (count > 1)} (Pareto k up to {found.pareto_k[rows[0]]:.2f}, limit "
             f"{found.good_k:.2f}), with index {names}. Look for wrong values there. If they are "
             'right, sample more draws, use tighter priors or, in a linear model, noise="student"; '
-            "or refit without each such row and predict it."
+            f"or refit without each such {what} and predict it."
         )
 
 
 @serial_blas()
 def leave_out(fitted: FittedModel, purpose: str) -> LeftOut:
-    rows, size = training_rows(fitted.problem, purpose), len(fitted.beta)
-    if size < _FEWEST_DRAWS:
-        raise InputError(
-            f"{purpose} needs at least {_FEWEST_DRAWS} draws, and the fit has {size}. "
-            "Sample with draws=1000."
-        )
-    good_k, outcomes = min(1 - 1 / float(np.log10(size)), 0.7), Outcomes.of(rows)
+    rows, good_k = training_rows(fitted.problem, purpose), limit_of_k(fitted, purpose)
+    outcomes = Outcomes.of(rows)
     if rows.n <= MOST_ROWS or fitted.problem.family.outputs > 1:
         figures = _smoothed(fitted, rows.load(purpose))
         sample, errors = np.empty(0, np.intp), np.empty((2, 0))
@@ -171,6 +170,15 @@ def leave_out(fitted: FittedModel, purpose: str) -> LeftOut:
         figures, sample, errors = _subsampled(fitted, rows)
     elpd, p, mean, k, heaviest = figures
     return LeftOut(outcomes, elpd, p, mean, k, heaviest, good_k, sample, errors)
+
+
+def limit_of_k(fitted: FittedModel, purpose: str) -> float:
+    if (size := len(fitted.beta)) < _FEWEST_DRAWS:
+        raise InputError(
+            f"{purpose} needs at least {_FEWEST_DRAWS} draws, and the fit has {size}. "
+            "Sample with draws=1000."
+        )
+    return min(1 - 1 / float(np.log10(size)), 0.7)
 
 
 def _subsampled(fitted: FittedModel, rows: Rows) -> tuple[Array, NDArray[np.intp], Array]:
@@ -187,17 +195,20 @@ def _subsampled(fitted: FittedModel, rows: Rows) -> tuple[Array, NDArray[np.intp
 
 def _smoothed(fitted: FittedModel, block: Block) -> Array:
     """(5, rows): elpd, p, the mean, Pareto k and the heaviest weight, by PSIS."""
-    r_eff, parts, done = _relative_efficiency(fitted), [], 0
-    equal = np.full(len(fitted.beta), -np.log(len(fitted.beta)))
+    r_eff, parts, done = relative_efficiency(fitted), [], 0
     with progress.bar("Leaving rows out", len(block)) as report:
         for piece in block.split(fitted.piece):
-            at = fitted.at(piece)
-            log_lik, mean = at.log_likelihood(), at.mean()
-            log_w, k = zip(*(_psis(row, r_eff) for row in _removed(piece, log_lik)), strict=True)
-            heaviest = np.exp(np.max(log_w, axis=1)) * len(equal)
-            parts.append(np.array([*_figures(log_lik, mean, equal, np.array(log_w)), k, heaviest]))
+            log_lik = (at := fitted.at(piece)).log_likelihood()
+            parts.append(psis_figures(log_lik, _removed(piece, log_lik), at.mean(), r_eff))
             report(done := done + len(piece))
     return np.hstack(parts)
+
+
+def psis_figures(log_lik: Array, removed: Array, mean: Array, r_eff: float) -> Array:
+    equal = np.full(log_lik.shape[1], -np.log(log_lik.shape[1]))
+    log_w, k = zip(*(_psis(row, r_eff) for row in removed), strict=True)
+    heaviest = np.exp(np.max(log_w, axis=1)) * len(equal)
+    return np.array([*_figures(log_lik, mean, equal, np.array(log_w)), k, heaviest])
 
 
 def _approximate(fitted: FittedModel, rows: Rows) -> Array:
@@ -206,11 +217,14 @@ def _approximate(fitted: FittedModel, rows: Rows) -> Array:
     root = triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
     scales = {name: np.median(values) for name, values in fitted.scales.items()}
     nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
-    log_mass = np.log(mass / mass.sum())
+    log_mass, few = np.log(mass / mass.sum()), thinned(fitted, _FEWEST_DRAWS)
 
     def compute(block: Block) -> Array:
-        sd = np.linalg.norm(problem.eta(block, root, offset=False), axis=1)
-        eta = problem.eta(block, centre)[:, None] + sd[:, None] * nodes
+        if problem.groups:
+            sd = few.at(block).eta.std(axis=1)
+        else:
+            sd = np.linalg.norm(problem.eta(block, root, offset=False), axis=1)
+        eta = fitted.mean_eta(block)[:, None] + sd[:, None] * nodes
         at = Evaluation(problem, block, eta, scales)
         log_lik = at.log_likelihood()
         log_w = log_mass - _removed(block, log_lik)
@@ -247,7 +261,7 @@ def _psis(log_lik: Array, r_eff: float) -> tuple[Array, float]:
     return -log_lik - _log_sum(-log_lik), 0.0 if np.ptp(log_lik) < 1 else np.inf
 
 
-def _relative_efficiency(fitted: FittedModel) -> float:
+def relative_efficiency(fitted: FittedModel) -> float:
     from arviz_stats.base import array_stats as az
 
     values = fitted.draws.parameters(fitted.problem.names)[1]

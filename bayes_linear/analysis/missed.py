@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
+from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.peaks import peaks, shares
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
@@ -18,6 +20,8 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
     scales = {name: values.ravel() for name, values in draws.scales.items()}
     if not all(np.isfinite(x).all() for x in (draws.beta, *scales.values())):
         return ()
+    if problem.groups:
+        return _with_groups(problem, draws, scales)
     if has_exact_posterior(problem):
         if len(basins := exact_posterior(problem).basins) < 2:
             return ()
@@ -37,6 +41,24 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
     advice = "Look for a prior that contradicts the data, or for rows of two different kinds."
     places = [f"{problem.names[j]} = {value:.3g}" for value in betas[:, j]]
     return _verdict(shares(found), nearest, places, advice)
+
+
+def _with_groups(problem: Problem, draws: Draws, scales: dict[str, Array]) -> tuple[str, ...]:
+    from bayes_linear.solvers.groups.peaks import group_peaks
+
+    if (unit := problem.family.unit) in problem.inferred and (
+        np.median(scales[unit]) < 1e-6 * problem.moments.sd[-1]
+    ):
+        return (f"The terms and the groups fit every row exactly, so {unit} collapses to 0.",)
+    if len(found := group_peaks(problem)) < 2:
+        return ()
+    beta, coordinates = draws.beta.reshape(-1, problem.d), Coordinates(problem, problem.free)
+    points = np.hstack([beta, coordinates.unbounded(coordinates.from_report(scales, len(beta)))])
+    nearest = np.argmin([(((points - p.at) / p.sd) ** 2).sum(axis=1) for p in found], axis=0)
+    j = np.argmax((np.ptp([p.at for p in found], axis=0) / found[0].sd)[: problem.d])
+    places = [f"{problem.names[j]} = {peak.at[j]:.3g}" for peak in found]
+    due = special.softmax([peak.log_mass for peak in found])
+    return _verdict(due, nearest, places, "Look for a prior that contradicts the data.")
 
 
 def _verdict(due: Array, nearest: Any, places: list[str], advice: str) -> tuple[str, ...]:

@@ -28,12 +28,13 @@ def tabulate(
     compute: Callable[[Block], Array],
     columns: Any,
     piece: int = 2**13,
+    groups: str = "include",
 ) -> pd.DataFrame:
     """`compute` of the rows of `data`, on its index; NaN where a row is incomplete."""
     parts, done = [], 0
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
     with progress.bar("Predicting", total) as report:
-        for rows in new_rows(design, data, inputs):
+        for rows in new_rows(design, data, inputs, groups):
             block = rows.block
             values = np.empty((len(block), len(columns)))
             results = across_cores(compute, list(block.split(piece)))
@@ -46,7 +47,12 @@ def tabulate(
 
 
 def predict(
-    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], interval: float | None, kind: str
+    fitted: FittedModel,
+    data: Any,
+    inputs: Mapping[str, Any],
+    interval: float | None,
+    kind: str,
+    groups: str = "include",
 ) -> pd.DataFrame:
     if kind not in ("outcome", "mean"):
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
@@ -54,11 +60,24 @@ def predict(
     columns = ["mean", "sd", "lower", "upper"][: 2 + len(ends)]
     # What is predicted of a proportion is its probability, which has no noise.
     with_noise = kind == "outcome" and fitted.kind != "proportion"
+    if with_noise and "se" in fitted.design.spec.inputs:
+        inputs = {**inputs, "se": None}
+        _require_errors(fitted.design, data)
     if noise := fitted.problem.family.noise:
-        compute, piece = _additive(fitted, noise, ends, with_noise), fitted.piece if ends else 2**13
+        compute = _additive(fitted, noise, ends, with_noise)
     else:
-        compute, piece = partial(_general, fitted, ends, with_noise), fitted.piece
-    return tabulate(fitted.design, data, inputs, compute, columns, piece)
+        compute = partial(_general, fitted, ends, with_noise)
+    piece = 2**13 if noise and not ends and not fitted.problem.groups else fitted.piece
+    return tabulate(fitted.design, data, inputs, compute, columns, piece, groups)
+
+
+def _require_errors(design: Design, data: Any) -> None:
+    name = design.spec.named["se"]
+    if isinstance(data, pd.DataFrame) and name not in data:
+        raise InputError(
+            f"A new estimate's spread depends on its standard error, so the new rows need the "
+            f'column {name!r}. For the true value that it estimates, pass kind="mean".'
+        )
 
 
 def _additive(
@@ -79,10 +98,17 @@ def _additive(
             variance = errors.var()
 
     def compute(rows: Block) -> Array:
-        doubt = problem.eta(rows, root, offset=False)
-        figures = [problem.eta(rows, mean), np.sqrt(np.vecdot(doubt, doubt) + variance)]
+        spread = rows.known.get("se", np.ones(len(rows)))
+        if problem.groups:  # whose effects are too many for a root of their covariance
+            eta = fitted.at(rows).eta
+            middle = eta.mean(axis=1)
+            doubt = (eta - middle[:, None]) / np.sqrt(max(size - 1, 1))
+        else:
+            middle, doubt = problem.eta(rows, mean), problem.eta(rows, root, offset=False)
+            eta = fitted.at(rows).eta if ends else doubt
+        figures = [middle, np.sqrt(np.vecdot(doubt, doubt) + variance * spread**2)]
         if ends:
-            figures += _quantiles(fitted.at(rows).eta + errors, ends)
+            figures += _quantiles(eta + (spread[:, None] * errors if rows.known else errors), ends)
         return np.column_stack(figures)
 
     return compute
@@ -112,14 +138,14 @@ def _quantiles(values: Array, ends: list[float]) -> list[Array]:
 
 
 def classify(
-    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], threshold: float
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], threshold: float, groups: str
 ) -> pd.Series:
     labels = fitted.design.labels
     if labels is None:
         raise InputError("classify() is for logistic models of two labels. Use predict().")
     if not 0 <= require_number("threshold", threshold) <= 1:
         raise InputError(f"threshold is a probability between 0 and 1, not {threshold!r}.")
-    p = predict(fitted, data, inputs, None, "mean")["mean"]
+    p = predict(fitted, data, inputs, None, "mean", groups)["mean"]
     chosen = np.array(labels, dtype=object)[(p >= threshold).to_numpy(int)]
     chosen[p.isna().to_numpy()] = None
     return pd.Series(chosen, p.index, name=fitted.design.response).infer_objects()

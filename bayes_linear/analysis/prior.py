@@ -23,7 +23,8 @@ MOST_ROWS = 2000
 
 def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
     """One chain of `size` independent draws from the prior, in the data's units."""
-    if flat := [name for name, prior in problem.stated.items() if not prior.proper]:
+    sds = {term.sd_name(j): sd for term in problem.groups for j, sd in term.inferred.items()}
+    if flat := [name for name, prior in (problem.stated | sds).items() if not prior.proper]:
         raise InputError(
             f"The prior of {listing(flat)} is flat, and a flat prior cannot be drawn from. "
             "Give every parameter a proper prior, such as the default."
@@ -31,7 +32,13 @@ def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
     scales = {name: prior.draw(rng, size) for name, prior in problem.inferred.items()}
     parts = [term.draw(rng, size, problem.scales(**scales)) for term in problem.terms]
     beta = problem.centring.to_beta(np.hstack(parts))
-    return Draws(beta[None], {name: values[None] for name, values in scales.items()})
+    effects = []
+    for term in problem.groups:
+        psi, (J, q) = term.draw(rng, size), term.shape
+        scales |= dict(zip(term.names, term.report(psi).T, strict=True))
+        effects.append((term.uncentring @ term.root(psi) @ rng.standard_normal((size, q, J))).T)
+    scales = {name: values[None] for name, values in scales.items()}
+    return Draws(beta[None], scales, effects=tuple(b[:, :, None] for b in effects))
 
 
 def sample_prior(design: Design, problem: Problem, draws: int, seed: int | None) -> DataTree:
@@ -40,5 +47,5 @@ def sample_prior(design: Design, problem: Problem, draws: int, seed: int | None)
     drawn = prior_draws(problem, require_count("draws", draws), rng)
     block = subsample(problem, MOST_ROWS, rng, "sample_prior()")
     tree = simulated(FittedModel(design, problem, drawn), block, rng, "prior_predictive")
-    tree["prior"] = drawn.to_idata(problem.names, {})["posterior"]
+    tree["prior"] = drawn.to_idata(problem.names, {}, design.groupings)["posterior"]
     return tree

@@ -9,6 +9,7 @@ from bayes_linear.analysis.subsets import affordable
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.priors import Prior, ScalePrior
+from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.threads import serial_blas
 
 THRESHOLD = 0.05
@@ -29,16 +30,19 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
             f"sensitivity() needs at least {_FEWEST_DRAWS} draws, and the fit has "
             f"{len(fitted.beta)}. Sample with draws=1000."
         )
-    if not problem.reducible:
+    quick = problem.reducible and not problem.groups
+    if not quick:
         problem.require_rows("sensitivity()")
     prior = _response(fitted, _log_prior(fitted))
     for term in problem.terms:
         if term.refusal:
             prior[term.span] = np.nan
     # Fewer draws inflate the likelihood's figure, so they serve only where no verdict rests on it.
-    few = fitted if problem.reducible or (prior >= THRESHOLD).any() else affordable(fitted)
+    few = fitted if quick or (prior >= THRESHOLD).any() else affordable(fitted)
     with progress.waiting("Power-scaling"):
-        log_lik = problem.log_likelihood(problem.centring.to_theta(few.beta), few.scales)
+        log_lik = problem.log_likelihood(
+            problem.centring.to_theta(few.beta), few.scales, few.effects
+        )
     likelihood = _response(few, log_lik)
     verdicts = list(map(_verdict, prior, likelihood))
     names = pd.Index([*problem.names, *fitted.draws.scales], name="term")
@@ -51,7 +55,10 @@ def _log_prior(fitted: FittedModel) -> Array:
     values = dict(zip(problem.names, theta.T, strict=True)) | dict(fitted.scales)
     stated = problem.stated.items()
     parts = (p.log_density(values[name]) for name, p in stated if isinstance(p, Prior | ScalePrior))
-    return sum(parts, np.zeros(len(theta)))
+    total = sum(parts, np.zeros(len(theta)))
+    if problem.groups:
+        total += Coordinates(problem, {}).log_prior(fitted.psi, jacobian=False)
+    return total
 
 
 def _response(fitted: FittedModel, log_density: Array) -> Array:

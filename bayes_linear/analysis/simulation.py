@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,11 +20,13 @@ if TYPE_CHECKING:
 
 
 def predict_draws(
-    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], seed: int | None
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], seed: int | None, groups: str
 ) -> DataArray:
     """(chain, draw, row) for the rows of `data`; NaN where a row is incomplete."""
     rng, parts, count = generator(seed), [], 0
-    for rows in new_rows(fitted.design, data, inputs):
+    if fitted.problem.groups:
+        fitted = replace(fitted, seed=int(rng.integers(2**62)))
+    for rows in new_rows(fitted.design, data, {**inputs, "se": None}, groups):
         _require_room(fitted, count := count + len(rows.block))
         parts.append(rows)
     y = _outcomes(fitted, Block.join([rows.block for rows in parts]), rng)

@@ -70,7 +70,9 @@ def thinned(fitted: FittedModel, size: int) -> FittedModel:
     total = len(fitted.beta)
     kept = np.linspace(0, total - 1, min(size, total)).astype(int)
     scales = {name: values.ravel()[None, kept] for name, values in fitted.draws.scales.items()}
-    return replace(fitted, draws=Draws(fitted.beta[None, kept], scales))
+    effects = tuple((b if len(kept) == total else b[..., kept])[:, :, None] for b in fitted.effects)
+    draws = Draws(fitted.beta[None, kept], scales, effects=effects)
+    return replace(fitted, draws=replace(draws, information=fitted.draws.information))
 
 
 def affordable(fitted: FittedModel) -> FittedModel:

@@ -37,17 +37,22 @@ class ModelBase(Displayed):
 
     @property
     def priors(self) -> dict[str, Any]:
-        """The prior of each term, then `sigma` or `alpha`: its prior, or its value if known."""
+        """The prior of each term, then of each scale, such as `sigma`; or its value if known."""
         family, stated = self._problem.family, self._problem.stated
         of_noise = family.noise.parameters if family.noise else ()
-        own = {name: given for name, given in family.parameters.items() if name not in of_noise}
-        return {name: stated[name] for name in self.terms} | own
+        own: dict[str, Any] = {
+            name: given for name, given in family.parameters.items() if name not in of_noise
+        }
+        if "se" in self._design.spec.named:
+            own["sigma"] = self._design.spec.named["se"]
+        groups = {t.sd_name(j): sd for t in self._problem.groups for j, sd in enumerate(t.sds)}
+        return {name: stated[name] for name in self.terms} | own | groups
 
     def _with(self, data: Any) -> Problem:
         """The problem, with its training rows restored from `data` if that is given."""
         if data is None:
             return self._problem
-        return restore(self._problem, more_rows(self._design, data)[0])
+        return restore(self._problem, *more_rows(self._design, data))
 
     def _panel(self) -> Panel:
         return model_panel(self._design, self._problem)

@@ -15,6 +15,7 @@ from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.families.binomial import Bernoulli, Binomial
+from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, GaussianNoise, Noise
@@ -35,6 +36,7 @@ def linear(
     intercept: Any = None,
     sigma: Any = None,
     noise: str | Noise = "gaussian",
+    group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
     offset: Any = None,
@@ -48,8 +50,10 @@ def linear(
         prior: One prior for all slopes, or `{term: prior}` with defaults for the rest. It is in
             the data's units and is never rescaled. The defaults are scaled to the data.
         intercept: The intercept's prior, or False for no intercept.
-        sigma: The noise scale if it is known, or its prior.
+        sigma: The noise scale if it is known, its prior, or a column of known standard errors.
         noise: `"gaussian"`, `"laplace"`, `"student"`, or a noise such as `StudentNoise(nu=4)`.
+        group_sd: For terms such as `(1 | g)`: the prior of their sds, a number if they are known,
+            or a dict of those by group or by row of the summary.
         center: Whether the intercept's prior is on the prediction at the predictors' means. The
             reported `Intercept` is the ordinary one either way.
         weights: Frequency weights, as a column name or an array: 2 counts the row twice.
@@ -63,7 +67,14 @@ def linear(
             f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
         )
     rows = {"weights": weights, "offset": offset, "missing": missing}
-    return model_of(Linear(noise, sigma), formula, data, prior, intercept, center, **rows)
+    family: Family
+    if not isinstance(sigma, str):
+        family = Linear(noise, sigma)
+    elif noise.quadratic:
+        family, rows["se"] = KnownErrors(), sigma
+    else:
+        raise InputError("A column of standard errors in sigma= needs Gaussian noise.")
+    return model_of(family, formula, data, prior, intercept, center, group_sd, **rows)
 
 
 def logistic(
@@ -76,6 +87,7 @@ def logistic(
     event: Any = None,
     trials: Any = None,
     link: str = "logit",
+    group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
     offset: Any = None,
@@ -92,7 +104,9 @@ def logistic(
     if trials is not None and event is not None:
         raise InputError("With trials= the response counts the events, so leave event= out.")
     family = Bernoulli(link) if trials is None else Binomial(link)
-    return model_of(family, formula, data, prior, intercept, center, trials=trials, **rows)
+    return model_of(
+        family, formula, data, prior, intercept, center, group_sd, trials=trials, **rows
+    )
 
 
 def poisson(
@@ -103,6 +117,7 @@ def poisson(
     prior: Any = None,
     intercept: Any = None,
     exposure: Any = None,
+    group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
     offset: Any = None,
@@ -114,7 +129,7 @@ def poisson(
     other arguments are those of `linear`.
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
-    return model_of(Poisson(), formula, data, prior, intercept, center, **rows)
+    return model_of(Poisson(), formula, data, prior, intercept, center, group_sd, **rows)
 
 
 def negative_binomial(
@@ -126,6 +141,7 @@ def negative_binomial(
     intercept: Any = None,
     alpha: Any = None,
     exposure: Any = None,
+    group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
     offset: Any = None,
@@ -136,7 +152,9 @@ def negative_binomial(
     `alpha` is a number if it is known, or its prior. By default 1/√α is Exponential(1).
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
-    return model_of(NegativeBinomial(alpha), formula, data, prior, intercept, center, **rows)
+    return model_of(
+        NegativeBinomial(alpha), formula, data, prior, intercept, center, group_sd, **rows
+    )
 
 
 def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
@@ -146,7 +164,7 @@ def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
     prior. `update` takes more values as a table with the column `x`.
     """
     prior = Normal(require_number("mu0", mu0), require_number("sigma0", sigma0, positive=True))
-    if sigma is None:
+    if sigma is None or isinstance(sigma, str):
         raise InputError("sigma must be a number, or a prior such as HalfNormal(1).")
     if np.ndim(x) != 1:
         raise InputError(f"x must be one sequence of numbers, not of {np.ndim(x)} dimensions.")
@@ -173,6 +191,7 @@ def model_of(
     prior: Any = None,
     intercept: Any = None,
     center: bool = True,
+    group_sd: Any = None,
     **row_options: Any,
 ) -> Model:
     """The model of any family, from a formula and a table or from X and y."""
@@ -187,5 +206,13 @@ def model_of(
         **row_options,
     )
     on_intercept = None if isinstance(intercept, bool) else intercept
-    problem = build(design, rows, family, prior=prior, intercept=on_intercept, center=bool(center))
+    problem = build(
+        design,
+        rows,
+        family,
+        prior=prior,
+        intercept=on_intercept,
+        center=bool(center),
+        group_sd=group_sd,
+    )
     return Model(design, vetted(problem))

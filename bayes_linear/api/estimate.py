@@ -7,14 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from bayes_linear.analysis.groups import index_of, place_of
 from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
-from bayes_linear.design.rows import Block
+from bayes_linear.design.rows import Block, GroupRows
 from bayes_linear.display import Displayed, Panel, number
 from bayes_linear.errors import warn
 from bayes_linear.problem.problem import Problem, Scales
-from bayes_linear.solvers.mode import Mode
+from bayes_linear.solvers.found import Mode, scale_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,20 +38,36 @@ class Estimate(Displayed):
     _design: Design = field(repr=False)
     _problem: Problem = field(repr=False)  # without its rows
     _scales: Scales = field(repr=False)
+    _effects: tuple[Array, ...] = field(repr=False)
 
-    def predict(self, data: Any, *, offset: Any = None, exposure: Any = None) -> pd.Series:
+    def group_effects(self, group: str | None = None) -> pd.Series:
+        """How each level of a group departs from the population, on the index (level, term)."""
+        k = place_of(self._design, group)
+        return pd.Series(self._effects[k].ravel(), index_of(self._design, k), name="mode")
+
+    def predict(
+        self, data: Any, *, offset: Any = None, exposure: Any = None, groups: str = "include"
+    ) -> pd.Series:
         """The expected response at the mode; for a logistic model, the event's probability."""
         beta = self.coef.to_numpy()
 
         def compute(rows: Block) -> Array:
-            return self._problem.at(rows, beta, self._scales).mean()[:, None]
+            # The mode of a new level's effects is 0.
+            known = (
+                GroupRows(codes.clip(0), Z * (codes >= 0)[:, None]) for codes, Z in rows.groups
+            )
+            rows = replace(rows, groups=tuple(known))
+            return self._problem.at(rows, beta, self._scales, self._effects).mean()[:, None]
 
         inputs = {"offset": offset, "exposure": exposure}
-        return tabulate(self._design, data, inputs, compute, ["mean"])["mean"]
+        return tabulate(self._design, data, inputs, compute, ["mean"], groups=groups)["mean"]
 
     def _panel(self) -> Panel:
         facts = [f"log density {self.log_density:.4f}"]
-        facts += [f"{name} {number(float(value))}" for name, value in self._scales.items()]
+        scales = {**self._scales, **self.parameters.iloc[len(self.coef) :]}
+        if "se" in self._design.spec.inputs:
+            del scales["sigma"]
+        facts += [f"{name} {number(float(value))}" for name, value in scales.items()]
         facts += [] if self.converged else ["NOT converged"]
         table = pd.DataFrame({"coef": self.coef, "penalty": self.penalty})
         return Panel(f"Posterior mode by {self.method}", (", ".join(facts),), table)
@@ -62,14 +79,14 @@ def estimate(design: Design, problem: Problem, mode: Mode) -> Estimate:
     theta, terms = problem.centring.to_theta(mode.beta), pd.Index(problem.names, name="term")
     strengths = [p.strength(x) for p, x in zip(problem.priors.each, theta, strict=True)]
     scales, noise = mode.scales, problem.family.noise
-    sigma = float(scales["sigma"]) if noise else None
-    inferred = [scales[name] for name in problem.inferred]
-    names = pd.Index([*problem.names, *problem.inferred], name="term")
+    sigma = float(scales["sigma"]) if noise and "se" not in design.spec.inputs else None
+    found = scale_values(problem, mode)
+    names = pd.Index([*problem.names, *found], name="term")
     return Estimate(
         coef=pd.Series(mode.beta, terms, name="coef"),
-        parameters=pd.Series([*mode.beta, *inferred], names, name="mode"),
+        parameters=pd.Series([*mode.beta, *found.values()], names, name="mode"),
         sigma=sigma,
-        log_density=float(problem.log_density(theta, scales)),
+        log_density=float(mode.log_density or problem.log_density(theta, scales)),
         penalty=pd.Series(strengths, terms, name="penalty")
         * (noise.loss_scale(scales["sigma"]) if noise else 1),
         converged=bool(mode.converged),
@@ -77,4 +94,5 @@ def estimate(design: Design, problem: Problem, mode: Mode) -> Estimate:
         _design=design,
         _problem=replace(problem, rows=None),
         _scales=scales,
+        _effects=mode.effects,
     )

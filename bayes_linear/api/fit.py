@@ -12,6 +12,7 @@ from bayes_linear.analysis import (
     criticism,
     effects,
     loo,
+    loo_groups,
     prediction,
     sensitivity,
     simulation,
@@ -19,6 +20,7 @@ from bayes_linear.analysis import (
 from bayes_linear.analysis.check import crosscheck
 from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.groups import group_effects
 from bayes_linear.api.base import ModelBase
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
@@ -51,17 +53,26 @@ class Fit[M: ModelBase](Displayed):
     @property
     def variables(self) -> tuple[str, ...]:
         """The columns that a prediction reads."""
-        return self.model._design.variables
+        return (*self.model._design.variables, *self.model._design.spec.terms.ids)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(self._draws(), self.model.terms)
+        return diagnose(
+            self._draws(), self.model.terms, [t.name for t in self.model._problem.groups]
+        )
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:
         """A row for each term, then each inferred parameter such as `sigma`; nothing is rounded."""
         names, values = self._draws().parameters(self.model.terms)
         figures = self.diagnostics.table
         return describe(values.reshape(len(names), -1), figures.index, interval).join(figures)
+
+    def group_effects(self, group: str | None = None, interval: float = 0.9) -> pd.DataFrame:
+        """How each level of a group departs from the population, on the index (level, term).
+
+        `pooling` is near 1 where an effect rests on the other levels, and near 0 on its own `rows`.
+        """
+        return group_effects(self._fitted(), group, interval)
 
     @serial_blas()
     def check(self, *, data: Any = None) -> crosscheck.Check:
@@ -76,18 +87,23 @@ class Fit[M: ModelBase](Displayed):
         *,
         offset: Any = None,
         exposure: Any = None,
+        groups: str = "include",
     ) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` for each row, on the input's index.
 
         `kind="mean"` leaves the noise out. For a logistic model all four describe the event's
         probability. `interval=None` skips the quantiles, which are the slow part.
+        `groups` is "include" for a known level's own effects, "new" to draw every level from the
+        population, or "exclude" to set the effects to zero.
         """
         inputs = {"offset": offset, "exposure": exposure}
-        return prediction.predict(self._fitted(), data, inputs, interval, kind)
+        return prediction.predict(self._fitted(), data, inputs, interval, kind, groups)
 
-    def classify(self, data: Any, threshold: float = 0.5, *, offset: Any = None) -> pd.Series:
+    def classify(
+        self, data: Any, threshold: float = 0.5, *, offset: Any = None, groups: str = "include"
+    ) -> pd.Series:
         """The event's label where its probability is at least `threshold`, else the other."""
-        return prediction.classify(self._fitted(), data, {"offset": offset}, threshold)
+        return prediction.classify(self._fitted(), data, {"offset": offset}, threshold, groups)
 
     def predict_draws(
         self,
@@ -97,10 +113,11 @@ class Fit[M: ModelBase](Displayed):
         offset: Any = None,
         exposure: Any = None,
         trials: Any = None,
+        groups: str = "include",
     ) -> DataArray:
         """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event."""
         inputs = {"offset": offset, "exposure": exposure, "trials": trials}
-        return simulation.predict_draws(self._fitted(), data, inputs, seed)
+        return simulation.predict_draws(self._fitted(), data, inputs, seed, groups)
 
     def predictive_check(self, *, data: Any = None) -> pd.DataFrame:
         """Statistics of the data beside those of data simulated from the fit, with verdicts."""
@@ -120,9 +137,10 @@ class Fit[M: ModelBase](Displayed):
         """How far each parameter moves with the weight of the prior and of the data, in words."""
         return sensitivity.sensitivity(self._fitted(data))
 
-    def loo(self, *, data: Any = None) -> ELPDData:
-        """ArviZ's leave-one-out result, row by row. It warns of influential rows by their index."""
-        return loo.loo(self._fitted(data))
+    def loo(self, *, by: str | None = None, data: Any = None) -> ELPDData:
+        """ArviZ's leave-one-out result, by row or `by` a group. It warns of influential ones."""
+        fitted = self._fitted(data)
+        return loo.loo(fitted) if by is None else loo_groups.loo_by(fitted, by)
 
     def loo_predict(self, *, data: Any = None) -> pd.DataFrame:
         """Each training row's `mean` as if it had been left out, `observed` and `pareto_k`."""
@@ -171,7 +189,9 @@ class Fit[M: ModelBase](Displayed):
         write(path, Saved(model._design, model._problem, self.idata, self.sampler, self.seed))
 
     def _draws(self) -> Draws:
-        return Draws.from_idata(self.idata, self.model.terms, self.model._problem.inferred)
+        problem = self.model._problem
+        shapes = [term.shape for term in problem.groups]
+        return Draws.from_idata(self.idata, problem.names, problem.scale_names, shapes)
 
     def _fitted(self, data: Any = None) -> FittedModel:
         return FittedModel(self.model._design, self.model._with(data), self._draws())

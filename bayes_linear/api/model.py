@@ -43,7 +43,7 @@ class Model(ModelBase):
 
         problem = self._with(data)
         with building():
-            return plain_model(problem)
+            return plain_model(problem, self._design.groupings)
 
     @serial_blas()
     def find_map(self, *, data: Any = None) -> Estimate:
@@ -74,7 +74,7 @@ class Model(ModelBase):
     ) -> Fit[Model]:
         """Draw from the posterior, and warn if the draws look unsound.
 
-        `sampler` is `"nuts"`, `"exact"`, `"tall"` or `"auto"`; all target the same posterior.
+        `sampler` is `"nuts"`, `"exact"`, `"tall"`, `"collapsed"` or `"auto"`; all are exact.
         `tune` (not for `"exact"`) and `target_accept` (NUTS only) default to what suits the model.
         `progress` left at None shows a bar on long work in a terminal or notebook.
         """
@@ -84,7 +84,8 @@ class Model(ModelBase):
             model = replace(self, _problem=self._with(data))
             name, drawn = run(model._problem, sampler, settings)
             drawn = replace(drawn, doubts=missed_modes(model._problem, drawn))
-        fit = Fit(model, drawn.to_idata(self.terms, {"sampler": name}), name, int(seed))
+        idata = drawn.to_idata(self.terms, {"sampler": name}, self._design.groupings)
+        fit = Fit(model, idata, name, int(seed))
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
         return fit
@@ -101,11 +102,11 @@ class Model(ModelBase):
     def update(self, more_rows: Any, *, data: Any = None) -> Model:
         """The model of the old and new rows together; for an array model, pass `(X, y)`.
 
-        Priors, the centring point, levels and transform state stay as they are.
+        Priors, the centring point, factors' levels and transform state stay as they are. New levels
+        of a group are added.
         """
-        rows, dropped = read_rows(self._design, more_rows)
-        design = replace(self._design, dropped=self.dropped + dropped)
-        return Model(design, vetted(extend(self._with(data), rows)))
+        design, rows = read_rows(self._design, more_rows)
+        return Model(design, vetted(extend(self._with(data), design, rows)))
 
     def log_marginal_likelihood(self) -> float:
         """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""

@@ -39,15 +39,21 @@ def _model(args: Namespace) -> Model:
     command = MODELS[args.command]
     shared = ("intercept", "center", "weights", "offset", "missing")
     options = {name: getattr(args, name) for name in (*shared, *command.flags)}
-    return command.make(args.formula, values.file(args), prior=_prior(args), **options)
+    options["group_sd"] = _by_name("--group-sd", args.group_sd, "all groups")
+    return command.make(
+        args.formula,
+        values.file(args),
+        prior=_by_name("--prior", args.prior, "all slopes"),
+        **options,
+    )
 
 
-def _prior(args: Namespace) -> Any:
-    """The `prior` argument that the --prior flags amount to."""
+def _by_name(flag: str, given: list[tuple[str | None, Any]], everything: str) -> Any:
+    """The argument that a repeated flag amounts to."""
     by_term = {}
-    for term, prior in args.prior:
+    for term, prior in given:
         if term in by_term:
-            raise InputError(f"--prior is given twice for {term or 'all slopes'}. Keep one.")
+            raise InputError(f"{flag} is given twice for {term or everything}. Keep one.")
         by_term[term] = prior
     for_all = by_term.pop(None, None)
     if for_all is None or not by_term:

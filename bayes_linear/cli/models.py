@@ -30,7 +30,10 @@ MODELS = {
         constructors.linear,
         "fit a linear regression",
         {
-            "sigma": {"type": values.scale, "help": "the noise scale if it is known, or its prior"},
+            "sigma": {
+                "type": values.sigma,
+                "help": "the noise scale if it is known, its prior, or a column of standard errors",
+            },
             "noise": {
                 "type": values.noise,
                 "default": "gaussian",

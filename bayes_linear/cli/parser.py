@@ -59,11 +59,13 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("--json", action="store_true", help="print one JSON object, and no tables")
 
     for name, model in MODELS.items():
-        scales = [flag for flag, how in model.flags.items() if how.get("type") is values.scale]
-        epilog = _PRIORS + "".join(map(_SCALE_PRIORS.format, scales))
+        scales = [
+            f for f, how in model.flags.items() if how.get("type") in (values.scale, values.sigma)
+        ]
+        epilog = _PRIORS + _SCALE_PRIORS.format(" and --".join([*scales, "group-sd"]))
         fit = command(name, "FILE FORMULA ", model.summary, epilog)
         fit.add_argument("file", metavar="FILE", help="a CSV, TSV, Parquet or Excel file")
-        fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + C(g)" or "y ~ ."')
+        fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + (1 | g)" or "y ~ ."')
         _model_flags(fit.add_argument_group("model").add_argument, model)
         _sampling_flags(fit.add_argument_group("sampling").add_argument)
         _result_flags(fit.add_argument_group("results").add_argument)
@@ -90,6 +92,14 @@ def _model_flags(add: Any, model: Command) -> None:
     for flag, how in model.flags.items():
         add(f"--{flag}", **how)
     add(
+        "--group-sd",
+        type=values.group_sd,
+        action="append",
+        default=[],
+        metavar="[GROUP=]PRIOR",
+        help="for the sds of terms such as (1 | g): a prior, or a number if known; repeatable",
+    )
+    add(
         "--no-center",
         dest="center",
         action="store_false",
@@ -113,7 +123,7 @@ def _sampling_flags(add: Any) -> None:
     add("--seed", type=int, metavar="N", help="for the same draws every time")
     add(
         "--sampler",
-        choices=["auto", "nuts", "exact", "tall"],
+        choices=["auto", "nuts", "exact", "tall", "collapsed"],
         default="auto",
         help="all target the same posterior (default: auto)",
     )
@@ -144,6 +154,12 @@ def _prediction_flags(add: Any) -> None:
         choices=["outcome", "mean"],
         default="outcome",
         help="'mean' leaves the noise out of the intervals",
+    )
+    add(
+        "--groups",
+        choices=["include", "new", "exclude"],
+        default="include",
+        help="use each level's own effects (default), treat every level as new, or set them to 0",
     )
     add(
         "--threshold",

@@ -28,10 +28,12 @@ def run(args: Namespace, out: TextIO) -> bool:
         raise InputError(
             "--threshold is for logistic fits of two labels, and this is not one. Leave it out."
         )
-    predictions = fit.predict(file, args.interval, args.kind)
+    predictions = fit.predict(file, args.interval, args.kind, groups=args.groups)
     if logistic:
-        predictions["class"] = fit.classify(file, 0.5 if args.threshold is None else args.threshold)
-    table = open_table(file, fit.variables)
+        predictions["class"] = fit.classify(
+            file, 0.5 if args.threshold is None else args.threshold, groups=args.groups
+        )
+    table = open_table(file, fit.model._design.variables)
     if args.output is None:
         _write(table, predictions, out)
     else:

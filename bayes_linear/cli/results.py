@@ -62,6 +62,12 @@ class Results:
             "seed": fit.seed,
             "interval": self.interval,
             "summary": fit.summary(self.interval).to_dict("index"),
+            "group_effects": {
+                term.name: fit.group_effects(term.name, self.interval)
+                .reset_index()
+                .to_dict("records")
+                for term in model._problem.groups
+            },
             "map": found and found.coef.to_dict(),
             "map_sigma": found and found.sigma,
             "map_parameters": found and found.parameters.to_dict(),
@@ -91,6 +97,11 @@ class Results:
         found, closed = self.modes
         table = pd.DataFrame({"find_MAP": found.parameters, "closed form": closed.parameters})
         table = table.drop(list(self.fit.model._problem.family.held))
+        if self.fit.model._problem.groups:
+            line = f"The closed form is by {closed.method}. find_MAP holds its scales"
+            if not self.fit.model._problem.family.noise:
+                line += ", and takes the effects' mode where the closed form integrates over them"
+            return Panel("Posterior mode (MAP)", (f"{line}.",), table)
         table["difference"] = table["find_MAP"] - table["closed form"]
         return Panel("Posterior mode (MAP)", (f"PyMC's optimiser beside {closed.method}",), table)
 

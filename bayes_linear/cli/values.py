@@ -49,6 +49,22 @@ def scale(text: str) -> Any:
         return _build(text, _SCALE_PRIORS, "a number, ")
 
 
+def sigma(text: str) -> Any:
+    """A scale, or else a column of standard errors."""
+    if ":" in text or text.strip().lower() in _SCALE_PRIORS:
+        return scale(text)
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def group_sd(text: str) -> tuple[str | None, Any]:
+    """The group or the row of the summary, or None for all, and its prior."""
+    name, equals, rest = text.rpartition("=")
+    return name.strip() if equals else None, scale(rest)
+
+
 def column_or_number(text: str) -> str | float:
     return float(text) if text.replace(".", "", 1).isdecimal() else text
 

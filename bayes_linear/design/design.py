@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from bayes_linear.design.formulas.layout import numbers as numbers_of
 from bayes_linear.design.formulas.limits import check_memory
 from bayes_linear.design.formulas.spec import OFFSETS, ModelSpec
 from bayes_linear.design.formulas.transforms import State
+from bayes_linear.design.groups import Grouping, Key, groupings, in_order
 from bayes_linear.design.rows import Block
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.families.support import is_count
@@ -47,6 +48,20 @@ class Design:
     levels: Mapping[str, Levels]
     labels: tuple[Any, Any] | None
     dropped: int
+    group_levels: tuple[tuple[Key, ...], ...] = field(default=(), repr=False)
+
+    @functools.cached_property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return groupings(self.spec.terms, self.factor_levels, self.group_levels)
+
+    def with_levels(self, found: Mapping[tuple[str, ...], frozenset[Key]]) -> Design:
+        """With any further levels of the groupings, after those that it has."""
+        pairs = zip(self.spec.terms.groupings, self.group_levels, strict=True)
+        levels = tuple(
+            old + in_order(by, found.get(by, frozenset()).difference(old), self.schema)
+            for by, old in pairs
+        )
+        return self if levels == self.group_levels else replace(self, group_levels=levels)
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -95,7 +110,8 @@ class Design:
         arrays = X, y, np.array(selected.input("weights")), self.offset(selected)
         for array in (*arrays, *known.values()):
             array.flags.writeable = False
-        return Block(*arrays, selected.index, known)
+        groups = tuple(grouping.encode(selected, self.state) for grouping in self.groupings)
+        return Block(*arrays, selected.index, known, groups)
 
     def known(self, selected: SelectedRows) -> dict[str, Array]:
         """The inputs that go to the family."""
@@ -104,6 +120,10 @@ class Design:
             selected.refuse(
                 ~is_count(trials), f"The number of trials{self._in('trials')}", trials, rule
             )
+        if "se" in selected.inputs:
+            se, rule = selected.input("se"), "It must be finite and above 0"
+            bad = ~((se > 1e-100) & (se < 1e100))
+            selected.refuse(bad, f"The standard error{self._in('se')}", se, rule)
         roles = (role for role in selected.inputs if role not in ("weights", *OFFSETS))
         return {role: np.array(selected.input(role)) for role in roles}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from bayes_linear.arrays import Array
 from bayes_linear.design import matrices
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.spec import ModelSpec
-from bayes_linear.design.rows import Block
+from bayes_linear.design.groups import Grouping, cells_of, label
+from bayes_linear.design.rows import Block, GroupRows
 from bayes_linear.design.selection import SelectedRows
-from bayes_linear.errors import InputError, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.tables.opening import open_table
 
 PREDICTION_CELLS = 2**20  # fewer than in a training block, which is in memory beside these
@@ -30,12 +32,16 @@ class NewRows:
     complete: NDArray[np.bool_]
 
 
-def new_rows(design: Design, data: Any, given: Mapping[str, Any]) -> Iterator[NewRows]:
+def new_rows(
+    design: Design, data: Any, given: Mapping[str, Any], groups: str = "include"
+) -> Iterator[NewRows]:
     """The rows of `data` in blocks of bounded size. There is at least one block.
 
     `given` has the roles that the prediction needs, if the model has them. The value is a number
     or one for each row where the model's came as an array, and otherwise None.
     """
+    if not isinstance(groups, str) or groups not in ("include", "new", "exclude"):
+        raise InputError(f'groups must be "include", "new" or "exclude", not {groups!r}.')
     spec, index = design.spec, matrices.own_index(data)
     fixed, arrays = {role: s for role, s in spec.inputs.items() if role in given}, {}
     for role, values in given.items():
@@ -53,7 +59,7 @@ def new_rows(design: Design, data: Any, given: Mapping[str, Any]) -> Iterator[Ne
         elif values is not None:
             n = None if index is None else len(index)
             arrays[role] = matrices.as_numbers(values, role, n, index)
-    return _encoded(design, data, replace(spec, inputs=fixed), arrays)
+    return _encoded(design, data, replace(spec, inputs=fixed), arrays, groups)
 
 
 def named(spec: ModelSpec, data: Any) -> Any:
@@ -93,10 +99,16 @@ def _pieces(design: Design, data: Any, columns: tuple[str, ...]) -> Iterator[Sel
 
 
 def _encoded(
-    design: Design, data: Any, spec: ModelSpec, arrays: Mapping[str, Array]
+    design: Design, data: Any, spec: ModelSpec, arrays: Mapping[str, Array], groups: str
 ) -> Iterator[NewRows]:
-    done, warned = 0, False
-    columns = tuple(dict.fromkeys([*design.variables, *spec.named.values()]))
+    done, warned, ids = 0, False, design.spec.terms.ids
+    if groups == "exclude":
+        ids = ()
+    elif groups == "new":
+        present = open_table(data, design.variables).columns if ids else ()
+        ids = tuple(name for name in ids if name in present)
+    columns = tuple(dict.fromkeys([*design.variables, *ids, *spec.named.values()]))
+    encode = partial(_encode, design, _GroupEncoder(design, groups))
     for selected in _pieces(design, data, columns):
         own = {role: values[done : done + len(selected)] for role, values in arrays.items()}
         for role, values in own.items():
@@ -109,23 +121,57 @@ def _encoded(
             warn(f"Rows with missing values, such as {name!r} at {place}, are predicted as NaN.")
             warned = True
         if len(selected):
-            yield _encode(design, selected, [mask for _, mask in gaps])
+            yield encode(selected, [mask for _, mask in gaps])
     for role, values in arrays.items():
         matrices.as_series(values, role, done, None)
     if not done:
-        yield _encode(design, selected, [])
+        yield encode(selected, [])
 
 
-def _encode(design: Design, selected: SelectedRows, gaps: list[NDArray[Any]]) -> NewRows:
+@dataclass
+class _GroupEncoder:
+    """The groups of one block of new rows after another."""
+
+    design: Design
+    groups: str
+    done: int = 0
+    warned: bool = False
+
+    def encode(self, selected: SelectedRows) -> Iterator[GroupRows]:
+        n, state = len(selected), self.design.state
+        for grouping in self.design.groupings:
+            if self.groups == "exclude" or not n:
+                yield GroupRows(np.zeros(n, np.int64), np.zeros((n, len(grouping.columns))))
+            elif not set(grouping.by) <= set(selected.columns):  # so each row is a level
+                yield GroupRows(-1 - self.done - np.arange(n), grouping.matrix(selected, state))
+            else:
+                rows = grouping.encode(selected, state, as_new=self.groups == "new")
+                if self.groups == "include" and not self.warned and (rows.codes < 0).any():
+                    self._warn(grouping, selected.take(np.flatnonzero(rows.codes < 0)))
+                yield rows
+        self.done += n
+
+    def _warn(self, grouping: Grouping, unseen: SelectedRows) -> None:
+        self.warned = True
+        warn(
+            f"{grouping.name} has new levels, which the model was not built with: "
+            f"{in_quotes(map(label, cells_of(grouping.by, unseen)[1]), 5)}. Their effects are "
+            'taken from the population of levels. groups="new" treats every level so, silently.'
+        )
+
+
+def _encode(
+    design: Design, encoder: _GroupEncoder, selected: SelectedRows, gaps: list[NDArray[Any]]
+) -> NewRows:
     m, index = len(selected), selected.index
     complete = ~np.logical_or.reduce([np.zeros(m, bool), *gaps])
     if gaps:
         selected = selected.take(np.flatnonzero(complete))
 
-    def spread(values: Array) -> Array:
+    def spread(values: Any) -> Any:
         if not gaps:
             return values
-        whole = np.zeros((m, *values.shape[1:]), order="F")
+        whole = np.zeros((m, *values.shape[1:]), values.dtype, order="F")
         whole[complete] = values
         return whole
 
@@ -133,6 +179,6 @@ def _encode(design: Design, selected: SelectedRows, gaps: list[NDArray[Any]]) ->
     design.layout.fill(X, selected, design.state)
     offset = design.offset(selected) if len(selected) else np.empty(0)
     known = {role: spread(values) for role, values in design.known(selected).items()}
-    return NewRows(
-        Block(spread(X), np.zeros(m), np.ones(m), spread(offset), index, known), complete
-    )
+    groups = tuple(GroupRows(*map(spread, part)) for part in encoder.encode(selected))
+    block = Block(spread(X), np.zeros(m), np.ones(m), spread(offset), index, known, groups)
+    return NewRows(block, complete)

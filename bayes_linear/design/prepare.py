@@ -21,6 +21,7 @@ from bayes_linear.design.formulas.formula import parse
 from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
 from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe
 from bayes_linear.design.formulas.transforms import Spline
+from bayes_linear.design.groups import cells_of
 from bayes_linear.design.labels import choose_labels
 from bayes_linear.design.new_rows import named
 from bayes_linear.design.rows import MemoryRows, Rows
@@ -63,12 +64,14 @@ def prepare(
     arrays = {r: matrices.as_numbers(inputs[r], r, len(selected), index) for r in spec.arrays}
     kept, dropped = sift(selected, spec, arrays)
     dropped.check(len(kept), spec.missing)
-    design, _ = _learn(spec, schema, event, lambda state_pass: state_pass.study(kept, dropped))
+    design, _ = _learn(
+        spec, schema, event, lambda asked: _with_levels(asked.study(kept, dropped), spec, kept)
+    )
     return design, _held(design, kept, X if len(kept) == len(selected) else None)
 
 
-def more_rows(design: Design, data: Any) -> tuple[Rows, int]:
-    """Further training rows under a frozen design, and the number dropped for missing values."""
+def more_rows(design: Design, data: Any) -> tuple[Design, Rows]:
+    """Further training rows. The design changes only in its groups' levels and its `dropped`."""
     spec = design.spec
     for what in spec.arrays:
         raise InputError(
@@ -84,10 +87,21 @@ def more_rows(design: Design, data: Any) -> tuple[Rows, int]:
     if table.in_memory:
         selected, dropped = _sifted(design.schema, spec, next(table.chunks(spec.columns)))
         dropped.check(len(selected), spec.missing)
-        return _held(design, selected), dropped.rows
+        design = _grown(design, _with_levels(PassResult({}, dropped), spec, selected))
+        return design, _held(design, selected)
     found = table.reduce(spec.columns, functools.partial(_vet, design), PassResult.merge)
     found.dropped.check(sum(found.counts.values()), spec.missing)
-    return StreamedRows(table, design, found.counts), found.dropped.rows
+    design = _grown(design, found)
+    return design, StreamedRows(table, design, found.counts)
+
+
+def _grown(design: Design, found: PassResult) -> Design:
+    return replace(design.with_levels(found.levels), dropped=design.dropped + found.dropped.rows)
+
+
+def _with_levels(result: PassResult, spec: ModelSpec, selected: SelectedRows) -> PassResult:
+    levels = {by: frozenset(cells_of(by, selected)[1]) for by in spec.terms.groupings}
+    return replace(result, levels=levels)
 
 
 def _source(role: str, given: Any) -> Source:
@@ -107,7 +121,8 @@ def _as_labels(spec: ModelSpec) -> frozenset[str]:
         if any(map(is_time, node.choices))
         for name in columns_in(node)
     )
-    return frozenset([*(factor.column for factor in asked if factor.column is not None), *compared])
+    named = (factor.column for factor in asked if factor.column is not None)
+    return frozenset([*named, *compared, *spec.terms.ids])
 
 
 def _dotted(spec: ModelSpec) -> set[str]:
@@ -228,7 +243,9 @@ def _learn(
                 )
             if factor.column is not None:
                 levels[factor.column] = own
-    design = Design(spec, schema, state, factor_levels, levels, labels, first.dropped.rows)
+    schema, none = replace(schema, ids=frozenset(terms.ids)), ((),) * len(terms.groupings)
+    design = Design(spec, schema, state, factor_levels, levels, labels, first.dropped.rows, none)
+    design = design.with_levels(first.levels)
     if any(design.crossed):
         learning.warn_of_empty_cells(seen, factor_levels)
     return design, first.counts
@@ -265,7 +282,8 @@ def _sifted(schema: Schema, spec: ModelSpec, chunk: Chunk) -> tuple[SelectedRows
 
 
 def _study(schema: Schema, spec: ModelSpec, state_pass: StatePass, chunk: Chunk) -> PassResult:
-    return state_pass.study(*_sifted(schema, spec, chunk), chunk.number)
+    selected, dropped = _sifted(schema, spec, chunk)
+    return _with_levels(state_pass.study(selected, dropped, chunk.number), spec, selected)
 
 
 def _first_look(
@@ -288,4 +306,4 @@ def _vet(design: Design, chunk: Chunk) -> PassResult:
     selected, dropped = _sifted(design.schema, design.spec, chunk)
     for part in selected.split(design.block_rows):
         design.encode(part)
-    return PassResult({chunk.number: len(selected)}, dropped)
+    return _with_levels(PassResult({chunk.number: len(selected)}, dropped), design.spec, selected)

@@ -6,6 +6,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,13 @@ from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.memory import require_memory
+
+
+class GroupRows(NamedTuple):
+    """Some rows' part in one grouping. A negative code stands for a level that has no effects."""
+
+    codes: NDArray[np.int64]
+    Z: Array  # (n, q)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +38,17 @@ class Block:
     offset: Array
     index: pd.Index
     known: Mapping[str, Array] = field(default_factory=dict)
+    groups: tuple[GroupRows, ...] = ()
 
     @property
     def observations(self) -> Array:
         """How many observations each row stands for."""
         return self.weights * self.known["trials"] if "trials" in self.known else self.weights
+
+    @property
+    def precision(self) -> Array:
+        """The rows' weights in a sum of squares."""
+        return self.weights / self.known["se"] ** 2 if "se" in self.known else self.observations
 
     @property
     def observed(self) -> Array:
@@ -46,7 +60,9 @@ class Block:
 
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> Block:
         arrays = self.X[rows], self.y[rows], self.weights[rows], self.offset[rows]
-        return Block(*arrays, self.index[rows], {k: x[rows] for k, x in self.known.items()})
+        known = {role: x[rows] for role, x in self.known.items()}
+        groups = tuple(GroupRows(part.codes[rows], part.Z[rows]) for part in self.groups)
+        return Block(*arrays, self.index[rows], known, groups)
 
     def split(self, size: int) -> Iterator[Block]:
         """Consecutive views of at most `size` rows."""
@@ -63,6 +79,10 @@ class Block:
             np.concatenate([block.offset for block in blocks]),
             blocks[0].index.append([block.index for block in blocks[1:]]),
             {k: np.concatenate([block.known[k] for block in blocks]) for k in blocks[0].known},
+            tuple(
+                GroupRows(*map(np.concatenate, zip(*parts, strict=True)))
+                for parts in zip(*(block.groups for block in blocks), strict=True)
+            ),
         )
 
 

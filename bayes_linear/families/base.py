@@ -31,7 +31,7 @@ class Family(ABC):
 
     A subclass is a frozen dataclass, and needs only the abstract methods. They work element by
     element and broadcast. `given` has the family's `parameters` by name, and what is known of each
-    row, such as `trials`; the moments are of one observation, and get the parameters alone.
+    row, such as `trials`; the mean gets the parameters alone. Moments are of one observation.
 
     With several `outputs`, η, its score and the mean's slope have a leading axis of that length,
     and the weight has two.
@@ -124,9 +124,13 @@ class Family(ABC):
         """Why there is no posterior whatever the data, if there is none."""
         return None
 
-    def totals(self, y: Array, offset: Array) -> list[Array]:
+    def totals(self, y: Array, offset: Array, **known: Array) -> list[Array]:
         """Figures of each row whose sums the defaults need."""
         return []
+
+    def constant(self, totals: Array) -> float:
+        """The part of the log likelihood that a QR triangle of the rows cannot give."""
+        return 0.0
 
     def with_defaults(self, response: ResponseSummary) -> Self:
         """The family with a default prior for each parameter that was given none."""

@@ -63,7 +63,7 @@ class Bernoulli(Family):
     def mean_slope(self, eta: Any) -> Any:
         return self._link.slope(eta)
 
-    def variance(self, eta: Any) -> Any:
+    def variance(self, eta: Any, **_: Any) -> Any:
         return (p := self.mean(eta)) * (1 - p)
 
     def draw(self, rng: np.random.Generator, eta: Any, **_: Any) -> Any:

@@ -36,7 +36,7 @@ def fingerprint(output: Any) -> Hashable:
 def folder() -> Path:
     """Entries are keyed on their graphs, and kept apart by all else that their code comes from."""
     here = Path(__file__).parent
-    sources = [(here / name).read_bytes() for name in ("kernels.py", "native.py")]
+    sources = [(here / name).read_bytes() for name in ("kernels.py", "native.py", "sweep.py")]
     digest = sha256(repr([*map(version, _LIBRARIES), *sources]).encode()).hexdigest()
     return Path(pytensor.config.base_compiledir, "bayes_linear", digest[:16])
 

@@ -8,6 +8,10 @@ from bayes_linear.solvers.approximation import approximate
 
 
 def for_sampling(problem: Problem) -> Parameterisation:
+    if problem.groups:
+        from bayes_linear.graphs import grouped
+
+        return (grouped.Whitened if problem.independent else grouped.Horseshoe)(problem)
     at = approximate(problem)
     if not problem.independent:
         return (horseshoe.Collapsed if problem.reducible else horseshoe.RowWise)(problem, at)

@@ -12,7 +12,8 @@ from bayes_linear.graphs.whitened import Reduced, RowWise
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.problem.qr import inverse, with_prior
 from bayes_linear.solvers.approximation import Approximation, approximate, by_information
-from bayes_linear.solvers.mode import Mode, closed_form
+from bayes_linear.solvers.found import Mode
+from bayes_linear.solvers.mode import closed_form
 from bayes_linear.solvers.newton import expand
 
 START = 3.0  # posterior sds from the closed form, in every coordinate
@@ -33,6 +34,8 @@ def whitening_at(problem: Problem, mode: Mode) -> Approximation:
 
 @remembered
 def find_map(problem: Problem) -> Mode:
+    if problem.groups:
+        return _with_scales_held(problem, closed_form(problem))
     at = whitening_at(problem, closed_form(problem))
     form = (Reduced if problem.reducible else RowWise)(problem, at, for_mode=True)
     point: dict[str, Any] = dict.fromkeys(form.free, START)
@@ -56,6 +59,27 @@ def find_map(problem: Problem) -> Mode:
     theta, found = form.unpack(z[None], np.random.default_rng(0))
     scales = problem.scales(**{name: float(values[0]) for name, values in found.items()})
     return Mode(problem.centring.to_beta(theta[0]), scales, finished and level, "pm.find_MAP")
+
+
+def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
+    """The joint density has no top as a τ goes to 0, so the scales stay at the closed form's."""
+    from bayes_linear.graphs.held import Held
+    from bayes_linear.solvers.groups.marginal import ridge_at
+
+    given, top = ridge_at(problem, mode)
+    form, system = Held(given, top), given.system
+    with building():
+        model = form.model()
+        point, result = _climb(model, {"z": START * (-1.0) ** np.arange(system.size)})
+        z, slope = point["z"], -result["jac"].values
+        if _SHORT < np.abs(slope).max() < _NEAR:
+            # Rounding hides any gain, but the curvature is about 1, so the gradient is the step.
+            gradient = model.compile_dlogp(mode="FAST_COMPILE")
+            for _ in range(40):
+                slope = gradient({"z": (z := z + slope / 2)})
+    x, level = form.x(z), bool(np.abs(slope).max() < 1e-5)
+    beta, method = problem.centring.to_beta(system.theta(x)), "pm.find_MAP, given the scales"
+    return replace(mode, beta=beta, effects=system.effects(x), converged=level, method=method)
 
 
 def _polish(form: Parameterisation, model: Any, z: Array) -> tuple[Array, float]:

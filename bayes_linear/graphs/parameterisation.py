@@ -106,13 +106,13 @@ class Parameterisation(ABC):
         U = problem.eta(rows, L.T, offset=False)
         self.data |= {"Ut": U.reshape(-1, len(L)).T, "eta": problem.eta(rows, origin).ravel()}
         self.data |= {"y": rows.y, "w": rows.weights, **rows.known}
-        self._known = tuple(rows.known)
+        self.held_rows = rows
 
     def row_terms(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
         """η of the rows that are held, and the log likelihood of each."""
         family, eta = self.problem.family, v.eta + xp.vecmat(z, v.Ut)
         eta = eta if family.outputs == 1 else eta.reshape((family.outputs, -1))
-        known = {role: getattr(v, role) for role in self._known}
+        known = {role: getattr(v, role) for role in self.held_rows.known}
         return eta, family.pymc_logp(v.y, eta, xp, **self.scales(v, xp), **known)
 
     def log_ratio(self, name: str, v: Any) -> Any:
@@ -168,7 +168,7 @@ def _distinct_rows(problem: Problem) -> Block:
     block = problem.require_rows("NUTS").load("NUTS on this model")
     if block.X.size > 1_000_000:
         return block
-    known = block.known.values()
+    known = [*block.known.values(), *(values for part in block.groups for values in part)]
     table = np.ascontiguousarray(np.column_stack([block.X, block.y, block.offset, *known]))
     as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
     _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)

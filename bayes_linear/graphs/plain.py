@@ -1,5 +1,7 @@
 """The textbook model: row by row, in the data's units, for a user to read, edit and sample."""
 
+import re
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -7,11 +9,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayes_linear.design.groups import Grouping
+from bayes_linear.design.rows import GroupRows
 from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.terms.group import GroupTerm
 
 
-def plain_model(problem: Problem) -> pm.Model:
+def plain_model(problem: Problem, groupings: Sequence[Grouping] = ()) -> pm.Model:
     block, family = problem.require_rows("to_pymc()").load("to_pymc()"), problem.family
     coords = {"term": list(problem.names), "row": np.arange(len(block))}
     with pm.Model(coords=coords, model=None) as model:
@@ -28,7 +33,16 @@ def plain_model(problem: Problem) -> pm.Model:
         theta = pt.concatenate([t.pymc(model, names[t.span], scales) for t in problem.terms])
         beta = pm.Deterministic("beta", problem.centring.to_beta(theta), dims="term")
 
-        distribution, arguments = family.pymc(problem.eta(rows, beta, xp=pt), **scales, **known)
+        effects, rows.groups = [], []
+        for k, (term, grouping) in enumerate(zip(problem.groups, groupings, strict=True)):
+            name = term.name if re.fullmatch(r"\w+(:\w+)*", term.name) else f"group_{k}"
+            effects.append(_effects(model, name, term, list(map(str, grouping.labels))))
+            codes = pm.Data(f"{name}_index", np.array(block.groups[k].codes), dims="row")
+            Z = pm.Data(f"{name}_Z", np.array(block.groups[k].Z), dims=("row", f"{name}_term"))
+            rows.groups.append(GroupRows(codes, Z))
+
+        eta = problem.eta(rows, beta, effects, xp=pt)
+        distribution, arguments = family.pymc(eta, **scales, **known)
         y = block.y.astype(float if family.support.kind == "real" else int)
         distribution("y", **arguments, observed=y, dims="row")
         if np.any(block.weights != 1):
@@ -36,6 +50,23 @@ def plain_model(problem: Problem) -> pm.Model:
             each = pm.logp(distribution.dist(**arguments), y)
             pm.Potential("repeats", (block.weights - 1) * each, dims="row")
     return model
+
+
+def _effects(model: pm.Model, name: str, term: GroupTerm, levels: list[str]) -> Any:
+    """In the non-centred form, with the priors on the effects at the columns' centre."""
+    dims = f"{name}_level", f"{name}_term"
+    model.add_coords(dict(zip(dims, (levels, list(term.columns)), strict=True)))
+    sd = pt.stack(
+        [pt.as_tensor(_scale(f"{name}_tau_{j}", x), dtype=float) for j, x in enumerate(term.sds)]
+    )
+    root = pt.eye(len(term.columns))
+    for span in (span for span in term.spans if len(span) > 1):
+        R = pm.LKJCorr(f"{name}_R_{span.start}", n=len(span), eta=term.lkj(span))
+        own = slice(span.start, span.stop)
+        root = root[own, own].set(pt.linalg.cholesky(R))
+    root = term.uncentring @ (sd[:, None] * root)
+    pm.Deterministic(f"{name}_sd", pt.sqrt((root**2).sum(axis=1)), dims=dims[1])
+    return pm.Deterministic(f"{name}_effect", pm.Normal(f"{name}_z", dims=dims) @ root.T, dims=dims)
 
 
 def _scale(name: str, given: float | ScalePrior) -> Any:

@@ -1,5 +1,7 @@
 """A model in words and numbers: its likelihood and every prior."""
 
+import itertools
+
 import pandas as pd
 
 from bayes_linear.design.design import Design
@@ -36,4 +38,16 @@ def model_panel(design: Design, problem: Problem) -> Panel:
         priors[problem.names[j]] += ", at the predictors' means"
     for name, given in problem.family.parameters.items():
         priors[name] = str(given) if name in problem.inferred else f"known: {given:g}"
+    if "se" in design.spec.named:
+        priors["sigma"] = f"known: the column {design.spec.named['se']}"
+    for term in problem.groups:
+        sizes = dict.fromkeys(f"{size:,.6g}" for size in (term.rows.min(), term.rows.max()))
+        lines.append(f"{term.name}: {len(term.rows):,} levels, of {' to '.join(sizes)} rows each")
+        for j, sd in enumerate(term.sds):
+            priors[term.sd_name(j)] = str(sd) if j in term.inferred else f"known: {sd:g}"
+            if term.centre.any() and term.columns[j] == "Intercept":
+                priors[term.sd_name(j)] += ", at the predictors' means"
+        shapes = [term.lkj(span) for span in term.spans for _ in itertools.combinations(span, 2)]
+        names = term.names[len(term.reported_sds) :]
+        priors |= {name: f"LKJ({shape:g})" for name, shape in zip(names, shapes, strict=True)}
     return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))

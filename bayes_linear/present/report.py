@@ -57,7 +57,10 @@ def write_report(path: str | PathLike[str], fitted: FittedModel, sampler: str, s
 @serial_blas()
 def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
     design, problem, draws = fitted.design, fitted.problem, fitted.draws
-    diagnostics, check = diagnose(draws, problem.names), crosscheck.check(problem, draws)
+    diagnostics, check = (
+        diagnose(draws, problem.names, [term.name for term in problem.groups]),
+        crosscheck.check(problem, draws),
+    )
     statistics, predicts = _predictive_check(fitted)
     findings = {
         "diagnostics": _sampling(diagnostics),

@@ -1,5 +1,7 @@
 """From a design, its rows and the user's arguments to a `Problem`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_linear.arrays import Array
@@ -12,6 +14,7 @@ from bayes_linear.families.base import Family
 from bayes_linear.problem import qr
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.defaults import Defaults
+from bayes_linear.problem.groups import group_terms
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.products import Residuals
@@ -23,7 +26,14 @@ type _Summary = tuple[Moments, Array | None]
 
 
 def build(
-    design: Design, rows: Rows, family: Family, *, prior: object, intercept: object, center: bool
+    design: Design,
+    rows: Rows,
+    family: Family,
+    *,
+    prior: object,
+    intercept: object,
+    center: bool,
+    group_sd: object = None,
 ) -> Problem:
     moments, R = summarise(rows, family, (*design.names, design.response))
     centre = np.zeros(rows.d)
@@ -32,8 +42,8 @@ def build(
 
     def measure() -> Residuals:
         found, triangle = products(design.layout), R
-        if found and triangle is None:
-            triangle = reduce_rows(rows, qr.of_rows, qr.merge)
+        if found and (triangle is None or "se" in design.spec.inputs):
+            triangle = reduce_rows(rows, qr.of_observations, qr.merge)
         return Residuals.of(found, triangle, moments, design.has_intercept)
 
     defaults = Defaults(design, family, moments, center, measure)
@@ -44,7 +54,9 @@ def build(
         defaults.residuals.mixing(scaled) if scaled[int(design.has_intercept) :].any() else None
     )
     family, centring = family.with_defaults(defaults.response), Centring(centre[None], mixing)
-    return Problem(design.names, design.has_intercept, family, terms, centring, moments, R, rows)
+    groups = group_terms(replace(defaults, family=family), rows, group_sd)
+    parts = family, terms, centring, moments, R, rows, groups
+    return Problem(design.names, design.has_intercept, *parts)
 
 
 def summarise(rows: Rows, family: Family, names: tuple[str, ...]) -> _Summary:

@@ -35,6 +35,11 @@ class Defaults:
     def response(self) -> Response:
         return Response(self.moments, self.design.has_intercept, self.design.response)
 
+    @property
+    def spread_about_mean(self) -> Response:
+        """The response as group-level terms see it, whether or not there is an intercept."""
+        return Response(self.moments, True, self.design.response)
+
     def intercept(self) -> Normal:
         mean, sd = self.family.prior_location(self.response), self._reach
         if self.centred:

@@ -37,7 +37,8 @@ class Moments:
         moves = w * (response - w @ response / n)
         parts = [_describe(part, w, n, moves) for part in (block.X, response[:, None])]
         arrays = [np.concatenate(pair) for pair in zip(*parts, strict=True)]
-        arrays.append(np.array([block.weights @ x for x in family.totals(block.y, block.offset)]))
+        totals = family.totals(block.y, block.offset, **block.known)
+        arrays.append(np.array([block.weights @ x for x in totals]))
         return Moments(len(block), float(block.weights.sum()), n, *arrays)
 
     def merge(self, other: Moments) -> Moments:

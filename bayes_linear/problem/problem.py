@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,13 +20,15 @@ from bayes_linear.priors import Distribution, IndependentPriors, ScalePrior
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.terms.base import Term
+from bayes_linear.problem.terms.group import GroupTerm
 
 type Scales = Mapping[str, Any]  # the family's parameters by name: numbers, or (S,) for S draws
+type Effects = Sequence[Any]  # of each group-level term: (J, q), or (J, q, S) for S draws
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """y ~ family(η), with η the offset plus the sum of the terms.
+    """y ~ family(η), with η the offset plus the sum of the terms and the `groups`.
 
     θ is the vector that the priors are written on, and β the one that is reported.
     """
@@ -39,6 +41,17 @@ class Problem:
     moments: Moments
     triangle: Array | None  # of √w·[X, y − offset], if the family has additive noise
     rows: Rows | None  # None once discarded
+    groups: tuple[GroupTerm, ...] = ()
+
+    @cached_property
+    def pooled(self) -> Problem:
+        """Without its group-level terms."""
+        return replace(self, groups=()) if self.groups else self
+
+    @property
+    def scale_names(self) -> list[str]:
+        """What is inferred beside the coefficients and the effects."""
+        return [*self.inferred, *(name for term in self.groups for name in term.names)]
 
     @property
     def d(self) -> int:
@@ -100,7 +113,7 @@ class Problem:
     @cached_property
     def reduced(self) -> tuple[Array, Array]:
         """(A, b), of at most d + 1 rows, with ‖b − Aθ‖² = Σw(y − η)² for every θ."""
-        assert self.triangle is not None
+        assert self.triangle is not None and not self.groups
         return self.centring.triangle(self.triangle[:, :-1]), self.triangle[:, -1]
 
     def require_rows(self, purpose: str) -> Rows:
@@ -115,16 +128,26 @@ class Problem:
         """The rows with the columns whose coefficients are θ."""
         return replace(rows, X=self.centring.columns(rows.X))
 
-    def eta(self, rows: Any, coefficients: Any, *, offset: bool = True, xp: Any = np) -> Any:
+    def eta(
+        self,
+        rows: Any,
+        coefficients: Any,
+        effects: Effects = (),
+        *,
+        offset: bool = True,
+        xp: Any = np,
+    ) -> Any:
         """The linear predictor: of β on rows as they are, or of θ on `centred` ones.
 
         It is (n,) for coefficients (d,), and (n, S) for (S, d). A family with several outputs gets
-        one more axis in front. Without the `offset` it is linear in the coefficients.
+        one more axis in front. Without the `offset` it is linear in coefficients and effects.
         """
         sums: dict[int, Any] = {}
         for term in self.terms:
             part = term.eta(rows, coefficients)
             sums[term.output] = sums[term.output] + part if term.output in sums else part
+        for k, (group, own) in enumerate(zip(self.groups, effects, strict=True)):
+            sums[0] += group.eta(rows.groups[k], own)
         if offset:
             sums[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
         return sums[0] if len(sums) == 1 else xp.stack([sums[k] for k in range(len(sums))])
@@ -134,8 +157,10 @@ class Problem:
         scores = [score] if self.family.outputs == 1 else score
         return np.concatenate([t.pullback(rows, scores[t.output]) for t in self.terms], axis=-1)
 
-    def at(self, rows: Block, coefficients: Array, scales: Scales) -> Evaluation:
-        return Evaluation(self, rows, self.eta(rows, coefficients), scales)
+    def at(
+        self, rows: Block, coefficients: Array, scales: Scales, effects: Effects = ()
+    ) -> Evaluation:
+        return Evaluation(self, rows, self.eta(rows, coefficients, effects), scales)
 
     def reduce[T](
         self,
@@ -144,22 +169,24 @@ class Problem:
         theta: Array,
         scales: Scales,
         purpose: str = "Fitting",
+        effects: Effects = (),
     ) -> T:
         """Summarise the centred training rows at θ, piece by piece, and merge the summaries."""
         local = self._without_rows  # which is all that travels to a cluster
 
         def piece(block: Block) -> T:
-            return summarise(local.at(local.centred(block), theta, scales))
+            return summarise(local.at(local.centred(block), theta, scales, effects))
 
         return reduce_rows(self.require_rows(purpose), piece, merge, width=theta.size // self.d)
 
-    def log_likelihood(self, theta: Array, scales: Scales) -> Any:
+    def log_likelihood(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
         """The total over rows, for θ of shape (d,) or (S, d)."""
-        if self.reducible:
-            (A, b), sigma = self.reduced, scales["sigma"]
-            squares = ((b - theta @ A.T) ** 2).sum(axis=-1)
-            return -squares / (2 * sigma**2) - self.n * np.log(np.sqrt(2 * np.pi) * sigma)
-        return self.reduce(_total, np.add, theta, scales, "The log density")
+        if not self.reducible or self.groups:
+            return self.reduce(_total, np.add, theta, scales, "The log density", effects)
+        (A, b), sigma = self.reduced, scales["sigma"]
+        squares = ((b - theta @ A.T) ** 2).sum(axis=-1)
+        constant = self.family.constant(self.moments.totals)
+        return constant - squares / (2 * sigma**2) - self.n * np.log(np.sqrt(2 * np.pi) * sigma)
 
     def log_density(self, theta: Array, scales: Scales) -> Any:
         """The log of likelihood × prior, with no Jacobian: what a mode maximises."""
@@ -215,7 +242,19 @@ class Evaluation:
         return self.problem.family.mean(self.eta, **self.scales)
 
     def variance(self) -> Array:
-        return self.problem.family.variance(self.eta, **self.scales)
+        return self.problem.family.variance(self.eta, **self.given)
+
+    def information(self) -> Array:
+        """Fisher's, about each row's η."""
+        family, rows = self.problem.family, self.rows
+        if noise := family.noise:
+            shape = {name: self.scales[name] for name in noise.parameters}
+            each = noise.information(**shape) / self.scales["sigma"] ** 2
+            return self.column(rows.precision) * each * np.ones_like(self.eta)
+        slope = family.mean_slope(self.eta, **self.scales)
+        with np.errstate(all="ignore"):
+            each = np.where(self.variance() > 0, slope / self.variance() * slope, 0.0)
+        return self.column(rows.observations) * each
 
     def draw(self, rng: np.random.Generator) -> Array:
         return self.problem.family.draw(rng, self.eta, **self.given)

@@ -23,7 +23,15 @@ def merge(upper: Array, lower: Array) -> Array:
 
 def of_rows(block: Block) -> Array:
     """The triangle of √w·[X, y − offset]. A Gaussian likelihood depends on nothing else but Σw."""
-    root = np.sqrt(block.observations)
+    return _weighted(block, np.sqrt(block.precision))
+
+
+def of_observations(block: Block) -> Array:
+    """As `of_rows`, with every observation counted alike, as the moments count them."""
+    return _weighted(block, np.sqrt(block.observations))
+
+
+def _weighted(block: Block, root: Array) -> Array:
     matrix = np.empty((len(block), block.X.shape[1] + 1), order="F")
     np.multiply(block.X, root[:, None], out=matrix[:, :-1])
     matrix[:, -1] = root * (block.y - block.offset)

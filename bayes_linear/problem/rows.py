@@ -5,25 +5,30 @@ from functools import partial
 
 import numpy as np
 
+from bayes_linear.design.design import Design
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import JoinedRows, MemoryRows, Rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.problem.build import merge, summarise
+from bayes_linear.problem.groups import census, is_of, with_more_rows
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
 
 
-def extend(problem: Problem, rows: Rows) -> Problem:
+def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     """The problem with more rows, and the same priors and centring."""
     if rows.n == 0:
         return problem
     added = summarise(rows, problem.family, (*problem.names, "the response"))
     moments, R = merge((problem.moments, problem.triangle), added)
-    old = problem.rows if problem.reducible else problem.require_rows("update()")
     # A triangle is all that Gaussian noise needs, so a file of old rows is free to go away.
-    keep = old is not None and (old.in_memory or not problem.reducible)
+    enough = problem.reducible and not problem.groups
+    old = problem.rows if enough else problem.require_rows("update()")
+    keep = old is not None and (old.in_memory or not enough)
     joined = JoinedRows(old, rows) if old is not None and keep else None
-    return replace(problem, moments=moments, triangle=R, rows=joined)
+    counted = census(rows, design.groupings, problem.family)
+    groups = tuple(map(with_more_rows, problem.groups, counted))
+    return replace(problem, moments=moments, triangle=R, rows=joined, groups=groups)
 
 
 def emptied(problem: Problem) -> Problem:
@@ -35,7 +40,7 @@ def emptied(problem: Problem) -> Problem:
     return replace(problem, moments=moments, triangle=np.zeros((1, width)), rows=none)
 
 
-def restore(problem: Problem, rows: Rows) -> Problem:
+def restore(problem: Problem, design: Design, rows: Rows) -> Problem:
     """The problem with its discarded rows handed back, once they prove to be the same rows."""
     known = problem.moments
     if rows.n != known.count:
@@ -50,6 +55,8 @@ def restore(problem: Problem, rows: Rows) -> Problem:
     names = [columns[j] for j in np.flatnonzero(gap > allowed)]
     if not np.allclose([given.n, *given.totals], [known.n, *known.totals], rtol=1e-6, atol=0):
         names.append("its totals")
+    pairs = zip(problem.groups, census(rows, design.groupings, problem.family), strict=True)
+    names = names or [term.name for term, counted in pairs if not is_of(term, counted)]
     if names:
         raise InputError(
             f"`data` is not what the model was fitted to: it differs in {listing(names)}. "

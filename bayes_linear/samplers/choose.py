@@ -5,7 +5,7 @@ from typing import Protocol
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
-from bayes_linear.samplers import exact, nuts, tall
+from bayes_linear.samplers import collapsed, exact, nuts, tall
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.posterior import exact_posterior
 from bayes_linear.solvers.soundness import require_posterior
@@ -20,7 +20,7 @@ class Sampler(Protocol):
     def sample(self, problem: Problem, settings: Settings) -> Draws: ...
 
 
-SAMPLERS: dict[str, Sampler] = {"nuts": nuts, "exact": exact, "tall": tall}
+SAMPLERS: dict[str, Sampler] = {"nuts": nuts, "exact": exact, "tall": tall, "collapsed": collapsed}
 
 
 def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
@@ -36,6 +36,8 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
 
     if not exact.refusal(problem) and len(exact_posterior(problem).basins) > 1:
         return "exact", exact.sample(problem, settings)  # no chain would travel between the modes
+    if not collapsed.refusal(problem) and collapsed.suits(problem):
+        return "collapsed", collapsed.sample(problem, settings)
     if problem.moments.count >= tall.FEWEST_ROWS and not tall.refusal(problem):
         try:
             return "tall", tall.sample(problem, settings, only_if_sound=True)

@@ -14,8 +14,8 @@ def refusal(problem: Problem) -> str | None:
     if has_exact_posterior(problem):
         return None
     return (
-        "needs Gaussian noise with Normal or Flat priors on the coefficients; no other model has "
-        "a closed-form posterior"
+        "needs Gaussian noise with Normal or Flat priors on the coefficients, and no group-level "
+        "terms; no other model has a closed-form posterior"
     )
 
 

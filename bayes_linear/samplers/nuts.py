@@ -10,6 +10,7 @@ from bayes_linear.draws import Draws
 from bayes_linear.graphs.choose import for_sampling
 from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.problem.problem import Problem
+from bayes_linear.samplers.grouped import Collector
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.threads import CORES
 
@@ -43,7 +44,18 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         points, stats = _run(form, settings, target, seed=int(rng.integers(2**63)))
         if not stats["diverging"].any():
             break
+    if problem.groups:
+        return _with_effects(problem, settings, form, points).draws(stats, form.latent(points))
     return settings.collect(problem, *form.unpack(points, rng), stats, form.latent(points))
+
+
+def _with_effects(problem: Problem, settings: Settings, form: Any, points: Array) -> Collector:
+    collector, chains = Collector(problem, settings), settings.chains
+    by_chain = points.reshape(chains, settings.draws, -1)
+    for part in np.array_split(by_chain, min(-(-points.size // 2**19), settings.draws), axis=1):
+        psi, x = form.psi_and_x(part.reshape(-1, points.shape[1]))
+        collector.add(psi.reshape(*part.shape[:2], -1), x.reshape(-1, *part.shape[:2]))
+    return collector
 
 
 def _run(

@@ -114,6 +114,8 @@ class _Dynamics:
 
 
 def refusal(problem: Problem) -> str | None:
+    if problem.groups:
+        return "does not serve group-level terms"
     if problem.family.third_derivative and problem.independent and not problem.inferred:
         return None
     return (

@@ -6,7 +6,8 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.solvers.approximation import approximate
-from bayes_linear.solvers.mode import Mode, closed_form
+from bayes_linear.solvers.found import Mode
+from bayes_linear.solvers.mode import closed_form
 from bayes_linear.solvers.sigma import settle_sigma
 from bayes_linear.solvers.soundness import require_mode
 
@@ -15,10 +16,11 @@ _MAX_STEPS = 100_000
 
 def gradient_descent(problem: Problem) -> Mode:
     require_mode(problem)
-    if not (problem.normal_priors and problem.family.convex and not problem.kinked):
+    if not (problem.normal_priors and problem.family.convex) or problem.kinked or problem.groups:
         raise InputError(
             'method="gradient" serves smooth convex losses, such as squared errors and the '
-            'logistic loss, with normal or flat priors. Use method="auto" for this model.'
+            "logistic loss, with normal or flat priors and no group-level terms. "
+            'Use method="auto" for this model.'
         )
     theta, converged = problem.priors.location, False
 

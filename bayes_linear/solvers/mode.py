@@ -1,6 +1,6 @@
 """The posterior mode by the classical route that fits the model, with nothing from PyMC."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.priors import Laplace
 from bayes_linear.problem.problem import Problem, Scales, remembered
 from bayes_linear.solvers.approximation import approximate
+from bayes_linear.solvers.found import Mode
 from bayes_linear.solvers.lad import lad
 from bayes_linear.solvers.newton import expand, newton
 from bayes_linear.solvers.peaks import peaks
@@ -20,17 +21,13 @@ from bayes_linear.solvers.sigma import settle_sigma
 from bayes_linear.solvers.soundness import require_mode
 
 
-@dataclass(frozen=True, eq=False)
-class Mode:
-    beta: Array
-    scales: Scales  # all the family's parameters: free, held and known
-    converged: bool
-    method: str
-
-
 @remembered
 def closed_form(problem: Problem) -> Mode:
     require_mode(problem)
+    if problem.groups:
+        from bayes_linear.solvers.groups import marginal
+
+        return marginal.closed_form(problem)
     near = approximate(problem)
     starts = [(near.theta, near.scales)]
     if not (problem.family.noise and problem.family.convex):  # or else every σ is looked at

@@ -53,7 +53,7 @@ def peaks(problem: Problem) -> list[Peak]:
     """The highest first. It is empty where there is no reason to look for a second."""
     if problem.family.convex and not problem.free and all(p.convex for p in problem.priors.each):
         return []
-    starts = list(_between_priors_and_data(problem))
+    starts = list(between_priors_and_data(problem))
     if not problem.family.convex and problem.n >= 2 * problem.d:
         problem = _in_memory(problem)
         starts += _through_some_rows(problem)
@@ -82,7 +82,7 @@ def _climb(problem: Problem, theta: Array) -> Peak:
     return Peak(reshaped(problem, near), tuple(problem.free), float(height))
 
 
-def _between_priors_and_data(problem: Problem) -> Iterator[Array]:
+def between_priors_and_data(problem: Problem) -> Iterator[Array]:
     """Where priors and data disagree: a start with the data, and some with those priors."""
     near, priors = approximate(problem), problem.priors
     here = near.expansion or expand(problem, near.theta, problem.scales(sigma=near.scales["sigma"]))

@@ -147,7 +147,7 @@ class Posterior:
 
 
 def has_exact_posterior(problem: Problem) -> bool:
-    return problem.reducible and problem.normal_priors
+    return problem.reducible and problem.normal_priors and not problem.groups
 
 
 @remembered

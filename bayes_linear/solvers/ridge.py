@@ -64,8 +64,8 @@ def _gradient(block: Block, beta: Array) -> Array:
         product, product_error = _two_product(column, -coefficient)
         high, sum_error = _two_sum(high, product)
         low += sum_error + product_error
-    high, error = _two_product(high, block.weights)
-    low = low * block.weights + error
+    high, error = _two_product(high, block.precision)
+    low = low * block.precision + error
     gradient = np.empty(len(beta))
     for j, column in enumerate(block.X.T):
         product, error = _two_product(column, high)

@@ -17,9 +17,9 @@ RANK_TOLERANCE = 1e-12
 
 def vetted(problem: Problem) -> Problem:
     """Refuse a problem whose coefficients have no posterior, and warn where priors decide them."""
-    _require_identified(problem)
-    if not announce_separation(problem):
-        warn_of_decisive_defaults(problem)
+    _require_identified(problem.pooled)
+    if not announce_separation(problem.pooled):
+        warn_of_decisive_defaults(problem.pooled)
     return problem
 
 
@@ -84,6 +84,14 @@ def require_mode(problem: Problem) -> None:
 def require_posterior(problem: Problem) -> None:
     if reason := problem.family.refusal():
         raise InputError(reason)
+    for term in problem.groups:
+        # Far out, the density of τ falls as τ to the power of the levels that flat priors leave.
+        fewest = 2 + len(term.columns) * int(problem.priors.flat.any())
+        if len(term.rows) < fewest and not all(p.proper for p in term.inferred.values()):
+            raise InputError(
+                f"With flat priors, the sds of {term.name} have a posterior only with at least "
+                f"{fewest} levels, and there are {len(term.rows)}. Use a proper group_sd."
+            )
     if not _infers_noise(problem):
         return
     exact, rank = _fit_and_rank(problem)

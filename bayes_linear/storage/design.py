@@ -28,6 +28,7 @@ def design_record(design: Design) -> dict[str, Any]:
         "levels": _each(list, design.levels),
         "labels": design.labels and list(design.labels),
         "dropped": design.dropped,
+        "group_levels": design.group_levels,
     }
 
 
@@ -52,9 +53,11 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
             _each(tuple, saved["levels"]),
             None if saved["labels"] is None else (saved["labels"][0], saved["labels"][1]),
             int(saved["dropped"]),
+            tuple(tuple(map(tuple, levels)) for levels in saved["group_levels"]),
         )
         whole = (
             list(design.names) == saved["terms"]
+            and len(design.groupings) == len(spec.terms.groupings)
             and set(spec.columns) <= set(design.schema.columns)
             and all(
                 len(design.state[learner.text]) == learner.transform.state_size

@@ -18,9 +18,9 @@ def _from_first(model: Record, design: Record) -> None:
         model["family"] = {"name": "bernoulli", "link": "logit"}
     else:
         model["family"] = {"name": "linear", "errors": {"noise": noise}, "sigma": sigma}
-    model |= {"observations": model["total_weight"], "totals": [], "defaults": []}
+    model |= {"observations": model["total_weight"], "totals": [], "defaults": [], "groups": []}
 
-    design |= {"inputs": {}, "reserved": ["sigma", "nu"]}
+    design |= {"inputs": {}, "reserved": ["sigma", "nu"], "group_levels": []}
     for role in ("weights", "offset"):
         column, array = design.pop(role), design.pop(f"{role}_array")
         if column is not None or array:

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_linear.design.design import Design
+from bayes_linear.draws import storable
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
 from bayes_linear.storage.atomic import replacing
@@ -40,13 +41,13 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
         raise InputError(f"A saved fit needs the group name {GROUP!r}. Rename yours in idata.")
     if not _agree(saved.problem, saved.idata):
         raise InputError("idata's posterior no longer has the model's terms. Sample again.")
-    # HDF5 text cannot hold NUL or half a surrogate pair. The JSON has the exact names.
-    spellings = {term: _storable(term) for term in saved.problem.names}
+    spellings = {name: storable(name) for name in _labels(saved.problem)}  # the JSON's are exact
     groups = {name: _respelled(group, spellings) for name, group in _groups(saved.idata).items()}
     groups = {name: _with_plain_attributes(group) for name, group in groups.items()}
     groups[f"/{GROUP}"] = _model_group(saved)
     checksums = {
-        "/posterior": ["beta", *saved.problem.inferred],
+        "/posterior": _variables(saved.problem),
+        **{f"/group_{k}": ["effect"] for k in range(len(saved.problem.groups))},
         f"/{GROUP}": groups[f"/{GROUP}"],
     }
     encoding: Any = {
@@ -112,7 +113,7 @@ def _saved(groups: dict[str, xr.Dataset]) -> Saved:
     upgrade(ours.attrs["format_version"], model, record)
     problem = problem_from(model, {str(name): array.values for name, array in ours.items()})
     design = design_from(record, problem.family.support)
-    spellings = {_storable(term): term for term in problem.names}
+    spellings = {storable(name): name for name in _labels(problem)}
     idata = xr.DataTree.from_dict({name: _respelled(g, spellings) for name, g in groups.items()})
     if len(design.names) != problem.d or not _agree(problem, idata):
         raise ValueError("its draws and its model do not agree")
@@ -124,25 +125,36 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
     posterior = idata.children.get("posterior")
     return (
         posterior is not None
-        and all(name in posterior for name in ("beta", *problem.inferred))
+        and all(name in posterior for name in _variables(problem))
+        and all(
+            (found := idata.children.get(f"group_{k}")) is not None
+            and found["effect"].shape == (*posterior["beta"].shape[:2], *term.shape)
+            for k, term in enumerate(problem.groups)
+        )
         and posterior["beta"].dims == ("chain", "draw", "term")
         and len(problem.priors.each) == len(problem.centring.centre) == problem.d
         and np.array_equal(list(posterior.indexes.get("term", ())), problem.names)
     )
 
 
+def _variables(problem: Problem) -> list[str]:
+    return ["beta", *problem.inferred, *["group_scale"] * any(t.names for t in problem.groups)]
+
+
+def _labels(problem: Problem) -> list[str]:
+    columns = (column for term in problem.groups for column in term.columns)
+    return [*problem.names, *problem.scale_names, *columns]
+
+
 def _groups(tree: xr.DataTree) -> dict[str, xr.Dataset]:
     return {node.path: node.to_dataset(inherit=False).drop_encoding() for node in tree.subtree}
 
 
-def _storable(name: str) -> str:
-    return name.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
-
-
 def _respelled(group: xr.Dataset, spellings: Mapping[str, str]) -> xr.Dataset:
-    if "term" not in group.indexes:
-        return group
-    return group.assign_coords(term=[spellings.get(t, t) for t in group["term"].values.tolist()])
+    dims = [dim for dim in ("term", "scale") if dim in group.indexes]
+    return group.assign_coords(
+        {d: [spellings.get(x, x) for x in group[d].values.tolist()] for d in dims}
+    )
 
 
 def _with_plain_attributes(group: xr.Dataset) -> xr.Dataset:

@@ -11,6 +11,7 @@ from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.terms.base import Term
 from bayes_linear.problem.terms.fixed import FixedTerm
+from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 from bayes_linear.storage.records import (
     Record,
@@ -35,6 +36,7 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
         "total_weight": float(moments.weight),
         "observations": float(moments.n),
         "totals": moments.totals.tolist(),
+        "groups": list(map(_group_record, problem.groups)),
     }
     arrays: dict[str, Any] = {
         "centre": ("coefficient", problem.centring.centre),
@@ -87,4 +89,31 @@ def problem_from(model: Record, arrays: Mapping[str, Any]) -> Problem:
         ),
         triangle=arrays["factor"] if family.noise else None,
         rows=None,
+        groups=tuple(map(_group_from, model["groups"])),
+    )
+
+
+def _group_record(term: GroupTerm) -> Record:
+    return {
+        "name": term.name,
+        "columns": term.columns,
+        "blocks": term.blocks,
+        "centre": term.centre.tolist(),
+        "sds": [sd if isinstance(sd, float) else prior_record(sd) for sd in term.sds],
+        "typical": term.typical.tolist(),
+        "rows": term.rows.tolist(),
+        "checksum": term.checksum,
+    }
+
+
+def _group_from(record: Record) -> GroupTerm:
+    return GroupTerm(
+        name=record["name"],
+        columns=tuple(record["columns"]),
+        blocks=tuple(record["blocks"]),
+        centre=np.array(record["centre"]),
+        sds=tuple(prior_from(sd) if isinstance(sd, dict) else float(sd) for sd in record["sds"]),
+        typical=np.array(record["typical"]),
+        rows=np.array(record["rows"]),
+        checksum=record["checksum"],
     )

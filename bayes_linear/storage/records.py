@@ -9,6 +9,7 @@ from bayes_linear import priors
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.families.binomial import Bernoulli, Binomial
+from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, Noise
@@ -18,7 +19,8 @@ from bayes_linear.priors import Distribution, Prior, ScalePrior
 type Record = dict[str, Any]
 
 _FAMILIES = {
-    family.name: family for family in (Linear, Bernoulli, Binomial, Poisson, NegativeBinomial)
+    family.name: family
+    for family in (Linear, KnownErrors, Bernoulli, Binomial, Poisson, NegativeBinomial)
 }
 
 

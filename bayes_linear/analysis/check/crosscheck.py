@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from bayes_linear.analysis.check.identities import Identity, identities
-from bayes_linear.analysis.check.references import PROBABILITIES, Unavailable, reference
+from bayes_linear.analysis.check.references import PROBABILITIES, Reference, Unavailable, reference
 from bayes_linear.analysis.check.stationarity import steepest_slope
 from bayes_linear.analysis.convergence import standardised
 from bayes_linear.display import Displayed, Panel
@@ -18,8 +18,9 @@ from bayes_linear.errors import InputError
 from bayes_linear.graphs.optimise import find_map, whitening_at
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.qr import condition, inverse
-from bayes_linear.solvers.approximation import Approximation
-from bayes_linear.solvers.mode import Mode, closed_form
+from bayes_linear.solvers.approximation import Approximation, approximate
+from bayes_linear.solvers.found import Mode
+from bayes_linear.solvers.mode import closed_form
 
 MODE_TOLERANCE = 1e-6  # posterior sds
 KINKED_TOLERANCE = 1e-3  # nats
@@ -83,7 +84,8 @@ class Check(Displayed):
 
 
 def check(problem: Problem, draws: Draws) -> Check:
-    rows = [*_check_mode(problem), *_check_draws(problem, draws)]
+    on_mode = _check_grouped_mode if problem.groups else _check_mode
+    rows = [*on_mode(problem), *_check_draws(problem, draws)]
     return Check(pd.DataFrame(rows, columns=_COLUMNS))
 
 
@@ -113,6 +115,28 @@ def _check_mode(problem: Problem) -> Iterator[Row]:
         yield _compared(_ROWS, "", (slope, 0), slope, tolerance, "1/sd")
     except InputError as why:
         yield _unavailable(_ROWS, why)
+
+
+def _check_grouped_mode(problem: Problem) -> Iterator[Row]:
+    from bayes_linear.analysis.check.group_modes import mode_pairs
+
+    try:
+        mode = closed_form(problem)
+        pairs, arrived = (
+            list(mode_pairs(problem, mode)),
+            (find_map(problem).converged, mode.converged),
+        )
+    except InputError as why:
+        yield _unavailable(_MAP, why)
+        return
+    if not all(arrived):
+        yield _compared("both solvers converged", "", arrived, 1, 0.5, "")
+    tolerance = max(MODE_TOLERANCE, _rounding(problem, approximate(problem.pooled)))
+    for against, term, value, expected, sd in pairs:
+        gap = (value - expected) / sd
+        yield _compared(
+            f"find_MAP against {against}", term, (value, expected), gap, tolerance, "sd"
+        )
 
 
 def _rounding(problem: Problem, at: Approximation) -> float:
@@ -148,23 +172,38 @@ def _check_map(
 
 
 def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
+    try:
+        if draws.beta[..., 0].size < 100 or draws.beta.shape[1] < 4:
+            raise Unavailable("there are too few draws to estimate their Monte Carlo error")
+        if problem.groups:
+            yield from _check_grouped_draws(problem, draws)
+        elif problem.independent:
+            yield from _check_reference(problem, draws, reference(problem))
+        else:
+            yield from _check_identities(list(identities(problem, draws)))
+    except InputError as why:
+        yield _unavailable("draws against the posterior", why)
+
+
+def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
+    from bayes_linear.analysis.check.group_identities import group_identities
+    from bayes_linear.analysis.check.quadrature import by_quadrature
+
+    if expected := by_quadrature(problem):
+        yield from _check_reference(problem, draws, expected)
+    yield from _check_identities(list(group_identities(problem, draws)))
+    if not problem.independent:
+        raise Unavailable("under a horseshoe, only the groups' scales are compared")
+
+
+def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Iterator[Row]:
     from arviz_stats.base import array_stats as az
 
     names, values = draws.parameters(problem.names)
-    try:
-        if values[0].size < 100 or values.shape[2] < 4:
-            raise Unavailable("there are too few draws to estimate their Monte Carlo error")
-        if not problem.independent:
-            yield from _check_identities(list(identities(problem, draws)))
-            return
-        expected = reference(problem)
-    except InputError as why:
-        yield _unavailable("draws against the posterior", why)
-        return
-
     # With few rows to spare, or for a scale that is known only roughly, the tails are so heavy
     # that a mean of draws is far from normal. The median takes its place.
-    few = problem.n - problem.priors.flat.sum() < 12 and bool(draws.scales)
+    count = min([problem.n, *(len(term.rows) for term in problem.groups)])
+    few = count - problem.priors.flat.sum() < 12 and bool(draws.scales)
     heavy = np.full(len(names), few)
     heavy[problem.d :] |= (expected.quantiles[-1] > _ROUGH * expected.quantiles[0])[problem.d :]
     tolerance = _tolerance(3 * len(names))

@@ -60,9 +60,20 @@ def exact_mixture(problem: Problem) -> tuple[Array, Array, Array]:
 
 
 def _exact(problem: Problem) -> Reference:
+    mean, sd, middle = of_mixture(*exact_mixture(problem))
+    if problem.inferred:
+        posterior = exact_posterior(problem)
+        sigma, mass, _ = posterior.grid
+        mean = np.append(mean, mass @ sigma)
+        sd = np.append(sd, np.sqrt(mass @ (sigma - mean[-1]) ** 2))
+        middle = np.hstack([middle, posterior.sigma_quantile(np.array(PROBABILITIES)[:, None])])
+    return Reference("the exact posterior", mean, sd, middle)
+
+
+def of_mixture(weights: Array, means: Array, sds: Array) -> tuple[Array, Array, Array]:
+    """The mean, the sd and the quantiles of each column's mixture of normals."""
     from scipy.optimize.elementwise import find_root
 
-    weights, means, sds = exact_mixture(problem)
     mean = weights @ means
     sd = np.sqrt(weights @ (sds**2 + (means - mean) ** 2))
     # A mixture's quantile lies between its components' quantiles.
@@ -73,15 +84,8 @@ def _exact(problem: Problem) -> Reference:
     def gap(x: Array, j: Any, p: Array) -> Array:
         return special.ndtr((x[..., None] - means.T[j]) / sds.T[j]) @ weights - p
 
-    columns = np.arange(problem.d)
-    middle = find_root(gap, bracket, args=(columns, p), tolerances={"fatol": 1e-7}).x
-    if problem.inferred:
-        posterior = exact_posterior(problem)
-        sigma, mass, _ = posterior.grid
-        mean = np.append(mean, mass @ sigma)
-        sd = np.append(sd, np.sqrt(mass @ (sigma - mean[-1]) ** 2))
-        middle = np.hstack([middle, posterior.sigma_quantile(p)])
-    return Reference("the exact posterior", mean, sd, middle)
+    columns = np.arange(len(mean))
+    return mean, sd, find_root(gap, bracket, args=(columns, p), tolerances={"fatol": 1e-7}).x
 
 
 def _importance(problem: Problem) -> Reference:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bayes_linear.design.formulas.bars import BarText, without_bars
 from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor, read_factor, shortened
 from bayes_linear.design.formulas.limits import (
@@ -23,9 +24,20 @@ from bayes_linear.design.formulas.limits import (
 )
 from bayes_linear.errors import InputError
 
+_UNREADABLE = "Cannot read the formula"
+
 # A product of factors, by their places in a list. The empty one is the intercept.
 type _Product = tuple[int, ...]
 type _Sum = dict[frozenset[int], _Product]
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A group-level term: `predictors` that vary by the levels of the columns `by` together."""
+
+    by: tuple[str, ...]
+    predictors: tuple[tuple[Factor, ...], ...]
+    independent: bool
 
 
 @dataclass(frozen=True)
@@ -35,16 +47,28 @@ class Terms:
     response: Factor
     predictors: tuple[tuple[Factor, ...], ...]
     offsets: tuple[Factor, ...] = ()
+    bars: tuple[Bar, ...] = ()
 
     @functools.cached_property
     def factors(self) -> tuple[Factor, ...]:
-        """Those in the predictors, each once."""
-        return tuple({f.name: f for term in self.predictors for f in term}.values())
+        """Those in the predictors, group-level ones included, each once."""
+        products = [*self.predictors, *(term for bar in self.bars for term in bar.predictors)]
+        return tuple({f.name: f for term in products for f in term}.values())
 
     @functools.cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that predictors and offsets read."""
         return _columns((*self.factors, *self.offsets))
+
+    @functools.cached_property
+    def groupings(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(dict.fromkeys(bar.by for bar in self.bars))
+
+    @functools.cached_property
+    def ids(self) -> tuple[str, ...]:
+        """The columns that do nothing but name groups."""
+        named = dict.fromkeys(column for by in self.groupings for column in by)
+        return tuple(column for column in named if column not in self.variables)
 
 
 @dataclass(frozen=True)
@@ -55,18 +79,21 @@ class Formula:
     response: Factor
     factors: tuple[Factor, ...]
     steps: tuple[str | int, ...]
+    bars: tuple[Bar, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
         """The columns written in the formula."""
-        return _columns((self.response, *self.factors))
+        grouped = Terms(self.response, (), (), self.bars)
+        return _columns((self.response, *self.factors, *grouped.factors)) + grouped.ids
 
     def dot_columns(self, columns: Iterable[str], spare: Iterable[str]) -> tuple[str, ...]:
-        """What `.` stands for: all columns but the response's, the offsets' and `spare`."""
+        """What `.` stands for: all columns but the response's, offsets', groups' and `spare`."""
         if "." not in self.steps:
             return ()
         offsets = [factor for factor in self.factors if factor.is_offset]
         taken = {*_columns([self.response, *offsets]), *spare}
+        taken.update(column for bar in self.bars for column in bar.by)
         return tuple(name for name in columns if name not in taken)
 
     def expand(self, dotted: Sequence[str], *, intercept: bool) -> Terms:
@@ -80,7 +107,7 @@ class Formula:
         if any(len(term) > 1 and factor.is_offset for term in terms for factor in term):
             raise InputError("offset(...) cannot be part of an interaction. Add it on its own.")
         predictors = tuple(t for t in terms if (not t[0].is_offset if t else intercept))
-        return Terms(self.response, predictors, offsets)
+        return Terms(self.response, predictors, offsets, self.bars)
 
 
 def checked(terms: Terms) -> Terms:
@@ -92,12 +119,12 @@ def checked(terms: Terms) -> Terms:
             "A column is named 'Intercept', which is the name of the model's own constant term. "
             "Rename the column, or drop it if it holds ones."
         )
-    if set(columns_in(terms.response.node)) <= set(terms.variables):
+    if set(columns_in(terms.response.node)) <= {*terms.variables, *terms.ids}:
         raise InputError(
             f"The response, {terms.response.name}, is also among the predictors. "
             "Remove it from the right-hand side."
         )
-    if len(set(map(id, terms.factors))) < len({id(f) for t in terms.predictors for f in t}):
+    if len(terms.factors) < len({*terms.factors, *(f for t in terms.predictors for f in t)}):
         raise InputError("A column has the same name as an expression in the formula. Rename it.")
     return terms
 
@@ -114,7 +141,8 @@ def parse(text: str) -> Formula:
     from formulaic.parser import DefaultFormulaParser
 
     try:
-        outline, factors = _outline(text)
+        rest, written = without_bars(text, _tokens(text))
+        outline, factors = _outline(rest)
         tree = DefaultFormulaParser().get_ast(outline)
     except (FormulaicError, AttributeError, IndexError) as error:
         # Its messages about the outline would show stand-ins, not what the user wrote.
@@ -133,7 +161,30 @@ def parse(text: str) -> Formula:
     used = {step: factors[step] for step in steps if isinstance(step, int)}
     places = {step: place for place, step in enumerate(used)}
     steps = tuple(places[step] if isinstance(step, int) else step for step in steps)
-    return Formula(text, response, tuple(used.values()), steps)
+    return Formula(text, response, tuple(used.values()), steps, _bars(written))
+
+
+def _bars(written: Iterable[BarText]) -> tuple[Bar, ...]:
+    """Each side is read as a formula of its own. `a/b` on the right gives `a` and `a:b`."""
+    bars: list[Bar] = []
+    orders: dict[frozenset[str], tuple[str, ...]] = {}
+    for bar in written:
+        shown = shortened(f"({bar.left}|{bar.right})")
+        try:
+            sides = [parse(f"y ~ {side}") for side in (bar.left, bar.right)]
+        except InputError as error:
+            if not str(error).startswith(_UNREADABLE):
+                raise
+            raise _malformed(shown) from None
+        left, right = (side.expand((), intercept=not k) for k, side in enumerate(sides))
+        if left.offsets or not left.predictors or any("." in side.steps for side in sides):
+            raise InputError(f"In {shown}, write out the terms that vary, without . or offset().")
+        if right.offsets or not right.factors or not all(f.column for f in right.factors):
+            raise InputError(f"In {shown}, the groups must be columns, as in g, a:b or a/b.")
+        for product in right.predictors:
+            by = tuple(dict.fromkeys(str(factor.column) for factor in product))
+            bars.append(Bar(orders.setdefault(frozenset(by), by), left.predictors, bar.independent))
+    return tuple(bars)
 
 
 def _columns(factors: Iterable[Factor]) -> tuple[str, ...]:
@@ -142,25 +193,29 @@ def _columns(factors: Iterable[Factor]) -> tuple[str, ...]:
 
 def _malformed(text: str) -> InputError:
     return InputError(
-        f"Cannot read the formula {shortened(text)!r}. It should look like 'y ~ x + z', with "
+        f"{_UNREADABLE} {shortened(text)!r}. It should look like 'y ~ x + z', with "
         "brackets and quotes closed, an operator between terms, and backticks around any "
         "column name that has spaces or signs in it, as in `unit price`."
     )
 
 
-def _outline(text: str) -> tuple[str, list[Factor]]:
-    """The formula with f0, f1, ... for its factors, so that formulaic sees no code or odd name."""
+def _tokens(text: str) -> list[Any]:
     from formulaic.parser.algos import tokenize
 
-    factors: dict[Factor, int] = {}
-    pieces, depth = [], 0
     tokens = list(itertools.islice(tokenize(text), MAX_PIECES + 1))
     if len(tokens) > MAX_PIECES:
         raise InputError(
             f"The formula has more than {MAX_PIECES:,} names, operators and brackets. "
             "Write `y ~ .` to use all columns."
         )
-    for token in tokens:
+    return tokens
+
+
+def _outline(text: str) -> tuple[str, list[Factor]]:
+    """The formula with f0, f1, ... for its factors, so that formulaic sees no code or odd name."""
+    factors: dict[Factor, int] = {}
+    pieces, depth = [], 0
+    for token in _tokens(text):
         kind, piece = token.kind.value, token.token
         if kind in ("name", "python"):
             factor = column_factor(piece) if kind == "name" else read_factor(piece)
@@ -169,11 +224,6 @@ def _outline(text: str) -> tuple[str, list[Factor]]:
             depth += 1 if piece in "([" else -1
             if depth > MAX_DEPTH:
                 raise InputError(f"The formula has brackets more than {MAX_DEPTH} deep.")
-        elif kind == "operator" and "|" in piece:
-            raise InputError(
-                "Group-level terms such as (1 | g) are not supported. "
-                "Write `+ C(g)` for a separate coefficient for each group."
-            )
         elif kind == "operator" and piece in ("**-", "^-"):
             raise InputError("For a negative power of a column, write I(x**-1).")
         elif kind == "operator" and piece == "in":

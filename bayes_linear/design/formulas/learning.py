@@ -23,7 +23,7 @@ from bayes_linear.design.selection import DroppedRows, SelectedRows
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.tables.columns.schema import Schema
 
-type Group = tuple[Factor, ...]  # factors whose combinations of levels are wanted
+type Crossing = tuple[Factor, ...]  # factors whose combinations of levels are wanted
 type Seen = frozenset[tuple[Any, ...]]
 
 
@@ -34,17 +34,20 @@ class PassResult:
     counts: Mapping[int, int]
     dropped: DroppedRows
     summaries: Mapping[str, Any] = field(default_factory=dict)
-    seen: Mapping[Group, Seen] = field(default_factory=dict)
+    seen: Mapping[Crossing, Seen] = field(default_factory=dict)
+    levels: Mapping[tuple[str, ...], Seen] = field(default_factory=dict)  # of each grouping
 
     def merge(self, other: PassResult) -> PassResult:
         summaries, seen = dict(self.summaries), dict(self.seen)
         for text, summary in other.summaries.items():
             summaries[text] = summaries[text].merge(summary) if text in summaries else summary
-        for group, cells in other.seen.items():
-            if len(known := seen.get(group, frozenset())) <= MAX_COLUMNS:
-                seen[group] = known | cells
+        for crossing, cells in other.seen.items():
+            if len(known := seen.get(crossing, frozenset())) <= MAX_COLUMNS:
+                seen[crossing] = known | cells
         counts = {**self.counts, **other.counts}
-        return PassResult(counts, self.dropped.merge(other.dropped), summaries, seen)
+        levels = dict(self.levels)
+        levels |= {by: keys | levels.get(by, frozenset()) for by, keys in other.levels.items()}
+        return PassResult(counts, self.dropped.merge(other.dropped), summaries, seen, levels)
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,21 @@ class StatePass:
     """What to find out in one pass, given the `state` that earlier passes fixed."""
 
     learners: tuple[Learned, ...]
-    groups: tuple[Group, ...]
+    crossings: tuple[Crossing, ...]
     state: Mapping[str, State]
 
     def study(self, selected: SelectedRows, dropped: DroppedRows, number: int = 0) -> PassResult:
         if not len(selected):
             return PassResult({number: 0}, dropped)
         summaries = {learner.text: self._summarise(learner, selected) for learner in self.learners}
-        factors = {factor.name: factor for group in self.groups for factor in group}
+        factors = {factor.name: factor for crossing in self.crossings for factor in crossing}
         labels = {
             name: categories(name, f.node, selected, self.state) for name, f in factors.items()
         }
-        seen = {group: _combinations([labels[f.name] for f in group]) for group in self.groups}
+        seen = {
+            crossing: _combinations([labels[f.name] for f in crossing])
+            for crossing in self.crossings
+        }
         return PassResult({number: len(selected)}, dropped, summaries, seen)
 
     def _summarise(self, learner: Learned, selected: SelectedRows) -> Any:
@@ -94,7 +100,7 @@ class StatePlan:
     """All that there is to learn for a model."""
 
     learners: tuple[Learned, ...]
-    groups: tuple[Group, ...]
+    crossings: tuple[Crossing, ...]
 
     @staticmethod
     def of(terms: Terms, schema: Schema, *, binary: bool) -> StatePlan:
@@ -108,15 +114,15 @@ class StatePlan:
         singles = [factor for factor in terms.factors if is_categorical(factor, schema)]
         singles += [column_factor(name) for name in terms.variables if name in schema.levels]
         singles += [terms.response] * binary
-        crossings: dict[frozenset[Factor], Group] = {}
+        crossed: dict[frozenset[Factor], Crossing] = {}
         for term in terms.predictors:
-            group = tuple(factor for factor in term if is_categorical(factor, schema))
-            if 1 < len(group) <= MAX_CROSSED:
-                crossings.setdefault(frozenset(group), group)
-        groups = dict.fromkeys([*((factor,) for factor in singles), *crossings.values()])
-        return StatePlan(tuple(learners.values()), tuple(groups))
+            crossing = tuple(factor for factor in term if is_categorical(factor, schema))
+            if 1 < len(crossing) <= MAX_CROSSED:
+                crossed.setdefault(frozenset(crossing), crossing)
+        crossings = dict.fromkeys([*((factor,) for factor in singles), *crossed.values()])
+        return StatePlan(tuple(learners.values()), tuple(crossings))
 
-    def next_pass(self, state: Mapping[str, State], seen: Mapping[Group, Seen]) -> StatePass:
+    def next_pass(self, state: Mapping[str, State], seen: Mapping[Crossing, Seen]) -> StatePass:
         """All that is not yet known and can be learned now."""
 
         def ready(node: Any) -> bool:
@@ -124,16 +130,16 @@ class StatePlan:
 
         return StatePass(
             tuple(one for one in self.learners if one.text not in state and ready(one.argument)),
-            tuple(g for g in self.groups if g not in seen and all(ready(f.node) for f in g)),
+            tuple(g for g in self.crossings if g not in seen and all(ready(f.node) for f in g)),
             dict(state),
         )
 
     def learn(
         self, first: PassResult, run: Callable[[StatePass], PassResult]
-    ) -> tuple[dict[str, State], dict[Group, Seen]]:
+    ) -> tuple[dict[str, State], dict[Crossing, Seen]]:
         """Go on from the result of the first pass until all is known."""
         state: dict[str, State] = {}
-        seen: dict[Group, Seen] = {}
+        seen: dict[Crossing, Seen] = {}
         result, state_pass = first, self.next_pass(state, seen)
         while True:
             for learner in state_pass.learners:
@@ -145,7 +151,7 @@ class StatePlan:
                     raise cannot_compute(learner.text, error) from None
             seen.update(result.seen)
             state_pass = self.next_pass(state, seen)
-            if not (state_pass.learners or state_pass.groups):
+            if not (state_pass.learners or state_pass.crossings):
                 return state, seen
             result = run(state_pass)
 
@@ -158,7 +164,7 @@ def holds_labels(factor: Factor, schema: Schema) -> bool:
     return factor.column in schema.levels
 
 
-def ordered_values(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -> Levels:
+def ordered_values(factor: Factor, seen: Mapping[Crossing, Seen], schema: Schema) -> Levels:
     """The values that a factor took, in order, and of the type that the user gave them."""
     values = {value for (value,) in seen[factor,]}
     column = factor.column or ""
@@ -178,7 +184,7 @@ def ordered_values(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -
     return tuple(sorted(values))
 
 
-def levels_of(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -> Levels:
+def levels_of(factor: Factor, seen: Mapping[Crossing, Seen], schema: Schema) -> Levels:
     """A factor's levels in order. Whole numbers are ints, so that names do not depend on dtypes."""
     levels = ordered_values(factor, seen, schema)
     check_columns(len(levels), f"{factor.name}, with a column for each of its values,")
@@ -197,23 +203,23 @@ def levels_of(factor: Factor, seen: Mapping[Group, Seen], schema: Schema) -> Lev
     return factor.levels
 
 
-def warn_of_empty_cells(seen: Mapping[Group, Seen], levels: Mapping[str, Levels]) -> None:
+def warn_of_empty_cells(seen: Mapping[Crossing, Seen], levels: Mapping[str, Levels]) -> None:
     """Name the combinations never seen, unless a smaller interaction accounts for them."""
     reported: list[set[str]] = []
-    for group in sorted((group for group in seen if len(group) > 1), key=len):
-        names = {factor.name for factor in group}
+    for crossing in sorted((crossing for crossing in seen if len(crossing) > 1), key=len):
+        names = {factor.name for factor in crossing}
         if any(smaller <= names for smaller in reported):
             continue
-        cells = itertools.product(*(levels[factor.name] for factor in group))
-        if empty := [cell for cell in cells if cell not in seen[group]]:
+        cells = itertools.product(*(levels[factor.name] for factor in crossing))
+        if empty := [cell for cell in cells if cell not in seen[crossing]]:
             reported.append(names)
             shown = [
-                " with ".join(f"{f.name} = {v!r}" for f, v in zip(group, cell, strict=True))
+                " with ".join(f"{f.name} = {v!r}" for f, v in zip(crossing, cell, strict=True))
                 for cell in empty[:5]
             ]
             more = f" (and {len(empty) - 5:,} more)" if len(empty) > 5 else ""
             warn(
-                f"The interaction {':'.join(f.name for f in group)} has an empty cell: no row has "
-                f"{', or '.join(shown)}{more}. What the model says there rests on the prior. "
+                f"The interaction {':'.join(f.name for f in crossing)} has an empty cell: no row "
+                f"has {', or '.join(shown)}{more}. What the model says there rests on the prior. "
                 "To avoid that, merge levels or drop the interaction."
             )

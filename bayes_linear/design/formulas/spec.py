@@ -70,7 +70,8 @@ class ModelSpec:
     def columns(self) -> tuple[str, ...]:
         """All that training reads."""
         response = columns_in(self.terms.response.node)
-        return tuple(dict.fromkeys([*response, *self.terms.variables, *self.named.values()]))
+        read = [*response, *self.terms.variables, *self.terms.ids, *self.named.values()]
+        return tuple(dict.fromkeys(read))
 
 
 def describe(response: str, predictors: tuple[str, ...], *, intercept: bool) -> str:

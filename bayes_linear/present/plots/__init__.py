@@ -15,6 +15,7 @@ from bayes_linear.present.plots import (
     criticism,
     curve,
     densities,
+    groups,
     parameters,
     residuals,
 )
@@ -33,6 +34,8 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "rootogram": counts.rootogram,
     "calibration": criticism.calibration,
     "pareto_k": criticism.pareto_k,
+    "caterpillar": groups.caterpillar,
+    "shrinkage": groups.shrinkage,
 }
 
 

@@ -103,7 +103,7 @@ def response(fitted: FittedModel) -> str:
 def means(fitted: FittedModel, block: Block) -> Array:
     """Each row's posterior mean of the expected response."""
     if fitted.problem.family.noise:
-        return fitted.problem.eta(block, fitted.beta.mean(axis=0))
+        return fitted.mean_eta(block)
     return np.concatenate(
         [fitted.at(part).mean().mean(axis=1) for part in block.split(fitted.piece)]
     )

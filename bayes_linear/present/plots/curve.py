@@ -45,14 +45,15 @@ def curve(
     inputs = {role: value for role, value in inputs.items() if role in design.spec.arrays}
 
     def along(values: Any, kind: str, interval: float | None = interval) -> pd.DataFrame:
-        return predict(fitted, pd.DataFrame({variable: values} | held), inputs, interval, kind)
+        rows = pd.DataFrame({variable: values} | held)
+        return predict(fitted, rows, inputs, interval, kind, "exclude")
 
     figure, ax = canvas.single(5.8, 4.2)
     x, levels = place(ax, fitted, variable, frame[variable])
     y, points = block.observed, "data"
     if design.labels is not None:
         y = y + (2 * y - 1) * np.random.default_rng(0).uniform(0, 0.04, len(y))
-    elif adjust and (others or inputs) and not logistic:
+    elif adjust and (others or inputs or design.groupings) and not logistic:
         own = choose.means(fitted, block)
         moved = along(frame[variable], "mean", None)["mean"].to_numpy()
         y, points = y * moved / own if fitted.kind == "count" else y - own + moved, "data, adjusted"
@@ -60,7 +61,8 @@ def curve(
 
     steps: Any = levels or _steps(fitted, variable, x)
     at = np.arange(len(levels)) if levels else steps
-    for kind, alpha in [("outcome", 0.15)] * (not logistic) + [("mean", 0.4)]:
+    with_outcomes = not logistic and "se" not in design.spec.inputs
+    for kind, alpha in [("outcome", 0.15)] * with_outcomes + [("mean", 0.4)]:
         band = along(steps, kind)
         style: dict[str, Any] = {"color": BLUE, "alpha": alpha, "lw": 0, "gid": kind}
         name = f"{100 * interval:g}% for {'a new row' if kind == 'outcome' else 'the mean'}"
@@ -77,7 +79,8 @@ def curve(
     note = "Other predictors are at their medians or commonest levels" if others else ""
     if others:
         note += "." if points == "data" else ", and the points are moved to match."
-    return canvas.finish(figure, legend, note, sample.note)
+    grouped = "The curve is for a level whose group effects are 0." * bool(design.groupings)
+    return canvas.finish(figure, legend, note, grouped, sample.note)
 
 
 def place(ax: Axes, fitted: FittedModel, name: str, column: pd.Series) -> tuple[Array, list[Any]]:

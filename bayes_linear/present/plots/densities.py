@@ -7,6 +7,7 @@ import arviz_plots as azp
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from scipy import stats
 
 from bayes_linear.analysis.check.references import exact_mixture
 from bayes_linear.analysis.fitted import FittedModel
@@ -17,7 +18,8 @@ from bayes_linear.graphs.optimise import find_map
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.choose import Terms
 from bayes_linear.problem.problem import Problem
-from bayes_linear.solvers.mode import Mode, closed_form
+from bayes_linear.solvers.found import Mode, scale_values
+from bayes_linear.solvers.mode import closed_form
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 type Density = Callable[[Array], Array]
@@ -49,14 +51,16 @@ def crosscheck(fitted: FittedModel, *, terms: Terms = None) -> Figure:
         except InputError as why:
             notes.append(f"No mode is marked. {why}" if name == "closed form" else str(why))
             break
-        at = [*mode.beta, *(mode.scales[name] for name in problem.free)]  # held ones come last
-        for ax, j in zip(axes, chosen.positions, strict=True):
-            if j < len(at):
+        at = [*mode.beta, *scale_values(problem, mode).values()]
+        for ax, j, term in zip(axes, chosen.positions, chosen.names, strict=True):
+            if j < problem.d or term not in problem.family.held:
                 marks = ax.plot([at[j]], [0], ls="", clip_on=False, zorder=4, gid=name, **style)
                 legend[name if mode.converged else f"{name} (not converged)"] = marks[0]
     else:
         if held := problem.family.held:
             notes += [f"The mode is that with {name} held at {x:g}." for name, x in held.items()]
+        elif problem.groups:
+            notes.append("The closed form finds the scales first, and find_MAP holds them there.")
         elif not exact or "sigma" in chosen.names:
             notes.append("The marks are the joint mode, which need not be at each panel's peak.")
         if problem.kinked_rows:
@@ -75,6 +79,13 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     for k, j in enumerate(chosen.positions):
         if j < problem.d and moved[j]:
             titles[k], values[k] = f"{titles[k]}, at the means", theta[..., j]
+    on_scales = _priors_on_scales(fitted)
+    for k, name in enumerate(chosen.names):
+        if chosen.positions[k] >= problem.d and on_scales[name][1] is not None:
+            titles[k], values[k] = (
+                f"{name}, at the means",
+                on_scales[name][1].reshape(values[k].shape),
+            )
     if not np.ptp(values, axis=(1, 2)).all():
         raise InputError('Draws that never move have no density. Use "trace" to find them.')
     figure, axes = canvas.grid(titles)
@@ -93,11 +104,17 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
             "remove_axis": False,
         },
     )
-    for ax, j, draws in zip(axes, chosen.positions, values, strict=True):
+    for ax, j, name, draws in zip(axes, chosen.positions, chosen.names, values, strict=True):
         low, high = _span(draws)
         low, high = low - (high - low) / 2, high + (high - low) / 2
-        x = np.linspace(max(low, high / 1e6) if j >= problem.d else low, high, 201)
-        _draw_prior(ax, problem, j, x)
+        if j >= problem.d:
+            low, high = (
+                (max(low, -1), min(high, 1))
+                if name.startswith("cor(")
+                else (max(low, high / 1e6), high)
+            )
+        x = np.linspace(low, high, 201)
+        _draw_prior(ax, problem, j, x, on_scales[name][0] if j >= problem.d else None)
         ax.set_xlim(x[0], x[-1])
         canvas.without_heights(ax)
     legend: canvas.Legend = {
@@ -108,10 +125,34 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     return canvas.finish(figure, legend, note, chosen.note)
 
 
-def _draw_prior(ax: Axes, problem: Problem, j: int, x: Array) -> None:
+def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, Any]]:
+    """Each one's density, and its draws if the prior is not on what the summary reports."""
+
+    def density(prior: Any) -> Density | None:
+        return (lambda x: np.exp(prior.log_density(x))) if prior.proper else None
+
+    problem = fitted.problem
+    found = {name: (density(prior), None) for name, prior in problem.inferred.items()}
+    for k, term in enumerate(problem.groups):
+        root = term.centring @ fitted.roots[k]
+        sd, moved = np.linalg.norm(root, axis=-1), term.uncentring != np.eye(term.shape[1])
+        for j in term.reported_sds:
+            own = j in term.inferred
+            found[term.sd_name(j)] = (
+                density(term.sds[j]) if own else np.zeros_like,
+                sd[:, j] if own and moved[j].any() else None,
+            )
+        for name, (a, b) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=True):
+            span = next(span for span in term.spans if a in span)
+            shape = term.lkj(span) - 1 + len(span) / 2
+            values = np.vecdot(root[:, a], root[:, b]) / (sd[:, a] * sd[:, b])
+            found[name] = stats.beta(shape, shape, -1, 2).pdf, values if moved[a].any() else None
+    return found
+
+
+def _draw_prior(ax: Axes, problem: Problem, j: int, x: Array, on_scale: Density | None) -> None:
     if j >= problem.d:
-        prior, joint = list(problem.inferred.values())[j - problem.d], False
-        density = np.exp(prior.log_density(x)) if prior.proper else None
+        density, joint = on_scale(x) if on_scale else None, False
     else:
         term = next(term for term in problem.terms if j < term.span.stop)
         density = term.density(j - term.span.start, x, problem.family.parameters)

@@ -26,11 +26,13 @@ class Matcher:
     """By spelling, else regardless of case, else by value, since a reader turns "01" into 1.0.
 
     Where the levels were `declared`, another spelling may be another thing, and is not passed over.
+    Where they are `open`, a cell that is none of them is a further level.
     """
 
     name: str
     levels: tuple[Level, ...]
     declared: bool
+    open: bool = False
 
     def labels(self, column: pd.Series, chunk: Chunk) -> pd.Categorical:
         encoded = cells.texts(column).dictionary_encode()
@@ -50,8 +52,12 @@ class Matcher:
         others = [at for at, code in enumerate(codes) if code is None]
         values = _values([spellings[at] for at in others]) if others else []
         doubtful = []
+        further: dict[Level, int] = {}
         for at, value in zip(others, values, strict=True):
             code, sure = self._nearest(spellings[at], value, typed=typed is not None)
+            if self.open and (code is None or not sure):
+                level, sure = self._further(spellings[at], value), True
+                code = further.setdefault(level, len(self.levels) + len(further))
             if code is None:
                 raise InputError(
                     f"Column {self.name!r} has the level {cell(at)}, which the model was not built "
@@ -66,7 +72,17 @@ class Matcher:
                 "Spell the levels as the training rows did."
             )
         found = np.array(codes, dtype=np.int32)[rows]
-        return pd.Categorical.from_codes(found, dtype=self._dtype, validate=False)
+        dtype = pd.CategoricalDtype([*self.levels, *further]) if further else self._dtype
+        return pd.Categorical.from_codes(found, dtype=dtype, validate=False)
+
+    def _further(self, text: str, value: float) -> Level:
+        """A number among levels that are numbers, and otherwise text."""
+        text = cells.tidy(text)
+        if self.levels and isinstance(self.levels[0], str):
+            return text
+        if re.fullmatch(r"0|-?[1-9]\d{0,17}", text):
+            return int(text)
+        return value if re.fullmatch(cells.PLAIN, text) and np.isfinite(value) else text
 
     def _nearest(self, text: str, value: float, *, typed: bool) -> tuple[int | None, bool]:
         """The code of a spelling that is not a level's own, and whether that is beyond doubt."""

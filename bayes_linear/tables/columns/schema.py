@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_linear.errors import in_quotes, warn
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.tables.columns import cells, times, types
 from bayes_linear.tables.columns.cells import NUMBERS, Kind, Notation
 from bayes_linear.tables.columns.header import in_formula, refuse_repeated
@@ -121,6 +121,7 @@ class Schema:
     percents: Mapping[str, float] = field(default_factory=dict)  # the largest in each column
     declared: frozenset[str] = frozenset()  # labels by the user's word, so spelling counts
     na: tuple[str, ...] = ()  # markers of missing values, which hold for new rows too
+    ids: frozenset[str] = frozenset()  # columns in which any value is a level, seen before or not
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -150,11 +151,12 @@ class Schema:
             "percents": dict(self.percents),
             "declared": sorted(self.declared),
             "na": list(self.na),
+            "ids": sorted(self.ids),
         }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Schema:
-        """Format 1 lacks the last four keys, and means what they mean when empty."""
+        """Format 1 lacks the last five keys, and means what they mean when empty."""
         return cls(
             tuple(saved["columns"]),
             {name: tuple(levels) for name, levels in saved["levels"].items()},
@@ -165,6 +167,7 @@ class Schema:
             percents={name: float(most) for name, most in saved.get("percents", {}).items()},
             declared=frozenset(saved.get("declared", ())),
             na=tuple(map(str, saved.get("na", ()))),
+            ids=frozenset(saved.get("ids", ())),
         )
 
     def _column(self, chunk: Chunk, name: str) -> Any:
@@ -175,14 +178,19 @@ class Schema:
             return self._matchers[name].labels(column, chunk)
         if name in self.times:
             return read_times(column, chunk, self.times[name])
-        return read_numbers(
-            column,
-            chunk,
-            lambda seen: self._mark(chunk, name, seen),
-            boolean=name in self.booleans,
-            labels=name in self.declared,
-            percent=self.percents.get(name),
-        )
+        try:
+            return read_numbers(
+                column,
+                chunk,
+                lambda seen: self._mark(chunk, name, seen),
+                boolean=name in self.booleans,
+                labels=name in self.declared,
+                percent=self.percents.get(name),
+            )
+        except InputError:
+            if name not in self.ids:
+                raise
+            return Matcher(name, (), declared=True, open=True).labels(column, chunk)
 
     def _mark(self, chunk: Chunk, name: str, seen: set[Kind]) -> str | None:
         """New rows need not be written as the training rows were, so they speak first."""
@@ -198,6 +206,6 @@ class Schema:
     @cached_property
     def _matchers(self) -> dict[str, Matcher]:
         return {
-            name: Matcher(name, levels, name in self.declared)
+            name: Matcher(name, levels, name in self.declared, name in self.ids)
             for name, levels in self.levels.items()
         }

@@ -1,0 +1,137 @@
+"""Leaving out a whole level of a grouping, as if it were new.
+
+Its rows' likelihood is integrated over its own effects, and those of any levels nested in it,
+draw by draw. What is left depends on parameters that all levels inform, so PSIS suits it.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayes_linear import progress
+from bayes_linear.analysis import loo
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.groups import place_of
+from bayes_linear.analysis.subsets import affordable, thinned, training_rows
+from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block, GroupRows
+from bayes_linear.problem.problem import Evaluation
+from bayes_linear.threads import serial_blas
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
+_NODES = {1: 21, 2: 7, 3: 5}  # on each axis, by the number of effects
+_POINTS = 256  # where there are more effects than that
+
+
+@serial_blas()
+def loo_by(fitted: FittedModel, group: object) -> ELPDData:
+    k, purpose = place_of(fitted.design, group), "loo(by=)"
+    block, grouping = (
+        training_rows(fitted.problem, purpose).load(purpose),
+        fitted.design.groupings[k],
+    )
+    few = affordable(fitted)
+    if not fitted.problem.reducible:
+        few = thinned(few, max(10**7 // len(block), 1000))
+    good_k, r_eff, codes = (
+        loo.limit_of_k(few, purpose),
+        loo.relative_efficiency(fitted),
+        block.groups[k].codes,
+    )
+    inner = [t for t, part in enumerate(block.groups) if _lies_within(part.codes, codes)]
+    levels, parts = (
+        np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]),
+        [],
+    )
+    with progress.bar("Leaving groups out", len(levels)) as report:
+        for rows in levels:
+            log_lik = integrated(few, block[rows], inner)[None]
+            parts.append(loo.psis_figures(log_lik, log_lik, 0 * log_lik, r_eff))
+            report(len(parts))
+    ones = np.ones(len(levels))
+    outcomes = loo.Outcomes(ones, ones, ones, pd.Index(grouping.labels))
+    elpd, p, mean, pareto_k, heaviest = np.hstack(parts)
+    none = np.empty(0, np.intp), np.empty((2, 0))
+    found = loo.LeftOut(outcomes, elpd, p, mean, pareto_k, heaviest, good_k, *none)
+    loo.warn_of_influence(found, what="level")
+    return loo.as_arviz(found, len(few.beta), "level")
+
+
+def _lies_within(inner: Any, outer: Any) -> bool:
+    parent = np.zeros(inner.max() + 1, np.intp)
+    parent[inner] = outer
+    return np.array_equal(parent[inner], outer)
+
+
+def integrated(fitted: FittedModel, rows: Block, terms: list[int]) -> Array:
+    """(S,): the log likelihood of the rows, with their effects in `terms` integrated out."""
+    problem, eta = fitted.problem, fitted.at(rows).eta
+    columns, roots, drawn = [], [], []
+    for k in terms:
+        term, (codes, Z) = problem.groups[k], rows.groups[k]
+        eta -= term.eta(GroupRows(codes, Z), fitted.effects[k])
+        for level in np.unique(codes):
+            columns.append((Z * (codes == level)[:, None]) @ term.uncentring)
+            roots.append(term.centring @ fitted.roots[k])
+            drawn.append(fitted.effects[k][level].T @ term.centring.T)
+    Z, b, found = np.hstack(columns), np.hstack(drawn), []
+    size = max(2**21 // (Z.shape[1] * (Z.shape[1] + len(Z))), 1)
+    for start in range(0, len(b), size):
+        some = slice(start, start + size)
+        root, first = np.zeros((len(b[some]), Z.shape[1], Z.shape[1])), 0
+        for own in roots:
+            span = slice(first, first := first + own.shape[1])
+            root[:, span, span] = own[some]
+        scales = {name: x[some] if np.ndim(x) else x for name, x in fitted.scales.items()}
+        at = functools.partial(_moved, Evaluation(problem, rows, eta[:, some], scales), Z @ root)
+        found.append(_integral(at, Z @ root, np.linalg.solve(root, b[some, :, None])[..., 0]))
+    return np.concatenate(found)
+
+
+def _moved(still: Evaluation, A: Array, u: Array) -> Evaluation:
+    return Evaluation(still.problem, still.rows, still.eta + np.matvec(A, u).T, still.scales)
+
+
+def _integral(at: Any, A: Array, u: Array) -> Array:
+    """Of the likelihood at η + A·u over standard normal u, by quadrature about each draw's mode."""
+
+    def height(u: Array) -> Array:
+        return (here := at(u)).rows.weights @ here.log_likelihood() - np.vecdot(u, u) / 2
+
+    def curvature(weight: Array) -> Array:
+        return A.mT @ (weight.T[..., None] * A) + np.eye(u.shape[1])
+
+    exact = at(u).problem.reducible
+    for _ in range(1 if exact else 30):
+        score, weight = at(u).derivatives()
+        step = np.linalg.solve(curvature(weight), (np.vecmat(score.T, A) - u)[..., None])[..., 0]
+        reach = np.abs(np.matvec(A, step)).max(axis=1, keepdims=True)
+        u = u + (step if at(u).problem.family.noise else step / np.maximum(reach / 2, 1))
+        if np.abs(step).max() < 0.01:
+            break
+    L = np.linalg.cholesky(curvature(at(u).information()))
+    log_det = np.log(np.diagonal(L, axis1=1, axis2=2)).sum(axis=1)
+    if exact:
+        return height(u) - log_det
+    spread = np.linalg.inv(L).mT
+    each = [height(u + spread @ z) + z @ z / 2 + mass for z, mass in _rule(u.shape[1])]
+    return special.logsumexp(each, axis=0) - log_det
+
+
+@functools.cache
+def _rule(size: int) -> list[tuple[Array, float]]:
+    """Points, and the logarithms of their weights, for a standard normal."""
+    if size in _NODES:
+        nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES[size])
+        picks = map(list, itertools.product(range(len(nodes)), repeat=size))
+        return [(nodes[k], np.log(mass[k] / mass.sum()).sum()) for k in picks]
+    z = np.random.default_rng(0).standard_normal((_POINTS // 2, size))
+    return [(point, -np.log(_POINTS)) for point in (*z, *-z)]

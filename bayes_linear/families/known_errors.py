@@ -1,0 +1,46 @@
+"""Estimates that come with their standard errors, as in a meta-analysis: y ~ N(η, se)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.families.base import ResponseSummary
+from bayes_linear.families.linear import Linear
+from bayes_linear.families.noise import GaussianNoise, Noise
+
+
+@dataclass(frozen=True)
+class KnownErrors(Linear):
+    """A linear model whose σ is 1, in units of each row's own `se`."""
+
+    errors: Noise = field(default_factory=GaussianNoise)
+    sigma: Any = 1.0
+
+    name = "known_errors"
+    advice = {}
+
+    def log_likelihood(self, y: Any, eta: Any, sigma: Any, se: Any) -> Any:
+        return super().log_likelihood(y, eta, sigma * se)
+
+    def derivatives(self, y: Any, eta: Any, sigma: Any, se: Any) -> tuple[Any, Any]:
+        return super().derivatives(y, eta, sigma * se)
+
+    def variance(self, eta: Any, sigma: Any, se: Any = 1.0) -> Any:
+        return super().variance(eta, sigma * se) * np.ones_like(eta)
+
+    def draw(self, rng: np.random.Generator, eta: Any, sigma: Any, se: Any) -> Any:
+        return super().draw(rng, eta, sigma * se)
+
+    def pymc(self, eta: Any, sigma: Any, se: Any) -> tuple[Any, dict[str, Any]]:
+        return super().pymc(eta, sigma * se)
+
+    def totals(self, y: Array, offset: Array, se: Array) -> list[Array]:
+        return [np.log(se), se**-2]
+
+    def constant(self, totals: Array) -> float:
+        return -float(totals[0])
+
+    def pseudo_sd(self, response: ResponseSummary) -> float:
+        return float(np.sqrt(response.n / response.totals[1]))

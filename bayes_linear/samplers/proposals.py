@@ -1,0 +1,95 @@
+"""A proposal for an independence sampler: a mixture of Student-t's, fitted to where it has been."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayes_linear.arrays import Array
+
+_FREEDOM = 12.0
+# One wide part with heavy tails keeps the weights bounded wherever the others fall short.
+_WIDE_FREEDOM, _WIDE_SHARE, _WIDER = 2.0, 0.07, 1.5
+_MOST_PARTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Part k is `means[k]` + `roots[k]`·t. The last is the wide one."""
+
+    shares: Array
+    means: Array
+    roots: Array
+
+    @staticmethod
+    def of(shares: Array, means: Array, covariances: Array) -> "Mixture":
+        mean = shares @ means
+        whole = np.tensordot(shares, covariances, 1) + ((means - mean).T * shares) @ (means - mean)
+        roots = np.linalg.cholesky([*(covariances * (1 - 1 / _FREEDOM)), whole * _WIDER**2])
+        shares = np.append(shares * (1 - _WIDE_SHARE), _WIDE_SHARE)
+        return Mixture(shares, np.vstack([means, mean]), roots)
+
+    @staticmethod
+    def at_mode(log_density: Callable[[Array], Array], mode: Array, unit: Array) -> "Mixture":
+        """From the curvature, by differences of about `unit`. The density takes (S, k)."""
+        steps, k = np.diag(unit), len(mode)
+        corners = [a * steps[:, None] + b * steps for a in (0.5, -0.5) for b in (0.5, -0.5)]
+        heights = log_density(mode + np.reshape(corners, (-1, k))).reshape(4, k, k)
+        curvature = np.nan_to_num(np.tensordot([-1, 1, 1, -1], heights, 1), posinf=0, neginf=0)
+        values, vectors = np.linalg.eigh(curvature / np.outer(unit, unit))
+        covariance = vectors / np.maximum(values, 0.5) @ vectors.T
+        return Mixture.of(np.ones(1), mode[None], covariance[None])
+
+    def refitted(self, visited: Array) -> "Mixture":
+        """By expectation-maximisation, with as many parts as there are distinct points for."""
+        points, counts = np.unique(visited, axis=0, return_counts=True)
+        size, k = counts.sum() ** 2 / (counts @ counts), points.shape[1]
+        # A few points' worth of the present shape keeps every covariance of full rank.
+        shape, trust = self.roots[-1] @ self.roots[-1].T / _WIDER**2, (k + 2) / size
+        parts = int(np.clip(size / (25 * (k + 4)), 1, _MOST_PARTS))
+        centred = points - np.average(points, axis=0, weights=counts)
+        white = centred / np.sqrt(np.diag(shape))
+        skewed = white @ (counts * (white * white).sum(axis=1) @ white)
+        rank = np.argsort(np.argsort(skewed)) / len(points)
+        belongs = np.eye(parts)[(rank**2 * parts).astype(int)]
+        for _ in range(8 if parts > 1 else 1):
+            weights = (belongs.T + 1e-12) * counts / counts.sum()
+            shares = weights.sum(axis=1)
+            means = weights @ points / shares[:, None]
+            away = points - means[:, None]
+            covariances = (away.mT * weights[:, None]) @ away + trust * shape / parts
+            covariances /= (shares + trust / parts)[:, None, None]
+            roots = np.linalg.cholesky(covariances)
+            heights = np.log(shares) - _log_det(roots) - _distances(points, means, roots) / 2
+            belongs = special.softmax(heights, axis=1)
+        return Mixture.of(shares / shares.sum(), means, covariances)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        part = np.searchsorted(np.cumsum(self.shares[:-1]), rng.random(shape))
+        t = rng.standard_normal((*shape, self.means.shape[1], 1))
+        freedom = self._freedom[part]
+        t *= np.sqrt(freedom / rng.chisquare(freedom))[..., None, None]
+        return self.means[part] + (self.roots[part] @ t)[..., 0]
+
+    def log_density(self, x: Array) -> Array:
+        k, freedom = x.shape[-1], self._freedom
+        squares = _distances(x.reshape(-1, k), self.means, self.roots)
+        constant = special.gammaln((freedom + k) / 2) - special.gammaln(freedom / 2)
+        constant += np.log(self.shares) - k * np.log(np.pi * freedom) / 2 - _log_det(self.roots)
+        each = constant - (freedom + k) / 2 * np.log1p(squares / freedom)
+        return np.logaddexp.reduce(each, axis=1).reshape(x.shape[:-1])
+
+    @property
+    def _freedom(self) -> Array:
+        return np.append(np.full(len(self.shares) - 1, _FREEDOM), _WIDE_FREEDOM)
+
+
+def _distances(points: Array, means: Array, roots: Array) -> Array:
+    """Squared, (points, parts)."""
+    white = (points - means[:, None]) @ np.linalg.inv(roots).mT
+    return np.vecdot(white, white).T
+
+
+def _log_det(roots: Array) -> Array:
+    return np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)

@@ -1,0 +1,1 @@
+"""Modes and approximations where there are group-level terms."""
