@@ -8,11 +8,11 @@ from bayes_linear.errors import InputError
 
 __all__ = ["NAMES", "load"]
 
-NAMES = ("breast_cancer", "diabetes", "stackloss", "wells")
+NAMES = ("breast_cancer", "diabetes", "sleepstudy", "stackloss", "wells")
 
 
 def load(name: str) -> pd.DataFrame:
-    """A fresh copy of "breast_cancer", "diabetes", "stackloss" or "wells"."""
+    """A fresh copy of one of `NAMES`."""
     if name not in NAMES:
         raise InputError(f"There is no data set {name!r}. Choose from {', '.join(NAMES)}.")
     package = Path(__file__).parent

@@ -101,7 +101,7 @@ class Draws:
             scales |= dict(zip(posterior["scale"].values.tolist(), each, strict=True))
         grouped = [group(f"group_{k}") for k in range(len(shapes))]
         for found, shape in zip(grouped, shapes, strict=True):
-            if np.shape(found.get("effect")) != (*posterior["beta"].shape[:2], *shape):
+            if np.shape(found.get("effect", ())) != (*posterior["beta"].shape[:2], *shape):
                 raise InputError(
                     "fit.idata no longer has the group effects of each of its draws. Sample again, "
                     "and select in a copy: fit.idata.copy()."

@@ -4,10 +4,11 @@ If parameters are drawn from the prior and data from the likelihood, the truth i
 from the posterior, so its rank among a correct sampler's independent draws is uniform. Truth,
 data and log likelihood all come from NumPy and SciPy here, and never from the package.
 
-    python -m benchmarks.calibration [--replications 500] [--seed 0]
+    python -m benchmarks.calibration [--replications 500] [--seed 0] [--only PATTERN]
 """
 
 import argparse
+import re
 import warnings
 import zlib
 from collections.abc import Callable
@@ -50,6 +51,15 @@ MIXED = (bl.Normal(0.2, 1), bl.StudentT(4, 0, 0.5), bl.Laplace(-0.2, 0.5), Elast
 RARE = (bl.Laplace(0, 1), bl.Normal(0, 3))
 NARROW = (bl.Normal(0, 0.5), bl.Normal(0.3, 0.2))  # under a log link
 HORSESHOE = (bl.Horseshoe(NONZERO),) * 5
+# Each term's grouping, and whether it has a slope on x0 beside its intercept.
+GROUPS = {
+    "": {},
+    "(1 + x0 | a)": {"a": True},
+    "(1 | a) + (1 | b)": {"a": False, "b": False},
+    "(1 + x0 | a) + (1 | c)": {"a": True, "c": False},
+}
+SLOPES, CROSSED, NESTED = list(GROUPS)[1:]
+GROUP_SD = bl.Exponential(2)
 TRIALS, EXPOSURE = 4, 0.5
 
 # The package's model, and SciPy's distribution with its arguments, given η and α.
@@ -97,6 +107,7 @@ class Case:
     n: int
     thin: int = 8
     rare: bool = False
+    groups: str = ""  # a key of `GROUPS`
 
     @property
     def horseshoe(self) -> bool:
@@ -125,6 +136,8 @@ QUICK = {
     "negative binomial": Case("nuts", "negative binomial", InverseRootExponential(1), NARROW, 30),
     "horseshoe": Case("nuts", _GAUSSIAN, _EXPONENTIAL, HORSESHOE, 15),
     "horseshoe, logistic": Case("nuts", "logistic", None, HORSESHOE, 40),
+    "collapsed, slopes": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SLOPES),
+    "groups, logistic": Case("nuts", "logistic", None, NORMAL, 60, groups=SLOPES),
     "tall": Case("tall", "logistic", None, NORMAL, 2000, thin=3),
     "tall, rare category": Case("tall", "logistic", None, RARE, 2000, thin=3, rare=True),
 }
@@ -134,6 +147,10 @@ CASES = QUICK | {
     "exact, half-t": Case("exact", _GAUSSIAN, bl.HalfStudentT(3, 1), NORMAL, 4, thin=1),
     "gaussian, small n": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 8),
     "logistic, mixed priors": Case("nuts", "logistic", None, MIXED, 25),
+    "collapsed, crossed": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 4, groups=CROSSED),
+    "collapsed, nested": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, 2, groups=NESTED),
+    "groups, gaussian": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, groups=NESTED),
+    "groups, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=CROSSED),
     "tall, probit": Case("tall", "probit", None, NORMAL, 2000, thin=3),
     "tall, cloglog": Case("tall", "cloglog", None, NORMAL, 2000, thin=3),
     "tall, binomial": Case("tall", "binomial", None, NORMAL, 1000, thin=3),
@@ -189,8 +206,41 @@ def likelihood(case: Case, eta: Array, scales: dict[str, Any]) -> tuple[Any, tup
     return distribution, arguments(eta, scale)
 
 
-def simulate(case: Case, rng: np.random.Generator) -> tuple[Array, Array, Array, dict[str, float]]:
-    """X, y, and the true coefficients and inferred scales."""
+def levels(n: int) -> dict[str, Array]:
+    """Five levels of `a` of unequal sizes; four of `b`, which cross them; `c`, nested in `a`."""
+    a = (5 * (np.arange(n) / n) ** 1.5).astype(int)
+    return {"a": a, "b": np.arange(n) % 4, "c": 4 * a + np.arange(n) % 4}
+
+
+def group_truth(
+    case: Case, X: Array, rng: np.random.Generator
+) -> tuple[list[Array], dict[str, float]]:
+    """Each term's effects, (J, q), and its scales, as they are at x0 = 0."""
+    effects, scales = [], {}
+    for name, slope in GROUPS[case.groups].items():
+        sd, r = [from_prior(GROUP_SD, rng) for _ in range(2)], 2 * rng.beta(2, 2) - 1  # LKJ(2)
+        shift = np.array([[1, -X[:, 0].mean() * slope], [0, 1]])
+        covariance = shift @ (np.outer(sd, sd) * [[1, r], [r, 1]]) @ shift.T
+        J, sd = len(np.unique(levels(case.n)[name])), np.sqrt(np.diag(covariance))
+        effects.append(rng.multivariate_normal([0, 0], covariance, J)[:, : 1 + slope])
+        scales[f"sd(Intercept|{name})"] = sd[0]
+        if slope:
+            scales[f"sd(x0|{name})"] = sd[1]
+            scales[f"cor(Intercept,x0|{name})"] = covariance[0, 1] / sd.prod()
+    return effects, scales
+
+
+def predictor(case: Case, X: Array, beta: Array, effects: list[Array]) -> Array:
+    """η, (S, n), from β, (S, d), and effects, (S, J, q)."""
+    eta = beta[:, :1] + beta[:, 1:] @ X.T
+    for (name, slope), b in zip(GROUPS[case.groups].items(), effects, strict=True):
+        own = b[:, np.unique(levels(case.n)[name], return_inverse=True)[1]]
+        eta += own[..., 0] + slope * own[..., -1] * X[:, 0]
+    return eta
+
+
+def simulate(case: Case, rng: np.random.Generator) -> tuple[Any, ...]:
+    """X, y, and the true coefficients, group effects and inferred scales."""
     d = len(case.slopes)
     X = rng.normal(size=(case.n, d)) + rng.normal(1, 0.7, (case.n, 1))  # correlated, off centre
     if case.rare:
@@ -205,8 +255,10 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Array, Array, Array,
     else:
         slopes = np.array([from_prior(prior, rng) for prior in case.slopes])
     beta = np.append(from_prior(INTERCEPT, rng) - X.mean(axis=0) @ slopes, slopes)
-    family, arguments = likelihood(case, beta[0] + X @ slopes, scales)
-    return X, family.rvs(*arguments, random_state=rng), beta, scales
+    effects, more = group_truth(case, X, rng)
+    eta = predictor(case, X, beta[None], [b[None] for b in effects])[0]
+    family, arguments = likelihood(case, eta, scales)
+    return X, family.rvs(*arguments, random_state=rng), beta, effects, scales | more
 
 
 def problem_of(case: Case, X: Array, y: Array) -> Problem:
@@ -220,6 +272,10 @@ def problem_of(case: Case, X: Array, y: Array) -> Problem:
     if case.scale is not None:
         priors[case.scale_name] = case.scale
     with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # of separation
+        if case.groups:
+            columns = {"y": y, **dict(zip(prior, X.T, strict=True)), **levels(case.n)}
+            formula = f"y ~ {' + '.join(prior)} + {case.groups}"
+            return make(formula, columns, group_sd=GROUP_SD, **priors)._problem
         problem = make(X, y, **priors)._problem
     if not case.horseshoe:
         return problem
@@ -232,14 +288,19 @@ def package_sampler(problem: Problem, name: str, settings: Settings) -> Draws:
 
 def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     """Every parameter and the log likelihood, in columns: the truth, then the thinned draws."""
-    X, y, beta, scales = simulate(case, rng)
+    X, y, beta, effects, scales = simulate(case, rng)
     settings = Settings(KEPT * case.thin, chains=1, seed=int(rng.integers(2**32)))
     draws, kept = sampler(problem_of(case, X, y), case.sampler, settings), np.s_[0, :: case.thin]
     beta = np.vstack([beta, draws.beta[kept]])
     stacked = {name: np.append(x, draws.scales[name][kept])[:, None] for name, x in scales.items()}
-    family, arguments = likelihood(case, beta[:, :1] + beta[:, 1:] @ X.T, stacked)
+    drawn = (b.transpose(2, 3, 0, 1)[kept] for b in draws.effects)
+    effects = [np.vstack([true[None], b]) for true, b in zip(effects, drawn, strict=True)]
+    family, arguments = likelihood(case, predictor(case, X, beta, effects), stacked)
     log_density = family.logpmf if case.family in DISCRETE else family.logpdf
-    return np.column_stack([beta, *stacked.values(), log_density(y, *arguments).sum(axis=1)])
+    first = (b[:, 0] for b in effects)
+    return np.column_stack(
+        [beta, *stacked.values(), *first, log_density(y, *arguments).sum(axis=1)]
+    )
 
 
 def uniformity(ranks: Any, rng: np.random.Generator) -> float:
@@ -312,6 +373,8 @@ def _row(label: str, case: Case, result: Result) -> str:
     kinds = list(dict.fromkeys(type(prior).__name__ for prior in case.slopes))
     slopes = "mixed" if case.slopes[:4] == MIXED else ", ".join(kinds)
     cells = [label, family, scale, slopes + " (rare)" * case.rare]
+    if case.groups:
+        cells[-1] += "; `{}`".format(case.groups.replace("|", r"\|"))
     cells += [f"{case.n:,} × {len(case.slopes) + 1}", str(case.thin)]
     cells += [f"{result.autocorrelation:.2f}", f"{result.coverage:.3f}", f"{result.p:.2g}"]
     return "| " + " | ".join([*cells, "yes" if result.uniform else "no"]) + " |"
@@ -321,8 +384,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Simulation-based calibration.")
     parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", default="", help="the cases whose names match this pattern")
     options = parser.parse_args()
-    runs = [(case.sampler, name, package_sampler) for name, case in CASES.items()]
+    chosen = {name: case for name, case in CASES.items() if re.search(options.only, name)}
+    runs = [(case.sampler, name, package_sampler) for name, case in chosen.items()]
     runs.sort(key=lambda each: each[0])
     runs += [(f"planted: {fault}", PLANTED_IN, sampler) for fault, sampler in PLANTED.items()]
     print(

@@ -147,10 +147,14 @@ def warm(tool: str, work: str) -> Result:
     fit = {"ours": ours, "bambi": bambi, "statsmodels": statsmodels, "sklearn": sklearn}[tool]
     first = frame.iloc[:30, -12:] if options else frame.head(700 if tool == "bambi" else 10_000)
     fit(family, response, first.drop(columns="rare", errors="ignore"), 0, **options)
-    runs = []
+    return repeated(lambda seed: fit(family, response, frame, seed, **options))
+
+
+def repeated(fit: Callable[[int], Later]) -> Result:
+    runs: list[Result] = []
     while len(runs) < 9 and sum(run["seconds"] for run in runs) < BUDGET:
         start = time.perf_counter()
-        result = fit(family, response, frame, len(runs) + 1, **options)
+        result = fit(len(runs) + 1)
         runs.append({"seconds": time.perf_counter() - start} | result())
     middle = sorted(runs, key=lambda run: run["seconds"] / run.get("ess", 1))[len(runs) // 2]
     return middle | {"clean": all(run.get("clean", True) for run in runs)}

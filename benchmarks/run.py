@@ -17,6 +17,7 @@ import numpy as np
 import psutil
 
 from benchmarks import publish, tables
+from benchmarks.grouped import FORMULAS
 from benchmarks.jobs import Result
 from benchmarks.publish import Line
 
@@ -64,6 +65,10 @@ def python(*arguments: str, cwd: str | None = None) -> tuple[str, float]:
 
 def job(*arguments: str, cwd: str | None = None) -> Result:
     return json.loads(python("-m", "benchmarks.jobs", *arguments, cwd=cwd)[0].splitlines()[-1])
+
+
+def grouped_job(tool: str, work: str) -> Result:
+    return json.loads(python("-m", "benchmarks.grouped", tool, work)[0].splitlines()[-1])
 
 
 def gap(ours: Result, peer: Result) -> float:
@@ -156,9 +161,41 @@ def parquet() -> Iterator[Line]:
     yield Line("Parquet 20,000,000 × 20, memory", *shown, 1.5e9 / large["peak"], 1)
 
 
+def groups() -> Iterator[Line]:
+    runs = {work: grouped_job("ours", work) for work in FORMULAS}
+    shown = {work: f"{timing(run)} ({run['sampler']})" for work, run in runs.items()}
+    sound = {work: run["clean"] and run["ess"] >= 1000 for work, run in runs.items()}
+    for work, target in [("sleepstudy", 30), ("VerbAgg", 5)]:
+        ours, peer = runs[work], grouped_job("bambi", work)
+        ratio = ours["ess"] / ours["seconds"] / (peer["ess"] / peer["seconds"])
+        yield Line(work, shown[work], f"Bambi {timing(peer)}", ratio, target, sound[work])
+    names = {"slopes": "1,000,000 rows, 10,000 groups", "VerbAgg": "VerbAgg, beside glmer"}
+    for work, target in [("VerbAgg", None), ("InstEval", 0.5), ("slopes", 2)]:
+        ours, peer = runs[work], grouped_job("lme4", work)
+        # Laplace's estimate is not the posterior mean, so glmer's answer is not compared.
+        figures = peer["seconds"] / ours["seconds"], target, sound[work], target and gap(ours, peer)
+        yield Line(names.get(work, work), shown[work], f"lme4 {timing(peer)}", *figures)
+    peak = runs["slopes"]["peak"]
+    yield Line("the same, memory", f"{peak / 1e6:,.0f} MB", "2,000 MB", 2e9 / peak, 1)
+    for work in ("InstEval", "slopes"):
+        large, small = grouped_job("ours", f"{work}-10"), runs[work]["seconds"]
+        name = f"{names.get(work, work)}, ten times as many"
+        figures = 10 * small / large["seconds"], 1, large["clean"] and large["ess"] >= 1000
+        yield Line(name, timing(large), f"10 × {small:.2f} s", *figures)
+
+
 PARTS = {
     part.__name__: part
-    for part in (against_bambi, families, new_process, million_rows, memory, parquet, horseshoe)
+    for part in (
+        against_bambi,
+        families,
+        groups,
+        new_process,
+        million_rows,
+        memory,
+        parquet,
+        horseshoe,
+    )
 }
 
 

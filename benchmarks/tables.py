@@ -51,6 +51,14 @@ def with_rare_category(frame: pd.DataFrame, times: int = 5) -> pd.DataFrame:
     return frame.assign(rare=rare)
 
 
+def varying_slopes(n: int) -> pd.DataFrame:
+    """Ten predictors, and a group for every 100 rows that has its own intercept and slope on x0."""
+    frame, rng = table("linear", n, 10), np.random.default_rng(1)
+    effects = rng.multivariate_normal([0, 0], [[1, 0.15], [0.15, 0.25]], n // 100)
+    g, x0 = rng.integers(len(effects), size=n), frame["x0"] / frame["x0"].std()
+    return frame.assign(x0=x0, g=g, y=frame["y"] + effects[g, 0] + effects[g, 1] * x0)
+
+
 def sparse() -> pd.DataFrame:
     """100 rows and 200 columns, of which five matter."""
     rng = np.random.default_rng(0)

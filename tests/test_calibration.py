@@ -11,7 +11,7 @@ REPLICATIONS = 60
 
 @pytest.mark.parametrize("name", QUICK)
 def test_ranks_are_uniform(name):
-    slow = QUICK[name].horseshoe or QUICK[name].sampler == "tall"
+    slow = QUICK[name].horseshoe or QUICK[name].groups or QUICK[name].sampler == "tall"
     result = calibrate(name, 40 if slow else REPLICATIONS)
     assert result.uniform, result
     assert result.autocorrelation < 0.2, "the draws need more thinning"

@@ -107,12 +107,11 @@ def _root_data(coordinates: Coordinates) -> dict[str, Array]:
     for term, span in zip(groups, coordinates.spans, strict=True):
         q, after = term.shape[1], span.start + len(term.inferred)
         entry = first + np.arange(q * q).reshape(q, q)
-        known = [1.0 if j in term.inferred else sd for j, sd in enumerate(term.sds)]
-        diagonal[np.diag(entry)] = known
+        diagonal[np.diag(entry)] = term.known
         for place, j in enumerate(term.inferred, span.start):
             by_sd[entry[j], place] = 1
         for place, (a, b) in enumerate(term.pairs, after):
-            by_tanh[entry[b, a], place], by_sech[entry[b, a + 1 :], place] = known[b], 1
+            by_tanh[entry[b, a], place], by_sech[entry[b, a + 1 :], place] = term.known[b], 1
         exponents[after : span.stop], first = 2 * term.exponents[1], first + q * q
     matrices = {"by_sd": by_sd, "by_sech": by_sech, "by_tanh": by_tanh, "diagonal": diagonal}
     return matrices | {"positive": coordinates.positive, "exponents": exponents}

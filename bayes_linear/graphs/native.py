@@ -146,6 +146,8 @@ def _compile(form: Parameterisation) -> _Code:
     vector, size = numba.types.CPointer(numba.float64), numba.uint64
     header = numba.types.CPointer(numba.int64)
     key = CACHED_SRC_FUNCTIONS.get(graph.py_func)
+    # PyTensor wraps the graph in order to cache it, and each layer is optimised over again.
+    graph = graph.py_func.__globals__["jitable_func"] if key else graph
     return _Code(
         _c_function(_LOG_DENSITY, (size, vector, vector, vector, header), graph, key),
         _c_function(_COPY, (size, size, vector, vector, header), None, "copy"),

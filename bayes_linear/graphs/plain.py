@@ -61,9 +61,10 @@ def _effects(model: pm.Model, name: str, term: GroupTerm, levels: list[str]) -> 
     )
     root = pt.eye(len(term.columns))
     for span in (span for span in term.spans if len(span) > 1):
-        R = pm.LKJCorr(f"{name}_R_{span.start}", n=len(span), eta=term.lkj(span))
+        # PyMC's LKJCorr is the Cholesky factor of the correlation matrix.
+        factor = pm.LKJCorr(f"{name}_cholesky_{span.start}", n=len(span), eta=term.lkj(span))
         own = slice(span.start, span.stop)
-        root = root[own, own].set(pt.linalg.cholesky(R))
+        root = root[own, own].set(factor)
     root = term.uncentring @ (sd[:, None] * root)
     pm.Deterministic(f"{name}_sd", pt.sqrt((root**2).sum(axis=1)), dims=dims[1])
     return pm.Deterministic(f"{name}_effect", pm.Normal(f"{name}_z", dims=dims) @ root.T, dims=dims)

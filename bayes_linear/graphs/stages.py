@@ -97,7 +97,8 @@ class Stages:
         each.insert(
             0 if given_first else len(each), Stage(m, d, np.zeros((0, 0, 0)), np.zeros((0, 0)))
         )
-        lines, own, start, later = [], [], 0, []
+        lines, own, start = [], [], 0
+        later: list[Stage] = []
         found = eliminated(Q.zz[:split, :split], shapes[:many], near.precisions)
         for t, (information, to_later) in enumerate(found):
             stop = start + sizes[t]
@@ -111,7 +112,7 @@ class Stages:
             later.insert(0, Stage(start, shapes[t][0], information, entries[t]))
             start = stop
         lines.append(sparse.csr_array(np.hstack([np.zeros((few + d, split)), within])))
-        own.append(linalg.block_diag(H + prior[split:, split:], np.zeros((d, d))))
+        own.append(sparse.csr_array(np.pad(H + prior[split:, split:], (0, d))))
         coupling, x = sparse.vstack(lines, format="csr"), np.append(near.x[:m], c)
         pull = (sparse.block_diag(own, format="csr") + coupling) @ x
         fixed = replace(system.near, theta=theta, L=L @ root, scales=near.scales, expansion=None)

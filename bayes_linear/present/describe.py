@@ -34,7 +34,7 @@ def model_panel(design: Design, problem: Problem) -> Panel:
     lines += [note for term in problem.terms for note in term.notes]
 
     priors = {name: str(problem.stated[name]) for name in problem.names}
-    for j in problem.centring.moved.nonzero()[0]:
+    for j in problem.centring.moved.nonzero()[0].tolist():
         priors[problem.names[j]] += ", at the predictors' means"
     for name, given in problem.family.parameters.items():
         priors[name] = str(given) if name in problem.inferred else f"known: {given:g}"

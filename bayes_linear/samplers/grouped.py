@@ -55,13 +55,16 @@ class Collector:
             zz = squares_of(problem).products.zz / middle["sigma"] ** 2
         else:
             columns, theta = columns_of(problem), self._theta.reshape(-1, problem.d)
-            weight, picks = 0.0, np.linspace(0, len(theta) - 1, 40).astype(int)
+            weight, picks = (
+                np.zeros(len(columns.rows)),
+                np.linspace(0, len(theta) - 1, 40).astype(int),
+            )
             for k in picks:
                 x = system.joined(
                     theta[k], [b.reshape(*b.shape[:2], -1)[..., k] for b in self._effects]
                 )
                 weight = weight + system.at(columns, x, middle).information() / len(picks)
-            zz = columns.products(np.asarray(weight)).zz
+            zz = columns.products(weight).zz
         spans = (system.spans[k] for k in range(len(problem.groups)))
         pairs = zip(spans, problem.groups, strict=True)
         return tuple(own_blocks(zz[span, span], term.shape[1]) for span, term in pairs)

@@ -61,6 +61,10 @@ def logistic():
 @pytest.mark.parametrize("name", ["linear", "logistic"])
 def test_every_kind_renders_outside_pyplot_or_says_what_to_use(request, name, kind):
     fit, before = request.getfixturevalue(name), plt.get_fignums()
+    if kind in ("caterpillar", "shrinkage"):
+        with pytest.raises(bl.InputError, match="needs a group-level term"):
+            fit.plot(kind)
+        return
     if kind == "rootogram" or (name == "linear" and kind in ("energy", "calibration")):
         with pytest.raises(bl.InputError, match=r'[Uu]se "(trace|predictive)"'):
             fit.plot(kind)

@@ -7,11 +7,13 @@ import xarray as xr
 
 import bayes_linear as bl
 from bayes_linear.families.binomial import Bernoulli, Binomial
+from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.poisson import Poisson
 from bayes_linear.priors import InverseRootExponential
 from bayes_linear.storage.records import family_record
+from tests.groups import SLEEP, SLOPES
 from tests.promises.record import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted")
@@ -19,13 +21,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted"
 VERSION = 2
 MODEL = (
     "terms has_intercept family priors horseshoe rows total_weight observations totals "
-    "defaults sampler seed"
+    "defaults groups sampler seed"
 )
 DESIGN = (
     "formula swept response intercept inputs reserved missing terms schema state factor_levels "
-    "levels labels dropped"
+    "levels labels dropped group_levels"
 )
-SCHEMA = "columns levels integers booleans marks times percents declared na"
+SCHEMA = "columns levels integers booleans marks times percents declared na ids"
+GROUP = "name columns blocks centre sds typical rows checksum"
 ARRAYS = "centre column_mean column_squares column_products column_low column_high factor"
 PRIORS = {
     bl.Normal(): "mu sigma",
@@ -47,6 +50,11 @@ FAMILIES = {
     },
     Bernoulli("probit"): {"name": "bernoulli", "link": "probit"},
     Binomial("cloglog"): {"name": "binomial", "link": "cloglog"},
+    KnownErrors(): {
+        "name": "known_errors",
+        "errors": {"noise": {"name": "gaussian", "parameters": {}}},
+        "sigma": 1,
+    },
     Poisson(): {"name": "poisson"},
     NegativeBinomial(2.0): {"name": "negative_binomial", "alpha": 2},
 }
@@ -72,3 +80,12 @@ def test_a_priors_numbers_keep_their_names(prior):
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 def test_a_familys_fields_keep_their_names(family):
     assert family_record(family) == FAMILIES[family]
+
+
+def test_the_keys_of_a_group(tmp_path):
+    bl.linear(SLOPES, SLEEP).sample(10, seed=1, tune=0).save(tmp_path / "fit.nc")
+    tree = xr.load_datatree(tmp_path / "fit.nc", engine="h5netcdf")
+    assert set(json.loads(tree["bayes_linear"].attrs["model"])["groups"][0]) == set(GROUP.split())
+    assert tree["posterior"]["group_scale"].dims == ("chain", "draw", "scale")
+    assert tree["group_0"]["effect"].dims == ("chain", "draw", "level", "term")
+    assert tree["group_0"]["information"].dims == ("level", "term", "other_term")

@@ -9,6 +9,8 @@ PROBABILITIES = (0.01, 0.1, 0.5, 0.9, 0.99)
 
 def draws_of(fit, name):
     posterior = fit.idata["posterior"]
+    if name in posterior.indexes.get("scale", ()):
+        return posterior["group_scale"].sel(scale=name).values
     return (posterior[name] if name in posterior else posterior["beta"].sel(term=name)).values
 
 

@@ -100,16 +100,15 @@ def extended(case, reference, *, flat=False):
 
 
 def served(case):
-    return (
-        hasattr(bl, case["model"])
-        and "|" not in case["formula"]
-        and "sigma" not in case["arguments"]
-    )
+    return hasattr(bl, case["model"]) and "sigma" not in case["arguments"]
 
 
 @cases("extended", served)
 def test_stans_posterior(reference, case):
     fit = extended(case, reference).sample(seed=1)
+    assert (fit.sampler == "collapsed") == (
+        case["model"] == "linear" and "noise" not in case["priors"]
+    )
     summary = fit.summary()
     assert fit.diagnostics.ok
     assert set(summary.index) == set(case["posterior"])
@@ -126,5 +125,10 @@ def test_stans_posterior(reference, case):
 @cases("extended", lambda case: served(case) and "flat_estimate" in case)
 def test_rs_estimate(reference, case):
     model = extended(case, reference, flat=True)
+    if "|" in case["formula"]:
+        found = model.closed_form().parameters
+        for name, value in case["flat_estimate"].items():
+            assert abs(found[name] - value) < 0.02 * case["posterior"][name]["sd"]
+        return
     for found in (model.closed_form(), model.find_map()):
         assert found.parameters.to_dict() == pytest.approx(case["flat_estimate"], rel=1e-5)

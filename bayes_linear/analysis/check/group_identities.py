@@ -16,7 +16,8 @@ from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, Scales
 from bayes_linear.problem.terms.group import GroupTerm
-from bayes_linear.solvers.groups.elimination import by_level, solve
+from bayes_linear.solvers.groups.elimination import by_level, own_blocks, solve
+from bayes_linear.solvers.groups.levels import back_substitute, eliminate, forward_substitute
 from bayes_linear.solvers.groups.system import Products, columns_of, squares_of, system_of
 
 _WORK = 2e8  # draws × what each costs, which take a few seconds
@@ -115,7 +116,7 @@ def _towards(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> tu
     """About how far each draw of β is from its mean given the scales, (d, S); and its sd, (d, 1).
 
     It is the gradient along the direction in which β moves with the effects following. That is
-    found at the middle scales, and shortened for a draw whose τ is smaller.
+    found at the middle scales, and each level follows as far as the draw's own scales let it.
     """
     problem, system = coordinates.problem, system_of(coordinates.problem)
     middle, m, L, priors = np.median(psi, axis=0), system.m, system.near.L, problem.priors
@@ -133,9 +134,11 @@ def _towards(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> tu
     pull = priors.gradient(theta) + priors.kink * np.sign(theta - priors.location)
     total = directions[m:].T @ (slope[m:] - (pull @ L).T)
     for k, root in enumerate(coordinates.roots(psi)):
-        covariance = root @ root.mT
-        damped = np.linalg.inv(covariance + covariances[k]) @ (
-            covariance @ system.levels(slope, k).T - system.levels(x, k).T
-        )
-        total += 2 * directions[system.spans[k]].T @ damped.T.reshape(-1, len(psi))
+        span, (J, q) = system.spans[k], problem.groups[k].shape
+        H = own_blocks(data.zz[span, span], q) * times
+        pulled = root.mT @ system.levels(slope, k).T - np.linalg.solve(root, system.levels(x, k).T)
+        factor = eliminate(root, H.transpose(1, 2, 0))
+        step = root @ back_substitute(factor, forward_substitute(factor, pulled))
+        weights = (H + np.linalg.inv(covariances[k])) @ system.levels(directions, k)
+        total += weights.reshape(J * q, -1).T @ step.T.reshape(J * q, -1)
     return total, np.sqrt((targets * directions).sum(axis=0))[:, None]

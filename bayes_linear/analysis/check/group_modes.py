@@ -31,10 +31,10 @@ def mode_pairs(problem: Problem, mode: Mode) -> Iterator[Pair]:
     # Thirty draws tell each effect's sd well enough for a tolerance.
     z = np.random.default_rng(0).standard_normal((system.size, 30))
     sds = [b.std(axis=-1) for b in system.effects(given.x(top.factor.backward(z)))]
-    for term, *figures in zip(
+    for term, ours, theirs, sd in zip(
         problem.groups, found.effects, system.effects(top.x), sds, strict=True
     ):
-        yield _worst(against, term.name, *figures)
+        yield _worst(against, term.name, ours, theirs, sd)
     if not problem.reducible:
         return
     rows = columns_of(problem).rows

@@ -132,7 +132,9 @@ def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, An
         return (lambda x: np.exp(prior.log_density(x))) if prior.proper else None
 
     problem = fitted.problem
-    found = {name: (density(prior), None) for name, prior in problem.inferred.items()}
+    found: dict[str, tuple[Density | None, Any]] = {
+        name: (density(prior), None) for name, prior in problem.inferred.items()
+    }
     for k, term in enumerate(problem.groups):
         root = term.centring @ fitted.roots[k]
         sd, moved = np.linalg.norm(root, axis=-1), term.uncentring != np.eye(term.shape[1])

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import place_of, unpooled
-from bayes_linear.arrays import Array
 from bayes_linear.figures import BLUE, GREY, ORANGE, Figure, new_figure
 from bayes_linear.present.plots import canvas
 
@@ -60,7 +59,7 @@ def _place(fitted: FittedModel, group: str | None) -> int:
 def _panels(fitted: FittedModel, k: int, most: int) -> tuple[Figure, list[Axes], Any, str]:
     """A panel for each term, and the levels to show in it, from the bottom up."""
     grouping, term = fitted.design.groupings[k], fitted.problem.groups[k]
-    order: Array = np.argsort(fitted.effects[k][:, 0].mean(axis=1))
+    order = np.argsort(fitted.effects[k][:, 0].mean(axis=1))
     levels = order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
     columns, named = term.columns[:_MOST_PANELS], len(levels) <= _MOST_NAMED
     height = 1.6 + 0.19 * max(len(levels), 6) if named else 5.2

@@ -41,6 +41,11 @@ class GroupTerm:
         return {j: sd for j, sd in enumerate(self.sds) if isinstance(sd, ScalePrior)}
 
     @cached_property
+    def known(self) -> Array:
+        """Each τ that is known, and 1 for the others."""
+        return np.array([1.0 if isinstance(sd, ScalePrior) else sd for sd in self.sds])
+
+    @cached_property
     def spans(self) -> list[range]:
         return list(itertools.starmap(range, itertools.pairwise(np.cumsum([0, *self.blocks]))))
 
@@ -107,7 +112,7 @@ class GroupTerm:
             left[..., b] *= 1 - psi[..., place] ** 2
         L[..., range(q), range(q)] = np.sqrt(left)
         places = itertools.count()
-        for j, sd in enumerate(self.sds):
+        for j, sd in enumerate(self.known):
             L[..., j, :] *= psi[..., next(places), None] if j in self.inferred else sd
         return L
 
@@ -141,7 +146,7 @@ class GroupTerm:
     def from_report(self, values: Array) -> Array:
         """The ψ that `report` was given."""
         q, k, lead = len(self.columns), len(self.reported_sds), values.shape[:-1]
-        sd = np.tile([0.0 if j in self.inferred else x for j, x in enumerate(self.sds)], (*lead, 1))
+        sd = np.tile(self.known, (*lead, 1))
         sd[..., self.reported_sds] = values[..., :k]
         R = np.tile(np.eye(q), (*lead, 1, 1))
         for place, (a, b) in enumerate(self.pairs, k):

@@ -30,6 +30,15 @@ def log_det(factor: Array) -> Array:
     return np.log(np.diagonal(factor, axis1=-3, axis2=-2)).sum(axis=(-2, -1))
 
 
+def forward_substitute(factor: Array, v: Array) -> Array:
+    """R⁻ᵀ·v, for v of shape (..., q, J), which it overwrites."""
+    for a in range(v.shape[-2]):
+        for c in range(a):
+            v[..., a, :] -= factor[..., c, a, :] * v[..., c, :]
+        v[..., a, :] /= factor[..., a, a, :]
+    return v
+
+
 def back_substitute(factor: Array, v: Array) -> Array:
     """R⁻¹·v, for v of shape (..., q, J), which it overwrites."""
     q = v.shape[-2]

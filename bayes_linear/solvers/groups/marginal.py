@@ -150,13 +150,16 @@ def _mode(
     size = np.where(coordinates.positive, point[:k], 1.0)
     unit, bounds = np.ones(len(point)), np.tile([[-np.inf], [np.inf]], len(point))
     unit[:k] = size * coordinates.spread
-    bounds[:, :k] = np.where(coordinates.positive, [[0], [np.inf]], [[-1], [1]])
+    bounds[:, :k] = np.where(coordinates.positive, [[0.0], [np.inf]], [[-1.0], [1.0]])
     bounds[0, :first] = size[:first] * 1e-9
     for _ in range(6):
         point, converged = _maximise(height, point, unit, bounds, 1e-4)
         best, others = height(point), list(_beside(coordinates, point, size))
         heights = [height(other) for other in others]
         if not others or max(heights) < best + 1e-7:
+            for j in np.flatnonzero(coordinates.positive & (point[:k] < 0.02 * size)):
+                zero = np.where(np.arange(len(point)) == j, bounds[0], point)
+                point = zero if height(zero) > best - 1e-9 else point
             return point, converged
         point = others[int(np.argmax(heights))]
     return point, False

@@ -103,7 +103,7 @@ class System:
         """Of x, (size,) or (size, S), as (d,) or (S, d)."""
         return self.near.theta_at(x[self.m :].T)
 
-    def levels(self, x: Array, k: int) -> Array:
+    def levels(self, x: Any, k: int) -> Any:
         """A view of one term's part of x: (J, q) or (J, q, S)."""
         return x[self.spans[k]].reshape(*self.groups[k].shape, *x.shape[1:])
 
@@ -181,7 +181,7 @@ def _block_squares(system: System, block: Block) -> Squares:
     def of(rows: Block) -> Squares:
         columns, w = system.columns(rows), rows.precision
         residual = rows.y - columns.origin
-        return Squares(columns.products(w), columns.pullback(w * residual), w @ residual**2)
+        return Squares(columns.products(w), columns.pullback(w * residual), float(w @ residual**2))
 
     pieces = list(block.split(max(_PIECE, 4 * system.m)))
     return functools.reduce(Squares.__add__, across_cores(of, pieces))

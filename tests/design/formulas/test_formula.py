@@ -115,7 +115,10 @@ def test_reference_formulas_have_the_reference_term_names(reference, source):
         *[(f"y ~ {f}", r"I\(x\*\*2\)") for f in ["x^2", "x + x**2", "x*x", "x:x", "I(x^2)"]],
         *[(f"y ~ {f}", r"I\(x\*\*2\)") for f in ["x**0.5", "x**z"]],
         ("y ~ x**-1", r"I\(x\*\*-1\)"),
-        *[(f"y ~ {f}", "Group-level") for f in ["x + (1 | g)", "(x|g)", "x | g", "(1 || g)"]],
+        *[
+            (f"y ~ {f}", "Group-level")
+            for f in ["x * (1 | g)", "x - (x|g)", "x | g", "(1 | g | h)"]
+        ],
         *[(f"y ~ {f}", "not an allowed") for f in ["print(x)", "I(x - x.mean())", "np.mean(x)"]],
         *[(f"y ~ {f}", "not an allowed") for f in ["lag(x)", "np.random.normal(x)", "cr(x, 3)"]],
         *[(f"y ~ {f}", "not a column") for f in ["x[0]", "I([x])", "I('a')", "{x if z else 1}"]],

@@ -1,0 +1,167 @@
+"""Both samplers of group-level terms: against quadrature, each other, and awkward tables."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import bayes_linear as bl
+from bayes_linear.analysis.missed import missed_modes
+from bayes_linear.draws import Draws
+from bayes_linear.samplers import grouped
+from bayes_linear.samplers.proposals import Mixture
+from tests.groups import DATA, RIGHTS, SCHOOLS, schools_fit
+from tests.samplers import harness
+
+TAU = "sd(Intercept|school)"
+
+
+@pytest.mark.parametrize("sampler", ["auto", "nuts"])
+def test_eight_schools(sampler):
+    fit, y, se = schools_fit(sampler), SCHOOLS.y, SCHOOLS.se
+
+    def log_density(mu, tau):
+        rows = sum(stats.norm.logpdf(y[j], mu, np.hypot(se[j], tau)) for j in range(8))
+        return rows + stats.norm.logpdf(mu, y.mean(), 2.5 * y.std()) - tau / y.std()
+
+    axes = {"Intercept": np.linspace(-30, 45, 201), TAU: np.arange(0.0005, 45, 0.001)}
+    harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
+    assert not fit.diagnostics.divergences and fit.check().ok
+
+    mu, tau = np.ix_(axes["Intercept"], axes[TAU][50::100])
+    mass, pooling = special.softmax(log_density(mu, tau)), 225 / (225 + tau**2)
+    found = fit.group_effects("school").iloc[0]
+    assert abs(found["mean"] - (mass * (1 - pooling) * (28 - mu)).sum()) < 4.5 * found["sd"] / 50
+    assert abs(found["pooling"] - (mass * pooling).sum()) < 4.5 * 0.17 / 50
+
+
+def test_small_binary_groups_do_not_inherit_laplaces_bias():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(60), 3)
+    y = rng.logistic(size=180) < rng.normal(-1, 3, 60)[g]
+    fit = bl.logistic("y ~ (1 | school)", {"y": y, "school": g}).sample(2000, seed=1)
+    z = np.linspace(-6, 6, 241)
+
+    def log_density(mu, tau):
+        p, counts = (
+            special.expit(mu[..., None] + tau[..., None] * z),
+            np.bincount(np.bincount(g, y).astype(int)),
+        )
+        rows = sum(
+            n * np.log(p**k * (1 - p) ** (3 - k) @ stats.norm.pdf(z)) for k, n in enumerate(counts)
+        )
+        return rows + stats.norm.logpdf(mu, 0, 2.5) - tau
+
+    axes = {"Intercept": np.linspace(-4.5, 2, 131), TAU: np.linspace(0.3, 8, 155)}
+    harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
+
+
+def everything(fit):
+    """The summary's rows, and the first level's effects of each term."""
+    effects = (
+        fit.idata[f"group_{k}"]["effect"][:, :, 0] for k in range(len(fit.model._problem.groups))
+    )
+    return np.dstack([*(harness.draws_of(fit, name) for name in fit.summary().index), *effects])
+
+
+@pytest.mark.parametrize("right", RIGHTS)
+def test_the_two_samplers_agree(right):
+    model = bl.linear(f"y ~ x + {right}", DATA, weights="w")
+    collapsed, nuts = model.sample(seed=1), model.sample(seed=1, sampler="nuts")
+    assert collapsed.sampler == "collapsed" and collapsed.check().ok
+    harness.assert_same_distribution(everything(collapsed), everything(nuts))
+
+
+def awkward(sizes, tau):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    x = rng.normal(size=len(g))
+    eta = 0.5 * x + rng.normal(0, tau, len(sizes))[g]
+    outcomes = {"y": eta + rng.normal(size=len(g)), "event": rng.logistic(size=len(g)) < eta}
+    return pd.DataFrame({"g": g, "x": x, "count": rng.poisson(np.exp(2 + eta))} | outcomes)
+
+
+AWKWARD = {
+    "three groups": awkward([100] * 3, 1),
+    "no spread": awkward([15] * 30, 0),
+    "one group of 90%": awkward([540, *[3] * 20], 1),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize(
+    ("make", "response", "sampler"),
+    [
+        (bl.linear, "y", "auto"),
+        (bl.linear, "y", "nuts"),
+        (bl.logistic, "event", "auto"),
+        (bl.poisson, "count", "auto"),
+    ],
+)
+def test_awkward_groups_sample_cleanly(name, make, response, sampler):
+    fit = make(f"{response} ~ x + (1 | g)", AWKWARD[name]).sample(seed=1, sampler=sampler)
+    assert fit.diagnostics.ok and fit.check().ok
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: bl.negative_binomial("count ~ x + (1 | b)", DATA),
+        lambda: bl.logistic("event ~ x + z + w + (1 | a)", DATA, prior=bl.Horseshoe()),
+    ],
+    ids=["negative binomial", "horseshoe"],
+)
+def test_other_families_and_priors(make):
+    fit = make().sample(seed=1)
+    assert fit.diagnostics.ok and fit.check().ok
+
+
+def test_a_seed_repeats_and_many_effects_are_kept_compactly(monkeypatch):
+    model = bl.linear(f"y ~ x + {RIGHTS[0]}", DATA)
+    first = everything(model.sample(seed=1))
+    monkeypatch.setattr(grouped, "_COMPACT", 0)
+    again = model.sample(seed=1)
+    assert again.idata["group_0"]["effect"].dtype == np.float32
+    np.testing.assert_allclose(everything(again), first, rtol=1e-7)
+    assert again.check().ok
+
+
+def test_a_proposal_has_the_density_that_it_states():
+    rng = np.random.default_rng(0)
+    start = Mixture.of(np.ones(1), np.zeros((1, 2)), np.eye(2)[None])
+    mixture = start.refitted(np.log(rng.gamma(1, size=(3000, 2))))
+    points = mixture.draw(rng, (40_000,))
+    ratios = np.exp(stats.norm.logpdf(points, -0.5).sum(axis=1) - mixture.log_density(points))
+    assert len(mixture.shares) > 2 and abs(ratios.mean() - 1) < 4.5 * stats.sem(ratios)
+
+
+def test_a_second_mode_is_sampled_or_announced():
+    data = awkward([10] * 30, 0.3)
+
+    def sample(far):
+        options = {"intercept": bl.Normal(far, 0.8), "group_sd": bl.HalfCauchy(1), "sigma": 1}
+        return bl.linear("y ~ (1 | g)", data, **options).sample(seed=1)
+
+    means, tau = data.groupby("g")["y"].mean(), np.geomspace(1e-3, 100, 2000)
+
+    def share_of_the_far_mode(far):
+        V = (tau[:, None, None] ** 2 + 0.1) * np.eye(30) + 0.64
+        heights = (
+            -np.linalg.slogdet(V)[1] / 2
+            - (means - far).to_numpy() @ np.linalg.solve(V, (means - far).to_numpy()).T / 2
+        )
+        return special.softmax(heights + np.log(tau / (1 + tau**2)))[tau > 2].sum()
+
+    far = optimize.brentq(lambda far: share_of_the_far_mode(far) - 0.5, 5, 20, xtol=0.01)
+    with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # of a low ESS
+        fit = sample(far)
+    beyond = 1.0 * (harness.draws_of(fit, "sd(Intercept|g)") > 2)
+    assert abs(beyond.mean() - share_of_the_far_mode(far)) < harness.LIMIT * harness.az.mcse(beyond)
+    draws, near = fit._draws(), beyond == 0
+    half = Draws(draws.beta[near][None], {k: x[near][None] for k, x in draws.scales.items()})
+    assert not draws.doubts and "more than one mode" in missed_modes(fit.model._problem, half)[0]
+
+
+def test_an_exact_fit_is_never_called_sound():
+    with pytest.warns(bl.FitWarning, match="fit every row exactly"):
+        bl.linear("y ~ (1 | a)", DATA.assign(y=DATA.a**2)).sample(seed=1)
