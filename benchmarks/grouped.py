@@ -45,14 +45,18 @@ def ours(family: str, formula: str, frame: Any, seed: int) -> Later:
     import bayes_linear as bl
 
     fit = getattr(bl, family)(formula, frame).sample(seed=seed)
-    summary, d = fit.summary(), len(fit.model.terms)
-    found = {"mean": list(summary["mean"][:d]), "sd": list(summary["sd"][:d])}
-    found |= {"ess": summary["ess_bulk"].min(), "sampler": fit.sampler, "clean": fit.diagnostics.ok}
-    return lambda: found
+
+    def result() -> Result:
+        summary, d = fit.summary(), len(fit.model.terms)
+        found = {"mean": list(summary["mean"][:d]), "sd": list(summary["sd"][:d])}
+        health = {"ess": summary["ess_bulk"].min(), "clean": fit.diagnostics.ok}
+        return found | health | {"sampler": fit.sampler}
+
+    return result
 
 
 def bambi(family: str, formula: str, frame: Any, seed: int) -> Later:
-    """With the form and the adaptation that gave it the most effective draws a second."""
+    """Of its two forms and two adaptations, those that gave it most effective draws a second."""
     import bambi as bmb
     from arviz_stats.base import array_stats as az
 
@@ -62,11 +66,11 @@ def bambi(family: str, formula: str, frame: Any, seed: int) -> Later:
         formula,
         frame,
         family="gaussian" if linear else "bernoulli",
-        noncentered=bool(int(__import__("os").environ["NC"])),
+        noncentered=False,
     )
     options = {
         "inference_method": "nutpie",
-        "nuts": {"adaptation": __import__("os").environ["AD"]},
+        "nuts": {"adaptation": "low_rank" if linear else "diag"},
         "progressbar": False,
     }
     idata = model.fit(tune=400, chains=4, cores=2, random_seed=seed, **options)

@@ -93,6 +93,8 @@ def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = F
         inference_method="nutpie",
         nuts=options,
         random_seed=seed,
+        # From jittered starts its probit rounds to 0 or 1, and a fit takes over five minutes.
+        compile_kwargs={"jitter_rvs": set()} if family == "probit" else None,
         progressbar=False,
     )
 

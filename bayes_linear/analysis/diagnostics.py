@@ -21,6 +21,7 @@ LEAST_BFMI = 0.3
 _MOST_AT_MAX_DEPTH = 0.05
 # Among thousands of group effects, some would break those limits by chance, but not these.
 _EFFECTS_R_HAT, _EFFECTS_ESS, _LOOKED_AT = 1.05, 100, 6
+_STILL = 0.05  # a drift that leaves an ESS of about 800 in four chains, far inside those limits
 _FEWEST_DRAWS = 8  # in a chain: four in each half
 
 
@@ -121,6 +122,8 @@ def _effects(name: str, effects: Array) -> list[str]:
     values = effects.reshape(-1, *effects.shape[2:])
     if not np.isfinite(drift := convergence.drift(values)).all():
         return [f"Some effects of {name} never move, or are not finite."]
+    if drift.max() < _STILL:
+        return []
     with np.errstate(all="ignore"):
         worst = convergence.figures(values[np.argsort(drift)[-_LOOKED_AT:]].astype(float))
     ess, r_hat = worst[:, 1].min(), np.nan_to_num(worst[:, 3], nan=1).max()

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 DESCRIPTION = "a sampler of the scales, with the effects integrated out"
 _MOST_SCALES = 16  # of one term. Beyond that few proposals are accepted, and NUTS does better
-_CELLS = 2**18  # numbers worked on at once
+_CELLS = 2**19  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
 _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
 
@@ -53,6 +53,7 @@ class _Mover:
         self.steps = 1  # proposals for each draw
         self.accepted: list[float] = []
         self.proposal: Mixture
+        self._map: Any = across_cores if nest.cost > _CHEAP else map
 
     def log_density(self, own: Array) -> Array:
         """Of this mover's part of φ, (chain, proposal, ·)."""
@@ -64,7 +65,7 @@ class _Mover:
                 total += self._coordinates.log_prior(psi, jacobian=True)
             return np.where(np.isfinite(total), total, -np.inf)
 
-        return np.concatenate(list(across_cores(of, self._pieces(own))), axis=1)
+        return np.concatenate(list(self._map(of, self._pieces(own))), axis=1)
 
     def aim(self, phi: Array) -> None:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
@@ -113,7 +114,7 @@ class _Mover:
         def of(job: Any) -> None:
             self.nest.draw(*self._scales(self._natural(job[0])), job[2], np.moveaxis(job[1], -1, 0))
 
-        list(across_cores(of, jobs))
+        list(self._map(of, jobs))
 
     def adapt(self, visited: Array, *, alone: bool) -> None:
         """Refit the proposal, and take enough steps that a draw seldom repeats the last."""
@@ -122,7 +123,9 @@ class _Mover:
         rate = float(np.clip(np.mean(self.accepted), 0.01, 0.99))
         needed = math.log(0.3) / math.log1p(-rate)
         spare = _CHEAP / self.nest.cost * (1 if alone else 2)
-        self.steps = min(max(round(needed), int(min(spare, 3 * needed + 1)), 1), _MOST_STEPS)
+        self.steps = min(
+            max(round(needed), int(min(spare, max(1.6 * needed + 1, spare / 8))), 1), _MOST_STEPS
+        )
         self.proposal = self.proposal.refitted(visited.reshape(-1, len(self.places)))
         self.accepted.clear()
 
@@ -184,11 +187,15 @@ def sample(problem: Problem, settings: Settings) -> Draws:
             mover.draw(phi[:, None, mover.places], x)
     tune = settings.tune
     if tune is None:
-        tune = int(np.clip(1e6 / movers[0].nest.cost, 150, 1500)) if alone else 150
-    batch, sweeps, done = int(np.clip(2**21 / system.size / chains, 8, 250)), 1, 0
+        tune = (
+            int(np.clip(1e6 / movers[0].nest.cost, 120, 150 * len(movers[0].places) + 150))
+            if alone
+            else 150
+        )
+    batch, sweeps, done = int(np.clip(2**21 / system.size / chains, 8, 1000)), 1, 0
     collector = Collector(problem, settings)
     with progress.bar("Sampling", tune + settings.draws) as report:
-        for count in filter(None, np.diff(np.linspace(0, tune, 4).astype(int))):
+        for count in filter(None, np.diff(np.linspace(0, tune, 4).round().astype(int))):
             visited = advance(count, effects=False)[0]
             for mover in movers:
                 mover.adapt(visited[..., mover.places], alone=alone)

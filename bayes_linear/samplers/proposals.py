@@ -43,7 +43,8 @@ class Mixture:
 
     def refitted(self, visited: Array) -> "Mixture":
         """By expectation-maximisation, with as many parts as there are distinct points for."""
-        points, counts = np.unique(visited, axis=0, return_counts=True)
+        _, first, counts = np.unique(visited[:, 0], return_index=True, return_counts=True)
+        points = visited[first]
         size, k = counts.sum() ** 2 / (counts @ counts), points.shape[1]
         # A few points' worth of the present shape keeps every covariance of full rank.
         shape, trust = self.roots[-1] @ self.roots[-1].T / _WIDER**2, (k + 2) / size
@@ -53,7 +54,7 @@ class Mixture:
         skewed = white @ (counts * (white * white).sum(axis=1) @ white)
         rank = np.argsort(np.argsort(skewed)) / len(points)
         belongs = np.eye(parts)[(rank**2 * parts).astype(int)]
-        for _ in range(8 if parts > 1 else 1):
+        for _ in range(6 if parts > 1 else 1):
             weights = (belongs.T + 1e-12) * counts / counts.sum()
             shares = weights.sum(axis=1)
             means = weights @ points / shares[:, None]
@@ -78,7 +79,8 @@ class Mixture:
         constant = special.gammaln((freedom + k) / 2) - special.gammaln(freedom / 2)
         constant += np.log(self.shares) - k * np.log(np.pi * freedom) / 2 - _log_det(self.roots)
         each = constant - (freedom + k) / 2 * np.log1p(squares / freedom)
-        return np.logaddexp.reduce(each, axis=1).reshape(x.shape[:-1])
+        top = each.max(axis=1)
+        return (top + np.log(np.exp(each - top[:, None]).sum(axis=1))).reshape(x.shape[:-1])
 
     @property
     def _freedom(self) -> Array:
@@ -87,8 +89,9 @@ class Mixture:
 
 def _distances(points: Array, means: Array, roots: Array) -> Array:
     """Squared, (points, parts)."""
-    white = (points - means[:, None]) @ np.linalg.inv(roots).mT
-    return np.vecdot(white, white).T
+    inverse = np.linalg.inv(roots)
+    white = inverse @ points.T - inverse @ means[..., None]
+    return np.einsum("pks,pks->ps", white, white).T
 
 
 def _log_det(roots: Array) -> Array:

@@ -93,7 +93,7 @@ def test_one_label_is_not_recoded(only, event, labels, value):
     design, block = build("y ~ x", D.assign(y=only), True, event=event)
     assert (repr(design.labels), block.y.tolist()) == (repr(labels), [value] * 5)
     if labels[0] is not None:
-        rows, _ = more_rows(design, D.assign(y=coded(*labels)))
+        _, rows = more_rows(design, D.assign(y=coded(*labels)))
         assert rows.load("").y.tolist() == PATTERN
 
 
@@ -120,8 +120,8 @@ def test_rows_are_dropped_before_any_transform_or_level():
     )
     np.testing.assert_allclose(block.X[:, 1], logs - logs.mean())
     assert list(next(rows.frames()).g.cat.categories) == ["a", "b"]
-    again, dropped = more_rows(design, data)
-    assert dropped == 1
+    grown, again = more_rows(design, data)
+    assert grown.dropped == design.dropped + 1
     np.testing.assert_array_equal(again.load("").X, block.X)
     with pytest.raises(InputError, match="level 'c'"):
         list(new_rows(design, G, {}))
@@ -316,9 +316,9 @@ def test_a_matrix_larger_than_free_memory_is_refused(monkeypatch):
 
 def test_more_rows_use_the_frozen_design():
     design, _ = build("y ~ center(x) + g", G.assign(w=1), weights="w")
-    rows, dropped = more_rows(design, pd.DataFrame({"g": ["c"], "x": [10], "y": [1], "w": [3]}))
+    grown, rows = more_rows(design, pd.DataFrame({"g": ["c"], "x": [10], "y": [1], "w": [3]}))
     block = rows.load("")
-    assert (block.X.tolist(), block.weights.tolist(), dropped) == ([[1, 7, 0, 1]], [3], 0)
+    assert (block.X.tolist(), block.weights.tolist(), grown.dropped) == ([[1, 7, 0, 1]], [3], 0)
     with pytest.raises(InputError, match="level 'd'"):
         more_rows(design, G.assign(g="d", w=1))
     with pytest.raises(InputError, match="5 in 'x'"):
@@ -327,7 +327,7 @@ def test_more_rows_use_the_frozen_design():
 
 def test_more_rows_for_arrays():
     design, _ = build(D.x.to_numpy(), coded(2, 4), True)
-    block = more_rows(design, ([[7], [8]], [4, 2]))[0].load("")
+    block = more_rows(design, ([[7], [8]], [4, 2]))[1].load("")
     assert (block.X.tolist(), block.y.tolist()) == ([[1, 7], [1, 8]], [1, 0])
     with pytest.raises(InputError, match="level '3'"):
         more_rows(design, ([[7]], [3]))

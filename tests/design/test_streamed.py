@@ -87,8 +87,8 @@ def test_streamed_rows_equal_rows_in_memory(data, source):
         assert_same(rows.take(wanted), expected[wanted])
     pd.testing.assert_frame_equal(pd.concat(rows.frames()), next(held.frames()))
 
-    again, dropped = more_rows(held_design, source)
-    assert dropped == design.dropped
+    grown, again = more_rows(held_design, source)
+    assert grown.dropped == 2 * design.dropped
     assert_same(again.load(""), expected)
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns.schema import survey
@@ -128,7 +129,7 @@ def test_one_row_or_a_list_of_records_can_be_predicted(by_formula):
     expected = encoded(found, frame)
     assert encoded(found, frame.iloc[1]) == encoded(found, {"g": "b", "x": 2}) == expected[1:2]
     assert encoded(found, frame.to_dict("records")) == expected
-    assert list(next(found.predictors(frame.iloc[3])).index) == [3]
+    assert list(next(new_rows(found, frame.iloc[3], {})).block.index) == [3]
 
 
 def test_a_series_is_a_row_or_a_column_by_its_index():

@@ -14,9 +14,11 @@ def eliminate(root: Array, rows: Array) -> Array:
     flat = rows.reshape(*rows.shape[:-3], q, w * J)
     out = root.mT * flat if q == 1 else root.mT @ flat
     out = out.reshape(*out.shape[:-1], w, J)
-    out[..., :q, :] = (
-        root[..., None] * out[..., :1, :] if q == 1 else root.mT[..., None, :, :] @ out[..., :q, :]
-    )
+    square = out[..., :q, :]
+    for a in range(q):  # in place, because Λ is lower triangular
+        square[..., a, :] *= root[..., a, a, None, None]
+        for c in range(a + 1, q):
+            square[..., a, :] += root[..., c, a, None, None] * square[..., c, :]
     for a in range(q):
         out[..., a, a, :] += 1
         for c in range(a):
@@ -27,7 +29,8 @@ def eliminate(root: Array, rows: Array) -> Array:
 
 def log_det(factor: Array) -> Array:
     """Of every level's R together."""
-    return np.log(np.diagonal(factor, axis1=-3, axis2=-2)).sum(axis=(-2, -1))
+    each = (np.log(factor[..., a, a, :]).sum(axis=-1) for a in range(factor.shape[-3]))
+    return np.asarray(sum(each))
 
 
 def forward_substitute(factor: Array, v: Array) -> Array:
