@@ -9,6 +9,7 @@ drawn in proportion to cᵢ gives an exact Metropolis test (Prado, Nemeth and Sh
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,27 +27,27 @@ _POOL = 4_000_000  # the most rows drawn ahead at once
 
 @dataclass(frozen=True, eq=False)
 class Remainders:
-    """Some rows: `u` is (m, d), and `table` has a row of figures at θ₀ for each of them."""
+    """Some rows: `u` is (m, d), and `table` has a column of figures at θ₀ for each of them."""
 
     family: Family
     scales: Scales
     known: tuple[str, ...]
     u: Array
-    table: Array  # (m, 6 or more): y, η, w, the kernel, its score, its weight, and what is known
+    table: Array  # (6 or more, m): y, η, w, the kernel, its score, its weight, and what is known
 
     @staticmethod
     def of(problem: Problem, block: Block) -> Remainders:
         near, family = approximate(problem), problem.family
         at = problem.at(rows := problem.centred(block), near.theta, near.scales)
         figures = [rows.y, at.eta, rows.weights, at.ask(family.kernel), *at.ask(family.derivatives)]
-        table = np.column_stack([*figures, *rows.known.values()])
+        table = np.array([*figures, *rows.known.values()])
         u = problem.eta(rows, near.L.T, offset=False)
         return Remainders(family, near.scales, tuple(rows.known), u, table)
 
     def at(self, delta: Array, rows: Any = None) -> Array:
         """The remainder of each of `rows`, or of all, when its η moves by `delta`."""
-        table = self.table if rows is None else self.table.take(rows, axis=0)
-        y, eta, w, kernel, score, weight, *known = table.T
+        table = self.table if rows is None else self.table.take(rows, axis=1)
+        y, eta, w, kernel, score, weight, *known = table
         moved = self.family.kernel(y, eta + delta, **self._given(known))
         return w * (kernel - moved + delta * (score - weight * delta / 2))
 
@@ -55,7 +56,7 @@ class Remainders:
         return self.at(z @ self.u.T).sum(axis=-1)
 
     def gradient(self, z: Array) -> Array:
-        (y, eta, w, _, score, weight, *known), delta = self.table.T, z @ self.u.T
+        (y, eta, w, _, score, weight, *known), delta = self.table, z @ self.u.T
         moved = self.family.derivatives(y, eta + delta, **self._given(known))[0]
         return (w * (score - moved - weight * delta)) @ self.u
 
@@ -99,6 +100,11 @@ class Split:
         bound[heavy] = 0
         return Split(heavy, bound, limit, float(radius), skew)
 
+    @cached_property
+    def rows_per_test(self) -> float:
+        """About how many light rows a test reads."""
+        return float(self.bound.sum()) * 1.6 * (len(self.skew) + 2) ** 1.5
+
     def reach(self, z: Array, proposal: Array) -> Array:
         """M(z, z′) for each chain, which is symmetric in its arguments.
 
@@ -132,8 +138,7 @@ class Subsampler:
         self._problem, self._split, self._rng = problem, split, rng
         self._cumulative = np.cumsum(split.bound)
         self._total = float(self._cumulative[-1])
-        self.rows_per_test = self._total * 1.6 * (problem.d + 2) ** 1.5
-        self._ahead = int(min(1.3 * tests * self.rows_per_test + 1000, _POOL))
+        self._ahead = int(min(1.3 * tests * split.rows_per_test + 1000, _POOL))
         self._queue = np.zeros(0, np.intp)
 
     def log_ratio(self, z: Array, proposal: Array) -> tuple[Array, Any]:
@@ -149,11 +154,12 @@ class Subsampler:
         ratio = np.zeros(len(z))
         if counts.any():
             rows = self._next(int(counts.sum()))
-            chain, pairs = np.arange(len(z)).repeat(counts), np.array([z, proposal])
-            u, delta, start = self._rows.u.take(rows, axis=0), np.empty((2, len(rows))), 0
+            chain, pairs = np.arange(len(z)).repeat(counts), np.stack([z, proposal], axis=2)
+            u, delta, start = self._rows.u.take(rows, axis=0), np.empty((len(rows), 2)), 0
             for k, stop in enumerate(counts.cumsum().tolist()):
-                delta[:, start:stop], start = pairs[:, k] @ u[start:stop].T, stop
-            before, after = self._rows.at(delta, rows)
+                np.dot(u[start:stop], pairs[k], out=delta[start:stop])
+                start = stop
+            before, after = self._rows.at(delta.T.copy(), rows)
             change = (after - before) / (self._bound[rows] * reach[chain])
             counted = self._rng.random(len(rows)) < 1 + change
             # The cap only removes rounding error, in rows whose bound is itself that small.

@@ -6,6 +6,7 @@ With nothing to kick, one rotation is the whole proposal. The light rows' remain
 the Metropolis test by subsampling, so the chain targets the true posterior.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ _MOST_HEAVY_CELLS = 20_000_000
 # A quarter turn gives an independent draw. A little more makes successive draws disagree, as
 # NUTS's do, which halves the variance of a mean at little cost to that of a spread.
 _TURN = 0.6 * np.pi
+_MOST_AHEAD, _ROWS_AHEAD = 6, 4000  # proposals of a chain that are tested at once, and their rows
 
 
 class Unsound(InputError):
@@ -80,12 +82,18 @@ class _Dynamics:
     root: Array
     kicks: int
 
-    def propose(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The proposals, and the rise in kinetic energy on the way to them."""
-        if self.kicks == 0:
-            w = z - self.mean
-            turned = math.cos(_TURN) * w + math.sin(_TURN) * rng.standard_normal(z.shape)
-            return self.mean + turned, np.vecdot(w - turned, w + turned) / 2
+    def path(self, z: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """z and `count` proposals, each from the last; and the rise in kinetic energy to each."""
+        if self.kicks:
+            proposal, kinetic = self._kicked(z, rng)
+            return np.array([z, proposal]), kinetic[None]
+        w = rng.standard_normal((count + 1, *z.shape))
+        w[0] = z - self.mean
+        w = (_turns(count) @ w.reshape(count + 1, -1)).reshape(w.shape)
+        squares = np.vecdot(w, w)
+        return self.mean + w, (squares[:-1] - squares[1:]) / 2
+
+    def _kicked(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         w, p = np.linalg.solve(self.root, (z - self.mean).T).T, rng.standard_normal(z.shape)
         kinetic = (p * p).sum(axis=1) / 2
         # A varying step cannot resonate, and now and then is small enough to leave a steep wall.
@@ -113,6 +121,13 @@ class _Dynamics:
         self.kicks = int(np.clip(np.ceil(self.kicks * growth), 2, 64))
 
 
+@functools.cache
+def _turns(count: int) -> Array:
+    """The matrix from a start and `count` fresh momenta to the points that the rotations reach."""
+    apart = np.subtract.outer(*[np.arange(count + 1)] * 2)
+    return np.tril(math.cos(_TURN) ** np.abs(apart)) * [1, *[math.sin(_TURN)] * count]
+
+
 def refusal(problem: Problem) -> str | None:
     if problem.groups:
         return "does not serve group-level terms"
@@ -136,40 +151,51 @@ def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False)
     rng = np.random.default_rng(settings.seed)
     surrogate = _Surrogate(problem, split)
     tune = (50 if surrogate.gaussian else 250) if settings.tune is None else settings.tune
-    subsampler = Subsampler(problem, split, rng, tests=settings.chains * (tune + settings.draws))
-    if only_if_sound and subsampler.rows_per_test > count / 3:
+    if only_if_sound and split.rows_per_test > count / 3:
         raise Unsound("a draw would touch over a third of its rows")
     mean = -surrogate.gradient(np.zeros((1, problem.d)))[0]
     dynamics = _Dynamics(surrogate, mean, np.eye(problem.d), 0 if surrogate.gaussian else 6)
 
-    z = mean + rng.standard_normal((settings.chains, problem.d))
-    energy = surrogate.energy(z)
-    visited = np.empty((settings.chains, tune + settings.draws, problem.d))
+    # A test costs little but NumPy's overhead, so several are made at once, as if each proposal
+    # had been accepted. Those after the first refusal are thrown away, whatever they say.
+    chains, length = settings.chains, tune + settings.draws
+    affordable = _ROWS_AHEAD / (chains * split.rows_per_test + 1)
+    ahead = int(np.clip(affordable, 1, _MOST_AHEAD)) if surrogate.gaussian else 1
+    subsampler = Subsampler(problem, split, rng, tests=int(chains * length * ahead**0.35))
+    z, done = mean + rng.standard_normal((chains, problem.d)), np.zeros(chains, int)
+    each, steps, energy = np.arange(chains), np.arange(ahead)[:, None], surrogate.energy(z)
+    visited = np.empty((chains, length + ahead, problem.d))
     accepted, errors, touched = np.zeros((3, *visited.shape[:2]))
     windows = [0, *(tune * k // 10 for k in (2, 5, 8))] if tune >= 50 and dynamics.kicks else []
-    with progress.bar("Sampling", visited.shape[1]) as report, np.errstate(over="ignore"):
-        for t in range(visited.shape[1]):
-            proposal, kinetic = dynamics.propose(z, rng)
-            proposed = surrogate.energy(proposal)
-            log_ratio = energy - proposed - kinetic
-            # Only the part of the error that more kicks would remove is of use for adapting.
-            errors[:, t] = log_ratio + (z - proposal) @ split.skew
+    with progress.bar("Sampling", length) as report, np.errstate(over="ignore"):
+        while (t := int(done.min())) < length:
+            path, kinetic = dynamics.path(z, ahead, rng)
+            starts, ends = path[:-1].reshape(-1, problem.d), path[1:].reshape(-1, problem.d)
+            energies = np.concatenate([energy, surrogate.energy(ends)]).reshape(-1, chains)
+            log_ratio, places = energies[:-1] - energies[1:] - kinetic, (each, done + steps)
+            if dynamics.kicks:
+                # Only the part of the error that more kicks would remove is of use for adapting.
+                errors[:, t] = log_ratio[0] + (starts - ends) @ split.skew
             # A trajectory that blew up is refused before its length can call for many rows.
-            hopeless = ~(np.abs(log_ratio) < 1000)
-            proposal[hopeless], log_ratio[hopeless] = z[hopeless], -np.inf
-            light, touched[:, t] = subsampler.log_ratio(z, proposal)
-            accepted[:, t] = np.exp(np.minimum(log_ratio + light, 0))
-            move = rng.random(len(z)) < accepted[:, t]
-            z[move], energy[move] = proposal[move], proposed[move]
-            visited[:, t] = z
+            if (hopeless := ~(np.abs(log_ratio) < 1000)).any():
+                ends, log_ratio[hopeless] = np.where(hopeless.reshape(-1, 1), starts, ends), -np.inf
+            light, rows = subsampler.log_ratio(starts, ends)
+            chance = np.exp(np.minimum(log_ratio + light.reshape(ahead, chains), 0))
+            reached = np.logical_and.accumulate(rng.random(chance.shape) < chance).cumsum(axis=0)
+            visited[places], accepted[places] = path[reached, each], chance
+            touched[places] = rows.reshape(ahead, chains)
+            z, energy = path[reached[-1], each], energies[reached[-1], each]
+            done = np.minimum(done + np.minimum(reached[-1] + 1, ahead), length)
 
             if t + 1 in windows[1:]:
                 window = slice(windows[windows.index(t + 1) - 1], t + 1)
                 error = float(np.minimum(np.abs(errors[:, window]), 1).mean())
                 dynamics.adapt(visited[:, window].reshape(-1, problem.d), error)
-            if only_if_sound and t + 1 == tune >= 50 and accepted[:, tune // 2 : tune].mean() < 0.5:
+            tuned = only_if_sound and tune >= 50 and t < tune <= done.min()
+            if tuned and accepted[:, tune // 2 : tune].mean() < 0.5:
                 raise Unsound("its posterior is far from Gaussian")
             report(t + 1)
 
-    stats = {"acceptance_rate": accepted[:, tune:], "rows_touched": touched[:, tune:].astype(int)}
-    return settings.collect(problem, surrogate.theta(visited[:, tune:]), {}, stats)
+    kept = np.s_[:, tune:length]
+    stats = {"acceptance_rate": accepted[kept], "rows_touched": touched[kept].astype(int)}
+    return settings.collect(problem, surrogate.theta(visited[kept]), {}, stats)
