@@ -1,11 +1,14 @@
-"""Where "tall" stops paying, and what d costs: python -m benchmarks.limits."""
+"""Where "tall" stops paying, what d costs, and what a warning does: python -m benchmarks.limits."""
 
 import time
+import timeit
 import warnings
+from functools import partial
 
 import pandas as pd
 
 import bayes_linear as bl
+from bayes_linear.solvers.influence import warn_of_decisive_defaults
 from benchmarks.tables import table
 
 
@@ -35,6 +38,14 @@ def main() -> None:
         frame = table("linear", 20_000, d)
         nuts, exact = (timed("linear", frame, name)[0] for name in ("nuts", "exact"))
         print(f"| 20,000 × {d:,} | {nuts} | {exact} |", flush=True)
+
+    print("\n| Model | The fit | Looking for a default that decides |\n|---|--:|--:|")
+    for family, n, d in [("linear", 400, 10), ("linear", 10_000, 50), ("poisson", 10_000, 30)]:
+        frame = table(family, n, d)
+        problem = getattr(bl, family)("y ~ .", frame)._problem
+        whole = min(timeit.repeat(partial(timed, family, frame, "auto"), number=1, repeat=3))
+        look = min(timeit.repeat(partial(warn_of_decisive_defaults, problem), number=1, repeat=3))
+        print(f"| {family} {n:,} × {d} | {whole:.2f} s | {look / whole:.1%} |")
 
 
 if __name__ == "__main__":

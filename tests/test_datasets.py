@@ -14,6 +14,7 @@ from bayes_linear.errors import InputError
     [
         ("breast_cancer", (699, 10), 16),
         ("diabetes", (442, 11), 0),
+        ("sleepstudy", (180, 3), 0),
         ("stackloss", (21, 4), 0),
         ("wells", (3020, 5), 0),
     ],
@@ -25,7 +26,7 @@ def test_size(name, shape, missing):
 
 
 def test_unknown_name_lists_the_known():
-    with pytest.raises(InputError, match="breast_cancer, diabetes, stackloss, wells"):
+    with pytest.raises(InputError, match="breast_cancer, diabetes, sleepstudy, stackloss, wells"):
         datasets.load("iris")
 
 

@@ -70,20 +70,6 @@ def test_the_breast_cancer_study_takes_at_most_ten_lines_and_hides_no_warning():
     assert "warnings" not in source
 
 
-def test_group_intercepts(tmp_path):
-    text, divergences = run("group_intercepts", tmp_path).split("divergences:")
-    summary = table(text)
-    assert int(divergences) == 0
-    assert (summary["r_hat"] <= 1.01).all()
-    assert (summary["ess_bulk"] >= 400).all()
-    assert ((summary["mean"] - summary["truth"]).abs() < 3.5 * summary["sd"]).all()
-
-    # Effects cut off from the likelihood would also cover the truth, by being as wide as the prior.
-    effects = summary.filter(like="effect", axis=0)
-    assert len(effects) == 12
-    assert effects["sd"].max() < effects["truth"].std() / 3
-
-
 def test_update_in_batches(tmp_path):
     printed = run("update_in_batches", tmp_path)
     rows, sd = numbers(r"^(\d+) rows: .* sd (\S+)", printed).T

@@ -1,7 +1,5 @@
 """A model in words and numbers: its likelihood and every prior."""
 
-import itertools
-
 import pandas as pd
 
 from bayes_linear.design.design import Design
@@ -33,21 +31,21 @@ def model_panel(design: Design, problem: Problem) -> Panel:
     lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
 
+    at_means = ", at the predictors' means"
     priors = {name: str(problem.stated[name]) for name in problem.names}
     for j in problem.centring.moved.nonzero()[0].tolist():
-        priors[problem.names[j]] += ", at the predictors' means"
+        priors[problem.names[j]] += at_means
     for name, given in problem.family.parameters.items():
         priors[name] = str(given) if name in problem.inferred else f"known: {given:g}"
     if "se" in design.spec.named:
         priors["sigma"] = f"known: the column {design.spec.named['se']}"
     for term in problem.groups:
         sizes = dict.fromkeys(f"{size:,.6g}" for size in (term.rows.min(), term.rows.max()))
-        lines.append(f"{term.name}: {len(term.rows):,} levels, of {' to '.join(sizes)} rows each")
+        each = f"{' to '.join(sizes)} row{'s' * (list(sizes) != ['1'])} each"
+        lines.append(f"{term.name}: {len(term.rows):,} levels, of {each}")
         for j, sd in enumerate(term.sds):
             priors[term.sd_name(j)] = str(sd) if j in term.inferred else f"known: {sd:g}"
-            if term.centre.any() and term.columns[j] == "Intercept":
-                priors[term.sd_name(j)] += ", at the predictors' means"
-        shapes = [term.lkj(span) for span in term.spans for _ in itertools.combinations(span, 2)]
-        names = term.names[len(term.reported_sds) :]
-        priors |= {name: f"LKJ({shape:g})" for name, shape in zip(names, shapes, strict=True)}
+            priors[term.sd_name(j)] += at_means * term.moved[j]
+        for name, (a, _) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=True):
+            priors[name] = f"LKJ({term.lkj(term.block_of(a)):g}){at_means * term.moved[a]}"
     return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))

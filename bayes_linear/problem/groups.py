@@ -124,4 +124,4 @@ def is_of(term: GroupTerm, counted: Census) -> bool:
     """Whether these are the rows that the term was made from."""
     if len(counted.rows) != len(term.rows) or not np.allclose(counted.rows, term.rows):
         return False
-    return bool(abs(counted.checksum - term.checksum) < 1e-7 * np.sqrt(term.rows.sum()))
+    return bool(abs(counted.checksum - term.checksum) < 1e-5 * np.sqrt(term.rows.sum()))

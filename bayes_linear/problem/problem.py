@@ -43,10 +43,10 @@ class Problem:
     rows: Rows | None  # None once discarded
     groups: tuple[GroupTerm, ...] = ()
 
-    @cached_property
+    @property
     def pooled(self) -> Problem:
         """Without its group-level terms."""
-        return replace(self, groups=()) if self.groups else self
+        return self._without_groups if self.groups else self
 
     @property
     def scale_names(self) -> list[str]:
@@ -192,6 +192,10 @@ class Problem:
         """The log of likelihood × prior, with no Jacobian: what a mode maximises."""
         on_scales = sum(prior.log_density(scales[name]) for name, prior in self.free.items())
         return self.log_likelihood(theta, scales) + self.priors.log_density(theta) + on_scales
+
+    @cached_property
+    def _without_groups(self) -> Problem:
+        return replace(self, groups=())
 
     @cached_property
     def _without_rows(self) -> Problem:

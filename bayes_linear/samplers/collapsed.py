@@ -200,7 +200,7 @@ def sample(problem: Problem, settings: Settings) -> Draws:
             for mover in movers:
                 mover.adapt(visited[..., mover.places], alone=alone)
             report(done := done + count)
-        if not alone and tune:
+        if not alone and tune >= 10:
             sweeps = _sweeps(system.m, *advance(min(tune, 50)))
         for start in range(0, settings.draws, batch):
             phis, xs = advance(min(batch, settings.draws - start), sweeps)

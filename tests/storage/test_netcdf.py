@@ -101,10 +101,13 @@ def test_a_method_that_needs_the_rows_asks_for_them():
     assert_series_equal(model.closed_form(data=ROWS).coef, fresh.closed_form().coef)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_version_1_files_still_load(kind, reloaded):
-    expected = json.loads((FIXTURES / "v1" / f"{kind}.json").read_text())
-    old = bl.load(FIXTURES / "v1" / f"{kind}.nc")
+LATER = ["probit", "poisson", "negative_binomial", "groups", "known_errors"]
+
+
+@pytest.mark.parametrize("name", [*(f"v1/{k}" for k in KINDS), *(f"v2/{k}" for k in KINDS + LATER)])
+def test_files_of_every_format_still_load(name, reloaded):
+    expected = json.loads((FIXTURES / f"{name}.json").read_text())
+    old = bl.load(FIXTURES / f"{name}.nc")
     for fit in (old, reloaded(old)):
         assert {term: str(prior) for term, prior in fit.model.priors.items()} == expected["priors"]
         assert (fit.model.event, fit.model.rows, fit.seed) == (expected["event"], 60, 1)

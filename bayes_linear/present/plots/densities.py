@@ -137,18 +137,18 @@ def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, An
     }
     for k, term in enumerate(problem.groups):
         root = term.centring @ fitted.roots[k]
-        sd, moved = np.linalg.norm(root, axis=-1), term.uncentring != np.eye(term.shape[1])
+        sd = np.linalg.norm(root, axis=-1)
         for j in term.reported_sds:
             own = j in term.inferred
             found[term.sd_name(j)] = (
                 density(term.sds[j]) if own else np.zeros_like,
-                sd[:, j] if own and moved[j].any() else None,
+                sd[:, j] if own and term.moved[j] else None,
             )
         for name, (a, b) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=True):
-            span = next(span for span in term.spans if a in span)
+            span = term.block_of(a)
             shape = term.lkj(span) - 1 + len(span) / 2
             values = np.vecdot(root[:, a], root[:, b]) / (sd[:, a] * sd[:, b])
-            found[name] = stats.beta(shape, shape, -1, 2).pdf, values if moved[a].any() else None
+            found[name] = stats.beta(shape, shape, -1, 2).pdf, values if term.moved[a] else None
     return found
 
 

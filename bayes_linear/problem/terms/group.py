@@ -58,6 +58,9 @@ class GroupTerm:
         """The length of ψ."""
         return len(self.inferred) + len(self.pairs)
 
+    def block_of(self, j: int) -> range:
+        return next(span for span in self.spans if j in span)
+
     def lkj(self, span: range) -> float:
         """The shape of a block's prior on R. Where every τ is flat, R is too."""
         flat = all(j in self.inferred and not self.inferred[j].proper for j in span)
@@ -88,10 +91,14 @@ class GroupTerm:
         return 2 * np.eye(len(self.columns)) - self.uncentring
 
     @cached_property
+    def moved(self) -> list[bool]:
+        """Which columns' effects are not the same at zero as at the centre."""
+        return (self.uncentring != np.eye(len(self.columns))).any(axis=1).tolist()
+
+    @cached_property
     def reported_sds(self) -> list[int]:
         """The columns whose sd at zero is not known."""
-        moved = (self.uncentring != np.eye(len(self.columns))).any(axis=1)
-        return [j for j in range(len(self.columns)) if j in self.inferred or moved[j]]
+        return [j for j, moved in enumerate(self.moved) if moved or j in self.inferred]
 
     @cached_property
     def names(self) -> list[str]:
