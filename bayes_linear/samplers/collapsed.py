@@ -8,6 +8,7 @@ so there is no funnel. Crossed terms take turns, each given the others' effects
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,17 +19,19 @@ from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.grouped import Collector
-from bayes_linear.samplers.proposals import Mixture
+from bayes_linear.samplers.proposals import Mixture, Proposal
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.threads import across_cores
 
 if TYPE_CHECKING:
     from bayes_linear.solvers.groups.nested import Nest
+    from bayes_linear.solvers.groups.system import System
 
 DESCRIPTION = "a sampler of the scales, with the effects integrated out"
 _MOST_SCALES = 16  # of one term. Beyond that few proposals are accepted, and NUTS does better
 _CELLS = 2**19  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
+_RETRIES, _STUCK = 2, 25  # times; and equal draws in a row
 _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
 
 
@@ -52,7 +55,7 @@ class _Mover:
         self.places = np.concatenate([np.arange(coordinates.size)[span] for span in spans])
         self.steps = 1  # proposals for each draw
         self.accepted: list[float] = []
-        self.proposal: Mixture
+        self.proposal: Proposal
         self._map: Any = across_cores if nest.cost > _CHEAP else map
 
     def log_density(self, own: Array) -> Array:
@@ -89,7 +92,7 @@ class _Mover:
             fall, 0 * start, jac=True, bounds=np.transpose([-far, far]), options=options
         )
         phi[:, self.places] = mode = start + unit * found.x
-        self.proposal = Mixture.at_mode(density, mode, unit)
+        self.proposal = Proposal(Mixture.at_mode(density, mode, unit))
 
     def walk(self, phi: Array, count: int) -> Array:
         """The next `count` draws of this mover's part of φ, (chain, count, ·)."""
@@ -121,12 +124,19 @@ class _Mover:
         if not len(self.places):
             return
         rate = float(np.clip(np.mean(self.accepted), 0.01, 0.99))
-        needed = math.log(0.3) / math.log1p(-rate)
+        # A chain that sticks now and then needs more than its average acceptance would say.
+        worth = (repeats := _repeats(visited)).sum() / (repeats @ repeats)
+        stays = max(((1 - worth) / (1 + worth)) ** (1 / self.steps), 1 - rate)
+        needed = math.log(0.3) / math.log(stays if self.nest.cost < 10 * _CHEAP else 1 - rate)
         spare = _CHEAP / self.nest.cost * (1 if alone else 2)
         self.steps = min(
             max(round(needed), int(min(spare, max(1.6 * needed + 1, spare / 8))), 1), _MOST_STEPS
         )
-        self.proposal = self.proposal.refitted(visited.reshape(-1, len(self.places)))
+        widest = self._coordinates.spread[self.places].max()
+        self.steps = max(self.steps, 1 + int(widest > 0.15))  # few levels give a long tail
+        # With so many levels the posterior is Gaussian, and a fit to a few points would blur it.
+        if rate < 0.75 or widest > 0.05:
+            self.proposal = self.proposal.refitted(visited.reshape(-1, len(self.places)))
         self.accepted.clear()
 
     def _natural(self, own: Array) -> Array:
@@ -162,56 +172,82 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     coordinates, chains = Coordinates(problem, problem.inferred), settings.chains
     movers = [_Mover(coordinates, nest, rng) for nest in nests(system, squares_of(problem))]
     phi = np.tile(coordinates.unbounded(coordinates.start(system.near.scales)), (chains, 1))
-    x, alone = np.zeros((system.size, chains, 1)), len(movers) == 1
+    batch = int(np.clip(2**22 / system.size / chains, 16, 1000))
+    counts = np.diff([*range(0, settings.draws, batch), settings.draws]).tolist()
+    run = _nested if len(movers) == 1 else _crossed
+    collector = Collector(problem, settings)
+    with progress.bar("Sampling", len(counts)) as report:
+        for done, (phis, x) in enumerate(run(movers, phi, system, settings.tune, counts), 1):
+            collector.add(coordinates.natural(phis), x)
+            report(done)
+    return collector.draws({})
 
-    def advance(count: int, sweeps: int = 1, *, effects: bool = True) -> tuple[Array, Array]:
-        """φ, (chain, count, ·), and x, (size, chain, count)."""
-        phis = np.empty((chains, count, coordinates.size))
-        xs = np.empty((system.size, chains, count * effects))
-        if alone:
-            phis[..., movers[0].places] = own = movers[0].walk(phi, count)
-            if effects:
-                movers[0].draw(own, xs)
-            return phis, xs
+
+def _nested(
+    movers: list[_Mover], phi: Array, system: System, tune: int | None, counts: list[int]
+) -> Iterator[tuple[Array, Array]]:
+    """Batches of φ, (chain, count, ·), and x, (size, chain, count). φ does not depend on x."""
+    (mover,) = movers
+    mover.aim(phi)
+    if tune is None:
+        tune = int(np.clip(1e7 / mover.nest.cost, 120, 150 * len(mover.places) + 150))
+    for count in _windows(movers, tune):
+        mover.adapt(mover.walk(phi, count), alone=True)
+    for count in counts:
+        own = mover.walk(phi, count)
+        # A quick run that stuck for long has found a tail that tuning missed, so it tunes.
+        for _ in range(_RETRIES * (count == sum(counts) >= 100 and tune > 0)):
+            if _repeats(own).max(initial=0) > _STUCK:
+                mover.adapt(own, alone=True)
+                own = mover.walk(phi, count)
+        phis, x = np.empty_like(own), np.empty((system.size, len(phi), count))
+        phis[..., mover.places] = own
+        mover.draw(own, x)
+        yield phis, x
+
+
+def _crossed(
+    movers: list[_Mover], phi: Array, system: System, tune: int | None, counts: list[int]
+) -> Iterator[tuple[Array, Array]]:
+    """As `_nested`, with the movers taking turns."""
+    x = np.zeros((system.size, len(phi), 1))
+
+    def advance(count: int, sweeps: int, kept: slice) -> tuple[Array, Array]:
+        phis, xs = [], np.empty((count, *x[kept, :, 0].shape))
         for t in range(count):
             for mover in movers * sweeps:
                 mover.nest.condition(x[..., 0])
                 mover.draw(mover.walk(phi, 1), x)
-            phis[:, t], xs[..., t : t + effects] = phi, x
-        return phis, xs
+            phis.append(phi.copy())
+            xs[t] = x[kept, :, 0]
+        return np.stack(phis, axis=1), np.moveaxis(xs, 0, -1)
 
-    for mover in movers * (1 if alone else 4):
+    for mover in movers * 4:
         mover.nest.condition(x[..., 0])
         mover.aim(phi)
-        if not alone:
-            mover.draw(phi[:, None, mover.places], x)
-    tune = settings.tune
-    if tune is None:
-        tune = (
-            int(np.clip(1e6 / movers[0].nest.cost, 120, 150 * len(movers[0].places) + 150))
-            if alone
-            else 150
-        )
-    batch, sweeps, done = int(np.clip(2**21 / system.size / chains, 8, 1000)), 1, 0
-    collector = Collector(problem, settings)
-    with progress.bar("Sampling", tune + settings.draws) as report:
-        for count in filter(None, np.diff(np.linspace(0, tune, 4).round().astype(int))):
-            visited = advance(count, effects=False)[0]
-            for mover in movers:
-                mover.adapt(visited[..., mover.places], alone=alone)
-            report(done := done + count)
-        if not alone and tune >= 10:
-            sweeps = _sweeps(system.m, *advance(min(tune, 50)))
-        for start in range(0, settings.draws, batch):
-            phis, xs = advance(min(batch, settings.draws - start), sweeps)
-            collector.add(coordinates.natural(phis), xs)
-            report(done := done + phis.shape[1])
-    return collector.draws({})
+        mover.draw(phi[:, None, mover.places], x)
+    tune, gamma = 150 if tune is None else tune, slice(system.m, None)
+    for count in _windows(movers, tune):
+        visited = advance(count, 1, gamma)[0]
+        for mover in movers:
+            mover.adapt(visited[..., mover.places], alone=False)
+    sweeps = _sweeps(*advance(min(tune, 80), 1, gamma)) if tune >= 10 else 1
+    return (advance(count, sweeps, slice(None)) for count in counts)
 
 
-def _sweeps(m: int, phi: Array, x: Array) -> int:
-    """How many to make for each draw, so that the slowest quantity is worth a third as many."""
-    series = np.concatenate([np.moveaxis(phi, -1, 0), x[m:]])
+def _windows(movers: list[_Mover], tune: int) -> list[int]:
+    count = 3 + max(len(mover.places) for mover in movers) // 5
+    return [size for size in np.diff(np.linspace(0, tune, count + 1).round().astype(int)) if size]
+
+
+def _repeats(visited: Array) -> Any:
+    """How many draws each distinct φ has."""
+    return np.unique(visited[..., :1], return_counts=True)[1]
+
+
+def _sweeps(phi: Array, gamma: Array) -> int:
+    """How many to make for each draw, so that the slowest quantity is worth a quarter as many."""
+    series = np.concatenate([np.moveaxis(phi, -1, 0), gamma])
     jumps = (np.diff(series) ** 2).mean(axis=(1, 2)) / series.var(axis=(1, 2)).clip(1e-300)
     lag = np.clip(1 - jumps.min() / 2, 0.01, 0.99)
-    return min(math.ceil(math.log(0.55) / math.log(lag)), _MOST_SWEEPS)
+    return min(math.ceil(math.log(0.62) / math.log(lag)), _MOST_SWEEPS)

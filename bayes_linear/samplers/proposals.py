@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,7 +12,52 @@ from bayes_linear.arrays import Array
 _FREEDOM = 12.0
 # One wide part with heavy tails keeps the weights bounded wherever the others fall short.
 _WIDE_FREEDOM, _WIDE_SHARE, _WIDER = 2.0, 0.07, 1.5
-_MOST_PARTS = 5
+_MOST_PARTS = 4
+_SCORES = np.array([-2.2, -1.4, -0.7, 0.0, 0.7, 1.4, 2.2])
+_FEWEST = 120  # distinct points that a warp is fitted to
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A mixture whose axes are warped: each takes `_SCORES` to its `knots`, linearly between.
+
+    A small τ has a long tail to the left in its logarithm, which no few t's can follow.
+    """
+
+    mixture: "Mixture"
+    knots: Array | None = None  # (k, scores)
+
+    def refitted(self, visited: Array) -> "Proposal":
+        _, first, counts = np.unique(visited[:, 0], return_index=True, return_counts=True)
+        knots = np.quantile(visited, special.ndtr(_SCORES), axis=0).T
+        if counts.sum() ** 2 / (counts @ counts) < _FEWEST or not np.diff(knots).all():
+            mixture = self.mixture.refitted(self._scores(visited[first])[0], counts)
+            return Proposal(mixture, self.knots)
+        k = len(knots)
+        warped = Proposal(Mixture.of(np.ones(1), np.zeros((1, k)), np.eye(k)[None]), knots)
+        return Proposal(warped.mixture.refitted(warped._scores(visited[first])[0], counts), knots)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        z = self.mixture.draw(rng, shape)
+        if self.knots is None:
+            return z
+        return _linear(z, np.broadcast_to(_SCORES, self.knots.shape), self.knots)[0]
+
+    def log_density(self, x: Array) -> Array:
+        z, log_slope = self._scores(x)
+        return self.mixture.log_density(z) + log_slope
+
+    def _scores(self, x: Array) -> tuple[Array, Array | float]:
+        if self.knots is None:
+            return x, 0.0
+        return _linear(x, self.knots, np.broadcast_to(_SCORES, self.knots.shape))
+
+
+def _linear(x: Array, before: Array, after: Array) -> tuple[Array, Array]:
+    """Each axis through its knots, and straight on beyond them; and the log Jacobian."""
+    piece = sum(x > knot for knot in before.T[1:-1])
+    at, slopes = (np.arange(len(before)), piece), np.diff(after) / np.diff(before)
+    return after[at] + slopes[at] * (x - before[at]), np.log(slopes)[at].sum(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +87,12 @@ class Mixture:
         covariance = vectors / np.maximum(values, 0.5) @ vectors.T
         return Mixture.of(np.ones(1), mode[None], covariance[None])
 
-    def refitted(self, visited: Array) -> "Mixture":
+    def refitted(self, points: Array, counts: Any) -> "Mixture":
         """By expectation-maximisation, with as many parts as there are distinct points for."""
-        _, first, counts = np.unique(visited[:, 0], return_index=True, return_counts=True)
-        points = visited[first]
         size, k = counts.sum() ** 2 / (counts @ counts), points.shape[1]
         # A few points' worth of the present shape keeps every covariance of full rank.
         shape, trust = self.roots[-1] @ self.roots[-1].T / _WIDER**2, (k + 2) / size
-        parts = int(np.clip(size / (25 * (k + 4)), 1, _MOST_PARTS))
+        parts = int(np.clip(size / (10 * (k + 4) ** 1.7), 1, _MOST_PARTS))
         centred = points - np.average(points, axis=0, weights=counts)
         white = centred / np.sqrt(np.diag(shape))
         skewed = white @ (counts * (white * white).sum(axis=1) @ white)

@@ -11,7 +11,7 @@ import bayes_linear as bl
 from bayes_linear.analysis.missed import missed_modes
 from bayes_linear.draws import Draws
 from bayes_linear.samplers import grouped
-from bayes_linear.samplers.proposals import Mixture
+from bayes_linear.samplers.proposals import Mixture, Proposal
 from tests.groups import DATA, RIGHTS, SCHOOLS, schools_fit
 from tests.samplers import harness
 
@@ -128,11 +128,15 @@ def test_a_seed_repeats_and_many_effects_are_kept_compactly(monkeypatch):
 
 def test_a_proposal_has_the_density_that_it_states():
     rng = np.random.default_rng(0)
-    start = Mixture.of(np.ones(1), np.zeros((1, 2)), np.eye(2)[None])
-    mixture = start.refitted(np.log(rng.gamma(1, size=(3000, 2))))
-    points = mixture.draw(rng, (40_000,))
-    ratios = np.exp(stats.norm.logpdf(points, -0.5).sum(axis=1) - mixture.log_density(points))
-    assert len(mixture.shares) > 2 and abs(ratios.mean() - 1) < 4.5 * stats.sem(ratios)
+    start = Proposal(Mixture.of(np.ones(1), np.zeros((1, 2)), np.eye(2)[None]))
+    proposal = start.refitted(np.log(rng.gamma(1, size=(3000, 2))))
+    points = proposal.draw(rng, (40_000,))
+    ratios = np.exp(stats.norm.logpdf(points, -0.5).sum(axis=1) - proposal.log_density(points))
+    assert (
+        len(proposal.mixture.shares) > 2
+        and proposal.knots is not None
+        and abs(ratios.mean() - 1) < 4.5 * stats.sem(ratios)
+    )
 
 
 def test_a_second_mode_is_sampled_or_announced():
@@ -165,3 +169,9 @@ def test_a_second_mode_is_sampled_or_announced():
 def test_an_exact_fit_is_never_called_sound():
     with pytest.warns(bl.FitWarning, match="fit every row exactly"):
         bl.linear("y ~ (1 | a)", DATA.assign(y=DATA.a**2)).sample(seed=1)
+
+
+@pytest.mark.parametrize("right", ["(C(w) | b)", "(x * z | c)"])
+def test_many_scales_near_zero_sample_cleanly(right):
+    fit = bl.linear(f"y ~ x + {right}", DATA).sample(seed=1)
+    assert fit.sampler == "collapsed" and fit.diagnostics.ok and fit.check().ok

@@ -104,7 +104,8 @@ def test_it_is_the_shrinkage_formula():
     )
     for found in (model.closed_form(), model.find_map()):
         assert_allclose(mu + found.group_effects("Subject"), means)
-    table = model.sample(seed=1).group_effects("Subject")
+    table = (fit := model.sample(seed=1)).group_effects("Subject")
+    assert fit.check().ok
     assert_allclose(table["pooling"], 900 / (400 * each.size() + 900))
     assert_allclose(table["rows"], each.size())
     assert (

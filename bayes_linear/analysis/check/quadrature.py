@@ -46,7 +46,8 @@ def by_quadrature(problem: Problem) -> Reference | None:
         weights = special.softmax(heights)
         grid = weights.reshape([_NODES[k]] * k)
         each = [np.moveaxis(grid, j, 0).reshape(_NODES[k], -1).sum(axis=1) for j in range(k)]
-        spilt = np.reshape([mass[[0, -1]] > 1e-4 for mass in each], (k, 2)) & (ends > 0)
+        spilt = np.reshape([mass[[0, -1]] for mass in each], (k, 2)) > 1e-4
+        spilt &= ends > 0
         if not spilt.any():
             parts = [of_mixture(weights, np.array(means), np.array(sds))]
             parts += map(_of_scale, unit, ends, axes, each)

@@ -5,6 +5,11 @@ import numpy as np
 from bayes_linear.arrays import Array
 
 
+def times(matrix: Array, values: Array) -> Array:
+    """matrix @ values, which for a 1 × 1 matrix is several times quicker as a plain product."""
+    return matrix * values if matrix.shape[-1] == 1 else matrix @ values
+
+
 def eliminate(root: Array, rows: Array) -> Array:
     """From [H, C], (..., q, w, J), to [R, R⁻ᵀΛᵀC], where RᵀR = ΛᵀHΛ + I and Λ is (..., q, q).
 
@@ -12,7 +17,7 @@ def eliminate(root: Array, rows: Array) -> Array:
     """
     q, w, J = rows.shape[-3:]
     flat = rows.reshape(*rows.shape[:-3], q, w * J)
-    out = root.mT * flat if q == 1 else root.mT @ flat
+    out = times(root.mT, flat)
     out = out.reshape(*out.shape[:-1], w, J)
     square = out[..., :q, :]
     for a in range(q):  # in place, because Λ is lower triangular

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.solvers.groups.levels import back_substitute, eliminate, log_det
+from bayes_linear.solvers.groups.levels import back_substitute, eliminate, log_det, times
 from bayes_linear.solvers.groups.system import Squares, System
+
+_CACHED = 2**19  # numbers worked on at once, so that the time for a level does not grow with them
 
 
 def nests(system: System, squares: Squares) -> list["Nest"]:
@@ -101,9 +103,9 @@ class Nest:
 
     def log_evidence(self, roots: Sequence[Array], sigma: Array) -> Array:
         """Up to a constant. `roots` has the Λ of each of `terms`."""
-        factors, corner = self._factorise(roots, sigma)
+        _, total, corner = self._factorise(roots, sigma)
         diagonal = np.diagonal(corner, axis1=-2, axis2=-1)
-        total = -self._system.fixed.n * np.log(sigma) - sum(map(log_det, factors))
+        total = -self._system.fixed.n * np.log(sigma) - total
         total -= np.log(diagonal[..., :-1]).sum(axis=-1) + diagonal[..., -1] ** 2 / 2
         return np.where(np.isfinite(total), total, -np.inf)
 
@@ -111,34 +113,42 @@ class Nest:
         self, roots: Sequence[Array], sigma: Array, rng: np.random.Generator, x: Array
     ) -> None:
         """Write γ and these terms' effects into x, which is (size, chains, proposals)."""
-        factors, corner = self._factorise(roots, sigma)
+        rows, _, corner = self._factorise(roots, sigma)
         white = corner[..., -1, :-1] + rng.standard_normal(corner[..., -1, :-1].shape)
         gamma = np.linalg.solve(corner[..., :-1, :-1].mT, white[..., None])[..., 0]
         x[self._system.m :] = np.moveaxis(gamma, -1, 0)
         weights = np.concatenate([-gamma, np.ones_like(gamma[..., :1])], axis=-1)
         drawn: list[Array] = []
         for t in reversed(range(len(self.terms))):
-            factor, start = factors[t], self._widths[t]
-            v = (weights[..., None, None, :] @ factor[..., -weights.shape[-1] :, :])[..., 0, :]
+            q = start = self._widths[t]
+            own = np.empty((*sigma.shape, q, q + 1, rows[t].shape[-1]))
+            own[..., :q, :] = rows[t][..., :q, :]
+            pull = (weights[..., None, None, :] @ rows[t][..., -weights.shape[-1] :, :])[..., 0, :]
             for outer, parent in zip(drawn, self._parents[t], strict=True):
-                across = factor[..., start : (start := start + outer.shape[-2]), :]
-                v -= (across * outer[..., None, :, parent]).sum(axis=-2)
-            v = v / sigma[..., None, None] + rng.standard_normal(v.shape)
-            drawn.insert(0, roots[t] @ back_substitute(factor, v))
+                across = rows[t][..., start : (start := start + outer.shape[-2]), :]
+                pull -= (across * outer[..., None, :, parent]).sum(axis=-2)
+            own[..., q, :] = pull
+            factor = eliminate(roots[t] / sigma[..., None, None], own)
+            v = factor[..., q, :] / sigma[..., None, None] + rng.standard_normal(pull.shape)
+            drawn.insert(0, times(roots[t], back_substitute(factor, v)))
             self._system.levels(x, self.terms[t])[...] = drawn[0].transpose(3, 2, 0, 1)
 
-    def _factorise(self, roots: Sequence[Array], sigma: Array) -> tuple[list[Array], Array]:
-        """Each term's rows of the factor, in units of σ; then the factor of what is left."""
-        rows, corner, factors = list(self._rows), self._corner, []
+    def _factorise(self, roots: Sequence[Array], sigma: Array) -> tuple[list[Array], Any, Array]:
+        """Each term's rows once the inner ones are integrated out, in units of σ; the log
+        determinant of their factors; and the factor of what is left."""
+        rows, corner, total = list(self._rows), self._corner, np.zeros(sigma.shape)
         for t, q in enumerate(self._widths):
-            factors.append(eliminate(roots[t] / sigma[..., None, None], rows[t]))
-            B = factors[-1][..., q:, :]
-            for s, parent in enumerate(self._parents[t], t + 1):
-                lost = np.einsum("...aij,...akj->...ikj", B[..., : self._widths[s], :], B)
-                rows[s] = rows[s] - _by_parent(lost, parent, rows[s].shape[-1])
-                B = B[..., self._widths[s] :, :]
-            corner = corner - (B @ B.mT).sum(axis=-3)
-        return factors, _cholesky(corner / sigma[..., None, None] ** 2 + self._prior)
+            root, (w, J) = roots[t] / sigma[..., None, None], rows[t].shape[-2:]
+            size = max(_CACHED // (sigma.size * q * w), 500)
+            for some in (slice(start, start + size) for start in range(0, J, size)):
+                factor = eliminate(root, rows[t][..., some])
+                total, B = total + log_det(factor), factor[..., q:, :]
+                for s, parent in enumerate(self._parents[t], t + 1):
+                    lost = np.einsum("...aij,...akj->...ikj", B[..., : self._widths[s], :], B)
+                    rows[s] = rows[s] - _by_parent(lost, parent[some], rows[s].shape[-1])
+                    B = B[..., self._widths[s] :, :]
+                corner = corner - (B @ B.mT).sum(axis=-3)
+        return rows, total, _cholesky(corner / sigma[..., None, None] ** 2 + self._prior)
 
 
 def _by_parent(values: Array, parent: Any, count: int) -> Array:
