@@ -22,7 +22,7 @@ NAMES = ("plan", "information", "entries", "pull", "ends", "places", "weights", 
 def sweep_data(stages: Stages, Z: Any) -> dict[str, Array]:
     """What `sweep` needs, by `NAMES`. Every row of the sparse Z has as many entries."""
     plan = [(stage.start, stage.J, len(stage.entries)) for stage in stages.each]
-    arrays = (
+    arrays: tuple[Any, ...] = (
         np.ravel(plan),
         np.concatenate([stage.information.ravel() for stage in stages.each]),
         np.concatenate([stage.entries.ravel() for stage in stages.each]),

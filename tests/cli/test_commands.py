@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -271,3 +272,13 @@ def test_text_never_becomes_a_formula(run):
         notes, x, *_ = zip(*csv.reader(file), strict=True)
     assert list(notes) == ["'=note", *(f"'{text}" for text in texts), *plain, "b\n=1"]
     assert set(x[1:]) == {"-1.5"}
+
+
+def test_markers_skipped_lines_and_the_unit_of_dates(tmp_path, capsys):
+    days = [f"2024-01-0{day},{y}" for day, y in enumerate([2, 4, 5, 4, 5, "***", -200], 1)]
+    (path := tmp_path / "rows.csv").write_text("\n".join(["day,y", "When?,How many?", *days]))
+    flags = ["--na=***", "--na=-200", "--skip=2", "--missing=drop", "--sampler=exact", "--seed=1"]
+    assert main(["linear", str(path), "y ~ day", "--prior=flat", *flags]) == 0
+    printed = capsys.readouterr().out
+    assert "5 rows; 2 with missing" in printed and "day: days since 2024-01-01" in printed
+    assert re.search(r"^day +0.6000 +0.6000", printed, re.MULTILINE)
