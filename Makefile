@@ -1,20 +1,24 @@
 # Each target sets up what it needs in .venv. To choose the interpreter: make test PYTHON=/path/to/python
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-lowest lint bench calibrate notebooks dev clean
+.PHONY: demo test test-slow test-lowest lint bench calibrate notebooks dev clean
 
 demo: .venv/has-core
 	$(BIN)/bayes-linear demo
 
 test: dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/$(PYTEST) -m "not slow"
+
+test-slow: dev
+	$(BIN)/$(PYTEST) -m slow
 
 test-lowest: dev
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/lowest --resolution lowest-direct --editable ".[dev]"
-	.venv/lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	.venv/lowest/bin/$(PYTEST) -m "not slow"
 
 lint: dev
 	$(BIN)/ruff check .

@@ -5,7 +5,6 @@ exits with 1 if any of it has become more than 10% slower.
 """
 
 import compileall
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from pathlib import Path
 from benchmarks import tables
 from benchmarks.run import SUMMARY, job, python
 
-ROUNDS = 3
+ROUNDS = 2  # of which the better counts
 ALLOWED = 1.1
 REFITS = (
     "diabetes",
@@ -58,7 +57,7 @@ def main(commit: str, *names: str) -> int:
         worst = 0.0
         for name in names or works:
             rounds = [(works[name](folder), works[name](None)) for _ in range(ROUNDS)]
-            then, now = map(statistics.median, zip(*rounds, strict=True))
+            then, now = map(min, zip(*rounds, strict=True))
             print(f"| {name} | {then:.2f} s | {now:.2f} s | {now / then:.2f} |", flush=True)
             worst = max(worst, now / then)
     return int(worst > ALLOWED)

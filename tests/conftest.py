@@ -16,3 +16,9 @@ def reference():
             pytest.fail(f"CI needs the reference data at {REFERENCE}")
         pytest.skip("no reference data beside this checkout")
     return REFERENCE
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take longest go first, so that no worker is left alone at the end."""
+    long = ("samplers/", "test_notebooks", "graphs/", "families/", "test_calibration", "analysis/")
+    items.sort(key=lambda item: not any(part in item.nodeid.split("::")[0] for part in long))

@@ -9,7 +9,20 @@ from benchmarks.calibration import KEPT, PLANTED, PLANTED_IN, QUICK, calibrate, 
 REPLICATIONS = 60
 
 
-@pytest.mark.parametrize("name", QUICK)
+# One case of each sampler, and of each way in which NUTS meets the rows.
+ALWAYS = (
+    "exact, d > n",
+    "gaussian, large n",
+    "poisson",
+    "groups, logistic",
+    "collapsed, slopes",
+    "tall",
+)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ALWAYS)) for name in QUICK]
+)
 def test_ranks_are_uniform(name):
     slow = QUICK[name].horseshoe or QUICK[name].groups or QUICK[name].sampler == "tall"
     result = calibrate(name, 40 if slow else REPLICATIONS)

@@ -31,7 +31,7 @@ def closed_form(problem: Problem) -> Mode:
     near = approximate(problem)
     starts = [(near.theta, near.scales)]
     if not (problem.family.noise and problem.family.convex):  # or else every σ is looked at
-        starts += [(peak.near.theta, peak.near.scales) for peak in peaks(problem)]
+        starts = [(peak.near.theta, peak.near.scales) for peak in peaks(problem)] or starts
     modes = [_beyond_saddles(problem, *start) for start in starts]
     if len(modes) == 1:
         return modes[0]
@@ -57,11 +57,13 @@ def _concave(problem: Problem) -> bool:
 
 
 def _climb(problem: Problem, start: Array, near: Scales) -> Mode:
-    converged = True
+    converged, following = True, False
 
     def solve(scales: Scales) -> Array:
-        nonlocal converged
-        theta, converged = _at_scales(problem, start, scales)
+        nonlocal converged, start, following
+        theta, converged = _at_scales(problem, start, scales, following=following)
+        if not problem.family.convex:  # σ then moves by small steps, and one mode is followed
+            start, following = theta, True
         return theta
 
     if problem.family.noise is not None:
@@ -77,7 +79,9 @@ def _climb(problem: Problem, start: Array, near: Scales) -> Mode:
     return Mode(beta, scales, converged and settled, _method(problem))
 
 
-def _at_scales(problem: Problem, start: Array, scales: Scales) -> tuple[Array, bool]:
+def _at_scales(
+    problem: Problem, start: Array, scales: Scales, *, following: bool
+) -> tuple[Array, bool]:
     """The best θ for given scales, and whether the solver finished."""
     priors = problem.priors
     if has_exact_posterior(problem):
@@ -86,7 +90,7 @@ def _at_scales(problem: Problem, start: Array, scales: Scales) -> tuple[Array, b
     if problem.kinked_rows:
         return _absolute(problem, scales["sigma"])
     starts = [start]
-    if stubborn := [j for j, prior in enumerate(priors.each) if not prior.convex]:
+    if not following and (stubborn := [j for j, p in enumerate(priors.each) if not p.convex]):
         # A heavy-tailed prior in conflict with the data has a mode near each of them.
         starts.append(starts[0].copy())
         starts[1][stubborn] = priors.location[stubborn]

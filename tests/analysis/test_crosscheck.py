@@ -158,7 +158,7 @@ def test_a_horseshoe_sampled_with_the_wrong_global_scale():
     assert failures(replace(wrong, model=model))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [1, *(pytest.param(k, marks=pytest.mark.slow) for k in (0, 2))])
 def test_one_far_row_raises_no_alarm(seed):
     rng = np.random.default_rng(seed)
     x = np.append(rng.standard_normal(19_999), 10_000)

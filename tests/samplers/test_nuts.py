@@ -60,6 +60,7 @@ def assert_healthy(fit):
     assert fit.diagnostics.divergences < 0.005 * 4000
 
 
+@pytest.mark.slow
 def test_the_horseshoe_finds_five_signals_among_200_columns():
     rng = np.random.default_rng(0)
     X, signal = rng.standard_normal((100, 200)), [3, -2, 2, 1.5, -1]
