@@ -10,8 +10,10 @@ from bayes_linear.api.constructors import (
     linear,
     load,
     logistic,
+    multinomial,
     negative_binomial,
     normal_mean,
+    ordinal,
     poisson,
 )
 from bayes_linear.api.estimate import Estimate
@@ -30,6 +32,7 @@ from bayes_linear.priors import (
     Normal,
     Prior,
     StudentT,
+    Truncated,
 )
 from bayes_linear.tables.files import File
 
@@ -60,13 +63,16 @@ __all__ = [
     "Prior",
     "StudentNoise",
     "StudentT",
+    "Truncated",
     "compare",
     "datasets",
     "linear",
     "load",
     "logistic",
+    "multinomial",
     "negative_binomial",
     "normal_mean",
+    "ordinal",
     "penalties",
     "poisson",
 ]

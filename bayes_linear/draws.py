@@ -73,7 +73,7 @@ class Draws:
             groups[f"group_{k}"] = xr.Dataset(
                 variables, coords | labels, {"name": storable(grouping.name)}
             )
-        return xr.DataTree.from_dict(groups)
+        return guarded(xr.DataTree.from_dict(groups))
 
     @staticmethod
     def from_idata(
@@ -120,3 +120,17 @@ class Draws:
 def storable(name: Any) -> str:
     """HDF5 text cannot hold NUL or half a surrogate pair."""
     return str(name).replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+
+
+def guarded(idata: DataTree) -> DataTree:
+    """With a stand-in for the design matrix, on which PyMC's forward sampling fails.
+
+    The posterior lacks the free variables of `to_pymc`, which PyMC would draw from their priors
+    without a word. It compares any constant data with the model's first, and quotes this text.
+    """
+    import xarray as xr
+
+    if "constant_data" not in idata.children:
+        advice = "fit.idata lacks the variables of to_pymc(). Pass fit.to_arviz() instead."
+        idata["constant_data"] = xr.Dataset({"X": advice})
+    return idata

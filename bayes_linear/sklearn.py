@@ -1,17 +1,18 @@
 """`linear` and `logistic` as scikit-learn estimators."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import expit, log_expit, log_softmax, logsumexp
 
 from bayes_linear.analysis.check.references import exact_mixture
 from bayes_linear.analysis.prediction import tabulate
-from bayes_linear.api.constructors import linear, logistic
+from bayes_linear.api.constructors import linear, logistic, multinomial
 from bayes_linear.api.model import Model
 from bayes_linear.arrays import Array
 from bayes_linear.design.matrices import position_names
@@ -24,7 +25,8 @@ from bayes_linear.tables.columns.cells import fold
 require("sklearn", extra="sklearn", purpose="bayes_linear.sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.utils import Tags, check_random_state  # noqa: E402
+from sklearn.utils import check_random_state  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import (  # noqa: E402
     _check_sample_weight,
     check_is_fitted,
@@ -76,8 +78,8 @@ class _Regression(BaseEstimator):
         used = X if self._used.all() else X[:, self._used]
         return pd.DataFrame(used, columns=self._names[self._used].tolist(), copy=False)
 
-    def _sample(self, model: Model, sampler: str) -> tuple[float, Array]:
-        """Set `fit_`, and return the posterior means of the intercept and of all the slopes."""
+    def _sample(self, model: Model, sampler: str) -> tuple[Array, Array]:
+        """Set `fit_`, and give the posterior means of each output's intercept and slopes."""
         seed = self.random_state
         if seed is not None and not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -89,10 +91,13 @@ class _Regression(BaseEstimator):
             tune=self.tune,
             target_accept=self.target_accept,
         )
-        mean = self._posterior_mean()
-        slopes = np.zeros(self.n_features_in_)
-        slopes[self._used] = mean[model._problem.has_intercept :]
-        return float(mean[0]) if model._problem.has_intercept else 0.0, slopes
+        mean, problem = self._posterior_mean(), model._problem
+        intercepts = np.zeros(len(problem.family.outputs))
+        slopes = np.zeros((len(intercepts), self.n_features_in_))
+        for own in problem.predictors:
+            intercepts[own.place] = mean[own.span.start] if own.intercept else 0.0
+            slopes[own.place, self._used] = mean[own.slopes]
+        return intercepts, slopes
 
     def _posterior_mean(self) -> Array:
         problem = self.fit_.model._problem
@@ -156,7 +161,8 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
             warn(f"X fits y exactly, so the noise cannot be inferred. Using sigma={sigma:.2g}.")
             model = linear(frame, response, sigma=sigma, **options)
         exact = self.sampler == "auto" and has_exact_posterior(model._problem)
-        self.intercept_, self.coef_ = self._sample(model, "exact" if exact else self.sampler)
+        intercepts, slopes = self._sample(model, "exact" if exact else self.sampler)
+        self.intercept_, self.coef_ = float(intercepts[0]), slopes[0]
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -169,12 +175,15 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
 
 
 class BayesianLogisticRegression(ClassifierMixin, _Regression):
-    """`bl.logistic` and `Model.sample`, whose arguments it takes, as a classifier of two classes.
+    """`bl.logistic` and `Model.sample`, whose arguments it takes, as a classifier.
+
+    With more than two classes it is `bl.multinomial`, against the first.
 
     Attributes:
-        classes_: The two labels, sorted. The second is the event.
-        coef_: The slopes' posterior means, (1, d). A constant column is left out, and gets 0.
-        intercept_: The intercept's posterior mean, (1,).
+        classes_: The labels, sorted. Of two, the second is the event.
+        coef_: The slopes' posterior means: (1, d), or (classes, d) with zeros first. A constant
+            column is left out, and gets 0.
+        intercept_: The intercepts' posterior means, (1,) or (classes,).
         fit_: The `bl.Fit`, for summaries, diagnostics, plots and the cross-check.
     """
 
@@ -204,20 +213,27 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`X` is (n, d) and `y` (n,). Weights are frequencies: 2 counts a row twice."""
         frame, labels, options = self._training(X, y, sample_weight)
-        self.classes_, codes = two_classes(labels)
+        several = len(pd.unique(labels)) > 2
+        if several:
+            with as_input_error():
+                check_classification_targets(labels)
+        self.classes_, codes = (
+            np.unique(labels, return_inverse=True) if several else two_classes(labels)
+        )
         # A model reads labels as cells: "NA" is a gap unless it is a category, and "A" is "a".
-        distinct = len({fold(str(label)) for label in self.classes_}) == 2
-        names = pd.Index(self.classes_ if distinct else [0, 1])
+        distinct = len({fold(str(label)) for label in self.classes_}) == len(self.classes_)
+        names = pd.Index(self.classes_ if distinct else range(len(self.classes_)))
         response = pd.Series(pd.Categorical.from_codes(codes, names))
-        model = logistic(frame, response, event=names[1], center=self.center, **options)
-        intercept, slopes = self._sample(model, self.sampler)
-        self.intercept_, self.coef_ = np.array([intercept]), slopes[None]
+        make = multinomial if several else partial(logistic, event=names[1])
+        model = make(frame, response, center=self.center, **options)
+        self.intercept_, self.coef_ = self._sample(model, self.sampler)
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The log odds (n,) of `classes_[1]`, from its probability averaged over the posterior.
 
         That is nearer to 0 than `X @ coef_.T + intercept_` where the coefficients are uncertain.
+        With more than two classes it is the logarithm of each one's probability, (n, classes).
         """
         rows, fitted = self._frame(self._new_rows(X)), self.fit_._fitted()
 
@@ -226,23 +242,29 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
             event = log_expit(eta := fitted.at(block).eta)
             return (logsumexp(event, axis=1) - logsumexp(event - eta, axis=1))[:, None]
 
+        def log_probabilities(block: Block) -> Array:
+            each = log_softmax(fitted.at(block).eta, axis=0)
+            return logsumexp(each, axis=-1).T - np.log(len(fitted.beta))
+
+        if fitted.levels:
+            places = range(len(fitted.levels))
+            return tabulate(
+                fitted.design, rows, {}, log_probabilities, places, fitted.piece
+            ).to_numpy(copy=True)
         table = tabulate(fitted.design, rows, {}, log_odds, ["value"], fitted.piece)
         return table["value"].to_numpy(copy=True)
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """The probability (n, 2) of each class, in the order of `classes_`."""
+        """The probability (n, classes) of each class, in the order of `classes_`."""
         log_odds = self.decision_function(X)
-        return expit(np.column_stack([-log_odds, log_odds]))
+        return (
+            np.exp(log_odds) if log_odds.ndim > 1 else expit(np.column_stack([-log_odds, log_odds]))
+        )
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The more probable label (n,) of each row."""
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(int)]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        """The most probable label (n,) of each row."""
+        found = self.decision_function(X)
+        return self.classes_[found.argmax(axis=1) if found.ndim > 1 else (found > 0).astype(int)]
 
 
 def _collapses(model: Model) -> bool:

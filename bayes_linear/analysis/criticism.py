@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.statistics import ADVICE, BEND, ONLY_IF_HIGHER, STATISTICS
+from bayes_linear.analysis.statistics import (
+    ADVICE,
+    BEND,
+    ONLY_IF_HIGHER,
+    PARALLEL,
+    STATISTICS,
+    slope_gaps,
+)
 from bayes_linear.analysis.subsets import (
     affordable,
     each_piece,
@@ -17,14 +23,15 @@ from bayes_linear.analysis.subsets import (
     thinned,
     training_rows,
 )
-from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, warn
+from bayes_linear.problem.problem import Evaluation
 
 CHECKED_ROWS = 4000
 CHECKED_DRAWS = 1000
 _FEWEST_ROWS = 5
+_SCREENED_DRAWS = 100
 RARE = 0.01  # a tail probability within this of 0 or 1 counts against the model
 
 
@@ -39,7 +46,9 @@ def replicated(
         raise InputError(f'{purpose} needs at least {_FEWEST_ROWS} rows. Use "residuals".')
     what = "trials" if by_trial and block.known else "rows"
     note = f"A random {count:,} of {total:,} {what}." if count < total else ""
-    return thinned(fitted, draws).at(block).draw(rng).T, block.y, note
+    few = thinned(fitted, draws)
+    pieces = block.split(few.piece if fitted.levels else count)
+    return np.hstack([few.at(piece).draw(rng).T for piece in pieces]), block.y, note
 
 
 def predictive_check(fitted: FittedModel) -> pd.DataFrame:
@@ -50,7 +59,7 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     as for the replicates, so the data gain nothing from having been fitted.
     """
     training_rows(fitted.problem, "predictive_check()")
-    rng, few = generator(0), thinned(fitted, CHECKED_DRAWS)
+    rng, few = generator(0), _few(fitted, CHECKED_DRAWS)
     block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
     at, statistics = few.at(block), STATISTICS[fitted.kind]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -69,42 +78,37 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
             verdict = f"{side} than the model expects."
             if side == "Higher" or name not in ONLY_IF_HIGHER:
                 verdict += f" {(advice if side == 'Higher' else ADVICE).get(name, BEND)}"
+            if side == "Higher" and name == PARALLEL:
+                verdict += f" It is clearest for {_least_parallel(at)}."
         table[name] = (seen.mean(), *np.quantile(values, [0.05, 0.95]), tail, verdict)
     columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
     return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
 
 
-def calibration(fitted: FittedModel, bins: int = 10, interval: float = 0.9) -> pd.DataFrame:
-    """`rows`, `predicted`, `observed`, `lower` and `upper`, for bins of about equal weight.
+def warn_of_misfit(fitted: FittedModel) -> None:
+    """If ordered levels have slopes of their own, far beyond what any simulated data set has."""
+    if fitted.kind != "ordinal" or len(fitted.levels) < 3 or not fitted.problem.slopes:
+        return
+    rng, few = generator(0), _few(fitted, _SCREENED_DRAWS)
+    at = few.at(subsample(fitted.problem, CHECKED_ROWS, rng, "Sampling"))
+    observed, simulated = (
+        slope_gaps(y, at).max(axis=0) for y in (at.rows.y[:, None], at.draw(rng))
+    )
+    if len(observed) == _SCREENED_DRAWS and np.median(observed) > 1.2 * simulated.max():
+        warn(
+            "The data contradict proportional odds, the assumption that a predictor has one slope "
+            f"at every cutpoint. It is clearest for {_least_parallel(at)}. {ADVICE[PARALLEL]}"
+        )
 
-    The interval is Jeffreys's, for the event's true rate in the bin. Rows with equal predictions
-    share a bin, so there may be fewer than `bins`.
-    """
-    if fitted.kind != "proportion":
-        raise InputError("calibration() is for logistic models. Use predictive_check() instead.")
-    low, high = tails(interval)
-    bins = require_count("bins", bins)
-    rows, few = training_rows(fitted.problem, "calibration()"), affordable(fitted)
 
-    def predict(block: Block) -> Array:
-        return np.array([few.at(block).mean().mean(axis=1), block.observed, block.observations])
+def _least_parallel(at: Evaluation) -> str:
+    worst = slope_gaps(at.rows.y[:, None], at).mean(axis=1).argmax()
+    return at.problem.names[at.problem.slopes[worst]]
 
-    p, y, w = np.hstack(list(each_piece(rows, predict, few.piece, "Calibration")))
-    level = np.log(np.maximum(p, 1e-300)).round(10)  # rounding error must not part equal rows
-    order = np.argsort(level)
-    below = np.cumsum(w[order])
-    edges = level[order[np.searchsorted(below, np.arange(1, bins) * below[-1] / bins)]]
-    place = np.unique(np.searchsorted(edges, level), return_inverse=True)[1]
-    n, expected, events, others = (np.bincount(place, w * x) for x in (1, p, y, 1 - y))
-    lower, upper = (special.betaincinv(events + 0.5, others + 0.5, q) for q in (low, high))
-    table = {
-        "rows": n,
-        "predicted": expected / n,
-        "observed": events / n,
-        "lower": np.where(events > 0, lower, 0.0),
-        "upper": np.where(others > 0, upper, 1.0),
-    }
-    return pd.DataFrame(table, pd.RangeIndex(1, len(n) + 1, name="bin"))
+
+def _few(fitted: FittedModel, most: int) -> FittedModel:
+    """Each draw takes memory for every level."""
+    return thinned(fitted, min(most, max(5 * most // max(len(fitted.levels), 1), _SCREENED_DRAWS)))
 
 
 def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
@@ -114,9 +118,11 @@ def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
     variance, so the variance of each draw's residuals stands in for it.
     """
     tails(interval)
+    if fitted.levels:
+        raise InputError("Levels have no variance for r2() to explain. Use score() or loo().")
     rows, few = training_rows(fitted.problem, "r2()"), affordable(fitted)
-    noise, n = fitted.problem.family.noise, fitted.problem.n
-    by_residuals = noise is not None and bool(noise.parameters)
+    family, n = fitted.problem.family, fitted.problem.n
+    by_residuals = family.identity and bool(family.parameters.keys() - {family.unit})
     if n <= 1:
         raise InputError("r2() needs more than one row, or weights that add up to more than 1.")
     origin = few.at(next(rows.blocks())[:1]).mean()  # sums about it keep their digits

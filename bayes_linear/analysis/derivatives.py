@@ -151,13 +151,7 @@ def _learned(transform: Transform, x: Array, state: State) -> Array:
         tiny = 1e-20 * (np.abs(x).max() or 1.0)
         nudged: Any = x + 1j * tiny
         return transform.apply(nudged, state).imag / tiny
-    from scipy.interpolate import BSpline
-
-    knots, fields = np.pad(state, transform.degree, mode="edge"), transform.fields
-    slopes = BSpline(knots, np.eye(fields.stop)[:, fields.start :], transform.degree)(x, nu=1)
-    if transform.extrapolation == "clip":
-        slopes[(x < state[0]) | (x > state[-1])] = 0
-    return slopes
+    return transform.slopes(x, state)
 
 
 def _crossed(a: Array, b: Array) -> Array:

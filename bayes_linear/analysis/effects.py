@@ -1,212 +1,207 @@
-"""What the coefficients mean: average effects on the response, odds ratios and signs."""
+"""Mean predictions with some columns set, and how they change with one column."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_linear import progress
-from bayes_linear.analysis.derivatives import design_slope, jumps, layout_slope, moves
-from bayes_linear.analysis.diagnostics import describe, tails
+from bayes_linear.analysis.averages import (
+    Answers,
+    Over,
+    ask_for_contrast,
+    averages,
+    column_names,
+    grid,
+    labels_of,
+    require_read,
+    settings,
+    shown,
+)
+from bayes_linear.analysis.derivatives import jumps, moves
+from bayes_linear.analysis.diagnostics import describe
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.subsets import affordable, training_rows
-from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.expressions import columns_in
-from bayes_linear.design.formulas.layout import numbers
-from bayes_linear.design.rows import Block, Rows
-from bayes_linear.design.selection import SelectedRows
+from bayes_linear.design.scenarios import levels_of, values_of
 from bayes_linear.errors import InputError, in_quotes, warn
-from bayes_linear.threads import serial_blas
+
+COMPARISONS = {"difference": 0.0, "ratio": 1.0, "odds_ratio": 1.0}  # and the value of no effect
+PAIRS = ("first", "consecutive", "all")
+_MOST_VALUES = 12  # of a column of numbers, for each to get a mean without being asked for
 
 
-@serial_blas()
+def means(fitted: FittedModel, variables: Any, at: Any, over: Over) -> Answers:
+    design, listed = fitted.design, isinstance(variables, Mapping)
+    held, varied = settings(design, at)
+    chosen = (
+        settings(design, {k: np.atleast_1d(x) for k, x in variables.items()})[1] if listed else {}
+    )
+    for name in () if listed else column_names("means()", variables):
+        require_read(design, name, "means()")
+        if (
+            values := [held.pop(name)]
+            if name in held
+            else varied.pop(name, None) or _values(fitted, name, _MOST_VALUES)
+        ):
+            chosen[name] = list(values)
+        else:
+            raise InputError(
+                f"{name} is a number with many values, or the fit no longer holds them. Say which "
+                f"are wanted, as in means({{{name!r}: [low, high]}})."
+            )
+    each = grid(chosen | varied)
+    found, cells = averages(fitted, over, [{**held, **scenario} for scenario in each])
+    labels = labels_of(design, each, over, cells) or [("rows", ["all"])]
+    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels))
+
+
 def effects(
-    fitted: FittedModel, variable: str, values: Sequence[Any] | None, interval: float
-) -> pd.DataFrame:
-    """`mean`, `sd`, `lower`, `upper` and `prob_positive` of a slope, or of each contrast."""
+    fitted: FittedModel,
+    variable: str,
+    values: Any,
+    at: Any,
+    over: Over,
+    comparison: str,
+    pairs: str,
+) -> Answers:
+    """A slope, or each contrast, in every scenario and cell."""
     design = fitted.design
-    tails(interval)
+    for name, given, known in (("comparison", comparison, COMPARISONS), ("pairs", pairs, PAIRS)):
+        if not isinstance(given, str) or given not in known:
+            raise InputError(f"{name} must be one of {in_quotes(known)}, not {given!r}.")
     if isinstance(variable, str) and variable in design.spec.terms.ids:
         raise InputError(f"{variable} names groups. Their effects are in group_effects().")
-    if not isinstance(variable, str) or variable not in design.variables:
-        known = in_quotes(design.variables) if design.variables else "none"
-        raise InputError(
-            f"effects() takes a column that the predictors read, and {variable!r} is not one. "
-            f"This model reads {known}."
-        )
-    rows = training_rows(fitted.problem, "effects()")
-    values = _levels(design, rows, variable) if values is None else _vet(design, variable, values)
-    if values is None:
-        _require_slope(design, variable)
-        names = [variable]
-    else:
-        first, *others = (_label(design, variable, value) for value in values)
-        names = [f"{variable}: {other} vs {first}" for other in others]
-
-    # A linear model's average is that of the design, which is cheap however many draws there are.
-    few = fitted if fitted.problem.family.noise else affordable(fitted)
-    total, done = np.zeros((len(names), len(few.beta))), 0
-    with progress.bar("Averaging effects", rows.n) as report:
-        for selected, block in _paired(rows, design.block_rows):
-            if values is None:
-                total += _slope(few, selected, block, variable)
-            else:
-                levels = np.array(
-                    [_level(few, selected, block, variable, value) for value in values]
-                )
-                total += levels[1:] - levels[0]
-            report(done := done + len(block))
-    table = describe(total / fitted.problem.n, pd.Index(names, name="effect"), interval)
-    return table.assign(prob_positive=(total > 0).mean(axis=1))
-
-
-def odds_ratios(fitted: FittedModel, interval: float) -> pd.DataFrame:
-    """By the median, because a few large draws decide the mean of exp(β)."""
-    problem = fitted.problem
-    if problem.family.units != "log odds":
-        raise InputError(
-            "odds_ratios() is for logistic models with the logit link. Use summary() or effects()."
-        )
-    with np.errstate(over="ignore"):
-        ratios = np.exp(np.quantile(fitted.beta, [0.5, *tails(interval)], axis=0))
-    table = pd.DataFrame(
-        ratios.T, pd.Index(problem.names, name="term"), ["median", "lower", "upper"]
+    require_read(design, variable, "effects()")
+    if comparison == "odds_ratio" and fitted.kind in ("real", "count"):
+        raise InputError('Only a probability has odds. Use comparison="ratio".')
+    held, varied = settings(design, at)
+    each, values = (
+        grid(varied),
+        contrasted(fitted, variable) if values is None else _vet(design, variable, values),
     )
-    return table.iloc[int(problem.has_intercept) :]
-
-
-def prob_positive(fitted: FittedModel) -> pd.Series:
-    terms = pd.Index(fitted.problem.names, name="term")
-    return pd.Series((fitted.beta > 0).mean(axis=0), terms, name="prob_positive")
-
-
-def _slope(fitted: FittedModel, selected: SelectedRows, block: Block, variable: str) -> Array:
-    """Σw·dμ/dx, for each draw."""
-    dX, d_offset = design_slope(fitted.design, selected, variable)
-    state, groups = fitted.design.state, []
-    for grouping, part in zip(fitted.design.groupings, block.groups, strict=True):
-        dZ = [layout_slope(layout, state, selected, variable) for layout in grouping.layouts]
-        groups.append(part._replace(Z=np.hstack(dZ)))
-    each = [np.isfinite(x).all(axis=1) for x in (dX, d_offset[:, None], *(g.Z for g in groups))]
-    if not (finite := np.logical_and.reduce(each)).all():
-        row = int(finite.argmin())
-        raise InputError(
-            f"The slope in {variable} is not finite at {selected.where(row)}, where it is "
-            f"{selected[variable][row]:g}, so it has no average. {_ask_for_contrast(variable)}"
-        )
-    problem, w = fitted.problem, block.observations
-    moved = replace(block, X=dX, offset=d_offset, groups=tuple(groups))
-    if problem.family.noise:
-        return _total(fitted, moved)
-    total = np.zeros(len(fitted.beta))
-    for k in _pieces(fitted, len(block)):
-        slope = problem.family.mean_slope(fitted.at(block[k]).eta, **fitted.scales)
-        change = w[k] @ (slope * fitted.at(moved[k]).eta)
-        total += change.reshape(-1, len(total)).sum(axis=0)  # over the outputs
-    return total
-
-
-def _level(
-    fitted: FittedModel, selected: SelectedRows, block: Block, variable: str, value: Any
-) -> Array:
-    """Σw·μ for each draw, with the variable set to `value` in every row."""
-    design, w = fitted.design, block.weights
-    if isinstance(selected[variable], pd.Categorical):
-        kind = selected[variable].dtype
-        code = kind.categories.tolist().index(value)
-        column: Any = pd.Categorical.from_codes(np.full(len(w), code), dtype=kind)
+    if values is None:
+        _require_slope(design, variable, comparison)
+        found, cells = averages(fitted, over, [{**held, **s} for s in each], variable)
+        names = [variable]
+    elif variable in held or variable in varied:
+        raise InputError(f"at= cannot set {variable}, whose values are compared. Use values=.")
     else:
-        column = np.full(len(w), float(value))
-    changed = replace(selected, columns={**selected.columns, variable: column})
-    X, offset = np.empty(block.X.shape, order="F"), block.offset.copy()
-    design.layout.fill(X, changed, design.state)
-    for factor in design.spec.terms.offsets:
-        new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
-        offset += new - old
-    pairs = zip(design.groupings, block.groups, strict=True)
-    groups = tuple(part._replace(Z=g.matrix(changed, design.state)) for g, part in pairs)
-    return _total(fitted, replace(block, X=X, offset=offset, groups=groups))
+        scenarios = [{**held, **s, variable: value} for value in values for s in each]
+        found, cells = averages(fitted, over, scenarios)
+        found, names = (
+            _contrasts(found.reshape(len(values), -1), comparison, pairs, found.shape[-1]),
+            [],
+        )
+        for first, second in _pairs(len(values), pairs):
+            low, high = (_label(design, variable, values[k]) for k in (first, second))
+            names.append(f"{variable}: {high} vs {low}")
+    labels = [("effect", np.repeat(names, len(each) * len(cells)).tolist())]
+    labels += [(name, own * len(names)) for name, own in labels_of(design, each, over, cells)]
+    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels))
 
 
-def _total(fitted: FittedModel, block: Block) -> Array:
-    """Σw·μ for each draw. Where μ is η, that is η of the rows' sum."""
-    w, problem = block.observations, fitted.problem
-    if problem.family.noise:
-        summed = replace(block[:1], X=w[None] @ block.X, offset=w[None] @ block.offset)
-        total = problem.pooled.eta(summed, fitted.beta)[0]
-        for term, part, b in zip(problem.groups, block.groups, fitted.effects, strict=True):
-            used = np.flatnonzero(sums := w @ term.matrix(part))
-            total += np.einsum("j,js->s", sums[used], b.reshape(len(sums), -1)[used])
-        return total
-    return np.asarray(sum(w[k] @ fitted.at(block[k]).mean() for k in _pieces(fitted, len(w))))
+def effects_table(
+    fitted: FittedModel, found: Answers, interval: float, comparison: str, rope: Any
+) -> pd.DataFrame:
+    table = describe(values := found.values, found.index(fitted.levels), interval)
+    table["prob_positive"] = (values > COMPARISONS[comparison]).mean(axis=1)
+    if rope is not None:
+        table["prob_in_rope"] = ((values >= rope[0]) & (values <= rope[1])).mean(axis=1)
+    return table
 
 
-def _pieces(fitted: FittedModel, n: int) -> Iterator[slice]:
-    return (slice(start, start + fitted.piece) for start in range(0, n, fitted.piece))
+def require_rope(rope: Any) -> None:
+    numbers = np.shape(rope) == (2,) and np.asarray(rope).dtype.kind in "iuf"
+    if rope is not None and not (numbers and rope[0] < rope[1]):
+        raise InputError(f"rope takes the two ends of a range, such as (-2, 2), not {rope!r}.")
 
 
-def _paired(rows: Rows, size: int) -> Iterator[tuple[SelectedRows, Block]]:
-    """The same rows as raw columns and as numbers. No block spans two frames."""
-    blocks = (piece for block in rows.blocks() for piece in block.split(size))
-    for frame in rows.frames():
-        start = 0
-        while start < len(frame):
-            block = next(blocks)
-            yield SelectedRows.of(frame.iloc[start : start + len(block)]), block
-            start += len(block)
-
-
-def _known(design: Design, variable: str) -> Sequence[Any] | None:
-    return design.levels.get(variable) or design.schema.levels.get(variable)
-
-
-def _levels(design: Design, rows: Rows, variable: str) -> Sequence[Any] | None:
+def contrasted(fitted: FittedModel, variable: str) -> Sequence[Any] | None:
     """The values to contrast, or None for a column that has a slope."""
-    if levels := _known(design, variable):
+    found = _values(fitted, variable, 2)
+    return found if levels_of(fitted.design, variable) or found == [0, 1] else None
+
+
+def _values(fitted: FittedModel, name: str, most: int) -> Sequence[Any] | None:
+    """A column's levels, or its values in the training rows if there are at `most` so many."""
+    design, moments = fitted.design, fitted.problem.moments
+    if levels := levels_of(design, name):
         return levels
+    if name in design.schema.booleans:
+        return [0, 1]
+    if (j := design.layout.plain.get(name)) is not None and not np.isnan(moments.low[j]):
+        return sorted({float(moments.low[j]), float(moments.high[j])})
     seen: set[float] = set()
-    for frame in rows.frames():
-        if not frame[variable].isin([0, 1]).all():
-            return None
-        seen.update(frame[variable].unique())
-    return (0, 1) if len(seen) == 2 else None
+    for frame in fitted.problem.rows.frames() if fitted.problem.rows else ():
+        for part in (frame[name].iloc[:100], frame[name]):
+            seen.update(part.unique().tolist())
+            if len(seen) > most:
+                return None
+    return sorted(seen) or None
+
+
+def _pairs(count: int, pairs: str) -> list[tuple[int, int]]:
+    if pairs == "first":
+        return [(0, k) for k in range(1, count)]
+    each = range(count)
+    return list(itertools.combinations(each, 2) if pairs == "all" else itertools.pairwise(each))
+
+
+def _contrasts(means: Array, comparison: str, pairs: str, size: int) -> Array:
+    first, second = np.transpose(_pairs(len(means), pairs))
+    if comparison == "difference":
+        return (means[second] - means[first]).reshape(-1, size)
+    if (means <= 0).any() and (means >= 0).any():
+        warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means = means / (1 - means) if comparison == "odds_ratio" else means
+        return (means[second] / means[first]).reshape(-1, size)
+
+
+def _distinct(labels: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
+    """A column may be both set and averaged by, or be named as a part of the index is."""
+    found, taken = [], {"chain", "draw", "row", "level"}
+    for name, values in labels:
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        found.append((name, values))
+    return found
 
 
 def _vet(design: Design, variable: str, values: Any) -> list[Any]:
     if np.ndim(values) != 1 or len(values) < 2:
         raise InputError(f"values must list two or more values of {variable}, not {values!r}.")
-    levels = _known(design, variable)
-    if levels is None:
-        plain = (int(v) if isinstance(v, bool | np.bool_) else v for v in values)
-        return [require_number("Each of values", value) for value in plain]
-    if unknown := [value for value in values if value not in levels]:
-        raise InputError(f"{variable} has no level {unknown[0]!r}. It has {in_quotes(levels)}.")
-    return list(values)
+    return values_of(design, variable, list(values))
 
 
 def _label(design: Design, variable: str, value: Any) -> str:
-    if variable in design.schema.booleans:
-        return str(bool(value))
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    value = shown(design, variable, value)
+    return f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
 
 
-def _require_slope(design: Design, variable: str) -> None:
+def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:
+    """The factors that jump as the variable changes, and whether any moves smoothly."""
     terms = design.spec.terms
     factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
     numeric = [f for f in factors if f.name not in design.factor_levels]
-    steps = in_quotes([f.name for f in factors if f not in numeric or jumps(f.node, variable)])
-    if not any(moves(factor.node, variable) for factor in numeric):
+    steps = [f.name for f in factors if f not in numeric or jumps(f.node, variable)]
+    return steps, any(moves(factor.node, variable) for factor in numeric)
+
+
+def _require_slope(design: Design, variable: str, comparison: str) -> None:
+    steps, smooth = steps_of(design, variable)
+    if not smooth:
         raise InputError(
-            f"{variable} acts only in steps, through {steps}, so it has no slope. "
-            f"{_ask_for_contrast(variable)}"
+            f"{variable} acts only in steps, through {in_quotes(steps)}, so it has no slope. "
+            f"{ask_for_contrast(variable)}"
+        )
+    if comparison != "difference":
+        raise InputError(
+            f"A slope has no {comparison.replace('_', ' ')}. {ask_for_contrast(variable)}"
         )
     if steps:
-        warn(f"The slope leaves out any jump in {steps}. {_ask_for_contrast(variable)}")
-
-
-def _ask_for_contrast(variable: str) -> str:
-    return f"To compare two values, call effects({variable!r}, values=[low, high])."
+        warn(f"The slope leaves out any jump in {in_quotes(steps)}. {ask_for_contrast(variable)}")

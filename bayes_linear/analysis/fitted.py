@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from bayes_linear.analysis.original import InOriginalUnits, Inverse
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.rows import Block, GroupRows
 from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
 
@@ -23,6 +26,19 @@ class FittedModel:
     problem: Problem
     draws: Draws
     seed: int | None = None  # for new levels. Without one their draws are the same at every call
+    inverse: Inverse | None = None  # of the response's transform, if answers are to be without it
+
+    def on_scale(self, scale: object) -> "FittedModel":
+        if not isinstance(scale, str) or scale not in ("model", "original"):
+            raise InputError(f'scale must be "model" or "original", not {scale!r}.')
+        if scale == "model" or self.design.spec.terms.response.column:
+            return self
+        if self.problem.family.location_scale is None:
+            raise InputError(
+                f'scale="original" undoes the transform in a linear model, as in log(y) ~ x. This '
+                f"model is of {self.design.response} as it stands."
+            )
+        return replace(self, inverse=Inverse.of(self.design))
 
     @cached_property
     def beta(self) -> Array:
@@ -54,22 +70,44 @@ class FittedModel:
 
     @property
     def kind(self) -> str:
-        """Of the response: real, proportion or count."""
+        """Of the response, as `Support` has it."""
         return self.problem.family.support.kind
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        """Those that the mean has a leading axis for; none unless the response is categorical."""
+        return (self.problem.family.support.categorical and self.design.labels) or ()
+
+    @property
+    def linear(self) -> bool:
+        """Whether the mean is linear in the coefficients and the effects."""
+        return self.problem.family.identity and self.inverse is None
 
     @property
     def piece(self) -> int:
         """How many rows to work on at once."""
-        return max(_CELLS // len(self.beta), 1)
+        return max(_CELLS // (len(self.beta) * len(self.problem.family.outputs)), 1)
 
     def at(self, rows: Block) -> Evaluation:
         groups, effects = list(rows.groups), list(self.effects)
         for k, (codes, Z) in enumerate(groups):
-            if codes.min(initial=0) < 0:
+            if self.has_new_levels(rows, k):
                 levels, places = np.unique(codes, return_inverse=True)
-                each = [effects[k][j] if j >= 0 else self._new(k, j) for j in levels.tolist()]
+                each = [
+                    effects[k][j] if 0 <= j < len(effects[k]) else self._new(k, j)
+                    for j in levels.tolist()
+                ]
                 groups[k], effects[k] = GroupRows(places, Z), np.array(each)
-        return self.problem.at(replace(rows, groups=tuple(groups)), self.beta, self.scales, effects)
+        at = self.problem.at(replace(rows, groups=tuple(groups)), self.beta, self.scales, effects)
+        return (
+            InOriginalUnits(at.problem, at.rows, at.eta, at.scales, self.inverse)
+            if self.inverse
+            else at
+        )
+
+    def has_new_levels(self, rows: Block, k: int) -> bool:
+        codes = rows.groups[k].codes
+        return bool(((codes < 0) | (codes >= len(self.effects[k]))).any())
 
     def mean_eta(self, rows: Block) -> Array:
         """Over the draws, for training rows."""
@@ -82,7 +120,7 @@ class FittedModel:
     def _new(self, k: int, code: int) -> Array:
         """The effects of a level from the population, (q, S)."""
         root = self.roots[k]
-        z = np.random.default_rng([self.seed or 0, k, -code]).standard_normal(root.shape[:2])
+        z = np.random.default_rng([self.seed or 0, k, abs(code)]).standard_normal(root.shape[:2])
         if self.seed is None:  # opposite pairs leave a mean next to no Monte Carlo error
             z[1::2] = -z[:-1:2]
         return np.einsum("sab,sb->as", root, z)

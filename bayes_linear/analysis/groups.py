@@ -73,14 +73,14 @@ def unpooled(fitted: FittedModel, k: int) -> Array:
     """
     term, problem = fitted.problem.groups[k], fitted.problem
     (J, q), scales = term.shape, {name: np.median(x) for name, x in fitted.scales.items()}
-    score, H = np.zeros(J * q), np.zeros((J, q, q))
+    score, H, first = np.zeros(J * q), np.zeros((J, q, q)), problem.family.first
     for block in training_rows(problem, "The shrinkage plot").blocks():
         at, codes = (
             Evaluation(problem, block, fitted.mean_eta(block), scales),
             block.groups[k].codes,
         )
-        Z, weight = block.groups[k].Z @ term.uncentring * term.typical, at.information()
-        score += at.derivatives()[0] @ term.matrix(GroupRows(codes, Z))
+        Z, weight = block.groups[k].Z @ term.uncentring * term.typical, first(at.information(), 2)
+        score += first(at.score()) @ term.matrix(GroupRows(codes, Z))
         for a, b in np.ndindex(q, q):
             H[:, a, b] += np.bincount(codes, weight * Z[:, a] * Z[:, b], J)
     values = np.linalg.eigvalsh(H)

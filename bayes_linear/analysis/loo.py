@@ -18,7 +18,14 @@ from numpy.typing import NDArray
 from bayes_linear import progress
 from bayes_linear.analysis.convergence import standardised
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.subsets import each_piece, generator, row_labels, thinned, training_rows
+from bayes_linear.analysis.subsets import (
+    by_level,
+    each_piece,
+    generator,
+    row_labels,
+    thinned,
+    training_rows,
+)
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing, warn
@@ -33,7 +40,7 @@ MOST_ROWS = 4000  # up to here every row gets PSIS
 INFLUENTIAL_ROWS = 1000
 SAMPLED_ROWS = 1500
 _FEWEST_DRAWS = 100
-_NODES = 9
+_NODES, _MIRRORED = 9, 24
 _HARMLESS = 5  # times the average importance weight
 
 
@@ -67,7 +74,7 @@ class LeftOut:
     outcomes: Outcomes
     elpd: Array
     p: Array
-    mean: Array
+    mean: Array  # (level, n), with one line unless the response is categorical
     pareto_k: Array
     heaviest: Array
     good_k: float
@@ -141,10 +148,13 @@ def loo_predict(fitted: FittedModel) -> pd.DataFrame:
     found = leave_out(fitted, "loo_predict()")
     warn_of_influence(found)
     observed: Any = found.outcomes.observed
-    if fitted.design.labels is not None:
+    k, levels = found.pareto_k, fitted.levels
+    if levels:
+        observed, k = np.equal.outer(observed, range(len(levels))).ravel(), k.repeat(len(levels))
+    elif fitted.design.labels is not None:
         observed = np.array(fitted.design.labels, dtype=object)[observed.astype(int)]
-    columns = {"mean": found.mean, "observed": observed, "pareto_k": found.pareto_k}
-    return pd.DataFrame(columns, found.outcomes.index).infer_objects()
+    columns = {"mean": found.mean.T.ravel(), "observed": observed, "pareto_k": k}
+    return pd.DataFrame(columns, by_level(found.outcomes.index, levels)).infer_objects()
 
 
 def warn_of_influence(found: LeftOut, prefix: str = "", what: str = "row") -> None:
@@ -154,8 +164,8 @@ def warn_of_influence(found: LeftOut, prefix: str = "", what: str = "row") -> No
             f"{prefix}Leave-one-out is unreliable, and likely too hopeful, for {count} influential "
             f"{what}{'s' * (count > 1)} (Pareto k up to {found.pareto_k[rows[0]]:.2f}, limit "
             f"{found.good_k:.2f}), with index {names}. Look for wrong values there. If they are "
-            'right, sample more draws, use tighter priors or, in a linear model, noise="student"; '
-            f"or refit without each such {what} and predict it."
+            f"right, use kfold({'by=' * (what != 'row')}), which refits the model; or sample more "
+            'draws, use tighter priors or, in a linear model, noise="student".'
         )
 
 
@@ -163,13 +173,13 @@ def warn_of_influence(found: LeftOut, prefix: str = "", what: str = "row") -> No
 def leave_out(fitted: FittedModel, purpose: str) -> LeftOut:
     rows, good_k = training_rows(fitted.problem, purpose), limit_of_k(fitted, purpose)
     outcomes = Outcomes.of(rows)
-    if rows.n <= MOST_ROWS or fitted.problem.family.outputs > 1:
+    if rows.n <= MOST_ROWS:
         figures = _smoothed(fitted, rows.load(purpose))
         sample, errors = np.empty(0, np.intp), np.empty((2, 0))
     else:
         figures, sample, errors = _subsampled(fitted, rows)
-    elpd, p, mean, k, heaviest = figures
-    return LeftOut(outcomes, elpd, p, mean, k, heaviest, good_k, sample, errors)
+    elpd, p, k, heaviest = figures[:4]
+    return LeftOut(outcomes, elpd, p, figures[4:], k, heaviest, good_k, sample, errors)
 
 
 def limit_of_k(fitted: FittedModel, purpose: str) -> float:
@@ -194,7 +204,7 @@ def _subsampled(fitted: FittedModel, rows: Rows) -> tuple[Array, NDArray[np.intp
 
 
 def _smoothed(fitted: FittedModel, block: Block) -> Array:
-    """(5, rows): elpd, p, the mean, Pareto k and the heaviest weight, by PSIS."""
+    """A line each for elpd, p, Pareto k and the heaviest weight, then the mean; by PSIS."""
     r_eff, parts, done = relative_efficiency(fitted), [], 0
     with progress.bar("Leaving rows out", len(block)) as report:
         for piece in block.split(fitted.piece):
@@ -208,29 +218,43 @@ def psis_figures(log_lik: Array, removed: Array, mean: Array, r_eff: float) -> A
     equal = np.full(log_lik.shape[1], -np.log(log_lik.shape[1]))
     log_w, k = zip(*(_psis(row, r_eff) for row in removed), strict=True)
     heaviest = np.exp(np.max(log_w, axis=1)) * len(equal)
-    return np.array([*_figures(log_lik, mean, equal, np.array(log_w)), k, heaviest])
+    elpd, p, *means = _figures(log_lik, mean, equal, np.array(log_w))
+    return np.array([elpd, p, k, heaviest, *means])
 
 
 def _approximate(fitted: FittedModel, rows: Rows) -> Array:
-    """As `_smoothed`, but by quadrature over a normal η, with the scales at their medians."""
+    """As `_smoothed`, but by quadrature over a normal η, with the scales at their medians.
+
+    With several outputs the points are a few draws of η, and their mirror images.
+    """
     problem, centre = fitted.problem, fitted.beta.mean(axis=0)
     root = triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
     scales = {name: np.median(values) for name, values in fitted.scales.items()}
     nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
     log_mass, few = np.log(mass / mass.sum()), thinned(fitted, _FEWEST_DRAWS)
 
+    if problem.family.several:
+        log_mass = np.full(2 * _MIRRORED, -np.log(2 * _MIRRORED))
+        few = thinned(fitted, _MIRRORED)
+
     def compute(block: Block) -> Array:
-        if problem.groups:
-            sd = few.at(block).eta.std(axis=1)
+        eta = fitted.mean_eta(block)[..., None]
+        if problem.family.several:
+            away = few.at(block).eta - eta
+            eta = eta + np.concatenate([away, -away], axis=-1)
+        elif problem.groups:
+            eta = eta + few.at(block).eta.std(axis=1, keepdims=True) * nodes
         else:
-            sd = np.linalg.norm(problem.eta(block, root, offset=False), axis=1)
-        eta = fitted.mean_eta(block)[:, None] + sd[:, None] * nodes
+            eta = (
+                eta
+                + np.linalg.norm(problem.eta(block, root, offset=False), axis=1)[:, None] * nodes
+            )
         at = Evaluation(problem, block, eta, scales)
         log_lik = at.log_likelihood()
         log_w = log_mass - _removed(block, log_lik)
-        log_w -= _log_sum(log_w)[:, None]
-        figures = _figures(log_lik, at.mean(), log_mass, log_w)
-        return np.array([*figures, *np.full((2, len(block)), np.nan)])
+        log_w -= log_sum(log_w)[:, None]
+        elpd, p, *means = _figures(log_lik, at.mean(), log_mass, log_w)
+        return np.array([elpd, p, *np.full((2, len(block)), np.nan), *means])
 
     return np.hstack(list(each_piece(rows, compute, 2**13, "Finding influential rows")))
 
@@ -242,8 +266,9 @@ def _removed(block: Block, log_lik: Array) -> Array:
 
 def _figures(log_lik: Array, mean: Array, log_mass: Array, log_w: Array) -> list[Array]:
     """elpd, p and the mean, from points weighted by `log_mass` with the row and `log_w` without."""
-    elpd = _log_sum(log_lik + log_w)
-    return [elpd, _log_sum(log_lik + log_mass) - elpd, (np.exp(log_w) * mean).sum(axis=1)]
+    elpd = log_sum(log_lik + log_w)
+    means = np.atleast_2d((np.exp(log_w) * mean).sum(axis=-1))
+    return [elpd, log_sum(log_lik + log_mass) - elpd, *means]
 
 
 def _psis(log_lik: Array, r_eff: float) -> tuple[Array, float]:
@@ -258,7 +283,7 @@ def _psis(log_lik: Array, r_eff: float) -> tuple[Array, float]:
         log_w, k = log_lik, np.nan
     if np.isfinite(k) and not np.isnan(log_w).any():
         return log_w, float(k)
-    return -log_lik - _log_sum(-log_lik), 0.0 if np.ptp(log_lik) < 1 else np.inf
+    return -log_lik - log_sum(-log_lik), 0.0 if np.ptp(log_lik) < 1 else np.inf
 
 
 def relative_efficiency(fitted: FittedModel) -> float:
@@ -270,7 +295,7 @@ def relative_efficiency(fitted: FittedModel) -> float:
     return float(az.ess(standardised(values)[0], method="mean").mean() / len(fitted.beta))
 
 
-def _log_sum(x: Array) -> Array:
+def log_sum(x: Array) -> Array:
     """log Σ exp along the last axis; several times faster than SciPy's."""
     top = x.max(axis=-1)
     return top + np.log(np.exp(x - top[..., None]).sum(axis=-1))

@@ -58,9 +58,9 @@ def loo_by(fitted: FittedModel, group: object) -> ELPDData:
             report(len(parts))
     ones = np.ones(len(levels))
     outcomes = loo.Outcomes(ones, ones, ones, pd.Index(grouping.labels))
-    elpd, p, mean, pareto_k, heaviest = np.hstack(parts)
+    elpd, p, pareto_k, heaviest, mean = np.hstack(parts)
     none = np.empty(0, np.intp), np.empty((2, 0))
-    found = loo.LeftOut(outcomes, elpd, p, mean, pareto_k, heaviest, good_k, *none)
+    found = loo.LeftOut(outcomes, elpd, p, mean[None], pareto_k, heaviest, good_k, *none)
     loo.warn_of_influence(found, what="level")
     return loo.as_arviz(found, len(few.beta), "level")
 
@@ -77,7 +77,7 @@ def integrated(fitted: FittedModel, rows: Block, terms: list[int]) -> Array:
     columns, roots, drawn = [], [], []
     for k in terms:
         term, (codes, Z) = problem.groups[k], rows.groups[k]
-        eta -= term.eta(GroupRows(codes, Z), fitted.effects[k])
+        problem.family.first(eta)[...] -= term.eta(GroupRows(codes, Z), fitted.effects[k])
         for level in np.unique(codes):
             columns.append((Z * (codes == level)[:, None]) @ term.uncentring)
             roots.append(term.centring @ fitted.roots[k])
@@ -91,13 +91,13 @@ def integrated(fitted: FittedModel, rows: Block, terms: list[int]) -> Array:
             span = slice(first, first := first + own.shape[1])
             root[:, span, span] = own[some]
         scales = {name: x[some] if np.ndim(x) else x for name, x in fitted.scales.items()}
-        at = functools.partial(_moved, Evaluation(problem, rows, eta[:, some], scales), Z @ root)
+        at = functools.partial(_moved, Evaluation(problem, rows, eta[..., some], scales), Z @ root)
         found.append(_integral(at, Z @ root, np.linalg.solve(root, b[some, :, None])[..., 0]))
     return np.concatenate(found)
 
 
 def _moved(still: Evaluation, A: Array, u: Array) -> Evaluation:
-    return Evaluation(still.problem, still.rows, still.eta + np.matvec(A, u).T, still.scales)
+    return still.moved(np.matvec(A, u).T)
 
 
 def _integral(at: Any, A: Array, u: Array) -> Array:
@@ -107,14 +107,17 @@ def _integral(at: Any, A: Array, u: Array) -> Array:
         return (here := at(u)).rows.weights @ here.log_likelihood() - np.vecdot(u, u) / 2
 
     def curvature(weight: Array) -> Array:
-        return A.mT @ (weight.T[..., None] * A) + np.eye(u.shape[1])
+        return A.mT @ (first(weight, 2).T[..., None] * A) + np.eye(u.shape[1])
 
-    exact = at(u).problem.reducible
+    problem = at(u).problem
+    exact, first = problem.reducible, problem.family.first
     for _ in range(1 if exact else 30):
         score, weight = at(u).derivatives()
-        step = np.linalg.solve(curvature(weight), (np.vecmat(score.T, A) - u)[..., None])[..., 0]
+        step = np.linalg.solve(curvature(weight), (np.vecmat(first(score).T, A) - u)[..., None])[
+            ..., 0
+        ]
         reach = np.abs(np.matvec(A, step)).max(axis=1, keepdims=True)
-        u = u + (step if at(u).problem.family.noise else step / np.maximum(reach / 2, 1))
+        u = u + (step if problem.family.identity else step / np.maximum(reach / 2, 1))
         if np.abs(step).max() < 0.01:
             break
     L = np.linalg.cholesky(curvature(at(u).information()))

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_linear import progress
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.subsets import by_level
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -29,20 +30,25 @@ def tabulate(
     columns: Any,
     piece: int = 2**13,
     groups: str = "include",
+    levels: tuple[Any, ...] = (),
 ) -> pd.DataFrame:
-    """`compute` of the rows of `data`, on its index; NaN where a row is incomplete."""
+    """`compute` of the rows of `data`, on its index; NaN where a row is incomplete.
+
+    It gives (rows, columns), or with `levels` (rows, levels, columns).
+    """
     parts, done = [], 0
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
     with progress.bar("Predicting", total) as report:
         for rows in new_rows(design, data, inputs, groups):
             block = rows.block
-            values = np.empty((len(block), len(columns)))
+            values = np.empty((len(block), *[len(levels)] * bool(levels), len(columns)))
             results = across_cores(compute, list(block.split(piece)))
             for k, result in zip(range(0, len(block), piece), results, strict=True):
                 values[k : k + piece] = result
                 report(done := done + len(result))
             values[~rows.complete] = np.nan
-            parts.append(pd.DataFrame(values, block.index, columns, copy=False))
+            index = by_level(block.index, levels)
+            parts.append(pd.DataFrame(values.reshape(-1, len(columns)), index, columns, copy=False))
     return pd.concat(parts)
 
 
@@ -58,17 +64,22 @@ def predict(
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
     ends = [] if interval is None else tails(interval)
     columns = ["mean", "sd", "lower", "upper"][: 2 + len(ends)]
-    # What is predicted of a proportion is its probability, which has no noise.
-    with_noise = kind == "outcome" and fitted.kind != "proportion"
+    # What is predicted of labels is their probability, which has no noise.
+    with_noise = kind == "outcome" and fitted.kind in ("real", "count")
     if with_noise and "se" in fitted.design.spec.inputs:
         inputs = {**inputs, "se": None}
         _require_errors(fitted.design, data)
-    if noise := fitted.problem.family.noise:
-        compute = _additive(fitted, noise, ends, with_noise)
-    else:
-        compute = partial(_general, fitted, ends, with_noise)
-    piece = 2**13 if noise and not ends and not fitted.problem.groups else fitted.piece
-    return tabulate(fitted.design, data, inputs, compute, columns, piece, groups)
+    compute = predictor(fitted, ends, with_noise)
+    quick = fitted.problem.family.noise and fitted.linear and not (ends or fitted.problem.groups)
+    piece = 2**13 if quick else fitted.piece
+    return tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.levels)
+
+
+def predictor(fitted: FittedModel, ends: list[float], with_noise: bool) -> Callable[[Block], Array]:
+    """From rows to their mean, sd and quantiles at `ends`, along the last axis."""
+    if (noise := fitted.problem.family.noise) and fitted.linear:
+        return _additive(fitted, noise, ends, with_noise)
+    return partial(_general, fitted, ends, with_noise)
 
 
 def _require_errors(design: Design, data: Any) -> None:
@@ -90,9 +101,8 @@ def _additive(
     if with_noise:
         # Every row gets the same evenly spread errors, so a row's prediction depends on no other
         # row, and repeats exactly.
-        spread = (np.random.default_rng(0).permutation(size) + 0.5) / size
         shape = {name: fitted.scales[name] for name in noise.parameters}
-        errors = fitted.scales["sigma"] * noise.quantile(spread, **shape)
+        errors = fitted.scales["sigma"] * noise.spread_out(size, **shape)
         variance = np.mean(problem.family.variance(0.0, **fitted.scales))
         if not np.isfinite(variance):  # some draw has ν ≤ 2
             variance = errors.var()
@@ -117,16 +127,17 @@ def _additive(
 def _general(fitted: FittedModel, ends: list[float], with_noise: bool, rows: Block) -> Array:
     at, quantiles = fitted.at(rows), []
     each = np.array(at.mean())
+    shape, each = each.shape[:-1], each.reshape(-1, each.shape[-1])
     mean = each.mean(axis=1)
     if ends and with_noise:
-        quantiles = list(fitted.problem.family.quantiles(ends, at.eta, **fitted.scales))
+        quantiles = list(at.quantiles(ends))
     elif ends:
         quantiles = _quantiles(each, ends)
     each -= mean[:, None]
     variance = np.vecdot(each, each) / max(each.shape[1] - 1, 1)
     if with_noise:
         variance += at.variance().mean(axis=-1)
-    return np.column_stack([mean, np.sqrt(variance), *quantiles])
+    return np.reshape([mean, np.sqrt(variance), *quantiles], (-1, *shape)).T
 
 
 def _quantiles(values: Array, ends: list[float]) -> list[Array]:
@@ -142,10 +153,24 @@ def classify(
 ) -> pd.Series:
     labels = fitted.design.labels
     if labels is None:
-        raise InputError("classify() is for logistic models of two labels. Use predict().")
+        raise InputError("classify() is for models of labels. Use predict().")
     if not 0 <= require_number("threshold", threshold) <= 1:
         raise InputError(f"threshold is a probability between 0 and 1, not {threshold!r}.")
-    p = predict(fitted, data, inputs, None, "mean", groups)["mean"]
-    chosen = np.array(labels, dtype=object)[(p >= threshold).to_numpy(int)]
+    if not fitted.levels:
+        p = predict(fitted, data, inputs, None, "mean", groups)["mean"]
+        p = (p >= threshold).where(p.notna())
+    elif threshold != 0.5:
+        raise InputError(
+            "Among several levels the most probable is chosen, so leave threshold out."
+        )
+    else:
+
+        def likeliest(rows: Block) -> Any:
+            return fitted.at(rows).mean().mean(axis=-1).argmax(axis=0)[:, None]
+
+        p = tabulate(fitted.design, data, inputs, likeliest, ["place"], fitted.piece, groups)[
+            "place"
+        ]
+    chosen = np.array(labels, dtype=object)[np.nan_to_num(p.to_numpy(float)).astype(int)]
     chosen[p.isna().to_numpy()] = None
     return pd.Series(chosen, p.index, name=fitted.design.response).infer_objects()

@@ -31,7 +31,9 @@ def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
         )
     scales = {name: prior.draw(rng, size) for name, prior in problem.inferred.items()}
     parts = [term.draw(rng, size, problem.scales(**scales)) for term in problem.terms]
-    beta = problem.centring.to_beta(np.hstack(parts))
+    theta, increasing = np.hstack(parts), list(problem.priors.increasing)
+    theta[:, increasing] = np.sort(theta[:, increasing])  # since they have one prior
+    beta = problem.centring.to_beta(theta)
     effects = []
     for term in problem.groups:
         psi, (J, q) = term.draw(rng, size), term.shape

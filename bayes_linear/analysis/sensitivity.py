@@ -8,7 +8,7 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import affordable
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.priors import Prior, ScalePrior
+from bayes_linear.priors import Prior
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.threads import serial_blas
 
@@ -33,7 +33,7 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
     quick = problem.reducible and not problem.groups
     if not quick:
         problem.require_rows("sensitivity()")
-    prior = _response(fitted, _log_prior(fitted))
+    prior = _response(fitted, np.column_stack(list(log_priors(fitted).values())).sum(axis=1))
     for term in problem.terms:
         if term.refusal:
             prior[term.span] = np.nan
@@ -49,16 +49,17 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
     return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
 
 
-def _log_prior(fitted: FittedModel) -> Array:
+def log_priors(fitted: FittedModel) -> dict[str, Array]:
+    """(S, d) for "beta", with 0 under a joint prior, and (S,) for the others."""
     problem = fitted.problem
-    theta = problem.centring.to_theta(fitted.beta)
-    values = dict(zip(problem.names, theta.T, strict=True)) | dict(fitted.scales)
-    stated = problem.stated.items()
-    parts = (p.log_density(values[name]) for name, p in stated if isinstance(p, Prior | ScalePrior))
-    total = sum(parts, np.zeros(len(theta)))
+    theta, found = problem.centring.to_theta(fitted.beta), np.zeros(fitted.beta.shape)
+    for j, prior in enumerate(prior for term in problem.terms for prior in term.priors):
+        if isinstance(prior, Prior):
+            found[:, j] = prior.log_density(theta[:, j])
+    others = {name: p.log_density(fitted.scales[name]) for name, p in problem.inferred.items()}
     if problem.groups:
-        total += Coordinates(problem, {}).log_prior(fitted.psi, jacobian=False)
-    return total
+        others["group_scale"] = Coordinates(problem, {}).log_prior(fitted.psi, jacobian=False)
+    return {"beta": found} | others
 
 
 def _response(fitted: FittedModel, log_density: Array) -> Array:

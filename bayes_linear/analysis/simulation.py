@@ -1,8 +1,8 @@
-"""Simulated responses, one for each draw and row, as xarray data."""
+"""Simulated responses and their means, one for each draw and row, as xarray data."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,26 +11,56 @@ import numpy as np
 from bayes_linear import progress
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import generator, row_labels
+from bayes_linear.arrays import Array
 from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.rows import Block
+from bayes_linear.errors import InputError
 from bayes_linear.memory import require_memory
+from bayes_linear.problem.problem import Evaluation
 
 if TYPE_CHECKING:
     from xarray import DataArray, DataTree
 
 
 def predict_draws(
-    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], seed: int | None, groups: str
+    fitted: FittedModel,
+    data: Any,
+    inputs: Mapping[str, Any],
+    kind: str,
+    seed: int | None,
+    groups: str,
 ) -> DataArray:
-    """(chain, draw, row) for the rows of `data`; NaN where a row is incomplete."""
+    """(chain, draw, row), and a level where there are several; NaN where a row is incomplete."""
+    if not isinstance(kind, str) or kind not in ("outcome", "mean", "link"):
+        raise InputError(f'kind must be "outcome", "mean" or "link", not {kind!r}.')
+    if kind == "link" and fitted.inverse:
+        raise InputError('kind="link" is the linear predictor, which has no other scale.')
     rng, parts, count = generator(seed), [], 0
     if fitted.problem.groups:
         fitted = replace(fitted, seed=int(rng.integers(2**62)))
-    for rows in new_rows(fitted.design, data, {**inputs, "se": None}, groups):
-        _require_room(fitted, count := count + len(rows.block))
+    if kind == "outcome":
+        inputs = {**inputs, "se": None}
+    else:
+        inputs = {role: given for role, given in inputs.items() if role != "trials"}
+    family = fitted.problem.family
+    leading = [k for k, output in enumerate(family.outputs) if not output.auxiliary]
+    levels = fitted.levels if kind == "mean" or (kind == "link" and len(leading) > 1) else ()
+    for rows in new_rows(fitted.design, data, inputs, groups):
+        require_room(fitted, (count := count + len(rows.block)) * max(len(levels), 1))
         parts.append(rows)
-    y = _outcomes(fitted, Block.join([rows.block for rows in parts]), rng)
-    y.values[..., ~np.concatenate([rows.complete for rows in parts])] = np.nan
+
+    def compute(at: Evaluation) -> Array:
+        if kind == "link":
+            return at.eta[leading] if levels else family.first(at.eta)
+        return at.draw(rng) if kind == "outcome" else at.mean()
+
+    y = by_draw(fitted, Block.join([rows.block for rows in parts]), compute, levels)
+    if kind == "outcome" and fitted.levels:
+        text = any(isinstance(level, str) for level in fitted.levels)
+        y = y.copy(
+            data=np.array(fitted.levels, object if text else float)[y.values.astype(np.int8)]
+        )
+    y.values[:, :, ~np.concatenate([rows.complete for rows in parts])] = np.nan
     return y
 
 
@@ -38,27 +68,34 @@ def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group
     """ArviZ data with `y` in the groups `group` and `observed_data`."""
     import xarray as xr
 
-    _require_room(fitted, len(block))
-    y = _outcomes(fitted, block, rng)
+    require_room(fitted, len(block))
+    y = by_draw(fitted, block, lambda at: at.draw(rng))
     observed = xr.Dataset({"y": ("row", np.array(block.y))}, {"row": y["row"]})
     return xr.DataTree.from_dict({group: y.to_dataset(), "observed_data": observed})
 
 
-def _outcomes(fitted: FittedModel, block: Block, rng: np.random.Generator) -> DataArray:
+def by_draw(
+    fitted: FittedModel,
+    block: Block,
+    compute: Callable[[Evaluation], Array],
+    levels: tuple[Any, ...] = (),
+) -> DataArray:
     import xarray as xr
 
-    values = np.empty((len(fitted.beta), len(block)))
+    chains, draws = fitted.draws.beta.shape[:2]
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": row_labels(block.index)}
+    coords |= {"level": list(levels)} if levels else {}
+    values = np.empty([len(x) for x in coords.values()])
+    flat = values.reshape(chains * draws, *values.shape[2:])
     with progress.bar("Simulating", len(block)) as report:
         for start in range(0, len(block), fitted.piece):
             rows = slice(start, start + fitted.piece)
-            values[:, rows] = fitted.at(block[rows]).draw(rng).T
+            flat[:, rows] = compute(fitted.at(block[rows])).T
             report(start)
-    chains, draws = fitted.draws.beta.shape[:2]
-    coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": row_labels(block.index)}
-    return xr.DataArray(values.reshape(chains, draws, len(block)), coords, tuple(coords), "y")
+    return xr.DataArray(values, coords, tuple(coords), "y")
 
 
-def _require_room(fitted: FittedModel, rows: int) -> None:
+def require_room(fitted: FittedModel, rows: int) -> None:
     draws = len(fitted.beta)
     require_memory(
         10 * rows * (draws + 2 * fitted.problem.d),  # eight bytes a number, and some to work in

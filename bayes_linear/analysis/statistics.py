@@ -14,6 +14,9 @@ _SHAPE = "Try a transform of the response."
 _LEVEL = "Check the priors, and that there is an intercept."
 _BOUND = "Look for a bound on the response, or for outliers."
 BEND = "Try a transform, a spline or an interaction."
+PARALLEL = "proportional odds"
+_MOST_LEVELS = 12  # that get statistics of their own
+
 # What to do about a statistic that fails, unless the family knows better.
 ADVICE = {
     "mean": _LEVEL,
@@ -26,16 +29,18 @@ ADVICE = {
     "event rate": _LEVEL,
     "dispersion": "Look for a missing predictor, or for outliers.",
     "share of zeros": "Look for rows that could only be 0, and fit the others.",
+    PARALLEL: "Try a multinomial model, in which each level has slopes of its own.",
 }
 # The advice does not hold where these are too low.
-ONLY_IF_HIGHER = ("residual kurtosis", "dispersion", "share of zeros")
+ONLY_IF_HIGHER = ("residual kurtosis", "dispersion", "share of zeros", PARALLEL)
 
 
 def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
     found = {"mean": y.mean(0), "sd": y.std(0), "minimum": y.min(0), "maximum": y.max(0)}
     if len(y) < 5:
         return found
-    e = _standard(y - (mean := at.mean()))
+    mean, spread = at.mean(), at.problem.family.location_scale
+    e = _standard((y - mean) / (spread(at.eta, **at.given)[1] if spread else 1))
     squares = e * e
     found["residual skewness"] = (squares * e).mean(0)
     found["residual kurtosis"] = (squares * squares).mean(0)
@@ -49,12 +54,49 @@ def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
 
 
 def _rates(y: Array, at: Evaluation) -> dict[str, Array]:
-    found = _by_fifth("event rate", y, at)
+    found = _by_fifth("event rate", y, at.mean(), at)
     return found if (at.rows.observations == 1).all() else found | _scatter(y, at)
 
 
 def _counts(y: Array, at: Evaluation) -> dict[str, Array]:
-    return _by_fifth("mean", y, at) | _scatter(y, at) | {"maximum": y.max(0)}
+    return _by_fifth("mean", y, at.mean(), at) | _scatter(y, at) | {"maximum": y.max(0)}
+
+
+def _levels(y: Array, at: Evaluation) -> dict[str, Array]:
+    """The share of each level, and of the rows in which it is likeliest."""
+    found, labels = dict[str, Array](), at.problem.family.support.levels or ()
+    for k, (label, p) in enumerate(zip(labels[:_MOST_LEVELS], at.mean(), strict=False)):
+        each = _by_fifth(f"share of {label}", y == k, p, at)
+        found |= {
+            name: x
+            for name, x in each.items()
+            if not name.endswith(("lowest fifth", "middle fifth"))
+        }
+    return found
+
+
+def _ranks(y: Array, at: Evaluation) -> dict[str, Array]:
+    labels, eta = at.problem.family.support.levels or (), at.eta[0]
+    found = {f"share of {x}": (y == k).mean(0) for k, x in enumerate(labels[:_MOST_LEVELS])}
+    found |= _by_fifth("mean rank", y + 1, eta, at)
+    if len(labels) > 2 and at.problem.slopes:
+        found[PARALLEL] = slope_gaps(y, at).max(axis=0)
+    return found
+
+
+def slope_gaps(y: Array, at: Evaluation) -> Array:
+    """(slope, S): how far the slopes of "above this cutpoint or not" differ between cutpoints.
+
+    Each is one Newton step from the common slope, and they are compared as in Brant's (1990) test.
+    """
+    X = at.rows.X[:, at.problem.columns[at.problem.slopes]]
+    X = (X - X.mean(axis=0)).T
+    scores, information = np.empty((2, len(at.eta) - 1, len(X), at.eta.shape[-1]))
+    for k, below in enumerate(at.mean().cumsum(axis=0)[:-1]):
+        scores[k], information[k] = X @ ((y <= k) - below), X**2 @ (below * (1 - below))
+    information = np.maximum(information, 1e-100)
+    common = scores.sum(axis=0) / information.sum(axis=0)
+    return np.sqrt(((scores - common * information) ** 2 / information).sum(axis=0))
 
 
 def _scatter(y: Array, at: Evaluation) -> dict[str, Array]:
@@ -64,9 +106,9 @@ def _scatter(y: Array, at: Evaluation) -> dict[str, Array]:
     return {"dispersion": squares.mean(0), "share of zeros": (y == 0).mean(0)}
 
 
-def _by_fifth(name: str, y: Array, at: Evaluation) -> dict[str, Array]:
+def _by_fifth(name: str, y: Array, mean: Array, at: Evaluation) -> dict[str, Array]:
     """The average observation, overall and by prediction. Equal predictions stay together."""
-    size, mean = at.rows.observations[:, None], at.mean()
+    size = at.rows.observations[:, None]
     found = {name: y.sum(0) / size.sum()}
     if np.ptp(mean, axis=0).all():
         edges = np.quantile(mean, np.linspace(0, 1, 6), axis=0, method="nearest")
@@ -84,4 +126,6 @@ STATISTICS: dict[str, Callable[[Array, Evaluation], dict[str, Array]]] = {
     "real": _shapes,
     "proportion": _rates,
     "count": _counts,
+    "ordinal": _ranks,
+    "nominal": _levels,
 }

@@ -75,13 +75,25 @@ def thinned(fitted: FittedModel, size: int) -> FittedModel:
     return replace(fitted, draws=replace(draws, information=fitted.draws.information))
 
 
-def affordable(fitted: FittedModel) -> FittedModel:
-    """As many draws as can meet every training row in a few seconds.
+def affordable(fitted: FittedModel, rows: int = 0) -> FittedModel:
+    """As many draws as can meet every training row, or so many `rows`, in a few seconds.
 
     An average over a tall table is known so well that leaving rows out would swamp its posterior
     sd, while leaving draws out costs only a small part of it.
     """
-    return thinned(fitted, max(_AFFORDABLE // max(fitted.problem.moments.count, 1), _FEWEST_DRAWS))
+    cells = max(rows or fitted.problem.moments.count, 1) * len(fitted.problem.family.outputs)
+    return thinned(fitted, max(_AFFORDABLE // cells, _FEWEST_DRAWS))
+
+
+def by_level(index: pd.Index, levels: tuple[Any, ...], name: str = "row") -> pd.Index:
+    """Each entry of `index` once for every level, if there are any."""
+    if not levels:
+        return index
+    each = index.repeat(len(levels))
+    arrays = [each.get_level_values(k) for k in range(each.nlevels)]
+    codes = np.tile(np.arange(len(levels)), len(index))
+    names = [*(own or name for own in index.names), "level"]
+    return pd.MultiIndex.from_arrays([*arrays, pd.Index(levels)[codes]], names=names)
 
 
 def each_piece[T](rows: Rows, compute: Callable[[Block], T], size: int, label: str) -> Iterator[T]:

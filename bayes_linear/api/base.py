@@ -18,7 +18,7 @@ class ModelBase(Displayed):
 
     @property
     def terms(self) -> tuple[str, ...]:
-        return self._problem.names
+        return self._problem.term_names
 
     @property
     def rows(self) -> int:
@@ -32,8 +32,8 @@ class ModelBase(Displayed):
 
     @property
     def event(self) -> Any:
-        """The label that a logistic model counts as 1; None if the response is numbers."""
-        return None if self._design.labels is None else self._design.labels[1]
+        """The label that a logistic model counts as 1; None for any other response."""
+        return self._design.event
 
     @property
     def priors(self) -> dict[str, Any]:
@@ -46,7 +46,7 @@ class ModelBase(Displayed):
         if "se" in self._design.spec.named:
             own["sigma"] = self._design.spec.named["se"]
         groups = {t.sd_name(j): sd for t in self._problem.groups for j, sd in enumerate(t.sds)}
-        return {name: stated[name] for name in self.terms} | own | groups
+        return {name: stated[name] for name in self._problem.names} | own | groups
 
     def _with(self, data: Any) -> Problem:
         """The problem, with its training rows restored from `data` if that is given."""

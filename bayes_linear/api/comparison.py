@@ -1,6 +1,7 @@
 """Fits of the same data, ranked by how well they predict rows left out."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import pandas as pd
 from scipy import special
 
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.kfold import by_folds
 from bayes_linear.analysis.loo import LeftOut, Outcomes, leave_out, warn_of_influence
+from bayes_linear.analysis.original import Inverse
 from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.api.fit import Fit
 from bayes_linear.arrays import Array
@@ -19,23 +22,30 @@ _LEAST_DIFFERENCE = 4
 _FEWEST_ROWS = 100
 
 
-def compare(fits: Mapping[Any, Fit], *, data: Any = None) -> pd.DataFrame:
+def compare(
+    fits: Mapping[Any, Fit], *, method: str = "loo", k: int = 10, seed: int = 0, data: Any = None
+) -> pd.DataFrame:
     """A row for each fit, best first, with ArviZ's column names and a `verdict`; unrounded.
 
     `elpd_diff` is the gap to the best fit and `dse` its standard error; `weight` is the fit's
     share in the mixture that predicts best (stacking).
 
     Args:
-        fits: `{name: fit}`, two or more, of the same response on the same rows.
+        fits: `{name: fit}`, two or more, of the same response on the same rows. Transforms of one
+            column, such as `log(wage)` and `wage`, are compared in the column's own units.
+        method: `"loo"`, or `"kfold"` to refit each with the same `k` folds, which `seed` deals.
         data: The training rows, for fits that no longer hold them: one table, or `{name: rows}`.
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('compare() takes two or more fits by name, as in {"a": fit, "b": other}.')
     fitted = {name: _restored(name, fit, data, fits) for name, fit in fits.items()}
-    _require_same_data(fitted)
-    found = {name: leave_out(each, "compare()") for name, each in fitted.items()}
-    for name, each in found.items():
-        warn_of_influence(each, f"In {name!r}: ")
+    if not isinstance(method, str) or method not in ("loo", "kfold"):
+        raise InputError(f'method must be "loo" or "kfold", not {method!r}.')
+    jacobians, found = _require_same_data(fitted), {}
+    for name, each in fitted.items():
+        own = leave_out(each, "compare()") if method == "loo" else by_folds(each, k, seed)
+        warn_of_influence(own, f"In {name!r}: ")
+        found[name] = replace(own, elpd=own.elpd + jacobians[name])
 
     # ArviZ's own `compare` cannot count a row more than once.
     totals = {name: each.total(each.elpd, each.errors[0]) for name, each in found.items()}
@@ -58,15 +68,47 @@ def _restored(name: Hashable, fit: Any, data: Any, fits: Mapping[Any, Fit]) -> F
     return fit._fitted(data if fit.model._problem.rows is None else None)
 
 
-def _require_same_data(fitted: Mapping[Any, FittedModel]) -> None:
+def _require_same_data(fitted: Mapping[Any, FittedModel]) -> dict[Any, Any]:
+    """Gives what each fit's log densities lack to be those of the response that all share."""
     outcomes = {
         name: Outcomes.of(training_rows(each.problem, f"compare(), for {name!r},"))
         for name, each in fitted.items()
     }
     first, *others = fitted
+    jacobians: dict[Any, Any] = dict.fromkeys(fitted, 0.0)
+    transformed = any(not each.design.spec.terms.response.column for each in fitted.values())
+    same = all(np.array_equal(outcomes[first].y, outcomes[name].y) for name in others)
+    if transformed and not same and all(each.kind == "real" for each in fitted.values()):
+        for name, each in fitted.items():
+            y, jacobians[name] = _in_own_units(name, each, outcomes[name].y)
+            outcomes[name] = replace(outcomes[name], y=y)
     for name in others:
         if reason := _difference(fitted[first], outcomes[first], fitted[name], outcomes[name]):
             raise InputError(f"{first!r} and {name!r} cannot be compared: {reason}")
+    return jacobians
+
+
+def _in_own_units(name: Hashable, fitted: FittedModel, response: Array) -> tuple[Array, Array]:
+    """The column that the response is a transform of, and the logarithm of that one's slope."""
+    try:
+        inverse = Inverse.of(fitted.design)
+    except InputError as error:
+        raise InputError(
+            f"{name!r} cannot be compared with a fit of another response: {error}"
+        ) from None
+    frames = training_rows(fitted.problem, "compare()").frames()
+    column = np.concatenate([frame[inverse.column].to_numpy(float) for frame in frames])
+    jacobian = -inverse.log_slope(response)
+    if not (
+        np.isfinite(jacobian).all()
+        and np.allclose(inverse(response), column, 1e-6, 1e-9 * column.std())
+    ):
+        raise InputError(
+            f"{name!r} cannot be compared with a fit of another response: {fitted.design.response} "
+            f"is not one-to-one with a finite slope at every value of {inverse.column}, as sqrt is "
+            "not at 0. Add a constant inside it."
+        )
+    return column, jacobian
 
 
 def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) -> str | None:
@@ -81,14 +123,19 @@ def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) 
     if not in_a.index.equals(in_b.index) and not any(numbered):
         return f"their rows have different indexes. {same_rows}"
     labels = a.design.labels
-    opposite = labels is not None and labels[::-1] == b.design.labels
-    y = 1 - in_b.y if opposite else in_b.y
+    y, theirs = in_b.y, b.design.labels
+    if labels and theirs and set(theirs) <= set(labels):
+        y = np.array([labels.index(label) for label in theirs], float)[y.astype(int)]
+    elif a.levels and not theirs and not any(isinstance(level, str) for level in a.levels):
+        in_a = replace(in_a, y=np.array(a.levels, float)[in_a.y.astype(int)])
+    elif b.levels and not labels and not any(isinstance(level, str) for level in b.levels):
+        y = np.array(b.levels, float)[y.astype(int)]
     if not np.allclose(in_a.y, y, rtol=1e-12, atol=0):
         if a.design.response == b.design.response:
             return f"their rows have different values of {a.design.response}. {same_rows}"
         return (
             f"their responses, {a.design.response} and {b.design.response}, differ. Fit both to "
-            "the same response, on the same scale."
+            "the same column, with any transform written in the formula."
         )
     if not np.allclose(in_a.weights, in_b.weights, rtol=1e-12, atol=0):
         return "their rows have different weights. Fit both with the same weights."

@@ -12,14 +12,18 @@ from bayes_linear.api.model import Model
 from bayes_linear.arguments import require_number
 from bayes_linear.design.formulas.spec import RESERVED
 from bayes_linear.design.prepare import prepare
+from bayes_linear.draws import guarded
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
+from bayes_linear.families.multinomial import Multinomial
 from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, GaussianNoise, Noise
+from bayes_linear.families.ordinal import Ordinal
 from bayes_linear.families.poisson import Poisson
+from bayes_linear.families.varying_noise import SIDE, VaryingNoise
 from bayes_linear.priors import Normal
 from bayes_linear.problem.build import build
 from bayes_linear.problem.rows import emptied
@@ -35,6 +39,7 @@ def linear(
     prior: Any = None,
     intercept: Any = None,
     sigma: Any = None,
+    sigma_prior: Any = None,
     noise: str | Noise = "gaussian",
     group_sd: Any = None,
     center: bool = True,
@@ -50,7 +55,9 @@ def linear(
         prior: One prior for all slopes, or `{term: prior}` with defaults for the rest. It is in
             the data's units and is never rescaled. The defaults are scaled to the data.
         intercept: The intercept's prior, or False for no intercept.
-        sigma: The noise scale if it is known, its prior, or a column of known standard errors.
+        sigma: The noise scale if it is known, its prior, a column of known standard errors, or a
+            formula for its logarithm, such as `"~ x"`.
+        sigma_prior: With such a formula, the prior of its coefficients, or `{term: prior}`.
         noise: `"gaussian"`, `"laplace"`, `"student"`, or a noise such as `StudentNoise(nu=4)`.
         group_sd: For terms such as `(1 | g)`: the prior of their sds, a number if they are known,
             or a dict of those by group or by row of the summary.
@@ -68,7 +75,16 @@ def linear(
         )
     rows = {"weights": weights, "offset": offset, "missing": missing}
     family: Family
-    if not isinstance(sigma, str):
+    if isinstance(sigma, str) and "~" in sigma:
+        family, rows = (
+            VaryingNoise(noise),
+            rows | {"sides": {SIDE: sigma}, "side_prior": sigma_prior},
+        )
+    elif sigma_prior is not None:
+        raise InputError(
+            'sigma_prior= is for a formula, as in sigma="~ x". Put any other prior in sigma=.'
+        )
+    elif not isinstance(sigma, str):
         family = Linear(noise, sigma)
     elif noise.quadratic:
         family, rows["se"] = KnownErrors(), sigma
@@ -157,6 +173,54 @@ def negative_binomial(
     )
 
 
+def ordinal(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    levels: Any = None,
+    link: str = "logit",
+    group_sd: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian regression for ordered levels: P(y ≤ k) = F(cₖ − η).
+
+    `levels` lists them from the lowest; numbers and ordered categoricals need none. `link` is
+    "logit" or "probit". `intercept` is the prior of each cutpoint c. The other arguments are those
+    of `linear`.
+    """
+    rows = {"weights": weights, "offset": offset, "missing": missing}
+    return model_of(
+        Ordinal(levels, link), formula, data, prior, intercept, center, group_sd, **rows
+    )
+
+
+def multinomial(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    reference: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian regression for unordered levels, with log odds for each against `reference`.
+
+    That is by default the first in sorted or categorical order. A key of `prior` is a term, for
+    every level, or one such as "car: income". The other arguments are those of `linear`.
+    """
+    rows = {"weights": weights, "missing": missing}
+    return model_of(Multinomial(None, reference), formula, data, prior, intercept, center, **rows)
+
+
 def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
     """The mean `mu` of x ~ N(mu, sigma²), under the prior N(mu0, sigma0²).
 
@@ -180,7 +244,7 @@ def load(path: str | PathLike[str]) -> Fit[Model]:
     from bayes_linear.storage.netcdf import read
 
     saved = read(path)
-    return Fit(Model(saved.design, saved.problem), saved.idata, saved.sampler, saved.seed)
+    return Fit(Model(saved.design, saved.problem), saved.sampler, saved.seed, guarded(saved.idata))
 
 
 @serial_blas()
@@ -192,6 +256,7 @@ def model_of(
     intercept: Any = None,
     center: bool = True,
     group_sd: Any = None,
+    side_prior: Any = None,
     **row_options: Any,
 ) -> Model:
     """The model of any family, from a formula and a table or from X and y."""
@@ -209,10 +274,11 @@ def model_of(
     problem = build(
         design,
         rows,
-        family,
+        family.with_labels(design.labels) if design.labels else family,
         prior=prior,
         intercept=on_intercept,
         center=bool(center),
         group_sd=group_sd,
+        side_prior=side_prior,
     )
     return Model(design, vetted(problem))

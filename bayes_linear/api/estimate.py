@@ -48,8 +48,8 @@ class Estimate(Displayed):
     def predict(
         self, data: Any, *, offset: Any = None, exposure: Any = None, groups: str = "include"
     ) -> pd.Series:
-        """The expected response at the mode; for a logistic model, the event's probability."""
-        beta = self.coef.to_numpy()
+        """The expected response at the mode, or the probability of the event or of each level."""
+        beta, support = self.parameters.to_numpy()[: self._problem.d], self._problem.family.support
 
         def compute(rows: Block) -> Array:
             # The mode of a new level's effects is 0.
@@ -57,10 +57,18 @@ class Estimate(Displayed):
                 GroupRows(codes.clip(0), Z * (codes >= 0)[:, None]) for codes, Z in rows.groups
             )
             rows = replace(rows, groups=tuple(known))
-            return self._problem.at(rows, beta, self._scales, self._effects).mean()[:, None]
+            return self._problem.at(rows, beta, self._scales, self._effects).mean().T[..., None]
 
         inputs = {"offset": offset, "exposure": exposure}
-        return tabulate(self._design, data, inputs, compute, ["mean"], groups=groups)["mean"]
+        return tabulate(
+            self._design,
+            data,
+            inputs,
+            compute,
+            ["mean"],
+            groups=groups,
+            levels=support.levels or (),
+        )["mean"]
 
     def _panel(self) -> Panel:
         facts = [f"log density {self.log_density:.4f}"]
@@ -76,18 +84,18 @@ class Estimate(Displayed):
 def estimate(design: Design, problem: Problem, mode: Mode) -> Estimate:
     if not mode.converged:
         warn(f"{mode.method} stopped before it reached the mode, so this estimate is not the MAP.")
-    theta, terms = problem.centring.to_theta(mode.beta), pd.Index(problem.names, name="term")
+    theta, terms = problem.centring.to_theta(mode.beta), pd.Index(problem.term_names, name="term")
     strengths = [p.strength(x) for p, x in zip(problem.priors.each, theta, strict=True)]
     scales, noise = mode.scales, problem.family.noise
     sigma = float(scales["sigma"]) if noise and "se" not in design.spec.inputs else None
     found = scale_values(problem, mode)
     names = pd.Index([*problem.names, *found], name="term")
     return Estimate(
-        coef=pd.Series(mode.beta, terms, name="coef"),
+        coef=pd.Series(mode.beta[: len(terms)], terms, name="coef"),
         parameters=pd.Series([*mode.beta, *found.values()], names, name="mode"),
         sigma=sigma,
         log_density=float(mode.log_density or problem.log_density(theta, scales)),
-        penalty=pd.Series(strengths, terms, name="penalty")
+        penalty=pd.Series(strengths[: len(terms)], terms, name="penalty")
         * (noise.loss_scale(scales["sigma"]) if noise else 1),
         converged=bool(mode.converged),
         method=mode.method,

@@ -9,31 +9,53 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayes_linear.analysis import (
+    coefficients,
     criticism,
     effects,
+    handover,
+    hypotheses,
+    kfold,
     loo,
     loo_groups,
     prediction,
     sensitivity,
     simulation,
+    validation,
 )
+from bayes_linear.analysis.averages import Over, column_names
 from bayes_linear.analysis.check import crosscheck
-from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
+from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import group_effects
 from bayes_linear.api.base import ModelBase
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
 from bayes_linear.present.describe import title
 from bayes_linear.threads import serial_blas
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from os import PathLike
 
     from arviz_stats.utils import ELPDData
     from matplotlib.figure import Figure
     from xarray import DataArray, DataTree
+
+
+class _ArvizData:
+    """A field that is given draws, and makes ArviZ data of them only once that is asked for."""
+
+    def __set__(self, fit: Fit, value: Draws | DataTree) -> None:
+        vars(fit)["_held"] = value
+
+    def __get__(self, fit: Fit | None, owner: type) -> DataTree:
+        if fit is None:
+            raise AttributeError("idata has no default")
+        if isinstance(held := vars(fit)["_held"], Draws):
+            names, groupings = fit.model._problem.names, fit.model._design.groupings
+            vars(fit)["_held"] = held.to_idata(names, {"sampler": fit.sampler}, groupings)
+        return vars(fit)["_held"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +68,7 @@ class Fit[M: ModelBase](Displayed):
     """
 
     model: M
-    idata: DataTree
+    idata: _ArvizData = _ArvizData()
     sampler: str
     seed: int
 
@@ -58,12 +80,12 @@ class Fit[M: ModelBase](Displayed):
     @cached_property
     def diagnostics(self) -> Diagnostics:
         return diagnose(
-            self._draws(), self.model.terms, [t.name for t in self.model._problem.groups]
+            self._draws(), self.model._problem.names, [t.name for t in self.model._problem.groups]
         )
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:
         """A row for each term, then each inferred parameter such as `sigma`; nothing is rounded."""
-        names, values = self._draws().parameters(self.model.terms)
+        names, values = self._draws().parameters(self.model._problem.names)
         figures = self.diagnostics.table
         return describe(values.reshape(len(names), -1), figures.index, interval).join(figures)
 
@@ -88,46 +110,83 @@ class Fit[M: ModelBase](Displayed):
         offset: Any = None,
         exposure: Any = None,
         groups: str = "include",
+        scale: str = "model",
     ) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` for each row, on the input's index.
 
         `kind="mean"` leaves the noise out. For a logistic model all four describe the event's
-        probability. `interval=None` skips the quantiles, which are the slow part.
+        probability, and for several levels each one's, on the index (row, level). `interval=None`
+        skips the quantiles, which are the slow part. `scale="original"` answers in the units of a
+        transformed response's column.
         `groups` is "include" for a known level's own effects, "new" to draw every level from the
         population, or "exclude" to set the effects to zero.
         """
         inputs = {"offset": offset, "exposure": exposure}
-        return prediction.predict(self._fitted(), data, inputs, interval, kind, groups)
+        return prediction.predict(
+            self._fitted().on_scale(scale), data, inputs, interval, kind, groups
+        )
 
     def classify(
         self, data: Any, threshold: float = 0.5, *, offset: Any = None, groups: str = "include"
     ) -> pd.Series:
-        """The event's label where its probability is at least `threshold`, else the other."""
+        """The event's label where its probability is at least `threshold`, else the other.
+
+        Among several levels, it is the most probable.
+        """
         return prediction.classify(self._fitted(), data, {"offset": offset}, threshold, groups)
 
     def predict_draws(
         self,
         data: Any,
         *,
+        kind: str = "outcome",
+        scale: str = "model",
         seed: int | None = None,
         offset: Any = None,
         exposure: Any = None,
         trials: Any = None,
         groups: str = "include",
     ) -> DataArray:
-        """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event."""
+        """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event.
+
+        `kind="mean"` gives draws of their expectation, and `"link"` of the linear predictor.
+        """
         inputs = {"offset": offset, "exposure": exposure, "trials": trials}
-        return simulation.predict_draws(self._fitted(), data, inputs, seed, groups)
+        return simulation.predict_draws(
+            self._fitted().on_scale(scale), data, inputs, kind, seed, groups
+        )
 
     def predictive_check(self, *, data: Any = None) -> pd.DataFrame:
         """Statistics of the data beside those of data simulated from the fit, with verdicts."""
         return criticism.predictive_check(self._fitted(data))
 
     def calibration(
-        self, bins: int = 10, interval: float = 0.9, *, data: Any = None
+        self, bins: int = 10, interval: float = 0.9, *, over: Any = None, data: Any = None
     ) -> pd.DataFrame:
-        """The predicted and the observed rate of the event, in bins of the training rows."""
-        return criticism.calibration(self._fitted(data), bins, interval)
+        """The event's predicted and observed rate, in bins of the training rows or those `over`."""
+        return validation.calibration(
+            validation.on_other_rows(self._fitted(data), over), bins, interval
+        )
+
+    def score(
+        self, rows: Any, interval: float = 0.9, *, scale: str = "model", groups: str = "include"
+    ) -> pd.Series:
+        """How well rows with a known response are predicted; for an array model, pass `(X, y)`.
+
+        It has `elpd`, and `rmse`, `mae` and the `coverage` of the interval, or for labels `brier`,
+        `auc` and `error_rate`.
+        """
+        if rows is None:
+            raise InputError("score() takes the rows to predict, with their response.")
+        return validation.score(
+            validation.on_other_rows(self._fitted().on_scale(scale), rows), interval, groups
+        )
+
+    def kfold(
+        self, k: int = 10, seed: int = 0, *, by: str | None = None, data: Any = None
+    ) -> ELPDData:
+        """ArviZ's result of k refits, each without some rows, or `by` some levels of a group."""
+        return kfold.kfold(self._fitted(data), k, seed, by)
 
     def r2(self, interval: float = 0.9, *, data: Any = None) -> pd.Series:
         """Bayesian R²: its `mean`, `sd`, `lower` and `upper`."""
@@ -146,28 +205,96 @@ class Fit[M: ModelBase](Displayed):
         """Each training row's `mean` as if it had been left out, `observed` and `pareto_k`."""
         return loo.loo_predict(self._fitted(data))
 
+    def means(
+        self,
+        variables: Any = None,
+        interval: float = 0.9,
+        *,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        over: Any = None,
+        scale: str = "model",
+        groups: str = "include",
+        draws: bool = False,
+        data: Any = None,
+    ) -> pd.DataFrame | DataArray:
+        """The mean prediction with every row set to each combination of the `variables`' values.
+
+        They are a name, a list of names, or `{name: values}`. The rest is as for `effects`.
+        """
+        tails(interval)
+        fitted = self._fitted(data).on_scale(scale)
+        rows = Over("means()", over, column_names("by=", by), groups, draws)
+        found = effects.means(fitted, variables, at, rows)
+        return (
+            found.draws(fitted)
+            if draws
+            else describe(found.values, found.index(fitted.levels), interval)
+        )
+
     def effects(
         self,
         variable: str,
         interval: float = 0.9,
         *,
         values: Sequence[Any] | None = None,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        over: Any = None,
+        comparison: str = "difference",
+        pairs: str = "first",
+        rope: tuple[float, float] | None = None,
+        scale: str = "model",
+        groups: str = "include",
+        draws: bool = False,
         data: Any = None,
-    ) -> pd.DataFrame:
+    ) -> Any:
         """How the expected response changes with a column, averaged over the training rows.
 
         For a number this is the slope. For labels, booleans and 0/1 columns it is the change from
-        the first level to each other one; `values` asks for such changes between values you choose.
+        the first level to each other one.
+
+        Args:
+            values: Values of the column to compare, in place of that.
+            by: Columns, within each of whose values the rows are averaged apart.
+            at: `{column: value}` to set in every row; a list of values gives an answer for each.
+            over: A table to average over, in place of the training rows.
+            comparison: `"difference"`, `"ratio"` or `"odds_ratio"`, of the averages.
+            pairs: Each value against the `"first"`, `"consecutive"` ones, or `"all"`.
+            rope: A range of effects too small to matter, which adds `prob_in_rope`.
+            scale: `"original"` for the units of a transformed response's column.
+            groups: As for `predict`.
+            draws: Whether to give the draws, (chain, draw, ·), in place of the table.
         """
-        return effects.effects(self._fitted(data), variable, values, interval)
+        tails(interval)
+        effects.require_rope(rope)
+        fitted = self._fitted(data).on_scale(scale)
+        rows = Over("effects()", over, column_names("by=", by), groups, draws)
+        found = effects.effects(fitted, variable, values, at, rows, comparison, pairs)
+        return (
+            found.draws(fitted)
+            if draws
+            else effects.effects_table(fitted, found, interval, comparison, rope)
+        )
+
+    def hypothesis(self, statement: str, interval: float = 0.9) -> pd.Series:
+        """The `probability` of a statement such as "a + b > 5" about the summary's rows.
+
+        `mean`, `sd`, `lower` and `upper` describe its left side less its right.
+        """
+        return hypotheses.hypothesis(self._fitted(), statement, interval)
+
+    def table(self, interval: float = 0.9, exponentiate: bool = False) -> pd.DataFrame:
+        """`estimate`, `lower` and `upper` for a paper, with plain labels and reference levels."""
+        return coefficients.table(self._fitted(), interval, exponentiate)
 
     def odds_ratios(self, interval: float = 0.9) -> pd.DataFrame:
         """exp(β) for each slope of a logistic model: `median`, `lower`, `upper`."""
-        return effects.odds_ratios(self._fitted(), interval)
+        return coefficients.odds_ratios(self._fitted(), interval)
 
     def prob_positive(self) -> pd.Series:
         """The posterior probability that each coefficient is above zero."""
-        return effects.prob_positive(self._fitted())
+        return coefficients.prob_positive(self._fitted())
 
     def plot(self, kind: str = "coefficients", *, data: Any = None, **options: Any) -> Figure:
         """A Matplotlib figure. An unknown `kind` gets an error that lists the known ones."""
@@ -175,11 +302,25 @@ class Fit[M: ModelBase](Displayed):
 
         return plot(self._fitted(data), kind, **options)
 
-    def report(self, path: str | PathLike[str], *, data: Any = None) -> None:
+    def report(self, path: str | PathLike[str], *, interval: float = 0.9, data: Any = None) -> None:
         """Write one self-contained HTML page that a colleague can read."""
         from bayes_linear.present.report import write_report
 
-        write_report(path, self._fitted(data), self.sampler, self.seed)
+        write_report(path, self._fitted(data), self.sampler, self.seed, interval)
+
+    def to_arviz(
+        self,
+        log_likelihood: bool = True,
+        predictive: bool = True,
+        *,
+        seed: int | None = None,
+        data: Any = None,
+    ) -> DataTree:
+        """ArviZ data for any call of ArviZ, or of PyMC on `model.to_pymc()`.
+
+        The `log_likelihood` and the `predictive` draws each take a number for every row and draw.
+        """
+        return handover.to_arviz(self._fitted(data), self.idata, log_likelihood, predictive, seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `load` and plain ArviZ both open."""
@@ -189,6 +330,8 @@ class Fit[M: ModelBase](Displayed):
         write(path, Saved(model._design, model._problem, self.idata, self.sampler, self.seed))
 
     def _draws(self) -> Draws:
+        if isinstance(held := vars(self)["_held"], Draws):
+            return held
         problem = self.model._problem
         shapes = [term.shape for term in problem.groups]
         return Draws.from_idata(self.idata, problem.names, problem.scale_names, shapes)
@@ -197,7 +340,7 @@ class Fit[M: ModelBase](Displayed):
         return FittedModel(self.model._design, self.model._with(data), self._draws())
 
     def _panel(self) -> Panel:
-        chains, draws = self.idata["posterior"]["beta"].shape[:2]
+        chains, draws = self._draws().beta.shape[:2]
         run = f"{chains} × {draws:,} draws by {self.sampler}, seed {self.seed}; 90% intervals"
         lines = (run, self.diagnostics.verdict, *self.diagnostics.problems)
         return Panel(title(self.model._design, self.model._problem), lines, self.summary())

@@ -6,6 +6,7 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from bayes_linear.analysis.criticism import warn_of_misfit
 from bayes_linear.analysis.missed import missed_modes
 from bayes_linear.api.base import ModelBase
 from bayes_linear.api.estimate import Estimate, estimate
@@ -43,7 +44,7 @@ class Model(ModelBase):
 
         problem = self._with(data)
         with building():
-            return plain_model(problem, self._design.groupings)
+            return plain_model(problem, self._design)
 
     @serial_blas()
     def find_map(self, *, data: Any = None) -> Estimate:
@@ -84,10 +85,10 @@ class Model(ModelBase):
             model = replace(self, _problem=self._with(data))
             name, drawn = run(model._problem, sampler, settings)
             drawn = replace(drawn, doubts=missed_modes(model._problem, drawn))
-        idata = drawn.to_idata(self.terms, {"sampler": name}, self._design.groupings)
-        fit = Fit(model, idata, name, int(seed))
+        fit = Fit(model, name, int(seed), drawn)
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
+        warn_of_misfit(fit._fitted())
         return fit
 
     def sample_prior(

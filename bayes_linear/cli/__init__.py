@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from bayes_linear.cli import demo, fitting, predicting
+from bayes_linear.cli import demo, explaining, fitting, predicting
 from bayes_linear.cli.messages import complain, plain_warnings
 from bayes_linear.cli.models import MODELS
 from bayes_linear.cli.parser import parser
@@ -14,7 +14,11 @@ from bayes_linear.errors import InputError
 
 __all__ = ["main"]
 
-_COMMANDS = {"demo": demo.run, "predict": predicting.run} | dict.fromkeys(MODELS, fitting.run)
+_COMMANDS = {
+    "demo": demo.run,
+    "predict": predicting.run,
+    "effects": explaining.run,
+} | dict.fromkeys(MODELS, fitting.run)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

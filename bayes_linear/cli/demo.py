@@ -1,4 +1,4 @@
-"""The `demo` command: three models of real data, each sampled, diagnosed and cross-checked."""
+"""The `demo` command: four models of real data, each sampled, diagnosed and cross-checked."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def run(args: Namespace, out: TextIO) -> bool:
             print(results.text(), end="\n\n", file=out)
             if study.by_formula:
                 print(_shrinkage(study, results).text(), end="\n\n", file=out)
-    verdict = "All three fits passed" if sound else "Not every fit passed"
+    verdict = "All four fits passed" if sound else "Not every fit passed"
     closing = (
         f"{verdict} the diagnostics and the cross-check.\n"
         'To fit your own file: bayes-linear linear FILE "y ~ x1 + x2"'
@@ -63,6 +63,13 @@ def _studies() -> Iterator[_Study]:
         "Is a tumour malignant, given nine scores from a biopsy? Here the most probable "
         "coefficients come from repeating a weighted ridge regression, which is Newton's method.",
         logistic("diagnosis ~ .", datasets.load("breast_cancer"), missing="drop"),
+    )
+    yield _Study(
+        "groups",
+        "Group-level terms: reaction times without sleep",
+        "How much slower does each day of short sleep make people, and how much do they differ? "
+        "Each person's own line is shrunk towards the common one, by as much as the data call for.",
+        linear("Reaction ~ Days + (1 + Days | Subject)", datasets.load("sleepstudy")),
     )
     x, known = diabetes["bmi"].head(5), {"mu0": 25.0, "sigma0": 2.0, "sigma": 4.5}
     mu_hat, variance = shrink_mean(x.mean(), len(x), **known)

@@ -29,7 +29,7 @@ def run(args: Namespace, out: TextIO) -> bool:
     if args.save is not None:
         fit.save(args.save)
     if args.report is not None:
-        fit.report(args.report)
+        fit.report(args.report, interval=args.interval)
     results = Results.of(fit, args.interval)
     print(as_json(results.record()) if args.json else results.text(), file=out)
     return results.sound
@@ -37,9 +37,11 @@ def run(args: Namespace, out: TextIO) -> bool:
 
 def _model(args: Namespace) -> Model:
     command = MODELS[args.command]
-    shared = ("intercept", "center", "weights", "offset", "missing")
+    shared = ("intercept", "center", "weights", "missing")
     options = {name: getattr(args, name) for name in (*shared, *command.flags)}
-    options["group_sd"] = _by_name("--group-sd", args.group_sd, "all groups")
+    if command.takes_groups:
+        options["group_sd"] = _by_name("--group-sd", args.group_sd, "all groups")
+        options["offset"] = args.offset
     return command.make(
         args.formula,
         values.file(args),

@@ -8,6 +8,7 @@ from bayes_linear.api import constructors
 from bayes_linear.api.model import Model
 from bayes_linear.cli import values
 from bayes_linear.families.links import LINKS
+from bayes_linear.families.ordinal import ORDINAL_LINKS
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Command:
     make: Callable[..., Model]
     summary: str
     flags: Mapping[str, Mapping[str, Any]]
+    takes_groups: bool = True  # and an offset
 
 
 def _column_or_number(meaning: str) -> dict[str, Any]:
@@ -32,7 +34,13 @@ MODELS = {
         {
             "sigma": {
                 "type": values.sigma,
-                "help": "the noise scale if it is known, its prior, or a column of standard errors",
+                "help": "the noise scale if it is known, its prior, a column of standard errors, "
+                "or a formula for its logarithm such as '~ x'",
+            },
+            "sigma_prior": {
+                "type": values.coefficient_prior,
+                "metavar": "PRIOR",
+                "help": "for the coefficients of such a formula",
             },
             "noise": {
                 "type": values.noise,
@@ -56,5 +64,32 @@ MODELS = {
         "fit a negative binomial regression to counts that vary more than a Poisson's",
         {"alpha": {"type": values.scale, "help": "the shape if it is known, or its prior"}}
         | _EXPOSURE,
+    ),
+    "ordinal": Command(
+        constructors.ordinal,
+        "fit an ordinal regression to ordered levels",
+        {
+            "levels": {
+                "type": values.names,
+                "metavar": "A,B,...",
+                "help": "from the lowest; numbers need none",
+            },
+            "link": {
+                "choices": list(ORDINAL_LINKS),
+                "default": "logit",
+                "help": "(default: logit)",
+            },
+        },
+    ),
+    "multinomial": Command(
+        constructors.multinomial,
+        "fit a multinomial regression to levels in no order",
+        {
+            "reference": {
+                "metavar": "LEVEL",
+                "help": "that the odds are against (default: the first)",
+            }
+        },
+        takes_groups=False,
     ),
 }

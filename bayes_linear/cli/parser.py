@@ -4,6 +4,7 @@ import argparse
 from typing import Any, NoReturn
 
 from bayes_linear import __version__
+from bayes_linear.analysis.effects import COMPARISONS, PAIRS
 from bayes_linear.cli import values
 from bayes_linear.cli.models import MODELS, Command
 
@@ -13,11 +14,13 @@ _EXAMPLES = """examples:
   bayes-linear logistic biopsies.csv "diagnosis ~ ." --missing drop --report fit.html
   bayes-linear poisson claims.csv "claims ~ age" --exposure holders
   bayes-linear predict fit.nc new_houses.csv --output predictions.csv
+  bayes-linear effects fit.nc houses.csv area --by district
 
 exit status: 0; 1 if the diagnostics or the cross-check fail; 2 for bad input"""
 
 _PRIORS = """priors, in the data's units:
   normal:MU,SIGMA   student:NU,MU,SIGMA   laplace:MU,B   flat
+  any of those with bounds, as in normal:0,10[0,] or flat[0,1]
   horseshoe or horseshoe:P0, for all slopes at once, of which about P0 matter"""
 
 _SCALE_PRIORS = """
@@ -54,7 +57,7 @@ def parser() -> argparse.ArgumentParser:
             epilog=epilog,
         )
 
-    demo = command("demo", "", "fit, diagnose and cross-check three models of real data")
+    demo = command("demo", "", "fit, diagnose and cross-check four models of real data")
     demo.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")
     demo.add_argument("--json", action="store_true", help="print one JSON object, and no tables")
 
@@ -62,7 +65,9 @@ def parser() -> argparse.ArgumentParser:
         scales = [
             f for f, how in model.flags.items() if how.get("type") in (values.scale, values.sigma)
         ]
-        epilog = _PRIORS + _SCALE_PRIORS.format(" and --".join([*scales, "group-sd"]))
+        epilog = _PRIORS + model.takes_groups * _SCALE_PRIORS.format(
+            " and --".join([*scales, "group-sd"])
+        )
         fit = command(name, "FILE FORMULA ", model.summary, epilog)
         fit.add_argument("file", metavar="FILE", help="a CSV, TSV, Parquet or Excel file")
         fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + (1 | g)" or "y ~ ."')
@@ -76,6 +81,17 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("file", metavar="FILE", help="the new rows")
     _prediction_flags(predict.add_argument_group("results").add_argument)
     _file_flags(predict.add_argument_group("reading FILE").add_argument)
+
+    effects = command(
+        "effects", "FIT FILE COLUMN ", "say how a saved fit's response changes with a column"
+    )
+    effects.add_argument("fit", metavar="FIT", help="a file that --save wrote")
+    effects.add_argument(
+        "file", metavar="FILE", help="the rows to average over, such as the training rows"
+    )
+    effects.add_argument("variable", metavar="COLUMN", help="a predictor")
+    _effect_flags(effects.add_argument_group("the question").add_argument)
+    _file_flags(effects.add_argument_group("reading FILE").add_argument)
     return top
 
 
@@ -90,15 +106,17 @@ def _model_flags(add: Any, model: Command) -> None:
     )
     add("--intercept", type=values.intercept, metavar="PRIOR", help="its prior, or 'none'")
     for flag, how in model.flags.items():
-        add(f"--{flag}", **how)
-    add(
-        "--group-sd",
-        type=values.group_sd,
-        action="append",
-        default=[],
-        metavar="[GROUP=]PRIOR",
-        help="for the sds of terms such as (1 | g): a prior, or a number if known; repeatable",
-    )
+        add(f"--{flag.replace('_', '-')}", **how)
+    if model.takes_groups:
+        add(
+            "--group-sd",
+            type=values.group_sd,
+            action="append",
+            default=[],
+            metavar="[GROUP=]PRIOR",
+            help="for the sds of terms such as (1 | g): a prior, or a number if known; repeatable",
+        )
+        add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
     add(
         "--no-center",
         dest="center",
@@ -106,7 +124,6 @@ def _model_flags(add: Any, model: Command) -> None:
         help="put the intercept's prior at zero, not at the predictors' means",
     )
     add("--weights", metavar="COLUMN", help="frequency weights: 2 counts a row twice")
-    add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
     add(
         "--missing",
         choices=["raise", "drop"],
@@ -146,6 +163,50 @@ def _result_flags(add: Any) -> None:
     add("--report", metavar="FIT.html", help="write a self-contained page about the fit")
 
 
+def _scale_and_group_flags(add: Any) -> None:
+    add(
+        "--scale",
+        choices=["model", "original"],
+        default="model",
+        help="'original' answers in the units of y, where the response is such as log(y)",
+    )
+    add(
+        "--groups",
+        choices=["include", "new", "exclude"],
+        default="include",
+        help="use each level's own effects (default), treat every level as new, or set them to 0",
+    )
+
+
+def _effect_flags(add: Any) -> None:
+    add("--values", type=values.names, metavar="A,B,...", help="of COLUMN, to compare")
+    add(
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="average within each of its values; repeatable",
+    )
+    add(
+        "--at",
+        type=values.setting,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="set another column in every row, or to each of A,B,...; repeatable",
+    )
+    add(
+        "--comparison",
+        choices=list(COMPARISONS),
+        default="difference",
+        help="(default: difference)",
+    )
+    add("--pairs", choices=PAIRS, default="first", help="which levels to compare (default: first)")
+    add("--rope", type=float, nargs=2, metavar=("LOW", "HIGH"), help="effects too small to matter")
+    _scale_and_group_flags(add)
+    _interval_flag(add)
+    add("--json", action="store_true", help="print one JSON object, and no tables")
+
+
 def _prediction_flags(add: Any) -> None:
     add("--output", metavar="FILE.csv", help="write here, not to standard output")
     _interval_flag(add)
@@ -155,12 +216,7 @@ def _prediction_flags(add: Any) -> None:
         default="outcome",
         help="'mean' leaves the noise out of the intervals",
     )
-    add(
-        "--groups",
-        choices=["include", "new", "exclude"],
-        default="include",
-        help="use each level's own effects (default), treat every level as new, or set them to 0",
-    )
+    _scale_and_group_flags(add)
     add(
         "--threshold",
         type=values.probability,

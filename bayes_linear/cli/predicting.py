@@ -28,8 +28,12 @@ def run(args: Namespace, out: TextIO) -> bool:
         raise InputError(
             "--threshold is for logistic fits of two labels, and this is not one. Leave it out."
         )
-    predictions = fit.predict(file, args.interval, args.kind, groups=args.groups)
-    if logistic:
+    predictions = fit.predict(file, args.interval, args.kind, groups=args.groups, scale=args.scale)
+    if levels := fit._fitted().levels:  # a column for each figure of each level
+        names = [f"{column}[{level}]" for level in levels for column in predictions.columns]
+        index = predictions.index[:: len(levels)].droplevel(-1)
+        predictions = pd.DataFrame(predictions.to_numpy().reshape(len(index), -1), index, names)
+    if logistic or levels:
         predictions["class"] = fit.classify(
             file, 0.5 if args.threshold is None else args.threshold, groups=args.groups
         )

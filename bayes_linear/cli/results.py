@@ -86,7 +86,7 @@ class Results:
 
     def _posterior(self) -> Panel:
         fit = self.fit
-        chains, draws = fit.idata["posterior"]["beta"].shape[:2]
+        chains, draws = fit._draws().beta.shape[:2]
         run = f"{chains} × {draws:,} draws by {fit.sampler}, seed {fit.seed}"
         line = f"{run}; {100 * self.interval:g}% intervals"
         return Panel("Posterior", (line,), fit.summary(self.interval))
@@ -107,7 +107,7 @@ class Results:
 
 
 def as_json(record: dict[str, Any]) -> str:
-    return json.dumps(_finite(record), indent=2, allow_nan=False)
+    return json.dumps(_finite(record), indent=2, allow_nan=False, default=str)
 
 
 def _finite(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import csv
 import inspect
+import re
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -34,12 +35,31 @@ def prior(text: str) -> tuple[str | None, Any]:
     """The term, or None for all slopes, and its prior."""
     term, equals, rest = text.rpartition("=")
     if equals:
-        return term.strip(), _build(rest, _PRIORS)
-    return None, _build(rest, {**_PRIORS, "horseshoe": priors.Horseshoe})
+        return term.strip(), coefficient_prior(rest)
+    return None, coefficient_prior(rest, horseshoe=priors.Horseshoe)
+
+
+def coefficient_prior(text: str, **others: Callable[..., Any]) -> Any:
+    """With any bounds after it, as in normal:0,10[0,] or flat[0,1]."""
+    if (bounded := re.fullmatch(r"(.*)\[([^,]*),([^,]*)\]\s*", text)) is None:
+        return _build(text, {**_PRIORS, **others})
+    try:
+        ends = [float(end) if end.strip() else None for end in bounded.groups()[1:]]
+        return priors.Truncated(_build(bounded[1], _PRIORS), *ends)
+    except ValueError as error:
+        raise ArgumentTypeError(f"write bounds as [0,], [,5] or [0,5], not {text!r}") from error
+
+
+def setting(text: str) -> tuple[str, Any]:
+    """COLUMN=VALUE, or with a list of values."""
+    name, equals, rest = text.partition("=")
+    if not (equals and (given := names(rest))):
+        raise ArgumentTypeError(f"write COLUMN=VALUE, not {text!r}")
+    return name.strip(), given if len(given) > 1 else given[0]
 
 
 def intercept(text: str) -> Any:
-    return _build(text, {**_PRIORS, "none": lambda: False})
+    return coefficient_prior(text, none=lambda: False)
 
 
 def scale(text: str) -> Any:
@@ -50,7 +70,9 @@ def scale(text: str) -> Any:
 
 
 def sigma(text: str) -> Any:
-    """A scale, or else a column of standard errors."""
+    """A scale, or else a formula or a column of standard errors."""
+    if "~" in text:
+        return text
     if ":" in text or text.strip().lower() in _SCALE_PRIORS:
         return scale(text)
     try:

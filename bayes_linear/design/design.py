@@ -38,7 +38,8 @@ class Design:
     """What the user asked for, with all that the training rows fixed.
 
     `levels` is by raw column and `factor_levels` by factor, such as "C(x > 0)". `labels` is
-    (other, event) for a binary response. `dropped` counts training rows with missing values.
+    (other, event) for a binary response, and the levels of a categorical one.
+    `dropped` counts training rows with missing values.
     """
 
     spec: ModelSpec
@@ -46,7 +47,7 @@ class Design:
     state: Mapping[str, State] = field(repr=False)
     factor_levels: Mapping[str, Levels] = field(repr=False)
     levels: Mapping[str, Levels]
-    labels: tuple[Any, Any] | None
+    labels: tuple[Any, ...] | None
     dropped: int
     group_levels: tuple[tuple[Key, ...], ...] = field(default=(), repr=False)
 
@@ -64,8 +65,26 @@ class Design:
         return self if levels == self.group_levels else replace(self, group_levels=levels)
 
     @functools.cached_property
+    def formulas(self) -> dict[str, tuple[Layout, slice]]:
+        """The columns of the model's own formula, under "", then those of each side formula."""
+        terms, found, start = self.spec.terms, {}, 0
+        for name, predictors in (("", terms.predictors), *terms.sides):
+            own = replace(terms, predictors=predictors, sides=()) if terms.sides else terms
+            layout = lay_out(own, self.factor_levels, self.spec.reserved)
+            found[name] = layout, slice(start, start := start + len(layout.names))
+        return found
+
+    @functools.cached_property
     def layout(self) -> Layout:
-        return lay_out(self.spec.terms, self.factor_levels, self.spec.reserved)
+        (_, (layout, _)), *sides = self.formulas.items()
+        for name, (other, _) in sides:
+            layout = layout.beside(other, f"{name}: ")
+        return layout
+
+    @property
+    def event(self) -> Any:
+        """The label that is modelled as 1, if the response has two."""
+        return None if self.labels is None or self.spec.support.categorical else self.labels[1]
 
     @property
     def formula(self) -> str:
@@ -166,4 +185,4 @@ class Design:
             return np.array(numbers_of(name, node, selected, self.state))
         known = tuple(label for label in self.labels if label is not None)
         found = codes(name, categories(name, node, selected, self.state), known, selected)
-        return (found == len(known) - 1).astype(np.float64)
+        return (found + len(self.labels) - len(known)).astype(float)  # a lone label is the event

@@ -1,11 +1,65 @@
-"""Which label of a binary response is modelled as 1."""
+"""The labels of a response, in the order in which they are modelled."""
 
 from typing import Any
 
 import numpy as np
 
 from bayes_linear.errors import InputError, in_quotes, warn
+from bayes_linear.families.support import Support
 from bayes_linear.tables.columns.cells import as_text, fold
+
+MOST_LEVELS = 100
+
+
+def choose_levels(
+    name: str, seen: tuple[Any, ...], support: Support, order: tuple[Any, ...] | None
+) -> tuple[Any, ...]:
+    """Of a categorical response. `order` is that of its column, if it declares one."""
+    levels = seen
+    if support.kind == "ordinal":
+        levels = _in_order(name, seen, support.levels or order)
+    if not 2 <= len(levels) <= MOST_LEVELS:
+        raise InputError(
+            f"The response of this model has from 2 to {MOST_LEVELS} levels, and {name} has "
+            f"{len(levels):,}: {in_quotes(levels, 5)}."
+        )
+    if absent := [level for level in levels if level not in seen]:
+        warn(
+            f"No row of {name} has the level {in_quotes(absent)}. It is kept, and its probability "
+            "rests on the prior. To drop it, leave it out of levels=."
+        )
+    return levels
+
+
+def _in_order(name: str, seen: tuple[Any, ...], stated: tuple[Any, ...] | None) -> tuple[Any, ...]:
+    if stated is None:
+        if any(isinstance(level, str) for level in seen):
+            raise InputError(
+                f"{name} holds text in no declared order: {in_quotes(seen)}. List them from lowest "
+                "to highest with levels=, or make the column an ordered categorical."
+            )
+        return tuple(sorted(seen))
+    levels = []
+    for level in stated:
+        if (place := _find(level, seen)) is not None:
+            level = seen[place]
+        elif not isinstance(level, str | int | float):
+            level = as_text(level)
+        elif (
+            isinstance(level, str)
+            and not isinstance(seen[0], str)
+            and level.lstrip("-").isdecimal()
+        ):
+            level = int(level)
+        levels.append(level)
+    if len(set(levels)) < len(levels):
+        raise InputError(f"levels= must have each level once, and it has {in_quotes(stated)}.")
+    if unlisted := [level for level in seen if level not in levels]:
+        raise InputError(
+            f"{name} has {in_quotes(unlisted)}, which levels= does not list. Add it in its place, "
+            "or remove those rows."
+        )
+    return tuple(levels)
 
 
 def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, Any]:
@@ -13,8 +67,8 @@ def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, An
     if len(seen) > 2:
         raise InputError(
             f"The response of a logistic model has two values, but {name} has {in_quotes(seen)}. "
-            "Recode it, or write a condition such as I(y > 0) ~ x. For counts of successes, "
-            "name the column of trials with trials=."
+            "Recode it, write a condition such as I(y > 0) ~ x, or use an ordinal or multinomial "
+            "model. For counts of successes, name the column of trials with trials=."
         )
     if isinstance(event, np.generic):
         event = event.item()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,8 +40,7 @@ def new_rows(
     `given` has the roles that the prediction needs, if the model has them. The value is a number
     or one for each row where the model's came as an array, and otherwise None.
     """
-    if not isinstance(groups, str) or groups not in ("include", "new", "exclude"):
-        raise InputError(f'groups must be "include", "new" or "exclude", not {groups!r}.')
+    require_groups(groups)
     spec, index = design.spec, matrices.own_index(data)
     fixed, arrays = {role: s for role, s in spec.inputs.items() if role in given}, {}
     for role, values in given.items():
@@ -60,6 +59,17 @@ def new_rows(
             n = None if index is None else len(index)
             arrays[role] = matrices.as_numbers(values, role, n, index)
     return _encoded(design, data, replace(spec, inputs=fixed), arrays, groups)
+
+
+def require_groups(groups: object) -> None:
+    if not isinstance(groups, str) or groups not in ("include", "new", "exclude"):
+        raise InputError(f'groups must be "include", "new" or "exclude", not {groups!r}.')
+
+
+def id_columns(design: Design, present: Collection[str], groups: str) -> list[str]:
+    """Those to read. Where every level is new, rows without an id are each a level."""
+    ids = design.spec.terms.ids if groups != "exclude" else ()
+    return [name for name in ids if groups == "include" or name in present]
 
 
 def named(spec: ModelSpec, data: Any) -> Any:
@@ -101,14 +111,10 @@ def _pieces(design: Design, data: Any, columns: tuple[str, ...]) -> Iterator[Sel
 def _encoded(
     design: Design, data: Any, spec: ModelSpec, arrays: Mapping[str, Array], groups: str
 ) -> Iterator[NewRows]:
-    done, warned, ids = 0, False, design.spec.terms.ids
-    if groups == "exclude":
-        ids = ()
-    elif groups == "new":
-        present = open_table(data, design.variables).columns if ids else ()
-        ids = tuple(name for name in ids if name in present)
+    done, warned, optional = 0, False, groups == "new" and design.groupings
+    ids = id_columns(design, open_table(data, design.variables).columns if optional else (), groups)
     columns = tuple(dict.fromkeys([*design.variables, *ids, *spec.named.values()]))
-    encode = partial(_encode, design, _GroupEncoder(design, groups))
+    encoded = partial(encode, design, GroupEncoder(design, groups))
     for selected in _pieces(design, data, columns):
         own = {role: values[done : done + len(selected)] for role, values in arrays.items()}
         for role, values in own.items():
@@ -121,15 +127,15 @@ def _encoded(
             warn(f"Rows with missing values, such as {name!r} at {place}, are predicted as NaN.")
             warned = True
         if len(selected):
-            yield encode(selected, [mask for _, mask in gaps])
+            yield encoded(selected, [mask for _, mask in gaps])
     for role, values in arrays.items():
         matrices.as_series(values, role, done, None)
     if not done:
-        yield encode(selected, [])
+        yield encoded(selected, [])
 
 
 @dataclass
-class _GroupEncoder:
+class GroupEncoder:
     """The groups of one block of new rows after another."""
 
     design: Design
@@ -160,8 +166,8 @@ class _GroupEncoder:
         )
 
 
-def _encode(
-    design: Design, encoder: _GroupEncoder, selected: SelectedRows, gaps: list[NDArray[Any]]
+def encode(
+    design: Design, encoder: GroupEncoder, selected: SelectedRows, gaps: list[NDArray[Any]]
 ) -> NewRows:
     m, index = len(selected), selected.index
     complete = ~np.logical_or.reduce([np.zeros(m, bool), *gaps])

@@ -22,7 +22,7 @@ from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePl
 from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe
 from bayes_linear.design.formulas.transforms import Spline
 from bayes_linear.design.groups import cells_of
-from bayes_linear.design.labels import choose_labels
+from bayes_linear.design.labels import choose_labels, choose_levels
 from bayes_linear.design.new_rows import named
 from bayes_linear.design.rows import MemoryRows, Rows
 from bayes_linear.design.selection import DroppedRows, SelectedRows, sift
@@ -44,15 +44,18 @@ def prepare(
     intercept: bool = True,
     event: Any = None,
     missing: str = "raise",
+    sides: Mapping[str, str] | None = None,
     **inputs: Any,
 ) -> tuple[Design, Rows]:
     """`first` and `second` are a formula and a table, or X and y. `inputs` are by role."""
     sources = {role: _source(role, given) for role, given in inputs.items() if given is not None}
-    spec = ModelSpec("", (), None, bool(intercept), sources, support, reserved, missing)
+    spec = ModelSpec(
+        "", (), None, bool(intercept), sources, support, reserved, missing, sides or {}
+    )
     X = None
     if isinstance(first, str):
         formula, spare = parse(first), list(spec.named.values())
-        table = open_table(second, [*formula.names, *spare])
+        table = open_table(second, [*formula.names, *spare, *spec.side_columns])
         spec = replace(spec, formula=first, dotted=formula.dot_columns(table.columns, spare))
         if not table.in_memory:
             return _prepare_streamed(table, spec, event)
@@ -128,7 +131,7 @@ def _as_labels(spec: ModelSpec) -> frozenset[str]:
 def _dotted(spec: ModelSpec) -> set[str]:
     """The columns that the user did not ask for by name."""
     written = parse(spec.formula).names if spec.response is None else ()
-    return set(spec.dotted).difference(written)
+    return set(spec.dotted).difference(written, spec.side_columns)
 
 
 def _read(table: Table, spec: ModelSpec) -> tuple[Schema, SelectedRows]:
@@ -150,8 +153,8 @@ def _read_pair(
     if matrices.is_array(X) and not isinstance(X, pd.Series):
         X = matrices.as_matrix(X)
     frame = matrices.as_frame(X)
-    if spec.named:
-        frame = matrices.as_frame(frame, list(spec.named.values()))
+    if wanted := [*spec.named.values(), *spec.side_columns]:
+        frame = matrices.as_frame(frame, wanted)
     name = _response_name(frame, y)
     unread = [column for role, column in spec.named.items() if role not in OFFSETS]
     dotted = tuple(column for column in frame.columns if column not in unread)
@@ -207,21 +210,28 @@ def _learn(
 ) -> tuple[Design, Mapping[int, int]]:
     """The design, and the rows kept from each chunk. `run` makes one pass over the rows."""
     terms = spec.terms
-    response, binary = terms.response, spec.support.labelled
-    if not binary and learning.is_categorical(response, schema):
+    response, labelled = terms.response, spec.support.labelled
+    if not labelled and learning.is_categorical(response, schema):
         raise InputError(
             f"The response of this model is numbers, but {response.name} holds labels. "
-            "For two labels, use a logistic model without trials=."
+            "Use a logistic model without trials= for two, and an ordinal or multinomial for more."
         )
-    plan = StatePlan.of(terms, schema, binary=spec.support.labelled)
+    plan = StatePlan.of(terms, schema, labelled=spec.support.labelled)
     first = first or run(plan.next_pass({}, {}))
     first.dropped.check(sum(first.counts.values()), spec.missing)
     state, seen = plan.learn(first, run)
 
     labels = None
-    if binary:
-        order = learning.levels_of if response.levels else learning.ordered_values
-        labels = choose_labels(response.name, order(response, seen, schema), event)
+    if labelled:
+        if spec.support.categorical:
+            found, order = (
+                learning.levels_of(response, seen, schema),
+                schema.orders.get(response.column or ""),
+            )
+            labels = choose_levels(response.name, found, spec.support, response.levels or order)
+        else:
+            values = learning.levels_of if response.levels else learning.ordered_values
+            labels = choose_labels(response.name, values(response, seen, schema), event)
         if response.column and response.column in schema.levels and labels[0] is not None:
             # Later rows may bring the label that these rows lack.
             known = tuple(dict.fromkeys([*schema.levels[response.column], *labels]))
@@ -258,12 +268,12 @@ def _prepare_streamed(table: Table, spec: ModelSpec, event: Any) -> tuple[Design
             "names of columns."
         )
     columns = spec.columns
-    as_numbers = StatePlan.of(spec.terms, Schema(columns), binary=spec.support.labelled)
+    as_numbers = StatePlan.of(spec.terms, Schema(columns), labelled=spec.support.labelled)
     for learner in as_numbers.learners:
         if isinstance(learner.transform, Spline) and learner.transform.n_quantiles:
             raise InputError(
                 f"{learner.text} puts its knots at quantiles, which needs all rows in memory. "
-                "With a large file or a Dask frame, give them: bs(x, knots=[...])."
+                "With a large file or a Dask frame, give them, as in bs(x, knots=[...])."
             )
     look = functools.partial(_first_look, spec, _as_labels(spec), as_numbers.next_pass({}, {}))
     surveyed, first = table.reduce(columns, look, _merge_looks)

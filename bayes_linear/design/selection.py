@@ -144,7 +144,7 @@ def sift(
             selected = selected.take(np.flatnonzero(given))
     if "trials" in selected.inputs and (none := selected.input("trials") == 0).any():
         # A row that claims successes in no trials stays, to be refused.
-        for name in columns_in(spec.terms.response.node):
+        for name in selected.columns.keys() & columns_in(spec.terms.response.node):
             none &= selected[name] == 0
         selected = selected.take(np.flatnonzero(~none))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.families.noise import Noise
+from bayes_linear.families.outputs import Output
 from bayes_linear.families.support import REAL, Support
 from bayes_linear.priors import ScalePrior
 
@@ -34,12 +35,12 @@ class Family(ABC):
     row, such as `trials`; the mean gets the parameters alone. Moments are of one observation.
 
     With several `outputs`, η, its score and the mean's slope have a leading axis of that length,
-    and the weight has two.
+    and the weight has two. The offset and any group effects are added to the first.
     """
 
     name: ClassVar[str] = ""  # in a saved fit
-    outputs: ClassVar[int] = 1
-    support: ClassVar[Support] = REAL
+    identity: ClassVar[bool] = False  # whether the mean is η's first output
+    takes_groups: ClassVar[bool] = True  # and an offset, which also needs a first output that leads
     unit: ClassVar[str | None] = None  # the parameter that is in the units of η, if there is one
     advice: ClassVar[Mapping[str, str]] = {}  # for a statistic of the predictive check that fails
     largest_step: ClassVar[float] = 10.0  # default prior sd between a two-valued column's values
@@ -68,6 +69,14 @@ class Family(ABC):
         """PyMC's distribution class and its arguments."""
 
     # What follows from those, for a family that has nothing faster or more exact.
+
+    def score(self, y: Any, eta: Any, **given: Any) -> Any:
+        return self.derivatives(y, eta, **given)[0]
+
+    def mean_change(self, eta: Any, step: Any, **parameters: Any) -> Any:
+        """The derivative of the mean as η moves along `step`."""
+        change = self.mean_slope(eta, **parameters) * step
+        return change.sum(axis=0) if self.several else change
 
     def kernel(self, y: Any, eta: Any, **given: Any) -> Any:
         """The log likelihood, less any part that does not depend on η."""
@@ -102,6 +111,28 @@ class Family(ABC):
     def structure(self) -> tuple[type, ...]:
         """The classes whose code `pymc_logp` runs."""
         return (type(self),)
+
+    # The response, and the outputs of η.
+
+    @property
+    def support(self) -> Support:
+        return REAL
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return (Output(),)
+
+    @property
+    def several(self) -> bool:
+        return len(self.outputs) > 1
+
+    def first(self, values: Any, axes: int = 1) -> Any:
+        """The first output's part of η or of a score; with two `axes`, of a weight."""
+        return values[(0,) * axes] if self.several else values
+
+    def with_labels(self, labels: tuple[Any, ...]) -> Self:
+        """The family, once the rows have shown which labels the response has."""
+        return self
 
     # Parameters beside η, and defaults.
 
@@ -144,8 +175,8 @@ class Family(ABC):
         """The centre of the intercept's default prior."""
         return 0.0
 
-    def start(self, response: ResponseSummary) -> float:
-        """The intercept from which Newton's method sets out."""
+    def start(self, response: ResponseSummary) -> Any:
+        """The intercept, or one for each output, from which Newton's method sets out."""
         return self.prior_location(response)
 
     def pseudo_sd(self, response: ResponseSummary) -> float:
@@ -163,6 +194,16 @@ class Family(ABC):
     def convex(self) -> bool:
         """Whether minus the log likelihood is convex in η. If not, a mode is a local one."""
         return True
+
+    # location_scale(eta, **given): μ, σ and the noise ε, if y = μ + σ·ε. It opts in to answers in
+    # the original units of a transformed response.
+    location_scale: Callable[..., tuple[Any, Any, Noise]] | None = None
+
+    # margins: for a categorical response, (level, margin, output). The likelihood of a row never
+    # falls while none of its level's margins does. It is `escape` for several outputs.
+    @property
+    def margins(self) -> Array | None:
+        return None
 
     # escape(y, **known): 1 or −1 for a row whose likelihood never falls as η rises or falls, and
     # otherwise 0. It opts in to the search for separation.

@@ -36,6 +36,10 @@ class KnownErrors(Linear):
     def pymc(self, eta: Any, sigma: Any, se: Any) -> tuple[Any, dict[str, Any]]:
         return super().pymc(eta, sigma * se)
 
+    def location_scale(self, eta: Any, sigma: Any, se: Any = 0.0) -> tuple[Any, Any, Noise]:
+        """An error of measurement is no part of the mean, which is given no `se`."""
+        return eta, sigma * se, self.errors
+
     def totals(self, y: Array, offset: Array, se: Array) -> list[Array]:
         return [np.log(se), se**-2]
 

@@ -21,11 +21,15 @@ class Linear(Family):
 
     name = "linear"
     title = "linear"
+    identity = True
     unit = "sigma"
     units = ""
     largest_step = math.inf
     typical = {"nu": 10.0}
-    advice = {"residual kurtosis": 'Try noise="student", or look for wrong values.'}
+    advice = {
+        "residual kurtosis": 'Try noise="student", or look for wrong values.',
+        "residual spread trend": 'Let the noise vary, with sigma="~ x", or transform the response.',
+    }
     notes = {
         "sigma": "The row sigma is the scale of the noise.",
         "nu": "The smaller nu is, the more often the noise is extreme.",
@@ -83,6 +87,9 @@ class Linear(Family):
 
     def pymc(self, eta: Any, sigma: Any, **shape: Any) -> tuple[Any, dict[str, Any]]:
         return self.errors.pymc(eta, sigma, **shape)
+
+    def location_scale(self, eta: Any, sigma: Any, **_: Any) -> tuple[Any, Any, Noise]:
+        return eta, sigma, self.errors
 
     def with_defaults(self, response: ResponseSummary) -> Self:
         if self.sigma is not None:

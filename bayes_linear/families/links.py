@@ -55,7 +55,18 @@ class Link(ABC):
         """`log_probability` of tensors. PyMC's own evaluates both outcomes for every row."""
 
 
-class Logit(Link):
+class Symmetric(Link):
+    """A link whose probability is the distribution function of a density symmetric about 0."""
+
+    @abstractmethod
+    def log_slope(self, eta: Any) -> Any: ...
+
+    @abstractmethod
+    def bend(self, eta: Any) -> Any:
+        """The derivative of `log_slope`."""
+
+
+class Logit(Symmetric):
     name, title, units, argument = "logit", "logistic", "log odds", "logit_p=mu"
 
     def eta(self, p: float) -> float:
@@ -67,6 +78,12 @@ class Logit(Link):
     def slope(self, eta: Any) -> Any:
         small = expit(-np.abs(eta))
         return small * (1 - small)
+
+    def log_slope(self, eta: Any) -> Any:
+        return eta - 2 * softplus(eta)
+
+    def bend(self, eta: Any) -> Any:
+        return -np.tanh(eta / 2)
 
     def log_probability(self, y: Any, eta: Any) -> Any:
         return -softplus((1 - 2 * y) * eta)
@@ -87,7 +104,7 @@ class Logit(Link):
         return -xp.softplus((1 - 2 * y) * eta)
 
 
-class Probit(Link):
+class Probit(Symmetric):
     name, title, units, argument = "probit", "probit", "probit", "p=Phi(mu)"
 
     def eta(self, p: float) -> float:
@@ -98,6 +115,12 @@ class Probit(Link):
 
     def slope(self, eta: Any) -> Any:
         return np.exp(-(eta**2) / 2) / math.sqrt(2 * math.pi)
+
+    def log_slope(self, eta: Any) -> Any:
+        return -(eta**2 + math.log(2 * math.pi)) / 2
+
+    def bend(self, eta: Any) -> Any:
+        return -eta
 
     def log_probability(self, y: Any, eta: Any) -> Any:
         return special.log_ndtr((2 * y - 1) * eta)

@@ -1,5 +1,6 @@
 """The errors ε of a linear model, y = η + σ·ε. The methods take `nu` where the noise has one."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -42,6 +43,22 @@ class Noise(ABC):
         """Fisher's information about a shift of ε."""
         return 1.0
 
+    def scale_information(self) -> Any:
+        """Fisher's information about the logarithm of its scale."""
+        return 2.0
+
+    def spread_out(self, size: int, **shape: Any) -> Any:
+        """Errors at evenly spaced quantiles, in an order that is the same at every call."""
+        return self.quantile((np.random.default_rng(0).permutation(size) + 0.5) / size, **shape)
+
+    def moment(self, k: int, **shape: Any) -> Any:
+        """The expectation of ε to an even power."""
+        return self.variance(**shape) if k == 2 else np.inf
+
+    def generating(self, t: Any) -> Any:
+        """The expectation of exp(t·ε)."""
+        return np.where(t == 0, 1.0, np.inf)
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
         return self.quantile(rng.random(shape))
 
@@ -71,6 +88,12 @@ class GaussianNoise(Noise):
 
     def quantile(self, p: Any) -> Any:
         return special.ndtri(p)
+
+    def moment(self, k: int, **_: Any) -> Any:
+        return math.prod(range(1, k, 2))
+
+    def generating(self, t: Any) -> Any:
+        return np.exp(t**2 / 2)
 
     def loss_scale(self, sigma: float) -> float:
         return 2 * sigma**2
@@ -102,6 +125,16 @@ class LaplaceNoise(Noise):
 
     def quantile(self, p: Any) -> Any:
         return np.sign(0.5 - p) * np.log(2 * np.minimum(p, 1 - p))
+
+    def scale_information(self) -> Any:
+        return 1.0
+
+    def moment(self, k: int, **_: Any) -> Any:
+        return math.factorial(k)
+
+    def generating(self, t: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return 1 / np.maximum(1 - t**2, 0.0)
 
     def loss_scale(self, sigma: float) -> float:
         return sigma
@@ -142,9 +175,16 @@ class StudentNoise(Noise):
     def information(self, nu: Any) -> Any:
         return (nu + 1) / (nu + 3)
 
+    def scale_information(self, nu: Any) -> Any:
+        return 2 * nu / (nu + 3)
+
     def variance(self, nu: Any) -> Any:
         with np.errstate(divide="ignore"):
             return nu / np.maximum(nu - 2, 0.0)
+
+    def moment(self, k: int, nu: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return math.prod(j * nu / np.maximum(nu - j - 1, 0.0) for j in range(1, k, 2))
 
     def quantile(self, p: Any, nu: Any) -> Any:
         return special.stdtrit(nu, p)

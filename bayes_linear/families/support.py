@@ -7,16 +7,23 @@ from typing import Any, Literal
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError, in_quotes
 
 type Fault = tuple[Any, str]  # a mask of the rows that break a rule, and the rule in words
 
 
 @dataclass(frozen=True)
 class Support:
-    """A `labelled` response has two values, which are read as 0 and 1."""
+    """A `labelled` response is read as each label's place, 0, 1, ..., among any stated `levels`."""
 
-    kind: Literal["real", "proportion", "count"]
+    kind: Literal["real", "proportion", "count", "ordinal", "nominal"]
     labelled: bool = False
+    levels: tuple[Any, ...] | None = None
+
+    @property
+    def categorical(self) -> bool:
+        """Whether the mean is a probability for each level, along a leading axis."""
+        return self.kind in ("ordinal", "nominal")
 
     def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
         """`known` has what else was given of each row."""
@@ -32,6 +39,13 @@ class _Counts(Support):
 
 def is_count(x: Array) -> Any:
     return (x >= 0) & (x == np.floor(x)) & (x <= 2**53)
+
+
+def level_named(argument: str, name: Any, levels: tuple[Any, ...]) -> Any:
+    """By value, then by spelling: the command line has only text."""
+    for level in (*(x for x in levels if x == name), *(x for x in levels if str(x) == str(name))):
+        return level
+    raise InputError(f"{argument}={name!r} is not one of the levels, {in_quotes(levels)}.")
 
 
 REAL = Support("real")

@@ -18,5 +18,5 @@ def for_sampling(problem: Problem) -> Parameterisation:
     if not problem.reducible:
         return RowWise(problem, at)
     # With this many rows σ is known to about 10%, too well for θ's spread to depend on it.
-    settled = not problem.inferred or problem.n >= 3 * problem.d + 50
+    settled = problem.priors.bounds or not problem.inferred or problem.n >= 3 * problem.d + 50
     return (Reduced if settled else Conditional)(problem, at)

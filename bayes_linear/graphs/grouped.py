@@ -70,7 +70,9 @@ class Grouped(Parameterisation):
         roots *= xp.matvec(v.by_tanh, xp.tanh(phi)) + v.diagonal
         z = xp.concatenate([v.z_effects, self.coefficients(v, xp)])
         out, size = sweep(z, roots, v), z.shape[0]
-        moved = {"eta": v.eta + out[size + 1 :]} | ({} if self.given_first else {"z": out[m:size]})
+        effects = out[size + 1 :]
+        effects = v.first[:, None] * effects if self.problem.family.several else effects
+        moved = {"eta": v.eta + effects} | ({} if self.given_first else {"z": out[m:size]})
         total = super().log_density(SimpleNamespace(**vars(v) | moved), xp) + out[size]  # type: ignore[safe-super]
         for k, (kind, names) in enumerate(self._on_sds.items()):
             prior = kind.pymc_class().dist(**{name: getattr(v, f"sd{k}_{name}") for name in names})
@@ -84,6 +86,11 @@ class Grouped(Parameterisation):
         roots = [root.reshape(len(points), -1) for root in coordinates.roots(psi)]
         z = np.hstack([v.z_effects, self.coefficients(v, np)])
         x = self.stages.x(z, np.hstack([np.zeros((len(points), 1)), *roots]))
+        if "warp_across" in self.data and not self.given_first:
+            # The effects were standardised given the coefficients as they were before the warp.
+            stages, m = self.stages, v.z_effects.shape[1]
+            c = np.linalg.solve(stages.to_gamma, x[m:] - stages.origin[:, None]).T
+            x[m:] += stages.to_gamma @ (self.allowed(c, v, np)[0] - c).T
         return np.hstack([*(self.scale(name, v, np) for name in self.problem.inferred), psi]), x
 
 

@@ -52,13 +52,14 @@ class Held(Parameterisation):
         """Less its value at `top`, so that an optimiser can see tiny changes in it."""
         given, columns, m, top = self._given, self._columns, self._given.system.m, self._top
         to_eta = _Linear(
-            lambda v: columns @ given.x(v), lambda s: given.pullback(columns.pullback(s))
+            lambda v: (columns @ given.x(v)).ravel(),
+            lambda s: given.pullback(columns.pullback(s.reshape(columns.origin.shape))),
         )
         moved, eta = self._moved(v), pt.as_tensor(columns.origin + columns @ top.x)
         known = {role: getattr(v, role) for role in columns.rows.known}
         now, then = (
             self.problem.family.pymc_logp(v.y, at, xp, **self.scales(v, xp), **known)
-            for at in (eta + to_eta(moved), eta)
+            for at in (eta + to_eta(moved).reshape(columns.origin.shape), eta)
         )
         effects = -(moved[:m] * (moved[:m] / 2 + top.v[:m])).sum()
         return (v.w * (now - then)).sum() + effects + self.log_prior(self.theta(v, xp), v)

@@ -10,6 +10,7 @@ from scipy import linalg
 from bayes_linear.arrays import Array
 from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.qr import triangle
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 from bayes_linear.solvers.approximation import Approximation
 
@@ -17,28 +18,31 @@ _NUMBERS = ("global_scale", "slab", "column_sd")
 
 
 class _Horseshoe(Parameterisation):
-    """The horseshoe's scales, as logarithms, and the intercept if there is one."""
+    """The horseshoe's scales, as logarithms, and the other coefficients, such as an intercept."""
 
     tune = 1000
 
     def __init__(self, problem: Problem, at: Approximation) -> None:
         super().__init__(problem, at)
-        first, term = int(problem.has_intercept), problem.terms[-1]
+        term, own = next(term for term in problem.terms if term.refusal), self.own
         assert isinstance(term, HorseshoeTerm)
         self._term = term
-        self.free |= {"z_intercept": (first,), "log_local": (problem.d - first,)}
+        self.free |= {"z_others": (len(own),), "log_local": (problem.d - len(own),)}
         self.free |= {"log_tau": (), "log_c2": ()}
         self.data |= {name: getattr(term, name) for name in _NUMBERS}
-        self.data["intercept"] = at.theta[:first]
-        self.data["intercept_sd"] = at.sd[:first]
+        root = np.zeros((problem.d, len(own)))
+        root[own] = triangle(at.L[own].T).T
+        self.data |= {"others": at.theta[own], "others_root": root[own]}
+        self.confine(at.theta, root)
 
     def latent(self, points: Array) -> dict[str, Array]:
         v = self.variables(points)
         logs = {"local": v.log_local, "tau": v.log_tau[:, 0], "c2": v.log_c2[:, 0]}
         return {name: np.exp(values) for name, values in logs.items()}
 
-    def intercept(self, v: Any) -> Any:
-        return v.intercept + v.intercept_sd * v.z_intercept
+    def others(self, v: Any, xp: Any) -> Any:
+        z = self.allowed(v.z_others, v, xp)[0]
+        return v.others + (v.others_root * z[..., None, :]).sum(axis=-1)
 
     def prior_sd(self, v: Any, xp: Any) -> Any:
         scales = (xp.exp(v.log_local), xp.exp(v.log_tau), xp.exp(v.log_c2))
@@ -49,7 +53,8 @@ class _Horseshoe(Parameterisation):
         # The logarithm of a half-Cauchy has density 1/(π·cosh); c² is InvGamma(2, 2).
         cauchy = xp.log(xp.cosh(v.log_local)).sum() + xp.log(xp.cosh(v.log_tau))
         slab = 2 * v.log_c2 + 2 * xp.exp(-v.log_c2)
-        return self.log_prior(self.intercept(v), v) - cauchy - slab
+        jacobian = self.allowed(v.z_others, v, xp)[1]
+        return self.log_prior(self.others(v, xp), v) + jacobian - cauchy - slab
 
 
 class Collapsed(_Horseshoe):
@@ -71,7 +76,7 @@ class Collapsed(_Horseshoe):
         from pytensor.gradient import disconnected_grad as fixed
 
         sigma, sd = self.scale("sigma", v, xp), self.prior_sd(v, xp)
-        r = v.b - v.ones * self.intercept(v).sum()
+        r = v.b - v.ones * self.others(v, xp).sum()
         scaled, identity = v.A * sd, xp.eye(v.b.shape[0])
         root = xp.linalg.cholesky(scaled @ scaled.T + sigma**2 * identity)
         W = xp.linalg.solve_triangular(root, identity, lower=True)
@@ -88,7 +93,7 @@ class Collapsed(_Horseshoe):
 
     def theta(self, v: SimpleNamespace, xp: Any) -> Any:
         """Perturb prior draws by the data (Bhattacharya, Chakraborty and Mallick 2016)."""
-        intercept, sds = self.intercept(v), self.prior_sd(v, np)
+        intercept, sds = self.others(v, np), self.prior_sd(v, np)
         sigmas = np.broadcast_to(self.scale("sigma", v, np), (len(sds), 1))[:, 0]
         slopes = np.empty_like(sds)
         for k, (sd, sigma) in enumerate(zip(sds, sigmas, strict=True)):
@@ -112,15 +117,17 @@ class RowWise(_Horseshoe):
 
     def __init__(self, problem: Problem, at: Approximation) -> None:
         super().__init__(problem, at)
-        first = int(problem.has_intercept)
-        self.free["z"] = (problem.d - first,)
+        span = self._term.span
+        self.free["z"] = self.free["log_local"]
+        self.data["order"] = np.argsort(np.r_[np.array(self.own, int), span])
         total = at.sd**-2
-        self.data["information"] = np.maximum(total - at.precision, 0)[first:]
-        self.data["pull"] = (total * at.theta)[first:]
+        self.data["information"] = np.maximum(total - at.precision, 0)[span]
+        self.data["pull"] = (total * at.theta)[span]
         self.hold_rows(np.zeros(problem.d), np.eye(problem.d))
 
     def theta(self, v: Any, xp: Any) -> Any:
-        return xp.concatenate([self.intercept(v), self._slopes(v, xp)[0]], axis=-1)
+        both = xp.concatenate([self.others(v, xp), self._slopes(v, xp)[0]], axis=-1)
+        return both[..., v.order.astype("int64")]
 
     def log_density(self, v: Any, xp: Any) -> Any:
         _, standard, jacobian = self._slopes(v, xp)

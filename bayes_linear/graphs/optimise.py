@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import null_space
 
 from bayes_linear.arrays import Array
 from bayes_linear.graphs.parameterisation import Parameterisation, building
@@ -37,28 +38,49 @@ def find_map(problem: Problem) -> Mode:
     if problem.groups:
         return _with_scales_held(problem, closed_form(problem))
     at = whitening_at(problem, closed_form(problem))
+    at, box = _boxed(problem, at)
     form = (Reduced if problem.reducible else RowWise)(problem, at, for_mode=True)
     point: dict[str, Any] = dict.fromkeys(form.free, START)
-    point["z"] = START * (-1.0) ** np.arange(problem.d)
+    point["z"] = np.clip(START * (-1.0) ** np.arange(problem.d), *box / 2)
+    if problem.priors.bounds:  # a start on a bound that the mode is on would prove nothing
+        point["z"] = np.select(
+            [box[0] == 0, box[1] == 0], np.clip([[START], [-START]], *box / 2), point["z"]
+        )
+    box = np.hstack([np.full((2, form.size - problem.d), [[-np.inf], [np.inf]]), box])
     with building():
         model = form.model()
         finished = True
         for rounding in _roundings(problem) if form.rounded else [None]:
             if rounding is not None:
                 model.set_data("rounding", rounding)
-            point, result = _climb(model, point)
+            point, result = _climb(model, point, bounds=box.T if problem.priors.bounds else None)
             finished &= int(result["status"]) != 1  # L-BFGS-B's code for running out of steps
         z = np.concatenate([np.ravel(point[name]) for name in form.free])
-        steepest = float(np.abs(result["jac"]).max())
+        fall = result["jac"].values
+        moving = np.clip(z - fall, *box) != z  # or else a bound holds it
+        steepest = float(np.abs(fall[moving]).max(initial=0))
         if finished and not form.rounded and _SHORT < steepest < _NEAR:
-            z, steepest = _polish(form, model, z)
+            z, steepest = _polish(form, model, z, (box[0] < z) & (z < box[1]))
 
     # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
     # stalling a success. At a sharp corner the gradient is no guide either.
     level = form.rounded or steepest < 1e-5
     theta, found = form.unpack(z[None], np.random.default_rng(0))
     scales = problem.scales(**{name: float(values[0]) for name, values in found.items()})
-    return Mode(problem.centring.to_beta(theta[0]), scales, finished and level, "pm.find_MAP")
+    theta = problem.priors.bounds.clipped(theta[0]) if problem.priors.bounds else theta[0]
+    return Mode(problem.centring.to_beta(theta), scales, finished and level, "pm.find_MAP")
+
+
+def _boxed(problem: Problem, at: Approximation) -> tuple[Approximation, Array]:
+    """Coordinates in which each bound is on an axis of its own, and z's limits, (2, d)."""
+    box, bounds = np.full((2, problem.d), [[-np.inf], [np.inf]]), problem.priors.bounds
+    if bounds is None:
+        return at, box
+    across = bounds.A @ at.L
+    sd = np.linalg.norm(across, axis=1)
+    limits = ([bounds.lower, bounds.upper] - bounds.A @ at.theta) / sd
+    box[:, : len(sd)] = np.where(np.abs(limits) < 1e-12, 0, limits)
+    return replace(at, L=at.L @ np.hstack([np.linalg.pinv(across) * sd, null_space(across)])), box
 
 
 def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
@@ -70,7 +92,12 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     form, system = Held(given, top), given.system
     with building():
         model = form.model()
-        point, result = _climb(model, {"z": START * (-1.0) ** np.arange(system.size)})
+        start, bounds = START * (-1.0) ** np.arange(system.size), problem.priors.bounds
+        for _ in range(20 if problem.priors.increasing and bounds else 0):
+            start = (
+                start if bounds and bounds.inside(system.theta(form.x(2 * start))) else start / 2
+            )
+        point, result = _climb(model, {"z": start})
         z, slope = point["z"], -result["jac"].values
         if _SHORT < np.abs(slope).max() < _NEAR:
             # Rounding hides any gain, but the curvature is about 1, so the gradient is the step.
@@ -82,20 +109,24 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     return replace(mode, beta=beta, effects=system.effects(x), converged=level, method=method)
 
 
-def _polish(form: Parameterisation, model: Any, z: Array) -> tuple[Array, float]:
+def _polish(form: Parameterisation, model: Any, start: Array, loose: Any) -> tuple[Array, float]:
     """Go on by PyMC's gradient alone, from where rounding hides any gain in the density."""
     from scipy.optimize import root
 
     gradient = model.compile_dlogp([model[name] for name in form.free], mode="FAST_COMPILE")
 
-    def slope(z: Array) -> Array:
+    z = start.copy()
+
+    def slope(shifted: Array) -> Array:
+        z[loose] = shifted - 1
         v = vars(form.variables(z[None]))
-        return gradient({name: v[name].reshape(shape) for name, shape in form.free.items()})
+        return gradient({name: v[name].reshape(shape) for name, shape in form.free.items()})[loose]
 
     with np.errstate(all="ignore"):
         # It measures steps against the distance from zero, which is where the answer lies.
-        found = root(lambda shifted: slope(shifted - 1), z + 1, tol=1e-13)
-    return found.x - 1, float(np.abs(found.fun).max())
+        found = root(slope, start[loose] + 1, tol=1e-13)
+    z[loose] = found.x - 1
+    return z, float(np.abs(found.fun).max())
 
 
 def _roundings(problem: Problem) -> list[float]:
@@ -107,7 +138,7 @@ def _roundings(problem: Problem) -> list[float]:
     return steps
 
 
-def _climb(model: Any, start: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+def _climb(model: Any, start: dict[str, Any], bounds: Any = None) -> tuple[dict[str, Any], Any]:
     import pymc as pm
 
     with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -121,6 +152,7 @@ def _climb(model: Any, start: dict[str, Any]) -> tuple[dict[str, Any], Any]:
             # One optimisation is too short to repay compiling the graph.
             compile_kwargs={"mode": "FAST_COMPILE"},
             options=dict(_OPTIONS),
+            bounds=bounds,
         )
     point = {name: found["posterior"][name].values[0, 0] for name in start}
     return point, found["optimizer_result"]

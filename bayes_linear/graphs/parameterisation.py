@@ -17,6 +17,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
+from bayes_linear.graphs.warp import warp, warp_data
 from bayes_linear.priors import Flat, IndependentPriors, Normal, Prior
 from bayes_linear.priors.base import stack
 from bayes_linear.problem.problem import Problem
@@ -62,12 +63,14 @@ class Parameterisation(ABC):
 
         # Normal is always there, perhaps with no terms, so that flat priors share its code.
         groups: dict[type[Prior], list[int]] = {Normal: []}
-        own = tuple(prior for term in problem.terms if not term.refusal for prior in term.stand_ins)
+        # The coefficients that are not under a joint prior.
+        self.own = [j for term in problem.terms if not term.refusal for j in np.r_[term.span]]
+        own = tuple(problem.priors.each[j].unbounded for j in self.own)
         groups |= IndependentPriors(own).by_class()
         groups.pop(Flat, None)
         self._classes: list[tuple[type[Prior], list[str]]] = []
         for k, (kind, positions) in enumerate(groups.items()):
-            priors = [problem.priors.each[j] for j in positions]
+            priors = [own[j] for j in positions]
             parameters = stack(priors) if priors else dict.fromkeys(("mu", "sigma"), ())
             self._classes.append((kind, list(parameters)))
             self.data[f"prior{k}"] = positions
@@ -100,18 +103,36 @@ class Parameterisation(ABC):
     def scales(self, v: Any, xp: Any) -> dict[str, Any]:
         return {name: self.scale(name, v, xp) for name in self.problem.family.parameters}
 
+    def confine(self, origin: Array, L: Array) -> None:
+        """Keep θ = origin + L·z within the bounds, by `allowed`. A mode keeps to them otherwise."""
+        if (bounds := self.problem.priors.bounds) and not self.for_mode:
+            self.data |= warp_data(bounds, origin, L)
+
+    def allowed(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
+        return warp(z, v, xp) if "warp_across" in self.data else (z, 0.0)
+
     def hold_rows(self, origin: Array, L: Array) -> None:
         """Make data of the rows, for coefficients θ = origin + L·z."""
         problem, rows = self.problem, self.problem.centred(_distinct_rows(self.problem))
-        U = problem.eta(rows, L.T, offset=False)
-        self.data |= {"Ut": U.reshape(-1, len(L)).T, "eta": problem.eta(rows, origin).ravel()}
+        if problem.family.several:
+            # The outputs share the columns, so z goes to a matrix of coefficients first.
+            B = np.zeros((len(problem.family.outputs), rows.X.shape[1], len(L)))
+            for predictor in problem.predictors:
+                B[predictor.place, predictor.columns] = L[predictor.span]
+            first = np.eye(len(B))[0]
+            self.data |= {"Xt": rows.X.T, "B": B.reshape(-1, len(L)), "first": first}
+        else:
+            self.data["Ut"] = problem.eta(rows, L.T, offset=False).T
+        self.data["eta"] = problem.eta(rows, origin)
         self.data |= {"y": rows.y, "w": rows.weights, **rows.known}
         self.held_rows = rows
 
     def row_terms(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
         """η of the rows that are held, and the log likelihood of each."""
-        family, eta = self.problem.family, v.eta + xp.vecmat(z, v.Ut)
-        eta = eta if family.outputs == 1 else eta.reshape((family.outputs, -1))
+        if (family := self.problem.family).several:
+            eta = v.eta + xp.matvec(v.B, z).reshape((v.first.shape[0], -1)) @ v.Xt
+        else:
+            eta = v.eta + xp.vecmat(z, v.Ut)
         known = {role: getattr(v, role) for role in self.held_rows.known}
         return eta, family.pymc_logp(v.y, eta, xp, **self.scales(v, xp), **known)
 
@@ -121,7 +142,7 @@ class Parameterisation(ABC):
         return getattr(v, f"{name}_spread") * getattr(v, f"z_{name}") if inferred else 0.0
 
     def log_prior(self, theta: Any, v: Any) -> Any:
-        """Of the terms that have independent priors."""
+        """Of the coefficients that are our `own`, in their order."""
         total = 0.0
         for k, (kind, names) in enumerate(self._classes):
             prior = kind.unchecked(**{name: getattr(v, f"prior{k}_{name}") for name in names})

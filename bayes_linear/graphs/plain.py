@@ -1,7 +1,5 @@
 """The textbook model: row by row, in the data's units, for a user to read, edit and sample."""
 
-import re
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,33 +7,35 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayes_linear.design.groups import Grouping
+from bayes_linear.design.design import Design
 from bayes_linear.design.rows import GroupRows
+from bayes_linear.graphs.variables import coefficient_variables, group_name
 from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.terms.base import JointTerm
 from bayes_linear.problem.terms.group import GroupTerm
 
 
-def plain_model(problem: Problem, groupings: Sequence[Grouping] = ()) -> pm.Model:
+def plain_model(problem: Problem, design: Design) -> pm.Model:
     block, family = problem.require_rows("to_pymc()").load("to_pymc()"), problem.family
     coords = {"term": list(problem.names), "row": np.arange(len(block))}
-    with pm.Model(coords=coords, model=None) as model:
+    shared = not np.array_equal(problem.columns, np.arange(block.X.shape[1]))
+    with pm.Model(
+        coords=coords | ({"column": list(design.names)} if shared else {}), model=None
+    ) as model:
         rows = SimpleNamespace(
-            X=pm.Data("X", np.array(block.X), dims=("row", "term")),
+            X=pm.Data("X", np.array(block.X), dims=("row", "column" if shared else "term")),
             offset=pm.Data("offset", np.array(block.offset), dims="row"),
         )
         known = {role: pm.Data(role, np.array(x), dims="row") for role, x in block.known.items()}
         scales = {name: _scale(name, given) for name, given in family.parameters.items()}
 
-        names, centred = list(problem.names), problem.centring.centre.any()
-        if problem.has_intercept:
-            names[0] = "centred_intercept" if centred else "intercept"
-        theta = pt.concatenate([t.pymc(model, names[t.span], scales) for t in problem.terms])
+        theta = _coefficients(model, problem, scales)
         beta = pm.Deterministic("beta", problem.centring.to_beta(theta), dims="term")
 
         effects, rows.groups = [], []
-        for k, (term, grouping) in enumerate(zip(problem.groups, groupings, strict=True)):
-            name = term.name if re.fullmatch(r"\w+(:\w+)*", term.name) else f"group_{k}"
+        for k, (term, grouping) in enumerate(zip(problem.groups, design.groupings, strict=True)):
+            name = group_name(problem, k)
             effects.append(_effects(model, name, term, list(map(str, grouping.labels))))
             codes = pm.Data(f"{name}_index", np.array(block.groups[k].codes), dims="row")
             Z = pm.Data(f"{name}_Z", np.array(block.groups[k].Z), dims=("row", f"{name}_term"))
@@ -50,6 +50,26 @@ def plain_model(problem: Problem, groupings: Sequence[Grouping] = ()) -> pm.Mode
             each = pm.logp(distribution.dist(**arguments), y)
             pm.Potential("repeats", (block.weights - 1) * each, dims="row")
     return model
+
+
+def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> Any:
+    parts, order = [], list[int]()
+    for name, dim, places in coefficient_variables(problem):
+        priors, shape = [problem.priors.each[j] for j in places], dict[str, Any]()
+        if dim:
+            model.add_coord(dim, [problem.names[j] for j in places])
+            shape["dims"] = dim
+        if tuple(places) == problem.priors.increasing:
+            start = priors[0].location + np.linspace(-1, 1, len(places))
+            shape |= {"transform": pm.distributions.transforms.ordered, "initval": start}
+        parts.append(pt.atleast_1d(type(priors[0]).pymc_variable(name, priors, **shape)))
+        order += places
+    for term in problem.terms:
+        if isinstance(term, JointTerm):
+            parts.append(term.pymc(model, problem.names[term.span], scales))
+            order += range(problem.d)[term.span]
+    theta = pt.concatenate(parts)
+    return theta if order == sorted(order) else theta[np.argsort(order)]
 
 
 def _effects(model: pm.Model, name: str, term: GroupTerm, levels: list[str]) -> Any:

@@ -16,22 +16,23 @@ class Affine(Parameterisation):
         super().__init__(problem, at, for_mode=for_mode)
         self.free["z"] = (problem.d,)
         self.data |= {"origin": at.theta, "L": at.L}
+        self.confine(at.theta, at.L)
         self.rounded = for_mode and problem.kinked
         if self.rounded:
             priors = problem.priors
             self.data |= {"rounding": 1.0, "kink": priors.kink, "corner": priors.location}
 
     def theta(self, v: Any, xp: Any) -> Any:
-        return v.origin + xp.matvec(v.L, v.z)
+        return v.origin + xp.matvec(v.L, self.allowed(v.z, v, xp)[0])
 
     def log_density(self, v: Any, xp: Any) -> Any:
-        theta = self.theta(v, xp)
-        total = self.log_likelihood(v, xp) + self.log_prior(theta, v)
+        theta, (z, jacobian) = self.theta(v, xp), self.allowed(v.z, v, xp)
+        total = self.log_likelihood(z, v, xp) + self.log_prior(theta, v) + jacobian
         if self.rounded:
             total += _round_off(v.kink * (theta - v.corner), v.rounding, xp).sum()
         return total
 
-    def log_likelihood(self, v: Any, xp: Any) -> Any:
+    def log_likelihood(self, z: Any, v: Any, xp: Any) -> Any:
         """Less its value at the origin, so that an optimiser can see tiny changes in it."""
         raise NotImplementedError
 
@@ -46,8 +47,8 @@ class Reduced(Affine):
         self.data |= {"M": A @ at.L / at.scales["sigma"], "residual": residual, "n": problem.n}
         self.data["squares"] = residual @ residual
 
-    def log_likelihood(self, v: Any, xp: Any) -> Any:
-        u, moved = self.log_ratio("sigma", v), xp.matvec(v.M, v.z)
+    def log_likelihood(self, z: Any, v: Any, xp: Any) -> Any:
+        u, moved = self.log_ratio("sigma", v), xp.matvec(v.M, z)
         more_squares = (moved * (moved - 2 * v.residual)).sum()
         return -v.n * u - (v.squares * xp.expm1(-2 * u) + more_squares * xp.exp(-2 * u)) / 2
 
@@ -58,11 +59,11 @@ class RowWise(Affine):
     def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
         super().__init__(problem, at, for_mode=for_mode)
         self.hold_rows(at.theta, at.L)
-        if problem.inferred or problem.family.noise:
+        if problem.inferred or problem.family.identity:
             self.tune = 400
 
-    def log_likelihood(self, v: Any, xp: Any) -> Any:
-        eta, each = self.row_terms(v.z, v, xp)
+    def log_likelihood(self, z: Any, v: Any, xp: Any) -> Any:
+        eta, each = self.row_terms(z, v, xp)
         if self.rounded and self.problem.kinked_rows:
             each += _round_off((v.y - eta) / self.scale("sigma", v, xp), v.rounding, xp)
         if self.for_mode:

@@ -4,6 +4,7 @@ import pandas as pd
 
 from bayes_linear.design.design import Design
 from bayes_linear.display import Panel
+from bayes_linear.errors import in_quotes
 from bayes_linear.problem.problem import Problem
 
 
@@ -19,8 +20,10 @@ def model_panel(design: Design, problem: Problem) -> Panel:
     if design.dropped:
         rows += f"; {design.dropped:,} with missing values dropped"
     response, event = design.response, ""
-    if design.labels is not None:
-        event = f"; the event is {response} = {design.labels[1]!r}"
+    if levels := problem.family.support.levels:
+        event = f"; the levels are {in_quotes(levels)}"
+    elif design.labels is not None:
+        event = f"; the event is {response} = {design.event!r}"
     lines = [rows, f"{response} ~ {problem.family}, with mu the linear predictor{event}"]
 
     for role in ("trials", "exposure"):
@@ -28,6 +31,7 @@ def model_panel(design: Design, problem: Problem) -> Panel:
             source = design.spec.inputs[role]
             shown = f"{source:g}" if isinstance(source, float) else source or "an array"
             lines[-1] += f"; {role}: {shown}"
+    lines += [f"{name} {formula.strip()}" for name, formula in design.spec.sides.items()]
     lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
 

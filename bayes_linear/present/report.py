@@ -16,11 +16,12 @@ import pandas as pd
 
 from bayes_linear.analysis import criticism
 from bayes_linear.analysis.check import crosscheck
-from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose
+from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 from bayes_linear.present.describe import model_panel
+from bayes_linear.present.explain import explain, percent
 from bayes_linear.present.plots import choose, plot
 from bayes_linear.samplers.choose import SAMPLERS
 from bayes_linear.storage.atomic import replacing, writable
@@ -47,15 +48,18 @@ class Picture:
     missing: str = ""
 
 
-def write_report(path: str | PathLike[str], fitted: FittedModel, sampler: str, seed: int) -> None:
+def write_report(
+    path: str | PathLike[str], fitted: FittedModel, sampler: str, seed: int, interval: float
+) -> None:
     writable(path)  # before the work, not after it
-    page = _render(fitted, sampler, seed)
+    tails(interval)
+    page = _render(fitted, sampler, seed, interval)
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 @serial_blas()
-def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
+def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> str:
     design, problem, draws = fitted.design, fitted.problem, fitted.draws
     diagnostics, check = (
         diagnose(draws, problem.names, [term.name for term in problem.groups]),
@@ -68,8 +72,12 @@ def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
         "predictive": predicts,
     }
     names, values = draws.parameters(problem.names)
-    summary = describe(values.reshape(len(names), -1), names, 0.9)
-    summary.columns = pd.Index(["mean", "sd", "5%", "95%"])
+    summary = describe(values.reshape(len(names), -1), names, interval)
+    summary.columns = pd.Index(["mean", "sd", *map(percent, tails(interval))])
+    try:
+        explained = explain(fitted, interval)
+    except InputError as why:
+        explained = Panel("", (str(why),))
     scales = list(draws.scales)[:1]
     clearest = [*choose.strongest(fitted, _PANELS - len(scales)), *scales]
     slowest = list(diagnostics.table["ess_bulk"].fillna(0).nsmallest(_PANELS).index)
@@ -81,6 +89,9 @@ def _render(fitted: FittedModel, sampler: str, seed: int) -> str:
         findings=findings,
         model=model_panel(design, problem),
         summary=Panel("", table=summary),
+        interval=interval,
+        percent=percent,
+        explained=explained,
         check=check._panel(),
         diagnostics=diagnostics._panel(),
         by_parameter=Panel("", table=diagnostics.table),

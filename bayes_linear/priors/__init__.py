@@ -12,6 +12,7 @@ from bayes_linear.priors.scales import (
     HalfStudentT,
     InverseRootExponential,
 )
+from bayes_linear.priors.truncated import Truncated
 
 __all__ = [
     "Distribution",
@@ -29,4 +30,5 @@ __all__ = [
     "Prior",
     "ScalePrior",
     "StudentT",
+    "Truncated",
 ]

@@ -110,6 +110,14 @@ class Prior(Distribution, ABC):
     def location(self) -> float:
         return float(getattr(self, "mu", 0.0))
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    @property
+    def unbounded(self) -> Prior:
+        return self
+
     @cached_property
     def scale(self) -> float:
         """Roughly how far the prior reaches from its location."""
@@ -195,10 +203,14 @@ class Prior(Distribution, ABC):
         """A grid, the log of ∫exp(−ρ), and the distribution function on the grid."""
         # Evenly spaced logarithms of the distance from the location serve a prior of any width.
         logs, step = np.linspace(-46, 46, 40_001, retstep=True)
-        distance = np.concatenate([-np.exp(logs[::-1]), np.exp(logs)])
-        grid = self.location + distance
+        origin = np.clip(self.location, *self.bounds)
         with np.errstate(all="ignore"):
-            log_mass = np.log(np.abs(distance)) - np.asarray(self.rho(grid, np))
+            # Towards a bound, the distance levels off.
+            below, above = (np.exp(logs) / abs(end - origin) for end in self.bounds)
+            slowed = 1 + np.concatenate([below[::-1], above])
+            distance = np.concatenate([-np.exp(logs[::-1]), np.exp(logs)]) / slowed
+            grid = origin + distance
+            log_mass = np.log(np.abs(distance) / slowed) - np.asarray(self.rho(grid, np))
         top = log_mass.max()
         if not np.isfinite(top) or max(log_mass[0], log_mass[-1]) > top - 15:
             raise InputError(

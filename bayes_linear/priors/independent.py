@@ -11,14 +11,22 @@ from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.priors.base import Prior
+from bayes_linear.priors.bounds import Bounds
 from bayes_linear.priors.coefficients import Flat, Normal
 
 
 @dataclass(frozen=True, eq=False)
 class IndependentPriors:
-    """A prior for each coefficient. The methods take θ of shape (..., d)."""
+    """A prior for each coefficient. The methods take θ of shape (..., d), within the `bounds`."""
 
     each: tuple[Prior, ...]
+    increasing: tuple[int, ...] = ()  # adjacent places, whose coefficients are kept in that order
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        rows = [(j, False, *p.bounds) for j, p in enumerate(self.each) if p.unbounded is not p]
+        rows += [(j, True, 0.0, np.inf) for j in self.increasing[1:]]
+        return Bounds(len(self.each), *map(np.array, zip(*rows, strict=True))) if rows else None
 
     @cached_property
     def location(self) -> Array:
@@ -30,7 +38,7 @@ class IndependentPriors:
 
     @cached_property
     def flat(self) -> NDArray[np.bool_]:
-        return np.array([isinstance(prior, Flat) for prior in self.each])
+        return np.array([not prior.proper for prior in self.each])
 
     @cached_property
     def precision(self) -> Array:
@@ -43,10 +51,10 @@ class IndependentPriors:
         return not self._others
 
     def by_class(self) -> dict[type[Prior], list[int]]:
-        """The positions of the coefficients that have each class of prior."""
+        """The positions of the coefficients that have each class of prior, bounds aside."""
         positions = defaultdict(list)
         for j, prior in enumerate(self.each):
-            positions[type(prior)].append(j)
+            positions[type(prior.unbounded)].append(j)
         return dict(positions)
 
     def log_density(self, theta: Array) -> Any:
@@ -70,7 +78,8 @@ class IndependentPriors:
             rise = prior.gradient(prior.location + reach) - prior.gradient(prior.location - reach)
             return np.maximum(rise / 2 + prior.kink, 0.1 / reach) / reach
 
-        return self._fill(self.precision.copy(), secant)
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(self._fill(self.precision.copy(), secant))
 
     @cached_property
     def _normal_constant(self) -> float:

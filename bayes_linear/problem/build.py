@@ -1,12 +1,15 @@
 """From a design, its rows and the user's arguments to a `Problem`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.degrees import products
+from bayes_linear.design.formulas.layout import Layout
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing
@@ -16,9 +19,11 @@ from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.defaults import Defaults
 from bayes_linear.problem.groups import group_terms
 from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.predictors import predictors_of
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.products import Residuals
 from bayes_linear.problem.stated import terms_of
+from bayes_linear.problem.terms.base import Term
 
 _LARGEST = 1e75  # the fourth power of a column's size must not overflow or underflow
 
@@ -34,29 +39,57 @@ def build(
     intercept: object,
     center: bool,
     group_sd: object = None,
+    side_prior: object = None,
 ) -> Problem:
+    """`side_prior` is for the coefficients of a side formula, its intercept among them."""
+    predictors, names = predictors_of(design, family)
     moments, R = summarise(rows, family, (*design.names, design.response))
-    centre = np.zeros(rows.d)
-    if center and design.has_intercept:
-        centre[1:] = moments.mean[1:-1]
 
-    def measure() -> Residuals:
-        found, triangle = products(design.layout), R
-        if found and (triangle is None or "se" in design.spec.inputs):
-            triangle = reduce_rows(rows, qr.of_observations, qr.merge)
-        return Residuals.of(found, triangle, moments, design.has_intercept)
+    @cache
+    def triangle() -> Array:
+        if R is None or "se" in design.spec.inputs:
+            return reduce_rows(rows, qr.of_observations, qr.merge)
+        return R
 
-    defaults = Defaults(design, family, moments, center, measure)
-    terms = terms_of(defaults, prior, intercept)
-    # A joint prior is scaled to the data as the defaults are.
-    scaled = np.concatenate([term.by_default | bool(term.refusal) for term in terms])
-    mixing = (
-        defaults.residuals.mixing(scaled) if scaled[int(design.has_intercept) :].any() else None
-    )
-    family, centring = family.with_defaults(defaults.response), Centring(centre[None], mixing)
-    groups = group_terms(replace(defaults, family=family), rows, group_sd)
-    parts = family, terms, centring, moments, R, rows, groups
-    return Problem(design.names, design.has_intercept, *parts)
+    def measure(layout: Layout, columns: slice) -> Residuals:
+        found = products(layout)
+        own = qr.triangle(triangle()[:, columns]) if found else None
+        return Residuals.of(found, own, moments.of_columns(columns), layout.has_intercept)
+
+    centre, terms, mixings, defaults = np.zeros(rows.d), list[Term](), [], {}
+    for side, (layout, columns) in design.formulas.items():
+        own = moments.of_columns(columns)
+        defaults[side] = Defaults(
+            design, family, own, center, partial(measure, layout, columns), side
+        )
+        if center and layout.has_intercept:
+            centre[columns][1:] = own.mean[1:-1]
+        stated, scaled = (side_prior, None) if side else (prior, intercept), np.ones(rows.d, bool)
+        if side and side_prior is None and isinstance(prior, Mapping):
+            stated = {k: p for k, p in prior.items() if str(k).startswith(f"{side}: ")}, None
+        for predictor in (p for p in predictors if p.output.side == side):
+            for term in terms_of(defaults[side], predictor, *stated):
+                # A joint prior is scaled to the data as the defaults are.
+                scaled[term.columns] &= term.by_default | bool(term.refusal)
+                terms.append(term)
+        some = scaled[columns][int(layout.has_intercept) :].any()
+        mixings.append(
+            (columns, defaults[side].residuals.mixing(scaled[columns]) if some else None)
+        )
+    family = family.with_defaults(defaults[""].response)
+    centring = Centring(predictors, centre, _together(mixings, rows.d))
+    groups = group_terms(replace(defaults[""], family=family), rows, group_sd)
+    return Problem(names, family, tuple(terms), centring, moments, R, rows, groups)
+
+
+def _together(mixings: list[tuple[slice, Array | None]], d: int) -> Array | None:
+    if all(mixing is None for _, mixing in mixings):
+        return None
+    whole = np.eye(d)
+    for columns, mixing in mixings:
+        if mixing is not None:
+            whole[columns, columns] = mixing
+    return whole
 
 
 def summarise(rows: Rows, family: Family, names: tuple[str, ...]) -> _Summary:
@@ -64,8 +97,8 @@ def summarise(rows: Rows, family: Family, names: tuple[str, ...]) -> _Summary:
     additive = family.noise is not None
 
     def of(block: Block) -> _Summary:
-        # With additive noise the offset is part of the response, which is checked below.
-        if not additive and (np.abs(block.offset) > _LARGEST).any():
+        # Where the mean is η the offset is part of the response, which is checked below.
+        if not family.identity and (np.abs(block.offset) > _LARGEST).any():
             raise InputError(
                 f"The offset is too large to compute with. It is added to the {family.units}."
             )

@@ -6,26 +6,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
 from bayes_linear.arrays import Array
+from bayes_linear.problem.predictors import Predictor
 
 
 @dataclass(frozen=True, eq=False)
 class Centring:
     """X·β = (X − centre)·mixing·θ, so an intercept in θ is the prediction at the centre.
 
-    `shifts` is (outputs, d), with the centre of each output's columns; it is zero for the
-    `intercepts`, and wherever nothing is centred. `mixing` takes their lower-order columns out of
-    products; it is unit triangular in the order of degree, or None for the identity.
+    Both are by design column. `centre` is zero for intercepts, and wherever nothing is centred.
+    `mixing` takes their lower-order columns out of products; it is unit triangular in the order of
+    degree, or None for the identity.
     """
 
-    shifts: Array
+    predictors: tuple[Predictor, ...]
+    centre: Array
     mixing: Array | None = None
-    intercepts: tuple[int, ...] = (0,)
-
-    @cached_property
-    def centre(self) -> Array:
-        return self.shifts.sum(axis=0)
 
     def columns(self, X: Array) -> Array:
         """A new matrix, whose coefficients are θ."""
@@ -33,34 +31,52 @@ class Centring:
 
     def triangle(self, R: Array) -> Array:
         """`columns` for a rotation of the rows, in which the ones are ones no longer."""
-        return self._mixed(R - R[:, list(self.intercepts)] @ self.shifts)
+        ones = next((p.columns.start for p in self.predictors if p.intercept), 0)
+        return self._mixed(R - R[:, [ones]] * self.centre)
 
     def to_beta(self, theta: Any) -> Any:
         """Of (..., d), for arrays and tensors alike."""
-        theta = theta if self.mixing is None else theta @ self.mixing.T
-        return theta - (theta @ self.shifts.T) @ self._places
+        theta = theta if self.mixing is None else theta @ self._mixing.T
+        return theta - (theta @ self._shifts.T) @ self._places
 
     def to_theta(self, beta: Array) -> Array:
-        theta = beta + (beta @ self.shifts.T) @ self._places
+        theta = beta + (beta @ self._shifts.T) @ self._places
         return theta if self.mixing is None else theta @ self._unmixing.T
 
     @property
     def moved(self) -> NDArray[np.bool_]:
         """Where θ is not β."""
-        identity = np.eye(len(self.centre))
-        return (self.to_beta(identity) != identity).any(axis=0)
+        moved = self._shifts.any(axis=1) @ self._places > 0
+        if self.mixing is None:
+            return moved
+        return moved | (self._mixing != np.eye(len(moved))).any(axis=1)
 
     def _mixed(self, X: Array) -> Array:
         return X if self.mixing is None else X @ self.mixing
 
     @cached_property
-    def _unmixing(self) -> Array:
+    def _mixing(self) -> Array:
         assert self.mixing is not None
-        return unit_inverse(self.mixing)
+        return block_diag(*(self.mixing[p.columns, p.columns] for p in self.predictors))
+
+    @cached_property
+    def _unmixing(self) -> Array:
+        return unit_inverse(self._mixing)
+
+    @cached_property
+    def _shifts(self) -> Array:
+        """For each predictor, what centring adds to its intercept."""
+        shifts = np.zeros((len(self.predictors), self.predictors[-1].span.stop))
+        for line, own in zip(shifts, self.predictors, strict=True):
+            # A threshold is compared with the first output, so it moves the other way.
+            source, sign = (self.predictors[0], -1) if own.output.threshold else (own, 1)
+            line[source.span] = sign * own.intercept * self.centre[source.columns]
+        return shifts
 
     @cached_property
     def _places(self) -> Array:
-        return 1.0 * np.equal.outer(self.intercepts, np.arange(len(self.centre)))
+        starts = [predictor.span.start for predictor in self.predictors]
+        return 1.0 * np.equal.outer(starts, np.arange(self._shifts.shape[1]))
 
 
 def unit_inverse(matrix: Array) -> Array:

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.layout import Layout
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.priors import Horseshoe, Normal
 from bayes_linear.problem.moments import Moments, Response
+from bayes_linear.problem.predictors import Predictor
 from bayes_linear.problem.products import Residuals
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 
@@ -19,13 +21,18 @@ _WIDTH = 2.5
 
 @dataclass(frozen=True, eq=False)
 class Defaults:
-    """Each is an error if the spread that it is scaled by is 0."""
+    """For the columns of one formula. Each is an error if the spread that it is scaled by is 0."""
 
     design: Design
     family: Family
     moments: Moments
     centred: bool
     measure: Callable[[], Residuals]
+    side: str = ""
+
+    @property
+    def layout(self) -> Layout:
+        return self.design.formulas[self.side][0]
 
     @cached_property
     def residuals(self) -> Residuals:
@@ -41,7 +48,7 @@ class Defaults:
         return Response(self.moments, True, self.design.response)
 
     def intercept(self) -> Normal:
-        mean, sd = self.family.prior_location(self.response), self._reach
+        mean, sd, reach = self._sizes
         if self.centred:
             return Normal(mean, sd)
         # The default describes the prediction at the predictors' means. Moved to x = 0 it must
@@ -50,14 +57,14 @@ class Defaults:
         if (explained := self.residuals.explained) is not None:
             offset = offset - offset @ explained
         distance = offset[varying] / self.residuals.spread[varying]
-        return Normal(mean, sd * float(np.sqrt(1 + distance @ distance)))
+        return Normal(mean, float(np.hypot(sd, reach * np.linalg.norm(distance))))
 
     def slope(self, j: int) -> Normal:
-        sd, step = self._reach / self._column(j), self.residuals.step[j]
+        sd, step = self._sizes[2] / self._column(j), self.residuals.step[j]
         return Normal(0, min(sd, self.family.largest_step / step) if step > 0 else sd)
 
-    def horseshoe(self, prior: Horseshoe, slopes: range) -> HorseshoeTerm:
-        d = len(slopes)
+    def horseshoe(self, prior: Horseshoe, predictor: Predictor) -> HorseshoeTerm:
+        d = len(slopes := range(self.layout.has_intercept, len(self.layout.names)))
         guess = min(5, d / 2) if prior.expected_nonzero is None else prior.expected_nonzero
         if not 0 < guess < d:
             raise InputError(
@@ -65,25 +72,30 @@ class Defaults:
                 f"{d} slopes and expected_nonzero is {guess:g}."
             )
         error = self.family.pseudo_sd(self.response) / np.sqrt(self.moments.n)
-        return HorseshoeTerm(
-            span=slice(slopes.start, slopes.stop),
+        return HorseshoeTerm.of(
+            predictor,
             prior=Horseshoe(guess),
             global_scale=guess / (d - guess) * error,
-            slab=self._reach,
+            slab=self._sizes[2],
             column_sd=np.array([self._column(j) for j in slopes]),
             unit=self.family.unit,
         )
 
     @cached_property
-    def _reach(self) -> float:
-        return _WIDTH * self.family.prior_scale(self.response)
+    def _sizes(self) -> tuple[float, float, float]:
+        """As `Output.defaults` gives them."""
+        output = next(output for output in self.family.outputs if output.side == self.side)
+        if output.defaults:
+            return output.defaults(self.response)
+        reach = _WIDTH * self.family.prior_scale(self.response)
+        return self.family.prior_location(self.response), reach, reach
 
     def _column(self, j: int) -> float:
         if (spread := self.residuals.spread[j]) > 0:
             return float(spread)
-        if self.design.crossed[j]:
+        if self.layout.crossed[j]:
             return 0.5  # an empty cell is treated as a balanced dummy
-        name = self.design.names[j]
+        name = f"{self.side}: " * bool(self.side) + self.layout.names[j]
         raise InputError(
             f"{name} is constant, so no prior can be scaled to it. Drop it from the formula, or "
             f"give it a prior of its own: prior={{{name!r}: Normal(0, 1)}}."

@@ -56,6 +56,11 @@ def group_terms(defaults: Defaults, rows: Rows, group_sd: object) -> tuple[Group
     groupings = defaults.design.groupings
     if group_sd is not None and not groupings:
         raise InputError("group_sd= is for group-level terms, such as (1 | g), and there are none.")
+    if not defaults.family.takes_groups and (groupings or defaults.design.spec.terms.offsets):
+        raise InputError(
+            f"A {defaults.family.title} model takes no group-level terms and no offset. Make the "
+            "group a factor, as in C(g), or fit a logistic model of one level against another."
+        )
     stated = group_sd if isinstance(group_sd, Mapping) else {REST: group_sd}
     pairs = zip(groupings, census(rows, groupings, defaults.family), strict=True)
     terms = tuple(_term(defaults, grouping, counted, stated) for grouping, counted in pairs)
@@ -99,7 +104,9 @@ def _vet(defaults: Defaults, term: GroupTerm, grouping: Grouping) -> None:
     family, design = defaults.family, defaults.design
     if "Intercept" not in term.columns:
         return
-    noise_unknown = family.unit and not isinstance(family.parameters[family.unit], float)
+    noise_unknown = family.identity and not isinstance(
+        family.parameters.get(family.unit or ""), float
+    )
     if noise_unknown and term.columns.index("Intercept") in term.inferred and term.rows.max() <= 1:
         raise InputError(
             f"Each level of {term.name} has one row, so the spread between its levels and sigma "

@@ -17,7 +17,7 @@ from bayes_linear.families.base import Family
 class Moments:
     """The arrays are (d + 1,): the columns of X, then the response of one observation.
 
-    Where the noise is additive, the response is y − offset.
+    Where the mean is η, the response is y − offset.
     """
 
     count: int  # rows
@@ -33,7 +33,7 @@ class Moments:
     @staticmethod
     def of(block: Block, family: Family) -> Moments:
         w, n = block.observations, float(block.observations.sum())
-        response = block.y - block.offset if family.noise else block.observed
+        response = block.y - block.offset if family.identity else block.observed
         moves = w * (response - w @ response / n)
         parts = [_describe(part, w, n, moves) for part in (block.X, response[:, None])]
         arrays = [np.concatenate(pair) for pair in zip(*parts, strict=True)]
@@ -51,6 +51,14 @@ class Moments:
         count, weight = self.count + other.count, self.weight + other.weight
         return Moments(
             count, weight, n, mean, squares, products, *values, self.totals + other.totals
+        )
+
+    def of_columns(self, columns: slice) -> Moments:
+        """Those of X, and the response."""
+        arrays = self.mean, self.squares, self.products, self.low, self.high
+        mean, squares, products, low, high = (np.append(x[:-1][columns], x[-1]) for x in arrays)
+        return Moments(
+            self.count, self.weight, self.n, mean, squares, products, low, high, self.totals
         )
 
     @property

@@ -16,10 +16,12 @@ from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
-from bayes_linear.priors import Distribution, IndependentPriors, ScalePrior
+from bayes_linear.priors import Distribution, IndependentPriors, Prior, ScalePrior
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.predictors import Predictor
 from bayes_linear.problem.terms.base import Term
+from bayes_linear.problem.terms.fixed import FixedTerm
 from bayes_linear.problem.terms.group import GroupTerm
 
 type Scales = Mapping[str, Any]  # the family's parameters by name: numbers, or (S,) for S draws
@@ -34,7 +36,6 @@ class Problem:
     """
 
     names: tuple[str, ...]  # of the coefficients
-    has_intercept: bool
     family: Family
     terms: tuple[Term, ...]
     centring: Centring
@@ -47,6 +48,35 @@ class Problem:
     def pooled(self) -> Problem:
         """Without its group-level terms."""
         return self._without_groups if self.groups else self
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        return self.centring.predictors
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first coefficient is one."""
+        return self.predictors[0].intercept
+
+    @cached_property
+    def columns(self) -> Any:
+        """The design column of each coefficient."""
+        return np.concatenate([np.r_[predictor.columns] for predictor in self.predictors])
+
+    @cached_property
+    def slopes(self) -> list[int]:
+        """The places of the coefficients that are neither intercepts nor auxiliary."""
+        return [j for p in self.predictors if not p.output.auxiliary for j in p.slopes]
+
+    @cached_property
+    def term_names(self) -> tuple[str, ...]:
+        """Of the coefficients that are not auxiliary, which come first."""
+        own = (p.span.start for p in self.predictors if p.output.auxiliary)
+        return self.names[: next(own, self.d)]
+
+    def with_priors(self, each: Sequence[Prior]) -> Problem:
+        terms = (FixedTerm.leading(p, each[p.span])[0] for p in self.predictors)
+        return replace(self, terms=tuple(terms))
 
     @property
     def scale_names(self) -> list[str]:
@@ -65,7 +95,10 @@ class Problem:
     @cached_property
     def priors(self) -> IndependentPriors:
         """The priors that the solvers see. They are the real ones if `independent`."""
-        return IndependentPriors(tuple(prior for term in self.terms for prior in term.stand_ins))
+        each = tuple(prior for term in self.terms for prior in term.stand_ins)
+        return IndependentPriors(
+            each, tuple(p.span.start for p in self.predictors if p.output.threshold)
+        )
 
     @property
     def stated(self) -> dict[str, Distribution]:
@@ -146,15 +179,18 @@ class Problem:
         for term in self.terms:
             part = term.eta(rows, coefficients)
             sums[term.output] = sums[term.output] + part if term.output in sums else part
+        each = [
+            sums[k] if k in sums else xp.zeros_like(part) for k in range(len(self.family.outputs))
+        ]
         for k, (group, own) in enumerate(zip(self.groups, effects, strict=True)):
-            sums[0] += group.eta(rows.groups[k], own)
+            each[0] += group.eta(rows.groups[k], own)
         if offset:
-            sums[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
-        return sums[0] if len(sums) == 1 else xp.stack([sums[k] for k in range(len(sums))])
+            each[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
+        return xp.stack(each) if self.family.several else each[0]
 
     def pullback(self, rows: Block, score: Array) -> Array:
         """From a derivative in η to that in the coefficients, (d,) or (S, d)."""
-        scores = [score] if self.family.outputs == 1 else score
+        scores = score if self.family.several else [score]
         return np.concatenate([t.pullback(rows, scores[t.output]) for t in self.terms], axis=-1)
 
     def at(
@@ -177,7 +213,9 @@ class Problem:
         def piece(block: Block) -> T:
             return summarise(local.at(local.centred(block), theta, scales, effects))
 
-        return reduce_rows(self.require_rows(purpose), piece, merge, width=theta.size // self.d)
+        outputs = len(self.family.outputs)
+        width = outputs * (theta.size // self.d if theta.ndim > 1 else outputs)
+        return reduce_rows(self.require_rows(purpose), piece, merge, width)
 
     def log_likelihood(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
         """The total over rows, for θ of shape (d,) or (S, d)."""
@@ -213,7 +251,7 @@ class Evaluation:
 
     def column(self, values: Array) -> Array:
         """A figure of each row, shaped to go with η."""
-        several = self.eta.ndim > 1 + (self.problem.family.outputs > 1)
+        several = self.eta.ndim > 1 + self.problem.family.several
         return values[:, None] if several else values
 
     @property
@@ -233,9 +271,19 @@ class Evaluation:
         score, weight = self.ask(self.problem.family.derivatives)
         return self.column(self.rows.weights) * score, self.column(self.rows.weights) * weight
 
+    def score(self) -> Array:
+        return self.column(self.rows.weights) * self.ask(self.problem.family.score)
+
     def gradient(self) -> Array:
         """Of these rows' total log likelihood, in the coefficients."""
-        return self.problem.pullback(self.rows, self.derivatives()[0])
+        return self.problem.pullback(self.rows, self.score())
+
+    def moved(self, step: Array) -> Evaluation:
+        """With `step` added to the first output, as group effects are."""
+        family = self.problem.family
+        eta = np.array(np.broadcast_to(self.eta, self.eta.shape[: family.several] + step.shape))
+        family.first(eta)[...] += step
+        return replace(self, eta=eta)
 
     def parameter_score(self, name: str) -> Any:
         """Of these rows' total log likelihood, in the logarithm of a parameter."""
@@ -245,12 +293,21 @@ class Evaluation:
     def mean(self) -> Array:
         return self.problem.family.mean(self.eta, **self.scales)
 
+    def mean_change(self, step: Array) -> Array:
+        return self.problem.family.mean_change(self.eta, step, **self.scales)
+
+    def quantiles(self, p: list[float]) -> Array:
+        """Of a new response, over the draws."""
+        return self.problem.family.quantiles(p, self.eta, **self.scales)
+
     def variance(self) -> Array:
         return self.problem.family.variance(self.eta, **self.given)
 
     def information(self) -> Array:
-        """Fisher's, about each row's η."""
+        """Fisher's, about each row's η; with several outputs, the family's own weights."""
         family, rows = self.problem.family, self.rows
+        if family.several:
+            return self.derivatives()[1]
         if noise := family.noise:
             shape = {name: self.scales[name] for name in noise.parameters}
             each = noise.information(**shape) / self.scales["sigma"] ** 2

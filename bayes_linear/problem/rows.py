@@ -4,10 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from bayes_linear.design.design import Design
 from bayes_linear.design.passes import reduce_rows
-from bayes_linear.design.rows import JoinedRows, MemoryRows, Rows
+from bayes_linear.design.rows import Block, JoinedRows, MemoryRows, Rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.problem.build import merge, summarise
 from bayes_linear.problem.groups import census, is_of, with_more_rows
@@ -19,7 +20,7 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     """The problem with more rows, and the same priors and centring."""
     if rows.n == 0:
         return problem
-    added = summarise(rows, problem.family, (*problem.names, "the response"))
+    added = summarise(rows, problem.family, (*design.names, "the response"))
     moments, R = merge((problem.moments, problem.triangle), added)
     # A triangle is all that Gaussian noise needs, so a file of old rows is free to go away.
     enough = problem.reducible and not problem.groups
@@ -29,6 +30,17 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     counted = census(rows, design.groupings, problem.family)
     groups = tuple(map(with_more_rows, problem.groups, counted))
     return replace(problem, moments=moments, triangle=R, rows=joined, groups=groups)
+
+
+def with_rows(problem: Problem, block: Block) -> Problem:
+    """The problem on some of its rows, with the same priors, centring and levels."""
+    rows = MemoryRows(block, pd.DataFrame())
+    moments, R = summarise(rows, problem.family, ("a column",) * (rows.d + 1))
+    groups = tuple(
+        replace(term, rows=np.bincount(part.codes, block.weights, len(term.rows)))
+        for term, part in zip(problem.groups, block.groups, strict=True)
+    )
+    return replace(problem, moments=moments, triangle=R, rows=rows, groups=groups)
 
 
 def emptied(problem: Problem) -> Problem:
@@ -48,7 +60,7 @@ def restore(problem: Problem, design: Design, rows: Rows) -> Problem:
             f"The model was fitted to {known.count:,} rows, and `data` has {rows.n:,} usable "
             "ones. Pass the training rows."
         )
-    columns = (*problem.names, "the response")
+    columns = (*(design.names if problem.family.several else problem.names), "the response")
     given = reduce_rows(rows, partial(Moments.of, family=problem.family), Moments.merge)
     gap = np.maximum(np.abs(given.mean - known.mean), np.abs(given.sd - known.sd))
     allowed = 1e-6 * known.sd + 1e-9 * known.rms

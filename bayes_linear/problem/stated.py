@@ -2,12 +2,13 @@
 
 import difflib
 from collections.abc import Mapping
+from dataclasses import replace
 
-from bayes_linear.design.design import Design
-from bayes_linear.design.formulas.layout import choices
+from bayes_linear.design.formulas.layout import Layout, choices
 from bayes_linear.errors import InputError, listing
-from bayes_linear.priors import Flat, Horseshoe, Laplace, Normal, Prior, StudentT
+from bayes_linear.priors import Flat, Horseshoe, Laplace, Normal, Prior, StudentT, Truncated
 from bayes_linear.problem.defaults import Defaults
+from bayes_linear.problem.predictors import Predictor
 from bayes_linear.problem.terms.base import Term
 from bayes_linear.problem.terms.fixed import FixedTerm
 
@@ -15,30 +16,43 @@ _PRIORS = "a prior such as Normal(0, 1), StudentT(3, 0, 1), Laplace(0, 1) or Fla
 REST = object()  # as a key of `prior`: the slopes that no other key names
 
 
-def terms_of(defaults: Defaults, prior: object, intercept: object) -> tuple[Term, ...]:
-    design = defaults.design
-    slopes = range(design.has_intercept, len(design.names))
-    if isinstance(prior, Mapping) and "Intercept" in prior and design.has_intercept:
-        if intercept is not None:
-            raise InputError("The intercept has two priors. Give it in intercept= alone.")
-        prior = dict(prior)
-        intercept = prior.pop("Intercept")
+def terms_of(
+    defaults: Defaults, predictor: Predictor, prior: object, intercept: object
+) -> tuple[Term, ...]:
+    """Of one predictor. A key of `prior` with its output's prefix is for that output alone."""
+    layout, output = defaults.layout, predictor.output
+    if output.side and intercept is None and isinstance(prior, Prior):
+        intercept = prior if layout.has_intercept else None
+    if isinstance(prior, Mapping):
+        prefixes = tuple(other.prefix for other in defaults.family.outputs if other.prefix)
+        own = {k: p for k, p in prior.items() if output.prefix and str(k).startswith(output.prefix)}
+        prior = {key: p for key, p in prior.items() if not str(key).startswith(prefixes)}
+        prior |= {key.removeprefix(output.prefix): p for key, p in own.items()}
+        if "Intercept" in prior and predictor.intercept:
+            if intercept is not None:
+                raise InputError("The intercept has two priors. Give it in intercept= alone.")
+            intercept = prior.pop("Intercept")
     each: list[Prior] = []
-    if design.has_intercept:
+    if predictor.intercept:
         each = [defaults.intercept() if intercept is None else _checked("intercept", intercept)]
-    elif isinstance(intercept, Prior):
+        if output.threshold and each[0].unbounded is not each[0]:
+            raise InputError("The prior of the cutpoints cannot be Truncated.")
+    elif isinstance(intercept, Prior) and not layout.has_intercept:
         raise InputError("intercept= gives a prior, but the formula has no intercept. Drop one.")
-
-    unchosen = [0] * (design.has_intercept and intercept is None)
-
-    joint: list[Term] = []
-    if isinstance(prior, Horseshoe):
-        joint = [defaults.horseshoe(prior, slopes)]
-    else:
-        chosen = _by_name(prior if isinstance(prior, Mapping) else {REST: prior}, design)
-        each += [chosen.get(j) or defaults.slope(j) for j in slopes]
-        unchosen += [j for j in slopes if j not in chosen]
-    return (*FixedTerm.leading(each, design.has_intercept, unchosen), *joint)
+    unchosen = [0] * (predictor.intercept and intercept is None)
+    if output.slopes and isinstance(prior, Horseshoe):
+        if output.prefix:
+            raise InputError(
+                f"A horseshoe serves the slopes of one linear predictor, and not {output.prefix!r} "
+                "beside others. Use Laplace or StudentT priors to shrink them."
+            )
+        return (*FixedTerm.leading(predictor, each, unchosen), defaults.horseshoe(prior, predictor))
+    if output.slopes:
+        chosen = _by_name(prior if isinstance(prior, Mapping) else {REST: prior}, layout)
+        for j in range(layout.has_intercept, len(layout.names)):
+            unchosen += [len(each)] * (j not in chosen)
+            each.append(chosen.get(j) or defaults.slope(j))
+    return FixedTerm.leading(predictor, each, unchosen)
 
 
 def _checked(argument: str, prior: object) -> Prior:
@@ -49,6 +63,8 @@ def _checked(argument: str, prior: object) -> Prior:
         )
     if not isinstance(prior, Prior):
         raise InputError(f"{argument} must be {_PRIORS}, not {prior!r}.")
+    if isinstance(prior, Truncated):
+        return replace(prior, prior=_checked(argument, prior.prior))
     built_in = next((k for k in (Flat, Normal, StudentT, Laplace) if isinstance(prior, k)), None)
     if built_in not in (None, type(prior)):
         raise InputError(
@@ -61,12 +77,12 @@ def _checked(argument: str, prior: object) -> Prior:
     return prior if built_in else prior.afresh()
 
 
-def _by_name(priors: Mapping[object, object], design: Design) -> dict[int, Prior]:
+def _by_name(priors: Mapping[object, object], layout: Layout) -> dict[int, Prior]:
     """By column. The prior of a single column overrules that of its whole factor."""
-    slopes, chosen = range(design.has_intercept, len(design.names)), {}
+    slopes, chosen = range(layout.has_intercept, len(layout.names)), {}
     if priors.get(REST) is not None:
         chosen = dict.fromkeys(slopes, _checked("prior", priors[REST]))
-    found = {key: _columns(str(key), design) for key in priors if key is not REST}
+    found = {key: _columns(str(key), layout) for key in priors if key is not REST}
     if len(set(found.values())) < len(found):
         twice = [repr(key) for key in found if list(found.values()).count(found[key]) > 1]
         raise InputError(f"prior= names one term twice, as {listing(twice)}. Keep one.")
@@ -75,15 +91,13 @@ def _by_name(priors: Mapping[object, object], design: Design) -> dict[int, Prior
     return chosen
 
 
-def _columns(key: str, design: Design) -> tuple[int, ...]:
+def _columns(key: str, layout: Layout) -> tuple[int, ...]:
     """The column that `key` names, or all those of a factor or a product, in any order."""
-    first, names = int(design.has_intercept), design.names
+    first, names = int(layout.has_intercept), layout.names
     for name in (key, f"`{key}`"):
         if name in names[first:]:
             return (names.index(name),)
-    factors = [
-        [p.factor for p in parts] for parts in design.layout.products for _ in choices(parts)
-    ]
+    factors = [[p.factor for p in parts] for parts in layout.products for _ in choices(parts)]
     for spellings in (
         names,
         [":".join(factor.name for factor in each) for each in factors],

@@ -131,7 +131,11 @@ def _turns(count: int) -> Array:
 def refusal(problem: Problem) -> str | None:
     if problem.groups:
         return "does not serve group-level terms"
-    if problem.family.third_derivative and problem.independent and not problem.inferred:
+    if (
+        problem.family.third_derivative
+        and problem.independent
+        and not (problem.inferred or problem.priors.bounds)
+    ):
         return None
     return (
         "is for logistic and count models with no horseshoe and no parameter to infer beside the "

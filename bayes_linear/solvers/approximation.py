@@ -11,10 +11,11 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
-from bayes_linear.priors import IndependentPriors, Normal
+from bayes_linear.priors import Normal
 from bayes_linear.problem.moments import Response
 from bayes_linear.problem.problem import Problem, Scales, remembered
-from bayes_linear.problem.qr import inverse, with_prior
+from bayes_linear.problem.qr import inverse, merge, solve_gram, with_prior
+from bayes_linear.solvers.bounded import stand_ins
 from bayes_linear.solvers.newton import Expansion, expand, newton, scale_score
 from bayes_linear.solvers.posterior import (
     Posterior,
@@ -51,9 +52,33 @@ class Approximation:
 @remembered
 def approximate(problem: Problem) -> Approximation:
     if problem.family.noise is None:
-        return by_newton(problem, _pilot(problem), problem.family.typical)
-    gaussian = _gaussian(problem)
-    return gaussian if problem.reducible else reweighted(problem, gaussian)
+        near = by_newton(problem, _pilot(problem), problem.family.typical)
+    else:
+        near = _gaussian(problem)
+        near = near if problem.reducible else reweighted(problem, near)
+    return _confined(problem, near) if problem.priors.bounds else near
+
+
+def _confined(problem: Problem, near: Approximation) -> Approximation:
+    """The Gaussian that is most like what the bounds leave of the posterior."""
+    priors, bounds = problem.priors, problem.priors.bounds
+    assert bounds is not None
+    here = near.expansion
+    if here is None:  # so the bounds have had no say yet, in θ or in σ
+        near = by_newton(problem, near.theta, near.scales)
+        here, near = near.expansion, reshaped(problem, near)
+    assert here is not None
+    theta, across = near.theta, bounds.A @ near.L
+    # A corner on a bound pulls as it does inside.
+    inward = np.sign(bounds.lower + bounds.upper - 2 * bounds.A @ theta) @ bounds.A
+    side = np.sign(np.where(theta == priors.location, inward, theta - priors.location))
+    slope = (here.gradient - priors.gradient(theta) - priors.kink * side) @ near.L
+    precision, centres = stand_ins(bounds, bounds.A @ theta + across @ slope, across @ across.T)
+    if not precision.any():
+        return near
+    root = merge(np.eye(problem.d), np.sqrt(precision)[:, None] * across)
+    z = solve_gram(root, slope + (precision * (centres - bounds.A @ theta)) @ across)
+    return replace(near, theta=bounds.clipped(near.theta_at(z)), L=near.L @ inverse(root))
 
 
 def by_information(problem: Problem, theta: Array, sigma: float, spread: float) -> Approximation:
@@ -111,6 +136,7 @@ def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
     profile = Profile(problem, theta, scales, jacobian=True)
     here, scales = profile.climb(), dict(profile.scales)
     spreads = {name: profile.spread(name) for name in problem.free}
+    spreads |= dict.fromkeys(problem.family.held, _HELD_SPREAD)
     precision = problem.priors.whitening_precision(here.theta)
     L = inverse(with_prior(here.R, precision))
     return Approximation(here.theta, L, precision, scales, spreads, here)
@@ -126,15 +152,18 @@ def reshaped(problem: Problem, near: Approximation) -> Approximation:
 def _pilot(problem: Problem) -> Array:
     """A start for Newton's method; on a tall table, the mode for a sample of its rows."""
     rows, start = problem.require_rows("Fitting"), np.zeros(problem.d)
-    if problem.has_intercept:
-        start[0] = problem.family.start(Response(problem.moments))
-    if rows.n < 4 * _PILOT_ROWS or problem.free:
+    for predictor in (predictor for predictor in problem.predictors if predictor.intercept):
+        intercepts = np.ravel(problem.family.start(Response(problem.moments)))
+        start[predictor.span.start] = intercepts[predictor.place % len(intercepts)]
+    if rows.n < 4 * _PILOT_ROWS or problem.free or problem.family.identity:
         return start
     positions = np.sort(np.random.default_rng(0).choice(rows.n, _PILOT_ROWS, replace=False))
     sample = replace(problem, rows=MemoryRows(rows.take(positions), pd.DataFrame()))
     # Weak normal priors keep the pilot finite where the sample happens to be separated.
     spread = problem.centred(sample.require_rows("").load("")).X.std(axis=0)
-    weak = np.maximum(spread, problem.moments.sd[:-1] * (spread == 0)) / 5
+    weak = np.maximum(spread, problem.moments.sd[:-1] * (spread == 0))[problem.columns] / 5
     precision = np.maximum(problem.priors.precision, weak**2) + 1e-200
-    priors = IndependentPriors(tuple(map(Normal, problem.priors.location, precision**-0.5)))
+    priors = replace(
+        problem.priors, each=tuple(map(Normal, problem.priors.location, precision**-0.5))
+    )
     return newton(partial(expand, sample, scales=problem.scales()), priors, start, 0.5)[0]

@@ -16,10 +16,15 @@ _MAX_STEPS = 100_000
 
 def gradient_descent(problem: Problem) -> Mode:
     require_mode(problem)
-    if not (problem.normal_priors and problem.family.convex) or problem.kinked or problem.groups:
+    if (
+        not (problem.normal_priors and problem.family.convex)
+        or problem.kinked
+        or problem.groups
+        or problem.family.several
+    ):
         raise InputError(
             'method="gradient" serves smooth convex losses, such as squared errors and the '
-            "logistic loss, with normal or flat priors and no group-level terms. "
+            "logistic loss, with one linear predictor, normal or flat priors and no groups. "
             'Use method="auto" for this model.'
         )
     theta, converged = problem.priors.location, False

@@ -7,7 +7,6 @@ import numpy as np
 from bayes_linear.errors import InputError, warn
 from bayes_linear.priors import Flat, Normal
 from bayes_linear.problem.problem import Problem
-from bayes_linear.problem.terms.fixed import FixedTerm
 from bayes_linear.solvers.posterior import Spectrum, exact_posterior, has_exact_posterior
 from bayes_linear.solvers.soundness import require_posterior
 
@@ -49,7 +48,7 @@ def choose_ridge(problem: Problem) -> RidgeChoice:
             "For other models, fit a few priors and use compare()."
         )
     require_posterior(problem)
-    centred = replace(problem, terms=FixedTerm.leading([Flat()] * problem.d, problem.has_intercept))
+    centred = problem.with_priors([Flat()] * problem.d)
     centred = replace(centred, centring=replace(problem.centring, mixing=None))
     unit = Spectrum.of(centred, slopes.astype(float))
     s, t = unit.s[slopes], unit.t[slopes]

@@ -18,7 +18,7 @@ from bayes_linear.solvers.profile import Profile
 from bayes_linear.solvers.ridge import polish, ridge
 from bayes_linear.solvers.saddles import way_up
 from bayes_linear.solvers.sigma import settle_sigma
-from bayes_linear.solvers.soundness import require_mode
+from bayes_linear.solvers.soundness import require_mode, require_noise
 
 
 @remembered
@@ -74,6 +74,8 @@ def _climb(problem: Problem, start: Array, near: Scales) -> Mode:
             profile.climb()
         scales, settled = profile.scales, profile.converged
     beta = problem.centring.to_beta(solve(scales))
+    if problem.family.identity and problem.family.several:
+        require_noise(problem, beta)
     if has_exact_posterior(problem):
         beta = polish(problem, beta, scales["sigma"])
     return Mode(beta, scales, converged and settled, _method(problem))
@@ -109,6 +111,13 @@ def _absolute(problem: Problem, sigma: float) -> tuple[Array, bool]:
     w = np.concatenate([block.weights, np.ones(held.sum())]) / sigma
 
     theta, sd = approximate(problem).theta, approximate(problem).sd
+    if bounds := priors.bounds:
+        # The distances to two ends have a constant sum between them, and a steep one outside.
+        at, far = bounds.A @ theta, 1e3 * sd[bounds.places]
+        ends = np.maximum(bounds.lower, at - far), np.minimum(bounds.upper, at + far)
+        steep = w @ np.abs(X[:, bounds.places]) + np.abs(priors.gradient(theta))[bounds.places]
+        X, y = np.vstack([X, bounds.A, bounds.A]), np.concatenate([y, *ends])
+        w = np.concatenate([w, 2 * steep, 2 * steep])
     for _ in range(200):
         before, precision = theta, priors.ridge_weight(theta)
         origin = theta - priors.gradient(theta) / np.where(precision > 0, precision, 1)
@@ -117,7 +126,8 @@ def _absolute(problem: Problem, sigma: float) -> tuple[Array, bool]:
         if converged := exact or bool(np.all(np.abs(theta - before) < 1e-8 * sd)):
             break
     on_corner = held & (np.abs(theta - priors.location) < 1e-8 * sd)
-    return np.where(on_corner, priors.location, theta), converged
+    theta = np.where(on_corner, priors.location, theta)
+    return bounds.clipped(theta) if bounds else theta, converged
 
 
 def _method(problem: Problem) -> str:
@@ -129,6 +139,10 @@ def _method(problem: Problem) -> str:
         return ("" if priors.flat.all() else "penalised ") + "least absolute deviations"
     if not problem.reducible:
         return "Newton's iterated " + ("lasso" if priors.kink.any() else "ridge")
+    if (bounds := priors.bounds) is not None:
+        positive = not bounds.lower.any() and np.isinf(bounds.upper).all()
+        kind = "least squares" if priors.flat.all() else "penalised least squares"
+        return f"{'non-negative' if positive else 'bounded'} {kind}"
     if priors.gaussian:
         return "least squares" if priors.flat.all() else "ridge"
     lasso = all(isinstance(p, Laplace) or p.kink == 0 for p in priors.each)

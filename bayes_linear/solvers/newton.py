@@ -1,5 +1,6 @@
 """Newton's method as a sequence of weighted ridge (or lasso) solves."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from bayes_linear.design.passes import add
 from bayes_linear.priors import IndependentPriors
 from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
+from bayes_linear.solvers.bounded import within_bounds
 from bayes_linear.solvers.lasso import lasso
 
 _GRAM_CONDITION = 1e4  # of its triangle: a Gram matrix then keeps at least eight digits
@@ -45,8 +47,15 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
 def _sums(at: Evaluation) -> tuple[float, Array, Array]:
     slope, weight = at.derivatives()
     value = at.rows.weights @ at.ask(at.problem.family.kernel)
-    gradient, root = at.problem.pullback(at.rows, slope), _root(at, weight)
-    return value, gradient, root.T @ root
+    gradient = at.problem.pullback(at.rows, slope)
+    if weight.ndim == 1:
+        root = _root(at, weight)
+        return value, gradient, root.T @ root
+    gram, X = np.empty((at.problem.d,) * 2), at.rows.X
+    for a, b in itertools.combinations_with_replacement(at.problem.terms, 2):
+        block = X[:, a.columns].T @ (weight[a.output, b.output, :, None] * X[:, b.columns])
+        gram[a.span, b.span], gram[b.span, a.span] = block, block.T
+    return value, gradient, gram
 
 
 def _triangle(at: Evaluation) -> Array:
@@ -60,8 +69,8 @@ def _root(at: Evaluation, weight: Array) -> Array:
         return np.multiply(X, np.sqrt(weight)[:, None], out=X)
     values, vectors = np.linalg.eigh(np.moveaxis(weight, -1, 0))
     roots = vectors * np.sqrt(values.clip(0))[:, None]
-    blocks = [roots[:, t.output, :, None] * X[:, None, t.span] for t in at.problem.terms]
-    return np.concatenate(blocks, axis=-1).reshape(-1, X.shape[1])
+    blocks = [roots[:, t.output, :, None] * X[:, None, t.columns] for t in at.problem.terms]
+    return np.concatenate(blocks, axis=-1).reshape(-1, at.problem.d)
 
 
 def score(problem: Problem, theta: Array, scales: Scales) -> Array:
@@ -96,7 +105,7 @@ def newton(
 
     Returns the mode, the expansion one step before it, and whether the climb finished.
     """
-    here, previous = expand_at(start), np.inf
+    here, previous = expand_at(priors.bounds.clipped(start) if priors.bounds else start), np.inf
     for _ in range(2000):
         target, length = _step(here, priors)
         # Steps that are tiny and have stopped shrinking are rounding error.
@@ -116,7 +125,7 @@ def newton(
 
 
 def _step(here: Expansion, priors: IndependentPriors) -> tuple[Array, float]:
-    """The mode of the local quadratic model, corners included, and how many sds away it is."""
+    """The mode of the local quadratic model, with its corners and bounds; and its sds away."""
     theta = here.theta
     S = qr.with_prior(here.R, priors.ridge_weight(theta))
     ascent = here.gradient - priors.gradient(theta)
@@ -125,4 +134,6 @@ def _step(here: Expansion, priors: IndependentPriors) -> tuple[Array, float]:
         target = priors.location + lasso(S, linear, priors.kink)
     else:
         target = theta + qr.solve_gram(S, ascent)
+    if priors.bounds and not priors.bounds.inside(target):
+        target = within_bounds(S, theta, ascent, priors)
     return target, float(np.linalg.norm(S @ (target - theta)))

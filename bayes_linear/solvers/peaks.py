@@ -16,7 +16,6 @@ from bayes_linear.design.rows import MemoryRows
 from bayes_linear.priors import Normal
 from bayes_linear.problem.problem import Problem, Scales, remembered
 from bayes_linear.problem.qr import solve_gram, with_prior
-from bayes_linear.problem.terms.fixed import FixedTerm
 from bayes_linear.solvers.approximation import Approximation, approximate, by_newton, reshaped
 from bayes_linear.solvers.newton import expand
 from bayes_linear.solvers.profile import Profile
@@ -54,7 +53,7 @@ def peaks(problem: Problem) -> list[Peak]:
     if problem.family.convex and not problem.free and all(p.convex for p in problem.priors.each):
         return []
     starts = list(between_priors_and_data(problem))
-    if not problem.family.convex and problem.n >= 2 * problem.d:
+    if problem.family.noise and not problem.family.convex and problem.n >= 2 * problem.d:
         problem = _in_memory(problem)
         starts += _through_some_rows(problem)
     found: list[Peak] = []
@@ -86,13 +85,14 @@ def between_priors_and_data(problem: Problem) -> Iterator[Array]:
     """Where priors and data disagree: a start with the data, and some with those priors."""
     near, priors = approximate(problem), problem.priors
     here = near.expansion or expand(problem, near.theta, problem.scales(sigma=near.scales["sigma"]))
-    data = near.theta + solve_gram(with_prior(here.R, 1e-6 * near.precision), here.gradient)
-    reach = np.array([prior.scale for prior in priors.each])
+    data = here.theta + solve_gram(with_prior(here.R, 1e-6 * near.precision), here.gradient)
+    reach = np.array([prior.unbounded.scale for prior in priors.each])
     conflict = np.abs([near.theta - priors.location, data - priors.location]).max(axis=0) / reach
     if len(strained := [j for j in np.argsort(-conflict) if conflict[j] > _APART]):
-        widened = [Normal(p.location, 1e3 * p.scale) if p.proper else p for p in priors.each]
-        alone = replace(problem, terms=FixedTerm.leading(widened, problem.has_intercept))
-        yield approximate(alone).theta
+        widened = [
+            Normal(p.location, 1e3 * p.scale) if p.unbounded.proper else p for p in priors.each
+        ]
+        yield approximate(problem.with_priors(widened)).theta
         for chosen in {tuple(strained), *((j,) for j in strained[:_TRIED])}:
             # The other coefficients go where they would be, given these.
             lines, start = near.L[list(chosen)], near.theta

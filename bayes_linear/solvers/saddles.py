@@ -16,6 +16,8 @@ def way_up(problem: Problem, theta: Array, scales: Scales) -> Array | None:
     """A step in θ along which the density curves upwards, if the Hessian has any such."""
     near, priors, free = approximate(problem), problem.priors, list(problem.free)
     loose = (priors.kink == 0) | (theta != priors.location)  # a corner holds the others in place
+    if priors.bounds:
+        loose[priors.bounds.places[priors.bounds.room(theta) <= 0]] = False
     size = int(loose.sum())
     if not size:
         return None

@@ -17,7 +17,9 @@ _SLACK = 1e-7
 def announce_separation(problem: Problem) -> bool:
     """An error under flat priors, and a warning under proper ones. Says whether there was any."""
     flat = problem.priors.flat
-    if problem.family.escape is None or _certainly_overlaps(problem):
+    if not (problem.family.escape or problem.family.margins is not None) or _certainly_overlaps(
+        problem
+    ):
         return False
     if flat.any() and (names := _separating(problem, flat)):
         raise InputError(
@@ -26,7 +28,8 @@ def announce_separation(problem: Problem) -> bool:
         )
     # A joint prior is chosen for wide tables, where separation is the rule and it is the remedy.
     names = [] if flat.all() or not problem.independent else _separating(problem, flat | True)
-    if names:
+    # A level with no rows, which only its cutpoint answers to, has had a warning of its own.
+    if set(names) & set(problem.term_names):
         warn(
             f"{_describe(problem, names)} Only the prior keeps the coefficients finite, so "
             "their size reflects the prior as much as the data."
@@ -37,13 +40,26 @@ def announce_separation(problem: Problem) -> bool:
 def _describe(problem: Problem, names: list[str]) -> str:
     if problem.moments.constant[-1]:
         return "Every row has the same outcome, which is complete separation."
-    slopes = listing([name for name in names if name != "Intercept"])
+    if not (
+        slopes := listing(problem.names[j] for j in problem.slopes if problem.names[j] in names)
+    ):
+        return f"No row limits {listing(names)}, which is separation."
     return f"Separation: the outcome of some or all rows is predicted perfectly by {slopes}."
 
 
 def _escape(at: Evaluation) -> Array:
     assert at.problem.family.escape is not None
     return at.problem.family.escape(at.rows.y, **at.rows.known)
+
+
+def _margins(at: Evaluation, scale: Array) -> Array:
+    """A row for each margin that must not fall, as a function of θ·scale."""
+    problem, X = at.problem, at.rows.X[:, at.problem.columns] / scale
+    if problem.family.margins is None:
+        return np.vstack([X[_escape(at) >= 0], -X[_escape(at) <= 0]])
+    outputs = [p.place for p in problem.predictors for _ in np.r_[p.span]]
+    own = problem.family.margins[:, :, outputs][at.rows.y.astype(np.intp)]
+    return (own * X[:, None]).reshape(-1, problem.d)
 
 
 def _certainly_overlaps(problem: Problem) -> bool:
@@ -61,12 +77,18 @@ def _certainly_overlaps(problem: Problem) -> bool:
 
     def largest(at: Evaluation) -> float:
         (score, weight), moved = at.derivatives(), at.problem.eta(at.rows, step, offset=False)
+        if (margins := at.problem.family.margins) is not None:
+            y, change = at.rows.y.astype(np.intp), np.einsum("abn,bn->an", weight, moved)
+            shares = np.linalg.pinv(margins)[y]
+            size, change = (np.abs(np.vecmat(x.T, shares)) for x in (score, change))
+            used = margins.any(axis=2)[y]
+            return max((change[used] / (size[used] + 1e-12)).max(), np.abs(moved).max())
         with np.errstate(invalid="ignore", divide="ignore"):
             return np.abs(moved * np.fmax(weight / np.abs(score), 1))[_escape(at) != 0].max(
                 initial=0
             )
 
-    return problem.reduce(largest, max, near.theta, near.scales) < 0.5
+    return problem.reduce(largest, max, near.expansion.theta, near.scales) < 0.5
 
 
 def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
@@ -79,22 +101,25 @@ def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
 
     moments, near = problem.moments, approximate(problem)
     step = (moments.high - moments.low)[:-1]
-    scale = np.where(step > 0, step, np.where(moments.sd > 0, moments.sd, 1.0)[:-1])
+    scale = np.where(step > 0, step, np.where(moments.sd > 0, moments.sd, 1.0)[:-1])[
+        problem.columns
+    ]
 
     def signed(at: Evaluation) -> Array:
-        """A row that cannot escape must stay put, so it is here with both signs."""
-        X, escape = (at.rows.X / scale)[:, among], _escape(at)
-        return np.vstack([X[escape >= 0], -X[escape <= 0]])
+        return _margins(at, scale)[:, among]
 
     def pull(at: Evaluation) -> Array:
-        return (_escape(at) @ at.rows.X / scale)[among]
+        return signed(at).sum(axis=0)
 
     total = problem.reduce(pull, np.add, near.theta, near.scales)
     if not np.abs(total).max() > _SLACK:
         return []
     cost = np.ones(problem.d)
-    cost[0] = 1e-3 if problem.has_intercept else 1  # only a threshold, so nearly free
+    cost[[p.span.start for p in problem.predictors if p.intercept]] = 1e-3  # so nearly free
     kept = total[None] / np.abs(total).max()
+    if bounds := problem.priors.bounds:
+        walls = bounds.A[np.isfinite(bounds.lower)], -bounds.A[np.isfinite(bounds.upper)]
+        kept = np.vstack([kept, 1e3 * np.vstack(walls)[:, among]])
     while True:
         least = np.append(1.0, np.zeros(len(kept) - 1))
         result = linprog(np.tile(cost[among], 2), A_ub=np.hstack([-kept, kept]), b_ub=-least)

@@ -1,13 +1,19 @@
 """Whether a model has a posterior and a mode at all, with errors that say why not."""
 
+from functools import partial
+
 import numpy as np
 
+from bayes_linear.arrays import Array
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.problem import qr
-from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.problem.predictors import Predictor
+from bayes_linear.problem.problem import Evaluation, Problem, remembered
 from bayes_linear.problem.qr import equilibrated, triangle
+from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.influence import warn_of_decisive_defaults
+from bayes_linear.solvers.newton import expand, newton
 from bayes_linear.solvers.separation import announce_separation
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
@@ -25,17 +31,23 @@ def vetted(problem: Problem) -> Problem:
 
 def _require_identified(problem: Problem) -> None:
     """Refuse flat priors on columns that depend on each other."""
-    flat = np.flatnonzero(problem.priors.flat)
-    if not len(flat):
+    if not problem.priors.flat.any():
         return
     R = problem.triangle
     if R is None:
         R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge)
-    R = R[:, :-1]
+    for predictor in problem.predictors:
+        _require_independent(problem, R[:, :-1], predictor)
+
+
+def _require_independent(problem: Problem, R: Array, predictor: Predictor) -> None:
+    flat = predictor.span.start + np.flatnonzero(problem.priors.flat[predictor.span])
+    if not len(flat):
+        return
     # Centring changes which combinations a flat prior leaves free, but not the size of the
     # rounding error in a column, so lengths are taken before it.
     centred = problem.centring.triangle(R) / equilibrated(R)[1]
-    _, s, Vt = np.linalg.svd(triangle(centred[:, flat]))
+    _, s, Vt = np.linalg.svd(triangle(centred[:, problem.columns[flat]]))
     null = Vt[np.count_nonzero(s > RANK_TOLERANCE) :]
     if len(null):
         names = [problem.names[j] for j in flat[np.linalg.norm(null, axis=0) > 1e-6]]
@@ -73,6 +85,21 @@ def _collapse(problem: Problem) -> InputError:
     )
 
 
+def require_noise(problem: Problem, beta: Array) -> None:
+    """Where σ has a formula, it can close in on rows that the mean fits exactly."""
+
+    def least(at: Evaluation) -> float:
+        assert at.problem.family.location_scale is not None
+        return at.problem.family.location_scale(at.eta)[1].min()
+
+    theta, scales = problem.centring.to_theta(beta), problem.scales()
+    if problem.reduce(least, min, theta, scales) < 1e-9 * problem.moments.sd[-1]:
+        raise InputError(
+            "sigma collapses to 0 on some rows, which the terms fit exactly. Merge levels that "
+            "have only a row or two, or give sigma= fewer terms or a tighter sigma_prior."
+        )
+
+
 def require_mode(problem: Problem) -> None:
     for term in problem.terms:
         if term.refusal:
@@ -92,6 +119,13 @@ def require_posterior(problem: Problem) -> None:
                 f"With flat priors, the sds of {term.name} have a posterior only with at least "
                 f"{fewest} levels, and there are {len(term.rows)}. Use a proper group_sd."
             )
+    if problem.family.identity and problem.family.several and problem.priors.flat.any():
+        closed = newton(
+            partial(expand, problem.pooled, scales=problem.scales()),
+            problem.priors,
+            approximate(problem.pooled).theta,
+        )
+        require_noise(problem.pooled, problem.centring.to_beta(closed[0]))
     if not _infers_noise(problem):
         return
     exact, rank = _fit_and_rank(problem)

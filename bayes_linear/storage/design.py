@@ -21,6 +21,7 @@ def design_record(design: Design) -> dict[str, Any]:
         "inputs": dict(spec.inputs),
         "reserved": list(spec.reserved),
         "missing": spec.missing,
+        "sides": dict(spec.sides),
         "terms": list(design.names),
         "schema": design.schema.to_dict(),
         "state": _each(list, design.state),
@@ -44,6 +45,7 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
             support=support,
             reserved=tuple(saved["reserved"]),
             missing=saved["missing"],
+            sides=dict(saved["sides"]),
         )
         design = Design(
             spec,
@@ -51,7 +53,7 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
             {text: tuple(map(float, state)) for text, state in saved["state"].items()},
             _each(tuple, saved["factor_levels"]),
             _each(tuple, saved["levels"]),
-            None if saved["labels"] is None else (saved["labels"][0], saved["labels"][1]),
+            None if saved["labels"] is None else tuple(saved["labels"]),
             int(saved["dropped"]),
             tuple(tuple(map(tuple, levels)) for levels in saved["group_levels"]),
         )

@@ -20,7 +20,7 @@ def _from_first(model: Record, design: Record) -> None:
         model["family"] = {"name": "linear", "errors": {"noise": noise}, "sigma": sigma}
     model |= {"observations": model["total_weight"], "totals": [], "defaults": [], "groups": []}
 
-    design |= {"inputs": {}, "reserved": ["sigma", "nu"], "group_levels": []}
+    design |= {"inputs": {}, "reserved": ["sigma", "nu"], "group_levels": [], "sides": {}}
     for role in ("weights", "offset"):
         column, array = design.pop(role), design.pop(f"{role}_array")
         if column is not None or array:

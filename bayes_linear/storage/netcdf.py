@@ -19,6 +19,7 @@ from bayes_linear.storage.atomic import replacing
 from bayes_linear.storage.design import design_from, design_record
 from bayes_linear.storage.migrations import FORMAT_VERSION, upgrade
 from bayes_linear.storage.problem import problem_from, problem_record
+from bayes_linear.storage.records import family_from
 from bayes_linear.tables.files import reading
 
 GROUP = "bayes_linear"
@@ -111,11 +112,14 @@ def _saved(groups: dict[str, xr.Dataset]) -> Saved:
     ours = groups.pop(f"/{GROUP}")
     model, record = (json.loads(ours.attrs[name]) for name in ("model", "design"))
     upgrade(ours.attrs["format_version"], model, record)
-    problem = problem_from(model, {str(name): array.values for name, array in ours.items()})
-    design = design_from(record, problem.family.support)
+    family = family_from(model["family"])
+    design = design_from(record, family.support)
+    problem = problem_from(
+        model, {str(k): array.values for k, array in ours.items()}, design, family
+    )
     spellings = {storable(name): name for name in _labels(problem)}
     idata = xr.DataTree.from_dict({name: _respelled(g, spellings) for name, g in groups.items()})
-    if len(design.names) != problem.d or not _agree(problem, idata):
+    if len(design.names) != len(problem.centring.centre) or not _agree(problem, idata):
         raise ValueError("its draws and its model do not agree")
     return Saved(design, problem, idata, str(model["sampler"]), int(model["seed"]))
 
@@ -132,7 +136,7 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
             for k, term in enumerate(problem.groups)
         )
         and posterior["beta"].dims == ("chain", "draw", "term")
-        and len(problem.priors.each) == len(problem.centring.centre) == problem.d
+        and len(problem.priors.each) == len(problem.columns) == problem.d
         and np.array_equal(list(posterior.indexes.get("term", ())), problem.names)
     )
 

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bayes_linear.design.design import Design
+from bayes_linear.families.base import Family
 from bayes_linear.priors import Horseshoe
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.predictors import predictors_of
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.terms.base import Term
 from bayes_linear.problem.terms.fixed import FixedTerm
@@ -15,7 +18,6 @@ from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 from bayes_linear.storage.records import (
     Record,
-    family_from,
     family_record,
     prior_from,
     prior_record,
@@ -50,32 +52,33 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
         arrays["mixing"] = (("coefficient", "centred_coefficient"), problem.centring.mixing)
     if problem.triangle is not None:
         arrays["factor"] = (("factor_row", "column"), problem.triangle)
-    if isinstance(term := problem.terms[-1], HorseshoeTerm):
+    if term := next((t for t in problem.terms if isinstance(t, HorseshoeTerm)), None):
         model["horseshoe"] = {"global_scale": float(term.global_scale), "slab": float(term.slab)}
         arrays["horseshoe_sd"] = ("slope", term.column_sd)
     return model, arrays
 
 
-def problem_from(model: Record, arrays: Mapping[str, Any]) -> Problem:
-    family, priors = family_from(model["family"]), list(map(prior_from, model["priors"]))
-    own = [prior for prior in priors if not isinstance(prior, Horseshoe)]
-    terms: tuple[Term, ...] = FixedTerm.leading(own, model["has_intercept"], model["defaults"])
-    if model["horseshoe"]:
-        horseshoe = HorseshoeTerm(
-            span=slice(len(own), len(priors)),
-            prior=priors[-1],
-            global_scale=model["horseshoe"]["global_scale"],
-            slab=model["horseshoe"]["slab"],
-            column_sd=arrays["horseshoe_sd"],
-            unit=family.unit,
-        )
-        terms += (horseshoe,)
+def problem_from(
+    model: Record, arrays: Mapping[str, Any], design: Design, family: Family
+) -> Problem:
+    priors, terms = list(map(prior_from, model["priors"])), list[Term]()
+    predictors = predictors_of(design, family)[0]
+    if len(priors) != predictors[-1].span.stop:
+        raise ValueError("its priors and its formula do not agree")
+    for predictor in predictors:
+        stated, span = priors[predictor.span], predictor.span
+        own = [prior for prior in stated if not isinstance(prior, Horseshoe)]
+        defaults = [j - span.start for j in model["defaults"] if span.start <= j < span.stop]
+        terms += FixedTerm.leading(predictor, own, defaults)
+        if len(own) < len(stated):
+            numbers = {key: model["horseshoe"][key] for key in ("global_scale", "slab")}
+            numbers |= {"column_sd": arrays["horseshoe_sd"], "unit": family.unit}
+            terms.append(HorseshoeTerm.of(predictor, prior=stated[-1], **numbers))
     return Problem(
         names=tuple(model["terms"]),
-        has_intercept=model["has_intercept"],
         family=family,
-        terms=terms,
-        centring=Centring(arrays["centre"][None], arrays.get("mixing")),
+        terms=tuple(terms),
+        centring=Centring(predictors, arrays["centre"], arrays.get("mixing")),
         moments=Moments(
             count=model["rows"],
             weight=model["total_weight"],

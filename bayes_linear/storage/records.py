@@ -1,7 +1,7 @@
 """Priors and families as the names and numbers that a saved fit holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, NoReturn, Self
 
@@ -11,16 +11,29 @@ from bayes_linear.families.base import Family
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
+from bayes_linear.families.multinomial import Multinomial
 from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, Noise
+from bayes_linear.families.ordinal import Ordinal
 from bayes_linear.families.poisson import Poisson
-from bayes_linear.priors import Distribution, Prior, ScalePrior
+from bayes_linear.families.varying_noise import VaryingNoise
+from bayes_linear.priors import Distribution, Prior, ScalePrior, Truncated
 
 type Record = dict[str, Any]
 
 _FAMILIES = {
     family.name: family
-    for family in (Linear, KnownErrors, Bernoulli, Binomial, Poisson, NegativeBinomial)
+    for family in (
+        Linear,
+        KnownErrors,
+        Bernoulli,
+        Binomial,
+        Poisson,
+        NegativeBinomial,
+        Ordinal,
+        Multinomial,
+        VaryingNoise,
+    )
 }
 
 
@@ -67,7 +80,8 @@ def prior_record(prior: Distribution) -> Record:
     numbers = {key: float(x) for key, x in prior.parameters.items() if isinstance(x, Real)}
     # By identity, because a user's class may share a name with one of ours, or extend it.
     if getattr(priors, name, None) is type(prior):
-        return {"name": name, "parameters": numbers}
+        inner = {"prior": prior_record(prior.prior)} if isinstance(prior, Truncated) else {}
+        return {"name": name, "parameters": numbers} | inner
     name = prior.name if isinstance(prior, AbsentPrior) else name
     return {"custom": name, "parameters": numbers, "text": str(prior)}
 
@@ -78,19 +92,21 @@ def prior_from(record: Record) -> Any:
     kind = getattr(priors, record["name"], None)
     if not (isinstance(kind, type) and issubclass(kind, Distribution)):
         raise _unknown("prior", record["name"])
-    return kind(**record["parameters"])
+    inner = [prior_from(record["prior"])] if "prior" in record else []
+    return kind(*inner, **record["parameters"])
 
 
 def family_record(family: Family) -> Record:
     _require_ours(family, _FAMILIES, "likelihood")
-    return {"name": family.name} | {key: _field_record(x) for key, x in vars(family).items()}
+    names = [field.name for field in fields(family)]  # type: ignore[arg-type]
+    return {"name": family.name} | {key: _field_record(getattr(family, key)) for key in names}
 
 
 def family_from(record: Record) -> Family:
     if record["name"] not in _FAMILIES:
         raise _unknown("likelihood", record["name"])
-    fields = {key: _field_from(value) for key, value in record.items() if key != "name"}
-    return _FAMILIES[record["name"]](**fields)
+    given = {key: _field_from(value) for key, value in record.items() if key != "name"}
+    return _FAMILIES[record["name"]](**given)
 
 
 def _field_record(value: Any) -> Any:

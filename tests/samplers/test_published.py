@@ -99,15 +99,11 @@ def extended(case, reference, *, flat=False):
     return getattr(bl, case["model"])(case["formula"], data, **case["arguments"], **priors)
 
 
-def served(case):
-    return hasattr(bl, case["model"]) and "sigma" not in case["arguments"]
-
-
-@cases("extended", served)
+@cases("extended")
 def test_stans_posterior(reference, case):
     fit = extended(case, reference).sample(seed=1)
     assert (fit.sampler == "collapsed") == (
-        case["model"] == "linear" and "noise" not in case["priors"]
+        case["model"] == "linear" and "|" in case["formula"] and "noise" not in case["priors"]
     )
     summary = fit.summary()
     assert fit.diagnostics.ok
@@ -122,7 +118,7 @@ def test_stans_posterior(reference, case):
     assert fit.check().ok
 
 
-@cases("extended", lambda case: served(case) and "flat_estimate" in case)
+@cases("extended", lambda case: "flat_estimate" in case)
 def test_rs_estimate(reference, case):
     model = extended(case, reference, flat=True)
     if "|" in case["formula"]:

@@ -191,7 +191,11 @@ def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
 
     if expected := by_quadrature(problem):
         yield from _check_reference(problem, draws, expected)
-    yield from _check_identities(list(group_identities(problem, draws)))
+    found: list[Identity] = []
+    try:
+        found.extend(group_identities(problem, draws))
+    finally:  # those that could be made count, whatever stopped the others
+        yield from _check_identities(found) if found else ()
     if not problem.independent:
         raise Unavailable("under a horseshoe, only the groups' scales are compared")
 

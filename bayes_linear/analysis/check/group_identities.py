@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from bayes_linear.analysis.check.identities import Identity
+from bayes_linear.analysis.check.identities import Identity, require_clear_of_bounds
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
@@ -50,6 +50,7 @@ def group_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     if own:
         values = by_chain(np.array(list(own.values())))
         yield Identity("mean gradient in the scales", list(own), values, 0, 0)
+    require_clear_of_bounds(problem, system.theta(x))
     towards, sd = _towards(coordinates, psi, x, slope)
     names, given = list(problem.names), "against its posterior given the scales"
     yield Identity(f"mean {given}", names, by_chain(-towards / sd), 0, 1)
@@ -80,7 +81,7 @@ def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str
             at = system.at(
                 columns, x[:, some], {k: s[some] if np.ndim(s) else s for k, s in scales.items()}
             )
-            slope[:, some] = columns.pullback(at.derivatives()[0])
+            slope[:, some] = columns.pullback(at.score())
             for name, values in own.items():
                 values[some] = at.parameter_score(name)
     pulls = {

@@ -35,6 +35,12 @@ class Identity:
     sd: float
 
 
+def require_clear_of_bounds(problem: Problem, theta: Array) -> None:
+    """Integration by parts needs a density that falls to nothing before any bound."""
+    if problem.priors.bounds and problem.priors.bounds.touched(theta):
+        raise Unavailable("the draws reach a bound, where the coefficients' identities do not hold")
+
+
 def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     chains, length, d = draws.beta.shape
     if not draws.latent or any(x.shape[:2] != (chains, length) for x in draws.latent.values()):
@@ -49,6 +55,7 @@ def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
         return values.T.reshape(-1, chains, len(theta) // chains)
 
     theta, priors = problem.centring.to_theta(kept(draws.beta)), problem.priors
+    require_clear_of_bounds(problem, theta)
     scales = problem.scales(**{name: kept(values) for name, values in draws.scales.items()})
     latent = {name: kept(values) for name, values in draws.latent.items()}
     pull = priors.gradient(theta) + priors.kink * np.sign(theta - priors.location)

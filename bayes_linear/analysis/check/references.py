@@ -110,6 +110,8 @@ def _importance(problem: Problem) -> Reference:
         height = problem.log_likelihood(theta, problem.scales(**scales))
         height += problem.priors.log_density(theta)
         height += sum(inferred[name].log_density(x) + np.log(x) for name, x in scales.items())
+        if problem.priors.bounds:
+            height[~problem.priors.bounds.inside(theta)] = -np.inf
         return np.column_stack([problem.centring.to_beta(theta), *scales.values()]), height
 
     # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.
@@ -141,8 +143,11 @@ def _smoothed(log_ratio: Array) -> tuple[Array, float]:
     from arviz_stats.base import array_stats
 
     # ArviZ's routine is written for leave-one-out, and takes minus the log ratio.
+    log_weights, possible = log_ratio.copy(), np.isfinite(log_ratio)
+    if possible.sum() < 100:
+        raise Unavailable("importance sampling finds too few points within the bounds")
     with np.errstate(all="ignore"):
-        log_weights, k = array_stats.psislw(log_ratio.max() - log_ratio)
+        log_weights[possible], k = array_stats.psislw(log_ratio.max() - log_ratio[possible])
     return special.softmax(log_weights), float(k)
 
 

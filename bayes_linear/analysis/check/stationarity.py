@@ -15,12 +15,12 @@ _ON_CORNER = 1e-7  # of σ: a residual this small is taken for zero
 def steepest_slope(problem: Problem, at: Approximation) -> float:
     """The largest element of the gradient at `at`, in nats for each posterior sd.
 
-    Where the density has corners, this is of the shortest subgradient.
+    Where the density has corners or bounds, this is of the shortest subgradient.
     """
     theta, scales, priors = at.theta, at.scales, problem.priors
 
     def sums(here: Evaluation) -> tuple[Array, Array, list[Array]]:
-        rows, score, pulls = here.rows, here.derivatives()[0], []
+        rows, score, pulls = here.rows, here.score(), []
         if here.problem.kinked_rows:
             corner = np.abs(rows.y - here.eta) < _ON_CORNER * scales["sigma"]
             score[corner] = 0
@@ -33,17 +33,24 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
     cornered = (priors.kink > 0) & (np.abs(away) * priors.kink < 1e-9)
     gradient -= priors.gradient(theta) + priors.kink * np.sign(away) * ~cornered
     free = np.vstack([*pulls, np.diag(priors.kink)[cornered]]) @ at.L
-    slopes = list(_shortest(gradient @ at.L, free))
+    walls = np.zeros((0, problem.d))
+    if bounds := priors.bounds:
+        on, across = bounds.A @ theta, bounds.A @ at.L
+        near = 1e-9 * np.linalg.norm(across, axis=1)
+        walls = np.vstack([across[on - bounds.lower < near], -across[bounds.upper - on < near]])
+    slopes = list(_shortest(gradient @ at.L, free, walls))
     for (name, prior), score in zip(problem.free.items(), scores, strict=True):
         slopes.append(at.spreads[name] * (score - scales[name] * prior.gradient(scales[name])))
     return float(np.abs(slopes).max())
 
 
-def _shortest(gradient: Array, free: Array) -> Any:
-    """The shortest gradient + a·free, over a with every element between −1 and 1."""
-    if not len(free):
+def _shortest(gradient: Array, free: Array, walls: Array) -> Any:
+    """The shortest gradient + a·free + b·walls, with each a between −1 and 1, and each b ≥ 0."""
+    if not len(free) + len(walls):
         return gradient
     from scipy.optimize import lsq_linear
 
     distinct, repeats = np.unique(free, axis=0, return_counts=True)
-    return lsq_linear(distinct.T * repeats, -gradient, (-1, 1), method="bvls", tol=1e-14).fun
+    limits = np.repeat([[-1, 0], [1, np.inf]], [len(distinct), len(walls)], axis=1)
+    pulls = np.hstack([distinct.T * repeats, walls.T])
+    return lsq_linear(pulls, -gradient, tuple(limits), method="bvls", tol=1e-14).fun

@@ -36,6 +36,7 @@ TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
     "standardize": transforms.standardize,
     "poly": transforms.Poly,
     "bs": transforms.Spline,
+    "ns": transforms.natural_spline,
 }
 _CONSTANTS = {"np.pi": math.pi, "np.e": math.e}
 _SYNTAX = {"True", "False", "None", "in", "not", "and", "or", "if", "else", "for", "is"}
@@ -65,7 +66,7 @@ class Factor:
 
     @property
     def basis(self) -> range | None:
-        """The numbers of its columns, if it is `poly` or `bs`."""
+        """The numbers of its columns, if it is `poly` or a spline."""
         return self.node.transform.fields if isinstance(self.node, Learned) else None
 
 
@@ -192,7 +193,7 @@ class _Reader:
             return Column(column)
         if (bare := name.removeprefix("np.")) in FUNCTIONS:
             return self.operation(bare, self.operands(tree, FUNCTIONS[bare][1]), depth)
-        if name in ("C", "offset") or (depth and name in ("poly", "bs")):
+        if name in ("C", "offset") or (depth and name in ("poly", "bs", "ns")):
             raise ValueError(f"{name}(...) cannot be inside another expression")
         if name not in TRANSFORMS:
             raise ValueError(

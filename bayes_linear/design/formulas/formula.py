@@ -48,11 +48,13 @@ class Terms:
     predictors: tuple[tuple[Factor, ...], ...]
     offsets: tuple[Factor, ...] = ()
     bars: tuple[Bar, ...] = ()
+    sides: tuple[tuple[str, tuple[tuple[Factor, ...], ...]], ...] = ()  # further formulas, by name
 
     @functools.cached_property
     def factors(self) -> tuple[Factor, ...]:
-        """Those in the predictors, group-level ones included, each once."""
+        """Those in the predictors, group-level ones and side formulas included, each once."""
         products = [*self.predictors, *(term for bar in self.bars for term in bar.predictors)]
+        products += [term for _, predictors in self.sides for term in predictors]
         return tuple({f.name: f for term in products for f in term}.values())
 
     @functools.cached_property
@@ -162,6 +164,23 @@ def parse(text: str) -> Formula:
     places = {step: place for place, step in enumerate(used)}
     steps = tuple(places[step] if isinstance(step, int) else step for step in steps)
     return Formula(text, response, tuple(used.values()), steps, _bars(written))
+
+
+def side_predictors(text: str) -> tuple[tuple[Factor, ...], ...]:
+    """Of a formula with no response, such as "~ x"."""
+    left, _, right = text.partition("~")
+    if left.strip():
+        raise InputError(f"Leave out the left of ~ in {shortened(text)!r}, as in '~ x'.")
+    try:
+        formula = parse(f"y ~ {right}")
+    except InputError as error:
+        raise _malformed(text) if str(error).startswith(_UNREADABLE) else error from None
+    terms = formula.expand((), intercept=True)
+    if terms.offsets or terms.bars or "." in formula.steps or not terms.predictors:
+        raise InputError(
+            f"In {shortened(text)!r}, write out the terms, without ., offset() or groups."
+        )
+    return terms.predictors
 
 
 def _bars(written: Iterable[BarText]) -> tuple[Bar, ...]:

@@ -63,6 +63,18 @@ class Layout:
     crossed: tuple[bool, ...]
     plain: Mapping[str, int]  # the raw columns that are design columns as they stand
 
+    @property
+    def has_intercept(self) -> bool:
+        return not self.products[0]
+
+    def beside(self, other: Layout, prefix: str) -> Layout:
+        """These columns, and then the other's under names with a `prefix`."""
+        names = (*self.names, *(prefix + name for name in other.names))
+        check_columns(len(names), "The model")
+        return Layout(
+            self.products + other.products, names, self.crossed + other.crossed, self.plain
+        )
+
     def fill(self, X: Array, selected: SelectedRows, state: Mapping[str, State]) -> None:
         """Write the design matrix of `selected`, which have no missing values, into `X`."""
         for number, block in enumerate(selected.split(_BLOCK)):

@@ -103,7 +103,7 @@ class StatePlan:
     crossings: tuple[Crossing, ...]
 
     @staticmethod
-    def of(terms: Terms, schema: Schema, *, binary: bool) -> StatePlan:
+    def of(terms: Terms, schema: Schema, *, labelled: bool) -> StatePlan:
         factors = (terms.response, *terms.factors, *terms.offsets)
         learners = {
             learner.text: learner
@@ -113,7 +113,7 @@ class StatePlan:
         }
         singles = [factor for factor in terms.factors if is_categorical(factor, schema)]
         singles += [column_factor(name) for name in terms.variables if name in schema.levels]
-        singles += [terms.response] * binary
+        singles += [terms.response] * labelled
         crossed: dict[frozenset[Factor], Crossing] = {}
         for term in terms.predictors:
             crossing = tuple(factor for factor in term if is_categorical(factor, schema))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from bayes_linear.design.formulas.expressions import Column, Operation, columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor
-from bayes_linear.design.formulas.formula import Terms, checked, parse
+from bayes_linear.design.formulas.formula import Terms, checked, parse, side_predictors
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
 
@@ -25,6 +25,7 @@ class ModelSpec:
 
     `dotted` are the columns that `.` stands for, or X's. `inputs` is by role, such as "weights".
     A coefficient that would take one of the `reserved` names, which parameters have, is quoted.
+    `sides` has the formulas of further outputs, such as "~ x" for "log_sigma".
     """
 
     formula: str
@@ -35,6 +36,7 @@ class ModelSpec:
     support: Support = REAL
     reserved: tuple[str, ...] = RESERVED
     missing: str = "raise"
+    sides: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.missing, str) or self.missing not in ("raise", "drop"):
@@ -64,7 +66,13 @@ class ModelSpec:
         if (name := self.named.get("exposure")) is not None:
             offset = Factor(f"log({name})", Operation("log", (Column(name),)), is_offset=True)
             terms = replace(terms, offsets=(*terms.offsets, offset))
-        return checked(terms)
+        sides = tuple((name, side_predictors(text)) for name, text in self.sides.items())
+        return checked(replace(terms, sides=sides))
+
+    @property
+    def side_columns(self) -> list[str]:
+        products = (term for text in self.sides.values() for term in side_predictors(text))
+        return [name for term in products for factor in term for name in columns_in(factor.node)]
 
     @functools.cached_property
     def columns(self) -> tuple[str, ...]:

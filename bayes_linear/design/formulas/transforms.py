@@ -226,8 +226,6 @@ class Spline:
 
     def apply(self, x: Array, state: State) -> Array:
         """(n, len(fields))."""
-        from scipy.interpolate import BSpline
-
         low, high = state[0], state[-1]
         margin = SPLINE_MARGIN * (high - low)
         outside = (x < low - margin) | (x > high + margin)
@@ -238,9 +236,54 @@ class Spline:
                 f"the value {x[outside][0]:g} is outside the spline's range, {low:g} to {high:g}. "
                 "Widen lower_bound and upper_bound, or add extrapolation='clip' or 'extend'"
             )
-        knots = np.pad(state, self.degree, mode="edge")
+        return self._basis(state)(x)
+
+    def slopes(self, x: Array, state: State) -> Array:
+        slopes = self._basis(state)(x, nu=1)
+        if self.extrapolation == "clip":
+            slopes[(x < state[0]) | (x > state[-1])] = 0
+        return slopes
+
+    def _basis(self, state: State) -> Any:
+        from scipy.interpolate import BSpline
+
         coefficients = np.eye(self.fields.stop)[:, self.fields.start :]
-        return BSpline(knots, coefficients, self.degree)(x)
+        return BSpline(np.pad(state, self.degree, mode="edge"), coefficients, self.degree)
+
+
+@dataclass(frozen=True)
+class NaturalSpline(Spline):
+    """R's `ns`: cubic between its bounds, and straight beyond them."""
+
+    @property
+    def fields(self) -> range:
+        return range(1, self.n_knots + 2)
+
+    def apply(self, x: Array, state: State) -> Array:
+        inside = np.clip(x, state[0], state[-1])
+        return self._basis(state)(inside) + (x - inside)[:, None] * self.slopes(x, state)
+
+    def slopes(self, x: Array, state: State) -> Array:
+        return self._basis(state)(np.clip(x, state[0], state[-1]), nu=1)
+
+    def _basis(self, state: State) -> Any:
+        """The B-splines but the first, turned so that the last have no curvature at the bounds."""
+        from scipy.interpolate import BSpline
+
+        knots, each = np.pad(state, 3, mode="edge"), np.eye(len(state) + 2)[:, 1:]
+        curvature = BSpline(knots, each, 3)([state[0], state[-1]], nu=2)
+        return BSpline(knots, each @ np.linalg.qr(curvature.T, "complete").Q[:, 2:], 3)
+
+
+def natural_spline(
+    df: int | None = None,
+    knots: tuple[float, ...] | None = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> NaturalSpline:
+    # Like a linear spline, it has a column for each knot and one more. Knots are chosen among the
+    # values within the bounds, as when the others are clipped.
+    return NaturalSpline(df, knots, 1, False, lower_bound, upper_bound, "clip")
 
 
 type Transform = Scale | Poly | Spline

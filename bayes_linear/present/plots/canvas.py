@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayes_linear.arrays import Array
-from bayes_linear.figures import Figure, literal, new_figure, tidy
+from bayes_linear.figures import PALETTE, Figure, literal, new_figure, tidy
 
 type Legend = dict[str, Artist]
 
@@ -30,6 +31,13 @@ def label(text: object, width: int = 60, lines: int = 2) -> str:
     if len(wrapped) > lines:
         wrapped = [plain[start : start + width] for start in range(0, len(plain), width)]
     return literal("\n".join(wrapped))
+
+
+def colours(count: int) -> list[Any]:
+    """The palette's, or for more lines than that a ramp."""
+    if count <= len(PALETTE):
+        return list(PALETTE[:count])
+    return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
 def single(width: float = 5.8, height: float = 3.8) -> tuple[Figure, Axes]:

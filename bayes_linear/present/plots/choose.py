@@ -57,11 +57,11 @@ def position(name: Any, names: list[str], what: str) -> int:
 
 def strongest(fitted: FittedModel, count: int) -> list[str]:
     """The slopes whose means are the most sds from zero, in the model's order."""
-    terms, beta = fitted.problem.names, fitted.beta
-    first = int(fitted.problem.has_intercept and len(terms) > 1)
+    problem = fitted.problem
+    slopes = problem.slopes or list(range(problem.d))
     with np.errstate(all="ignore"):
-        distance = np.abs(beta.mean(axis=0) / beta.std(axis=0))[first:]
-    return [terms[first + j] for j in sorted(np.argsort(-distance)[:count])]
+        distance = np.abs(fitted.beta.mean(axis=0) / fitted.beta.std(axis=0))[slopes]
+    return [problem.names[slopes[j]] for j in sorted(np.argsort(-distance)[:count])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,13 +97,13 @@ class Sample:
 def response(fitted: FittedModel) -> str:
     """The response's name; for a logistic model, the event."""
     design = fitted.design
-    return design.response if design.labels is None else f"{design.response} = {design.labels[1]}"
+    return design.response if design.event is None else f"{design.response} = {design.event}"
 
 
 def means(fitted: FittedModel, block: Block) -> Array:
-    """Each row's posterior mean of the expected response."""
+    """Each row's posterior mean of the expected response, or of each level's probability."""
     if fitted.problem.family.noise:
         return fitted.mean_eta(block)
     return np.concatenate(
-        [fitted.at(part).mean().mean(axis=1) for part in block.split(fitted.piece)]
+        [fitted.at(part).mean().mean(axis=-1) for part in block.split(fitted.piece)], axis=-1
     )

@@ -14,7 +14,7 @@ _MOST_BINS = 40
 
 def rootogram(fitted: FittedModel) -> Figure:
     """Frequencies on a square-root scale, on which rare counts show as well as common ones."""
-    if fitted.kind == "real" or fitted.design.labels is not None:
+    if fitted.kind == "real" or fitted.design.labels:
         raise InputError('The rootogram is for counts. Use "predictive".')
     simulated, observed, note = replicated(fitted, CHECKED_ROWS, 500, "The rootogram")
     low, high = np.quantile(np.append(simulated[:20], observed), [0.001, 0.995], method="nearest")

@@ -1,6 +1,8 @@
 """The data against what the fitted model would produce, and the rows it leans on."""
 
+from dataclasses import replace
 from types import SimpleNamespace
+from typing import Any
 
 import arviz_plots as azp
 import numpy as np
@@ -12,24 +14,29 @@ from matplotlib.patches import Patch
 from bayes_linear.analysis.criticism import CHECKED_ROWS, replicated
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.loo import leave_out
+from bayes_linear.analysis.prior import prior_draws
+from bayes_linear.analysis.subsets import generator
+from bayes_linear.analysis.validation import on_other_rows
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
-from bayes_linear.present.plots import canvas, choose
+from bayes_linear.present.plots import canvas, choose, levels
 from bayes_linear.present.plots.canvas import label
 from bayes_linear.present.plots.counts import rootogram
 
-_CURVES, _FEWEST_ROWS, _NAMED_ROWS = 50, 5, 6
+_CURVES, _NAMED_ROWS = 50, 6
 
 
 def predictive(fitted: FittedModel) -> Figure:
     """The observed response against data sets simulated from the fit."""
     if fitted.kind == "count":
         return rootogram(fitted)
+    if fitted.levels:
+        return levels.predictive(fitted)
     (figure, ax), purpose = canvas.single(), "The predictive plot"
     if fitted.kind == "proportion":
         simulated, observed, note = replicated(fitted, CHECKED_ROWS, 1000, purpose, by_trial=True)
-        legend = _events(ax, simulated, observed)
+        legend = levels.events(ax, simulated, observed)
         ax.set_ylabel(label(f"share with {choose.response(fitted)}", 40))
     else:
         simulated, observed, note = replicated(fitted, CHECKED_ROWS, _CURVES, purpose)
@@ -38,8 +45,47 @@ def predictive(fitted: FittedModel) -> Figure:
     return canvas.finish(figure, legend, note)
 
 
-def calibration(fitted: FittedModel) -> Figure:
-    """Whether the model's probabilities come true as often as they say, on the training rows."""
+def prior_predictive(fitted: FittedModel) -> Figure:
+    """The observed response against data sets simulated from the priors alone."""
+    before = replace(fitted, draws=prior_draws(fitted.problem, 1000, generator(0)))
+    (figure, ax), labels = canvas.single(), fitted.levels[: levels.MOST_PANELS]
+    by_share, purpose = fitted.kind not in ("real", "count"), "The prior predictive plot"
+    simulated, observed, note = replicated(
+        before, CHECKED_ROWS, 300 if by_share else _CURVES, purpose, by_trial=by_share
+    )
+    legend: canvas.Legend = {}
+    if by_share:
+        codes, spread = range(len(labels)) if labels else [1], generator(0).uniform(-0.3, 0.3, 300)
+        for place, code in enumerate(codes):
+            shares = (simulated == code).mean(axis=1)
+            legend["data sets from the priors"] = ax.scatter(
+                shares, place + spread, 8, SKY, alpha=0.6, lw=0
+            )
+            legend["observed"] = ax.scatter(
+                (observed == code).mean(), place, 60, INK, marker="D", zorder=3
+            )
+        ax.set_yticks(
+            range(len(codes)), [label(x, 20) for x in labels or [choose.response(fitted)]]
+        )
+        ax.set(xlabel="share of the rows", xlim=(-0.02, 1.02), ylim=(len(codes) - 0.4, -0.6))
+    else:
+        for y in simulated:
+            legend["data sets from the priors"] = ax.ecdf(y, color=SKY, alpha=0.4, lw=1)
+        legend["observed"] = ax.ecdf(observed, color=INK, lw=2)
+        low, high = np.quantile(simulated, [0.01, 0.99])
+        if fitted.kind == "count":
+            ax.set_xscale("symlog", linthresh=1)
+        ax.set_xlim(min(low, observed.min()), max(high, observed.max(), low + 1e-9))
+        ax.set(xlabel=label(choose.response(fitted)), ylabel="share of rows at or below")
+    advice = "Sensible priors reach well beyond the data, but not to the absurd."
+    return canvas.finish(figure, legend, advice, note)
+
+
+def calibration(fitted: FittedModel, *, over: Any = None) -> Figure:
+    """Whether the model's probabilities come true as often as they say."""
+    fitted = on_other_rows(fitted, over)
+    if fitted.levels:
+        return levels.calibration(fitted, levels.rows_note(over))
     if fitted.kind != "proportion":
         raise InputError('The calibration plot is for logistic models. Use "predictive".')
     if not fitted.design.variables and "offset" not in fitted.design.spec.inputs:
@@ -65,7 +111,7 @@ def calibration(fitted: FittedModel) -> Figure:
         "observed": Line2D([], [], color=INK),
         "90% band if calibrated": Patch(color=BLUE, alpha=0.2, lw=0),
     }
-    return canvas.finish(figure, legend, "On the training rows.", note)
+    return canvas.finish(figure, legend, levels.rows_note(over), note)
 
 
 def pareto_k(fitted: FittedModel) -> Figure:
@@ -145,18 +191,3 @@ def _distributions(ax: Axes, simulated: Array, observed: Array) -> canvas.Legend
     )
     canvas.without_heights(ax)
     return legend
-
-
-def _events(ax: Axes, simulated: Array, observed: Array) -> canvas.Legend:
-    """The share of events in groups of rows. An intercept always gets the overall share right."""
-    # Data sets that helped to rank the rows would favour that ranking, so they are not shown.
-    ranking, shown = np.array_split(simulated, 2)
-    count = min(10, len(observed) // _FEWEST_ROWS)
-    groups = np.array_split(np.argsort(ranking.mean(axis=0), kind="stable"), count)
-    low, high = np.quantile([shown[:, rows].mean(axis=1) for rows in groups], [0.05, 0.95], axis=1)
-    at = np.arange(1, count + 1)
-    ax.set(xticks=at, xlabel="equal groups of rows, from least to most likely")
-    return {
-        "observed": ax.scatter(at, [observed[rows].mean() for rows in groups], 22, INK, zorder=3),
-        "90% of simulated data sets": ax.vlines(at, low, high, color=SKY, alpha=0.7, lw=12),
-    }

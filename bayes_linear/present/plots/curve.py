@@ -6,35 +6,48 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayes_linear.analysis.averages import shown
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.prediction import predict
 from bayes_linear.arrays import Array
+from bayes_linear.design.scenarios import levels_of
 from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE, INK, Figure
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.canvas import label
+from bayes_linear.present.plots.levels import panels
 
-_MOST_POINTS, _STEPS = 4000, 120
+_MOST_POINTS, _STEPS, _MOST_CURVES = 4000, 120, 8
 
 
 def curve(
-    fitted: FittedModel, *, variable: str | None = None, interval: float = 0.9, adjust: bool = True
+    fitted: FittedModel,
+    *,
+    variable: str | None = None,
+    by: str | None = None,
+    interval: float = 0.9,
+    adjust: bool = True,
 ) -> Figure:
     """The mean and its bands, with the other predictors at their medians or commonest levels.
 
     With `adjust`, the points are moved to those values too. For a linear model they are partial
-    residuals, so the outcome band should hold its share of them; counts are rescaled.
+    residuals, so the outcome band should hold its share of them; counts are rescaled. `by` is a
+    column for each of whose values, or of three typical ones, there is a curve.
     """
     tails(interval)
     design, logistic = fitted.design, fitted.kind == "proportion"
     if not design.variables:
         raise InputError('This model has no predictor to draw a curve along. Use "predictive".')
-    variable = design.variables[0] if variable is None else variable
+    variable = variable or next((name for name in design.variables if name != by), by) or ""
     choose.position(variable, list(design.variables), "variable")
     sample = choose.Sample.of(fitted, _MOST_POINTS, "The curve")
     block, frame = sample.block, sample.frame()
-    others = [name for name in design.variables if name != variable]
+    if by is not None:
+        choose.position(
+            by, [name for name in fitted_columns(fitted) if name != variable], "other variable"
+        )
+    others = [name for name in design.variables if name not in (variable, by)]
     held = {name: _typical(frame[name], block.weights) for name in others}
     typical = float(np.median(block.offset))
     inputs = (
@@ -44,9 +57,31 @@ def curve(
     )
     inputs = {role: value for role, value in inputs.items() if role in design.spec.arrays}
 
-    def along(values: Any, kind: str, interval: float | None = interval) -> pd.DataFrame:
-        rows = pd.DataFrame({variable: values} | held)
-        return predict(fitted, rows, inputs, interval, kind, "exclude")
+    # Curves by a group are those of its levels, if there is no other group to choose a level of.
+    own_effects = {name for grouping in design.groupings for name in grouping.by} == {by}
+    if by in design.spec.terms.ids and not own_effects:
+        raise InputError(f"A curve for each {by} needs a model in which it is the only group.")
+
+    def along(
+        values: Any, kind: str, interval: float | None = interval, of: Any = None
+    ) -> pd.DataFrame:
+        rows = pd.DataFrame({variable: values} | held | ({by: of} if by else {}))
+        return predict(
+            fitted, rows, inputs, interval, kind, "include" if own_effects else "exclude"
+        )
+
+    note = "Other predictors are at their medians or commonest levels" if others else ""
+    grouped = "The curve is for a level whose group effects are 0." * bool(
+        design.groupings and not own_effects
+    )
+    if by or fitted.levels:
+        figure, legend, some = _several(
+            fitted, sample, variable, by, along, adjust=adjust and bool(others)
+        )
+        bands = f"Bands hold {100 * interval:g}% for the mean."
+        return canvas.finish(
+            figure, legend, bands, note + "." * bool(note), grouped, some, sample.note
+        )
 
     figure, ax = canvas.single(5.8, 4.2)
     x, levels = place(ax, fitted, variable, frame[variable])
@@ -57,7 +92,7 @@ def curve(
         own = choose.means(fitted, block)
         moved = along(frame[variable], "mean", None)["mean"].to_numpy()
         y, points = y * moved / own if fitted.kind == "count" else y - own + moved, "data, adjusted"
-    legend: canvas.Legend = {points: scatter(ax, x, y)}
+    legend = {points: scatter(ax, x, y)}
 
     steps: Any = levels or _steps(fitted, variable, x)
     at = np.arange(len(levels)) if levels else steps
@@ -76,11 +111,79 @@ def curve(
     else:
         (legend["mean"],) = ax.plot(at, band["mean"], color=BLUE, gid="curve")
     ax.set_ylabel(label(f"{'probability of ' * logistic}{choose.response(fitted)}", 40))
-    note = "Other predictors are at their medians or commonest levels" if others else ""
     if others:
         note += "." if points == "data" else ", and the points are moved to match."
-    grouped = "The curve is for a level whose group effects are 0." * bool(design.groupings)
     return canvas.finish(figure, legend, note, grouped, sample.note)
+
+
+def fitted_columns(fitted: FittedModel) -> list[str]:
+    return [*fitted.design.variables, *fitted.design.spec.terms.ids]
+
+
+def _several(
+    fitted: FittedModel,
+    sample: choose.Sample,
+    variable: str,
+    by: str | None,
+    along: Any,
+    *,
+    adjust: bool,
+) -> tuple[Figure, canvas.Legend, str]:
+    """A colour for each value of `by`, or else for each level; with both, levels get panels."""
+    frame, levels, some = sample.frame(), fitted.levels, ""
+    values: list[Any] = [None]
+    if by:
+        values = list(levels_of(fitted.design, by) or sorted(frame[by].unique()))
+        if len(values) > _MOST_CURVES and not levels_of(fitted.design, by):
+            values = list(np.unique(np.quantile(frame[by], [0.1, 0.5, 0.9], method="nearest")))
+        some = f"The first {_MOST_CURVES} of {len(values):,} levels of {by}." * (
+            len(values) > _MOST_CURVES
+        )
+    if by and levels:
+        figure, axes, _ = panels(fitted)
+    else:
+        figure, *axes = canvas.single(5.8, 4.2)
+        what = "probability of " * (fitted.kind not in ("real", "count"))
+        axes[0].set_ylabel(label(what + choose.response(fitted), 40))
+    for ax in axes:
+        x, ticks = place(ax, fitted, variable, frame[variable])
+    steps, legend = ticks or _steps(fitted, variable, x), dict[str, Any]()
+    values = values[:_MOST_CURVES]
+    colours = canvas.colours(count := len(values) if by else len(levels))
+    for j, value in enumerate(values):
+        found = along(steps, "mean", of=value)
+        for k, level in enumerate(levels[: len(axes) if by else None] or [None]):
+            own, line = found.iloc[k :: len(levels) or 1], j if by else k
+            name = f"{by} = {shown(fitted.design, by, value)}" if by else str(level)
+            shift = 0.6 * ((line + 0.5) / count - 0.5) if ticks else None
+            legend[name] = _line(axes[k if by else 0], steps, own, colours[line], shift)
+        if (
+            by
+            and fitted.kind in ("real", "count")
+            and (rows := (frame[by] == value).to_numpy()).any()
+        ):
+            y = sample.block.y[rows]
+            if adjust:
+                mean = choose.means(fitted, sample.block[np.flatnonzero(rows)])
+                moved = along(frame[variable][rows], "mean", None, value)["mean"].to_numpy()
+                y = y * moved / mean if fitted.kind == "count" else y - mean + moved
+            at = x[rows].round() + (x[rows] - x[rows].round()) / count + shift if ticks else x[rows]
+            if len(values) == frame[by].nunique() or levels_of(fitted.design, by):
+                scatter(axes[0], at, y, colours[j])
+                some = some or "The points are moved to match." * adjust
+    return figure, legend, some
+
+
+def _line(ax: Axes, steps: Any, found: pd.DataFrame, colour: Any, shift: float | None) -> Any:
+    """A mean with its band; or at levels, which `shift` moves aside, with its intervals."""
+    if shift is None:
+        ax.fill_between(steps, found["lower"], found["upper"], color=colour, alpha=0.18, lw=0)
+        return ax.plot(steps, found["mean"], color=colour, gid="curve")[0]
+    at = np.arange(len(steps)) + shift
+    ax.vlines(at, found["lower"], found["upper"], color=colour, lw=2.5, zorder=3)
+    return ax.plot(at, found["mean"], "o", color=colour, mec="white", ms=7, zorder=4, gid="curve")[
+        0
+    ]
 
 
 def place(ax: Axes, fitted: FittedModel, name: str, column: pd.Series) -> tuple[Array, list[Any]]:
@@ -97,10 +200,10 @@ def place(ax: Axes, fitted: FittedModel, name: str, column: pd.Series) -> tuple[
     return pd.Index(levels, dtype=object).get_indexer(column.astype(object)) + jitter, levels
 
 
-def scatter(ax: Axes, x: Array, y: Array) -> Any:
+def scatter(ax: Axes, x: Array, y: Array, colour: Any = INK) -> Any:
     """Rows as points, the fainter the more of them there are."""
     size, alpha = (16, 0.7) if len(x) <= 100 else (9, 0.4) if len(x) <= 1000 else (6, 0.25)
-    return ax.scatter(x, y, size, INK, alpha=alpha, lw=0, rasterized=True, gid="rows")
+    return ax.scatter(x, y, size, color=colour, alpha=alpha, lw=0, rasterized=True, gid="rows")
 
 
 def _steps(fitted: FittedModel, variable: str, x: Array) -> Array:

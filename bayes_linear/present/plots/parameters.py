@@ -27,7 +27,8 @@ def coefficients(
     """Means and intervals of the slopes, with the means in the data's units written alongside.
 
     Slopes are drawn per sd of their columns if `standardise`; by default, if those sds differ
-    more than tenfold, since one axis would then show only the slopes with the smallest units.
+    more than tenfold, since one axis would then show only the slopes with the smallest units. A
+    column of two values, such as a dummy, is drawn for the step from one to the other.
     """
     tails(interval)
     if not isinstance(standardise, bool | np.bool_ | None):
@@ -35,10 +36,12 @@ def coefficients(
     problem, note = fitted.problem, ""
     if terms is None:
         terms = choose.strongest(fitted, _MOST_SLOPES)
-        if (slopes := problem.d - problem.has_intercept) > _MOST_SLOPES:
+        if (slopes := len(problem.slopes)) > _MOST_SLOPES:
             note = f"The {_MOST_SLOPES} of {slopes} slopes most clearly not zero."
     chosen = choose.parameters(fitted, terms)
-    sd = np.array([problem.moments.sd[j] if j < problem.d else 0.0 for j in chosen.positions])
+    step = problem.moments.high - problem.moments.low
+    sizes = np.where(np.isnan(step), problem.moments.sd, step)[problem.columns]
+    sd = np.array([sizes[j] if j < problem.d else 0.0 for j in chosen.positions])
     if standardise is None:
         standardise = bool(sd.any() and sd.max() > 10 * sd[sd > 0].min())
     scale = np.where(sd > 0, sd, 1.0) if standardise else np.ones(len(sd))
@@ -78,6 +81,10 @@ def coefficients(
     means.set_yticks(places, [number(float(x)) for x in chosen.values.mean(axis=(1, 2))])
     means.tick_params(length=0, labelsize=9)
     means.spines["right"].set_visible(False)
+    two_valued = any(j < problem.d and step[problem.columns[j]] > 0 for j in chosen.positions)
+    dummies = "A column of two values is drawn for its whole step." * bool(
+        standardise and two_valued
+    )
     unit = "coefficient × sd of its column" if standardise else "coefficient"
     ax.set_xlabel(f"{unit} ({problem.family.units})" if problem.family.units else unit)
     legend: canvas.Legend = {
@@ -85,7 +92,9 @@ def coefficients(
         f"{100 * inner:.3g}%": Line2D([], [], color=BLUE, lw=3.5),
         f"{100 * interval:g}% interval": Line2D([], [], color=BLUE, lw=1.2),
     }
-    return canvas.finish(figure, legend, "At the right: the mean, in the data's units.", note)
+    return canvas.finish(
+        figure, legend, "At the right: the mean, in the data's units.", dummies, note
+    )
 
 
 def pairs(fitted: FittedModel, *, terms: Terms = None) -> Figure:

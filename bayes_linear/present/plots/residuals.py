@@ -1,19 +1,22 @@
 """What the model leaves unexplained."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special, stats
 
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.subsets import thinned
+from bayes_linear.analysis.subsets import generator, subsample, thinned, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
+from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE, GREY, ORANGE, Figure
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.curve import place, scatter
+from bayes_linear.present.plots.levels import panels
 
 _MOST_POINTS, _MOST_BINNED = 4000, 20_000
 
@@ -23,12 +26,14 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
     logistic = fitted.kind == "proportion"
     if variable is not None:
         choose.position(variable, list(fitted.design.variables), "variable")
-    most = _MOST_BINNED if logistic else _MOST_POINTS
+    most = _MOST_BINNED if logistic or fitted.levels else _MOST_POINTS
     sample = choose.Sample.of(fitted, most, "The residual plot")
     block, few = sample.block, thinned(fitted, 1000)
     mean, w = choose.means(few, block), block.observations
+    if fitted.levels:
+        return _by_level(fitted, sample, mean, variable)
     errors, label = block.observed - mean, "observed − fitted"
-    if fitted.kind == "count":  # whose spread grows with their mean
+    if fitted.kind == "count" or fitted.problem.family.several:  # whose spread is not constant
         variances = [few.at(part).variance().mean(axis=1) for part in block.split(few.piece)]
         errors, label = errors / np.sqrt(np.concatenate(variances)), f"({label}) / sd"
     figure, ax = canvas.single()
@@ -55,6 +60,59 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
             (legend["average"],) = ax.plot(centre, average, style, color=ORANGE, ms=4)
         ax.set_ylabel(label)
     return canvas.finish(figure, legend, sample.note)
+
+
+def _by_level(
+    fitted: FittedModel, sample: choose.Sample, means: Array, variable: str | None
+) -> Figure:
+    (figure, axes, some), block, legend = panels(fitted), sample.block, dict[str, Any]()
+    for k, (ax, p) in enumerate(zip(axes, means, strict=False)):
+        x, levels = place(ax, fitted, variable, sample.frame()[variable]) if variable else (p, [])
+        group = x.round().astype(int) if levels else _bins(x, block.weights, 15)
+        group = np.unique(group, return_inverse=True)[1]
+        total = np.bincount(group, block.weights)
+        centre, average = (
+            np.bincount(group, block.weights * v) / total for v in (x, (block.y == k) - p)
+        )
+        ax.axhline(0, color=GREY, lw=0.8)
+        legend |= _binned(ax, block, p, group, centre, average)
+        ax.set_ylabel("")
+    axis = f"Observed less fitted share of each level{', by its probability' * (not variable)}."
+    return canvas.finish(figure, legend, axis, some, sample.note)
+
+
+def qq(fitted: FittedModel) -> Figure:
+    """The residuals in order, against those that the model expects."""
+    if fitted.kind == "nominal":
+        raise InputError('Levels in no order have no quantiles. Use "residuals".')
+    training_rows(problem := fitted.problem, "The QQ plot")
+    rng, few = generator(0), thinned(fitted, 1000)
+    block = subsample(problem, _MOST_POINTS, rng, "The QQ plot")
+    found, quantile, name = [], special.ndtri, "quantile residual"
+    for part in block.split(few.piece):
+        at, y = few.at(part), part.y[:, None]
+        if problem.family.location_scale:
+            mu, sigma, noise = problem.family.location_scale(at.eta, **at.given)
+            shape = {name: np.median(few.scales[name]) for name in noise.parameters}
+            quantile, name = partial(noise.quantile, **shape), "(observed − fitted) / sigma"
+            found.append(((y - mu) / sigma).mean(axis=1))
+        else:  # where y ranks among simulated values, with ties broken at random
+            drawn = at.draw(rng)
+            rank = (drawn < y).sum(axis=1) + rng.random(len(y)) * (1 + (drawn == y).sum(axis=1))
+            found.append(special.ndtri(rank / (drawn.shape[1] + 1)))
+    errors, ranks = np.sort(np.concatenate(found)), np.arange(1, len(block) + 1)
+    low, x, high = quantile(special.betaincinv(ranks, ranks[::-1], [[0.025], [0.5], [0.975]]))
+    figure, ax = canvas.single(5.8, 4.4)
+    legend: canvas.Legend = {
+        "95% expected here": ax.fill_between(x, low, high, color=BLUE, alpha=0.2, lw=0),
+        "row": scatter(ax, x, errors),
+    }
+    ax.set(xlabel="expected under the model", ylabel=name)
+    total = round(problem.moments.weight)
+    note = f"A random {len(block):,} of {total:,} rows." * (len(block) < total)
+    return canvas.finish(
+        figure, legend, "Ends that leave the band show tails that the model lacks.", note
+    )
 
 
 def _bins(x: Array, weights: Array, most: int) -> NDArray[np.intp]:

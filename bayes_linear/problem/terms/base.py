@@ -14,12 +14,13 @@ from bayes_linear.priors import Distribution, Prior
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Term(ABC):
-    """The coefficients in `span`, times the same design columns, as a part of η's `output`.
+    """The coefficients in `span`, times the design's `columns`, as a part of η's `output`.
 
     `scales` is the family's parameters by name, on which a term's prior may depend.
     """
 
     span: slice
+    columns: slice
     output: int = 0
 
     # Why the prior has no mode, if it is a joint one. Its `stand_ins` then only guide the solvers.
@@ -27,11 +28,11 @@ class Term(ABC):
 
     def eta(self, rows: Any, coefficients: Any) -> Any:
         """(n,) for coefficients (d,), and (n, S) for (S, d); of arrays and tensors alike."""
-        return rows.X[:, self.span] @ coefficients[..., self.span].T
+        return rows.X[:, self.columns] @ coefficients[..., self.span].T
 
     def pullback(self, rows: Any, score: Array) -> Array:
         """From a derivative in η, (n,) or (n, S), to that in the term's own coefficients."""
-        return score.T @ rows.X[:, self.span]
+        return score.T @ rows.X[:, self.columns]
 
     @property
     @abstractmethod
@@ -65,19 +66,22 @@ class Term(ABC):
     def density(self, j: int, x: Array, scales: Mapping[str, Any]) -> Array | None:
         """The marginal prior density of its `j`th coefficient, or None if that is improper."""
 
-    @abstractmethod
-    def pymc(self, model: Any, names: Sequence[str], scales: Mapping[str, Any]) -> Any:
-        """Add the textbook variables to a PyMC model, and give the coefficients as a vector.
-
-        `names` has a coordinate for each slope, and for an intercept the name of its variable.
-        """
-
 
 class JointTerm(Term):
     """Coefficients that are independent and normal about 0, given `latent` scales of their own.
 
     The methods take S draws of each, along the first axis.
     """
+
+    @abstractmethod
+    def pymc(self, model: Any, names: Sequence[str], scales: Mapping[str, Any]) -> Any:
+        """Add the textbook variables to a PyMC model, and give the coefficients as a vector."""
+
+    @abstractmethod
+    def pymc_values(
+        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        """Of the variables that `pymc` adds. Those with a second axis are by slope."""
 
     @abstractmethod
     def conditional_sd(self, latent: Mapping[str, Array], scales: Mapping[str, Any]) -> Array: ...

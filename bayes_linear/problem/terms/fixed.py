@@ -8,24 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.priors import IndependentPriors, Normal, Prior
+from bayes_linear.priors import Normal, Prior
+from bayes_linear.problem.predictors import Predictor
 from bayes_linear.problem.terms.base import Term
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FixedTerm(Term):
     each: tuple[Prior, ...]
-    intercept: bool = False  # whether the first coefficient is one
     defaults: tuple[int, ...] = ()  # the places of the priors that the user did not choose
 
     @classmethod
     def leading(
-        cls, each: Sequence[Prior], intercept: bool, defaults: Sequence[int] = ()
+        cls, predictor: Predictor, each: Sequence[Prior], defaults: Sequence[int] = ()
     ) -> tuple[Self, ...]:
-        """The term of a problem's first coefficients, or none if `each` is empty."""
-        span = slice(0, len(each))
-        term = cls(span=span, each=tuple(each), intercept=intercept, defaults=tuple(defaults))
-        return (term,) if each else ()
+        """The term of a predictor's first coefficients, or none if `each` is empty."""
+        span, columns = (
+            slice(x.start, x.start + len(each)) for x in (predictor.span, predictor.columns)
+        )
+        own = {"each": tuple(each), "defaults": tuple(defaults)}
+        return (cls(span=span, columns=columns, output=predictor.place, **own),) if each else ()  # type: ignore[arg-type]
 
     @property
     def by_default(self) -> NDArray[np.bool_]:
@@ -46,22 +48,5 @@ class FixedTerm(Term):
         return np.column_stack([prior.draw(rng, size) for prior in self.each])
 
     def density(self, j: int, x: Array, scales: Mapping[str, Any]) -> Array | None:
-        return np.exp(self.each[j].log_density(x)) if self.each[j].proper else None
-
-    def pymc(self, model: Any, names: Sequence[str], scales: Mapping[str, Any]) -> Any:
-        """One variable for the intercept, and one for the slopes of each class of prior."""
-        import pytensor.tensor as pt
-
-        first, tag = int(self.intercept), f"_{self.output}" * bool(self.output)
-        parts, order = [], [0] * first
-        if self.intercept:
-            parts.append(type(self.each[0]).pymc_variable(names[0], [self.each[0]])[None])
-        classes = IndependentPriors(self.each[first:]).by_class()
-        for kind, slopes in classes.items():
-            suffix, places = f"_{kind.__name__}" * (len(classes) > 1) + tag, np.add(slopes, first)
-            model.add_coord(f"slope{suffix}", [names[j] for j in places])
-            priors = [self.each[j] for j in places]
-            parts.append(kind.pymc_variable(f"slopes{suffix}", priors, dims=f"slope{suffix}"))
-            order += list(places)
-        theta = pt.concatenate(parts)
-        return theta if order == sorted(order) else theta[np.argsort(order)]
+        lower, upper = (prior := self.each[j]).bounds
+        return np.exp(prior.log_density(x)) * (lower <= x) * (x <= upper) if prior.proper else None

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.priors import Horseshoe, Normal, ScalePrior
+from bayes_linear.problem.predictors import Predictor
 from bayes_linear.problem.terms.base import JointTerm
 
 _MIXED = 4000  # draws of the scales that a marginal density averages over
@@ -45,6 +46,15 @@ class HorseshoeTerm(JointTerm):
     def notes(self) -> tuple[str, ...]:
         scale = f"{self.global_scale:.4g}{f' × {self.unit}' if self.unit else ''}"
         return (f"Horseshoe on standardised columns: global scale {scale}, slab {self.slab:.4g}",)
+
+    @classmethod
+    def of(cls, predictor: Predictor, **numbers: Any) -> Self:
+        """On a predictor's slopes."""
+        span, columns = (
+            slice(x.start + predictor.intercept, x.stop)
+            for x in (predictor.span, predictor.columns)
+        )
+        return cls(span=span, columns=columns, output=predictor.place, **numbers)
 
     def sd(self, local: Any, tau: Any, c2: Any, scales: Mapping[str, Any]) -> Any:
         """The slopes' prior sds, given λ, τ and c² at unit scale; for arrays and tensors alike."""
@@ -90,6 +100,11 @@ class HorseshoeTerm(JointTerm):
         local, tau = pm.HalfCauchy("local", 1, dims="slope"), pm.HalfCauchy("tau", 1)
         sd = self.sd(local, tau, pm.InverseGamma("c2", 2, 2), scales)
         return pm.Deterministic("slopes", pm.Normal("z", dims="slope") * sd, dims="slope")
+
+    def pymc_values(
+        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        return {**latent, "z": theta / self.conditional_sd(latent, scales), "slopes": theta}
 
     def _draw_sd(
         self, rng: np.random.Generator, size: int, width: int, scales: Mapping[str, Any]

@@ -15,6 +15,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.problem.terms.group import GroupTerm
+from bayes_linear.solvers.bounded import stand_ins
 from bayes_linear.solvers.groups.elimination import block_diagonal, by_level, own_blocks, solve
 from bayes_linear.solvers.groups.system import Products, columns_of, system_of
 
@@ -40,10 +41,10 @@ def approximate_groups(problem: Problem) -> GroupApproximation:
     x, sd, scales = np.zeros(system.size), np.zeros(len(columns.rows)), dict(near.scales)
     pull = np.sqrt(near.precision)[:, None] * near.L
     offset = np.sqrt(near.precision) * (near.theta - problem.priors.location)
+    on_priors, bounds = (pull, offset), problem.priors.bounds
 
     def at(x: Array, **changed: float) -> Evaluation:
-        eta = (columns.origin + columns @ x)[:, None] + sd[:, None] * _SIDES
-        return Evaluation(system.fixed, columns.rows, eta, scales | changed)
+        return system.at(columns, x[:, None], scales | changed).moved(sd[:, None] * _SIDES)
 
     def height(x: Array, prior: Any) -> float:
         value = columns.rows.weights @ at(x).ask(problem.family.kernel).mean(axis=1)
@@ -54,11 +55,21 @@ def approximate_groups(problem: Problem) -> GroupApproximation:
         precisions = [(inverse := np.linalg.inv(root)).T @ inverse for root in roots]
         prior, here = sparse.csr_array(by_level(precisions, system.shapes)), at(x)
         score, weight = here.derivatives()
-        data = columns.products((here.information() if problem.family.noise else weight).mean(1))
-        curvature = Products(data.zz, data.zx, data.xx + pull.T @ pull)
-        slope = columns.pullback(score.mean(axis=1))
-        slope -= np.append(prior @ x[:m], (offset + pull @ x[m:]) @ pull)
-        step = solve(Products(data.zz + prior, data.zx, curvature.xx), system.shapes, slope)
+        data = columns.products((here.information() if problem.family.noise else weight).mean(-1))
+        own = columns.pullback(score.mean(axis=-1))
+        pull, offset = on_priors
+        # With bounds, the first step shows what they must do, and the second has them do it.
+        for first in (True, False)[: 1 + bool(bounds)]:
+            curvature = Products(data.zz, data.zx, data.xx + pull.T @ pull)
+            whole = Products(data.zz + prior, data.zx, curvature.xx)
+            slope = own - np.append(prior @ x[:m], (offset + pull @ x[m:]) @ pull)
+            step = solve(whole, system.shapes, slope)
+            if bounds and first:
+                across = np.pad(bounds.A @ near.L, ((0, 0), (m, 0)))
+                covariance = across @ solve(whole, system.shapes, across.T)
+                sharp, centres = stand_ins(bounds, bounds.A @ system.theta(x + step), covariance)
+                pull = np.vstack([pull, np.sqrt(sharp)[:, None] * across[:, m:]])
+                offset = np.append(offset, np.sqrt(sharp) * (bounds.A @ near.theta - centres))
         before = height(x, prior)
         for _ in range(30):
             if height(x + step, prior) >= before:

@@ -111,6 +111,11 @@ def closed_form(problem: Problem) -> Mode:
                 f"There is no mode: the density rises as {name} goes to "
                 f"{'infinity' if value > start else '0'}. Give {name} another prior, or a number."
             )
+    if problem.priors.bounds and not problem.priors.bounds.inside(system.theta(x)):
+        raise InputError(
+            "The mode is on a bound, of a Truncated prior or between the cutpoints of a level with "
+            "no rows, and with group-level terms it is found only within them. Use sample()."
+        )
     constant = d * np.log(2 * np.pi) / 2 + np.linalg.slogdet(system.near.L)[1]
     return Mode(
         problem.centring.to_beta(system.theta(x)),

@@ -30,7 +30,7 @@ def group_peaks(problem: Problem) -> list[GroupPeak]:
     marginal = Marginal(problem, rough=True)
     coordinates, priors = marginal.coordinates, problem.priors
     gaps = np.abs(thetas[0] - priors.location) * ~priors.flat
-    blame = gaps @ np.where(problem.moments.sd > 0, problem.moments.sd, 1.0)[:-1]
+    blame = gaps @ np.where(problem.moments.sd > 0, problem.moments.sd, 1.0)[problem.columns]
     blame /= problem.family.prior_scale(Response(problem.moments))
     usual = coordinates.unbounded(coordinates.start(problem.family.typical | _usual(problem)))
     lifts = np.eye(len(usual))[coordinates.positive] * np.log(2 + 2 * blame)

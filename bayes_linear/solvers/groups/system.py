@@ -43,7 +43,10 @@ class Products:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Rows as the matrix [Z, U] that takes x to η less its value at x = 0, which is `origin`."""
+    """Rows as the matrix [Z, U] that takes x to η less its value at x = 0, which is `origin`.
+
+    With several outputs U has a leading axis, and Z belongs to the first.
+    """
 
     rows: Block
     Z: Any
@@ -51,15 +54,27 @@ class Columns:
     origin: Array
 
     def __matmul__(self, x: Array) -> Array:
-        return self.Z @ x[: self.Z.shape[1]] + self.U @ x[self.Z.shape[1] :]
+        eta = self.U @ x[self.Z.shape[1] :]
+        eta[(0,) * (self.U.ndim - 2)] += self.Z @ x[: self.Z.shape[1]]
+        return eta
 
     def pullback(self, score: Array) -> Array:
-        return np.concatenate([self._transposed @ score, self.U.T @ score])
+        first, flat = score[(0,) * (self.U.ndim - 2)], self._flat
+        return np.concatenate(
+            [self._transposed @ first, flat.T @ score.reshape(len(flat), *first.shape[1:])]
+        )
 
     def products(self, weight: Array) -> Products:
-        weighted, WU = self.Z.copy(), weight[:, None] * self.U
-        weighted.data *= np.repeat(weight, np.diff(weighted.indptr))
-        return Products(self._transposed @ weighted, self._transposed @ WU, self.U.T @ WU)
+        outputs, (n, d) = int(np.prod(self.U.shape[:-2])), self.U.shape[-2:]
+        weight, U = weight.reshape(outputs, outputs, n), self.U.reshape(outputs, n, d)
+        weighted, WU = self.Z.copy(), np.einsum("abn,bnd->and", weight, U)
+        weighted.data *= np.repeat(weight[0, 0], np.diff(weighted.indptr))
+        xx = self._flat.T @ WU.reshape(-1, d)
+        return Products(self._transposed @ weighted, self._transposed @ WU[0], xx)
+
+    @property
+    def _flat(self) -> Array:
+        return self.U.reshape(-1, self.U.shape[-1])
 
     @functools.cached_property
     def _transposed(self) -> Any:
@@ -135,7 +150,7 @@ class System:
         return Columns(rows, self.sparse_columns(rows), U, self.fixed.eta(centred, self.near.theta))
 
     def at(self, columns: Columns, x: Array, scales: Scales) -> Evaluation:
-        origin = columns.origin if x.ndim == 1 else columns.origin[:, None]
+        origin = columns.origin if x.ndim == 1 else columns.origin[..., None]
         return Evaluation(self.fixed, columns.rows, origin + columns @ x, scales)
 
     def beta_sd(self, factor: Any) -> Array:

@@ -104,6 +104,7 @@ class Survey:
             percents,
             frozenset(declared),
             self.notation.na,
+            orders={k: s.categories for k, s in self.columns.items() if s.ordered and s.categories},
         )
 
 
@@ -122,6 +123,8 @@ class Schema:
     declared: frozenset[str] = frozenset()  # labels by the user's word, so spelling counts
     na: tuple[str, ...] = ()  # markers of missing values, which hold for new rows too
     ids: frozenset[str] = frozenset()  # columns in which any value is a level, seen before or not
+    # The levels of each ordered categorical, unused ones too.
+    orders: Mapping[str, tuple[Level, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -46,6 +46,7 @@ class ColumnSummary:
     first_percent: Cell | None = None
     extent: times.Extent = (np.inf, -np.inf)  # of the times, or of the percentages
     room: int = 2 * MAX_LEVELS  # for spellings
+    ordered: bool = False  # whether the categories were declared to be
 
     def merge(self, other: ColumnSummary) -> ColumnSummary:
         spellings, room = None, max(self.room, other.room)
@@ -64,6 +65,7 @@ class ColumnSummary:
             self.first_percent or other.first_percent,
             (min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])),
             room,
+            self.ordered or other.ordered,
         )
 
     def count(self, *kinds: Kind) -> int:
@@ -132,4 +134,5 @@ def _summarise_categories(column: pd.Series, room: int) -> ColumnSummary:
         return ColumnSummary(kinds, spellings=None, categories=())
     order = levels(counts.index) if len(counts) <= room else []
     spellings = Counter(dict(zip(levels(used.index), used.tolist(), strict=True)))
-    return ColumnSummary(kinds, spellings=spellings, categories=tuple(order), room=room)
+    ordered = bool(column.cat.ordered)
+    return ColumnSummary(kinds, {}, spellings, tuple(order), room=room, ordered=ordered)

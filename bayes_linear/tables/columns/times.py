@@ -59,6 +59,13 @@ class TimeScale:
     def numbers(self, microseconds: Array) -> Array:
         return (microseconds - self.origin) / _UNITS[self.unit]
 
+    def value(self, number: float) -> Any:
+        """The time that a number stands for."""
+        microseconds = round(number * _UNITS[self.unit] + self.origin)
+        if self.kind == Kind.DURATION:
+            return pd.Timedelta(microseconds, "us")
+        return pd.Timestamp(microseconds, unit="us", tz="UTC" if self.kind == Kind.ZONED else None)
+
     def __str__(self) -> str:
         if self.kind == Kind.DURATION:
             return f"a duration in {self.unit}"

@@ -1,0 +1,246 @@
+"""Draws of the expected response, or of its slope, averaged over rows. The questions rest on it."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear import progress
+from bayes_linear.analysis.derivatives import design_slope, layout_slope
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.subsets import affordable, by_level, training_rows
+from bayes_linear.arrays import Array
+from bayes_linear.design import scenarios
+from bayes_linear.design.design import Design
+from bayes_linear.design.groups import Key, cells_of, in_order
+from bayes_linear.design.new_rows import require_groups
+from bayes_linear.design.rows import Block
+from bayes_linear.design.scenarios import Paired, Scenario
+from bayes_linear.design.selection import SelectedRows
+from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.memory import require_memory
+from bayes_linear.threads import across_cores, serial_blas
+
+if TYPE_CHECKING:
+    from xarray import DataArray
+
+_MOST_CELLS, _FEW_CELLS = 5000, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Over:
+    """Which rows are averaged, and how. `rows` is None for the training rows."""
+
+    purpose: str
+    rows: Any = None
+    by: tuple[str, ...] = ()
+    groups: str = "include"
+    every_draw: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Draws of some quantities, (quantity, S), with columns of the `labels` that say which."""
+
+    values: Array
+    labels: list[tuple[str, list[Any]]]
+
+    def index(self, levels: tuple[Any, ...]) -> pd.Index:
+        names, columns = zip(*self.labels, strict=True)
+        index = pd.MultiIndex.from_arrays(columns, names=names)
+        return by_level(index if len(names) > 1 else index.get_level_values(0), levels)
+
+    def draws(self, fitted: FittedModel) -> "DataArray":
+        import xarray as xr
+
+        index, (chains, draws) = self.index(fitted.levels), fitted.draws.beta.shape[:2]
+        if isinstance(index, pd.MultiIndex):
+            dim, coords = "row", xr.Coordinates.from_pandas_multiindex(index, "row")
+        else:
+            dim, coords = str(index.name), xr.Coordinates({index.name: index.to_numpy()})
+        coords = coords.assign(chain=np.arange(chains), draw=np.arange(draws))
+        return xr.DataArray(
+            self.values.T.reshape(chains, draws, -1), coords, ("chain", "draw", dim)
+        )
+
+
+def column_names(argument: str, given: Any) -> tuple[str, ...]:
+    names = () if given is None else (given,) if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{argument} takes a column's name, or a list of names, not {given!r}.")
+    return tuple(dict.fromkeys(names))
+
+
+def require_read(design: Design, name: Any, purpose: str) -> None:
+    if not isinstance(name, str) or name not in (
+        known := (*design.variables, *design.spec.terms.ids)
+    ):
+        known = design.variables
+        raise InputError(
+            f"{purpose} takes a column that the predictors read, and {name!r} is not one. "
+            f"This model reads {in_quotes(known) if known else 'none'}."
+        )
+
+
+def settings(design: Design, at: Any) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """What `at` holds at one value, and what it takes through a list of them."""
+    if not isinstance(at, Mapping | None):
+        raise InputError(f'at takes a dict, such as {{"dose": 2}}, not {at!r}.')
+    held, varied = {}, {}
+    for name, given in (at or {}).items():
+        require_read(design, name, "at=")
+        if np.ndim(given) == 0:
+            held[name] = scenarios.values_of(design, name, [given])[0]
+        elif np.ndim(given) == 1 and len(given):
+            varied[name] = scenarios.values_of(design, name, list(given))
+        else:
+            raise InputError(f"at= takes a value of {name}, or a list of values, not {given!r}.")
+    return held, varied
+
+
+def grid(varied: Mapping[str, Sequence[Any]]) -> list[Scenario]:
+    return [
+        dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())
+    ]
+
+
+def shown(design: Design, name: str, value: Any) -> Any:
+    """A column's value as the user knows it."""
+    if name in design.schema.times:
+        return design.schema.times[name].value(value)
+    if name in design.schema.booleans:
+        return bool(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def labels_of(
+    design: Design, each: Sequence[Scenario], over: Over, cells: Sequence[Key]
+) -> list[tuple[str, list[Any]]]:
+    """Of every scenario in every cell."""
+    pairs = list(itertools.product(each, cells))
+    found = [(name, [shown(design, name, s[name]) for s, _ in pairs]) for name in each[0]]
+    return found + [
+        (name, [shown(design, name, c[k]) for _, c in pairs]) for k, name in enumerate(over.by)
+    ]
+
+
+@serial_blas()
+def averages(
+    fitted: FittedModel, over: Over, each: Sequence[Scenario], slope_in: str | None = None
+) -> tuple[Array, list[Key]]:
+    """(scenario, cell, level, S), and the cells: the values of `over.by` that some row has."""
+    design, count = fitted.design, _count(fitted, over)
+    if not (over.every_draw or (fitted.linear and over.groups != "new")):
+        fitted = affordable(fitted, count or 0)
+    shape = len(each), max(len(fitted.levels), 1), len(fitted.beta)
+    totals: dict[Key, Array] = {}
+    weights: dict[Key, float] = {}
+    with progress.bar("Averaging", count) as report:
+        done = 0
+        for selected, block in _rows(fitted, over, each[0]):
+            places, cells = cells_of(over.by, selected) if over.by else (None, [()])
+            _require_room(len(totals.keys() | cells), shape, over)
+            W, sums = _indicator(places, len(cells), block.observations), []
+            for scenario in each:
+                changed, rows = scenarios.under(design, selected, block, scenario, over.groups)
+                step = _slopes(design, changed, rows, slope_in, over.groups) if slope_in else None
+                sums.append(_sums(fitted, W, rows, step))
+            for cell, total, weight in zip(
+                cells, np.stack(sums, axis=1), W.sum(axis=1), strict=True
+            ):
+                totals[cell], weights[cell] = (
+                    totals.get(cell, 0) + total,
+                    weights.get(cell, 0) + weight,
+                )
+            report(done := done + len(block))
+    if not totals:
+        raise InputError("over= has no rows to average over.")
+    ordered = list(in_order(over.by, totals, design.schema))
+    return np.stack([totals.pop(cell) / weights[cell] for cell in ordered], axis=1), ordered
+
+
+def _count(fitted: FittedModel, over: Over) -> int | None:
+    if over.rows is None:
+        return fitted.problem.moments.count
+    return len(over.rows) if isinstance(over.rows, pd.DataFrame | np.ndarray) else None
+
+
+def _rows(fitted: FittedModel, over: Over, fixed: Scenario) -> Iterator[Paired]:
+    design = fitted.design
+    require_groups(over.groups)
+    if over.rows is not None:
+        return scenarios.other(design, over.rows, fixed, over.by, over.groups)
+    if absent := [name for name in over.by if name not in design.spec.columns]:
+        raise InputError(
+            f"by= names {in_quotes(absent)}, which the model does not read and so has not kept. "
+            "Pass a table that has it, as over=."
+        )
+    return scenarios.training(design, training_rows(fitted.problem, over.purpose), over.groups)
+
+
+def _require_room(cells: int, shape: tuple[int, ...], over: Over) -> None:
+    if cells > _MOST_CELLS:
+        raise InputError(
+            f"by= makes over {_MOST_CELLS:,} cells of {in_quotes(over.by)}. Group its values into "
+            "fewer, or set a few with at=."
+        )
+    if (needed := 32 * cells * int(np.prod(shape))) > 1e8:
+        require_memory(needed, "Holding the draws of so many averages", "Ask for fewer at once.")
+
+
+def _indicator(places: Any, cells: int, weights: Array) -> Any:
+    """(cell, row), with each row's weight in its own cell."""
+    if cells == 1:
+        return weights[None]
+    if cells <= _FEW_CELLS:
+        return (np.arange(cells)[:, None] == places) * weights
+    from scipy import sparse
+
+    return sparse.csc_array((weights, places, np.arange(len(places) + 1)), (cells, len(places)))
+
+
+def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None) -> Array:
+    """(cell, level, S): the weighted sums of the mean, or of its derivative along `step`."""
+    problem = fitted.problem
+    if fitted.linear and not any(fitted.has_new_levels(rows, k) for k in range(len(rows.groups))):
+        rows = rows if step is None else step
+        summed = replace(rows, X=W @ rows.X, offset=W @ rows.offset)
+        total = problem.family.first(problem.pooled.eta(summed, fitted.beta))
+        for term, part, b in zip(problem.groups, rows.groups, fitted.effects, strict=True):
+            sums = W @ term.matrix(part)
+            total += sums.astype(b.dtype) @ b.reshape(sums.shape[1], -1)
+        return total[:, None]
+
+    def piece(some: slice) -> Array:
+        at = fitted.at(rows[some])
+        values = at.mean() if step is None else at.mean_change(fitted.at(step[some]).eta)
+        return np.stack([W[:, some] @ level for level in values.reshape(-1, *values.shape[-2:])], 1)
+
+    size = max(fitted.piece, W.shape[0])
+    pieces = [slice(start, start + size) for start in range(0, len(rows), size)]
+    return np.asarray(sum(across_cores(piece, pieces)))
+
+
+def _slopes(
+    design: Design, selected: SelectedRows, block: Block, variable: str, groups: str
+) -> Block:
+    """The rows' derivatives in a variable."""
+    (dX, d_offset), parts = design_slope(design, selected, variable), list(block.groups)
+    for k, grouping in enumerate(design.groupings if groups != "exclude" else ()):
+        dZ = [layout_slope(layout, design.state, selected, variable) for layout in grouping.layouts]
+        parts[k] = parts[k]._replace(Z=np.hstack(dZ))
+    each = [np.isfinite(x).all(axis=1) for x in (dX, d_offset[:, None], *(g.Z for g in parts))]
+    if not (finite := np.logical_and.reduce(each)).all():
+        row = int(finite.argmin())
+        raise InputError(
+            f"The slope in {variable} is not finite at {selected.where(row)}, where it is "
+            f"{selected[variable][row]:g}, so it has no average. {ask_for_contrast(variable)}"
+        )
+    return replace(block, X=dX, offset=d_offset, groups=tuple(parts))
+
+
+def ask_for_contrast(variable: str) -> str:
+    return f"To compare two values, call effects({variable!r}, values=[low, high])."

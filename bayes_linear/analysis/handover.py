@@ -1,0 +1,112 @@
+"""A fit as ArviZ data, with all that ArviZ, or PyMC with the textbook model, may ask for."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.sensitivity import log_priors
+from bayes_linear.analysis.simulation import by_draw, require_room
+from bayes_linear.analysis.subsets import generator, row_labels, training_rows
+from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block
+from bayes_linear.errors import InputError
+from bayes_linear.graphs.variables import coefficient_variables, group_name
+from bayes_linear.problem.problem import Evaluation
+from bayes_linear.problem.terms.base import JointTerm
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+type _Values = tuple[str, dict[str, Any], Array]  # a name, its own coordinates, and (S, ...)
+
+
+def to_arviz(
+    fitted: FittedModel, idata: "DataTree", log_likelihood: bool, predictive: bool, seed: int | None
+) -> "DataTree":
+    import xarray as xr
+
+    for name, flag in (("log_likelihood", log_likelihood), ("predictive", predictive)):
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"{name} must be True or False, not {flag!r}.")
+    posterior = idata["posterior"].to_dataset()
+    sample = {dim: posterior[dim].values for dim in ("chain", "draw")}
+
+    def dataset(each: Any) -> xr.Dataset:
+        arrays = {}
+        for name, own, values in each:
+            coords = sample | own
+            arrays[name] = xr.DataArray(
+                values.reshape([len(x) for x in coords.values()]), coords, tuple(coords)
+            )
+        return xr.Dataset(arrays)
+
+    terms = {"term": list(fitted.problem.names)}
+    priors = ((name, terms if x.ndim > 1 else {}, x) for name, x in log_priors(fitted).items())
+    groups = {"posterior": posterior.assign(dataset(_free_variables(fitted)))}
+    if "sample_stats" in idata.children:
+        groups["sample_stats"] = idata["sample_stats"].to_dataset()
+    groups["log_prior"] = dataset(priors)
+    if fitted.problem.rows is not None or log_likelihood or predictive:
+        block, labels = _written_out(fitted, whole=log_likelihood or predictive)
+        require_room(fitted, len(block) * (log_likelihood + predictive))
+        kind, rng = float if fitted.kind == "real" else np.int64, generator(seed)
+        coords = {"row": np.arange(len(block)), "label": ("row", labels)}
+        groups["observed_data"] = xr.Dataset({"y": ("row", block.y.astype(kind))}, coords)
+        if log_likelihood:
+            groups["log_likelihood"] = by_draw(
+                fitted, block, Evaluation.log_likelihood
+            ).to_dataset()
+        if predictive:
+            y = by_draw(fitted, block, lambda at: at.draw(rng))
+            groups["posterior_predictive"] = y.astype(kind, copy=False).to_dataset()
+    return xr.DataTree.from_dict(groups).copy(deep=False)
+
+
+def _written_out(fitted: FittedModel, *, whole: bool) -> tuple[Block, Any]:
+    """The rows, numbered, and their labels. ArviZ knows no weights, so with `whole` they repeat."""
+    block = training_rows(fitted.problem, "to_arviz()").load("to_arviz()")
+    if whole and (block.weights != 1).any():
+        if (block.weights % 1).any():
+            raise InputError(
+                "ArviZ knows no weights, and these are not whole numbers of rows. Use fit.loo() "
+                "and fit.sensitivity(), or to_arviz(log_likelihood=False, predictive=False)."
+            )
+        require_room(fitted, int(block.weights.sum()))
+        block = block[np.arange(len(block)).repeat(block.weights.astype(np.intp))]
+    return replace(block, index=pd.RangeIndex(len(block))), row_labels(block.index)
+
+
+def _free_variables(fitted: FittedModel) -> Iterator[_Values]:
+    """Under the names that `to_pymc` gives them."""
+    problem = fitted.problem
+    theta = problem.centring.to_theta(fitted.beta)
+    for name, dim, places in coefficient_variables(problem):
+        yield name, {dim: [problem.names[j] for j in places]} if dim else {}, theta[:, places]
+    for joint in (term for term in problem.terms if isinstance(term, JointTerm)):
+        if not fitted.draws.latent:
+            raise InputError("This fit was saved without its horseshoe's own scales. Sample again.")
+        latent = {k: x.reshape(len(theta), *x.shape[2:]) for k, x in fitted.draws.latent.items()}
+        for name, values in joint.pymc_values(theta[:, joint.span], latent, fitted.scales).items():
+            yield (
+                name,
+                {"slope": list(problem.names[joint.span])} if values.ndim > 1 else {},
+                values,
+            )
+    for k, (term, grouping) in enumerate(zip(problem.groups, fitted.design.groupings, strict=True)):
+        name, root = group_name(problem, k), fitted.roots[k]
+        coords = {
+            f"{name}_level": list(map(str, grouping.labels)),
+            f"{name}_term": list(term.columns),
+        }
+        tau = np.linalg.norm(centred := term.centring @ root, axis=-1)
+        yield f"{name}_effect", coords, (effects := fitted.effects[k].transpose(2, 0, 1))
+        yield f"{name}_z", coords, effects @ np.linalg.inv(root).mT
+        yield from ((f"{name}_tau_{j}", {}, tau[:, j]) for j in term.inferred)
+        for span in (span for span in term.spans if len(span) > 1):
+            label, own = f"{name}_cholesky_{span.start}", slice(span.start, span.stop)
+            dims = {f"{label}_dim_{axis}": np.arange(len(span)) for axis in (0, 1)}
+            yield label, dims, (centred / tau[..., None])[:, own, own]

@@ -1,0 +1,95 @@
+"""Statements about the parameters, read as a formula's arithmetic is and never run."""
+
+import difflib
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear.analysis.diagnostics import describe, tails
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.design.formulas.expressions import (
+    Learned,
+    Match,
+    Node,
+    Operation,
+    columns_in,
+    evaluate,
+    is_condition,
+    walk,
+)
+from bayes_linear.design.formulas.factors import read_factor, shortened
+from bayes_linear.errors import InputError, listing
+
+_ORDERS = ("Lt", "LtE", "Gt", "GtE")
+
+
+def hypothesis(fitted: FittedModel, text: Any, interval: float) -> pd.Series:
+    """`mean`, `sd`, `lower` and `upper` of the left side less the right, and the `probability`."""
+    tails(interval)
+    if not isinstance(text, str):
+        raise InputError(f'A hypothesis is text, such as "a + b > 5", not {text!r}.')
+    names, values = fitted.draws.parameters(fitted.problem.names)
+    node, draws = _read(text, names), {f"#{j}": x.ravel() for j, x in enumerate(values)}
+
+    def of(node: Node) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                found = np.broadcast_to(evaluate(node, draws, {}), len(fitted.beta))
+        except ValueError as error:
+            raise InputError(f"Cannot compute {shortened(text)}: {error}.") from None
+        if not np.isfinite(found).all():
+            raise InputError(f"{shortened(text)} is undefined or infinite for some draws.")
+        return found
+
+    if isinstance(node, Operation) and node.name in _ORDERS:
+        quantity = of(Operation("Sub", node.arguments))
+    else:
+        quantity = of(node) * (np.nan if is_condition(node) else 1)
+    found = describe(quantity[None], [text], interval).iloc[0]
+    found["probability"] = of(node).mean() if is_condition(node) else np.nan
+    return found
+
+
+def _read(text: str, names: list[str]) -> Node:
+    """With "#j" for the jth parameter, whose name may be written as the summary has it."""
+    places = {name.strip("`"): j for j, name in enumerate(names)}
+    places |= {name: j for j, name in enumerate(names)}
+    known = "|".join(
+        map(re.escape, sorted((k for k in places if k in text), key=len, reverse=True))
+    )
+
+    def mark(found: re.Match[str]) -> str:
+        name = next((x for x in (found[0], found[0].strip("`")) if x in places), None)
+        return found[0] if name is None else f"`#{places[name]}`"
+
+    marked = re.sub(rf"`[^`]*`|(?<![\w.])(?:{known or '(?!)'})(?![\w.(\[])", mark, text)
+    try:
+        factor = read_factor(f"I({marked})")
+    except InputError as error:
+        reason = re.sub(
+            r"`#(\d+)`", lambda j: names[int(j[1])], str(error).partition("formula: ")[2]
+        )
+        raise InputError(
+            f"Cannot read the hypothesis {shortened(text)!r}: {reason} It should look like "
+            f'"a + b > 5", with names from the summary: {listing(names)}.'
+        ) from None
+    for name in set(columns_in(factor.node)) - {f"#{j}" for j in places.values()}:
+        near = difflib.get_close_matches(name, names, cutoff=0.4) or names
+        raise InputError(f"The model has no parameter {name!r}. Did you mean {listing(near)}?")
+    for part in walk(factor.node):
+        if isinstance(part, Match) or (
+            isinstance(part, Operation) and part.name in ("Eq", "NotEq")
+        ):
+            raise InputError(
+                "An exact equality has probability 0. Ask whether the difference is too small to "
+                'matter, as in "abs(a - b) < 0.1".'
+            )
+        if isinstance(part, Learned):
+            raise InputError(
+                "A hypothesis takes arithmetic and functions such as exp, and no more."
+            )
+    if not columns_in(factor.node):
+        raise InputError(f"{shortened(text)!r} names no parameter. They are {listing(names)}.")
+    return factor.node

@@ -1,0 +1,118 @@
+"""Cross-validation by refitting, for when importance sampling cannot be trusted."""
+
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear import progress
+from bayes_linear.analysis.diagnostics import diagnose
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.groups import place_of
+from bayes_linear.analysis.loo import LeftOut, Outcomes
+from bayes_linear.analysis.missed import missed_modes
+from bayes_linear.analysis.subsets import affordable, generator, row_labels, training_rows
+from bayes_linear.analysis.validation import log_predictive
+from bayes_linear.arguments import require_count
+from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block
+from bayes_linear.errors import FitWarning, InputError, warn
+from bayes_linear.problem.rows import with_rows
+from bayes_linear.samplers import exact
+from bayes_linear.samplers.choose import run
+from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers.soundness import vetted
+from bayes_linear.threads import across_cores, serial_blas
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
+
+def kfold(fitted: FittedModel, k: int, seed: int, by: str | None) -> "ELPDData":
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOOKFold
+
+    found = by_folds(fitted, k, seed, by)
+    elpd, se, _ = found.total(found.elpd, found.errors[0])
+    coords = xr.Coordinates({"row": row_labels(found.outcomes.index)})
+    return ELPDDataLOOKFold(
+        elpd=elpd,
+        se=se,
+        p=found.total(found.p, found.errors[1])[0],
+        n_samples=len(fitted.beta),
+        n_data_points=round(found.outcomes.weights.sum()),
+        scale="log",
+        warning=False,
+        good_k=None,  # type: ignore[arg-type]
+        elpd_i=xr.DataArray(found.elpd, coords, "row", "elpd_i"),
+        n_folds=k,
+        p_kfold_i=xr.DataArray(found.p, coords, "row", "p_kfold_i"),
+    )
+
+
+@serial_blas()
+def by_folds(fitted: FittedModel, k: int, seed: int, by: str | None = None) -> LeftOut:
+    """Each fold is predicted by the model of the others, with the same priors and design."""
+    rows, rng = training_rows(fitted.problem, "kfold()"), generator(require_count("seed", seed, 0))
+    block, elpd = rows.load("kfold()"), np.zeros(rows.n)
+    shares, doubts = _shares(fitted, block, require_count("k", k, 2), rng, by), list[str]()
+    with progress.bar("Refitting", k) as report:
+        for number, held in enumerate(shares, 1):
+            left = block.weights - held
+            try:
+                refit = _refit(fitted, replace(block, weights=left)[np.flatnonzero(left > 0)], rng)
+            except InputError as error:
+                raise InputError(
+                    f"Without fold {number} the model cannot be fitted. {error}"
+                ) from error
+            doubts += diagnose(refit.draws, refit.problem.names).problems[:1]
+            out = np.flatnonzero(held)
+            elpd[out] += held[out] / block.weights[out] * _densities(refit, block[out])
+            report(number)
+    if doubts:
+        warn(f"The draws of {len(doubts)} of the {k} refits should not be trusted. {doubts[0]}")
+    unknown, none = np.full(rows.n, np.nan), (np.empty(0, np.intp), np.empty((2, 0)))
+    p = _densities(fitted, block) - elpd
+    return LeftOut(Outcomes.of(rows), elpd, p, unknown[None], unknown, unknown, np.nan, *none)
+
+
+def _shares(fitted: FittedModel, block: Block, k: int, rng: np.random.Generator, by: Any) -> Array:
+    """(k, n): how much of each row's weight each fold holds.
+
+    The copies of a row whose weight is whole are dealt like other rows, and labels evenly.
+    """
+    if by is not None:
+        codes = block.groups[place_of(fitted.design, by)].codes
+        order, copies = rng.permutation(codes.max() + 1), np.ones(codes.max() + 1)
+    else:
+        codes, order = np.arange(len(block)), rng.permutation(len(block))
+        copies = np.ones(len(block)) if (block.weights % 1).any() else block.weights
+        if fitted.design.labels is not None:
+            order = order[np.argsort(pd.factorize(block.y)[0][order], kind="stable")]
+    if k > copies.sum():
+        what = "rows" if by is None else f"levels of {by}"
+        raise InputError(f"k is {k}, and there are only {copies.sum():,.0f} {what} to leave out.")
+    if copies.max() > 1:  # dealt in turn, a row's copies would be spread more evenly than chance
+        return rng.multinomial(copies.astype(np.int64), np.full(k, 1 / k)).T.astype(float)
+    return (np.arange(k)[:, None] == np.argsort(order)[codes] % k) * block.weights
+
+
+def _refit(fitted: FittedModel, block: Block, rng: np.random.Generator) -> FittedModel:
+    problem = with_rows(fitted.problem, block)
+    if problem.priors.flat.any():
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            vetted(problem)
+    chains, length = fitted.draws.beta.shape[:2]
+    settings = Settings(length, chains, int(rng.integers(2**32)))
+    draws = run(problem, "auto" if exact.refusal(problem) else "exact", settings)[1]
+    return replace(
+        fitted, problem=problem, draws=replace(draws, doubts=missed_modes(problem, draws))
+    )
+
+
+def _densities(fitted: FittedModel, block: Block) -> Array:
+    few = affordable(fitted)
+    pieces = list(block.split(few.piece)) or [block]
+    return np.concatenate(list(across_cores(lambda piece: log_predictive(few, piece), pieces)))

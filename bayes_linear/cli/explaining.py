@@ -1,0 +1,28 @@
+"""The `effects` command."""
+
+from argparse import Namespace
+from typing import TextIO
+
+from bayes_linear.api.constructors import load
+from bayes_linear.cli import values
+from bayes_linear.cli.results import as_json
+from bayes_linear.display import Panel
+from bayes_linear.errors import InputError
+
+
+def run(args: Namespace, out: TextIO) -> bool:
+    if len(at := dict(args.at)) < len(args.at):
+        raise InputError("--at sets one column twice. List its values as COLUMN=A,B.")
+    fit = load(args.fit)
+    names = ("values", "by", "comparison", "pairs", "rope", "scale", "groups")
+    options = {name: getattr(args, name) for name in names}
+    table = fit.effects(args.variable, args.interval, at=at, over=values.file(args), **options)
+    if args.json:
+        records = table.reset_index().to_dict("records")
+        print(as_json({"interval": args.interval, "effects": records}), file=out)
+    else:
+        title = f"Effects on {fit.model._design.response}, as a {args.comparison.replace('_', ' ')}"
+        line = f"Averaged over {args.file}; {100 * args.interval:g}% intervals"
+        flat = table.reset_index(list(table.index.names[1:])) if table.index.nlevels > 1 else table
+        print(Panel(title.replace("a odds", "an odds"), (line,), flat).text(), file=out)
+    return True

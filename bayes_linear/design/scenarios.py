@@ -1,0 +1,133 @@
+"""Rows to average over, and the same rows with some of their columns set to other values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear.arguments import require_number
+from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.layout import numbers
+from bayes_linear.design.new_rows import GroupEncoder, encode, id_columns, named
+from bayes_linear.design.rows import Block, GroupRows, Rows
+from bayes_linear.design.selection import SelectedRows, sift
+from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.tables.columns.cells import as_text
+from bayes_linear.tables.opening import Chunk, open_table
+
+type Paired = tuple[SelectedRows, Block]  # the same rows, as raw columns and as numbers
+type Scenario = Mapping[str, Any]  # a value for each of some columns, as `values_of` gives them
+
+
+def levels_of(design: Design, name: str) -> Sequence[Any] | None:
+    own = [g.labels for g in design.groupings if g.by == (name,) and name not in design.variables]
+    return design.levels.get(name) or next(iter(own), None) or design.schema.levels.get(name)
+
+
+def values_of(design: Design, name: str, given: Sequence[Any]) -> list[Any]:
+    """What the user wrote for a column, as its levels or as the numbers that the model reads."""
+    if levels := levels_of(design, name):
+        spelt = {as_text(level): level for level in levels} | {str(x): x for x in levels}
+        found = [levels[levels.index(x)] if x in levels else spelt.get(as_text(x)) for x in given]
+        if None in found:
+            unknown = given[found.index(None)]
+            raise InputError(f"{name} has no level {unknown!r}. It has {in_quotes(levels)}.")
+        return found
+    if name in design.schema.times or all(isinstance(value, str) for value in given):
+        given = design.schema.clean(Chunk(pd.DataFrame({name: list(given)})))[name].tolist()
+    plain = (int(x) if isinstance(x, bool | np.bool_) else x for x in given)
+    return [require_number(f"Each of the values of {name}", value) for value in plain]
+
+
+def training(design: Design, rows: Rows, groups: str) -> Iterator[Paired]:
+    """No block spans two frames."""
+    blocks = (piece for block in rows.blocks() for piece in block.split(design.block_rows))
+    for frame in rows.frames():
+        start = 0
+        while start < len(frame):
+            block = next(blocks)
+            yield SelectedRows.of(frame.iloc[start : start + len(block)]), regrouped(block, groups)
+            start += len(block)
+
+
+def regrouped(block: Block, groups: str) -> Block:
+    """Rows of known levels, as `groups` has them taken."""
+    if groups == "new":
+        return replace(block, groups=tuple(GroupRows(-1 - codes, Z) for codes, Z in block.groups))
+    if groups == "exclude":
+        return replace(
+            block, groups=tuple(GroupRows(0 * codes, 0 * Z) for codes, Z in block.groups)
+        )
+    return block
+
+
+def other(
+    design: Design, data: Any, fixed: Scenario, by: Sequence[str], groups: str
+) -> Iterator[Paired]:
+    """The rows of `data`, which need no response and none of the `fixed` columns.
+
+    They count by the model's columns of weights and trials, if they have those.
+    """
+    spec, data = design.spec, named(design.spec, data)
+    for role in {"offset", "exposure"}.intersection(spec.arrays):
+        raise InputError(
+            f"The model was given its {role} as an array, so it cannot find them for other rows. "
+            f'Put them in a column of the table, and build the model with {role}="name".'
+        )
+    needed = [name for name in (*design.variables, *by) if name not in fixed or name in by]
+    present = open_table(data, needed).columns
+    ids = [name for name in id_columns(design, present, groups) if name not in fixed]
+    counts = {k: x for k, x in spec.named.items() if k in ("weights", "trials") and x in present}
+    inputs = {k: x for k, x in spec.inputs.items() if k in ("offset", "exposure")} | counts
+    columns = list(dict.fromkeys([*needed, *ids, *counts.values()]))
+    table, encoder = open_table(data, columns), GroupEncoder(design, groups)
+    for chunk in table.chunks(columns or table.columns[:1]):
+        whole = SelectedRows.of(design.schema.clean(chunk), chunk.locate)
+        extra = {
+            name: pd.Categorical(chunk.frame[name]) for name in by if name not in whole.columns
+        }
+        absent = {name: value for name, value in fixed.items() if name not in whole.columns}
+        whole = replace(
+            whole, columns={**whole.columns, **extra, **_filled(design, absent, len(whole))}
+        )
+        kept, dropped = sift(whole, replace(spec, inputs=inputs))
+        if dropped.rows:
+            dropped.check(len(kept), spec.missing)
+        for selected in kept.split(design.block_rows):
+            block = encode(design, encoder, selected, []).block
+            yield selected, replace(block, weights=selected.input("weights"))
+
+
+def under(
+    design: Design, selected: SelectedRows, block: Block, scenario: Scenario, groups: str
+) -> Paired:
+    if not scenario:
+        return selected, block
+    own = {name: selected[name] for name in selected.columns if name not in scenario}
+    columns = own | _filled(design, scenario, len(block))
+    changed = SelectedRows(columns, selected.index, range(len(block)), selected.locate)
+    X, offset = np.empty(block.X.shape, order="F"), block.offset.copy()
+    design.layout.fill(X, changed, design.state)
+    for factor in design.spec.terms.offsets:
+        new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
+        offset += new - old
+    parts = list(block.groups)
+    for k, grouping in enumerate(design.groupings if groups != "exclude" else ()):
+        if scenario.keys() & set(grouping.by) and columns.keys() >= set(grouping.by):
+            parts[k] = grouping.encode(changed, design.state, as_new=groups == "new")
+        else:
+            parts[k] = parts[k]._replace(Z=grouping.matrix(changed, design.state))
+    return changed, replace(block, X=X, offset=offset, groups=tuple(parts))
+
+
+def _filled(design: Design, scenario: Scenario, n: int) -> dict[str, Any]:
+    columns = {}
+    for name, value in scenario.items():
+        if name in design.schema.levels:
+            levels = list(dict.fromkeys([*design.schema.levels[name], value]))
+            columns[name] = pd.Categorical.from_codes(np.full(n, levels.index(value)), levels)
+        else:
+            columns[name] = np.full(n, float(value))
+    return columns

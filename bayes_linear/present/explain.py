@@ -1,0 +1,81 @@
+"""What each predictor does to the response, in the response's own units."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear.analysis import effects
+from bayes_linear.analysis.averages import Over, shown
+from bayes_linear.analysis.diagnostics import describe, tails
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.subsets import thinned
+from bayes_linear.design.rows import MemoryRows
+from bayes_linear.display import Panel, number
+from bayes_linear.errors import InputError
+from bayes_linear.present.plots import choose
+
+_MOST_ROWS, _MOST_DRAWS, _MOST_VARIABLES, _MOST_LEVELS = 5000, 1000, 20, 12
+
+
+def percent(p: float) -> str:
+    return f"{100 * p:.4g}%"
+
+
+def explain(fitted: FittedModel, interval: float) -> Panel:
+    """A line for each contrast. A number goes from its lower quartile to its upper one."""
+    design, sample = fitted.design, choose.Sample.of(fitted, _MOST_ROWS, "This section")
+    frame = sample.frame()
+    problem = replace(fitted.problem, rows=MemoryRows(sample.block, frame))
+    few = replace(fitted if fitted.linear else thinned(fitted, _MOST_DRAWS), problem=problem)
+    with contextlib.suppress(InputError):  # then the response stays as it is modelled
+        original = thinned(few, _MOST_DRAWS).on_scale("original")
+        original.at(sample.block[:1]).mean()
+        few = original if original.inverse else few
+    tables = []
+    for name in design.variables[:_MOST_VARIABLES]:
+        values = effects.contrasted(fitted, name) or _quartiles(frame[name], sample.block.weights)
+        if len(values := list(values)[:_MOST_LEVELS]) < 2:
+            continue
+        with contextlib.suppress(InputError):  # such as a level that these values would make
+            found = effects.effects(
+                few, name, values, None, Over("", every_draw=True), "difference", "first"
+            )
+            low, *others = (_text(shown(design, name, value)) for value in values)
+            changes = [f"{name} from {low} to {high}" for high in others]
+            index = [f"{change}: {level}" for change in changes for level in few.levels] or changes
+            tables.append(describe(found.values, index, interval).drop(columns="sd"))
+    if not tables:
+        raise InputError("The model has no predictor whose effect can be shown.")
+    table = pd.concat(tables).set_axis(["change", *map(percent, tails(interval))], axis=1)
+    what = f"the expected {few.inverse.column if few.inverse else design.response}"
+    if few.kind not in ("real", "count"):
+        each = "each level of " * bool(few.levels)
+        table, what = (
+            100 * table,
+            f"the probability of {each}{choose.response(few)}, in percentage points,",
+        )
+    lines = [
+        f"Each row gives the change in {what} when one predictor is changed and the others stay as "
+        "they are, on average over the data. A number goes from its lower to its upper quartile."
+    ]
+    if len(design.variables) > _MOST_VARIABLES:
+        lines.append(
+            f"These are the first {_MOST_VARIABLES} of {len(design.variables):,} predictors."
+        )
+    return Panel("", (*lines, *filter(None, [sample.note])), table)
+
+
+def _quartiles(column: pd.Series, weights: np.ndarray) -> list[float]:
+    """Values that occur; the extremes, where most rows have the same one."""
+    found = np.unique(np.quantile(column, [0.25, 0.75], weights=weights, method="inverted_cdf"))
+    return (found if len(found) == 2 else np.unique([column.min(), column.max()])).tolist()
+
+
+def _text(value: object) -> str:
+    return (
+        number(value).rstrip("0")
+        if isinstance(value, float) and 1e-3 <= abs(value) < 1000
+        else number(value)
+    )
