@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayes_linear.arrays import Array
+from bayes_linear.libraries import array_stats
 
 COLUMNS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
@@ -25,8 +26,7 @@ def figures(values: Array) -> Array:
     ArviZ ranks each parameter three times, and that takes longer than sampling does. The tail ESS
     is of the 5% and 95% quantiles, where `az.summary` by default takes others.
     """
-    from arviz_stats.base import array_stats as az
-
+    az = array_stats()
     unit, divisor = standardised(values)
     half = unit.shape[2] // 2
     split = np.concatenate([unit[..., :half], unit[..., -half:]], axis=1)

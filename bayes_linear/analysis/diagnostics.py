@@ -13,6 +13,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError, listing
+from bayes_linear.libraries import array_stats
 
 # The limits of Vehtari et al. (2021), and Betancourt's (2016) for BFMI.
 MOST_R_HAT = 1.01
@@ -66,8 +67,7 @@ class Diagnostics(Displayed):
 
 def diagnose(draws: Draws, terms: tuple[str, ...], groups: Sequence[str] = ()) -> Diagnostics:
     """`groups` names the group-level terms whose effects are to be looked at."""
-    from arviz_stats.base import array_stats as az
-
+    az = array_stats()
     names, values = draws.parameters(terms)
     _, chains, length = values.shape
     figures = np.full((len(names), len(convergence.COLUMNS)), np.nan)

@@ -244,7 +244,7 @@ def load(path: str | PathLike[str]) -> Fit[Model]:
     from bayes_linear.storage.netcdf import read
 
     saved = read(path)
-    return Fit(Model(saved.design, saved.problem), saved.sampler, saved.seed, guarded(saved.idata))
+    return Fit(Model(saved.design, saved.problem), guarded(saved.idata), saved.sampler, saved.seed)
 
 
 @serial_blas()

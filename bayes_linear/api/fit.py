@@ -49,9 +49,9 @@ class _ArvizData:
     def __set__(self, fit: Fit, value: Draws | DataTree) -> None:
         vars(fit)["_held"] = value
 
-    def __get__(self, fit: Fit | None, owner: type) -> DataTree:
+    def __get__(self, fit: Fit | None, owner: type) -> Any:
         if fit is None:
-            raise AttributeError("idata has no default")
+            return self
         if isinstance(held := vars(fit)["_held"], Draws):
             names, groupings = fit.model._problem.names, fit.model._design.groupings
             vars(fit)["_held"] = held.to_idata(names, {"sampler": fit.sampler}, groupings)
@@ -68,7 +68,7 @@ class Fit[M: ModelBase](Displayed):
     """
 
     model: M
-    idata: _ArvizData = _ArvizData()
+    idata: DataTree
     sampler: str
     seed: int
 
@@ -344,3 +344,6 @@ class Fit[M: ModelBase](Displayed):
         run = f"{chains} × {draws:,} draws by {self.sampler}, seed {self.seed}; 90% intervals"
         lines = (run, self.diagnostics.verdict, *self.diagnostics.problems)
         return Panel(title(self.model._design, self.model._problem), lines, self.summary())
+
+
+Fit.idata = _ArvizData()  # type: ignore[assignment, misc]

@@ -85,7 +85,7 @@ class Model(ModelBase):
             model = replace(self, _problem=self._with(data))
             name, drawn = run(model._problem, sampler, settings)
             drawn = replace(drawn, doubts=missed_modes(model._problem, drawn))
-        fit = Fit(model, name, int(seed), drawn)
+        fit = Fit(model, drawn, name, int(seed))  # type: ignore[arg-type]
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
         warn_of_misfit(fit._fitted())

@@ -1,62 +1,70 @@
-"""Keeping compiled code, in this process and on disk, no longer than it is right."""
+"""Keeping machine code on disk, no longer than it is right. Loading it needs no PyTensor."""
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator
+import os
+import pickle
+import re
+import secrets
+import sys
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pytensor
-from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import toposort
-from pytensor.link.numba import cache as numba_cache
-
 _LIBRARIES = ("llvmlite", "numba", "numpy", "nutpie", "pymc", "pytensor", "scipy")
-
-
-def fingerprint(output: Any) -> Hashable:
-    """Equal for two graphs just when they do the same to the same named inputs."""
-    places: dict[Any, Hashable] = {}
-    steps = []
-
-    def place(variable: Any) -> Hashable:
-        if isinstance(variable, Constant):
-            return variable.signature()
-        return places.get(variable, (variable.name, variable.type.ndim))
-
-    for node in toposort([output]):
-        steps.append((node.op, *map(place, node.inputs)))
-        places |= {variable: (len(steps), k) for k, variable in enumerate(node.outputs)}
-    return tuple(steps)
+_SOURCES = ("families", "graphs", "priors", "problem", "solvers")  # all that a graph is made by
 
 
 @functools.cache
 def folder() -> Path:
     """Entries are keyed on their graphs, and kept apart by all else that their code comes from."""
-    here = Path(__file__).parent
-    sources = [(here / name).read_bytes() for name in ("kernels.py", "native.py", "sweep.py")]
-    digest = sha256(repr([*map(version, _LIBRARIES), *sources]).encode()).hexdigest()
-    return Path(pytensor.config.base_compiledir, "bayes_linear", digest[:16])
+    package = Path(__file__).parents[1]
+    sources = [
+        path.read_bytes() for name in _SOURCES for path in sorted((package / name).rglob("*.py"))
+    ]
+    machine = sys.version, _context().codegen().magic_tuple()
+    digest = sha256(repr([*map(version, _LIBRARIES), machine]).encode() + b"".join(sources))
+    moved = re.findall(r"base_compiledir=([^,]+)", os.environ.get("PYTENSOR_FLAGS", ""))
+    base = os.path.expanduser(moved[-1].strip("'\" ") if moved else "~/.pytensor")
+    return Path(base, "bayes_linear", digest.hexdigest()[:16])
 
 
-def on_disk[T](build: Callable[[], T]) -> T:
-    """Run `build` with its Numba code cached in our folder, which is emptied if it is damaged."""
-    with _redirected():
-        try:
-            return build()
-        except Exception:  # a damaged entry is a broken pickle, which can raise anything
-            for entry in folder().iterdir():
-                entry.unlink(missing_ok=True)
-        return build()
+def load(key: str) -> Any:
+    """Numba's result, or None if there is no entry or it is damaged."""
+    from numba.core.compiler import CompileResult
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.runtime import rtsys
 
-
-@contextlib.contextmanager
-def _redirected() -> Iterator[None]:
-    folder().mkdir(parents=True, exist_ok=True)
-    shared, numba_cache.NUMBA_CACHE_PATH = numba_cache.NUMBA_CACHE_PATH, folder()
     try:
-        yield
-    finally:
-        numba_cache.NUMBA_CACHE_PATH = shared
+        content = _entry(key).read_bytes()
+    except OSError:
+        return None
+    if sha256(content[32:]).digest() != content[:32]:
+        return None
+    with global_compiler_lock:
+        rtsys.initialize(_context())
+        return CompileResult._rebuild(_context(), *pickle.loads(content[32:]))
+
+
+def save(key: str, compiled: Any) -> None:
+    """If it cannot be kept, as on a full disk, the next process compiles again."""
+    from numba.core.serialize import dumps
+
+    if compiled.library.has_dynamic_globals:  # addresses, which hold in this process alone
+        return
+    content, temporary = dumps(compiled._reduce()), folder() / f"{secrets.token_hex(8)}.part"
+    with contextlib.suppress(OSError):
+        folder().mkdir(parents=True, exist_ok=True)
+        temporary.write_bytes(sha256(content).digest() + content)
+        temporary.replace(_entry(key))
+
+
+def _entry(key: str) -> Path:
+    return folder() / sha256(key.encode()).hexdigest()[:32]
+
+
+def _context() -> Any:
+    from numba.core.registry import cpu_target
+
+    return cpu_target.target_context

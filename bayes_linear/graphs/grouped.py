@@ -10,8 +10,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.graphs import horseshoe, whitened
 from bayes_linear.graphs.parameterisation import Parameterisation
-from bayes_linear.graphs.stages import Stages
-from bayes_linear.graphs.sweep import sweep, sweep_data
+from bayes_linear.graphs.stages import Stages, sweep_data
 from bayes_linear.priors import Exponential, ScalePrior
 from bayes_linear.priors.base import stack
 from bayes_linear.problem.coordinates import Coordinates
@@ -63,6 +62,8 @@ class Grouped(Parameterisation):
 
     def log_density(self, v: Any, xp: Any) -> Any:
         import pymc as pm
+
+        from bayes_linear.graphs.sweep import sweep
 
         phi, m = v.phi + v.phi_spread * v.z_phi, v.z_effects.shape[0]
         log_sech = phi + np.log(2) - xp.softplus(2 * phi)

@@ -84,7 +84,7 @@ class _Product(Op):
         return Apply(self, [M, x], [pt.dvector()])
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        outputs[0][0] = (_transposed_product if self.transposed else _product)(*inputs)
+        outputs[0][0] = inputs[1] @ inputs[0] if self.transposed else inputs[0] @ inputs[1]
 
     def infer_shape(self, *arguments: Any) -> Any:
         return [(arguments[-1][0][int(self.transposed)],)]
@@ -94,23 +94,53 @@ class _Product(Op):
         return [grad_not_implemented(self, 0, inputs[0]), back]
 
 
+# Loops compile in a fraction of the time of a call to BLAS. Four rows at a time make them as quick.
+
+
 def _product(M: Array, x: Array) -> Array:
-    return np.ascontiguousarray(M) @ np.ascontiguousarray(x)
+    out, last = np.empty(len(M)), len(M) - 1
+    for i in range(0, len(M), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a = b = c = d = 0.0
+        for n in range(len(x)):
+            a, b, c, d = (
+                a + M[i, n] * x[n],
+                b + M[j, n] * x[n],
+                c + M[k, n] * x[n],
+                d + M[m, n] * x[n],
+            )
+        out[i], out[j], out[k], out[m] = a, b, c, d
+    return out
 
 
 def _transposed_product(M: Array, x: Array) -> Array:
-    return np.ascontiguousarray(x) @ np.ascontiguousarray(M)
+    out, last = np.empty(M.shape[1]), len(M) - 1
+    for n in range(len(out)):
+        out[n] = 0.0
+    for i in range(0, len(M), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = x[i], x[j] * (j > i), x[k] * (k > j), x[m] * (m > k)
+        for n in range(len(out)):
+            out[n] += a * M[i, n] + b * M[j, n] + c * M[k, n] + d * M[m, n]
+    return out
+
+
+# Each is made once, so that it is compiled once however many operations use it.
+_SOFTPLUS = numba_njit(_softplus, fastmath=False, error_model="numpy")
+_PRODUCTS = [
+    numba_njit(kernel, fastmath={"reassoc", "contract"})
+    for kernel in (_product, _transposed_product)
+]
 
 
 @register_funcify_and_cache_key(_Softplus)
 def _compile_softplus(op: _Softplus, **_: Any) -> tuple[Any, str]:
-    return numba_njit(_softplus, fastmath=False, error_model="numpy"), "softplus"
+    return _SOFTPLUS, "softplus"
 
 
 @register_funcify_and_cache_key(_Product)
 def _compile_product(op: _Product, **_: Any) -> tuple[Any, str]:
-    kernel = _transposed_product if op.transposed else _product
-    return numba_njit(kernel), f"product{int(op.transposed)}"
+    return _PRODUCTS[op.transposed], f"product{int(op.transposed)}"
 
 
 def softplus(x: Any) -> Any:

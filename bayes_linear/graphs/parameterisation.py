@@ -24,7 +24,7 @@ from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.approximation import Approximation
 
 # PyTensor keeps its settings in globals, so one thread at a time builds or compiles a graph.
-_PYTENSOR = threading.RLock()
+GRAPHS = threading.RLock()
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def building() -> Iterator[None]:
     """Hold PyTensor, in double precision whatever the user's configuration says."""
     import pytensor
 
-    with _PYTENSOR, pytensor.config.change_flags(floatX="float64"):
+    with GRAPHS, pytensor.config.change_flags(floatX="float64", numba__fastmath=False):
         yield
 
 

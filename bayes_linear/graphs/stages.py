@@ -152,3 +152,20 @@ def _definite(matrix: Array, sizes: Array) -> Array:
     scale = np.sqrt(np.outer(sizes, sizes)).clip(1e-300)
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / scale)
     return vectors * np.maximum(values, 1e-13) @ vectors.T * scale
+
+
+NAMES = ("plan", "information", "entries", "pull", "ends", "places", "weights", "columns", "values")
+
+
+def sweep_data(stages: Stages, Z: Any) -> dict[str, Array]:
+    """What `graphs/sweep.py` needs, by `NAMES`. Every row of the sparse Z has as many entries."""
+    plan = [(stage.start, stage.J, len(stage.entries)) for stage in stages.each]
+    arrays: tuple[Any, ...] = (
+        np.ravel(plan),
+        np.concatenate([stage.information.ravel() for stage in stages.each]),
+        np.concatenate([stage.entries.ravel() for stage in stages.each]),
+        stages.pull,
+        *(stages.coupling.indptr, stages.coupling.indices, stages.coupling.data),
+        *(Z.indices.reshape(Z.shape[0], -1), Z.data.reshape(Z.shape[0], -1)),
+    )
+    return {f"sweep_{name}": array for name, array in zip(NAMES, arrays, strict=True)}

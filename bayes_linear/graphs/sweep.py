@@ -14,23 +14,7 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from bayes_linear.arrays import Array
-from bayes_linear.graphs.stages import Stages
-
-NAMES = ("plan", "information", "entries", "pull", "ends", "places", "weights", "columns", "values")
-
-
-def sweep_data(stages: Stages, Z: Any) -> dict[str, Array]:
-    """What `sweep` needs, by `NAMES`. Every row of the sparse Z has as many entries."""
-    plan = [(stage.start, stage.J, len(stage.entries)) for stage in stages.each]
-    arrays: tuple[Any, ...] = (
-        np.ravel(plan),
-        np.concatenate([stage.information.ravel() for stage in stages.each]),
-        np.concatenate([stage.entries.ravel() for stage in stages.each]),
-        stages.pull,
-        *(stages.coupling.indptr, stages.coupling.indices, stages.coupling.data),
-        *(Z.indices.reshape(Z.shape[0], -1), Z.data.reshape(Z.shape[0], -1)),
-    )
-    return {f"sweep_{name}": array for name, array in zip(NAMES, arrays, strict=True)}
+from bayes_linear.graphs.stages import NAMES
 
 
 def sweep(z: Any, roots: Any, v: Any) -> Any:

@@ -8,7 +8,9 @@ from bayes_linear import progress
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.graphs.choose import for_sampling
+from bayes_linear.graphs.native import native
 from bayes_linear.graphs.parameterisation import Parameterisation
+from bayes_linear.libraries import nutpie_core
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.grouped import Collector
 from bayes_linear.samplers.settings import Settings
@@ -61,10 +63,7 @@ def _with_effects(problem: Problem, settings: Settings, form: Any, points: Array
 def _run(
     form: Parameterisation, settings: Settings, target: float, seed: int
 ) -> tuple[Array, dict[str, Any]]:
-    import nutpie
-
-    from bayes_linear.graphs.native import native
-
+    core = nutpie_core()
     # nutpie needs one tuning draw to find a step size at all.
     tune = form.tune if settings.tune is None else max(int(settings.tune), 1)
     draws, chains, done = int(settings.draws), int(settings.chains), 0
@@ -73,27 +72,22 @@ def _run(
         nonlocal done
         done = sum(state.finished_draws for state in states)
 
-    running = nutpie.sample(
-        native(form),
-        draws=draws,
-        tune=tune,
-        chains=chains,
-        cores=min(chains, CORES),
-        seed=seed,
-        target_accept=target,
-        adaptation=form.adaptation,
-        progress_bar=False,
-        progress_callback=count,
-        return_raw_trace=True,
-        # A blocking call would swallow Ctrl-C and return a short trace as if it were whole.
-        blocking=False,
+    options = {"diag": core.PyNutsSettings.Diag, "low_rank": core.PyNutsSettings.LowRank}[
+        form.adaptation
+    ](seed)
+    options.update(
+        {"num_tune": tune, "num_draws": draws, "num_chains": chains, "target_accept": target}
+    )
+    silent, store = core.ProgressType.none(), core.PyStorage.arrow()
+    running = core.PySampler.from_pymc(
+        options, min(chains, CORES), native(form), silent, count, 100, store
     )
     with progress.bar("Sampling", chains * (tune + draws)) as report:
         try:
             while (trace := _wait(running)) is None:
                 report(done)
         except BaseException:
-            running.cancel()
+            running.abort()
             raise
         report(chains * (tune + draws))
 
@@ -106,9 +100,10 @@ def _run(
 
 def _wait(running: Any) -> Any:
     try:
-        return running.wait(timeout=0.1)
+        running.wait(0.1)  # and no longer, or Ctrl-C would not be heard
     except TimeoutError:
         return None
+    return running.take_results()
 
 
 def _column(batch: Any, name: str, draws: int) -> Any:

@@ -51,19 +51,17 @@ def test_a_function_that_pytensor_lacks():
 
 def test_a_seed_gives_the_same_draws_fresh_from_disk_in_float32_and_after_damage(tmp_path):
     script = (
-        "import bayes_linear as bl; from bayes_linear.graphs import native\n"
+        "import sys, bayes_linear as bl\n"
         "fit = bl.logistic('switch ~ dist', bl.datasets.load('wells')[:300]).sample(seed=1)\n"
-        "assert fit.model.find_map().converged and fit.model.to_pymc()\n"
-        "(code,) = native._compiled.values()\n"
-        "print(code.log_density.cache_hits, fit.idata['posterior']['beta'].values.sum().hex())"
+        "print('pytensor' in sys.modules, fit.idata['posterior']['beta'].values.sum().hex())\n"
     )
 
     def run(flags=""):
         environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}{flags}"}
         return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
 
-    fresh, cached = run(), run(",floatX=float32")
+    fresh, cached = run(), run()
     for entry in tmp_path.glob("bayes_linear/*/*"):
         entry.write_bytes(b"")
-    hits, sums = zip(*map(str.split, (fresh, cached, run())), strict=True)
-    assert (hits, len(set(sums))) == (("0", "1", "0"), 1)
+    compiled, sums = zip(*map(str.split, (fresh, cached, run(",floatX=float32"))), strict=True)
+    assert (compiled, len(set(sums))) == (("True", "False", "True"), 1)

@@ -25,7 +25,7 @@ MODEL = (
 )
 DESIGN = (
     "formula swept response intercept inputs reserved missing terms schema state factor_levels "
-    "levels labels dropped group_levels"
+    "levels labels dropped group_levels sides"
 )
 SCHEMA = "columns levels integers booleans marks times percents declared na ids"
 GROUP = "name columns blocks centre sds typical rows checksum"

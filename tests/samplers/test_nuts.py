@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayes_linear as bl
-from bayes_linear.graphs import native
+from bayes_linear.graphs import cache
 from tests.cases import FLAT_COEFFICIENTS, D, arrays, model_of, wide
 
 
@@ -34,7 +34,7 @@ def test_an_unseeded_fit_records_a_seed_that_repeats_it():
 
 def test_a_second_fit_of_the_same_structure_compiles_nothing(monkeypatch):
     model_of("diabetes").sample(seed=1)
-    monkeypatch.setattr(native, "_compile", lambda tuned: pytest.fail("it compiled again"))
+    monkeypatch.setattr(cache, "load", lambda key: pytest.fail("it looked for code again"))
     X, y = arrays("diabetes")
     fit = bl.linear(X[:300, :4], 1e3 * y[:300], **FLAT_COEFFICIENTS).sample(seed=1)
     assert fit.sampler == "nuts"
