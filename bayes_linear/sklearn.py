@@ -17,7 +17,10 @@ from bayes_linear.api.model import Model
 from bayes_linear.arrays import Array
 from bayes_linear.design.matrices import position_names
 from bayes_linear.design.rows import Block
+from bayes_linear.design.sparse import as_csr, dense, is_sparse
 from bayes_linear.errors import InputError, require, warn
+from bayes_linear.priors import Normal, Prior
+from bayes_linear.problem.stated import REST
 from bayes_linear.solvers.posterior import has_exact_posterior
 from bayes_linear.solvers.soundness import require_posterior
 from bayes_linear.tables.columns.cells import fold
@@ -50,23 +53,29 @@ class _Regression(BaseEstimator):
 
     def _training(
         self, X: Any, y: Any, sample_weight: Any, **checks: Any
-    ) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
+    ) -> tuple[Any, Any, dict[str, Any]]:
         """The columns that carry information, y, and the arguments that both models take."""
         require_same_rows(X, y)
         with as_input_error():
-            X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2, **checks)
+            X, y = validate_data(
+                self, X, y, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2, **checks
+            )
             weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
         if not weights.all():
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
         # A fold often lacks a rare category. Nothing can be learnt from such a column, and no
         # default prior can be scaled to it.
-        low, high = X.min(axis=0), X.max(axis=0)
+        self._sparse = is_sparse(X)
+        low, high = (np.ravel(dense(x)) for x in (X.min(axis=0), X.max(axis=0)))
         constant = high - low <= _ROUNDING * np.abs(high)
         self._used = ~(constant if self.intercept is not False else constant & (high == 0))
 
         prior = self.prior
-        if isinstance(prior, Mapping):
-            unused = set(self._names[~self._used])
+        unused = set(self._names[~self._used])
+        if self._sparse and isinstance(prior, Mapping | Prior):  # they stay, as columns of zeros
+            stated = prior if isinstance(prior, Mapping) else {REST: prior}
+            prior = {**stated, **dict.fromkeys(unused, Normal())}
+        elif isinstance(prior, Mapping):
             prior = {term: p for term, p in prior.items() if term not in unused}
         return self._frame(X), y, {"prior": prior, "intercept": self.intercept, "weights": weights}
 
@@ -74,9 +83,20 @@ class _Regression(BaseEstimator):
     def _names(self) -> NDArray[Any]:
         return np.array(getattr(self, "feature_names_in_", position_names(self.n_features_in_)))
 
-    def _frame(self, X: Array) -> pd.DataFrame:
+    def _frame(self, X: Any) -> Any:
+        if self._sparse:
+            return as_csr(as_csr(X) * self._used)
         used = X if self._used.all() else X[:, self._used]
-        return pd.DataFrame(used, columns=self._names[self._used].tolist(), copy=False)
+        return (
+            used
+            if is_sparse(used)
+            else pd.DataFrame(used, columns=self._names[self._used].tolist(), copy=False)
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _sample(self, model: Model, sampler: str) -> tuple[Array, Array]:
         """Set `fit_`, and give the posterior means of each output's intercept and slopes."""
@@ -96,7 +116,7 @@ class _Regression(BaseEstimator):
         slopes = np.zeros((len(intercepts), self.n_features_in_))
         for own in problem.predictors:
             intercepts[own.place] = mean[own.span.start] if own.intercept else 0.0
-            slopes[own.place, self._used] = mean[own.slopes]
+            slopes[own.place, self._used] = mean[own.slopes][self._used if self._sparse else ...]
         return intercepts, slopes
 
     def _posterior_mean(self) -> Array:
@@ -110,7 +130,7 @@ class _Regression(BaseEstimator):
     def _new_rows(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "fit_")
         with as_input_error():
-            return validate_data(self, X, dtype=np.float64, reset=False)
+            return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
 
 
 class BayesianLinearRegression(RegressorMixin, _Regression):

@@ -7,9 +7,11 @@ import json
 import resource
 import sys
 import time
+import timeit
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,16 @@ from benchmarks import tables
 type Result = dict[str, Any]
 type Later = Callable[[], Result]  # to call once the clock has stopped
 
+MESSAGES = Path(__file__).parents[2] / "shared" / "reference" / "classic" / "sms_spam.csv"
 BUDGET = 12  # seconds after which a job stops repeating itself
+
+
+_BAMBI_FAMILIES = {
+    "linear": "gaussian",
+    "poisson": "poisson",
+    "ordinal": "cumulative",
+    "multinomial": "categorical",
+}
 
 
 def load(work: str) -> tuple[str, str, pd.DataFrame]:
@@ -34,6 +45,8 @@ def load(work: str) -> tuple[str, str, pd.DataFrame]:
         return "logistic", "diagnosis", frame.assign(diagnosis=1 * (frame.diagnosis == "malignant"))
     if work == "sparse":
         return "linear", "y", tables.sparse()
+    if work == "levels":
+        return "linear", "y", tables.many_levels(1_000_000)
     family, n, d, *rare = work.split("-")
     frame = tables.table(family, int(n), int(d))
     return family, "y", tables.with_rare_category(frame) if rare else frame
@@ -43,7 +56,11 @@ def ours(family: str, response: str, frame: Any, seed: int, horseshoe: bool = Fa
     import bayes_linear as bl
 
     prior = bl.Horseshoe() if horseshoe else None
-    make = partial(bl.logistic, link="probit") if family == "probit" else getattr(bl, family)
+    variants = {
+        "probit": partial(bl.logistic, link="probit"),
+        "student": partial(bl.linear, noise="student"),
+    }
+    make = variants.get(family) or getattr(bl, family)
     fit = make(f"{response} ~ .", frame, prior=prior).sample(seed=seed)
     return lambda: (
         describe(fit.idata["posterior"]["beta"].values)
@@ -71,6 +88,14 @@ def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = F
     priors["common"] = bmb.Prior("Normal", mu=0, sigma=2.5 * spread)
     if family == "linear":
         priors["sigma"] = bmb.Prior("Exponential", lam=1 / spread)
+    if family in ("ordinal", "multinomial"):
+        standard[response] = pd.Categorical(y, ordered=family == "ordinal")
+    if family == "ordinal":
+        from pymc.distributions.transforms import ordered
+
+        del priors["Intercept"]
+        start = np.linspace(-0.02, 0.02, y.nunique() - 1)  # which it starts from, so must increase
+        priors["threshold"] = bmb.Prior("Normal", mu=start, sigma=2.5, transform=ordered)
     options = {"adaptation": "low_rank"}
     if horseshoe:
         # Bambi shares a global scale only within one term, so the columns are bound into one.
@@ -81,7 +106,7 @@ def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = F
     model = bmb.Model(
         f"{response} ~ {formula}",
         standard,
-        family={"linear": "gaussian", "poisson": "poisson"}.get(family, "bernoulli"),
+        family=_BAMBI_FAMILIES.get(family, "bernoulli"),
         link="probit" if family == "probit" else None,
         priors=priors,
         extra_namespace={"columns": standard[list(X)].to_numpy} if horseshoe else None,
@@ -99,10 +124,18 @@ def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = F
     )
 
     def result() -> Result:
-        beta = np.dstack([idata["posterior"][term] for term in ["Intercept", *terms]])
-        found = describe(beta)  # the ESS is of the coefficients as Bambi sampled them
-        beta[..., 1:] /= sd.to_numpy()
-        beta[..., 0] -= beta[..., 1:] @ mean.to_numpy()
+        posterior = idata["posterior"]
+        slopes = np.stack([np.atleast_3d(posterior[term]) for term in terms], axis=-1)
+        slopes = slopes.reshape(*slopes.shape[:2], -1, len(X.columns))  # (chain, draw, level, term)
+        first = np.atleast_3d(posterior["threshold" if family == "ordinal" else "Intercept"])
+        # The ESS is of the coefficients as Bambi sampled them.
+        found = describe(np.dstack([first, slopes.reshape(*first.shape[:2], -1)]))
+        slopes /= sd.to_numpy()
+        if family == "ordinal":
+            beta = np.dstack([slopes[:, :, 0], first + slopes @ mean.to_numpy()])
+        else:
+            each = np.concatenate([(first - slopes @ mean.to_numpy())[..., None], slopes], axis=-1)
+            beta = each.reshape(*first.shape[:2], -1)
         diverged = int(idata["sample_stats"]["diverging"].sum())
         return describe(beta) | {"ess": found["ess"], "divergences": diverged}
 
@@ -112,7 +145,12 @@ def bambi(family: str, response: str, frame: Any, seed: int, horseshoe: bool = F
 def statsmodels(family: str, response: str, frame: Any, seed: int) -> Later:
     import statsmodels.api as sm
 
-    fitted = sm.OLS(frame[response], sm.add_constant(frame.drop(columns=response))).fit()
+    y, X = frame[response], sm.add_constant(frame.drop(columns=response))
+    kinds = {
+        "poisson": sm.families.Poisson(),
+        "probit": sm.families.Binomial(sm.families.links.Probit()),
+    }
+    fitted = (sm.GLM(y, X, kinds[family]) if family in kinds else sm.OLS(y, X)).fit()
     return lambda: {"mean": list(fitted.params)}
 
 
@@ -148,6 +186,8 @@ def warm(tool: str, work: str) -> Result:
     options = {"horseshoe": True} if work == "sparse" else {}
     fit = {"ours": ours, "bambi": bambi, "statsmodels": statsmodels, "sklearn": sklearn}[tool]
     first = frame.iloc[:30, -12:] if options else frame.head(700 if tool == "bambi" else 10_000)
+    if (frame.shape[1] > 150 and not options) or family == "student":  # a long fit, on any release
+        first = frame.iloc[:500, -6:]
     fit(family, response, first.drop(columns="rare", errors="ignore"), 0, **options)
     return repeated(lambda seed: fit(family, response, frame, seed, **options))
 
@@ -167,8 +207,45 @@ def memory(work: str) -> Result:
     import bayes_linear as bl
 
     family, response, frame = load(work)
-    getattr(bl, family)(f"{response} ~ .", frame).sample(seed=1).predict(frame, interval=None)
-    return {"peak": peak_bytes(), "input": int(frame.memory_usage().sum())}
+    start = time.perf_counter()
+    fit = getattr(bl, family)(f"{response} ~ .", frame).sample(seed=1)
+    found = {"seconds": time.perf_counter() - start, "clean": fit.diagnostics.ok}
+    fit.predict(frame, interval=None)
+    return found | {"peak": peak_bytes(), "input": int(frame.memory_usage().sum())}
+
+
+def effects_by() -> Result:
+    """The best of three for an effect on a million rows, without `by` and with it."""
+    import bayes_linear as bl
+
+    frame = tables.table("logistic", 1_000_000, 10)
+    fit = bl.logistic("y ~ .", frame.assign(g=pd.Categorical(frame.index % 5))).sample(seed=1)
+    calls = {str(by): partial(fit.effects, "x0", by=by) for by in (None, "g")}
+    rounds = [{by: timeit.timeit(call, number=1) for by, call in calls.items()} for _ in range(3)]
+    return {by: min(each[by] for each in rounds) for by in calls}
+
+
+def words(task: str) -> Result:
+    """A ridge logistic regression on the SMS Spam Collection's word counts."""
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+
+    import bayes_linear as bl
+
+    messages = pd.read_csv(MESSAGES, keep_default_na=False)
+    X = CountVectorizer().fit_transform(messages["text"]).astype(float)
+    y = (messages["label"] == "spam").to_numpy()
+    make = partial(bl.logistic, X, y, prior=bl.Normal(0, 1), intercept=bl.Flat())
+    if task == "posterior":
+        start = time.perf_counter()
+        fit = make().sample(seed=1)
+        found = {"seconds": time.perf_counter() - start, "ess": fit.summary()["ess_bulk"].min()}
+        return found | {"clean": fit.diagnostics.ok, "peak": peak_bytes()}
+    peer = LogisticRegression(solver="newton-cg", tol=1e-10)  # its quickest way to six digits
+    calls = {"ours": lambda: make().closed_form(), "sklearn": partial(peer.fit, X, y)}
+    rounds = [{k: timeit.timeit(call, number=1) for k, call in calls.items()} for _ in range(9)]
+    gap = np.abs(make().closed_form().coef - np.append(peer.intercept_, peer.coef_)).max()
+    return {k: float(np.median([each[k] for each in rounds])) for k in calls} | {"gap": gap}
 
 
 def parquet(path: str) -> Result:
@@ -180,5 +257,5 @@ def parquet(path: str) -> Result:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    job = {"warm": warm, "memory": memory, "parquet": parquet}[sys.argv[1]]
+    job = {each.__name__: each for each in (warm, memory, parquet, effects_by, words)}[sys.argv[1]]
     print(json.dumps(job(*sys.argv[2:])))

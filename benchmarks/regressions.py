@@ -4,16 +4,13 @@ The two take turns at the benchmark's own work, so that the machine's drift affe
 exits with 1 if any of it has become more than 10% slower.
 """
 
-import compileall
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benchmarks import tables
-from benchmarks.run import SUMMARY, job, python
+from benchmarks.run import SUMMARY, checkout, job, python
 
 ROUNDS = 2  # of which the better counts
 ALLOWED = 1.1
@@ -44,12 +41,7 @@ def _parquet(path: Path, cwd: str | None) -> float:
 
 
 def main(commit: str, *names: str) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit, "bayes_linear", "data"])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        Path(folder, "benchmarks").symlink_to(Path(__file__).parent)
-        for package in (Path(folder, "bayes_linear"), "bayes_linear"):
-            compileall.compile_dir(package, quiet=1)
+    with checkout(commit) as folder:
         works: dict[str, Callable[[str | None], float]] = {w: partial(_refit, w) for w in REFITS}
         works |= {f"new-process-{name}": partial(_script, name) for name in ("nuts", "exact")}
         works["parquet"] = partial(_parquet, Path(folder, "rows.parquet"))

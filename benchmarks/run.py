@@ -4,13 +4,16 @@ With no parts named it runs them all, and rewrites the table in docs/performance
 It exits with 1 if two answers disagree. A missed target is reported, and is not an error.
 """
 
+import compileall
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,7 @@ import psutil
 
 from benchmarks import publish, tables
 from benchmarks.grouped import FORMULAS
-from benchmarks.jobs import Result
+from benchmarks.jobs import MESSAGES, Result
 from benchmarks.publish import Line
 
 TIME_LIMIT = 300
@@ -41,14 +44,40 @@ print(az.summary(bmb.Model("target ~ " + " + ".join(X), standard).fit(
 """
 
 
-def python(*arguments: str, cwd: str | None = None) -> tuple[str, float]:
+_OLS_SUMMARY = """
+import pandas as pd, statsmodels.formula.api as smf
+frame = pd.read_csv("data/diabetes.csv")
+print(smf.ols("target ~ " + " + ".join(frame.columns.drop("target")), frame).fit().summary())
+"""
+FIRST_RELEASE = "bd577ec"
+
+
+@contextmanager
+def checkout(commit: str) -> Iterator[str]:
+    """A folder in which the jobs run the package as it was at a commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit, "bayes_linear", "data"])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        Path(folder, "benchmarks").symlink_to(Path(__file__).parent)
+        for package in (Path(folder, "bayes_linear"), "bayes_linear"):
+            compileall.compile_dir(package, quiet=1)
+        yield folder
+
+
+def python(*arguments: str, cwd: str | None = None, **variables: str) -> tuple[str, float]:
     """The output and the wall time of a new process, which is stopped at the limits."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = psutil.Popen([sys.executable, *arguments], stdout=out, stderr=errors, cwd=cwd)
+        process = psutil.Popen(
+            [sys.executable, *arguments],
+            stdout=out,
+            stderr=errors,
+            cwd=cwd,
+            env=os.environ | variables,
+        )
         while True:
             try:
-                status = process.wait(0.05)
+                status = process.wait(0.02)
                 break
             except psutil.TimeoutExpired:
                 late = time.perf_counter() - start > TIME_LIMIT
@@ -102,12 +131,14 @@ def against_bambi() -> Iterator[Line]:
     yield beside_bambi("diabetes, refits", "diabetes", 10)
     yield beside_bambi("breast cancer, refits", "breast_cancer", 10)
     yield beside_bambi("linear 10,000 × 50", "linear-10000-50", 100)
-    yield beside_bambi("logistic 10,000 × 30", "logistic-10000-30", 20)
+    yield beside_bambi("logistic 10,000 × 30", "logistic-10000-30", 60)
 
 
 def families() -> Iterator[Line]:
     yield beside_bambi("Poisson 10,000 × 30", "poisson-10000-30", 20)
     yield beside_bambi("probit 10,000 × 30", "probit-10000-30", 20)
+    yield beside_bambi("ordinal 10,000 × 20", "ordinal-10000-20", 10)
+    yield beside_bambi("multinomial 10,000 × 20", "multinomial-10000-20", 10)
 
 
 def horseshoe() -> Iterator[Line]:
@@ -115,19 +146,70 @@ def horseshoe() -> Iterator[Line]:
 
 
 def new_process() -> Iterator[Line]:
-    scripts = [_BAMBI_SUMMARY, SUMMARY.format("nuts"), SUMMARY.format("exact")]
+    scripts = [_BAMBI_SUMMARY, SUMMARY.format("auto"), _OLS_SUMMARY, SUMMARY.format("exact")]
     # The first round warms the disk caches. The tools take turns, so drift affects them alike.
-    rounds = [[python("-c", script)[1] for script in scripts] for _ in range(6)][1:]
-    peer, *ours = map(statistics.median, zip(*rounds, strict=True))
-    for sampler, seconds, target in zip(("nuts", "exact"), ours, (1.5, 4), strict=True):
-        name = f"diabetes, new process, {sampler}"
-        yield Line(name, f"{seconds:.2f} s", f"Bambi {peer:.2f} s", peer / seconds, target)
+    rounds = [[python("-c", script)[1] for script in scripts] for _ in range(4)][1:]
+    bambi, auto, ols, exact = map(statistics.median, zip(*rounds, strict=True))
+    yield Line("diabetes, new process", f"{auto:.2f} s", f"Bambi {bambi:.2f} s", bambi / auto, 3)
+    yield Line("the same, exact", f"{exact:.2f} s", f"statsmodels {ols:.2f} s", ols / exact, 1)
+
+
+def first_fit() -> Iterator[Line]:
+    def cold(cwd: str | None) -> float:
+        with tempfile.TemporaryDirectory() as empty:
+            flags = f"base_compiledir={empty}"
+            return python("-c", SUMMARY.format("nuts"), cwd=cwd, PYTENSOR_FLAGS=flags)[1]
+
+    with checkout(FIRST_RELEASE) as folder:
+        then, now = map(min, zip(*((cold(folder), cold(None)) for _ in range(2)), strict=True))
+    yield Line(
+        "diabetes, nothing compiled yet", f"{now:.2f} s", f"0.1.0 {then:.2f} s", then / now, 2
+    )
+
+
+def against_first_release() -> Iterator[Line]:
+    with checkout(FIRST_RELEASE) as folder:
+        for name, work, target in [
+            ("logistic 10,000 × 200", "logistic-10000-200", 4),
+            ("Student noise 100,000 × 20", "student-100000-20", 10),
+            ("linear 20,000 × 1,000", "linear-20000-1000", 4),
+        ]:
+            ours, then = job("warm", "ours", work), job("warm", "ours", work, cwd=folder)
+            shown = f"{timing(ours)} ({ours['sampler']})", f"0.1.0 {timing(then)}"
+            ratio = then["seconds"] / ours["seconds"]
+            yield Line(name, *shown, ratio, target, ours["clean"], gap(ours, then))
+
+
+def sparse() -> Iterator[Line]:
+    used = job("memory", "levels")
+    shown = f"{used['peak'] / 1e6:,.0f} MB, {used['seconds']:.1f} s", "1,500 MB"
+    yield Line(
+        "a factor of 2,000 levels, 1,000,000 rows", *shown, 1.5e9 / used["peak"], 1, used["clean"]
+    )
+    if not MESSAGES.exists():
+        return
+    mode, posterior = job("words", "mode"), job("words", "posterior")
+    shown = f"{mode['ours']:.3f} s", f"sklearn {mode['sklearn']:.3f} s"
+    yield Line(
+        "SMS words, the mode", *shown, mode["sklearn"] / mode["ours"], 1 / 3, mode["gap"] < 1e-5
+    )
+    shown = f"{posterior['peak'] / 1e6:,.0f} MB, {timing(posterior)}", "2,000 MB"
+    yield Line("SMS words, the posterior", *shown, 2e9 / posterior["peak"], 1, posterior["clean"])
+
+
+def questions() -> Iterator[Line]:
+    plain, by = job("effects_by").values()
+    yield Line(
+        "effects with by=, 1,000,000 rows", f"{by:.2f} s", f"without {plain:.2f} s", plain / by, 1
+    )
 
 
 def million_rows() -> Iterator[Line]:
     for name, work, tool, target in [
         ("linear 1,000,000 × 50", "linear-1000000-50", "statsmodels", 1),
-        ("logistic 1,000,000 × 30", "logistic-1000000-30", "sklearn", 1 / 1.5),
+        ("Poisson 1,000,000 × 30", "poisson-1000000-30", "statsmodels", 0.5),
+        ("probit 1,000,000 × 30", "probit-1000000-30", "statsmodels", 0.5),
+        ("logistic 1,000,000 × 30", "logistic-1000000-30", "sklearn", 2),
     ]:
         ours, peer = job("warm", "ours", work), job("warm", tool, work)
         sound, ratio = ours["clean"] and ours["ess"] >= 2000, peer["seconds"] / ours["seconds"]
@@ -191,7 +273,11 @@ PARTS = {
         families,
         groups,
         new_process,
+        first_fit,
         million_rows,
+        against_first_release,
+        sparse,
+        questions,
         memory,
         parquet,
         horseshoe,

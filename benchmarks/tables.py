@@ -16,6 +16,13 @@ _RESPONSES = {
     "logistic": lambda rng, eta: 1.0 * (rng.random(len(eta)) < expit(eta)),
     "probit": lambda rng, eta: 1.0 * (rng.random(len(eta)) < ndtr(eta)),
     "poisson": lambda rng, eta: 1.0 * rng.poisson(np.exp(eta)),
+    "student": lambda rng, eta: eta + rng.standard_t(4, len(eta)),
+    "ordinal": lambda rng, eta: np.digitize(
+        eta + rng.logistic(size=len(eta)), [-1.5, -0.5, 0.5, 1.5]
+    ),
+    "multinomial": lambda rng, eta: np.argmax(
+        np.outer([0, -1, -0.5, 0.5, 1], eta) + rng.gumbel(size=(5, len(eta))), axis=0
+    ),
 }
 
 
@@ -57,6 +64,12 @@ def varying_slopes(n: int) -> pd.DataFrame:
     effects = rng.multivariate_normal([0, 0], [[1, 0.15], [0.15, 0.25]], n // 100)
     g, x0 = rng.integers(len(effects), size=n), frame["x0"] / frame["x0"].std()
     return frame.assign(x0=x0, g=g, y=frame["y"] + effects[g, 0] + effects[g, 1] * x0)
+
+
+def many_levels(n: int, levels: int = 2000) -> pd.DataFrame:
+    frame, rng = table("linear", n, 5), np.random.default_rng(1)
+    g = rng.integers(levels, size=n)
+    return frame.assign(g=pd.Categorical(g), y=frame["y"] + rng.normal(size=levels)[g])
 
 
 def sparse() -> pd.DataFrame:

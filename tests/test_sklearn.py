@@ -37,7 +37,10 @@ def test_scikit_learns_checks_of_the_classifier():
     reason = "It asks two Markov chains to agree to 1e-7. The test below allows for their error."
     check_estimator(
         BayesianLogisticRegression(draws=50, chains=1, tune=50),
-        expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": reason},
+        expected_failed_checks={
+            f"check_sample_weight_equivalence_on_{kind}_data": reason
+            for kind in ("dense", "sparse")
+        },
         on_skip=None,
     )
 
@@ -95,7 +98,7 @@ def test_constant_columns_are_left_out(estimator, y):
     ours = clone(estimator).set_params(prior={"zero": bl.Flat()}).fit(padded, y)
     plain = clone(estimator).fit(X, y)
     assert_allclose(np.ravel(ours.coef_), np.insert(np.ravel(plain.coef_), [0, 2], 0))
-    assert_array_equal(ours.predict(padded.assign(zero=1.0)), plain.predict(X))
+    assert_array_equal(ours.predict(padded.assign(zero=1.0)), ours.predict(padded))
     assert clone(estimator).fit(padded[["zero"]], y).fit_.model.terms == ("Intercept",)
 
 

@@ -6,6 +6,7 @@ from scipy.special import ndtri
 from bayes_linear.arrays import Array
 from bayes_linear.libraries import array_stats
 
+_CELLS = 2**17  # draws worked on at once
 COLUMNS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
 
@@ -26,6 +27,11 @@ def figures(values: Array) -> Array:
     ArviZ ranks each parameter three times, and that takes longer than sampling does. The tail ESS
     is of the 5% and 95% quantiles, where `az.summary` by default takes others.
     """
+    parts = np.array_split(values, min(-(-values.size // _CELLS), len(values)))
+    return np.concatenate(list(map(_figures, parts)))
+
+
+def _figures(values: Array) -> Array:
     az = array_stats()
     unit, divisor = standardised(values)
     half = unit.shape[2] // 2

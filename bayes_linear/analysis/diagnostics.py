@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
 from bayes_linear.analysis import convergence
 from bayes_linear.arguments import require_number
@@ -53,7 +54,7 @@ class Diagnostics(Displayed):
     def _panel(self) -> Panel:
         table = self.table
         figures = {
-            "Largest R-hat": (f"{table['r_hat'].max():.4f}", f"at most {MOST_R_HAT}"),
+            "Largest R-hat": (f"{table['r_hat'].max():.4f}", f"at most {most_r_hat(len(table))}"),
             "Least bulk ESS": (f"{table['ess_bulk'].min():,.0f}", f"at least {LEAST_ESS}"),
             "Least tail ESS": (f"{table['ess_tail'].min():,.0f}", f"at least {LEAST_ESS}"),
         }
@@ -63,6 +64,15 @@ class Diagnostics(Displayed):
             figures["Least BFMI"] = (f"{self.bfmi.min():.2f}", f"at least {LEAST_BFMI}")
         shown = pd.DataFrame.from_dict(figures, orient="index", columns=["value", "wanted"])
         return Panel("Diagnostics", (self.verdict, *self.problems), shown)
+
+
+def most_r_hat(count: int) -> float:
+    """The limit for the largest of `count`, which chance breaks as seldom as it does that of 100.
+
+    For sound draws R-hat − 1 goes as a χ², with a degree of freedom for all half-chains but one.
+    """
+    growth = chdtri(7, 0.05 / max(count, 100)) / chdtri(7, 0.05 / 100)
+    return round(1 + (MOST_R_HAT - 1) * float(growth), 3)
 
 
 def diagnose(draws: Draws, terms: tuple[str, ...], groups: Sequence[str] = ()) -> Diagnostics:
@@ -101,10 +111,10 @@ def _convergence(table: pd.DataFrame, broken: Any, chains: int, length: int) -> 
         )
     if chains == 1:
         problems.append("One chain cannot be checked against another. Sample with chains=4.")
-    if len(r_hat := table["r_hat"][table["r_hat"] > MOST_R_HAT]):
+    if len(r_hat := table["r_hat"][table["r_hat"] > (most := most_r_hat(len(table)))]):
         problems.append(
             f"The chains disagree about {listing(list(r_hat.index))} (R-hat up to "
-            f"{r_hat.max():.3f}, limit {MOST_R_HAT}). Raise tune and draws; if it persists, use "
+            f"{r_hat.max():.3f}, limit {most}). Raise tune and draws; if it persists, use "
             "tighter priors or drop nearly duplicate predictors."
         )
     least = table[["ess_bulk", "ess_tail"]].min(axis=1)

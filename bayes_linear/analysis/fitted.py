@@ -88,6 +88,11 @@ class FittedModel:
         """How many rows to work on at once."""
         return max(_CELLS // (len(self.beta) * len(self.problem.family.outputs)), 1)
 
+    @property
+    def linear_piece(self) -> int:
+        """As `piece`, where a root of β's covariance stands in for the draws."""
+        return int(np.clip(8 * _CELLS // self.problem.d, 2**8, 2**13))
+
     def at(self, rows: Block) -> Evaluation:
         groups, effects = list(rows.groups), list(self.effects)
         for k, (codes, Z) in enumerate(groups):

@@ -228,7 +228,8 @@ def _approximate(fitted: FittedModel, rows: Rows) -> Array:
     With several outputs the points are a few draws of η, and their mirror images.
     """
     problem, centre = fitted.problem, fitted.beta.mean(axis=0)
-    root = triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
+    by_draws = problem.groups or problem.wide
+    root = None if by_draws else triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
     scales = {name: np.median(values) for name, values in fitted.scales.items()}
     nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
     log_mass, few = np.log(mass / mass.sum()), thinned(fitted, _FEWEST_DRAWS)
@@ -242,7 +243,7 @@ def _approximate(fitted: FittedModel, rows: Rows) -> Array:
         if problem.family.several:
             away = few.at(block).eta - eta
             eta = eta + np.concatenate([away, -away], axis=-1)
-        elif problem.groups:
+        elif by_draws:
             eta = eta + few.at(block).eta.std(axis=1, keepdims=True) * nodes
         else:
             eta = (
@@ -256,7 +257,9 @@ def _approximate(fitted: FittedModel, rows: Rows) -> Array:
         elpd, p, *means = _figures(log_lik, at.mean(), log_mass, log_w)
         return np.array([elpd, p, *np.full((2, len(block)), np.nan), *means])
 
-    return np.hstack(list(each_piece(rows, compute, 2**13, "Finding influential rows")))
+    return np.hstack(
+        list(each_piece(rows, compute, fitted.linear_piece, "Finding influential rows"))
+    )
 
 
 def _removed(block: Block, log_lik: Array) -> Array:

@@ -70,8 +70,12 @@ def predict(
         inputs = {**inputs, "se": None}
         _require_errors(fitted.design, data)
     compute = predictor(fitted, ends, with_noise)
-    quick = fitted.problem.family.noise and fitted.linear and not (ends or fitted.problem.groups)
-    piece = 2**13 if quick else fitted.piece
+    quick = (
+        fitted.problem.family.noise
+        and fitted.linear
+        and not (ends or fitted.problem.groups or fitted.problem.wide)
+    )
+    piece = fitted.linear_piece if quick else fitted.piece
     return tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.levels)
 
 
@@ -96,7 +100,8 @@ def _additive(
 ) -> Callable[[Block], Array]:
     """The mean is linear in β, so only the quantiles need every draw."""
     problem, size, mean = fitted.problem, len(fitted.beta), fitted.beta.mean(axis=0)
-    root = triangle((fitted.beta - mean) / np.sqrt(max(size - 1, 1)))
+    by_draws = problem.groups or problem.wide  # too many numbers for a root of their covariance
+    root = None if by_draws else triangle((fitted.beta - mean) / np.sqrt(max(size - 1, 1)))
     errors, variance = np.zeros(size), 0.0
     if with_noise:
         # Every row gets the same evenly spread errors, so a row's prediction depends on no other
@@ -109,7 +114,7 @@ def _additive(
 
     def compute(rows: Block) -> Array:
         spread = rows.known.get("se", np.ones(len(rows)))
-        if problem.groups:  # whose effects are too many for a root of their covariance
+        if by_draws:
             eta = fitted.at(rows).eta
             middle = eta.mean(axis=1)
             doubt = (eta - middle[:, None]) / np.sqrt(max(size - 1, 1))
@@ -153,7 +158,7 @@ def classify(
 ) -> pd.Series:
     labels = fitted.design.labels
     if labels is None:
-        raise InputError("classify() is for models of labels. Use predict().")
+        raise InputError("classify() is for logistic models, and others of labels. Use predict().")
     if not 0 <= require_number("threshold", threshold) <= 1:
         raise InputError(f"threshold is a probability between 0 and 1, not {threshold!r}.")
     if not fitted.levels:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.sparse import dense
 from bayes_linear.problem.problem import Evaluation
 
 _SHAPE = "Try a transform of the response."
@@ -89,7 +90,7 @@ def slope_gaps(y: Array, at: Evaluation) -> Array:
 
     Each is one Newton step from the common slope, and they are compared as in Brant's (1990) test.
     """
-    X = at.rows.X[:, at.problem.columns[at.problem.slopes]]
+    X = dense(at.rows.X[:, at.problem.columns[at.problem.slopes]])
     X = (X - X.mean(axis=0)).T
     scores, information = np.empty((2, len(at.eta) - 1, len(X), at.eta.shape[-1]))
     for k, below in enumerate(at.mean().cumsum(axis=0)[:-1]):

@@ -18,6 +18,7 @@ from bayes_linear.design.formulas.layout import (
     check_finite,
     codes,
     lay_out,
+    of_matrix,
 )
 from bayes_linear.design.formulas.layout import numbers as numbers_of
 from bayes_linear.design.formulas.limits import check_memory
@@ -26,6 +27,7 @@ from bayes_linear.design.formulas.transforms import State
 from bayes_linear.design.groups import Grouping, Key, groupings, in_order
 from bayes_linear.design.rows import Block
 from bayes_linear.design.selection import SelectedRows
+from bayes_linear.design.sparse import as_csr, is_sparse, side_by_side
 from bayes_linear.families.support import is_count
 from bayes_linear.tables.columns.schema import Schema
 
@@ -68,6 +70,8 @@ class Design:
     def formulas(self) -> dict[str, tuple[Layout, slice]]:
         """The columns of the model's own formula, under "", then those of each side formula."""
         terms, found, start = self.spec.terms, {}, 0
+        if self.spec.sparse:
+            return {"": (of_matrix(terms), slice(0, len(terms.predictors)))}
         for name, predictors in (("", terms.predictors), *terms.sides):
             own = replace(terms, predictors=predictors, sides=()) if terms.sides else terms
             layout = lay_out(own, self.factor_levels, self.spec.reserved)
@@ -110,25 +114,41 @@ class Design:
 
     @property
     def crossed(self) -> tuple[bool, ...]:
-        """For each design column, whether it crosses categories and so may rightly be all zero."""
+        """For each design column, whether it may rightly be all zero, as an empty cell is."""
         return self.layout.crossed
 
     @property
     def block_rows(self) -> int:
-        return min(BLOCK_ROWS, BLOCK_CELLS // len(self.names))
+        return min(BLOCK_ROWS, max(BLOCK_CELLS // len(self.names), 1))
 
-    def encode(self, selected: SelectedRows, X: Array | None = None) -> Block:
-        """Training rows as read-only numbers that share no memory with the caller's."""
+    @functools.cached_property
+    def sparse(self) -> bool:
+        """Whether the design matrix is."""
+        return self.spec.sparse or (not self.groupings and self.layout.mostly_zeros)
+
+    def matrix(self, selected: SelectedRows, X: Array | None = None) -> Any:
+        """Of rows with no missing values. A dense one is written into `X`, if that is given."""
+        if selected.matrix is not None:
+            ones = np.ones((len(selected), int(self.has_intercept)))
+            return side_by_side(ones, selected.matrix_rows())
+        if self.sparse and not self.spec.sparse:
+            return self.layout.sparse(selected, self.state)
         if X is None:
             check_memory(len(selected), len(self.names) + 3)
             X = np.empty((len(selected), len(self.names)), order="F")
         self.layout.fill(X, selected, self.state)
+        return as_csr(X) if self.sparse else X
+
+    def encode(self, selected: SelectedRows, X: Array | None = None) -> Block:
+        """Training rows as read-only numbers that share no memory with the caller's."""
+        X = self.matrix(selected, X)
         y, known = self._response(selected), self.known(selected)
         for bad, rule in self.spec.support.faults(y, **known):
             selected.refuse(bad, self.response, y, f"{rule}. Correct or remove such rows")
         arrays = X, y, np.array(selected.input("weights")), self.offset(selected)
         for array in (*arrays, *known.values()):
-            array.flags.writeable = False
+            if not is_sparse(array):
+                array.flags.writeable = False
         groups = tuple(grouping.encode(selected, self.state) for grouping in self.groupings)
         return Block(*arrays, selected.index, known, groups)
 

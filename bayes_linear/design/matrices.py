@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.limits import check_columns, check_memory
+from bayes_linear.design.selection import SelectedRows
+from bayes_linear.design.sparse import as_csr
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns.cells import typed_kind, typed_numbers
 from bayes_linear.tables.opening import is_records, is_row, open_table
@@ -43,13 +46,34 @@ def as_matrix(X: Any, width: int | None = None) -> np.ndarray:
         matrix = matrix[:, None] if len(matrix) or not width else matrix.reshape(0, width)
     if matrix.ndim != 2:
         raise InputError(f"X must have a row for each case, but its shape is {matrix.shape}.")
-    check_columns(matrix.shape[1], "X")
+    if width is None:
+        check_columns(matrix.shape[1], "X, which is not sparse,")
+    _require_width(matrix, width)
+    return matrix
+
+
+def with_sparse(selected: SelectedRows, X: Any, names: Sequence[str]) -> SelectedRows:
+    """The rows with a copy of the sparse X, whose columns have these `names`."""
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise InputError(f"A sparse X must be a matrix of real numbers, not {X!r}.")
+    _require_width(X, len(names))
+    X = as_csr(X, dtype=float, copy=True)
+    X.sum_duplicates()
+    if len(endless := np.flatnonzero(np.isinf(X.data))):
+        row, name = np.searchsorted(X.indptr, endless[0], "right") - 1, names[X.indices[endless[0]]]
+        raise InputError(f"{name} is infinite at {selected.where(row)}. Correct or remove it.")
+    gappy = np.unique(X.indices[np.isnan(X.data)])
+    check_memory(X.shape[0], len(gappy))
+    gaps = {names[j]: values for j, values in zip(gappy, X[:, gappy].toarray().T, strict=True)}
+    return replace(selected, columns={**selected.columns, **gaps}, matrix=X)
+
+
+def _require_width(matrix: Any, width: int | None) -> None:
     if width is not None and matrix.shape[1] != width:
         raise InputError(
             f"The model was built on {width} columns, but X has {matrix.shape[1]}. "
             "A single row is written [[a, b, ...]]."
         )
-    return matrix
 
 
 def as_frame(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:

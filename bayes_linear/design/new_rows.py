@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.design import matrices
-from bayes_linear.design.design import Design
+from bayes_linear.design.design import BLOCK_ROWS, Design
 from bayes_linear.design.formulas.spec import ModelSpec
 from bayes_linear.design.groups import Grouping, cells_of, label
 from bayes_linear.design.rows import Block, GroupRows
 from bayes_linear.design.selection import SelectedRows
+from bayes_linear.design.sparse import as_csr, is_sparse
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.tables.opening import open_table
 
@@ -90,12 +91,21 @@ def named(spec: ModelSpec, data: Any) -> Any:
 
 def _pieces(design: Design, data: Any, columns: tuple[str, ...]) -> Iterator[SelectedRows]:
     """Cleaned rows, a block at a time. An empty table or chunk gives an empty block."""
-    spec, size = design.spec, min(design.block_rows, PREDICTION_CELLS // len(design.names))
+    spec, size = design.spec, max(min(design.block_rows, PREDICTION_CELLS // len(design.names)), 1)
+    if spec.sparse and is_sparse(data):
+        n = data.shape[0]
+        whole = matrices.with_sparse(
+            SelectedRows({}, pd.RangeIndex(n), range(n)), data, spec.dotted
+        )
+        yield from whole.split(BLOCK_ROWS) if n else [whole]
+        return
+    size = BLOCK_ROWS if design.sparse and not spec.sparse else size
     plain = not design.levels and set(columns) <= set(spec.dotted)
-    if spec.response is not None and matrices.is_numeric(data) and plain:
-        matrix = matrices.as_matrix(data, len(spec.dotted))
-        for start in range(0, max(len(matrix), 1), size):
-            block = matrices.with_ones(matrix[start : start + size], intercept=False)
+    if spec.response is not None and (matrices.is_numeric(data) or is_sparse(data)) and plain:
+        matrix = as_csr(data) if is_sparse(data) else matrices.as_matrix(data, len(spec.dotted))
+        for start in range(0, max(matrix.shape[0], 1), size):
+            some = matrices.as_matrix(matrix[start : start + size], len(spec.dotted))
+            block = matrices.with_ones(some, intercept=False)
             index = pd.RangeIndex(start, start + len(block))
             values = dict(zip(spec.dotted, block.T, strict=True))
             yield SelectedRows(values, index, range(len(block)))
@@ -177,12 +187,14 @@ def encode(
     def spread(values: Any) -> Any:
         if not gaps:
             return values
+        if is_sparse(values):
+            ends = values.indptr[np.append(0, complete.cumsum())]
+            return as_csr((values.data, values.indices, ends), shape=(m, values.shape[1]))
         whole = np.zeros((m, *values.shape[1:]), values.dtype, order="F")
         whole[complete] = values
         return whole
 
-    X = np.empty((len(selected), len(design.names)), order="F")
-    design.layout.fill(X, selected, design.state)
+    X = design.matrix(selected)
     offset = design.offset(selected) if len(selected) else np.empty(0)
     known = {role: spread(values) for role, values in design.known(selected).items()}
     groups = tuple(GroupRows(*map(spread, part)) for part in encoder.encode(selected))

@@ -11,15 +11,29 @@ _CELLS = 2**18  # numbers in a piece
 
 
 def reduce_rows[T](
-    rows: Rows, summarise: Callable[[Block], T], merge: Callable[..., Any], width: int = 0
+    rows: Rows,
+    summarise: Callable[[Block], T],
+    merge: Callable[..., Any],
+    width: int = 0,
+    *,
+    sparse: bool = False,
 ) -> T:
     """Summarise every piece of `rows` and merge the summaries, earlier rows on the left.
 
-    `width` is how many numbers `summarise` makes for each row, if that is more than d.
+    `width` is how many numbers `summarise` makes for each row, if that is more than d. The pieces
+    of sparse rows are made dense one at a time, unless it takes them `sparse`.
     """
     # A piece has several rows for each column, or merging d × d summaries would dominate.
     size = max(_CELLS // width, 1) if width > rows.d else max(_CELLS // rows.d, 4 * rows.d)
+    if sparse and rows.sparse:
+        size = max(_CELLS // max(width, 1), 1)
+    elif rows.sparse:
+        summarise = functools.partial(_made_dense, summarise)
     return rows.reduce(functools.partial(_reduce_block, summarise, merge, size), merge)
+
+
+def _made_dense[T](summarise: Callable[[Block], T], block: Block) -> T:
+    return summarise(block.dense())
 
 
 def _reduce_block[T](

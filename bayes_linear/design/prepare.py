@@ -24,8 +24,9 @@ from bayes_linear.design.formulas.transforms import Spline
 from bayes_linear.design.groups import cells_of
 from bayes_linear.design.labels import choose_labels, choose_levels
 from bayes_linear.design.new_rows import named
-from bayes_linear.design.rows import MemoryRows, Rows
+from bayes_linear.design.rows import MatrixRows, MemoryRows, Rows
 from bayes_linear.design.selection import DroppedRows, SelectedRows, sift
+from bayes_linear.design.sparse import is_sparse
 from bayes_linear.design.streamed import StreamedRows
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
@@ -60,6 +61,12 @@ def prepare(
         if not table.in_memory:
             return _prepare_streamed(table, spec, event)
         schema, selected = _read(table, spec)
+    elif isinstance(second, str):
+        raise InputError(
+            "Pass the formula first and the data second, as in ('y ~ x', data), or pass X and y."
+        )
+    elif is_sparse(first) and first.ndim == 2 and first.shape[1] and not (spec.named or spec.sides):
+        spec, schema, selected = _read_sparse(first, second, spec)
     else:
         spec, schema, selected, X = _read_pair(first, second, spec)
 
@@ -67,9 +74,12 @@ def prepare(
     arrays = {r: matrices.as_numbers(inputs[r], r, len(selected), index) for r in spec.arrays}
     kept, dropped = sift(selected, spec, arrays)
     dropped.check(len(kept), spec.missing)
+    # There is nothing to learn of a sparse X's columns.
+    learnt = replace(spec, dotted=(), intercept=True) if spec.sparse else spec
     design, _ = _learn(
-        spec, schema, event, lambda asked: _with_levels(asked.study(kept, dropped), spec, kept)
+        learnt, schema, event, lambda asked: _with_levels(asked.study(kept, dropped), spec, kept)
     )
+    design = replace(design, spec=spec) if spec.sparse else design
     return design, _held(design, kept, X if len(kept) == len(selected) else None)
 
 
@@ -83,19 +93,28 @@ def more_rows(design: Design, data: Any) -> tuple[Design, Rows]:
         )
     if isinstance(data, tuple) and len(data) == 2 and spec.response is not None:
         X, y = data
+        if spec.sparse and is_sparse(X):
+            outcomes = design.schema.clean(_response_alone(X, y, spec.response))
+            whole = matrices.with_sparse(SelectedRows.of(outcomes), X, spec.dotted)
+            return _held_beside(design, *sift(whole, spec))
         data = _joined(matrices.as_frame(named(spec, X), spec.dotted), X, y, spec.response)
     elif spec.response is not None and matrices.is_array(data):
         raise InputError("The model was built from X and y, so pass further rows as (X, y).")
     table = open_table(data, spec.columns)
     if table.in_memory:
-        selected, dropped = _sifted(design.schema, spec, next(table.chunks(spec.columns)))
-        dropped.check(len(selected), spec.missing)
-        design = _grown(design, _with_levels(PassResult({}, dropped), spec, selected))
-        return design, _held(design, selected)
+        return _held_beside(design, *_sifted(design.schema, spec, next(table.chunks(spec.columns))))
     found = table.reduce(spec.columns, functools.partial(_vet, design), PassResult.merge)
     found.dropped.check(sum(found.counts.values()), spec.missing)
     design = _grown(design, found)
     return design, StreamedRows(table, design, found.counts)
+
+
+def _held_beside(
+    design: Design, selected: SelectedRows, dropped: DroppedRows
+) -> tuple[Design, Rows]:
+    dropped.check(len(selected), design.spec.missing)
+    design = _grown(design, _with_levels(PassResult({}, dropped), design.spec, selected))
+    return design, _held(design, selected)
 
 
 def _grown(design: Design, found: PassResult) -> Design:
@@ -146,10 +165,6 @@ def _read_pair(
     X: Any, y: Any, spec: ModelSpec
 ) -> tuple[ModelSpec, Schema, SelectedRows, Array | None]:
     """Last comes the design matrix, if X is an array of numbers and could be copied straight in."""
-    if isinstance(y, str):
-        raise InputError(
-            "Pass the formula first and the data second, as in ('y ~ x', data), or pass X and y."
-        )
     if matrices.is_array(X) and not isinstance(X, pd.Series):
         X = matrices.as_matrix(X)
     frame = matrices.as_frame(X)
@@ -170,6 +185,23 @@ def _read_pair(
     matrix = matrices.with_ones(X, intercept=spec.intercept)
     columns = {**selected.columns, **dict(zip(dotted, matrix.T[spec.intercept :], strict=True))}
     return spec, replace(schema, columns=spec.columns), replace(selected, columns=columns), matrix
+
+
+def _read_sparse(X: Any, y: Any, spec: ModelSpec) -> tuple[ModelSpec, Schema, SelectedRows]:
+    dotted = tuple(matrices.position_names(X.shape[1]))
+    name = _response_name(pd.DataFrame(), y)
+    name += "_" * (name in dotted)
+    formula, chunk = describe(name, dotted, intercept=spec.intercept), _response_alone(X, y, name)
+    schema = survey(chunk, as_labels=[name] * spec.support.labelled).schema(response=name)
+    return (
+        replace(spec, formula=formula, dotted=dotted, response=name, sparse=True),
+        replace(schema, columns=(name, *dotted)),
+        matrices.with_sparse(SelectedRows.of(schema.clean(chunk)), X, dotted),
+    )
+
+
+def _response_alone(X: Any, y: Any, name: str) -> Chunk:
+    return Chunk(matrices.as_series(y, "y", X.shape[0], None).to_frame(name))
 
 
 def _response_name(frame: pd.DataFrame, y: Any) -> str:
@@ -198,7 +230,10 @@ def _joined(frame: pd.DataFrame, X: Any, y: Any, name: str) -> pd.DataFrame:
 
 def _held(design: Design, selected: SelectedRows, X: Array | None = None) -> MemoryRows:
     block = design.encode(selected, X)
-    return MemoryRows(block, design.frame(selected, block.X))
+    frame = design.frame(selected, None if design.sparse else block.X)
+    if selected.matrix is None:
+        return MemoryRows(block, frame)
+    return MatrixRows(block, frame, design.spec.dotted, design.block_rows)
 
 
 def _learn(

@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.sparse import dense, is_sparse, stacked
 from bayes_linear.memory import require_memory
 
 
@@ -27,12 +28,12 @@ class GroupRows(NamedTuple):
 class Block:
     """Some rows, all finite float64.
 
-    `X` is (n, d), with the intercept's column of ones first if there is one. `y` is 0 or 1 for
+    `X` is (n, d), dense or sparse, with any intercept's column of ones first. `y` is 0 or 1 for
     two labels. `weights` are positive, and ones by default; `offset` is zeros by default.
     `known` has what else the family is told of each row, such as its `trials`.
     """
 
-    X: Array
+    X: Any
     y: Array
     weights: Array
     offset: Array
@@ -64,6 +65,9 @@ class Block:
         groups = tuple(GroupRows(part.codes[rows], part.Z[rows]) for part in self.groups)
         return Block(*arrays, self.index[rows], known, groups)
 
+    def dense(self) -> Block:
+        return replace(self, X=dense(self.X)) if is_sparse(self.X) else self
+
     def split(self, size: int) -> Iterator[Block]:
         """Consecutive views of at most `size` rows."""
         return (self[start : start + size] for start in range(0, len(self), size))
@@ -73,7 +77,7 @@ class Block:
         if len(blocks) == 1:
             return blocks[0]
         return Block(
-            np.concatenate([block.X for block in blocks]),
+            stacked([block.X for block in blocks]),
             np.concatenate([block.y for block in blocks]),
             np.concatenate([block.weights for block in blocks]),
             np.concatenate([block.offset for block in blocks]),
@@ -92,6 +96,7 @@ class Rows(ABC):
     n: int
     d: int
     in_memory: bool = False
+    sparse: bool = False
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
@@ -127,7 +132,8 @@ class Rows(ABC):
         if not self.in_memory:
             # The blocks, their join and the caller's working copy are alive together.
             what = f"{purpose} needs all {self.n:,} rows in memory. That"
-            require_memory(3 * 8 * self.n * (self.d + 4), what, "Use fewer rows or columns.")
+            width = self.d // 10 if self.sparse else self.d
+            require_memory(3 * 8 * self.n * (width + 4), what, "Use fewer rows or columns.")
 
 
 class MemoryRows(Rows):
@@ -137,7 +143,7 @@ class MemoryRows(Rows):
 
     def __init__(self, block: Block, frame: pd.DataFrame) -> None:
         self.n, self.d = block.X.shape
-        self._block, self._frame = block, frame
+        self._block, self._frame, self.sparse = block, frame, is_sparse(block.X)
 
     def blocks(self) -> Iterator[Block]:
         yield self._block
@@ -149,6 +155,21 @@ class MemoryRows(Rows):
         return self._block
 
 
+class MatrixRows(MemoryRows):
+    """Rows of a sparse X, whose columns `names` are written out only `size` rows at a time."""
+
+    def __init__(self, block: Block, frame: pd.DataFrame, names: Sequence[str], size: int) -> None:
+        super().__init__(block, frame)
+        self._names, self._size = names, size
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        for start in range(0, self.n, self._size):
+            some = self._block[start : start + self._size]
+            own = pd.DataFrame(dense(some.X[:, -len(self._names) :]), some.index, list(self._names))
+            response = self._frame.iloc[start : start + self._size, :1]
+            yield pd.concat([response.set_axis(own.index), own], axis="columns")
+
+
 class JoinedRows(Rows):
     """One set of rows after another."""
 
@@ -156,7 +177,7 @@ class JoinedRows(Rows):
         flat = (part._parts if isinstance(part, JoinedRows) else (part,) for part in parts)
         self._parts: tuple[Rows, ...] = tuple(part for group in flat for part in group)
         self.n, self.d = sum(part.n for part in parts), parts[0].d
-        self.in_memory = all(part.in_memory for part in parts)
+        self.in_memory, self.sparse = all(part.in_memory for part in parts), parts[0].sparse
 
     def blocks(self) -> Iterator[Block]:
         for part in self._parts:

@@ -36,7 +36,11 @@ def values_of(design: Design, name: str, given: Sequence[Any]) -> list[Any]:
             raise InputError(f"{name} has no level {unknown!r}. It has {in_quotes(levels)}.")
         return found
     if name in design.schema.times or all(isinstance(value, str) for value in given):
-        given = design.schema.clean(Chunk(pd.DataFrame({name: list(given)})))[name].tolist()
+        try:
+            given = design.schema.clean(Chunk(pd.DataFrame({name: list(given)})))[name].tolist()
+        except InputError:
+            kind = "a time like the column's" if name in design.schema.times else "a finite number"
+            raise InputError(f"Each value of {name} must be {kind}, not {given!r}.") from None
     plain = (int(x) if isinstance(x, bool | np.bool_) else x for x in given)
     return [require_number(f"Each of the values of {name}", value) for value in plain]
 
@@ -108,8 +112,7 @@ def under(
     own = {name: selected[name] for name in selected.columns if name not in scenario}
     columns = own | _filled(design, scenario, len(block))
     changed = SelectedRows(columns, selected.index, range(len(block)), selected.locate)
-    X, offset = np.empty(block.X.shape, order="F"), block.offset.copy()
-    design.layout.fill(X, changed, design.state)
+    X, offset = design.matrix(changed), block.offset.copy()
     for factor in design.spec.terms.offsets:
         new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
         offset += new - old

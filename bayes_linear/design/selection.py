@@ -22,7 +22,8 @@ from bayes_linear.tables.source import name_row
 class SelectedRows:
     """The chosen `rows` of some cleaned columns. A column is not copied until it is asked for.
 
-    `labels` and `inputs`, which are by role, cover every row, chosen or not.
+    `labels`, `inputs`, which are by role, and `matrix` cover every row, chosen or not. The last is
+    a sparse X, whose columns are among `columns` only if they have missing values.
     """
 
     columns: Mapping[str, Values]
@@ -30,6 +31,7 @@ class SelectedRows:
     rows: range | NDArray[np.intp]
     locate: Callable[[Any], str] = name_row
     inputs: Mapping[str, Array] = field(default_factory=dict)
+    matrix: Any = None
 
     @staticmethod
     def of(frame: pd.DataFrame, locate: Callable[[Any], str] = name_row) -> SelectedRows:
@@ -50,6 +52,9 @@ class SelectedRows:
     def input(self, role: str) -> Array:
         """The weights, say, of the chosen rows. A role that has none is all ones."""
         return self._pick(self.inputs[role]) if role in self.inputs else np.ones(len(self))
+
+    def matrix_rows(self) -> Any:
+        return self._pick(self.matrix)
 
     def with_inputs(self, spec: ModelSpec, arrays: Mapping[str, Array]) -> SelectedRows:
         """These rows with the `arrays`, and with the inputs that the spec has in hand."""

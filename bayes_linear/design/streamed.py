@@ -35,7 +35,8 @@ class _Encoder:
         return selected
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
-        return map(self.design.encode, self.selected(chunk).split(_CELLS // len(self.design.names)))
+        size = _CELLS // (1 if self.design.sparse else len(self.design.names))
+        return map(self.design.encode, self.selected(chunk).split(size))
 
     def summarise[T](
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], chunk: Chunk
@@ -53,7 +54,7 @@ class _Encoder:
 
 class StreamedRows(Rows):
     def __init__(self, table: Table, design: Design, counts: Mapping[int, int]) -> None:
-        self.n, self.d = sum(counts.values()), len(design.names)
+        self.n, self.d, self.sparse = sum(counts.values()), len(design.names), design.sparse
         self._table, self._columns = table, design.spec.columns
         self._encoder = _Encoder(design, dict(sorted(counts.items())))
 

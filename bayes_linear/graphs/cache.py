@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 _LIBRARIES = ("llvmlite", "numba", "numpy", "nutpie", "pymc", "pytensor", "scipy")
-_SOURCES = ("families", "graphs", "priors", "problem", "solvers")  # all that a graph is made by
+# All that a graph is made by.
+_SOURCES = ("families/*", "graphs/*", "priors/*", "problem/terms/*", "solvers/posterior")
 
 
 @functools.cache
@@ -21,7 +22,7 @@ def folder() -> Path:
     """Entries are keyed on their graphs, and kept apart by all else that their code comes from."""
     package = Path(__file__).parents[1]
     sources = [
-        path.read_bytes() for name in _SOURCES for path in sorted((package / name).rglob("*.py"))
+        path.read_bytes() for name in _SOURCES for path in sorted(package.glob(f"{name}.py"))
     ]
     machine = sys.version, _context().codegen().magic_tuple()
     digest = sha256(repr([*map(version, _LIBRARIES), machine]).encode() + b"".join(sources))

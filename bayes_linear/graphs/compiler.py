@@ -4,6 +4,7 @@ The shapes arrive with the data at each call, so one function serves every table
 """
 
 import gc
+import itertools
 from collections.abc import Hashable
 from typing import Any
 
@@ -28,7 +29,7 @@ from bayes_linear.graphs.parameterisation import Parameterisation
 _LOG_DENSITY = """
 def entry(size, x, gradient, value, table):
     try:
-        found = graph({arguments})
+        found = graph(*({arguments}))
     except Exception:
         return 1
     value[0] = total = found[0][()]
@@ -127,7 +128,11 @@ class Graph:
                 "graph": numba_funcify(self._graph),
                 "__name__": "builtins",
             }
-            exec(_LOG_DENSITY.format(arguments=", ".join(arguments), gather=gather), names)
+            # Numba cannot read a call, or a tuple, of over 30 arguments.
+            joined = " + ".join(
+                f"({', '.join(some)},)" for some in itertools.batched(arguments, 30)
+            )
+            exec(_LOG_DENSITY.format(arguments=joined, gather=gather), names)
             return _c_function(names["entry"], numba.uint64, _VECTOR, _VECTOR, _VECTOR, _TABLE)
 
 

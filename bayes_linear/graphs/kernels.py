@@ -18,6 +18,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from scipy.special import expit
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.sparse import as_csr
 
 # Loops over arrays, unlike tuples, are unrolled, which lets the loop over rows vectorise.
 _EXP = np.array([1 / math.factorial(k) for k in range(15, -1, -1)])  # exp(x) for |x| ≤ 40/64
@@ -94,6 +95,46 @@ class _Product(Op):
         return [grad_not_implemented(self, 0, inputs[0]), back]
 
 
+class _SparseProduct(Op):
+    """As `_Product`, for the ends, places and values of a CSR matrix, and its width."""
+
+    __props__ = ("transposed",)
+
+    def __init__(self, transposed: bool) -> None:
+        self.transposed = transposed
+
+    def make_node(self, *inputs: Any) -> Any:
+        return Apply(self, list(inputs), [pt.dvector()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        ends, places, values, width, x = inputs
+        M = as_csr((values, places.astype(int), ends.astype(int)), (len(ends) - 1, int(width[0])))
+        outputs[0][0] = x @ M if self.transposed else M @ x
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        fixed = (grad_not_implemented(self, k, x) for k, x in enumerate(inputs[:-1]))
+        return [*fixed, _SparseProduct(not self.transposed)(*inputs[:-1], cotangents[0])]
+
+
+def _sparse_product(ends: Array, places: Array, values: Array, width: Array, x: Array) -> Array:
+    out = np.empty(len(ends) - 1)
+    for i in range(len(out)):
+        total = 0.0
+        for k in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+            total += values[k] * x[np.uint32(places[k])]
+        out[i] = total
+    return out
+
+
+def _transposed_sparse(ends: Array, places: Array, values: Array, width: Array, x: Array) -> Array:
+    out = np.zeros(int(width[0]))
+    for i in range(len(x)):
+        own = x[i]
+        for k in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+            out[np.uint32(places[k])] += values[k] * own
+    return out
+
+
 # Loops compile in a fraction of the time of a call to BLAS. Four rows at a time make them as quick.
 
 
@@ -133,6 +174,14 @@ _PRODUCTS = [
 ]
 
 
+_SPARSE_PRODUCTS = [numba_njit(kernel) for kernel in (_sparse_product, _transposed_sparse)]
+
+
+@register_funcify_and_cache_key(_SparseProduct)
+def _compile_sparse_product(op: _SparseProduct, **_: Any) -> tuple[Any, str]:
+    return _SPARSE_PRODUCTS[op.transposed], f"sparse{int(op.transposed)}"
+
+
 @register_funcify_and_cache_key(_Softplus)
 def _compile_softplus(op: _Softplus, **_: Any) -> tuple[Any, str]:
     return _SOFTPLUS, "softplus"
@@ -153,6 +202,10 @@ def vecmat(x: Any, M: Any) -> Any:
 
 def matvec(M: Any, x: Any) -> Any:
     return _Product(transposed=False)(M, x)
+
+
+def sparse_matvec(parts: Any, x: Any) -> Any:
+    return _SparseProduct(transposed=False)(*parts, x)
 
 
 def __getattr__(name: str) -> Any:

@@ -25,8 +25,10 @@ _OPTIONS = {"ftol": 0, "gtol": 1e-10, "maxcor": 60, "maxiter": 20_000, "maxfun":
 def whitening_at(problem: Problem, mode: Mode) -> Approximation:
     """Coordinates centred on a mode, in which a unit is about one posterior sd."""
     theta = problem.centring.to_theta(mode.beta)
-    if problem.family.noise is None:
+    if problem.family.noise is None or problem.wide:
         near = replace(approximate(problem), theta=theta, scales=mode.scales, expansion=None)
+        if problem.wide:
+            return near
         R = with_prior(expand(problem, theta, mode.scales).R, near.precision)
         return replace(near, L=inverse(R))
     at = by_information(problem, theta, mode.scales["sigma"], (2 * max(problem.n, 1)) ** -0.5)
@@ -37,6 +39,8 @@ def whitening_at(problem: Problem, mode: Mode) -> Approximation:
 def find_map(problem: Problem) -> Mode:
     if problem.groups:
         return _with_scales_held(problem, closed_form(problem))
+    if problem.wide and problem.kinked:
+        return find_map(problem.narrowed("find_map() under priors with a corner"))
     at = whitening_at(problem, closed_form(problem))
     at, box = _boxed(problem, at)
     form = (Reduced if problem.reducible else RowWise)(problem, at, for_mode=True)
@@ -59,7 +63,7 @@ def find_map(problem: Problem) -> Mode:
         fall = result["jac"].values
         moving = np.clip(z - fall, *box) != z  # or else a bound holds it
         steepest = float(np.abs(fall[moving]).max(initial=0))
-        if finished and not form.rounded and _SHORT < steepest < _NEAR:
+        if finished and not form.rounded and _SHORT * (not problem.wide) < steepest < _NEAR:
             z, steepest = _polish(form, model, z, (box[0] < z) & (z < box[1]))
 
     # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
@@ -124,7 +128,10 @@ def _polish(form: Parameterisation, model: Any, start: Array, loose: Any) -> tup
 
     with np.errstate(all="ignore"):
         # It measures steps against the distance from zero, which is where the answer lies.
-        found = root(slope, start[loose] + 1, tol=1e-13)
+        if form.problem.wide:
+            found = root(slope, start + 1, method="krylov", options={"fatol": 1e-10, "maxiter": 20})
+        else:
+            found = root(slope, start[loose] + 1, tol=1e-13)
     z[loose] = found.x - 1
     return z, float(np.abs(found.fun).max())
 

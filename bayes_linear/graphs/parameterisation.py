@@ -17,6 +17,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
+from bayes_linear.design.sparse import is_sparse
 from bayes_linear.graphs.warp import warp, warp_data
 from bayes_linear.priors import Flat, IndependentPriors, Normal, Prior
 from bayes_linear.priors.base import stack
@@ -25,6 +26,7 @@ from bayes_linear.solvers.approximation import Approximation
 
 # PyTensor keeps its settings in globals, so one thread at a time builds or compiles a graph.
 GRAPHS = threading.RLock()
+_CSR = ("ends", "places", "values", "width")
 
 
 @contextmanager
@@ -113,8 +115,15 @@ class Parameterisation(ABC):
 
     def hold_rows(self, origin: Array, L: Array) -> None:
         """Make data of the rows, for coefficients θ = origin + L·z."""
-        problem, rows = self.problem, self.problem.centred(_distinct_rows(self.problem))
-        if problem.family.several:
+        problem, raw = self.problem, _distinct_rows(self.problem)
+        if is_sparse(raw.X):
+            rows, origin = raw, problem.centring.to_beta(origin)
+            self.hold_matrix("step", L)
+            for name, M in (("to_beta", problem.centring.matrix), ("X", problem.by_output(raw.X))):
+                parts = M.indptr, M.indices, M.data, M.shape[1:]
+                self.data |= {f"{name}_{key}": x for key, x in zip(_CSR, parts, strict=True)}
+        elif problem.family.several:
+            rows = problem.centred(raw)
             # The outputs share the columns, so z goes to a matrix of coefficients first.
             B = np.zeros((len(problem.family.outputs), rows.X.shape[1], len(L)))
             for predictor in problem.predictors:
@@ -122,14 +131,30 @@ class Parameterisation(ABC):
             first = np.eye(len(B))[0]
             self.data |= {"Xt": rows.X.T, "B": B.reshape(-1, len(L)), "first": first}
         else:
+            rows = problem.centred(raw)
             self.data["Ut"] = problem.eta(rows, L.T, offset=False).T
         self.data["eta"] = problem.eta(rows, origin)
         self.data |= {"y": rows.y, "w": rows.weights, **rows.known}
         self.held_rows = rows
 
+    def hold_matrix(self, name: str, L: Any) -> None:
+        """Make a datum of a square matrix, which is dense or diagonal, for `times`."""
+        self.data |= {f"{name}_diagonal": L.diagonal()} if is_sparse(L) else {name: L}
+
+    def times(self, name: str, z: Any, v: Any, xp: Any) -> Any:
+        if name not in self.data:
+            return getattr(v, f"{name}_diagonal") * z
+        return z @ getattr(v, name).T if xp is np else xp.matvec(getattr(v, name), z)
+
     def row_terms(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
         """η of the rows that are held, and the log likelihood of each."""
-        if (family := self.problem.family).several:
+        family = self.problem.family
+        if is_sparse(self.held_rows.X):
+            moved = self.times("step", z, v, xp)
+            for name in ("to_beta", "X"):
+                moved = xp.sparse_matvec([getattr(v, f"{name}_{key}") for key in _CSR], moved)
+            eta = v.eta + (moved.reshape(v.eta.shape, ndim=2) if family.several else moved)
+        elif family.several:
             eta = v.eta + xp.matvec(v.B, z).reshape((v.first.shape[0], -1)) @ v.Xt
         else:
             eta = v.eta + xp.vecmat(z, v.Ut)
@@ -187,7 +212,7 @@ class Parameterisation(ABC):
 def _distinct_rows(problem: Problem) -> Block:
     """The rows, with repeats merged into weights if the table is small enough to sort quickly."""
     block = problem.require_rows("NUTS").load("NUTS on this model")
-    if block.X.size > 1_000_000:
+    if is_sparse(block.X) or block.X.size > 1_000_000:
         return block
     known = [*block.known.values(), *(values for part in block.groups for values in part)]
     table = np.ascontiguousarray(np.column_stack([block.X, block.y, block.offset, *known]))

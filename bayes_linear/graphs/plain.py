@@ -9,11 +9,30 @@ import pytensor.tensor as pt
 
 from bayes_linear.design.design import Design
 from bayes_linear.design.rows import GroupRows
+from bayes_linear.design.sparse import dense
 from bayes_linear.graphs.variables import coefficient_variables, group_name
 from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.terms.base import JointTerm
 from bayes_linear.problem.terms.group import GroupTerm
+
+
+class _SparseColumns:
+    """A sparse constant, whose columns are chosen before they become part of the graph."""
+
+    def __init__(self, X: Any) -> None:
+        self._X = X
+
+    def __getitem__(self, key: Any) -> "_SparseColumns":
+        return _SparseColumns(self._X[key])
+
+    def __matmul__(self, b: Any) -> Any:
+        from pytensor import sparse
+        from scipy.sparse import csr_matrix
+
+        return sparse.structured_dot(sparse.as_sparse_variable(csr_matrix(self._X)), b[:, None])[
+            :, 0
+        ]
 
 
 def plain_model(problem: Problem, design: Design) -> pm.Model:
@@ -24,7 +43,11 @@ def plain_model(problem: Problem, design: Design) -> pm.Model:
         coords=coords | ({"column": list(design.names)} if shared else {}), model=None
     ) as model:
         rows = SimpleNamespace(
-            X=pm.Data("X", np.array(block.X), dims=("row", "column" if shared else "term")),
+            X=_SparseColumns(block.X)
+            if problem.too_wide
+            else pm.Data(
+                "X", np.array(dense(block.X)), dims=("row", "column" if shared else "term")
+            ),
             offset=pm.Data("offset", np.array(block.offset), dims="row"),
         )
         known = {role: pm.Data(role, np.array(x), dims="row") for role, x in block.known.items()}

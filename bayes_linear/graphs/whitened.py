@@ -15,7 +15,8 @@ class Affine(Parameterisation):
     def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
         super().__init__(problem, at, for_mode=for_mode)
         self.free["z"] = (problem.d,)
-        self.data |= {"origin": at.theta, "L": at.L}
+        self.data["origin"] = at.theta
+        self.hold_matrix("L", at.L)
         self.confine(at.theta, at.L)
         self.rounded = for_mode and problem.kinked
         if self.rounded:
@@ -23,7 +24,7 @@ class Affine(Parameterisation):
             self.data |= {"rounding": 1.0, "kink": priors.kink, "corner": priors.location}
 
     def theta(self, v: Any, xp: Any) -> Any:
-        return v.origin + xp.matvec(v.L, self.allowed(v.z, v, xp)[0])
+        return v.origin + self.times("L", self.allowed(v.z, v, xp)[0], v, xp)
 
     def log_density(self, v: Any, xp: Any) -> Any:
         theta, (z, jacobian) = self.theta(v, xp), self.allowed(v.z, v, xp)
@@ -59,7 +60,7 @@ class RowWise(Affine):
     def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
         super().__init__(problem, at, for_mode=for_mode)
         self.hold_rows(at.theta, at.L)
-        if problem.inferred or problem.family.identity:
+        if problem.inferred or problem.family.identity or problem.wide:
             self.tune = 400
 
     def log_likelihood(self, z: Any, v: Any, xp: Any) -> Any:
@@ -68,7 +69,7 @@ class RowWise(Affine):
             each += _round_off((v.y - eta) / self.scale("sigma", v, xp), v.rounding, xp)
         if self.for_mode:
             still = SimpleNamespace(**vars(v) | {f"z_{name}": 0.0 for name in self.problem.free})
-            each -= self.row_terms(0 * v.L[0], still, xp)[1]
+            each -= self.row_terms(0 * v.origin, still, xp)[1]
         return (v.w * each).sum()
 
 

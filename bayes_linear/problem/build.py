@@ -10,6 +10,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.degrees import products
 from bayes_linear.design.formulas.layout import Layout
+from bayes_linear.design.formulas.limits import MAX_COLUMNS
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing
@@ -26,6 +27,8 @@ from bayes_linear.problem.stated import terms_of
 from bayes_linear.problem.terms.base import Term
 
 _LARGEST = 1e75  # the fourth power of a column's size must not overflow or underflow
+
+_WIDE = 1000  # columns of a sparse X, beyond which products with it are far quicker than factors
 
 type _Summary = tuple[Moments, Array | None]
 
@@ -48,7 +51,7 @@ def build(
     @cache
     def triangle() -> Array:
         if R is None or "se" in design.spec.inputs:
-            return reduce_rows(rows, qr.of_observations, qr.merge)
+            return reduce_rows(rows, qr.of_observations, qr.merge, sparse=True)
         return R
 
     def measure(layout: Layout, columns: slice) -> Residuals:
@@ -79,7 +82,23 @@ def build(
     family = family.with_defaults(defaults[""].response)
     centring = Centring(predictors, centre, _together(mixings, rows.d))
     groups = group_terms(replace(defaults[""], family=family), rows, group_sd)
-    return Problem(names, family, tuple(terms), centring, moments, R, rows, groups)
+    problem = Problem(names, family, tuple(terms), centring, moments, R, rows, groups)
+    if not design.spec.sparse or R is not None or problem.d <= _WIDE:
+        return problem
+    if need := _needs_factors(problem):
+        return problem.narrowed(need)
+    return replace(problem, wide=True)
+
+
+def _needs_factors(problem: Problem) -> str | None:
+    """What rules out a wide problem, if anything does."""
+    if not problem.independent:
+        return "A horseshoe"
+    if problem.priors.bounds:
+        return "A model with cutpoints or bounded priors"
+    if problem.priors.flat[problem.slopes].any():
+        return "A flat prior on slopes"
+    return "Laplace noise" if problem.kinked_rows else None
 
 
 def _together(mixings: list[tuple[slice, Array | None]], d: int) -> Array | None:
@@ -94,7 +113,7 @@ def _together(mixings: list[tuple[slice, Array | None]], d: int) -> Array | None
 
 def summarise(rows: Rows, family: Family, names: tuple[str, ...]) -> _Summary:
     """The moments, and the triangle if the family has additive noise, in one pass."""
-    additive = family.noise is not None
+    additive = family.noise is not None and rows.d <= MAX_COLUMNS
 
     def of(block: Block) -> _Summary:
         # Where the mean is η the offset is part of the response, which is checked below.
@@ -106,7 +125,7 @@ def summarise(rows: Rows, family: Family, names: tuple[str, ...]) -> _Summary:
             return Moments.of(block, family), qr.of_rows(block) if additive else None
 
     with np.errstate(over="ignore", invalid="ignore"):
-        moments, R = reduce_rows(rows, of, merge)
+        moments, R = reduce_rows(rows, of, merge, sparse=True)
         size = moments.rms * np.sqrt(moments.n)
     zero = moments.constant & (moments.low == 0)
     if extreme := np.flatnonzero(~zero & ~((size > 1 / _LARGEST) & (size < _LARGEST))).tolist():

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.sparse import Centred, as_csr, dense, is_sparse, shifted
 from bayes_linear.problem.predictors import Predictor
 
 
@@ -25,9 +26,11 @@ class Centring:
     centre: Array
     mixing: Array | None = None
 
-    def columns(self, X: Array) -> Array:
+    def columns(self, X: Any) -> Any:
         """A new matrix, whose coefficients are θ."""
-        return self._mixed(X - self.centre)
+        if is_sparse(X) and self.mixing is None:
+            return Centred(*shifted(X, self.centre))
+        return self._mixed(dense(X) - self.centre)
 
     def triangle(self, R: Array) -> Array:
         """`columns` for a rotation of the rows, in which the ones are ones no longer."""
@@ -42,6 +45,14 @@ class Centring:
     def to_theta(self, beta: Array) -> Array:
         theta = beta + (beta @ self._shifts.T) @ self._places
         return theta if self.mixing is None else theta @ self._unmixing.T
+
+    @cached_property
+    def matrix(self) -> Any:
+        """The sparse matrix from θ to β."""
+        from scipy.sparse import eye_array
+
+        centring = eye_array(self._shifts.shape[1]) - as_csr(self._places.T) @ as_csr(self._shifts)
+        return as_csr(centring if self.mixing is None else centring @ as_csr(self._mixing))
 
     @property
     def moved(self) -> NDArray[np.bool_]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
+from bayes_linear.design.sparse import is_sparse
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 
@@ -107,6 +109,8 @@ class Response:
 
 
 def _describe(X: Array, w: Array, n: float, moves: Array) -> tuple[Array, ...]:
+    if is_sparse(X):
+        return _describe_sparse(X, w, n, moves)
     mean = w @ X / n
     centred = X - mean
     products = moves @ centred
@@ -116,6 +120,22 @@ def _describe(X: Array, w: Array, n: float, moves: Array) -> tuple[Array, ...]:
     maybe = ~np.isnan(low)
     low[maybe], high[maybe] = _two_values(X[:, maybe])
     return mean, w @ centred, products, low, high
+
+
+def _describe_sparse(X: Any, w: Array, n: float, moves: Array) -> tuple[Array, ...]:
+    def total(values: Any) -> Array:
+        return np.bincount(X.indices, values, X.shape[1])
+
+    each, mean = w.repeat(np.diff(X.indptr)), w @ X / n
+    zeros = total(None) < X.shape[0]
+    squares = total(each * (X.data - mean[X.indices]) ** 2) + zeros * (n - total(each)) * mean**2
+    low, high = np.where(zeros, 0, np.inf), np.where(zeros, 0, -np.inf)
+    np.minimum.at(low, X.indices, X.data)
+    np.maximum.at(high, X.indices, X.data)
+    few = total((X.data != low[X.indices]) & (X.data != high[X.indices])) == 0
+    few &= ~zeros | (low == 0) | (high == 0)
+    products = moves @ X - moves.sum() * mean
+    return mean, squares, products, np.where(few, low, np.nan), np.where(few, high, np.nan)
 
 
 def _two_values(X: Array) -> tuple[Array, Array]:

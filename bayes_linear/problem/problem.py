@@ -12,8 +12,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.formulas.limits import MAX_COLUMNS
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
+from bayes_linear.design.sparse import as_csr, stacked
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.priors import Distribution, IndependentPriors, Prior, ScalePrior
@@ -32,7 +34,8 @@ type Effects = Sequence[Any]  # of each group-level term: (J, q), or (J, q, S) f
 class Problem:
     """y ~ family(η), with η the offset plus the sum of the terms and the `groups`.
 
-    θ is the vector that the priors are written on, and β the one that is reported.
+    θ is the vector that the priors are written on, and β the one that is reported. A `wide` one
+    has sparse rows, and so many columns that no d × d matrix is formed.
     """
 
     names: tuple[str, ...]  # of the coefficients
@@ -43,6 +46,18 @@ class Problem:
     triangle: Array | None  # of √w·[X, y − offset], if the family has additive noise
     rows: Rows | None  # None once discarded
     groups: tuple[GroupTerm, ...] = ()
+    wide: bool = False
+
+    @property
+    def too_wide(self) -> bool:
+        """For any d × d matrix."""
+        return len(self.centring.centre) > MAX_COLUMNS
+
+    def narrowed(self, purpose: str) -> Problem:
+        """For work that needs a d × d matrix."""
+        if self.too_wide:
+            raise InputError(f"{purpose} serves at most {MAX_COLUMNS:,} columns.")
+        return replace(self, wide=False) if self.wide else self
 
     @property
     def pooled(self) -> Problem:
@@ -118,7 +133,7 @@ class Problem:
     @property
     def reducible(self) -> bool:
         """Whether the likelihood needs only `reduced`, and not the rows."""
-        return self.family.noise is not None and self.family.noise.quadratic
+        return self.family.noise is not None and self.family.noise.quadratic and not self.wide
 
     @property
     def kinked_rows(self) -> bool:
@@ -188,6 +203,16 @@ class Problem:
             each[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
         return xp.stack(each) if self.family.several else each[0]
 
+    def by_output(self, X: Any) -> Any:
+        """For a sparse X, the matrix from β to each output's η in turn, without the offset."""
+        n, parts = X.shape[0], {p.place: (p, X[:, p.columns]) for p in self.predictors}
+        each = [as_csr((n, self.d))] * len(self.family.outputs)
+        for place, (predictor, own) in parts.items():
+            each[place] = as_csr(
+                (own.data, own.indices + predictor.span.start, own.indptr), (n, self.d)
+            )
+        return stacked(each)
+
     def pullback(self, rows: Block, score: Array) -> Array:
         """From a derivative in η to that in the coefficients, (d,) or (S, d)."""
         scores = score if self.family.several else [score]
@@ -206,8 +231,13 @@ class Problem:
         scales: Scales,
         purpose: str = "Fitting",
         effects: Effects = (),
+        *,
+        sparse: bool = False,
     ) -> T:
-        """Summarise the centred training rows at θ, piece by piece, and merge the summaries."""
+        """Summarise the centred training rows at θ, piece by piece, and merge the summaries.
+
+        With `sparse`, the rows' X may be `Centred`.
+        """
         local = self._without_rows  # which is all that travels to a cluster
 
         def piece(block: Block) -> T:
@@ -215,12 +245,15 @@ class Problem:
 
         outputs = len(self.family.outputs)
         width = outputs * (theta.size // self.d if theta.ndim > 1 else outputs)
-        return reduce_rows(self.require_rows(purpose), piece, merge, width)
+        sparse &= self.centring.mixing is None
+        return reduce_rows(self.require_rows(purpose), piece, merge, width, sparse=sparse)
 
     def log_likelihood(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
         """The total over rows, for θ of shape (d,) or (S, d)."""
         if not self.reducible or self.groups:
-            return self.reduce(_total, np.add, theta, scales, "The log density", effects)
+            return self.reduce(
+                _total, np.add, theta, scales, "The log density", effects, sparse=True
+            )
         (A, b), sigma = self.reduced, scales["sigma"]
         squares = ((b - theta @ A.T) ** 2).sum(axis=-1)
         constant = self.family.constant(self.moments.totals)

@@ -1,10 +1,16 @@
 """The triangle R of a QR decomposition, which stands in for any number of rows."""
 
+from functools import reduce
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from bayes_linear.arrays import Array
+from bayes_linear.design import sparse
 from bayes_linear.design.rows import Block
+
+GRAM_CONDITION = 1e4  # of its triangle: a Gram matrix then keeps at least eight digits
 
 
 def triangle(matrix: Array) -> Array:
@@ -32,10 +38,46 @@ def of_observations(block: Block) -> Array:
 
 
 def _weighted(block: Block, root: Array) -> Array:
+    if sparse.is_sparse(block.X):
+        return _of_sparse(sparse.side_by_side(block.X, (block.y - block.offset)[:, None]), root)
     matrix = np.empty((len(block), block.X.shape[1] + 1), order="F")
     np.multiply(block.X, root[:, None], out=matrix[:, :-1])
     matrix[:, -1] = root * (block.y - block.offset)
     return triangle(matrix)
+
+
+def _of_sparse(M: Any, root: Array) -> Array:
+    """By the Gram matrix where that loses few digits, and otherwise a few rows at a time."""
+    (n, d), w = M.shape, root**2
+    centre = w @ M / w.sum() * (M[:, [0]].toarray() == 1).all()
+    centre[0] = 0
+    moved, left = sparse.shifted(M, centre)
+    if (R := _by_gram(moved, w)) is not None:
+        R = triangle(R + np.outer(R[:, 0], centre - left))
+        return np.pad(R, ((0, min(n, d) - len(R)), (0, 0)))
+    pieces = (slice(start, start + 2 * d) for start in range(0, n, 2 * d))
+    return reduce(merge, (triangle(M[some].toarray() * root[some, None]) for some in pieces))
+
+
+def _by_gram(M: Any, w: Array) -> Array | None:
+    """A root of MᵀWM, or None if columns depend on each other nearly and yet not exactly."""
+    gram = sparse.gram(M, w)
+    lengths = np.sqrt(np.diag(gram))
+    lengths[lengths == 0] = 1
+    gram /= lengths
+    gram /= lengths[:, None]
+    if not np.isfinite(gram).all():
+        return None
+    U, order, rank, _ = lapack.dpstrf(gram.T, tol=GRAM_CONDITION**-2, overwrite_a=True)
+    U, order = np.triu(U[:rank]), order - 1
+    if not 0 < rank <= M.shape[0]:
+        return None
+    if rank < len(order):
+        null, probe = np.empty(len(order)), np.random.default_rng(0).normal(size=len(order) - rank)
+        null[order] = np.append(-solve_triangular(U[:, :rank], U[:, rank:] @ probe), probe)
+        if np.sqrt(w @ (M @ (null / lengths)) ** 2) > 1e-12 * np.linalg.norm(null):
+            return None
+    return U[:, np.argsort(order)] * lengths
 
 
 def with_prior(R: Array, precision: Array) -> Array:

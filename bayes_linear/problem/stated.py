@@ -94,6 +94,8 @@ def _by_name(priors: Mapping[object, object], layout: Layout) -> dict[int, Prior
 def _columns(key: str, layout: Layout) -> tuple[int, ...]:
     """The column that `key` names, or all those of a factor or a product, in any order."""
     first, names = int(layout.has_intercept), layout.names
+    if key in layout.plain:
+        return (layout.plain[key],)
     for name in (key, f"`{key}`"):
         if name in names[first:]:
             return (names.index(name),)

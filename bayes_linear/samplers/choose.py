@@ -7,7 +7,6 @@ from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers import collapsed, exact, nuts, tall
 from bayes_linear.samplers.settings import Settings
-from bayes_linear.solvers.posterior import exact_posterior
 from bayes_linear.solvers.soundness import require_posterior
 
 
@@ -34,11 +33,11 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
             raise InputError(f'sampler="{name}" {reason}. Use sampler="auto" or "nuts".')
         return name, SAMPLERS[name].sample(problem, settings)
 
-    if not exact.refusal(problem) and len(exact_posterior(problem).basins) > 1:
-        return "exact", exact.sample(problem, settings)  # no chain would travel between the modes
+    if not exact.refusal(problem) and exact.suits(problem):
+        return "exact", exact.sample(problem, settings)
     if not collapsed.refusal(problem) and collapsed.suits(problem):
         return "collapsed", collapsed.sample(problem, settings)
-    if problem.moments.count >= tall.FEWEST_ROWS and not tall.refusal(problem):
+    if not tall.refusal(problem) and tall.suits(problem):
         try:
             return "tall", tall.sample(problem, settings, only_if_sound=True)
         except tall.Unsound as unsound:

@@ -19,7 +19,7 @@ from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.grouped import Collector
-from bayes_linear.samplers.proposals import Mixture, Proposal
+from bayes_linear.samplers.proposals import Mixture, Proposal, metropolis
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.threads import across_cores
 
@@ -102,8 +102,7 @@ class _Mover:
         shape = len(phi), count * self.steps
         points = np.concatenate([own, self.proposal.draw(self._rng, shape)], axis=1)
         weights = self.log_density(points) - self.proposal.log_density(points)
-        bars = weights[:, 1:] + self._rng.standard_exponential(shape)
-        at = np.array(list(map(_metropolis, weights.tolist(), bars.tolist())))
+        at = metropolis(weights, self._rng)
         self.accepted.append((at == np.arange(1, shape[1] + 1)).mean())
         visited = np.take_along_axis(points, at[:, self.steps - 1 :: self.steps, None], axis=1)
         phi[:, self.places] = visited[:, -1]
@@ -152,16 +151,6 @@ class _Mover:
     def _pieces(self, values: Array) -> list[Array]:
         size = max(int(_CELLS / self.nest.cost / len(values)), 1)
         return [values[:, start : start + size] for start in range(0, values.shape[1], size)]
-
-
-def _metropolis(weights: list[float], bars: list[float]) -> list[int]:
-    """Which point the chain is at after each proposal. It starts at the first."""
-    at, here, found = 0, weights[0], []
-    for k, bar in enumerate(bars, 1):
-        if bar > here:
-            at, here = k, weights[k]
-        found.append(at)
-    return found
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:

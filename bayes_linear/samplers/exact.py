@@ -10,13 +10,21 @@ from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 DESCRIPTION = "independent draws from the exact posterior"
 
 
+_MANY = 200  # terms, from which NUTS takes several times as long
+
+
 def refusal(problem: Problem) -> str | None:
     if has_exact_posterior(problem):
         return None
     return (
         "needs Gaussian noise with Normal or Flat priors on the coefficients, and no group-level "
-        "terms; no other model has a closed-form posterior"
+        "terms, and at most 5,000 columns; no other model has a closed-form posterior"
     )
+
+
+def suits(problem: Problem) -> bool:
+    """No chain would travel between two modes."""
+    return problem.d >= _MANY or len(exact_posterior(problem).basins) > 1
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:

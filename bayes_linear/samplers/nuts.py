@@ -48,7 +48,9 @@ def sample(problem: Problem, settings: Settings) -> Draws:
             break
     if problem.groups:
         return _with_effects(problem, settings, form, points).draws(stats, form.latent(points))
-    return settings.collect(problem, *form.unpack(points, rng), stats, form.latent(points))
+    found, latent = form.unpack(points, rng), form.latent(points)
+    del points  # which a wide problem has no room to keep
+    return settings.collect(problem, *found, stats, latent)
 
 
 def _with_effects(problem: Problem, settings: Settings, form: Any, points: Array) -> Collector:

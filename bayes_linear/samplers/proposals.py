@@ -140,3 +140,21 @@ def _distances(points: Array, means: Array, roots: Array) -> Array:
 
 def _log_det(roots: Array) -> Array:
     return np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+
+
+def metropolis(weights: Array, rng: np.random.Generator) -> Any:
+    """Which point each chain is at after each proposal, from their log weights, (chain, point).
+
+    A chain starts at its first point.
+    """
+    bars = weights[:, 1:] + rng.standard_exponential(weights[:, 1:].shape)
+    return np.array(list(map(_walk, weights.tolist(), bars.tolist())))
+
+
+def _walk(weights: list[float], bars: list[float]) -> list[int]:
+    at, here, found = 0, weights[0], []
+    for k, bar in enumerate(bars, 1):
+        if bar > here:
+            at, here = k, weights[k]
+        found.append(at)
+    return found

@@ -5,6 +5,7 @@ Nothing here needs to be exact. A poor approximation costs a sampler time, never
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ import pandas as pd
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
 from bayes_linear.priors import Normal
+from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Response
 from bayes_linear.problem.problem import Problem, Scales, remembered
 from bayes_linear.problem.qr import inverse, merge, solve_gram, with_prior
+from bayes_linear.solvers import wide
 from bayes_linear.solvers.bounded import stand_ins
 from bayes_linear.solvers.newton import Expansion, expand, newton, scale_score
 from bayes_linear.solvers.posterior import (
@@ -35,7 +38,7 @@ class Approximation:
     """For normal z, θ is roughly `theta` + L·z, and a parameter its scale times exp(spread·z)."""
 
     theta: Array
-    L: Array
+    L: Any  # sparse and diagonal, if the problem is wide
     precision: Array  # of the normal priors that stand in for the real ones
     scales: Scales
     spreads: Scales  # of the inferred scales
@@ -46,17 +49,37 @@ class Approximation:
 
     @property
     def sd(self) -> Array:
-        return np.linalg.norm(self.L, axis=1)
+        return np.sqrt((self.L**2).sum(axis=1))
+
+    def beta_sd(self, centring: Centring) -> Array:
+        return replace(self, L=centring.matrix @ self.L).sd
 
 
 @remembered
 def approximate(problem: Problem) -> Approximation:
+    if problem.wide:
+        return _diagonal(problem)
     if problem.family.noise is None:
         near = by_newton(problem, _pilot(problem), problem.family.typical)
     else:
         near = _gaussian(problem)
         near = near if problem.reducible else reweighted(problem, near)
     return _confined(problem, near) if problem.priors.bounds else near
+
+
+def _diagonal(problem: Problem) -> Approximation:
+    """With few rows for its columns, the scales stay where they start: at the mode they run off."""
+    from scipy.sparse import diags_array
+
+    family = problem.family
+    start = {name: family.typical.get(name, 1.0) for name in problem.inferred}
+    if family.unit in start:
+        start[family.unit] = problem.moments.sd[-1] / 2 or 1.0
+    climb = wide.climb if problem.free and problem.n > 2 * problem.d else wide.at_scales
+    top = climb(problem, _pilot(problem), problem.scales(**start), 0.5)
+    spreads = dict.fromkeys(problem.inferred, 2 * problem.n**-0.5)
+    precision = problem.priors.whitening_precision(top.theta)
+    return Approximation(top.theta, diags_array(top.diagonal**-0.5), precision, top.scales, spreads)
 
 
 def _confined(problem: Problem, near: Approximation) -> Approximation:
@@ -155,7 +178,7 @@ def _pilot(problem: Problem) -> Array:
     for predictor in (predictor for predictor in problem.predictors if predictor.intercept):
         intercepts = np.ravel(problem.family.start(Response(problem.moments)))
         start[predictor.span.start] = intercepts[predictor.place % len(intercepts)]
-    if rows.n < 4 * _PILOT_ROWS or problem.free or problem.family.identity:
+    if rows.n < 4 * _PILOT_ROWS or rows.sparse or problem.free or problem.family.identity:
         return start
     positions = np.sort(np.random.default_rng(0).choice(rows.n, _PILOT_ROWS, replace=False))
     sample = replace(problem, rows=MemoryRows(rows.take(positions), pd.DataFrame()))

@@ -15,7 +15,7 @@ _MAX_STEPS = 100_000
 
 
 def gradient_descent(problem: Problem) -> Mode:
-    require_mode(problem)
+    require_mode(problem := problem.narrowed('method="gradient"'))
     if (
         not (problem.normal_priors and problem.family.convex)
         or problem.kinked
@@ -24,8 +24,8 @@ def gradient_descent(problem: Problem) -> Mode:
     ):
         raise InputError(
             'method="gradient" serves smooth convex losses, such as squared errors and the '
-            "logistic loss, with one linear predictor, normal or flat priors and no groups. "
-            'Use method="auto" for this model.'
+            "logistic loss, with one linear predictor, normal or flat priors and no "
+            'group-level terms. Use method="auto" for this model.'
         )
     theta, converged = problem.priors.location, False
 
@@ -49,7 +49,7 @@ def _descend(problem: Problem, scales: Scales, theta: Array) -> tuple[Array, boo
         return at.derivatives()[1] @ at.rows.X**2
 
     def gradient(theta: Array) -> Array:
-        score = problem.reduce(Evaluation.gradient, np.add, theta, scales, purpose)
+        score = problem.reduce(Evaluation.gradient, np.add, theta, scales, purpose, sparse=True)
         return priors.gradient(theta) - score
 
     near = approximate(problem).theta

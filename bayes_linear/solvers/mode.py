@@ -8,6 +8,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.priors import Laplace
 from bayes_linear.problem.problem import Problem, Scales, remembered
+from bayes_linear.solvers import wide
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.found import Mode
 from bayes_linear.solvers.lad import lad
@@ -29,6 +30,13 @@ def closed_form(problem: Problem) -> Mode:
 
         return marginal.closed_form(problem)
     near = approximate(problem)
+    if problem.wide:
+        scales = problem.scales(**{name: near.scales[name] for name in problem.free})
+        top = wide.climb(problem, near.theta, scales, 1e-9)
+        method = "Newton's method with conjugate gradients" + " (local mode)" * (
+            not _concave(problem)
+        )
+        return Mode(problem.centring.to_beta(top.theta), top.scales, top.converged, method)
     starts = [(near.theta, near.scales)]
     if not (problem.family.noise and problem.family.convex):  # or else every σ is looked at
         starts = [(peak.near.theta, peak.near.scales) for peak in peaks(problem)] or starts
@@ -104,7 +112,10 @@ def _at_scales(
 def _absolute(problem: Problem, sigma: float) -> tuple[Array, bool]:
     """Least absolute deviations. A prior's corner is one more row; its smooth part is a ridge."""
     purpose = "Least absolute deviations"
-    block, priors = problem.centred(problem.require_rows(purpose).load(purpose)), problem.priors
+    block, priors = (
+        problem.centred(problem.require_rows(purpose).load(purpose).dense()),
+        problem.priors,
+    )
     held = priors.kink > 0
     X = np.vstack([block.X, np.diag(sigma * priors.kink)[held]])
     y = np.concatenate([block.y - block.offset, (sigma * priors.kink * priors.location)[held]])

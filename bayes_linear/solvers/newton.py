@@ -11,13 +11,12 @@ from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import add
+from bayes_linear.design.sparse import Centred
 from bayes_linear.priors import IndependentPriors
 from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.solvers.bounded import within_bounds
 from bayes_linear.solvers.lasso import lasso
-
-_GRAM_CONDITION = 1e4  # of its triangle: a Gram matrix then keeps at least eight digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +36,9 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
         value = problem.log_likelihood(theta, scales)
         return Expansion(theta, value, A.T @ (b - A @ theta) / sigma**2, A / sigma)
 
-    value, gradient, gram = problem.reduce(_sums, add, theta, scales)
+    value, gradient, gram = problem.reduce(_sums, add, theta, scales, sparse=True)
     R, failed = lapack.dpotrf(gram)
-    if failed or qr.condition(R) > _GRAM_CONDITION:
+    if failed or qr.condition(R) > qr.GRAM_CONDITION:
         R = problem.reduce(_triangle, qr.merge, theta, scales)
     return Expansion(theta, value, gradient, R)
 
@@ -48,12 +47,17 @@ def _sums(at: Evaluation) -> tuple[float, Array, Array]:
     slope, weight = at.derivatives()
     value = at.rows.weights @ at.ask(at.problem.family.kernel)
     gradient = at.problem.pullback(at.rows, slope)
+    if isinstance(X := at.rows.X, Centred) and weight.ndim == 1:
+        return value, gradient, X.gram(weight)
     if weight.ndim == 1:
         root = _root(at, weight)
         return value, gradient, root.T @ root
-    gram, X = np.empty((at.problem.d,) * 2), at.rows.X
+    gram = np.empty((at.problem.d,) * 2)
     for a, b in itertools.combinations_with_replacement(at.problem.terms, 2):
-        block = X[:, a.columns].T @ (weight[a.output, b.output, :, None] * X[:, b.columns])
+        if isinstance(X, Centred):
+            block = X.gram(weight[a.output, b.output])[a.columns, b.columns]
+        else:
+            block = X[:, a.columns].T @ (weight[a.output, b.output, :, None] * X[:, b.columns])
         gram[a.span, b.span], gram[b.span, a.span] = block, block.T
     return value, gradient, gram
 
@@ -78,7 +82,7 @@ def score(problem: Problem, theta: Array, scales: Scales) -> Array:
     if problem.reducible:
         A, b = problem.reduced
         return (b - theta @ A.T) @ A / np.reshape(scales["sigma"], (-1, 1)) ** 2
-    return problem.reduce(Evaluation.gradient, np.add, theta, scales)
+    return problem.reduce(Evaluation.gradient, np.add, theta, scales, sparse=True)
 
 
 def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
@@ -86,7 +90,8 @@ def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> An
     if problem.reducible:
         A, b = problem.reduced
         return ((b - theta @ A.T) ** 2).sum(axis=-1) / scales["sigma"] ** 2 - problem.n
-    return problem.reduce(partial(Evaluation.parameter_score, name=name), np.add, theta, scales)
+    own = partial(Evaluation.parameter_score, name=name)
+    return problem.reduce(own, np.add, theta, scales, sparse=True)
 
 
 def scale_slope(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:

@@ -50,7 +50,8 @@ class Peak:
 @remembered
 def peaks(problem: Problem) -> list[Peak]:
     """The highest first. It is empty where there is no reason to look for a second."""
-    if problem.family.convex and not problem.free and all(p.convex for p in problem.priors.each):
+    concave = problem.family.convex and all(p.convex for p in problem.priors.each)
+    if problem.wide or (concave and not problem.free):
         return []
     starts = list(between_priors_and_data(problem))
     if problem.family.noise and not problem.family.convex and problem.n >= 2 * problem.d:
@@ -104,7 +105,7 @@ def between_priors_and_data(problem: Problem) -> Iterator[Array]:
 def _through_some_rows(problem: Problem) -> list[Array]:
     """Starts that follow the low residuals, the high ones, or many rows at the others' cost."""
     near, rng, held = approximate(problem), np.random.default_rng(0), problem.require_rows("")
-    rows = problem.centred(held.take(np.sort(rng.permutation(held.n)[:_ROWS])))
+    rows = problem.centred(held.take(np.sort(rng.permutation(held.n)[:_ROWS])).dense())
     errors, starts = rows.y - problem.eta(rows, near.theta), []
     if problem.has_intercept:
         starts += [near.theta + q * np.eye(problem.d)[0] for q in np.quantile(errors, [0.1, 0.9])]

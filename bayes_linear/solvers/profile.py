@@ -24,11 +24,11 @@ class Profile:
         self.scales = problem.scales(**{name: scales.get(name, 1.0) for name in problem.free})
         self.converged = self._moving = True
 
-    def scales_alone(self) -> Scales:
+    def scales_alone(self, tolerance: float = 0.01) -> Scales:
         """The best scales with θ where it is."""
         self._moving = False
         for name in self.problem.free:
-            self._settle(name, 0.01)
+            self._settle(name, tolerance)
         self._moving = True
         return dict(self.scales)
 

@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block
+from bayes_linear.design.sparse import is_sparse
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.qr import condition, merge, solve_gram, with_prior
 
@@ -36,11 +37,11 @@ def polish(problem: Problem, beta: Array, sigma: float) -> Array:
     penalty = sigma**2 * priors.precision
     R = with_prior(problem.reduced[0], penalty)
     lengths = np.linalg.norm(R, axis=0)
-    if rows.n * rows.d > _CHEAP and condition(R) < _DOUBTFUL:
+    if rows.n * rows.d > _CHEAP and not rows.sparse and condition(R) < _DOUBTFUL:
         return beta
 
     def error(beta: Array) -> Array:
-        gradient = reduce_rows(rows, partial(_gradient, beta=beta), np.add)
+        gradient = reduce_rows(rows, partial(_gradient, beta=beta), np.add, sparse=True)
         gradient = problem.centring.triangle(gradient[None])[0]
         return solve_gram(
             R, gradient - penalty * (problem.centring.to_theta(beta) - priors.location)
@@ -59,6 +60,8 @@ def polish(problem: Problem, beta: Array, sigma: float) -> Array:
 
 def _gradient(block: Block, beta: Array) -> Array:
     """Xᵀ·w·(y − offset − Xβ), carrying each number as an unevaluated sum of two floats."""
+    if is_sparse(block.X):  # plain sums undo what the Gram matrix lost
+        return (block.precision * (block.y - block.offset - block.X @ beta)) @ block.X
     high, low = _two_sum(block.y, -block.offset)
     for column, coefficient in zip(block.X.T, beta, strict=True):
         product, product_error = _two_product(column, -coefficient)

@@ -88,7 +88,7 @@ def _certainly_overlaps(problem: Problem) -> bool:
                 initial=0
             )
 
-    return problem.reduce(largest, max, near.expansion.theta, near.scales) < 0.5
+    return problem.reduce(largest, max, near.expansion.theta, near.scales, sparse=True) < 0.5
 
 
 def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:

@@ -23,6 +23,12 @@ RANK_TOLERANCE = 1e-12
 
 def vetted(problem: Problem) -> Problem:
     """Refuse a problem whose coefficients have no posterior, and warn where priors decide them."""
+    if problem.wide:  # whose slopes have proper priors
+        if problem.priors.flat.any() and problem.moments.constant[-1] and not problem.family.noise:
+            raise InputError(
+                "Every row has the same outcome, so the intercept needs a proper prior."
+            )
+        return problem
     _require_identified(problem.pooled)
     if not announce_separation(problem.pooled):
         warn_of_decisive_defaults(problem.pooled)
@@ -35,7 +41,7 @@ def _require_identified(problem: Problem) -> None:
         return
     R = problem.triangle
     if R is None:
-        R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge)
+        R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge, sparse=True)
     for predictor in problem.predictors:
         _require_independent(problem, R[:, :-1], predictor)
 
@@ -64,7 +70,8 @@ def _require_independent(problem: Problem, R: Array, predictor: Predictor) -> No
 @remembered
 def _fit_and_rank(problem: Problem) -> tuple[bool, int]:
     """Whether X fits y exactly, and the rank of X."""
-    assert problem.triangle is not None
+    if problem.triangle is None:  # it is wide, and all that is known is its shape
+        return problem.d >= problem.moments.count, min(problem.d, int(np.ceil(problem.n)))
     R = equilibrated(problem.triangle)[0]
     A, b = R[:, :-1], R[:, -1]
     if len(R) > problem.d and np.abs(np.diag(R)).min() > 1e-6:

@@ -22,6 +22,7 @@ def design_record(design: Design) -> dict[str, Any]:
         "reserved": list(spec.reserved),
         "missing": spec.missing,
         "sides": dict(spec.sides),
+        "sparse": spec.sparse,
         "terms": list(design.names),
         "schema": design.schema.to_dict(),
         "state": _each(list, design.state),
@@ -46,6 +47,7 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
             reserved=tuple(saved["reserved"]),
             missing=saved["missing"],
             sides=dict(saved["sides"]),
+            sparse=saved["sparse"],
         )
         design = Design(
             spec,

@@ -19,6 +19,7 @@ def _from_first(model: Record, design: Record) -> None:
     else:
         model["family"] = {"name": "linear", "errors": {"noise": noise}, "sigma": sigma}
     model |= {"observations": model["total_weight"], "totals": [], "defaults": [], "groups": []}
+    model["wide"] = design["sparse"] = False
 
     design |= {"inputs": {}, "reserved": ["sigma", "nu"], "group_levels": [], "sides": {}}
     for role in ("weights", "offset"):

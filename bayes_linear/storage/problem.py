@@ -34,6 +34,7 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
         "priors": [prior_record(prior) for term in problem.terms for prior in term.priors],
         "defaults": np.flatnonzero(np.hstack([t.by_default for t in problem.terms])).tolist(),
         "horseshoe": None,
+        "wide": problem.wide,
         "rows": int(moments.count),
         "total_weight": float(moments.weight),
         "observations": float(moments.n),
@@ -90,9 +91,10 @@ def problem_from(
             high=arrays["column_high"],
             totals=np.array(model["totals"], float),
         ),
-        triangle=arrays["factor"] if family.noise else None,
+        triangle=arrays["factor"] if family.noise and not model["wide"] else None,
         rows=None,
         groups=tuple(map(_group_from, model["groups"])),
+        wide=model["wide"],
     )
 
 

@@ -66,7 +66,7 @@ def test_a_leaked_jacobian(monkeypatch):
     monkeypatch.setattr(
         Reduced,
         "log_likelihood",
-        lambda self, v, xp: real(self, v, xp) + self.log_ratio("sigma", v),
+        lambda self, z, v, xp: real(self, z, v, xp) + self.log_ratio("sigma", v),
     )
     assert failures(diabetes()) == {MAP}
 

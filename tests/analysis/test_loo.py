@@ -156,7 +156,8 @@ def test_compare_refuses_other_data():
     data = table(40).assign(y=lambda d: np.exp(d.y / 4))
     fit = exact("y ~ x", data)
     others = {
-        "responses, y and log\\(y\\), differ": exact("log(y) ~ x", data),
+        "responses, y and z, differ": exact("z ~ x", data),
+        "cannot be undone": exact("floor(y) ~ x", data),
         "40 and 39 rows": exact("y ~ x", data.iloc[1:]),
         "different indexes": exact("y ~ x", data.iloc[::-1]),
         "different values of y": exact("y ~ x", data.assign(y=data.y + 1e-6)),

@@ -160,6 +160,7 @@ def test_demo(run):
     assert {key: study["rows"] for key, study in studies.items()} == {
         "linear": 442,
         "logistic": 683,
+        "groups": 180,
         "mean": 5,
     }
     assert all(s["sampler"] == "nuts" and s["check"]["complete"] for s in studies.values())

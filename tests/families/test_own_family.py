@@ -13,7 +13,7 @@ from scipy import optimize, special, stats
 import bayes_linear as bl
 from bayes_linear.api.constructors import model_of
 from bayes_linear.families.base import Family
-from bayes_linear.problem.terms.fixed import FixedTerm
+from bayes_linear.families.outputs import Output
 from tests.samplers import harness
 
 
@@ -135,10 +135,14 @@ def test_loo_is_quadrature_without_each_row(fit, grid):
     assert (np.abs(fit.loo().elpd_i + np.log(means)) < 4.5 * error).all()
 
 
-def test_it_gets_no_fast_path_and_cannot_be_saved(fit, tmp_path):
-    for sampler in ("tall", "exact"):
-        with pytest.raises(bl.InputError, match=sampler):
-            fit.model.sample(sampler=sampler)
+def test_the_tall_sampler_serves_it(fit):
+    tall = fit.model.sample(2000, seed=1, sampler="tall")
+    harness.assert_matches_quadrature(tall, harness.quadrature(log_density, AXES))
+
+
+def test_it_has_no_exact_draws_and_cannot_be_saved(fit, tmp_path):
+    with pytest.raises(bl.InputError, match="exact"):
+        fit.model.sample(sampler="exact")
     with pytest.raises(bl.InputError, match="your own likelihood"):
         fit.save(tmp_path / "fit.nc")
 
@@ -147,7 +151,7 @@ def test_it_gets_no_fast_path_and_cannot_be_saved(fit, tmp_path):
 class Spread(Family):
     """Normal, with one output for the mean and one for the logarithm of the sd."""
 
-    outputs = 2
+    outputs = Output(), Output("spread: ", "spread", intercept=False, auxiliary=True)
 
     def log_likelihood(self, y, eta):
         return stats.norm.logpdf(y, eta[0], np.exp(eta[1]))
@@ -175,19 +179,18 @@ class Spread(Family):
 
 def test_a_linear_predictor_of_two_columns():
     data, prior = DATA.assign(z=np.cos(3 * X)), bl.Normal(0, 1)
-    model = bl.linear("y ~ x + z", data, prior=prior, intercept=prior, center=False)
-    terms = (
-        FixedTerm(span=slice(0, 2), each=(prior, prior), intercept=True),
-        FixedTerm(span=slice(2, 3), each=(prior,), output=1),
+    model = model_of(
+        Spread(), "y ~ x", data, prior, prior, False, None, prior, sides={"spread": "~ z"}
     )
-    problem = replace(model._problem, family=Spread(), terms=terms, triangle=None)
-    fit = replace(model, _problem=problem).sample(2000, seed=1)
+    fit = model.sample(2000, seed=1)
 
     def density(a, b, c):
         each = (stats.norm.logpdf(y, a + b * x, np.exp(c * z)) for x, y, z in data.values)
         return sum(each) - (a**2 + b**2 + c**2) / 2
 
-    axes = dict(zip(model.terms, np.linspace([0.5, -1, -1.8], [3, 3.5, 1], 90).T, strict=True))
+    axes = dict(
+        zip(fit.summary().index, np.linspace([0.5, -1, -1.8], [3, 3.5, 1], 90).T, strict=True)
+    )
     harness.assert_matches_quadrature(fit, harness.quadrature(density, axes))
     check, summary = fit.check(), fit.summary()
     assert check.ok and check.complete, check

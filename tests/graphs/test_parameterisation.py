@@ -106,7 +106,7 @@ def test_collapsed_horseshoe_is_the_textbook_marginal(data):
 def test_collapsed_horseshoes_supplied_gradient_is_its_derivative():
     tuned = for_sampling(bl.linear(*wide(8, 12), prior=bl.Horseshoe())._problem)
     x, logp = np.random.default_rng(0).standard_normal(tuned.size), density(tuned)
-    point = {"z_sigma": x[0], "z_intercept": x[1:2], "log_local": x[2:-2]}
+    point = {"z_sigma": x[0], "z_others": x[1:2], "log_local": x[2:-2]}
     point |= {"log_tau": x[-2], "log_c2": x[-1]}
     numerical = [(logp(x + h) - logp(x - h)) / 2e-5 for h in 1e-5 * np.eye(tuned.size)]
     supplied = tuned.model().compile_dlogp(mode="FAST_COMPILE")(point)

@@ -65,6 +65,10 @@ def test_every_kind_renders_outside_pyplot_or_says_what_to_use(request, name, ki
         with pytest.raises(bl.InputError, match="needs a group-level term"):
             fit.plot(kind)
         return
+    if (name, kind) == ("linear", "roc"):
+        with pytest.raises(bl.InputError, match="for logistic models"):
+            fit.plot(kind)
+        return
     if kind == "rootogram" or (name == "linear" and kind in ("energy", "calibration")):
         with pytest.raises(bl.InputError, match=r'[Uu]se "(trace|predictive)"'):
             fit.plot(kind)

@@ -18,7 +18,16 @@ from bayes_linear.display import number
 
 NAMES = ['<i onclick="x()">', "</td><script>x()</script>", "$x$ {{ 7 * 7 }} 身長", "long" * 40]
 RESPONSE = "</title><u>y & z"
-SECTIONS = ["verdict", "model", "coefficients", "crosscheck", "diagnostics", "predictive", "run"]
+SECTIONS = [
+    "verdict",
+    "model",
+    "effects",
+    "coefficients",
+    "crosscheck",
+    "diagnostics",
+    "predictive",
+    "run",
+]
 
 # The report allows no scripts, so a page around it does the measuring.
 HARNESS = """<!doctype html><meta charset="utf-8"><pre></pre>%s

@@ -21,11 +21,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted"
 VERSION = 2
 MODEL = (
     "terms has_intercept family priors horseshoe rows total_weight observations totals "
-    "defaults groups sampler seed"
+    "defaults groups wide sampler seed"
 )
 DESIGN = (
     "formula swept response intercept inputs reserved missing terms schema state factor_levels "
-    "levels labels dropped group_levels sides"
+    "levels labels dropped group_levels sides sparse"
 )
 SCHEMA = "columns levels integers booleans marks times percents declared na ids"
 GROUP = "name columns blocks centre sds typical rows checksum"

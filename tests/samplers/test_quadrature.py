@@ -66,6 +66,7 @@ def logistic_truth(slope_prior):
         ("gaussian", "laplace", "nuts"),
         ("gaussian", "elastic", "nuts"),
         ("laplace", "normal", "nuts"),
+        ("laplace", "normal", "tall"),
     ],
 )
 def test_linear(noise, prior, sampler):
@@ -75,14 +76,15 @@ def test_linear(noise, prior, sampler):
     harness.assert_matches_quadrature(fit, linear_truth(noise, theirs))
 
 
-def test_student_noise_with_nu_inferred():
+@pytest.mark.parametrize("sampler", ["nuts", "tall"])
+def test_student_noise_with_nu_inferred(sampler):
     def log_density(b, sigma, nu):
         rows = sum(stats.t.logpdf(y, nu, b * x, sigma) for x, y in zip(X, Y, strict=True))
         return rows + stats.norm.logpdf(b) - sigma + stats.gamma.logpdf(nu, 2, scale=10)
 
     axes = {"x0": COEFFICIENTS["x0"], **SIGMA, "nu": np.arange(0.25, 110, 0.5)}
     options = {"intercept": False, "prior": bl.Normal(0, 1), "sigma": bl.Exponential(1)}
-    fit = bl.linear(X, Y, noise="student", **options).sample(2000, seed=1)
+    fit = bl.linear(X, Y, noise="student", **options).sample(2000, seed=1, sampler=sampler)
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_linear.analysis.check.identities import Identity, identities
+from bayes_linear.analysis.check.identities import Identity, identities, wide_identities
 from bayes_linear.analysis.check.references import PROBABILITIES, Reference, Unavailable, reference
 from bayes_linear.analysis.check.stationarity import steepest_slope
 from bayes_linear.analysis.convergence import standardised
@@ -141,6 +141,8 @@ def _check_grouped_mode(problem: Problem) -> Iterator[Row]:
 
 def _rounding(problem: Problem, at: Approximation) -> float:
     """How many posterior sds the rounding of float64 alone can move a mode."""
+    if problem.wide:
+        return 0.0
     S = inverse(at.L)
     size = np.linalg.norm(
         np.abs(S) @ (np.abs(at.theta) + np.abs(problem.centring.to_beta(at.theta)))
@@ -162,7 +164,7 @@ def _check_map(
             _MAP, "log density", heights, np.subtract(*heights), KINKED_TOLERANCE, "nats"
         )
         return
-    sds = np.linalg.norm(problem.centring.to_beta(at.L.T), axis=0)
+    sds = at.beta_sd(problem.centring)
     pairs = list(zip(problem.names, found.beta, mode.beta, sds, strict=True))
     for name in problem.free:
         sd = mode.scales[name] * at.spreads[name]
@@ -177,6 +179,8 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
             raise Unavailable("there are too few draws to estimate their Monte Carlo error")
         if problem.groups:
             yield from _check_grouped_draws(problem, draws)
+        elif problem.wide:
+            yield from _check_identities(list(wide_identities(problem, draws)))
         elif problem.independent:
             yield from _check_reference(problem, draws, reference(problem))
         else:

@@ -28,11 +28,17 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
         on_scales = np.array([here.parameter_score(name) for name in here.problem.free])
         return here.problem.pullback(rows, score), on_scales, pulls
 
-    gradient, scores, pulls = problem.reduce(sums, add, theta, scales, "This comparison")
+    gradient, scores, pulls = problem.reduce(
+        sums, add, theta, scales, "This comparison", sparse=not problem.kinked_rows
+    )
     away = theta - priors.location
     cornered = (priors.kink > 0) & (np.abs(away) * priors.kink < 1e-9)
     gradient -= priors.gradient(theta) + priors.kink * np.sign(away) * ~cornered
-    free = np.vstack([*pulls, np.diag(priors.kink)[cornered]]) @ at.L
+    if problem.wide:  # its whitening is diagonal, so each corner cancels its own coefficient's
+        gradient -= np.clip(gradient, -priors.kink, priors.kink) * cornered
+        free = np.zeros((0, problem.d))
+    else:
+        free = np.vstack([*pulls, np.diag(priors.kink)[cornered]]) @ at.L
     walls = np.zeros((0, problem.d))
     if bounds := priors.bounds:
         on, across = bounds.A @ theta, bounds.A @ at.L

@@ -33,6 +33,8 @@ class Product:
 
 def products(layout: Layout) -> dict[int, Product]:
     """By column. The intercept is left out of `lower`, since centring deals with it."""
+    if len(layout.plain) + layout.has_intercept == len(layout.names):
+        return {}
     columns = [_describe(parts, pick) for parts in layout.products for pick in choices(parts)]
     by_monomial: defaultdict[Monomial, list[int]] = defaultdict(list)
     for j, (polynomial, labels) in enumerate(columns):

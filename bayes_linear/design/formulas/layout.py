@@ -21,9 +21,12 @@ from bayes_linear.design.formulas.formula import Terms
 from bayes_linear.design.formulas.limits import MAX_CROSSED, check_columns
 from bayes_linear.design.formulas.transforms import State
 from bayes_linear.design.selection import SelectedRows
+from bayes_linear.design.sparse import as_csr, stacked
 from bayes_linear.errors import InputError, in_quotes
 
 _BLOCK = 65_536  # rows encoded at a time, so that intermediate results stay small
+
+_MANY = 200  # columns, from which a sparse matrix pays
 
 type Levels = tuple[Any, ...]
 # Factors by name, each with whether it has lost a column to something earlier in the model.
@@ -53,6 +56,20 @@ class Part:
             return values == self.coding.picks[j]
         return self.coding.matrix[values, j]
 
+    @property
+    def filled(self) -> int:
+        """How many of its columns a row can have that are not 0."""
+        return 1 if self.coding and self.coding.matrix is None else len(self.names)
+
+    def entries(self, values: Any) -> tuple[Any, Any]:
+        """The places and the values, (n, filled), of those columns."""
+        if self.coding and self.coding.matrix is None:
+            places = np.full(len(self.levels or ()), -1)
+            places[list(self.coding.picks)] = np.arange(len(self.names))
+            return places[values, None].clip(0), places[values, None] >= 0
+        each = np.column_stack([self.column(values, j) for j in range(self.filled)])
+        return np.broadcast_to(np.arange(self.filled), each.shape), each
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -66,6 +83,12 @@ class Layout:
     @property
     def has_intercept(self) -> bool:
         return not self.products[0]
+
+    @property
+    def mostly_zeros(self) -> bool:
+        """Whether the columns are many, and no row has a tenth of them that are not 0."""
+        filled = sum(math.prod(part.filled for part in parts) for parts in self.products)
+        return len(self.names) >= max(10 * filled, _MANY)
 
     def beside(self, other: Layout, prefix: str) -> Layout:
         """These columns, and then the other's under names with a `prefix`."""
@@ -96,6 +119,38 @@ class Layout:
                         check_finite(name, column, block)
                 if len(parts) == 1 and parts[0].levels is None:
                     del values[parts[0].factor.name]  # or they would add up to a second copy of X
+
+    def sparse(self, selected: SelectedRows, state: Mapping[str, State]) -> Any:
+        """The matrix that `fill` would write."""
+        blocks = [self._sparse(block, state) for block in selected.split(_BLOCK)]
+        return stacked(blocks) if blocks else as_csr((0, len(self.names)))
+
+    def _sparse(self, block: SelectedRows, state: Mapping[str, State]) -> Any:
+        n, start, found = len(block), 0, []
+        for parts in self.products:
+            places, values, width = np.full((n, 1), start), np.ones((n, 1)), 1
+            for part in parts:
+                own, factors = (x[:, :, None] for x in part.entries(part.read(block, state)))
+                places = (places[:, None] + width * own).reshape(n, -1)
+                with np.errstate(all="ignore"):
+                    values = (values[:, None] * factors).reshape(n, -1)
+                width *= len(part.names)
+            check_finite(":".join(part.factor.name for part in parts), values, block)
+            found.append((values, places.astype(np.int32)))
+            start += width
+        values, places = map(np.hstack, zip(*found, strict=True))
+        ends = np.arange(n + 1, dtype=np.int32) * values.shape[1]
+        X = as_csr((values.ravel(), places.ravel(), ends), shape=(n, start))
+        X.eliminate_zeros()
+        return X
+
+
+def of_matrix(terms: Terms) -> Layout:
+    """`lay_out` for the columns of a sparse X, which may be very many. Any may be all zeros."""
+    products = tuple(tuple([Part(f, (f.name,)) for f in term]) for term in terms.predictors)
+    names = tuple([term[0].name if term else "Intercept" for term in terms.predictors])
+    plain = {name: j for j, name in enumerate(names) if name != "Intercept"}
+    return Layout(products, names, (True,) * len(names), plain)
 
 
 def lay_out(terms: Terms, levels: Mapping[str, Levels], reserved: tuple[str, ...]) -> Layout:

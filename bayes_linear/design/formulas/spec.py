@@ -25,7 +25,8 @@ class ModelSpec:
 
     `dotted` are the columns that `.` stands for, or X's. `inputs` is by role, such as "weights".
     A coefficient that would take one of the `reserved` names, which parameters have, is quoted.
-    `sides` has the formulas of further outputs, such as "~ x" for "log_sigma".
+    `sides` has the formulas of further outputs, such as "~ x" for "log_sigma". `sparse` says that
+    X was a sparse matrix.
     """
 
     formula: str
@@ -37,6 +38,7 @@ class ModelSpec:
     reserved: tuple[str, ...] = RESERVED
     missing: str = "raise"
     sides: Mapping[str, str] = field(default_factory=dict)
+    sparse: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.missing, str) or self.missing not in ("raise", "drop"):
@@ -57,9 +59,11 @@ class ModelSpec:
         if self.response is None:
             terms = parse(self.formula).expand(self.dotted, intercept=self.intercept)
         else:
-            names = [name for name in self.dotted if name not in self.named.values()]
-            slopes = [(column_factor(name),) for name in names]
+            named = set(self.named.values())
+            slopes = [(column_factor(name),) for name in self.dotted if name not in named]
             terms = Terms(column_factor(self.response), (*[()] * self.intercept, *slopes))
+        if self.sparse:  # whose columns have our own names, and no limit
+            return terms
         if (name := self.named.get("offset")) is not None:
             offset = Factor(f"offset({name})", Column(name), is_offset=True)
             terms = replace(terms, offsets=(*terms.offsets, offset))
@@ -88,7 +92,8 @@ def describe(response: str, predictors: tuple[str, ...], *, intercept: bool) -> 
     def quoted(name: str) -> str:
         return name if name.isidentifier() else f"`{name}`"
 
-    shown = list(map(quoted, predictors))
-    if len(shown) > 12:
-        shown = [*shown[:2], "...", shown[-1]]
+    if len(predictors) > 12:
+        shown = [*map(quoted, predictors[:2]), "...", quoted(predictors[-1])]
+    else:
+        shown = list(map(quoted, predictors))
     return f"{quoted(response)} ~ {' + '.join(['0'] * (not intercept) + shown) or '1'}"

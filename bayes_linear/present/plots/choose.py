@@ -75,6 +75,7 @@ class Sample:
     @staticmethod
     def of(fitted: FittedModel, most: int, purpose: str) -> "Sample":
         rows = training_rows(fitted.problem, purpose)
+        most = min(most, max(2**25 // rows.d, 100))
         chosen = np.random.default_rng(0).choice(rows.n, min(most, rows.n), replace=False)
         chosen.sort()
         return Sample(rows, chosen, rows.take(chosen))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.sparse import times
 from bayes_linear.priors import Distribution, Prior
 
 
@@ -28,7 +29,7 @@ class Term(ABC):
 
     def eta(self, rows: Any, coefficients: Any) -> Any:
         """(n,) for coefficients (d,), and (n, S) for (S, d); of arrays and tensors alike."""
-        return rows.X[:, self.columns] @ coefficients[..., self.span].T
+        return times(rows.X[:, self.columns], coefficients[..., self.span].T)
 
     def pullback(self, rows: Any, score: Array) -> Array:
         """From a derivative in η, (n,) or (n, S), to that in the term's own coefficients."""

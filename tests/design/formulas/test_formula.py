@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import bayes_linear as bl
 from bayes_linear.design.formulas.formula import parse
+from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.prepare import prepare
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.families.support import BINARY, REAL
@@ -265,3 +267,16 @@ def test_an_empty_cell_is_named():
     assert crossed["g[T.c]:h[T.v]"]
     assert not crossed["g[T.c]"]
     assert not crossed["x:g[T.c]"]
+
+
+def test_natural_splines_are_rs():
+    """`predict(splines::ns(x, df = 3), new)`, within the range of x and beyond both ends."""
+    model = bl.linear("y ~ ns(x, 3)", {"x": [1, 2, 4, 7, 11, 16, 22, 29], "y": np.cos(range(8))})
+    expected = [
+        [0.2069210669726, -0.5455191765642, 0.3385981095915],
+        [-0.1246781796676, 0.3763634152275, -0.2336048784171],
+        [0.2735189784442, 0.5150449334523, -0.2800817690394],
+        [-1.0585147744946, 0.5406298600311, 1.5178849144635],
+    ]
+    (rows,) = new_rows(model._design, {"x": [-3, 4, 12, 40]}, {})
+    np.testing.assert_allclose(rows.block.X[:, 1:], expected, rtol=1e-10)

@@ -1,0 +1,87 @@
+"""Design matrices that are mostly zeros, held as SciPy's CSR arrays without repeated entries."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def as_csr(*arguments: Any, **options: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array(*arguments, **options)
+
+
+def dense(X: Any) -> Array:
+    return X.toarray(order="F") if is_sparse(X) else X
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """One below another."""
+    if not any(map(is_sparse, parts)):
+        return np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(list(map(as_csr, parts)), format="csr")
+
+
+def side_by_side(*parts: Any) -> Any:
+    from scipy.sparse import hstack
+
+    return hstack(list(map(as_csr, parts)), format="csr")
+
+
+def times(X: Any, b: Any) -> Any:
+    """X @ b. SciPy would copy all of a matrix b, though a few rows of X need little of it."""
+    if not is_sparse(X) or b.ndim == 1:
+        return X @ b
+    used, places = np.unique(X.indices, return_inverse=True)
+    return as_csr((X.data, places, X.indptr), shape=(X.shape[0], len(used))) @ b[used]
+
+
+def gram(X: Any, weights: Array) -> Array:
+    """XᵀWX, which is dense."""
+    weighted = as_csr((X.data * weights.repeat(np.diff(X.indptr)), X.indices, X.indptr), X.shape)
+    return (X.T.tocsr() @ weighted).toarray()
+
+
+def shifted(X: Any, centre: Array) -> tuple[Any, Array]:
+    """X less `centre` in the columns that are mostly filled, and what is left of `centre`.
+
+    No other column is far from zero beside its own spread, so its sums lose no digits.
+    """
+    n, d = X.shape
+    filled = (np.bincount(X.indices, minlength=d) > n / 2) & (centre != 0)
+    if not len(places := np.flatnonzero(filled)):
+        return X, centre
+    entries = np.tile(centre[places], n), np.tile(places, n), np.arange(n + 1) * len(places)
+    return X - as_csr(entries, shape=(n, d)), np.where(filled, 0.0, centre)
+
+
+class Centred:
+    """X − centre for a sparse X, as far as products and choices of columns go."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `array @ self` to us
+
+    def __init__(self, X: Any, centre: Array) -> None:
+        self._X, self._centre = X, centre
+
+    def __getitem__(self, key: tuple[slice, slice]) -> "Centred":
+        centre = self._centre[key[1]]
+        return self if len(centre) == len(self._centre) else Centred(self._X[key], centre)
+
+    def __matmul__(self, b: Array) -> Array:
+        return times(self._X, b) - self._centre @ b
+
+    def __rmatmul__(self, a: Array) -> Array:
+        return a @ self._X - np.multiply.outer(a.sum(axis=-1), self._centre)
+
+    def gram(self, weights: Array) -> Array:
+        across = np.outer(weights @ self._X - weights.sum() * self._centre / 2, self._centre)
+        return gram(self._X, weights) - across - across.T

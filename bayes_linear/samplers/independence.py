@@ -1,0 +1,159 @@
+"""Independence Metropolis, for a posterior that is nearly Gaussian whatever its family.
+
+No proposal depends on where a chain is, so one pass over the rows weighs thousands of them, by
+products of matrices. That costs a small part of what as many of NUTS's gradients do.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_linear import progress
+from bayes_linear.arrays import Array
+from bayes_linear.design.passes import add
+from bayes_linear.draws import Draws
+from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.samplers.proposals import metropolis
+from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers.approximation import approximate
+
+_ROUNDS, _TUNE, _MOST_STEPS = 30, 50, 8
+_BATCH = 500  # proposals weighed at once, where the rows are in memory
+# So many sds out along any parameter, the density may be so many nats above the Gaussian's.
+_FAR, _HEAVIER = 4.0, 2.5
+_LEAST_WORTH = 0.25  # of the proposals, as independent draws
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian:
+    """`mean` + `root`·z, over θ and then the logarithms of the inferred scales."""
+
+    problem: Problem
+    mean: Array
+    root: Array
+
+    def split(self, z: Array) -> tuple[Array, dict[str, Array]]:
+        theta, logs = np.split(self.mean + z @ self.root.T, [self.problem.d], axis=1)
+        return theta, dict(zip(self.problem.inferred, np.exp(logs.T), strict=True))
+
+    def log_density(self, z: Array) -> Array:
+        """The posterior's, up to a constant."""
+        problem, (theta, scales) = self.problem, self.split(z)
+        total = problem.reduce(
+            _total, np.add, theta, problem.scales(**scales), "Sampling", sparse=True
+        )
+        total += problem.priors.log_density(theta)
+        total += sum(problem.inferred[k].log_density(x) + np.log(x) for k, x in scales.items())
+        allowed = problem.priors.bounds.inside(theta) if problem.priors.bounds else True
+        return np.where(np.isfinite(total) & allowed, total, -np.inf)
+
+    def gradient(self, z: Array) -> Array:
+        problem, priors, (theta, scales) = self.problem, self.problem.priors, self.split(z)
+        given = problem.scales(**scales)
+        slope, *own = problem.reduce(_scores, add, theta, given, "Sampling", sparse=True)
+        slope -= priors.gradient(theta) + priors.kink * np.sign(theta - priors.location)
+        pulls = (1 - x * problem.inferred[name].gradient(x) for name, x in scales.items())
+        return np.column_stack([slope, *map(np.add, own, pulls)]) @ self.root
+
+
+def _total(at: Evaluation) -> Any:
+    family = at.problem.family
+    return at.rows.weights @ at.ask(family.log_likelihood if at.problem.inferred else family.kernel)
+
+
+def _scores(at: Evaluation) -> tuple[Any, ...]:
+    return at.gradient(), *map(at.parameter_score, at.problem.inferred)
+
+
+@np.errstate(all="ignore")
+def nearest(problem: Problem) -> Gaussian | None:
+    """The Gaussian over which the posterior's gradient and curvature average to its own.
+
+    It is found by Newton's method, with averages over opposite points on a sphere.
+    """
+    near, rng, d = approximate(problem), np.random.default_rng(0), problem.d
+    mean = np.append(near.theta, np.log([near.scales[name] for name in problem.inferred]))
+    root = np.eye(k := len(mean)) * 2 / np.sqrt(problem.n)
+    root[:d, :d] = near.L
+    for _ in range(_ROUNDS):
+        here, Q = Gaussian(problem, mean, root), np.linalg.qr(rng.standard_normal((k, k)))[0]
+        if not np.isfinite(slopes := here.gradient(np.sqrt(k) * np.vstack([Q, -Q]))).all():
+            return None
+        curvature = Q.T @ (slopes[k:] - slopes[:k]) / (2 * np.sqrt(k))
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        change = vectors / np.sqrt(np.maximum(np.abs(values), 0.01))
+        length = np.linalg.norm(white := slopes.mean(axis=0) @ change)
+        step = change @ white
+        if length > 2 + np.sqrt(k) / 2:  # further than from a mode to a mean
+            steps = (
+                np.geomspace(1.5, 0.01, 8)[:, None]
+                * step
+                / max(np.abs(root[d:] @ step).max(initial=0), 1)
+            )
+            step = steps[here.log_density(steps).argmax()]
+        mean, root = mean + root @ step, root @ change
+        if length < 1 and 0.6 < values[0] <= values[-1] < 1.6:
+            return Gaussian(problem, mean, root)
+    return None
+
+
+@np.errstate(all="ignore")
+def has_long_tail(near: Gaussian) -> bool:
+    """Whether some parameter has one, as a rare category does, which few proposals reach."""
+    along = near.root / np.linalg.norm(near.root, axis=1, keepdims=True)
+    z = np.random.default_rng(0).standard_normal(along.shape)
+    z = z + (np.array([0, -_FAR, _FAR])[:, None] - np.vecdot(z, along))[..., None] * along
+    heights = near.log_density(z.reshape(-1, len(along))).reshape(3, -1) + np.vecdot(z, z) / 2
+    return not (heights[1:] - heights[0] < _HEAVIER).all()
+
+
+def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws | None:
+    """With `only_if_sound`, None if the proposals' weights prove too uneven."""
+    problem, rng, chains, k = (
+        near.problem,
+        np.random.default_rng(settings.seed),
+        settings.chains,
+        len(near.mean),
+    )
+    freedom = 5 * k + 50  # tails heavier than the posterior's, at little cost to the weights
+    in_memory = problem.require_rows("Sampling").in_memory
+
+    def propose(count: int) -> tuple[Array, Array]:
+        """(chain, count, k), and their log weights."""
+        z = rng.standard_normal((chains * count, k))
+        z /= np.sqrt(rng.chisquare(freedom, (len(z), 1)) / freedom)
+        weights, size = (
+            (freedom + k) / 2 * np.log1p(np.vecdot(z, z) / freedom),
+            _BATCH if in_memory else len(z),
+        )
+        with progress.bar("Sampling", len(z)) as report, np.errstate(all="ignore"):
+            for start in range(0, len(z), size):
+                weights[start : start + size] += near.log_density(z[start : start + size])
+                report(start)
+        return z.reshape(chains, count, k), weights.reshape(chains, count)
+
+    tune = 1 + (_TUNE if settings.tune is None else settings.tune)
+    first, first_weights = propose(tune)
+    if (worth := _worth(first_weights)) < _LEAST_WORTH and only_if_sound:
+        return None
+    steps = 1 if worth > 0.85 else int(min(np.ceil(1.2 / worth), _MOST_STEPS))  # for each draw
+    z, weights = map(
+        np.hstack, zip((first, first_weights), propose(steps * settings.draws), strict=True)
+    )
+    if _worth(weights) < _LEAST_WORTH and only_if_sound:
+        return None
+    at = metropolis(weights, rng)
+    moved = (at == np.arange(1, z.shape[1]))[:, tune - 1 :].reshape(chains, -1, steps)
+    kept = np.take_along_axis(z, at[:, tune + steps - 2 :: steps, None], axis=1)
+    touched = np.full(moved.shape[:2], steps * problem.moments.count)
+    stats = {"acceptance_rate": moved.mean(axis=2), "rows_touched": touched}
+    return settings.collect(problem, *near.split(kept.reshape(-1, k)), stats)
+
+
+def _worth(log_weights: Array) -> float:
+    """Kish's effective sample size, as a share of the points."""
+    if not np.isfinite(top := log_weights.max()):
+        return 1e-9
+    weights = np.exp(log_weights - top)
+    return float(weights.mean() ** 2 / (weights**2).mean())

@@ -1,0 +1,69 @@
+"""The tall sampler where it reads every row: against NUTS, and where it must stand aside."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+import bayes_linear as bl
+from bayes_linear.samplers import independence
+from tests.samplers import harness
+
+RNG, N = np.random.default_rng(0), 4000
+X = RNG.normal(1, 1, (N, 2))
+ETA = X @ [0.5, -0.3]
+GRADE = np.digitize(ETA + RNG.logistic(size=N), [-1, 1])
+MODELS = {
+    "student": partial(bl.linear, X, ETA + RNG.standard_t(4, N), noise="student"),
+    "student, normal data": partial(bl.linear, X, ETA + RNG.normal(size=N), noise="student"),
+    "laplace": partial(bl.linear, X, ETA + RNG.laplace(size=N), noise="laplace"),
+    "spread": partial(bl.linear, X, ETA + np.exp(ETA) * RNG.normal(size=N), sigma="~ x0 + x1"),
+    "counts": partial(bl.negative_binomial, X, RNG.negative_binomial(2, special.expit(-ETA))),
+    "ordinal": partial(bl.ordinal, X, GRADE),
+    "multinomial": partial(bl.multinomial, X, GRADE),
+}
+
+
+def parameters(fit):
+    return np.dstack([harness.draws_of(fit, name) for name in fit.summary().index])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=[pytest.mark.slow] * (n not in ("student", "multinomial")))
+        for n in MODELS
+    ],
+)
+def test_against_nuts(name):
+    model = MODELS[name]()
+    tall, nuts = model.sample(seed=1), model.sample(seed=1, sampler="nuts")
+    assert tall.sampler == "tall"
+    harness.assert_same_distribution(parameters(tall), parameters(nuts))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_its_gradient_is_that_of_its_density(name):
+    near = independence.nearest(MODELS[name]()._problem)
+    z, steps = np.full((1, len(near.mean)), 0.7), 1e-4 * np.eye(len(near.mean))
+    slopes = (near.log_density(z + steps) - near.log_density(z - steps)) / 2e-4
+    assert_allclose(near.gradient(z)[0], slopes, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_a_long_tail_is_left_to_nuts():
+    rare = (np.arange(N) < 12) & (GRADE != 2)
+    model = bl.multinomial(np.column_stack([X, rare]), GRADE)
+    near = independence.nearest(model._problem)
+    assert near is None or independence.has_long_tail(near)
+    assert not independence.has_long_tail(independence.nearest(MODELS["multinomial"]()._problem))
+
+
+def test_many_terms_are_weighed_on_every_row():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N, 60))
+    fit = bl.logistic(X, rng.logistic(size=N) < X.sum(axis=1) / 8).sample(seed=1)
+    assert fit.idata["sample_stats"]["rows_touched"].min() >= N
+    assert fit.check().ok
