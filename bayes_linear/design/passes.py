@@ -26,7 +26,7 @@ def reduce_rows[T](
     # A piece has several rows for each column, or merging d × d summaries would dominate.
     size = max(_CELLS // width, 1) if width > rows.d else max(_CELLS // rows.d, 4 * rows.d)
     if sparse and rows.sparse:
-        size = max(_CELLS // max(width, 1), 1)
+        size = max(_CELLS // width, 1) if width else 4 * _CELLS
     elif rows.sparse:
         summarise = functools.partial(_made_dense, summarise)
     return rows.reduce(functools.partial(_reduce_block, summarise, merge, size), merge)

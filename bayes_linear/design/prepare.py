@@ -176,7 +176,7 @@ def _read_pair(
     shown = tuple(column for column in dotted if column not in spec.named.values())
     formula = describe(name, shown, intercept=spec.intercept)
     spec = replace(spec, formula=formula, dotted=dotted, response=name)
-    if spec.named or not matrices.is_numeric(X):
+    if spec.named or spec.sides or not matrices.is_numeric(X):
         return spec, *_read(open_table(_joined(frame, X, y, name)), spec), None
 
     chunk = Chunk(_joined(frame.iloc[:, :0], X, y, name))

@@ -82,10 +82,12 @@ def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> 
         if dim:
             model.add_coord(dim, [problem.names[j] for j in places])
             shape["dims"] = dim
-        if tuple(places) == problem.priors.increasing:
-            start = priors[0].location + np.linspace(-1, 1, len(places))
-            shape |= {"transform": pm.distributions.transforms.ordered, "initval": start}
-        parts.append(pt.atleast_1d(type(priors[0]).pymc_variable(name, priors, **shape)))
+        make = (
+            _increasing
+            if tuple(places) == problem.priors.increasing
+            else type(priors[0]).pymc_variable
+        )
+        parts.append(pt.atleast_1d(make(name, priors, **shape)))
         order += places
     for term in problem.terms:
         if isinstance(term, JointTerm):
@@ -93,6 +95,19 @@ def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> 
             order += range(problem.d)[term.span]
     theta = pt.concatenate(parts)
     return theta if order == sorted(order) else theta[np.argsort(order)]
+
+
+def _increasing(name: str, priors: list[Any], **shape: Any) -> Any:
+    """Cutpoints, which have one prior. With a starting value of its own PyMC could not copy it."""
+    prior, start = priors[0], np.linspace(-1, 1, len(priors))
+    return pm.CustomDist(
+        name,
+        logp=lambda x: pt.as_tensor(prior.pymc_logp(x)),
+        random=lambda rng, size: np.sort(prior.draw(rng, size)),
+        support_point=lambda rv, size: rv.zeros_like() + prior.location + start,
+        default_transform=pm.distributions.transforms.ordered,
+        **shape,
+    )
 
 
 def _effects(model: pm.Model, name: str, term: GroupTerm, levels: list[str]) -> Any:
@@ -105,7 +120,14 @@ def _effects(model: pm.Model, name: str, term: GroupTerm, levels: list[str]) -> 
     root = pt.eye(len(term.columns))
     for span in (span for span in term.spans if len(span) > 1):
         # PyMC's LKJCorr is the Cholesky factor of the correlation matrix.
-        factor = pm.LKJCorr(f"{name}_cholesky_{span.start}", n=len(span), eta=term.lkj(span))
+        transform = pm.distributions.transforms.CholeskyCorrTransform(n=len(span))
+        transform.name = "cholesky"  # with an underscore in it, `pm.compute_log_likelihood` fails
+        factor = pm.LKJCorr(
+            f"{name}_cholesky_{span.start}",
+            n=len(span),
+            eta=term.lkj(span),
+            default_transform=transform,
+        )
         own = slice(span.start, span.stop)
         root = root[own, own].set(factor)
     root = term.uncentring @ (sd[:, None] * root)

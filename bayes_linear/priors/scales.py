@@ -87,7 +87,12 @@ class InverseRootExponential(ScalePrior):
         def variable(name: str, lam: float) -> Any:
             log = pm.distributions.transforms.log
             return pm.CustomDist(
-                name, lam, logp=logp, random=random, default_transform=log, initval=1.0
+                name,
+                lam,
+                logp=logp,
+                random=random,
+                default_transform=log,
+                support_point=lambda rv, *_: rv.ones_like(),
             )
 
         variable.dist = dist  # type: ignore[attr-defined]

@@ -18,12 +18,18 @@ def triangle(matrix: Array) -> Array:
     k = min(matrix.shape)
     if k == 0:
         return np.zeros((0, matrix.shape[1]))
-    R = np.triu(lapack.dgeqrt(min(k, 16), matrix)[0][:k])
+    return _signed(np.triu(lapack.dgeqrt(min(k, 16 if k < 200 else 64), matrix)[0][:k]))
+
+
+def _signed(R: Array) -> Array:
     return R * np.where(np.diag(R) < 0, -1.0, 1.0)[:, None]
 
 
 def merge(upper: Array, lower: Array) -> Array:
     """The triangle of two sets of rows together, from that of each."""
+    d = upper.shape[1]
+    if d > 100 and all(len(R) == d and not np.tril(R, -1).any() for R in (upper, lower)):
+        return _signed(lapack.dtpqrt(d, 32, upper, lower)[0])  # which skips the zeros
     return triangle(np.vstack([upper, lower]))
 
 

@@ -129,7 +129,7 @@ def sample(
     chains, length = settings.chains, tune + settings.draws
     affordable = _ROWS_AHEAD / (chains * split.rows_per_test + 1)
     ahead = int(np.clip(affordable, 1, _MOST_AHEAD)) if surrogate.gaussian else 1
-    subsampler = Subsampler(problem, split, rng, tests=int(chains * length * ahead**0.35))
+    subsampler = Subsampler(problem, split, rng, tests=chains * length)
     z, done = mean + rng.standard_normal((chains, problem.d)), np.zeros(chains, int)
     each, steps, energy = np.arange(chains), np.arange(ahead)[:, None], surrogate.energy(z)
     visited = np.empty((chains, length + ahead, problem.d))

@@ -22,6 +22,8 @@ from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.solvers.approximation import approximate
 
 _NUDGE = 1e-4  # of η, for a difference that stands in for the third derivative
+_GRID = np.linspace(0, 1, 13)
+_TICKETS = 16  # for the average row
 _POOL = 4_000_000  # the most rows drawn ahead at once
 
 
@@ -103,19 +105,21 @@ class Split:
     @cached_property
     def rows_per_test(self) -> float:
         """About how many light rows a test reads."""
-        return float(self.bound.sum()) * 1.6 * (len(self.skew) + 2) ** 1.5
+        return float(self.bound.sum()) * 1.25 * (len(self.skew) + 2) ** 1.5
 
     def reach(self, z: Array, proposal: Array) -> Array:
         """M(z, z′) for each chain, which is symmetric in its arguments.
 
-        For a unit vector e, |e·z|³ + |e·z′|³ is at most the longer of the two lengths times the
-        larger eigenvalue of their Gram matrix.
+        It bounds |e·z|³ + |e·z′|³ over unit vectors e. That is greatest between the two directions,
+        and its curvature limits how far it can rise between the points of a grid.
         """
-        a, b = np.vecdot(z, z), np.vecdot(proposal, proposal)
-        eigenvalue = (a + b) / 2 + np.hypot((a - b) / 2, np.vecdot(z, proposal))
-        length = np.sqrt(np.maximum(a, b))
-        beyond = self.limit * np.maximum(length - self.radius, 0)
-        return length * eigenvalue * np.exp(np.minimum(beyond, 200))
+        a, b = np.sqrt(np.vecdot(z, z)), np.sqrt(np.vecdot(proposal, proposal))
+        angle = np.arccos(np.minimum(np.abs(np.vecdot(z, proposal)) / (a * b + 1e-300), 1))
+        shares = np.cos(_GRID[:, None] * angle) ** 3
+        top = (a**3 * shares + b**3 * shares[::-1]).max(axis=0)
+        top += 3 / 8 * (a**3 + b**3) * (_GRID[1] * np.pi / 2) ** 2
+        beyond = self.limit * np.maximum(np.maximum(a, b) - self.radius, 0)
+        return top * np.exp(np.minimum(beyond, 200))
 
 
 def typical_leverage(problem: Problem) -> float:
@@ -136,10 +140,18 @@ class Subsampler:
 
     def __init__(self, problem: Problem, split: Split, rng: np.random.Generator, tests: int):
         self._problem, self._split, self._rng = problem, split, rng
+        rows, expected = problem.require_rows("Sampling"), tests * split.rows_per_test
+        self._ahead = int(min((0.3 if rows.in_memory else 2.4) * expected + 1000, _POOL))
+        self._queue, self._tickets = np.zeros(0, np.intp), None
         self._cumulative = np.cumsum(split.bound)
         self._total = float(self._cumulative[-1])
-        self._ahead = int(min(1.3 * tests * split.rows_per_test + 1000, _POOL))
-        self._queue = np.zeros(0, np.intp)
+        if 0 < rows.n < min(expected, _POOL / _TICKETS) and self._total:
+            # Most rows will be read, so each gets tickets. A bound rounded up is still a bound.
+            unit = self._total / (_TICKETS * rows.n)
+            counts = np.ceil(split.bound / unit).astype(np.intp)
+            self._tickets = np.arange(rows.n, dtype=np.int32).repeat(counts)
+            self._bound, self._total = unit * counts, unit * len(self._tickets)
+            self._rows = Remainders.of(problem, rows.load("Sampling"))
 
     def log_ratio(self, z: Array, proposal: Array) -> tuple[Array, Any]:
         """For each chain, the log ratio to add to the Metropolis test, and the rows it took.
@@ -170,6 +182,10 @@ class Subsampler:
         return ratio, counts
 
     def _next(self, count: int) -> Any:
+        if self._tickets is not None:
+            return self._tickets.take(self._rng.integers(len(self._tickets), size=count)).astype(
+                np.intp
+            )
         if len(self._queue) < count:
             uniform = self._rng.random(max(self._ahead, count)) * self._total
             uniform.sort()  # searching in order is many times faster; the queue is shuffled after

@@ -34,13 +34,23 @@ def test_forward_sampling_is_right_or_fails():
     [
         births,
         sleep_fit,
+        lambda: bl.negative_binomial("count ~ x", DATA).sample(50, seed=1, sampler="tall"),
         lambda: bl.linear("y ~ x * z", DATA, prior=BOUNDED).sample(50, seed=1),
         lambda: bl.linear("y ~ x + z", DATA, prior=bl.Horseshoe(1)).sample(50, seed=1),
         lambda: bl.linear("y ~ x", DATA, sigma="~ z").sample(50, seed=1, sampler="tall"),
         lambda: bl.ordinal("grade ~ x", GRADED).sample(50, seed=1, sampler="tall"),
         lambda: bl.multinomial("grade ~ x", GRADED).sample(50, seed=1, sampler="tall"),
     ],
-    ids=["logistic", "groups", "bounded", "horseshoe", "spread", "ordinal", "multinomial"],
+    ids=[
+        "logistic",
+        "groups",
+        "counts",
+        "bounded",
+        "horseshoe",
+        "spread",
+        "ordinal",
+        "multinomial",
+    ],
 )
 def test_pymc_finds_the_same_log_likelihood(make):
     fit = make()
@@ -52,6 +62,7 @@ def test_pymc_finds_the_same_log_likelihood(make):
     assert_allclose(theirs["y"], ours, rtol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # within ArviZ
 def test_arviz_calls():
     idata = teeth().to_arviz(seed=1)
     assert az.loo(idata).elpd == pytest.approx(teeth().loo().elpd, abs=0.01)

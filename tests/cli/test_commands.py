@@ -163,7 +163,7 @@ def test_demo(run):
         "groups": 180,
         "mean": 5,
     }
-    assert all(s["sampler"] == "nuts" and s["check"]["complete"] for s in studies.values())
+    assert all(study["check"]["complete"] for study in studies.values())
     assert studies["mean"]["map"]["mu"] == pytest.approx(studies["mean"]["mu_hat"])
     status, out, _ = run("demo")
     assert (status, out.count("comparisons passed"), out.count("shrinkage formula")) == (0, 3, 1)

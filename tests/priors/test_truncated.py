@@ -45,9 +45,10 @@ def test_draws_against_quadrature(lower, upper):
     prior = bl.Truncated(bl.Normal(0, 1), lower, upper)
     fit = bl.linear(X, Y, prior=prior, intercept=bl.Normal(0, 3), sigma=bl.Exponential(1))
     fit = fit.sample(2000, seed=1)
-    edges = np.linspace(-3.5 if lower is None else lower, 2 if upper is None else upper, 1501)
+    ends = -3.5 if lower is None else lower, 2 if upper is None else upper
+    edges = np.linspace(*ends, 3001)
     a, b, sigma = np.ix_(
-        np.linspace(-3, 5, 61), (edges[1:] + edges[:-1]) / 2, np.linspace(0.2, 5, 61)
+        np.linspace(-3, 5, 41), (edges[1:] + edges[:-1]) / 2, np.linspace(0.2, 5, 61)
     )
     squares = sum((y - a - b * x) ** 2 for x, y in zip(X, Y, strict=True))
     heights = -squares / 2 / sigma**2 - 14 * np.log(sigma) - sigma - b**2 / 2 - a**2 / 18

@@ -23,6 +23,7 @@ from bayes_linear.design.formulas.transforms import State
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.design.sparse import as_csr, stacked
 from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.threads import across_cores
 
 _BLOCK = 65_536  # rows encoded at a time, so that intermediate results stay small
 
@@ -100,25 +101,29 @@ class Layout:
 
     def fill(self, X: Array, selected: SelectedRows, state: Mapping[str, State]) -> None:
         """Write the design matrix of `selected`, which have no missing values, into `X`."""
-        for number, block in enumerate(selected.split(_BLOCK)):
-            columns = zip(X[number * _BLOCK :][:_BLOCK].T, self.names, strict=True)
-            values: dict[str, Any] = {}
-            for parts in self.products:
-                for part in parts:
-                    if part.factor.name not in values:
-                        values[part.factor.name] = part.read(block, state)
-                for choice in choices(parts):
-                    column, name = next(columns)
-                    pairs = zip(parts, choice, strict=True)
-                    first, *others = [p.column(values[p.factor.name], j) for p, j in pairs] or [1]
-                    column[:] = first
-                    if others:
-                        with np.errstate(all="ignore"):
-                            for other in others:
-                                column *= other
-                        check_finite(name, column, block)
-                if len(parts) == 1 and parts[0].levels is None:
-                    del values[parts[0].factor.name]  # or they would add up to a second copy of X
+        blocks = [
+            (X[k * _BLOCK :][:_BLOCK], block) for k, block in enumerate(selected.split(_BLOCK))
+        ]
+        list(across_cores(lambda pair: self._fill(*pair, state), blocks))
+
+    def _fill(self, X: Array, block: SelectedRows, state: Mapping[str, State]) -> None:
+        columns, values = zip(X.T, self.names, strict=True), dict[str, Any]()
+        for parts in self.products:
+            for part in parts:
+                if part.factor.name not in values:
+                    values[part.factor.name] = part.read(block, state)
+            for choice in choices(parts):
+                column, name = next(columns)
+                pairs = zip(parts, choice, strict=True)
+                first, *others = [p.column(values[p.factor.name], j) for p, j in pairs] or [1]
+                column[:] = first
+                if others:
+                    with np.errstate(all="ignore"):
+                        for other in others:
+                            column *= other
+                    check_finite(name, column, block)
+            if len(parts) == 1 and parts[0].levels is None:
+                del values[parts[0].factor.name]  # or they would add up to a second copy of X
 
     def sparse(self, selected: SelectedRows, state: Mapping[str, State]) -> Any:
         """The matrix that `fill` would write."""
