@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special, stats
+from scipy.sparse import csr_array
 
 import bayes_linear as bl
 from bayes_linear.arrays import Array
@@ -50,6 +51,7 @@ NORMAL = (bl.Normal(0, 1), bl.Normal(0.5, 0.3))
 MIXED = (bl.Normal(0.2, 1), bl.StudentT(4, 0, 0.5), bl.Laplace(-0.2, 0.5), ElasticNet(2, 1))
 RARE = (bl.Laplace(0, 1), bl.Normal(0, 3))
 NARROW = (bl.Normal(0, 0.5), bl.Normal(0.3, 0.2))  # under a log link
+BOUNDED = (bl.Truncated(bl.Normal(0, 1), lower=0), bl.Truncated(bl.Laplace(0, 1), -0.3, 0.1))
 HORSESHOE = (bl.Horseshoe(NONZERO),) * 5
 # Each term's grouping, and whether it has a slope on x0 beside its intercept.
 GROUPS = {
@@ -92,10 +94,13 @@ DISCRETE: dict[str, tuple[Any, Any, Any]] = {
     ),
 }
 
+SEVERAL = ("ordinal", "multinomial", "varying noise")  # of three levels; log σ is linear in x0
+SPREAD = bl.Normal(0, 0.5)
+
 
 @dataclass(frozen=True)
 class Case:
-    """`family` is a noise or a key of `DISCRETE`, and `scale` is its σ or α.
+    """`family` is a noise, a key of `DISCRETE` or one of `SEVERAL`, and `scale` is its σ or α.
 
     With `rare`, the last column is 1 in five rows.
     """
@@ -107,6 +112,7 @@ class Case:
     n: int
     thin: int = 8
     rare: bool = False
+    wide: bool = False  # a sparse X, by the route that forms no d × d matrix
     groups: str = ""  # a key of `GROUPS`
 
     @property
@@ -134,6 +140,10 @@ QUICK = {
     "binomial": Case("nuts", "binomial", None, NORMAL, 15),
     "poisson": Case("nuts", "poisson", None, NARROW, 20),
     "negative binomial": Case("nuts", "negative binomial", InverseRootExponential(1), NARROW, 30),
+    "ordinal": Case("nuts", "ordinal", None, NORMAL, 30),
+    "multinomial": Case("nuts", "multinomial", None, NORMAL, 40),
+    "varying noise": Case("nuts", "varying noise", None, NORMAL, 25),
+    "bounded": Case("nuts", _GAUSSIAN, _EXPONENTIAL, BOUNDED, 15),
     "horseshoe": Case("nuts", _GAUSSIAN, _EXPONENTIAL, HORSESHOE, 15),
     "horseshoe, logistic": Case("nuts", "logistic", None, HORSESHOE, 40),
     "collapsed, slopes": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SLOPES),
@@ -151,6 +161,12 @@ CASES = QUICK | {
     "collapsed, nested": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, 2, groups=NESTED),
     "groups, gaussian": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, groups=NESTED),
     "groups, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=CROSSED),
+    "groups, ordinal": Case("nuts", "ordinal", None, NORMAL, 40, groups=CROSSED),
+    "sparse, logistic": Case("nuts", "logistic", None, NORMAL * 3, 25, wide=True),
+    "tall, student": Case("tall", bl.StudentNoise(), _EXPONENTIAL, NORMAL, 500, thin=3),
+    "tall, ordinal": Case("tall", "ordinal", None, NORMAL, 500, thin=3),
+    "tall, multinomial": Case("tall", "multinomial", None, NORMAL, 500, thin=3),
+    "tall, varying noise": Case("tall", "varying noise", None, NORMAL, 500, thin=3),
     "tall, probit": Case("tall", "probit", None, NORMAL, 2000, thin=3),
     "tall, cloglog": Case("tall", "cloglog", None, NORMAL, 2000, thin=3),
     "tall, binomial": Case("tall", "binomial", None, NORMAL, 1000, thin=3),
@@ -170,6 +186,9 @@ def from_prior(prior: Any, rng: np.random.Generator) -> float:
         case ElasticNet(l1, l2):
             beta = rng.laplace(0, 1 / l1)
             return beta if rng.random() < np.exp(-l2 * beta**2 / 2) else from_prior(prior, rng)
+        case bl.Truncated(inner):
+            beta = from_prior(inner, rng)
+            return beta if prior.bounds[0] < beta < prior.bounds[1] else from_prior(prior, rng)
         case bl.Exponential(lam):
             return rng.exponential(1 / lam)
         case InverseRootExponential(lam):
@@ -192,10 +211,28 @@ def from_horseshoe(X: Array, sigma: float, rng: np.random.Generator) -> Array:
     return rng.normal(0, tau * regularised) / X.std(axis=0, ddof=1)
 
 
+class _Levels:
+    """As a SciPy distribution, given each level's probability along the first axis."""
+
+    @staticmethod
+    def rvs(p: Array, random_state: np.random.Generator) -> Any:
+        return random_state.multinomial(1, p.T).argmax(axis=1)
+
+    @staticmethod
+    def logpmf(y: Any, p: Array) -> Array:
+        return np.log(p[y, :, np.arange(len(y))].T)
+
+
 def likelihood(case: Case, eta: Array, scales: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:
     """SciPy's distribution of the response, and its arguments."""
     scale = scales.get(case.scale_name, case.scale)
     match case.family:
+        case "varying noise":
+            return stats.norm, (eta[0], np.exp(eta[1]))
+        case "ordinal":
+            return _Levels, (np.diff(special.expit(eta[1:] - eta[0]), axis=0, prepend=0, append=1),)
+        case "multinomial":
+            return _Levels, (special.softmax([0 * eta[0], *eta], axis=0),)
         case bl.GaussianNoise():
             return stats.norm, (eta, scale)
         case bl.LaplaceNoise():
@@ -231,12 +268,17 @@ def group_truth(
 
 
 def predictor(case: Case, X: Array, beta: Array, effects: list[Array]) -> Array:
-    """η, (S, n), from β, (S, d), and effects, (S, J, q)."""
-    eta = beta[:, :1] + beta[:, 1:] @ X.T
+    """η, (S, n) or (output, S, n), from β, (S, d), and effects, (S, J, q)."""
+    d, ones = X.shape[1], np.ones(len(X))
+    if case.family == "ordinal":
+        eta, more = beta[:, :d] @ X.T, [np.outer(cut, ones) for cut in beta[:, d:].T]
+    else:
+        eta, rest = beta[:, :1] + beta[:, 1 : d + 1] @ X.T, beta[:, d + 1 :]
+        more = [rest @ np.vstack([ones, X.T])[: rest.shape[1]]] if rest.size else []
     for (name, slope), b in zip(GROUPS[case.groups].items(), effects, strict=True):
         own = b[:, np.unique(levels(case.n)[name], return_inverse=True)[1]]
         eta += own[..., 0] + slope * own[..., -1] * X[:, 0]
-    return eta
+    return np.array([eta, *more]) if more else eta
 
 
 def simulate(case: Case, rng: np.random.Generator) -> tuple[Any, ...]:
@@ -255,20 +297,33 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Any, ...]:
     else:
         slopes = np.array([from_prior(prior, rng) for prior in case.slopes])
     beta = np.append(from_prior(INTERCEPT, rng) - X.mean(axis=0) @ slopes, slopes)
+    if case.family == "ordinal":
+        cuts = np.sort([from_prior(INTERCEPT, rng) for _ in range(2)])
+        beta = np.append(slopes, cuts + X.mean(axis=0) @ slopes)
+    elif case.family in SEVERAL:
+        priors = (INTERCEPT, *case.slopes) if case.family == "multinomial" else (SPREAD,) * 2
+        first, *rest = (from_prior(prior, rng) for prior in priors)
+        beta = np.array([*beta, first - X.mean(axis=0)[: len(rest)] @ rest, *rest])
     effects, more = group_truth(case, X, rng)
-    eta = predictor(case, X, beta[None], [b[None] for b in effects])[0]
+    eta = predictor(case, X, beta[None], [b[None] for b in effects])[..., 0, :]
     family, arguments = likelihood(case, eta, scales)
-    return X, family.rvs(*arguments, random_state=rng), beta, effects, scales | more
+    y = family.rvs(*arguments, random_state=rng)
+    if case.family in ("ordinal", "multinomial") and len(set(y)) < 2 + (
+        case.family == "multinomial"
+    ):
+        return simulate(case, rng)  # choosing by the data alone leaves ranks uniform
+    return X, y, beta, effects, scales | more
 
 
 def problem_of(case: Case, X: Array, y: Array) -> Problem:
     prior = case.slopes[0] if case.horseshoe else {f"x{j}": p for j, p in enumerate(case.slopes)}
     priors: dict[str, Any] = {"prior": prior, "intercept": INTERCEPT}
-    make = (
-        DISCRETE[case.family][0]
-        if case.family in DISCRETE
-        else partial(bl.linear, noise=case.family)
-    )
+    make = {
+        **{name: each[0] for name, each in DISCRETE.items()},
+        "ordinal": partial(bl.ordinal, levels=[0, 1, 2]),
+        "multinomial": bl.multinomial,
+        "varying noise": partial(bl.linear, sigma="~ x0", sigma_prior=SPREAD),
+    }.get(case.family, partial(bl.linear, noise=case.family))
     if case.scale is not None:
         priors[case.scale_name] = case.scale
     with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # of separation
@@ -276,7 +331,9 @@ def problem_of(case: Case, X: Array, y: Array) -> Problem:
             columns = {"y": y, **dict(zip(prior, X.T, strict=True)), **levels(case.n)}
             formula = f"y ~ {' + '.join(prior)} + {case.groups}"
             return make(formula, columns, group_sd=GROUP_SD, **priors)._problem
-        problem = make(X, y, **priors)._problem
+        problem = replace(
+            make(csr_array(X) if case.wide else X, y, **priors)._problem, wide=case.wide
+        )
     if not case.horseshoe:
         return problem
     return replace(problem, terms=(problem.terms[0], replace(problem.terms[1], slab=SLAB)))
@@ -296,7 +353,7 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     drawn = (b.transpose(2, 3, 0, 1)[kept] for b in draws.effects)
     effects = [np.vstack([true[None], b]) for true, b in zip(effects, drawn, strict=True)]
     family, arguments = likelihood(case, predictor(case, X, beta, effects), stacked)
-    log_density = family.logpmf if case.family in DISCRETE else family.logpdf
+    log_density = getattr(family, "logpmf", None) or family.logpdf
     first = (b[:, 0] for b in effects)
     return np.column_stack(
         [beta, *stacked.values(), *first, log_density(y, *arguments).sum(axis=1)]
@@ -372,7 +429,7 @@ def _row(label: str, case: Case, result: Result) -> str:
     scale = "" if case.scale is None else type(case.scale).__name__.replace("float", "known")
     kinds = list(dict.fromkeys(type(prior).__name__ for prior in case.slopes))
     slopes = "mixed" if case.slopes[:4] == MIXED else ", ".join(kinds)
-    cells = [label, family, scale, slopes + " (rare)" * case.rare]
+    cells = [label, family, scale, slopes + " (rare)" * case.rare + " (sparse)" * case.wide]
     if case.groups:
         cells[-1] += "; `{}`".format(case.groups.replace("|", r"\|"))
     cells += [f"{case.n:,} × {len(case.slopes) + 1}", str(case.thin)]

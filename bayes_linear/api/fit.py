@@ -346,4 +346,4 @@ class Fit[M: ModelBase](Displayed):
         return Panel(title(self.model._design, self.model._problem), lines, self.summary())
 
 
-Fit.idata = _ArvizData()  # type: ignore[assignment, misc]
+Fit.idata = _ArvizData()  # type: ignore[assignment]

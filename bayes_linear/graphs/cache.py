@@ -54,7 +54,10 @@ def save(key: str, compiled: Any) -> None:
 
     if compiled.library.has_dynamic_globals:  # addresses, which hold in this process alone
         return
-    content, temporary = dumps(compiled._reduce()), folder() / f"{secrets.token_hex(8)}.part"
+    # Loading a function's environment imports its module, and one that holds nothing is never read.
+    *parts, environments = compiled._reduce()
+    content = dumps((*parts, tuple(each for each in environments if each.consts)))
+    temporary = folder() / f"{secrets.token_hex(8)}.part"
     with contextlib.suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
         temporary.write_bytes(sha256(content).digest() + content)

@@ -38,6 +38,13 @@ def entry(size, x, gradient, value, table):
         total += gradient[k]
     return 0 if abs(total) < np.inf else 3
 """
+_COPY = """
+def entry(size, _, x, out, table):
+    for k in range(size):
+        out[k] = x[k]
+    return 0
+"""
+_VECTOR, _TABLE = numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
 _GATHER = """
     for k in range(table[{k} + 1]):
         gradient[table[{k}] + k] = found[{output}][{element}]"""
@@ -122,40 +129,34 @@ class Graph:
                 gather += _GATHER.format(k=k, output=j + 1, element="k" if rank else "()")
         # PyTensor's own cache wraps each operation in a second function, which doubles the work.
         with pytensor.config.change_flags(numba__cache=False):
-            names = {
-                "np": np,
-                "view": _view,
-                "graph": numba_funcify(self._graph),
-                "__name__": "builtins",
-            }
             # Numba cannot read a call, or a tuple, of over 30 arguments.
             joined = " + ".join(
                 f"({', '.join(some)},)" for some in itertools.batched(arguments, 30)
             )
-            exec(_LOG_DENSITY.format(arguments=joined, gather=gather), names)
-            return _c_function(names["entry"], numba.uint64, _VECTOR, _VECTOR, _VECTOR, _TABLE)
+            source, graph = (
+                _LOG_DENSITY.format(arguments=joined, gather=gather),
+                numba_funcify(self._graph),
+            )
+            return _c_function(
+                source, (numba.uint64, _VECTOR, _VECTOR, _VECTOR, _TABLE), graph=graph
+            )
 
 
 def copier() -> Any:
     """What nutpie records of a point: the point."""
-    return _c_function(_copy, numba.uint64, numba.uint64, _VECTOR, _VECTOR, _TABLE)
+    return _c_function(_COPY, (numba.uint64, numba.uint64, _VECTOR, _VECTOR, _TABLE))
 
 
-_VECTOR, _TABLE = numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
-
-
-def _copy(size: int, _: int, x: Any, out: Any, table: Any) -> int:
-    for k in range(size):
-        out[k] = x[k]
-    return 0
-
-
-def _c_function(function: Any, *arguments: Any) -> Any:
+def _c_function(source: str, arguments: tuple[Any, ...], **names: Any) -> Any:
+    """Of the `entry` that our own source defines. It is in no module, so loading imports none."""
+    names |= {"np": np, "view": _view, "__name__": "builtins"}
+    exec(source, names)
     collecting = gc.isenabled()
     gc.disable()  # the compiler makes millions of objects, and each collection walks them all
     try:
         with global_compiler_lock:
-            compiled = CFunc(function, (arguments, numba.int64), {}, {})._compile_uncached()
+            function: Any = CFunc(names["entry"], (arguments, numba.int64), {}, {})
+            compiled = function._compile_uncached()
             compiled.library.enable_object_caching()
             compiled.library._ensure_finalized()
             return compiled

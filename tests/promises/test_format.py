@@ -9,8 +9,11 @@ import bayes_linear as bl
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
+from bayes_linear.families.multinomial import Multinomial
 from bayes_linear.families.negative_binomial import NegativeBinomial
+from bayes_linear.families.ordinal import Ordinal
 from bayes_linear.families.poisson import Poisson
+from bayes_linear.families.varying_noise import VaryingNoise
 from bayes_linear.priors import InverseRootExponential
 from bayes_linear.storage.records import family_record
 from tests.groups import SLEEP, SLOPES
@@ -35,6 +38,7 @@ PRIORS = {
     bl.StudentT(3): "nu mu sigma",
     bl.Laplace(): "mu b",
     bl.Flat(): "",
+    bl.Truncated(bl.Flat(), 0, 1): "lower upper",
     bl.Horseshoe(0.5): "expected_nonzero",
     bl.Exponential(): "lam",
     bl.HalfNormal(): "sigma",
@@ -56,6 +60,12 @@ FAMILIES = {
         "sigma": 1,
     },
     Poisson(): {"name": "poisson"},
+    Ordinal(("a", "b"), "probit"): {"name": "ordinal", "levels": ("a", "b"), "link": "probit"},
+    Multinomial((1, 2), 2): {"name": "multinomial", "levels": (1, 2), "reference": 2},
+    VaryingNoise(bl.GaussianNoise()): {
+        "name": "varying_noise",
+        "errors": {"noise": {"name": "gaussian", "parameters": {}}},
+    },
     NegativeBinomial(2.0): {"name": "negative_binomial", "alpha": 2},
 }
 
