@@ -13,6 +13,7 @@ from bayes_linear.design.formulas.layout import numbers
 from bayes_linear.design.new_rows import GroupEncoder, encode, id_columns, named
 from bayes_linear.design.rows import Block, GroupRows, Rows
 from bayes_linear.design.selection import SelectedRows, sift
+from bayes_linear.design.sparse import as_csr, dense
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.tables.columns.cells import as_text
 from bayes_linear.tables.opening import Chunk, open_table
@@ -48,6 +49,11 @@ def values_of(design: Design, name: str, given: Sequence[Any]) -> list[Any]:
 def training(design: Design, rows: Rows, groups: str) -> Iterator[Paired]:
     """No block spans two frames."""
     blocks = (piece for block in rows.blocks() for piece in block.split(design.block_rows))
+    if design.spec.sparse:  # whose columns are too many to take out of frames one by one
+        for block in blocks:
+            columns = dict(zip(design.names, dense(block.X).T, strict=True))
+            yield SelectedRows(columns, block.index, range(len(block))), block
+        return
     for frame in rows.frames():
         start = 0
         while start < len(frame):
@@ -112,6 +118,12 @@ def under(
     own = {name: selected[name] for name in selected.columns if name not in scenario}
     columns = own | _filled(design, scenario, len(block))
     changed = SelectedRows(columns, selected.index, range(len(block)), selected.locate)
+    if design.spec.sparse:
+        places, kept = [design.layout.plain[name] for name in scenario], np.ones(len(design.names))
+        kept[places], values = 0, np.zeros((1, len(kept)))
+        values[0, places] = list(scenario.values())
+        X = as_csr(block.X * kept) + as_csr(np.ones((len(block), 1))) @ as_csr(values)
+        return changed, replace(block, X=X)
     X, offset = design.matrix(changed), block.offset.copy()
     for factor in design.spec.terms.offsets:
         new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))

@@ -54,14 +54,22 @@ def save(key: str, compiled: Any) -> None:
 
     if compiled.library.has_dynamic_globals:  # addresses, which hold in this process alone
         return
-    # Loading a function's environment imports its module, and one that holds nothing is never read.
     *parts, environments = compiled._reduce()
-    content = dumps((*parts, tuple(each for each in environments if each.consts)))
+    content = dumps((*parts, tuple(map(_detached, environments))))
     temporary = folder() / f"{secrets.token_hex(8)}.part"
     with contextlib.suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
         temporary.write_bytes(sha256(content).digest() + content)
         temporary.replace(_entry(key))
+
+
+def _detached(environment: Any) -> Any:
+    """Loading a function's environment imports its module, which plain machine code never reads."""
+    if environment.consts:
+        return environment
+    empty = type(environment)({"__name__": "builtins"})
+    empty.env_name = environment.env_name
+    return empty
 
 
 def _entry(key: str) -> Path:

@@ -133,10 +133,8 @@ class Graph:
             joined = " + ".join(
                 f"({', '.join(some)},)" for some in itertools.batched(arguments, 30)
             )
-            source, graph = (
-                _LOG_DENSITY.format(arguments=joined, gather=gather),
-                numba_funcify(self._graph),
-            )
+            source = _LOG_DENSITY.format(arguments=joined, gather=gather)
+            graph = numba_funcify(self._graph)
             return _c_function(
                 source, (numba.uint64, _VECTOR, _VECTOR, _VECTOR, _TABLE), graph=graph
             )

@@ -52,7 +52,7 @@ def test_a_function_that_pytensor_lacks():
 def test_a_seed_gives_the_same_draws_fresh_from_disk_in_float32_and_after_damage(tmp_path):
     script = (
         "import sys, bayes_linear as bl\n"
-        "fit = bl.logistic('switch ~ dist', bl.datasets.load('wells')[:300]).sample(seed=1)\n"
+        "fit = bl.linear('target ~ bp', bl.datasets.load('diabetes'), sigma='~ bp').sample(seed=1)\n"
         "print('pytensor' in sys.modules, fit.idata['posterior']['beta'].values.sum().hex())\n"
     )
 
