@@ -20,5 +20,13 @@ def reference():
 
 def pytest_collection_modifyitems(items):
     """The files that take longest go first, so that no worker is left alone at the end."""
-    long = ("samplers/", "test_notebooks", "graphs/", "families/", "test_calibration", "analysis/")
-    items.sort(key=lambda item: not any(part in item.nodeid.split("::")[0] for part in long))
+    long = (
+        "samplers/test_grouped",
+        "analysis/",
+        "families/",
+        "samplers/",
+        "test_notebooks",
+        "graphs/",
+    )
+    # In this order the two workers seldom compile the same model at once.
+    items.sort(key=lambda item: [part not in item.nodeid.split("::")[0] for part in long])

@@ -70,7 +70,7 @@ class Moments:
     @property
     def sd(self) -> Array:
         """With divisor Σw − 1; exactly 0 for a constant column."""
-        return np.where(self.constant, 0.0, np.sqrt(self.squares / max(self.n - 1, 1e-300)))
+        return np.where(self.constant, 0.0, np.sqrt(self.squares) / max(self.n - 1, 1e-300) ** 0.5)
 
     @property
     def rms(self) -> Array:

@@ -141,7 +141,7 @@ class Subsampler:
     def __init__(self, problem: Problem, split: Split, rng: np.random.Generator, tests: int):
         self._problem, self._split, self._rng = problem, split, rng
         rows, expected = problem.require_rows("Sampling"), tests * split.rows_per_test
-        self._ahead = int(min((0.3 if rows.in_memory else 2.4) * expected + 1000, _POOL))
+        self._ahead = int(min(1.4 * expected + 1000, _POOL))
         self._queue, self._tickets = np.zeros(0, np.intp), None
         self._cumulative = np.cumsum(split.bound)
         self._total = float(self._cumulative[-1])

@@ -166,7 +166,7 @@ def test_demo(run):
     assert all(study["check"]["complete"] for study in studies.values())
     assert studies["mean"]["map"]["mu"] == pytest.approx(studies["mean"]["mu_hat"])
     status, out, _ = run("demo")
-    assert (status, out.count("comparisons passed"), out.count("shrinkage formula")) == (0, 3, 1)
+    assert (status, out.count("comparisons passed"), out.count("shrinkage formula")) == (0, 4, 1)
 
 
 @pytest.mark.parametrize(

@@ -311,7 +311,7 @@ def test_one_copy_of_the_data_is_made(how):
 def test_a_matrix_larger_than_free_memory_is_refused(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e8))
     with pytest.raises(InputError, match=r"0\.4 GB, and 0\.1 GB is free"):
-        build("y ~ C(k)", pd.DataFrame({"y": 1.0, "k": np.arange(50_000) % 1000}))
+        build("y ~ C(k, contr.sum)", pd.DataFrame({"y": 1.0, "k": np.arange(50_000) % 1000}))
 
 
 def test_more_rows_use_the_frozen_design():

@@ -73,7 +73,12 @@ def test_the_wide_solver_finds_the_same_mode(name, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "wide"), [("logistic", False), ("logistic", True), ("multinomial", True)]
+    ("name", "wide"),
+    [
+        ("logistic", False),
+        ("logistic", True),
+        pytest.param("multinomial", True, marks=pytest.mark.slow),
+    ],
 )
 def test_nuts_finds_the_same_posterior(name, wide, monkeypatch):
     monkeypatch.setattr(build, "_WIDE", 1 if wide else 1000)

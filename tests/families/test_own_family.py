@@ -177,6 +177,7 @@ class Spread(Family):
         return pm.Normal, {"mu": eta[0], "sigma": pm.math.exp(eta[1])}
 
 
+@pytest.mark.slow
 def test_a_linear_predictor_of_two_columns():
     data, prior = DATA.assign(z=np.cos(3 * X)), bl.Normal(0, 1)
     model = model_of(

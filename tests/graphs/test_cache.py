@@ -52,8 +52,9 @@ def test_a_function_that_pytensor_lacks():
 def test_a_seed_gives_the_same_draws_fresh_from_disk_in_float32_and_after_damage(tmp_path):
     script = (
         "import sys, bayes_linear as bl\n"
-        "fit = bl.linear('target ~ bp', bl.datasets.load('diabetes'), sigma='~ bp').sample(seed=1)\n"
-        "print('pytensor' in sys.modules, fit.idata['posterior']['beta'].values.sum().hex())\n"
+        "model = bl.linear('target ~ bp', bl.datasets.load('diabetes'), sigma='~ bp')\n"
+        "total = model.sample(seed=1).summary()['mean'].sum()\n"
+        "print('bayes_linear.graphs.compiler' in sys.modules, total.hex())\n"
     )
 
     def run(flags=""):
@@ -65,3 +66,14 @@ def test_a_seed_gives_the_same_draws_fresh_from_disk_in_float32_and_after_damage
         entry.write_bytes(b"")
     compiled, sums = zip(*map(str.split, (fresh, cached, run(",floatX=float32"))), strict=True)
     assert (compiled, len(set(sums))) == (("True", "False", "True"), 1)
+
+
+def test_a_fit_whose_code_is_on_disk_loads_no_pytensor_and_no_xarray():
+    script = (
+        "import sys, bayes_linear as bl\n"
+        "bl.linear('target ~ .', bl.datasets.load('diabetes')).sample(seed=1).summary()\n"
+        "print({'pymc', 'pytensor', 'xarray'} & set(sys.modules))"
+    )
+    for _ in range(2):
+        loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert loaded.strip() == "set()"

@@ -64,6 +64,7 @@ def test_collinear_columns_against_their_bounds_sample_cleanly():
     assert fit.idata["posterior"]["beta"][..., 1:].min() > 0
 
 
+@pytest.mark.slow
 def test_with_groups():
     fit = bl.linear("y ~ x + z + (1 | a)", DATA, prior={"z": POSITIVE}).sample(seed=1)
     free = bl.linear("y ~ x + z + (1 | a)", DATA, prior={"z": POSITIVE.prior}).sample(8000, seed=1)

@@ -33,9 +33,8 @@ def parameters(idata):
     return np.dstack([posterior[name] for name in ("beta", "sigma", "nu") if name in posterior])
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "lasso")) for name in MODELS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MODELS)
 def test_same_posterior(name):
     model = MODELS[name]()
     with model.to_pymc(), warnings.catch_warnings():

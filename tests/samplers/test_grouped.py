@@ -111,6 +111,7 @@ def test_awkward_groups_sample_cleanly(name, make, response, sampler):
     ],
     ids=["negative binomial", "horseshoe"],
 )
+@pytest.mark.slow
 def test_other_families_and_priors(make):
     fit = make().sample(seed=1)
     assert fit.diagnostics.ok and fit.check().ok

@@ -73,6 +73,7 @@ def test_the_horseshoe_finds_five_signals_among_200_columns():
 
 
 @pytest.mark.reference
+@pytest.mark.slow
 def test_the_horseshoe_fits_sonar(reference):
     sonar = pd.read_csv(reference / "classic" / "sonar.csv")
     X, y = sonar.iloc[:, :-1], sonar.iloc[:, -1]

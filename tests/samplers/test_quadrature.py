@@ -62,7 +62,7 @@ def logistic_truth(slope_prior):
     [
         ("gaussian", "normal", "exact"),
         ("gaussian", "normal", "nuts"),
-        ("gaussian", "student", "nuts"),
+        pytest.param("gaussian", "student", "nuts", marks=pytest.mark.slow),
         ("gaussian", "laplace", "nuts"),
         ("gaussian", "elastic", "nuts"),
         ("laplace", "normal", "nuts"),
@@ -76,7 +76,7 @@ def test_linear(noise, prior, sampler):
     harness.assert_matches_quadrature(fit, linear_truth(noise, theirs))
 
 
-@pytest.mark.parametrize("sampler", ["nuts", "tall"])
+@pytest.mark.parametrize("sampler", ["nuts", pytest.param("tall", marks=pytest.mark.slow)])
 def test_student_noise_with_nu_inferred(sampler):
     def log_density(b, sigma, nu):
         rows = sum(stats.t.logpdf(y, nu, b * x, sigma) for x, y in zip(X, Y, strict=True))
