@@ -1,4 +1,4 @@
-"""Where "tall" stops paying, what d costs, and what a warning does: python -m benchmarks.limits."""
+"""Where each sampler pays, and what a warning costs: python -m benchmarks.limits."""
 
 import time
 import timeit
@@ -26,7 +26,7 @@ def main() -> None:
         timed(family, table(family, 500, 3), "nuts")
 
     print("| Logistic | nuts | tall | Rows a draw | auto takes |\n|---|---|---|--:|---|")
-    for n, d in [(1000, 30), (4000, 30), (30_000, 30), (5000, 100), (30_000, 100), (10_000, 200)]:
+    for n, d in [(1000, 30), (4000, 30), (30_000, 30), (5000, 100)]:
         frame = table("logistic", n, d)
         (nuts, _), (tall, fit) = (timed("logistic", frame, name) for name in ("nuts", "tall"))
         touched = fit.idata["sample_stats"]["rows_touched"].mean().item()
@@ -34,7 +34,7 @@ def main() -> None:
         print(f"| {n:,} × {d} | {nuts} | {tall} | {touched:,.0f} | {auto} |", flush=True)
 
     print("\n| Linear | nuts | exact |\n|---|---|---|")
-    for d in (10, 100, 300, 1000):
+    for d in (10, 100, 300):
         frame = table("linear", 20_000, d)
         nuts, exact = (timed("linear", frame, name)[0] for name in ("nuts", "exact"))
         print(f"| 20,000 × {d:,} | {nuts} | {exact} |", flush=True)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 DESCRIPTION = "a sampler of the scales, with the effects integrated out"
 _MOST_SCALES = 16  # of one term. Beyond that few proposals are accepted, and NUTS does better
-_CELLS = 2**19  # numbers worked on at once
+_CELLS = 2**18  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
 _RETRIES, _STUCK = 2, 25  # times; and equal draws in a row
 _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
@@ -56,7 +56,6 @@ class _Mover:
         self.steps = 1  # proposals for each draw
         self.accepted: list[float] = []
         self.proposal: Proposal
-        self._map: Any = across_cores if nest.cost > _CHEAP else map
 
     def log_density(self, own: Array) -> Array:
         """Of this mover's part of φ, (chain, proposal, ·)."""
@@ -68,7 +67,7 @@ class _Mover:
                 total += self._coordinates.log_prior(psi, jacobian=True)
             return np.where(np.isfinite(total), total, -np.inf)
 
-        return np.concatenate(list(self._map(of, self._pieces(own))), axis=1)
+        return np.concatenate(list(across_cores(of, self._pieces(own))), axis=1)
 
     def aim(self, phi: Array) -> None:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
@@ -116,7 +115,7 @@ class _Mover:
         def of(job: Any) -> None:
             self.nest.draw(*self._scales(self._natural(job[0])), job[2], np.moveaxis(job[1], -1, 0))
 
-        list(self._map(of, jobs))
+        list(across_cores(of, jobs))
 
     def adapt(self, visited: Array, *, alone: bool) -> None:
         """Refit the proposal, and take enough steps that a draw seldom repeats the last."""
