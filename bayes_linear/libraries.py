@@ -4,9 +4,13 @@ Importing either package brings in xarray and much else, which takes longer than
 modules keep their own names, so a later import of the whole package finds and shares them.
 """
 
+import gc
 import importlib.util
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -14,6 +18,20 @@ from typing import Any
 _lock = threading.RLock()
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Importing and compiling make millions of lasting objects, which every collection walks."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@cache
+@uncollected()
 def array_stats() -> Any:
     """`arviz_stats.base.array_stats`, ArviZ's functions of plain arrays."""
     for name in ("stats_utils", "circular_utils", "core", "density", "diagnostics"):

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _MOST_THREADS = 8  # for passes over rows, which memory and not arithmetic holds back
 
@@ -45,11 +47,21 @@ def serial_blas() -> Iterator[None]:
                 _limit.restore_original_limits()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands freed blocks back to the system until it has seen a larger one freed.
+
+    Every temporary array of a piece would then be paged in anew, which can treble a pass's time.
+    """
+    np.empty(2**24, np.uint8)
+
+
 def across_cores[T, R](compute: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map`, on all cores and in order. An error or Ctrl-C drops the work not yet begun."""
     if len(items) < 2:
         yield from map(compute, items)
         return
+    _keep_freed_memory()
     pool = ThreadPoolExecutor(min(CORES, _MOST_THREADS))
     try:
         with serial_blas():

@@ -3,7 +3,6 @@
 The shapes arrive with the data at each call, so one function serves every table.
 """
 
-import gc
 import itertools
 from collections.abc import Hashable
 from typing import Any
@@ -149,15 +148,9 @@ def _c_function(source: str, arguments: tuple[Any, ...], **names: Any) -> Any:
     """Of the `entry` that our own source defines. It is in no module, so loading imports none."""
     names |= {"np": np, "view": _view, "__name__": "builtins"}
     exec(source, names)
-    collecting = gc.isenabled()
-    gc.disable()  # the compiler makes millions of objects, and each collection walks them all
-    try:
-        with global_compiler_lock:
-            function: Any = CFunc(names["entry"], (arguments, numba.int64), {}, {})
-            compiled = function._compile_uncached()
-            compiled.library.enable_object_caching()
-            compiled.library._ensure_finalized()
-            return compiled
-    finally:
-        if collecting:
-            gc.enable()
+    with global_compiler_lock:
+        function: Any = CFunc(names["entry"], (arguments, numba.int64), {}, {})
+        compiled = function._compile_uncached()
+        compiled.library.enable_object_caching()
+        compiled.library._ensure_finalized()
+        return compiled

@@ -72,7 +72,7 @@ class Split:
 
     heavy: Any  # positions
     bound: Array
-    limit: float  # of the leverage of a light row
+    limit: float  # the greatest leverage of a light row
     radius: float  # of the ball of z within which `bound` needs no inflating
     skew: Array  # the light remainders' mean gradient over standard normal z
 
@@ -83,7 +83,7 @@ class Split:
         limit, radius = max(0.35, 2.5 * typical_leverage(problem)), np.sqrt(problem.d) + 1.5
         L = near.L
 
-        def measure(at: Evaluation) -> tuple[list[Any], Array]:
+        def measure(at: Evaluation) -> tuple[list[Any], Array, list[float]]:
             u = at.problem.eta(at.rows, L.T, offset=False)
             squares = np.einsum("ij,ij->i", u, u)
             leverage = np.sqrt(squares)
@@ -94,13 +94,13 @@ class Split:
             bound = np.where(light, size * third * leverage / 6, -1.0)
             nudged = replace(at, eta=at.eta + _NUDGE)
             rise = nudged.ask(family.derivatives)[1] - at.ask(family.derivatives)[1]
-            return [bound], (size * rise) @ u / (2 * _NUDGE)
+            return [bound], (size * rise) @ u / (2 * _NUDGE), [(leverage * light).max(initial=0)]
 
-        bounds, skew = problem.reduce(measure, add, near.theta, near.scales, "Sampling")
+        bounds, skew, greatest = problem.reduce(measure, add, near.theta, near.scales, "Sampling")
         bound = np.concatenate(bounds)
         heavy = np.flatnonzero(bound < 0)
         bound[heavy] = 0
-        return Split(heavy, bound, limit, float(radius), skew)
+        return Split(heavy, bound, float(max(greatest)), float(radius), skew)
 
     @cached_property
     def rows_per_test(self) -> float:
@@ -188,6 +188,9 @@ class Subsampler:
             )
         if len(self._queue) < count:
             uniform = self._rng.random(max(self._ahead, count)) * self._total
+            self._ahead = max(
+                min(2 * self._ahead, 2**17), self._ahead
+            )  # in case a long tail calls for far more
             uniform.sort()  # searching in order is many times faster; the queue is shuffled after
             drawn = np.searchsorted(self._cumulative, uniform, side="right")
             new = np.diff(drawn, prepend=-1) > 0
