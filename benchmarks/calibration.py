@@ -27,6 +27,7 @@ from bayes_linear.priors import InverseRootExponential
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.choose import run
 from bayes_linear.samplers.settings import Settings
+from bayes_linear.samplers.tall import Unsound
 from bayes_linear.threads import serial_blas
 
 KEPT = 39  # thinned draws in a replication, so ranks run from 0 to 39
@@ -347,7 +348,11 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     """Every parameter and the log likelihood, in columns: the truth, then the thinned draws."""
     X, y, beta, effects, scales = simulate(case, rng)
     settings = Settings(KEPT * case.thin, chains=1, seed=int(rng.integers(2**32)))
-    draws, kept = sampler(problem_of(case, X, y), case.sampler, settings), np.s_[0, :: case.thin]
+    try:
+        draws = sampler(problem_of(case, X, y), case.sampler, settings)
+    except Unsound:  # a refusal rests on the data alone, as when a level has hardly any rows
+        return replicate(case, sampler, rng)
+    kept = np.s_[0, :: case.thin]
     beta = np.vstack([beta, draws.beta[kept]])
     stacked = {name: np.append(x, draws.scales[name][kept])[:, None] for name, x in scales.items()}
     drawn = (b.transpose(2, 3, 0, 1)[kept] for b in draws.effects)
