@@ -72,7 +72,7 @@ def test_a_fit_whose_code_is_on_disk_loads_no_pytensor_and_no_xarray():
     script = (
         "import sys, bayes_linear as bl\n"
         "bl.linear('target ~ .', bl.datasets.load('diabetes')).sample(seed=1).summary()\n"
-        "print({'pymc', 'pytensor', 'xarray'} & set(sys.modules))"
+        "print({'pymc', 'pytensor', 'scipy.stats', 'xarray'} & set(sys.modules))"
     )
     for _ in range(2):
         loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
