@@ -48,6 +48,7 @@ def test_linear(tmp_path):
     assert predicted["mean"].to_numpy() == pytest.approx(expected, abs=1)
 
 
+@pytest.mark.slow
 def test_breast_cancer(tmp_path):
     printed = run("breast_cancer", tmp_path)
     assert "The draws look sound" in printed

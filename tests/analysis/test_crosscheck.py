@@ -35,7 +35,9 @@ def diabetes():
         lambda: model_of("breast_cancer"),
         lambda: model_of("stackloss", noise="laplace"),
         lambda: model_of("stackloss", noise="student"),
-        lambda: model_of("stackloss", prior=bl.Laplace(0, 0.1)),
+        pytest.param(
+            lambda: model_of("stackloss", prior=bl.Laplace(0, 0.1)), marks=pytest.mark.slow
+        ),
         lambda: bl.linear("y ~ x", D, **FLAT),
         lambda: bl.normal_mean(D.y, mu0=0, sigma0=1, sigma=1),
     ],
@@ -128,7 +130,9 @@ HORSESHOES = pytest.mark.parametrize(
     [
         lambda: model_of("diabetes", prior=bl.Horseshoe()),
         lambda: bl.linear(*wide(), prior=bl.Horseshoe()),
-        lambda: model_of("breast_cancer", prior=bl.Horseshoe()),
+        pytest.param(
+            lambda: model_of("breast_cancer", prior=bl.Horseshoe()), marks=pytest.mark.slow
+        ),
     ],
     ids=["linear", "wide", "logistic"],
 )

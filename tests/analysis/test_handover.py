@@ -36,7 +36,10 @@ def test_forward_sampling_is_right_or_fails():
         sleep_fit,
         lambda: bl.negative_binomial("count ~ x", DATA).sample(50, seed=1, sampler="tall"),
         lambda: bl.linear("y ~ x * z", DATA, prior=BOUNDED).sample(50, seed=1),
-        lambda: bl.linear("y ~ x + z", DATA, prior=bl.Horseshoe(1)).sample(50, seed=1),
+        pytest.param(
+            lambda: bl.linear("y ~ x + z", DATA, prior=bl.Horseshoe(1)).sample(50, seed=1),
+            marks=pytest.mark.slow,
+        ),
         lambda: bl.linear("y ~ x", DATA, sigma="~ z").sample(50, seed=1, sampler="tall"),
         lambda: bl.ordinal("grade ~ x", GRADED).sample(50, seed=1, sampler="tall"),
         lambda: bl.multinomial("grade ~ x", GRADED).sample(50, seed=1, sampler="tall"),

@@ -161,6 +161,7 @@ def test_proportional_odds_are_questioned_only_where_they_fail():
     assert "multinomial" in fit.predictive_check().loc["proportional odds", "verdict"]
 
 
+@pytest.mark.slow
 def test_varying_noise_with_groups():
     fit = bl.linear("y ~ x + (1 | b)", DATA, sigma="~ z").sample(seed=1)
     check = fit.check()

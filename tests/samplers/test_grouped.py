@@ -37,6 +37,7 @@ def test_eight_schools(sampler):
     assert abs(found["pooling"] - (mass * pooling).sum()) < 4.5 * 0.17 / 50
 
 
+@pytest.mark.slow
 def test_small_binary_groups_do_not_inherit_laplaces_bias():
     rng, g = np.random.default_rng(0), np.repeat(np.arange(60), 3)
     y = rng.logistic(size=180) < rng.normal(-1, 3, 60)[g]
@@ -65,7 +66,9 @@ def everything(fit):
     return np.dstack([*(harness.draws_of(fit, name) for name in fit.summary().index), *effects])
 
 
-@pytest.mark.parametrize("right", RIGHTS)
+@pytest.mark.parametrize(
+    "right", [RIGHTS[0], *(pytest.param(right, marks=pytest.mark.slow) for right in RIGHTS[1:])]
+)
 def test_the_two_samplers_agree(right):
     model = bl.linear(f"y ~ x + {right}", DATA, weights="w")
     collapsed, nuts = model.sample(seed=1), model.sample(seed=1, sampler="nuts")
