@@ -127,13 +127,17 @@ def test_a_users_elastic_net_equals_scikit_learn():
     assert 0 < (ours.coef == 0).sum() == (theirs.coef_ == 0).sum()
 
 
+def their_logistic(C, **options):
+    """scikit-learn is moving from `C` to its inverse, and the allowed versions span the move."""
+    model = linear_model.LogisticRegression(**options)
+    return model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})
+
+
 @pytest.mark.parametrize("method", ["auto", "gradient"])
 def test_logistic_ridge_equals_scikit_learn(method):
     X, y = arrays("breast_cancer")
     model = bl.logistic(X, y, prior=bl.penalties.logistic_prior(0.02), intercept=bl.Flat())
-    theirs = linear_model.LogisticRegression(
-        alpha=1 / 0.02, solver="newton-cholesky", tol=1e-12
-    ).fit(X, y)
+    theirs = their_logistic(0.02, solver="newton-cholesky", tol=1e-12).fit(X, y)
     np.testing.assert_allclose(model.closed_form(method).coef, coefficients(theirs), rtol=1e-7)
 
 
@@ -142,8 +146,8 @@ def test_logistic_lasso_equals_scikit_learn():
     X = X - X.mean(axis=0)
     prior = bl.penalties.logistic_prior(0.01, l1=True)
     ours = bl.logistic(X, y, prior=prior, intercept=bl.Flat()).closed_form()
-    theirs = linear_model.LogisticRegression(
-        alpha=1 / 0.01, l1_ratio=1, solver="saga", tol=1e-10, max_iter=10**5, random_state=0
+    theirs = their_logistic(
+        0.01, l1_ratio=1, solver="saga", tol=1e-10, max_iter=10**5, random_state=0
     ).fit(X, y)
     np.testing.assert_allclose(ours.coef, coefficients(theirs), atol=1e-6)
     assert 0 < (ours.coef == 0).sum() == (theirs.coef_ == 0).sum()
