@@ -12,7 +12,7 @@ from bayes_linear.analysis.diagnostics import diagnose
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import place_of
 from bayes_linear.analysis.loo import LeftOut, Outcomes
-from bayes_linear.analysis.missed import missed_modes
+from bayes_linear.analysis.missed import with_missed_modes
 from bayes_linear.analysis.subsets import affordable, generator, row_labels, training_rows
 from bayes_linear.analysis.validation import log_predictive
 from bayes_linear.arguments import require_count
@@ -107,9 +107,7 @@ def _refit(fitted: FittedModel, block: Block, rng: np.random.Generator) -> Fitte
     chains, length = fitted.draws.beta.shape[:2]
     settings = Settings(length, chains, int(rng.integers(2**32)))
     draws = run(problem, "auto" if exact.refusal(problem) else "exact", settings)[1]
-    return replace(
-        fitted, problem=problem, draws=replace(draws, doubts=missed_modes(problem, draws))
-    )
+    return replace(fitted, problem=problem, draws=with_missed_modes(problem, draws))
 
 
 def _densities(fitted: FittedModel, block: Block) -> Array:

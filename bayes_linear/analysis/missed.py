@@ -1,5 +1,6 @@
 """Whether the draws visit every mode. Chains that all miss the same one agree perfectly."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ from bayes_linear.solvers.peaks import peaks, shares
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 _EXPECTED = 8  # draws that a mode must be due, for their absence to mean something
+
+
+def with_missed_modes(problem: Problem, draws: Draws) -> Draws:
+    """The draws, with any missed mode beside the doubts that their sampler had."""
+    return replace(draws, doubts=(*draws.doubts, *missed_modes(problem, draws)))
 
 
 def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
@@ -47,7 +53,7 @@ def _with_groups(problem: Problem, draws: Draws, scales: dict[str, Array]) -> tu
     from bayes_linear.solvers.groups.peaks import group_peaks
 
     if (unit := problem.family.unit) in problem.inferred and (
-        np.median(scales[unit]) < 1e-6 * problem.moments.sd[-1]
+        np.median(scales[unit]) < 1e-10 * problem.moments.sd[-1]
     ):
         return (f"The terms and the groups fit every row exactly, so {unit} collapses to 0.",)
     if len(found := group_peaks(problem)) < 2:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from bayes_linear.analysis.criticism import warn_of_misfit
-from bayes_linear.analysis.missed import missed_modes
+from bayes_linear.analysis.missed import with_missed_modes
 from bayes_linear.api.base import ModelBase
 from bayes_linear.api.estimate import Estimate, estimate
 from bayes_linear.api.fit import Fit
@@ -84,7 +84,7 @@ class Model(ModelBase):
         with showing(progress), serial_blas():
             model = replace(self, _problem=self._with(data))
             name, drawn = run(model._problem, sampler, settings)
-            drawn = replace(drawn, doubts=missed_modes(model._problem, drawn))
+            drawn = with_missed_modes(model._problem, drawn)
         fit = Fit(model, drawn, name, int(seed))  # type: ignore[arg-type]
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,7 @@ DESCRIPTION = "a sampler of the scales, with the effects integrated out"
 _MOST_SCALES = 16  # of one term. Beyond that few proposals are accepted, and NUTS does better
 _CELLS = 2**18  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
+_STEP = 0.1  # of a difference, in posterior sds
 _RETRIES, _STUCK = 2, 25  # times; and equal draws in a row
 _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
 
@@ -73,24 +75,25 @@ class _Mover:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
         from scipy.optimize import minimize
 
-        unit, start = self._coordinates.spread[self.places], phi[0, self.places]
-        if not (k := len(start)):
+        from bayes_linear.solvers.groups.marginal import by_strides
+
+        if not (k := len(unit := self._coordinates.spread[self.places])):
             return
-        steps = 1e-3 * np.vstack([np.zeros(k), np.eye(k), -np.eye(k)])
+        steps = _STEP * np.vstack([np.zeros(k), np.eye(k), -np.eye(k)])
 
         def density(points: Array) -> Array:
             return self.log_density(points[None])[0]
 
         def fall(z: Array) -> tuple[float, Array]:
-            falls = -np.maximum(density(start + unit * (z + steps)), -1e200)
-            return falls[0], (falls[1 : k + 1] - falls[k + 1 :]) / 2e-3
+            falls = -np.maximum(density(unit * (z + steps)), -1e200)
+            return falls[0], (falls[1 : k + 1] - falls[k + 1 :]) / (2 * _STEP)
 
-        far = np.where(self._coordinates.positive[self.places], 25, 6) / unit
-        options = {"gtol": 0.02, "ftol": 1e-13}
-        found = minimize(
-            fall, 0 * start, jac=True, bounds=np.transpose([-far, far]), options=options
-        )
-        phi[:, self.places] = mode = start + unit * found.x
+        def search(start: Array, bounds: Array) -> Array:
+            limits, options = (bounds / unit).T, {"gtol": 0.02, "ftol": 1e-13}
+            return unit * minimize(fall, start / unit, jac=True, bounds=limits, options=options).x
+
+        positive = self._coordinates.positive[self.places]
+        phi[:, self.places] = mode = by_strides(search, phi[0, self.places], positive)
         self.proposal = Proposal(Mixture.at_mode(density, mode, unit))
 
     def walk(self, phi: Array, count: int) -> Array:
@@ -154,7 +157,7 @@ class _Mover:
 
 def sample(problem: Problem, settings: Settings) -> Draws:
     from bayes_linear.solvers.groups.nested import nests
-    from bayes_linear.solvers.groups.system import squares_of, system_of
+    from bayes_linear.solvers.groups.system import lost_in_rounding, squares_of, system_of
 
     system, rng = system_of(problem), np.random.default_rng(settings.seed)
     coordinates, chains = Coordinates(problem, problem.inferred), settings.chains
@@ -168,7 +171,14 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         for done, (phis, x) in enumerate(run(movers, phi, system, settings.tune, counts), 1):
             collector.add(coordinates.natural(phis), x)
             report(done)
-    return collector.draws({})
+    draws = collector.draws({})
+    if not lost_in_rounding(problem, draws.scales):
+        return draws
+    doubt = (
+        "The terms and the groups fit the rows so closely that the noise is lost in rounding. If "
+        'they fit every row exactly, pass sigma=<number>. Otherwise sample with sampler="nuts".'
+    )
+    return replace(draws, doubts=(*draws.doubts, doubt))
 
 
 def _nested(

@@ -82,7 +82,8 @@ class Mixture:
         steps, k = np.diag(unit), len(mode)
         corners = [a * steps[:, None] + b * steps for a in (0.5, -0.5) for b in (0.5, -0.5)]
         heights = log_density(mode + np.reshape(corners, (-1, k))).reshape(4, k, k)
-        curvature = np.nan_to_num(np.tensordot([-1, 1, 1, -1], heights, 1), posinf=0, neginf=0)
+        with np.errstate(invalid="ignore"):  # a corner may have no density
+            curvature = np.nan_to_num(np.tensordot([-1, 1, 1, -1], heights, 1), posinf=0, neginf=0)
         values, vectors = np.linalg.eigh(curvature / np.outer(unit, unit))
         covariance = vectors / np.maximum(values, 0.5) @ vectors.T
         return Mixture.of(np.ones(1), mode[None], covariance[None])

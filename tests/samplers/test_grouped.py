@@ -175,6 +175,31 @@ def test_an_exact_fit_is_never_called_sound():
         bl.linear("y ~ (1 | a)", DATA.assign(y=DATA.a**2)).sample(seed=1)
 
 
+def far_apart(levels, ratio):
+    """A table whose levels lie `ratio` times as far apart as the rows within them."""
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(levels), 5)
+    y = rng.normal(0, ratio, levels)[g] + rng.normal(size=len(g))
+    return pd.DataFrame({"y": y, "g": g})
+
+
+@pytest.mark.parametrize(("levels", "ratio"), [(2000, 1e2), (20, 1e4)])
+def test_levels_far_apart_leave_the_noise_within_them(levels, ratio):
+    data = far_apart(levels, ratio)
+    fit = bl.linear("y ~ (1 | g)", data, sigma=bl.Flat()).sample(seed=1)
+    # Nothing is pooled, so σ² is inverse gamma, from the squares within the levels.
+    squares = ((data.y - data.groupby("g").y.transform("mean")) ** 2).sum()
+    variance = harness.draws_of(fit, "sigma") ** 2
+    gap = variance.mean() - squares / (4 * levels - 3)
+    assert abs(gap) < harness.LIMIT * harness.az.mcse(variance)
+    assert fit.sampler == "collapsed" and fit.check().ok
+
+
+def test_noise_that_is_lost_in_rounding_is_announced():
+    with pytest.warns(bl.FitWarning, match="lost in rounding"):
+        fit = bl.linear("y ~ (1 | g)", far_apart(20, 3e6)).sample(seed=1)
+    assert not (check := fit.check()).ok and "lost in rounding" in check.table["note"].iloc[-1]
+
+
 @pytest.mark.parametrize("right", ["(C(w) | b)", "(x * z | c)"])
 def test_many_scales_near_zero_sample_cleanly(right):
     fit = bl.linear(f"y ~ x + {right}", DATA).sample(seed=1)

@@ -192,7 +192,10 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
 def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
     from bayes_linear.analysis.check.group_identities import group_identities
     from bayes_linear.analysis.check.quadrature import by_quadrature
+    from bayes_linear.solvers.groups.system import lost_in_rounding
 
+    if lost_in_rounding(problem, draws.scales):
+        raise Unavailable("the rows are fitted so closely that the reference is lost in rounding")
     if expected := by_quadrature(problem):
         yield from _check_reference(problem, draws, expected)
     found: list[Identity] = []

@@ -12,6 +12,8 @@ from bayes_linear.problem.problem import Problem, Scales
 from bayes_linear.solvers.groups.elimination import DENSE, Factor, by_level
 from bayes_linear.solvers.groups.system import Products, columns_of, squares_of, system_of
 
+_MOST_ROUNDING = 1e-7  # nats, since the search for the scales takes differences of the density
+
 
 @dataclass(frozen=True, eq=False)
 class Top:
@@ -31,6 +33,10 @@ class Conditional:
         self.problem, self.system, self.scales = problem, system_of(problem), scales
         self._root = by_level([roots[k] for k in self.system.order], self.system.shapes)
         self.roots, self._m = roots, self.system.m
+        at_hand = problem.rows is not None and problem.rows.in_memory
+        self._from_squares = problem.reducible and not (
+            at_hand and squares_of(problem).rounding(scales["sigma"]) > _MOST_ROUNDING
+        )
 
     def x(self, v: Array) -> Array:
         return np.concatenate([self._root @ v[: self._m], v[self._m :]])
@@ -42,7 +48,7 @@ class Conditional:
     def expand(self, v: Array) -> tuple[float, Array, Any]:
         """The log density, its gradient, and the rows' weights if there are rows to weigh."""
         x, u, problem = self.x(v), v[: self._m], self.problem
-        if problem.reducible:
+        if self._from_squares:
             squares, sigma, weight = squares_of(problem), self.scales["sigma"], None
             left = squares.pull - squares.products @ x
             value = (x @ (squares.pull + left) - squares.total) / (2 * sigma**2)
@@ -85,12 +91,15 @@ class Conditional:
             length, step = np.linalg.norm(white), factor.backward(white)
             if length < 1e-9 or (fresh and previous <= length < 1e-6):
                 return Top(v, self.x(v), height, factor, True)
+            if exact and not length < previous / 2:  # one step arrives, and the rest is rounding
+                return Top(v, self.x(v), height, factor, bool(length < 1e-3))
             if not fresh and length > min(previous / 4, 0.5):
                 factor = None
                 continue
             for _ in range(50):
                 there = self.expand(v + step)
-                if there[0] >= height - 1e-11 * (1 + abs(height)) - 1e-5 * (length < 0.01):
+                slack = 1e-11 * (1 + abs(height)) + 1e-5 * (length < 0.01)
+                if exact or there[0] >= height - slack:
                     break
                 step /= 2
             v, (height, gradient, weight), previous, fresh = v + step, there, length, exact

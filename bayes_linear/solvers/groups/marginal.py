@@ -6,6 +6,8 @@ Otherwise the integral is Laplace's, and the coefficients are maximised over wit
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -20,7 +22,7 @@ from bayes_linear.solvers.groups.conditional import Conditional, Top
 from bayes_linear.solvers.groups.elimination import Factor
 from bayes_linear.solvers.groups.system import system_of
 
-_FURTHEST = 25.0  # in a scale's logarithm, from where it starts
+_FURTHEST, _STRIDE = 25.0, 2.5  # in a scale's logarithm: from where it starts, and in one search
 _STEP = 1e-3  # of a difference, in posterior sds
 _LEVEL = 2e-3  # a gradient, in nats for each sd, that counts as none
 
@@ -72,10 +74,27 @@ class Marginal:
 
     def climb(self, phi: Array, jacobian: float = 1.0) -> Array:
         """Roughly the mode in φ."""
-        far = np.where(self.coordinates.positive, _FURTHEST, 6.0)
-        bounds = np.array([phi - far, phi + far])
-        unit = self.coordinates.spread
-        return _maximise(lambda at: self.log_density(at, jacobian), phi, unit, bounds, 0.1)[0]
+        height, unit = partial(self.log_density, jacobian=jacobian), self.coordinates.spread
+
+        def search(start: Array, bounds: Array) -> Array:
+            return _maximise(height, start, unit, bounds, 0.1)[0]
+
+        return by_strides(search, phi, self.coordinates.positive)
+
+
+def by_strides(search: Callable[[Array, Array], Array], phi: Array, positive: Any) -> Array:
+    """Repeat `search(start, bounds)` within near bounds, until it ends inside them.
+
+    Far from its top the density is straight in φ, so a free step overshoots into a prior's tail.
+    That is so steep that the line search takes no step at all, and reports that it has arrived.
+    """
+    far = np.where(positive, _FURTHEST, 6.0)
+    lowest, highest = phi - far, phi + far
+    for _ in range(2 * int(_FURTHEST / _STRIDE)):
+        start, phi = phi, search(phi, np.clip([phi - _STRIDE, phi + _STRIDE], lowest, highest))
+        if (np.abs(phi - start) < 0.99 * _STRIDE).all():
+            break
+    return phi
 
 
 @remembered

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -183,6 +183,17 @@ class Squares:
         return Squares(
             self.products + other.products, self.pull + other.pull, self.total + other.total
         )
+
+    def rounding(self, sigma: float) -> float:
+        """About the error of a log likelihood, in nats. It tells where levels lie far apart."""
+        return float(np.finfo(float).eps * self.total / sigma**2)
+
+
+def lost_in_rounding(problem: Problem, draws: Mapping[str, Array]) -> bool:
+    """Whether the squares are too coarse for the noise that these draws of the scales show."""
+    if not problem.reducible:
+        return False
+    return squares_of(problem).rounding(np.median(problem.scales(**draws)["sigma"])) >= 0.02
 
 
 @remembered
