@@ -199,6 +199,10 @@ class Family(ABC):
     # the original units of a transformed response.
     location_scale: Callable[..., tuple[Any, Any, Noise]] | None = None
 
+    # pymc_without_eta(y, xp, **parameters): a part of the log likelihood that has no η in it, and
+    # that `pymc_logp` then leaves out. It is worked out once for each distinct y.
+    pymc_without_eta: Callable[..., Any] | None = None
+
     # margins: for a categorical response, (level, margin, output). The likelihood of a row never
     # falls while none of its level's margins does. It is `escape` for several outputs.
     @property

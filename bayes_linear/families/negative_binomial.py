@@ -88,9 +88,11 @@ class NegativeBinomial(Counts):
         return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": alpha}
 
     def pymc_logp(self, y: Any, eta: Any, xp: Any, alpha: Any) -> Any:
+        odds = eta - xp.log(alpha)
+        return -alpha * xp.softplus(odds) - y * xp.softplus(-odds)
+
+    def pymc_without_eta(self, y: Any, xp: Any, alpha: Any) -> Any:
         """PyMC's own form jumps to the Poisson's at a large α, and is noisy just below it."""
-        total, odds = y + alpha, eta - xp.log(alpha)
-        kernel = -alpha * xp.softplus(odds) - y * xp.softplus(-odds)
 
         def rise(x: Any, step: Any) -> Any:
             """log Γ(x + step) − log Γ(x), for a large x."""
@@ -99,5 +101,5 @@ class NegativeBinomial(Counts):
 
         # Of log Γ(y + α) − log Γ(α) − log y!, the two terms that are large are taken together.
         large, small = xp.maximum(y + 1, alpha), xp.minimum(y + 1, alpha)
-        plain = xp.gammaln(total) - xp.gammaln(large)
-        return kernel + xp.where(large > _LARGE, rise(large, small - 1), plain) - xp.gammaln(small)
+        plain = xp.gammaln(y + alpha) - xp.gammaln(large)
+        return xp.where(large > _LARGE, rise(large, small - 1), plain) - xp.gammaln(small)

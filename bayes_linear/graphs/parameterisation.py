@@ -135,6 +135,8 @@ class Parameterisation(ABC):
             self.data["Ut"] = problem.eta(rows, L.T, offset=False).T
         self.data["eta"] = problem.eta(rows, origin)
         self.data |= {"y": rows.y, "w": rows.weights, **rows.known}
+        if problem.family.pymc_without_eta:
+            self.data["y_values"], self.data["y_places"] = np.unique(rows.y, return_inverse=True)
         self.held_rows = rows
 
     def hold_matrix(self, name: str, L: Any) -> None:
@@ -159,7 +161,10 @@ class Parameterisation(ABC):
         else:
             eta = v.eta + xp.vecmat(z, v.Ut)
         known = {role: getattr(v, role) for role in self.held_rows.known}
-        return eta, family.pymc_logp(v.y, eta, xp, **self.scales(v, xp), **known)
+        each = family.pymc_logp(v.y, eta, xp, **(scales := self.scales(v, xp)), **known)
+        if family.pymc_without_eta:
+            each += family.pymc_without_eta(v.y_values, xp, **scales)[v.y_places.astype("int64")]
+        return eta, each
 
     def log_ratio(self, name: str, v: Any) -> Any:
         """The logarithm of a parameter over its value in the approximation."""

@@ -106,6 +106,7 @@ def test_the_score_and_the_graph_in_alpha(alpha):
     score = family.parameter_score("alpha", y, eta, alpha=alpha)
     assert_allclose(score, slope(theirs, np.log(alpha), 0.01), rtol=1e-6, atol=1e-7)
     graph = family.pymc_logp(*map(pt.as_tensor, (y, eta)), kernels, alpha=np.float64(alpha))
+    graph += family.pymc_without_eta(pt.as_tensor(y), kernels, alpha=np.float64(alpha))
     assert_allclose(graph.eval(mode="FAST_COMPILE"), theirs(np.log(alpha)), atol=1e-8)
 
 
