@@ -11,7 +11,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+LONGEST = ("02_priors_are_penalties", "05_wells_workflow")
 
 
 def execute(notebook, folder):
@@ -37,7 +37,13 @@ def figures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
 
 
-@each_notebook
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in LONGEST))
+        for path in NOTEBOOKS
+    ],
+)
 def test_runs_without_errors_or_warnings(path, tmp_path, monkeypatch):
     monkeypatch.setenv("TQDM_DISABLE", "1")  # without widgets, progress is written as warnings are
     notebook = nbformat.read(path, as_version=4)
@@ -48,7 +54,7 @@ def test_runs_without_errors_or_warnings(path, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-@each_notebook
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_is_committed_with_clean_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)

@@ -172,7 +172,7 @@ def test_a_second_mode_is_sampled_or_announced():
 
 def test_an_exact_fit_is_never_called_sound():
     with pytest.warns(bl.FitWarning, match="fit every row exactly"):
-        bl.linear("y ~ (1 | a)", DATA.assign(y=DATA.a**2)).sample(seed=1)
+        bl.linear("y ~ (1 | a)", DATA.assign(y=DATA.a**2)).sample(100, seed=1)
 
 
 def far_apart(levels, ratio):

@@ -25,14 +25,18 @@ PRIORS = {
 }
 
 
-def cases(folder, wanted=None):
+def cases(folder, wanted=None, slow=()):
     path = REFERENCE / folder / "cases.json"
     found = (
         list(filter(wanted, json.loads(path.read_text())))
         if path.exists()
         else [{"name": "absent"}]
     )
-    return pytest.mark.parametrize("case", found, ids=[case["name"] for case in found])
+    each = [
+        pytest.param(case, id=case["name"], marks=[pytest.mark.slow] * (case["name"] in slow))
+        for case in found
+    ]
+    return pytest.mark.parametrize("case", each)
 
 
 def prior(written):
@@ -99,7 +103,7 @@ def extended(case, reference, *, flat=False):
     return getattr(bl, case["model"])(case["formula"], data, **case["arguments"], **priors)
 
 
-@cases("extended")
+@cases("extended", slow=("sleepstudy_student", "cbpp", "verbagg"))
 def test_stans_posterior(reference, case):
     fit = extended(case, reference).sample(seed=1)
     assert (fit.sampler == "collapsed") == (

@@ -64,7 +64,7 @@ def logistic_truth(slope_prior):
         ("gaussian", "normal", "nuts"),
         pytest.param("gaussian", "student", "nuts", marks=pytest.mark.slow),
         ("gaussian", "laplace", "nuts"),
-        ("gaussian", "elastic", "nuts"),
+        pytest.param("gaussian", "elastic", "nuts", marks=pytest.mark.slow),
         ("laplace", "normal", "nuts"),
         ("laplace", "normal", "tall"),
     ],
@@ -167,6 +167,7 @@ def test_linear_horseshoe():
     harness.assert_matches_quadrature(fit, linear_truth("gaussian", slope_prior))
 
 
+@pytest.mark.slow
 def test_logistic_horseshoe():
     fit = bl.logistic(X, LABELS, prior=bl.Horseshoe(), **BASE).sample(2000, seed=1)
     truth = logistic_truth(lambda b: horseshoe(b, 2 / np.sqrt(14), 2.5))

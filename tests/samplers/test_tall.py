@@ -76,7 +76,9 @@ def successes(n=5000):
     return bl.logistic(X, y, trials=trials, link="probit")
 
 
-@pytest.mark.parametrize("make", [heavy_tailed, rare_event, counts, successes])
+@pytest.mark.parametrize(
+    "make", [heavy_tailed, rare_event, counts, pytest.param(successes, marks=pytest.mark.slow)]
+)
 def test_against_nuts(make):
     model = make()
     tall, nuts = model.sample(3000, seed=1), model.sample(seed=1, sampler="nuts")
