@@ -22,6 +22,8 @@ from tests.cases import FLAT, FLAT_COEFFICIENTS, ElasticNet
 HERE = Path(__file__).parent
 ROWS = pd.read_csv(HERE.parent / "fixtures" / "v1" / "rows.csv")
 DATED = ROWS.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(ROWS["w"], "D"))
+SITES = ROWS.assign(site=ROWS.index % 8, count=(ROWS["y"].clip(0) ** 2 / 2).round())
+SITES = SITES.assign(y=SITES["y"] + SITES["site"] % 3, alike=SITES["y"] / 50)
 MODULES = [bl, bl.classifiers, bl.datasets, bl.metrics, bl.penalties, bl.plots, sklearn]
 
 MODELS = {
@@ -47,7 +49,30 @@ MODELS = {
     "products": lambda: bl.linear("y ~ z * g + I(z**2)", ROWS),
     "dates": lambda: bl.linear("y ~ x + day", DATED),
 }
+OF_SITES = {
+    "intercepts": lambda: bl.linear("y ~ x + (1 | site)", SITES, weights="w"),
+    "slopes": lambda: bl.linear("y ~ z + (1 + z | site)", SITES),
+    "nested": lambda: bl.linear("y ~ x + (1 | site/g)", SITES, group_sd={"site:g": 0.5}),
+    "crossed_groups": lambda: bl.linear("y ~ x + (1 + x || site) + (1 | g)", SITES, **FLAT),
+    "student_groups": lambda: bl.linear("y ~ x + (1 | site)", SITES, noise=bl.StudentNoise(4)),
+    "meta_analysis": lambda: bl.linear("y ~ 1 + (1 | site)", SITES, sigma="u"),
+    "meta_analysis_alike": lambda: bl.linear("alike ~ 1 + (1 | site)", SITES, sigma="z"),
+    "logistic_groups": lambda: bl.logistic("outcome ~ x + (1 | site)", SITES),
+    "binomial": lambda: bl.logistic("w ~ x + g", SITES, trials=3, link="cloglog"),
+    "poisson": lambda: bl.poisson("count ~ x + g", SITES, exposure="z"),
+    "poisson_groups": lambda: bl.poisson("count ~ x + (1 + x | site)", SITES, offset="u"),
+    "negative_binomial": lambda: bl.negative_binomial("count ~ z + g", SITES),
+    "negative_binomial_groups": lambda: bl.negative_binomial("count ~ z + (1 | site)", SITES),
+    "ordinal": lambda: bl.ordinal("w ~ x + ns(z, 2)", SITES),
+    "ordinal_groups": lambda: bl.ordinal("w ~ x + (1 | site)", SITES, link="probit"),
+    "multinomial": lambda: bl.multinomial("g ~ x * z", SITES, reference="south"),
+    "varying_noise": lambda: bl.linear("y ~ x + g", SITES, sigma="~ z"),
+    "bounded": lambda: bl.linear("y ~ x + u", SITES, prior=bl.Truncated(bl.Normal(0, 2), 0)),
+    "logarithm": lambda: bl.linear("log(z) ~ x + (1 | site)", SITES),
+}
+MODELS |= OF_SITES
 TABLES = {"alpha": ROWS.assign(alpha=ROWS.x, sigma=ROWS.z), "dates": DATED}
+TABLES |= dict.fromkeys(OF_SITES, SITES)
 
 
 def parameters(function):
@@ -87,10 +112,12 @@ def flags():
     }
 
 
-def attempts(questions):
-    """The answer to each question as plain values. Those that are refused are left out."""
+def attempts(questions, wanted):
+    """The answer to each `wanted` question, or to all, as plain values, unless it is refused."""
     answers = {}
     for name, ask in questions.items():
+        if wanted is not None and name not in wanted:
+            continue
         try:
             with warnings.catch_warnings(action="ignore", category=bl.FitWarning):
                 answer = ask()
@@ -104,7 +131,7 @@ def attempts(questions):
     return answers
 
 
-def model_answers(model):
+def model_answers(model, wanted=None):
     """What follows from the model alone."""
 
     def mode():
@@ -118,14 +145,17 @@ def model_answers(model):
             "priors": lambda: {name: str(prior) for name, prior in model.priors.items()},
             "counts": lambda: {"rows": model.rows, "dropped": model.dropped, "event": model.event},
             "mode": mode,
+            "parameters": lambda: model.closed_form().parameters,
+            "group effects": lambda: model.closed_form().group_effects("site"),
             "exact": lambda: model.sample(250, seed=1, sampler="exact").summary(),
             "evidence": lambda: {"log": model.log_marginal_likelihood()},
             "pymc": lambda: dict.fromkeys(model.to_pymc().named_vars, True),
-        }
+        },
+        wanted,
     )
 
 
-def fit_answers(fit, rows):
+def fit_answers(fit, rows, wanted=None):
     """What follows from a saved fit's draws."""
     variable = fit.variables[0] if fit.variables else ""
     return attempts(
@@ -142,7 +172,16 @@ def fit_answers(fit, rows):
             "odds ratios": fit.odds_ratios,
             "calibration": lambda: fit.calibration(3, data=rows),
             "sensitivity": lambda: fit.sensitivity(data=rows),
-        }
+            "table": fit.table,
+            "means": lambda: fit.means(data=rows),
+            "means, original": lambda: fit.means(scale="original", groups="exclude", data=rows),
+            "means, new": lambda: fit.means(groups="new", data=rows),
+            "predict, new": lambda: fit.predict(rows.head(2), groups="new"),
+            "score": lambda: fit.score(rows.head(20)),
+            "group effects": lambda: fit.group_effects("site"),
+            "loo by": lambda: {"elpd": fit.loo(by="site", data=rows).elpd},
+        },
+        wanted,
     )
 
 

@@ -48,7 +48,8 @@ def test_every_flag_keeps_its_default_and_its_choices(folder):
 
 @EACH_MODEL
 def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
-    now, then = record.model_answers(record.MODELS[name]()), RELEASES[folder][name]["model"]
+    then = RELEASES[folder][name]["model"]
+    now = record.model_answers(record.MODELS[name](), then)
     # The two middle draws are equally far from their median, and the last bit decides how the
     # folded R-hat ranks them. Saved draws are the same to the last bit, so there it is compared.
     if "exact" in then:
@@ -63,6 +64,5 @@ def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
 def test_a_fit_that_the_release_saved_answers_as_it_did(folder, name, tmp_path):
     fit, rows = bl.load(folder / f"{name}.nc"), record.TABLES.get(name, record.ROWS)
     fit.save(tmp_path / "again.nc")
-    assert_same(
-        record.fit_answers(bl.load(tmp_path / "again.nc"), rows), RELEASES[folder][name]["saved"]
-    )
+    then = RELEASES[folder][name]["saved"]
+    assert_same(record.fit_answers(bl.load(tmp_path / "again.nc"), rows, then), then)
