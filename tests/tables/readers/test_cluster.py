@@ -74,7 +74,15 @@ def test_input_errors_come_back_as_such(scheduler):
         table().reduce(["g"], lambda chunk: len(schema.clean(chunk)), operator.add)
 
 
-def test_interrupt_cancels_the_work(client, tmp_path):
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_interrupt_cancels_the_work(client, tmp_path, interruptible):
     def slow(chunk):
         (tmp_path / str(chunk.number)).touch()
         while not (tmp_path / "go").exists():
