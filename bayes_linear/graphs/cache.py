@@ -1,14 +1,16 @@
 """Keeping machine code on disk, no longer than it is right. Loading it needs no PyTensor."""
 
+import configparser
 import contextlib
 import functools
 import os
 import pickle
-import re
 import secrets
+import shlex
 import sys
 from hashlib import sha256
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +19,64 @@ _LIBRARIES = ("llvmlite", "numba", "numpy", "nutpie", "pymc", "pytensor", "scipy
 _SOURCES = ("families/*", "graphs/*", "priors/*", "problem/terms/*", "solvers/posterior")
 
 
+def _sources() -> list[Path]:
+    package = Path(__file__).parents[1]
+    return [path for name in _SOURCES for path in sorted(package.glob(f"{name}.py"))]
+
+
+def _stamps() -> list[tuple[int, int, int]] | None:
+    """What an upgrade of the package or of a library changes, from files that need no reading."""
+    try:
+        specs = filter(None, map(find_spec, _LIBRARIES))
+        libraries = [Path(spec.origin) for spec in specs if spec.origin]
+        found = [path.stat() for path in (*_sources(), *libraries)]
+        return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in found]
+    except (ImportError, OSError, ValueError):
+        return None
+
+
+# After an upgrade this process runs old modules beside any that it has imported since. No folder
+# is that of such a mixture, so it neither loads nor saves.
+_ON_IMPORT = _stamps() or []
+
+
 @functools.cache
 def folder() -> Path:
     """Entries are keyed on their graphs, and kept apart by all else that their code comes from."""
-    package = Path(__file__).parents[1]
-    sources = [
-        path.read_bytes() for name in _SOURCES for path in sorted(package.glob(f"{name}.py"))
-    ]
     machine = sys.version, _context().codegen().magic_tuple()
-    digest = sha256(repr([*map(version, _LIBRARIES), machine]).encode() + b"".join(sources))
-    moved = re.findall(r"base_compiledir=([^,]+)", os.environ.get("PYTENSOR_FLAGS", ""))
-    base = os.path.expanduser(moved[-1].strip("'\" ") if moved else "~/.pytensor")
-    return Path(base, "bayes_linear", digest.hexdigest()[:16])
+    sources = b"".join(path.read_bytes() for path in _sources())
+    digest = sha256(repr([*map(_versions, _LIBRARIES), machine]).encode() + sources)
+    return Path(os.path.expanduser(_base()), "bayes_linear", digest.hexdigest()[:16])
+
+
+def _versions(library: str) -> list[str]:
+    """Two, if it was imported and then upgraded before this package was imported."""
+    installed = version(library)
+    return sorted({installed, getattr(sys.modules.get(library), "__version__", installed)})
+
+
+def _base() -> Path:
+    """PyTensor's `base_compiledir`: from its flags, or else its files, or else its default."""
+    flags = shlex.shlex(os.getenv("PYTENSOR_FLAGS", ""), posix=True)
+    flags.whitespace, flags.whitespace_split = ",", True
+    for name, _, value in reversed([flag.strip().partition("=") for flag in flags]):
+        if name == "base_compiledir":
+            return Path(value)
+    files, default = "~/.pytensorrc", "~/.pytensor"
+    if sys.platform == "win32":
+        files += ";~/.pytensorrc.txt"
+        default = os.path.expandvars("%LOCALAPPDATA%/PyTensor")
+    known = {name: os.getenv(name, "") for name in ("LSCRATCH", "TEMP", "TMP", "TMPDIR")}
+    known |= {
+        "USER": os.getenv("USER", os.path.basename(os.path.expanduser("~"))),
+        "PID": str(os.getpid()),
+    }
+    settings = configparser.ConfigParser()
+    settings.read(map(os.path.expanduser, os.getenv("PYTENSORRC", files).split(os.pathsep)))
+    try:
+        return Path(settings.get("global", "base_compiledir", vars=known, fallback=default))
+    except configparser.InterpolationError:
+        return Path(settings.get("global", "base_compiledir", raw=True))
 
 
 def load(key: str) -> Any:
@@ -37,6 +85,8 @@ def load(key: str) -> Any:
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.runtime import rtsys
 
+    if _stamps() != _ON_IMPORT:
+        return None
     try:
         content = _entry(key).read_bytes()
     except OSError:
@@ -53,6 +103,8 @@ def save(key: str, compiled: Any) -> None:
     from numba.core.serialize import dumps
 
     if compiled.library.has_dynamic_globals:  # addresses, which hold in this process alone
+        return
+    if _stamps() != _ON_IMPORT:
         return
     *parts, environments = compiled._reduce()
     content = dumps((*parts, tuple(map(_detached, environments))))

@@ -1,10 +1,13 @@
 """Compiled code never outlives what it was compiled from."""
 
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bayes_linear as bl
@@ -35,6 +38,60 @@ def test_another_version_of_a_library_gets_another_folder(monkeypatch):
         monkeypatch.setattr(cache, "version", lambda name, new=library: "2" if name == new else "1")
         folders.add(cache.folder.__wrapped__())
     assert len(folders) == 5
+
+
+def test_a_library_that_was_loaded_before_its_upgrade_gets_another_folder(monkeypatch):
+    installed = cache.folder.__wrapped__()
+    monkeypatch.setattr(np, "__version__", "1.0")
+    assert cache.folder.__wrapped__() != installed
+
+
+UPGRADE = """
+import pathlib, numba.core.ccallback
+from bayes_linear.graphs import cache
+
+code = numba.core.ccallback.CFunc(lambda: 1, ((), numba.int64), {}, {})._compile_uncached()
+code.library.enable_object_caching()
+with numba.core.compiler_lock.global_compiler_lock:
+    code.library._ensure_finalized()
+cache.save("before", code)
+print(cache.load("before") is not None)
+for name in ("bayes_linear/graphs/compiler.py", "nutpie/__init__.py"):
+    cache._ON_IMPORT = cache._ON_IMPORT if name.startswith("bayes") else cache._stamps()
+    pathlib.Path(name).write_text("# a new release")
+    cache.save(name, code)
+    print(cache.load("before") is not None, len(list(cache.folder().iterdir())))
+"""
+
+
+def test_a_process_that_lives_through_an_upgrade_leaves_the_disk_alone(tmp_path):
+    shutil.copytree(Path(bl.__file__).parent, tmp_path / "bayes_linear")
+    (tmp_path / "nutpie").mkdir()
+    (tmp_path / "nutpie" / "__init__.py").touch()
+    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'kept'}"}
+    command = [sys.executable, "-c", UPGRADE]
+    said = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert said.splitlines() == ["True", "False 1", "False 1"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "setting"),
+    [
+        ("", ""),
+        ("", "base_compiledir = ~/scratch/%(USER)s"),
+        ("", "base_compiledir = ~/100%"),
+        ("floatX=float64, base_compiledir='~/a,b'", "base_compiledir = ~/scratch"),
+    ],
+)
+def test_the_folder_is_pytensors(flags, setting, tmp_path, monkeypatch):
+    from pytensor.configparser import _create_default_config
+
+    (tmp_path / ".pytensorrc").write_text(f"[global]\n{setting}\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PYTENSOR_FLAGS", flags)
+    monkeypatch.delenv("PYTENSORRC", raising=False)
+    base = _create_default_config().fetch_val_for_key("base_compiledir") if setting else None
+    assert cache.folder.__wrapped__().parents[1] == Path(base or "~/.pytensor").expanduser()
 
 
 def test_a_function_that_pytensor_lacks():
