@@ -6,6 +6,7 @@ from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers import collapsed, exact, nuts, tall
+from bayes_linear.samplers.grouped import require_room
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.soundness import require_posterior
 
@@ -28,15 +29,17 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
         names = ", ".join(f'"{known}"' for known in SAMPLERS)
         raise InputError(f'sampler must be "auto" or one of {names}, not {name!r}.')
     require_posterior(problem)
+    if name != "auto" and (reason := SAMPLERS[name].refusal(problem)):
+        raise InputError(f'sampler="{name}" {reason}. Use sampler="auto" or "nuts".')
+    if name == "auto" and not exact.refusal(problem) and exact.suits(problem):
+        name = "exact"
+    if name == "auto" and not collapsed.refusal(problem) and collapsed.suits(problem):
+        name = "collapsed"
+    if problem.groups:
+        require_room(problem, settings, collapsed=name == "collapsed")
     if name != "auto":
-        if reason := SAMPLERS[name].refusal(problem):
-            raise InputError(f'sampler="{name}" {reason}. Use sampler="auto" or "nuts".')
         return name, SAMPLERS[name].sample(problem, settings)
 
-    if not exact.refusal(problem) and exact.suits(problem):
-        return "exact", exact.sample(problem, settings)
-    if not collapsed.refusal(problem) and collapsed.suits(problem):
-        return "collapsed", collapsed.sample(problem, settings)
     if not tall.refusal(problem) and tall.suits(problem):
         try:
             return "tall", tall.sample(problem, settings, only_if_sound=True)

@@ -1,5 +1,6 @@
 """Gathering the draws of a problem with group-level terms, a few of each chain at a time."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
-from bayes_linear.memory import require_memory
+from bayes_linear.memory import require_room_for_groups
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.settings import Settings
@@ -15,16 +16,28 @@ from bayes_linear.samplers.settings import Settings
 _COMPACT = 2**24  # draws of effects, beyond which they are kept in single precision
 
 
+def require_room(problem: Problem, settings: Settings, *, collapsed: bool) -> None:
+    """For the work and the draws together, before either begins."""
+    shapes, count = [term.shape for term in problem.groups], settings.chains * settings.draws
+    kept = _precision(problem, settings).itemsize * count
+    if collapsed:
+        require_room_for_groups(shapes, copies=6, draws=kept)
+    else:  # NUTS holds its own points, as doubles, until all are mapped back
+        require_room_for_groups(shapes, draws=kept + 8 * count)
+
+
+def _precision(problem: Problem, settings: Settings) -> np.dtype[Any]:
+    effects = sum(math.prod(term.shape) for term in problem.groups)
+    compact = effects * settings.chains * settings.draws > _COMPACT
+    return np.dtype(np.float32 if compact else np.float64)
+
+
 class Collector:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         from bayes_linear.solvers.groups.system import system_of
 
         self._problem, self._settings, self._system = problem, settings, system_of(problem)
-        shape, m = (settings.chains, settings.draws), self._system.m
-        count = m * shape[0] * shape[1]
-        kind = np.dtype(np.float32 if count > _COMPACT else np.float64)
-        what = f"Holding {shape[0] * shape[1]:,} draws of {m:,} group effects"
-        require_memory(kind.itemsize * count, what, "Take fewer draws.")
+        shape, kind = (settings.chains, settings.draws), _precision(problem, settings)
         self._effects = tuple(np.empty((*term.shape, *shape), kind) for term in problem.groups)
         self._theta, self._done = np.empty((*shape, problem.d)), 0
         self._psi: list[Array] = []

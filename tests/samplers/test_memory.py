@@ -1,0 +1,22 @@
+"""A grouped model that cannot fit is refused before any work is done."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+
+import bayes_linear as bl
+from bayes_linear.solvers.groups import system
+
+
+@pytest.mark.parametrize("sampler", ["auto", "nuts", "collapsed"])
+@pytest.mark.parametrize(("draws", "free"), [(1000, 2e8), (10, 2e7)], ids=["draws", "products"])
+def test_many_levels_of_many_columns(sampler, draws, free, monkeypatch):
+    rng, names = np.random.default_rng(0), [f"x{j}" for j in range(29)]
+    data = {name: rng.normal(size=2000) for name in ("y", *names)} | {"g": np.arange(2000) // 2}
+    model = bl.linear(f"y ~ ({' + '.join(names)} | g)", data)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free))
+    monkeypatch.setattr(system.System, "columns", lambda *_: pytest.fail("the work began"))
+    with pytest.raises(bl.InputError, match=r"30,000 group effects.*fewer draws.*fewer columns"):
+        model.sample(draws, sampler=sampler)
