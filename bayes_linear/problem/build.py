@@ -13,7 +13,7 @@ from bayes_linear.design.formulas.layout import Layout
 from bayes_linear.design.formulas.limits import MAX_COLUMNS
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
-from bayes_linear.errors import InputError, listing
+from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.families.base import Family
 from bayes_linear.problem import qr
 from bayes_linear.problem.centring import Centring
@@ -29,6 +29,8 @@ from bayes_linear.problem.terms.base import Term
 _LARGEST = 1e75  # the fourth power of a column's size must not overflow or underflow
 
 _WIDE = 1000  # columns of a sparse X, beyond which products with it are far quicker than factors
+
+_HEAVY = 1.5  # the mean of weights that are no counts, beyond which intervals are a fifth too short
 
 type _Summary = tuple[Moments, Array | None]
 
@@ -47,6 +49,7 @@ def build(
     """`side_prior` is for the coefficients of a side formula, its intercept among them."""
     predictors, names = predictors_of(design, family)
     moments, R = summarise(rows, family, (*design.names, design.response))
+    warn_of_sampling_weights(moments)
 
     @cache
     def triangle() -> Array:
@@ -88,6 +91,17 @@ def build(
     if need := _needs_factors(problem):
         return problem.narrowed(need)
     return replace(problem, wide=True)
+
+
+def warn_of_sampling_weights(moments: Moments) -> None:
+    """Fractions are no counts, so a sum far above the rows' number is a population's size."""
+    if moments.fractional and (mean := moments.weight / moments.count) > _HEAVY:
+        warn(
+            f"The weights are not whole numbers, and sum to {moments.weight:,.0f} over "
+            f"{moments.count:,} rows. Weights are counts of rows, so the intervals are about "
+            f"{mean**0.5:,.1f} times narrower than those rows alone would give. If they are a "
+            "survey's weights, divide them by their mean, so that they sum to the number of rows."
+        )
 
 
 def _needs_factors(problem: Problem) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Moments:
     low: Array  # the two values of a column that has at most two; otherwise NaN
     high: Array
     totals: Array  # of what the family asks for
+    fractional: bool = field(default=False, kw_only=True)  # whether any weight is
 
     @staticmethod
     def of(block: Block, family: Family) -> Moments:
@@ -38,10 +39,13 @@ class Moments:
         response = block.y - block.offset if family.identity else block.observed
         moves = w * (response - w @ response / n)
         parts = [_describe(part, w, n, moves) for part in (block.X, response[:, None])]
-        arrays = [np.concatenate(pair) for pair in zip(*parts, strict=True)]
-        totals = family.totals(block.y, block.offset, **block.known)
-        arrays.append(np.array([block.weights @ x for x in totals]))
-        return Moments(len(block), float(block.weights.sum()), n, *arrays)
+        mean, squares, products, low, high = map(np.concatenate, zip(*parts, strict=True))
+        given, weight = block.weights, float(block.weights.sum())
+        totals = np.array([given @ x for x in family.totals(block.y, block.offset, **block.known)])
+        fractional = bool((np.abs(given - np.rint(given)) > 1e-6).any())
+        return Moments(
+            len(block), weight, n, mean, squares, products, low, high, totals, fractional=fractional
+        )
 
     def merge(self, other: Moments) -> Moments:
         n, shift = self.n + other.n, other.mean - self.mean
@@ -51,8 +55,9 @@ class Moments:
         values = _two_values(np.array([self.low, self.high, other.low, other.high]))
         mean = self.mean + shift * (other.n / n)
         count, weight = self.count + other.count, self.weight + other.weight
+        totals, fractional = self.totals + other.totals, self.fractional or other.fractional
         return Moments(
-            count, weight, n, mean, squares, products, *values, self.totals + other.totals
+            count, weight, n, mean, squares, products, *values, totals, fractional=fractional
         )
 
     def of_columns(self, columns: slice) -> Moments:

@@ -10,7 +10,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, JoinedRows, MemoryRows, Rows
 from bayes_linear.errors import InputError, listing
-from bayes_linear.problem.build import merge, summarise
+from bayes_linear.problem.build import merge, summarise, warn_of_sampling_weights
 from bayes_linear.problem.groups import census, is_of, with_more_rows
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
@@ -21,6 +21,7 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     if rows.n == 0:
         return problem
     added = summarise(rows, problem.family, (*design.names, "the response"))
+    warn_of_sampling_weights(added[0])
     moments, R = merge((problem.moments, problem.triangle), added)
     # A triangle is all that Gaussian noise needs, so a file of old rows is free to go away.
     enough = problem.reducible and not problem.groups
