@@ -15,9 +15,10 @@ from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.api.constructors import linear, logistic, multinomial
 from bayes_linear.api.model import Model
 from bayes_linear.arrays import Array
+from bayes_linear.design.formulas.spec import RESERVED
 from bayes_linear.design.matrices import position_names
 from bayes_linear.design.rows import Block
-from bayes_linear.design.sparse import as_csr, dense, is_sparse
+from bayes_linear.design.sparse import NamedMatrix, as_csr, dense, is_sparse
 from bayes_linear.errors import InputError, require, warn
 from bayes_linear.priors import Normal, Prior
 from bayes_linear.problem.stated import REST
@@ -57,9 +58,8 @@ class _Regression(BaseEstimator):
         """The columns that carry information, y, and the arguments that both models take."""
         require_same_rows(X, y)
         with as_input_error():
-            X, y = validate_data(
-                self, X, y, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2, **checks
-            )
+            checks |= {"accept_sparse": "csr", "dtype": np.float64, "ensure_min_samples": 2}
+            X, y = validate_data(self, _uniform(X), y, **checks)
             weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
         if not weights.all():
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
@@ -77,7 +77,10 @@ class _Regression(BaseEstimator):
             prior = {**stated, **dict.fromkeys(unused, Normal())}
         elif isinstance(prior, Mapping):
             prior = {term: p for term, p in prior.items() if term not in unused}
-        return self._frame(X), y, {"prior": prior, "intercept": self.intercept, "weights": weights}
+        X = self._frame(X)
+        if self._sparse:
+            X = NamedMatrix(X, tuple(self._names.tolist()))
+        return X, y, {"prior": prior, "intercept": self.intercept, "weights": weights}
 
     @property
     def _names(self) -> NDArray[Any]:
@@ -130,7 +133,9 @@ class _Regression(BaseEstimator):
     def _new_rows(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "fit_")
         with as_input_error():
-            return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+            return validate_data(
+                self, _uniform(X), accept_sparse="csr", dtype=np.float64, reset=False
+            )
 
 
 class BayesianLinearRegression(RegressorMixin, _Regression):
@@ -285,6 +290,20 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
         """The most probable label (n,) of each row."""
         found = self.decision_function(X)
         return self.classes_[found.argmax(axis=1) if found.ndim > 1 else (found > 0).astype(int)]
+
+
+def _uniform(X: Any) -> Any:
+    """A frame with sparse columns as one that is all sparse floats with a fill of 0, or all dense.
+
+    Only a dense design can tell a column called sigma from the parameter.
+    """
+    dtypes = X.dtypes.items() if isinstance(X, pd.DataFrame) else ()
+    if not (sparse := {name: kind for name, kind in dtypes if isinstance(kind, pd.SparseDtype)}):
+        return X
+    fills = [kind.fill_value for kind in sparse.values() if pd.notna(kind.fill_value)]
+    if fills.count(0) == X.shape[1] and not sparse.keys() & {"Intercept", *RESERVED}:
+        return X.astype(pd.SparseDtype(float, 0))
+    return X.apply(np.asarray)
 
 
 def _collapses(model: Model) -> bool:

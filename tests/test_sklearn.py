@@ -135,3 +135,27 @@ def test_bad_rows_are_input_errors():
         BayesianLinearRegression().fit(X, pd.Series(Y)[::-1])
     with pytest.raises(bl.InputError, match="NaN"):
         BayesianLinearRegression().fit(X.assign(a=np.nan), Y)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "last"),
+    [
+        (float, 0, "x3"),
+        (bool, False, "y"),
+        (float, np.nan, "x3"),
+        (int, 1, "x3"),
+        (int, 0, "sigma"),
+    ],
+)
+def test_a_frame_of_sparse_columns_gives_the_dense_frames_fit(dtype, fill, last):
+    frame = X.clip(lower=0).astype(dtype).set_axis(["x1", "x2", last], axis="columns")
+    sparse = frame.astype(pd.SparseDtype(dtype, fill))
+    estimator = BayesianLinearRegression(prior={"x1": bl.Normal(0, 0.01)}, random_state=1)
+    ours, dense = (clone(estimator).fit(data, Y) for data in (sparse, frame))
+    assert ours.fit_.model.terms == dense.fit_.model.terms
+    assert_allclose(ours.coef_, dense.coef_)
+    assert_allclose(ours.predict(sparse, return_std=True), dense.predict(frame, return_std=True))
+    assert_allclose(ours.fit_.predict(sparse), dense.fit_.predict(frame))
+    assert ours.fit_.model._design.sparse == (fill == 0 and last != "sigma")
+    models = (bl.linear(data, Y, prior=estimator.prior) for data in (sparse, frame))
+    assert_allclose(*(model.closed_form().coef for model in models))

@@ -64,6 +64,12 @@ def _in_order(name: str, seen: tuple[Any, ...], stated: tuple[Any, ...] | None) 
 
 def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, Any]:
     """(other, event) from the values `seen`, which are in order. `other` is None if unknown."""
+    if len(seen) > 2 and all(isinstance(value, float | int) and 0 <= value <= 1 for value in seen):
+        raise InputError(
+            f"The response of a logistic model has two values, but {name} holds proportions: "
+            f"{in_quotes(seen, 5)}. If each is of n trials, write "
+            f'bl.logistic("round({name} * n) ~ ...", data, trials="n").'
+        )
     if len(seen) > 2:
         raise InputError(
             f"The response of a logistic model has two values, but {name} has {in_quotes(seen)}. "

@@ -17,7 +17,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.formulas import learning
 from bayes_linear.design.formulas.expressions import Column, Match, columns_in, walk
 from bayes_linear.design.formulas.factors import column_factor
-from bayes_linear.design.formulas.formula import parse
+from bayes_linear.design.formulas.formula import parse, spelt_out
 from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
 from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe
 from bayes_linear.design.formulas.transforms import Spline
@@ -26,7 +26,7 @@ from bayes_linear.design.labels import choose_labels, choose_levels
 from bayes_linear.design.new_rows import named
 from bayes_linear.design.rows import MatrixRows, MemoryRows, Rows
 from bayes_linear.design.selection import DroppedRows, SelectedRows, sift
-from bayes_linear.design.sparse import is_sparse
+from bayes_linear.design.sparse import NamedMatrix, is_sparse
 from bayes_linear.design.streamed import StreamedRows
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
@@ -55,9 +55,9 @@ def prepare(
     )
     X = None
     if isinstance(first, str):
-        formula, spare = parse(first), list(spec.named.values())
+        formula, spare = parse(spelt_out(first)), list(spec.named.values())
         table = open_table(second, [*formula.names, *spare, *spec.side_columns])
-        spec = replace(spec, formula=first, dotted=formula.dot_columns(table.columns, spare))
+        spec = replace(spec, formula=formula.text, dotted=formula.dot_columns(table.columns, spare))
         if not table.in_memory:
             return _prepare_streamed(table, spec, event)
         schema, selected = _read(table, spec)
@@ -65,6 +65,8 @@ def prepare(
         raise InputError(
             "Pass the formula first and the data second, as in ('y ~ x', data), or pass X and y."
         )
+    elif isinstance(first, NamedMatrix):
+        spec, schema, selected = _read_sparse(first.matrix, second, spec, first.names)
     elif is_sparse(first) and first.ndim == 2 and first.shape[1] and not (spec.named or spec.sides):
         spec, schema, selected = _read_sparse(first, second, spec)
     else:
@@ -187,10 +189,13 @@ def _read_pair(
     return spec, replace(schema, columns=spec.columns), replace(selected, columns=columns), matrix
 
 
-def _read_sparse(X: Any, y: Any, spec: ModelSpec) -> tuple[ModelSpec, Schema, SelectedRows]:
-    dotted = tuple(matrices.position_names(X.shape[1]))
+def _read_sparse(
+    X: Any, y: Any, spec: ModelSpec, names: tuple[str, ...] = ()
+) -> tuple[ModelSpec, Schema, SelectedRows]:
+    dotted = names or tuple(matrices.position_names(X.shape[1]))
     name = _response_name(pd.DataFrame(), y)
-    name += "_" * (name in dotted)
+    while name in dotted:
+        name += "_"
     formula, chunk = describe(name, dotted, intercept=spec.intercept), _response_alone(X, y, name)
     schema = survey(chunk, as_labels=[name] * spec.support.labelled).schema(response=name)
     return (

@@ -1,11 +1,20 @@
 """Design matrices that are mostly zeros, held as SciPy's CSR arrays without repeated entries."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class NamedMatrix:
+    """A sparse X whose columns have names of their own."""
+
+    matrix: Any
+    names: tuple[str, ...]
 
 
 def is_sparse(X: Any) -> bool:

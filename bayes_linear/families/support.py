@@ -32,6 +32,12 @@ class Support:
 
 class _Counts(Support):
     def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
+        if "trials" in known:
+            yield (
+                (y > 0) & (y < 1),
+                "With trials= the response counts the successes. For a proportion p of n trials, "
+                'write bl.logistic("round(p * n) ~ ...", data, trials="n")',
+            )
         yield ~is_count(y), "Counts are whole numbers, 0 or more"
         if "trials" in known:
             yield y > known["trials"], "There cannot be more successes than trials"

@@ -1,5 +1,7 @@
 """Group-level terms, from the formula and the table to the model."""
 
+from pathlib import Path
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -26,6 +28,10 @@ def scales(right, data=DATA, **options):
         ("(1 + x || a)", "sd(Intercept|a) sd(x|a)"),
         ("(1 | a) + x + (0 + log(w) | a)", "sd(Intercept|a) sd(log(w)|a)"),
         ("(1 | a/inner)", "sd(Intercept|a) sd(Intercept|a:inner)"),
+        ("(1 | inner %in% a)", "sd(Intercept|inner:a)"),
+        ("(1 | a) + (1|inner%in%a)", "sd(Intercept|a) sd(Intercept|inner:a)"),
+        ("(1 | a/inner %in% b)", "sd(Intercept|a) sd(Intercept|a:inner:b)"),
+        ("(1 | inner %in% (a/b) + b)", "sd(Intercept|b) sd(Intercept|inner:a:b)"),
         ("(1 | a:inner) + (0 + x | inner:a)", "sd(Intercept|a:inner) sd(x|a:inner)"),
         ("I((x > 3) | (z > 0)) + (0 + event | b)", "sd(event|b)"),
     ],
@@ -186,3 +192,20 @@ def test_a_streamed_gaussian_model_never_loads_its_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("bayes_linear.design.streamed.StreamedRows.load", None)
     found = bl.linear("y ~ x + (1 | a)", tmp_path / "rows.parquet").sample(seed=1).summary()
     assert (np.abs(found["mean"] - expected["mean"]) < 4.5 * np.sqrt(2) * found["mcse_mean"]).all()
+
+
+def test_in_keeps_its_meaning_outside_the_bars():
+    model = bl.linear("y ~ (1 | inner %in% a) + z %in% x", DATA)
+    assert model.terms == ("Intercept", "x", "x:z")
+    assert model._design.formula == "y ~ (1 | inner:a) + z %in% x"  # which any release reads alike
+
+
+def test_a_saved_fit_keeps_the_extra_term_that_in_once_gave(tmp_path):
+    """Release 0.2.0 saved it, of y ~ 1 + (1 | k %in% g), and made these predictions."""
+    folder = Path(__file__).parents[1] / "fixtures" / "nested_in"
+    rows = pd.read_csv(folder / "rows.csv")
+    bl.load(folder / "fit.nc").save(tmp_path / "again.nc")
+    fit = bl.load(tmp_path / "again.nc")
+    assert list(fit.model.priors)[2:] == ["sd(Intercept|g)", "sd(Intercept|g:k)"]
+    assert_allclose(fit.predict(rows, kind="mean")[["mean", "sd"]], rows[["mean", "sd"]])
+    assert fit.model.update(rows, data=rows).rows == 48

@@ -44,6 +44,30 @@ def without_bars(text: str, tokens: Sequence[Any]) -> tuple[str, list[BarText]]:
     return rest + text[done:], bars
 
 
+def nested_as_products(text: str, tokens: Sequence[Any]) -> str:
+    """`k %in% g` after a bar as `k:g`, which is all that it means in lme4.
+
+    As in R, `k %in% (a + b)` is `k:a:b`.
+    """
+    pieces, done, depth, barred, previous = [], 0, 0, False, ""
+    outer = None  # the depth at which the brackets after %in% began
+    for token in tokens:
+        kind, piece, start = token.kind.value, token.token, token.source_start
+        if kind == "context" and piece in "([":
+            outer = depth if outer is None and previous == "in" else outer
+            depth += 1
+        elif kind == "context":
+            depth -= 1
+            outer, barred = None if depth == outer else outer, barred and depth > 0
+        elif kind == "operator" and "|" in piece:
+            barred = True
+        elif kind == "operator" and barred and (piece == "in" or (outer and piece in "+*/")):
+            pieces += [text[done:start].rstrip(), ":"]
+            done = len(text) - len(text[start + len("%in%" if piece == "in" else piece) :].lstrip())
+        previous = piece if kind == "operator" else ""
+    return "".join(pieces) + text[done:]
+
+
 def _misplaced() -> InputError:
     return InputError(
         "Group-level terms are added to the others, each in brackets of its own and with one bar, "

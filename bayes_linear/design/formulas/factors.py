@@ -27,6 +27,7 @@ from bayes_linear.design.formulas.expressions import (
     Operation,
     columns_in,
 )
+from bayes_linear.design.formulas.foreign import advice_on
 from bayes_linear.design.formulas.limits import MAX_FACTOR_LENGTH, MAX_NESTED, MAX_OPERATIONS
 from bayes_linear.errors import InputError
 
@@ -104,6 +105,7 @@ class _Reader:
             self.prefix += "_"
         if _MISREAD.search(_PIECES.sub(" ", code)):
             raise SyntaxError
+        code = re.sub(r"^as\.(?=\w+\()", "as_", code)  # R's as.factor, which Python cannot parse
         self.tree = ast.parse(_PIECES.sub(self._alias, code).strip(), mode="eval").body
 
     def _alias(self, piece: re.Match[str]) -> str:
@@ -195,6 +197,8 @@ class _Reader:
             return self.operation(bare, self.operands(tree, FUNCTIONS[bare][1]), depth)
         if name in ("C", "offset") or (depth and name in ("poly", "bs", "ns")):
             raise ValueError(f"{name}(...) cannot be inside another expression")
+        if advice := advice_on(name, [self.text(argument) for argument in tree.args]):
+            raise ValueError(f"that is another package's spelling. {advice}")
         if name not in TRANSFORMS:
             raise ValueError(
                 f"{shortened(name)} is not an allowed transform. Those are I, C, Q, offset, "

@@ -11,9 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bayes_linear.design.formulas.bars import BarText, without_bars
+from bayes_linear.design.formulas.bars import BarText, nested_as_products, without_bars
 from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor, read_factor, shortened
+from bayes_linear.design.formulas.foreign import refuse_response
 from bayes_linear.design.formulas.limits import (
     MAX_COLUMNS,
     MAX_DEPTH,
@@ -143,7 +144,8 @@ def parse(text: str) -> Formula:
     from formulaic.parser import DefaultFormulaParser
 
     try:
-        rest, written = without_bars(text, _tokens(text))
+        refuse_response(text, tokens := _tokens(text))
+        rest, written = without_bars(text, tokens)
         outline, factors = _outline(rest)
         tree = DefaultFormulaParser().get_ast(outline)
     except (FormulaicError, AttributeError, IndexError) as error:
@@ -164,6 +166,15 @@ def parse(text: str) -> Formula:
     places = {step: place for place, step in enumerate(used)}
     steps = tuple(places[step] if isinstance(step, int) else step for step in steps)
     return Formula(text, response, tuple(used.values()), steps, _bars(written))
+
+
+def spelt_out(text: str) -> str:
+    """A formula that was typed, as it is kept.
+
+    To `parse`, (1 | k %in% g) is (1 | g/k), as the fits that release 0.2.0 saved need it to be.
+    """
+    parse(text)
+    return nested_as_products(text, _tokens(text))
 
 
 def side_predictors(text: str) -> tuple[tuple[Factor, ...], ...]:
