@@ -10,6 +10,7 @@ from bayes_linear.errors import FitWarning
 
 _PHRASES = {
     r"prior=\{'(.+?)': Normal\(0, 1\)\}": r"--prior '\1=normal:0,1'",
+    r"bl\.File\(path, dates=(.*?)\), or --dates on the command line": r"--dates \1",
     r"bl\.File\(path, [^)]*\),? or (--.+?) on the command line": r"\1",
     r"\w+= \((--\w+)\)": r"\1",
     r"(?<= )target_accept(?= )|^target_accept(?= )": "--target-accept",

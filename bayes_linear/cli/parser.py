@@ -233,3 +233,4 @@ def _file_flags(add: Any) -> None:
     add("--encoding", metavar="NAME", help="such as cp1252")
     add("--na", action="append", metavar="MARK", help="a cell that means missing; repeatable")
     add("--skip", type=values.lines, metavar="N,N,...", help="lines that are not data, from 1")
+    add("--dates", metavar="FORMAT", help="of dates that are text, such as %%d/%%m/%%Y")

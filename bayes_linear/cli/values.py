@@ -129,6 +129,7 @@ def file(args: Namespace) -> File:
         encoding=args.encoding,
         na=args.na,
         skip=args.skip,
+        dates=args.dates,
     )
 
 

@@ -18,6 +18,7 @@ import pandas as pd
 from bayes_linear import progress
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns.cells import Notation, as_text
+from bayes_linear.tables.columns.times import require_format
 from bayes_linear.tables.source import Chunk, MemoryTable, Table
 
 _WIDE = 25  # columns, beyond which chunks get fewer rows
@@ -31,7 +32,8 @@ class File:
     numbers such as 1,234. `names` are the columns of a file with no header. `separator` and
     `encoding` overrule what is detected in a text file. `na` lists the markers of missing values,
     such as "***" or -200. `skip` lists the lines of a text file, or the rows of a sheet, to leave
-    out, counted from 1 as messages count them.
+    out, counted from 1 as messages count them. `dates` is the format of dates that are text, such
+    as "%d/%m/%Y".
     """
 
     path: str | os.PathLike[str]
@@ -43,6 +45,7 @@ class File:
     encoding: str | None = None
     na: Sequence[str | float] | None = None
     skip: Sequence[int] | None = None
+    dates: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -64,6 +67,8 @@ class File:
             if min(lines, default=1) < 1:
                 raise InputError(rule)
             object.__setattr__(self, "skip", lines)
+        if self.dates is not None:
+            require_format(self.dates)
 
 
 def _listed(values: Any, kind: Any, rule: str) -> tuple[Any, ...]:
@@ -75,9 +80,10 @@ def _listed(values: Any, kind: Any, rule: str) -> tuple[Any, ...]:
     return items
 
 
-def markers(file: File) -> tuple[str, ...]:
-    """The file's markers of missing values, as text."""
-    return tuple(as_text(marker).strip() for marker in file.na or ())
+def stated(file: File) -> Notation:
+    """What the user has said of how the file writes its cells."""
+    na = tuple(as_text(marker).strip() for marker in file.na or ())
+    return Notation(file.decimal, in_file=True, na=na, dates=file.dates)
 
 
 @dataclass(frozen=True, eq=False)

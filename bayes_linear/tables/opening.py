@@ -95,7 +95,7 @@ def _refuse_options(file: File, kind: str, *options: str) -> None:
 
 def _as_pandas(data: Any, wanted: Sequence[str]) -> pd.DataFrame:
     if nw.dependencies.is_polars_dataframe(data) or nw.dependencies.is_polars_lazyframe(data):
-        data = nw.from_native(data).lazy().collect().to_arrow()
+        data = _from_polars(nw.from_native(data).lazy().collect())
     if isinstance(data, pa.Table | pa.RecordBatch):
         data = _from_arrow(data, wanted)
     elif isinstance(data, pd.Series) and is_row(data, wanted):
@@ -128,6 +128,23 @@ def _as_pandas(data: Any, wanted: Sequence[str]) -> pd.DataFrame:
             unordered = not getattr(kind, "ordered", False)
             frame[name] = arrow_column(name, pa.array(frame[name].array), sort=unordered)
     return frame
+
+
+def _from_polars(data: nw.DataFrame[Any]) -> pd.DataFrame:
+    """A column that Arrow has no type for, such as Int128, comes as Python's objects."""
+    odd = [name for name in data.columns if not _suits_arrow(data[name])]
+    plain = data.with_columns(nw.lit(0).alias(name) for name in odd).to_arrow()
+    frame = from_arrow(plain, data.columns, 0)
+    for name in odd:
+        frame[name] = pd.Series(data[name].to_list(), dtype=object)
+    return frame
+
+
+def _suits_arrow(column: nw.Series[Any]) -> bool:
+    try:
+        return column.dtype != nw.Object and column.head(0).to_arrow() is not None
+    except pa.ArrowException:
+        return False
 
 
 def _from_arrow(data: pa.Table | pa.RecordBatch, wanted: Sequence[str]) -> pd.DataFrame:

@@ -141,6 +141,14 @@ def test_file_flags():
     assert repr(built("linear", "book.xlsx", "y ~ x", "--sheet", "2024")) == expected
 
 
+def test_dates(run):
+    Path("t.csv").write_text("x,y\n01/03/24,2\n02/03/24,4\n03/03/24,5\n")
+    status, _, err = run("linear", "t.csv", "y ~ x")
+    assert (status, 'as in --dates "%d/%m/%Y".' in err) == (2, True)
+    assert "days since 2024-03-01" in repr(built("linear", "t.csv", "y ~ x", "--dates", "%d/%m/%y"))
+    assert "%d/%m/%Y" in parser()._subparsers._group_actions[0].choices["predict"].format_help()
+
+
 @pytest.mark.reference
 def test_the_raw_wisconsin_file_fits_in_one_command(run, reference):
     file = reference / "wisconsin" / "breast-cancer-wisconsin.data"

@@ -169,3 +169,13 @@ def test_an_excel_duration_too_large_for_python(days, tmp_path):
     book.save(tmp_path / "d.xlsx")
     with pytest.raises(InputError, match="duration that is out of range"):
         read(tmp_path / "d.xlsx")
+
+
+def test_polars_types_that_arrow_lacks():
+    frame = pl.from_pandas(D).with_columns(
+        pl.col("x").cast(pl.Int128),
+        id=pl.Series([2**100 + k % 2 for k in range(5)], dtype=pl.Int128),
+        several=pl.Series([[1]] * 5, dtype=pl.List(pl.Int128)),
+    )
+    assert slope(frame.lazy()) == pytest.approx(0.6)
+    assert design("y ~ C(id)", frame).levels["id"] == (str(2**100), str(2**100 + 1))

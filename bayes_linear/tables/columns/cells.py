@@ -6,7 +6,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import IntEnum
 from typing import Any
@@ -65,7 +65,7 @@ class Kind(IntEnum):
     DATE = 10
     ZONED = 11
     DURATION = 12
-    UNCLEAR_DATE = 13  # 01/02/2024
+    UNCLEAR_DATE = 13  # 01/02/2024, until it is read in a format
 
 
 NUMBERS = tuple(kind for kind in Kind if kind <= Kind.COMMA_OR_GROUP)
@@ -82,6 +82,17 @@ class Notation:
     in_file: bool = False
     typed: bool = True  # the table records types, so text in it was stored as text on purpose
     na: tuple[str, ...] = ()  # the user's markers of missing values
+    dates: str | None = None  # the user's format of dates
+
+    @property
+    def dates_advice(self) -> str:
+        named = 'bl.File(path, dates="%d/%m/%Y")'
+        if not self.in_file:
+            return (
+                'Convert them with their format, as in pd.to_datetime(column, format="%d/%m/%Y"); '
+                f"for a file, that is {named}."
+            )
+        return f"Name their format, as in {named}, or --dates on the command line."
 
     @property
     def missing_advice(self) -> str:
@@ -233,17 +244,15 @@ def without_percent(texts: pa.Array, reading: Reading) -> tuple[Reading, NDArray
     return reading, percent
 
 
-def notation(
-    sample: Iterable[str], stated: str | None, na: tuple[str, ...], separator: str = ""
-) -> Notation:
-    """What a file's first cells of text, from all its columns, show of the decimal mark."""
-    kinds = read(pa.array((cell for cell in sample if cell not in na), pa.large_string())).kinds
+def notation(sample: Iterable[str], stated: Notation, separator: str = "") -> Notation:
+    """With what a file's first cells of text, from all its columns, show of the decimal mark."""
+    kinds = read(pa.array((c for c in sample if c not in stated.na), pa.large_string())).kinds
     point, comma = Kind.POINT in kinds, Kind.COMMA in kinds
     shown = None if point == comma else "." if point else ","
     suspect = comma or separator == ";"
     if separator == ",":  # here a quoted "1,2" may as well be a list
         shown, suspect = "." if shown == "." else None, False
-    return Notation(stated, shown, suspect, in_file=True, typed=False, na=na)
+    return replace(stated, shown=shown, suspect=suspect, typed=False)
 
 
 def choose_mark(seen: set[Kind], notation: Notation) -> str | None:

@@ -105,7 +105,7 @@ def _check_count(
     dated = all(re.fullmatch(cells.DATE, str(group[0]).strip()) for group in groups)
     if dated and len(groups) > MAX_DATES and not asked and summary.categories is None:
         raise InputError(
-            f"Column {name!r} holds {len(groups):,} different dates. Write them as 2024-01-31. "
+            f"Column {name!r} holds {len(groups):,} different dates. {notation.dates_advice} "
             f"For one coefficient a date, write C({in_formula(name)}).{leave_out}"
         )
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, warn
 from bayes_linear.tables.columns import cells, times
-from bayes_linear.tables.columns.cells import Kind
+from bayes_linear.tables.columns.cells import Kind, Reading
 from bayes_linear.tables.columns.summary import Cell
 from bayes_linear.tables.columns.types import two_ways
 from bayes_linear.tables.source import Chunk
@@ -58,7 +58,11 @@ def read_numbers(
 def read_times(column: pd.Series, chunk: Chunk, scale: times.TimeScale) -> Array:
     """Times on their scale. Numbers in a frame are on it already, as those of a cleaned one are."""
     held = times.WORDS[scale.kind]
-    held += ", as 1 days 02:30:00" if scale.kind == Kind.DURATION else ", written year first"
+    form = chunk.notation.dates or scale.format
+    if scale.kind == Kind.DURATION:
+        held += ", as 1 days 02:30:00"
+    else:
+        held += f", written {f'as {form} or ' if form else ''}year first"
     if (typed := cells.typed_kind(column)) is not None:
         values = cells.typed_numbers(column)
         if chunk.notation.in_file or typed == Kind.TRUTH:
@@ -74,8 +78,19 @@ def read_times(column: pd.Series, chunk: Chunk, scale: times.TimeScale) -> Array
         return values
     if (reading := times.typed(column)) is None:
         texts = cells.texts(column)
-        reading = times.among(texts, cells.read(texts))
-    _refuse(~np.isin(reading.kinds, [scale.kind, Kind.GAP, Kind.WEAK_GAP]), column, chunk, held)
+        reading = times.among(texts, plain := cells.read(texts))
+        if form:
+            dated = times.in_format(texts, plain, form)
+            fits = dated.kinds != Kind.UNCLEAR_DATE
+            values = np.where(fits, dated.values, reading.values)
+            reading = Reading(np.where(fits, dated.kinds, reading.kinds), values)
+    stray = ~np.isin(reading.kinds, [scale.kind, Kind.GAP, Kind.WEAK_GAP])
+    if stray.any() and reading.kinds[stray.argmax()] == Kind.UNCLEAR_DATE:
+        raise InputError(
+            f"Column {column.name!r} should hold {held}, but has {_first(stray, column, chunk)}. "
+            f"Correct the cell, unless all are in another format. {chunk.notation.dates_advice}"
+        )
+    _refuse(stray, column, chunk, held)
     return scale.numbers(reading.values)
 
 

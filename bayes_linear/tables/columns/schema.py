@@ -70,8 +70,8 @@ class Survey:
                 if (asked or summary.categories is not None) and not outcome:
                     declared.add(name)
                 continue
-            if kind := types.time_kind(name, summary):
-                timed[name] = kind, summary.extent
+            if time := types.time_kind(name, summary, self.notation):
+                timed[name] = time
                 continue
             mark = types.decimal_mark(name, summary, self.notation)
             if mark == "," or summary.count(Kind.COMMA_OR_GROUP) or self.notation.suspect:
@@ -131,6 +131,7 @@ class Schema:
         """What the numbers mean, where the table did not hold them as such."""
         return (
             *(f"{name}: {scale}" for name, scale in self.times.items()),
+            *(f"{name}: read as {t.format}" for name, t in self.times.items() if t.format),
             *(f"{name}: in per cent" for name in self.percents),
             *([f"Read as missing: {in_quotes(self.na)}"] if self.na else []),
         )

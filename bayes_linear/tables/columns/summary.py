@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from bayes_linear.errors import in_quotes
 from bayes_linear.tables.columns import cells, times
-from bayes_linear.tables.columns.cells import Kind
+from bayes_linear.tables.columns.cells import Kind, Reading
 from bayes_linear.tables.source import Chunk
 
 type Level = str | int | float | bool
@@ -47,6 +48,8 @@ class ColumnSummary:
     extent: times.Extent = (np.inf, -np.inf)  # of the times, or of the percentages
     room: int = 2 * MAX_LEVELS  # for spellings
     ordered: bool = False  # whether the categories were declared to be
+    # The dates that need a format, as each that they may have reads them.
+    formats: Mapping[str, ColumnSummary] = field(default_factory=dict)
 
     def merge(self, other: ColumnSummary) -> ColumnSummary:
         spellings, room = None, max(self.room, other.room)
@@ -55,6 +58,7 @@ class ColumnSummary:
             spellings.update(other.spellings)
         orders = {self.categories, other.categories} - {None}
         later = {kind: cell for kind, cell in other.first.items() if kind not in self.first}
+        both = {k: x.merge(other.formats[k]) for k, x in self.formats.items() if k in other.formats}
         return ColumnSummary(
             self.kinds + other.kinds,
             {**self.first, **later},
@@ -66,6 +70,7 @@ class ColumnSummary:
             (min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])),
             room,
             self.ordered or other.ordered,
+            {**self.formats, **other.formats, **both},
         )
 
     def count(self, *kinds: Kind) -> int:
@@ -84,34 +89,58 @@ def summarise(chunk: Chunk, name: str, *, asked: bool) -> ColumnSummary:
         ids = column.value_counts(sort=False).to_dict() if asked and typed == Kind.WHOLE else {}
         return ColumnSummary(Counter({typed: len(column)}), spellings=Counter(ids), room=room)
 
-    spellings: Counter[Level] | None = None
-    percent = np.zeros(len(column), bool)
-    if asked or (reading := times.typed(column)) is None:
-        texts = cells.texts(column)
-        reading, spellings = cells.read(texts), _spellings(texts, room)
-        if not asked:
-            reading, percent = cells.without_percent(texts, times.among(texts, reading))
-
     def cell(row: int) -> Cell:
         text = cells.as_text(column.array[row])
         return Cell(text, chunk.where(row), on_top=row == chunk.number == 0)
 
-    kinds = Counter({Kind(k): int(n) for k, n in enumerate(np.bincount(reading.kinds)) if n})
-    rows = sorted((int(np.argmax(reading.kinds == kind)), kind) for kind in kinds)
-    measured = reading.values[percent | (reading.kinds >= Kind.DATE)]
-    return ColumnSummary(
-        kinds,
-        {kind: cell(row) for row, kind in rows},
-        spellings,
+    spellings: Counter[Level] | None = None
+    percent, formats = np.zeros(len(column), bool), dict[str, ColumnSummary]()
+    if asked or (reading := times.typed(column)) is None:
+        texts = cells.texts(column)
+        reading, spellings = cells.read(texts), _spellings(texts, room)
+        if not asked:
+            reading, formats = _dated(texts, reading, chunk.notation.dates, cell)
+            reading, percent = cells.without_percent(texts, reading)
+    return replace(
+        _counted(reading, cell, percent | (reading.kinds >= Kind.DATE)),
+        spellings=spellings,
         currencies=reading.currencies,
         percents=int(percent.sum()),
         first_percent=cell(int(percent.argmax())) if percent.any() else None,
-        extent=(
-            float(np.fmin.reduce(measured, initial=np.inf)),
-            float(np.fmax.reduce(measured, initial=-np.inf)),
-        ),
         room=room,
+        formats=formats,
     )
+
+
+def _counted(
+    reading: Reading, cell: Callable[[int], Cell], measured: NDArray[np.bool_] | slice
+) -> ColumnSummary:
+    """The cells' kinds, and the extent of those that are `measured`."""
+    kinds = Counter({Kind(k): int(n) for k, n in enumerate(np.bincount(reading.kinds)) if n})
+    rows = sorted((int(np.argmax(reading.kinds == kind)), kind) for kind in kinds)
+    values = reading.values[measured]
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    first = {kind: cell(row) for row, kind in rows}
+    return ColumnSummary(kinds, first, extent=(float(low), float(high)))
+
+
+def _dated(
+    texts: pa.Array, plain: Reading, stated: str | None, cell: Callable[[int], Cell]
+) -> tuple[Reading, dict[str, ColumnSummary]]:
+    """The reading with its times. Only the whole column can say which format its dates have."""
+    reading = times.among(texts, plain)
+    if not stated and Kind.UNCLEAR_DATE not in reading.kinds:
+        return reading, {}
+    tried = {f: times.in_format(texts, plain, f) for f in ([stated] if stated else times.ORDERS)}
+    if stated:
+        reading.kinds[tried[stated].kinds != Kind.UNCLEAR_DATE] = Kind.UNCLEAR_DATE
+    rows = np.flatnonzero(reading.kinds == Kind.UNCLEAR_DATE)
+    return reading, {
+        form: _counted(
+            Reading(x.kinds[rows], x.values[rows]), lambda k: cell(int(rows[k])), slice(None)
+        )
+        for form, x in tried.items()
+    }
 
 
 def _spellings(texts: pa.Array, room: int) -> Counter[Level] | None:

@@ -29,6 +29,12 @@ def holds_labels(name: str, summary: ColumnSummary, notation: Notation) -> bool:
     if values < summary.count(*_WORDS):
         _refuse_markers(name, summary, notation)
         return True
+    if values == summary.count(Kind.MEASURE):
+        raise InputError(
+            f"Column {name!r} holds measurements with a unit or a sign, such as "
+            f"{summary.first[Kind.MEASURE]}. Write them as plain numbers, in one unit. "
+            f"If the column is labels, write C({in_formula(name)})."
+        )
     dated = summary.count(*TIMES) > summary.count(*NUMBERS, Kind.MEASURE)
     strays = (Kind.MEASURE, *_WORDS, *(NUMBERS if dated else TIMES))
     if summary.count(*strays):
@@ -68,19 +74,44 @@ def number_spellings(summary: ColumnSummary) -> pa.Array:
     return texts.filter(cells.read(texts).kinds <= Kind.COMMA_OR_GROUP)
 
 
-def time_kind(name: str, summary: ColumnSummary) -> Kind | None:
-    """The one kind of time that a column holds, if it holds times."""
-    if unclear := summary.first.get(Kind.UNCLEAR_DATE):
-        raise InputError(
-            f"Column {name!r} holds dates such as {unclear}, whose day, month and year can be read "
-            "in more than one way. Write them as 2024-01-31, or convert them with pd.to_datetime"
-            f"(..., format=...). For one coefficient a date, write C({in_formula(name)})."
-        )
-    kinds = [kind for kind in times.WORDS if summary.count(kind)]
+def time_kind(
+    name: str, summary: ColumnSummary, notation: Notation
+) -> tuple[Kind, times.Extent, str | None] | None:
+    """The one kind of time that a column holds, if any; its extent; and its dates' format."""
+    form = None
+    if Kind.UNCLEAR_DATE in summary.first:
+        _refuse_mixed_times(name, summary)
+        summary = summary.formats[form := _date_format(name, summary, notation)]
+    _refuse_mixed_times(name, summary)
+    return next(((kind, summary.extent, form) for kind in TIMES if summary.count(kind)), None)
+
+
+def _refuse_mixed_times(name: str, summary: ColumnSummary) -> None:
+    """A spreadsheet that took 01/03/2024 for 3 January leaves 27/03/2024 beside it as text."""
+    kinds = [kind for kind in TIMES if summary.count(kind)]
     if len(kinds) > 1:
         both = " with ".join(f"{times.WORDS[kind]} ({summary.first[kind]})" for kind in kinds[:2])
         raise InputError(f"Column {name!r} mixes {both}. Write them all in one way.")
-    return next(iter(kinds), None)
+
+
+def _date_format(name: str, summary: ColumnSummary, notation: Notation) -> str:
+    """The one that fits every cell."""
+    misfits = {form: read.first.get(Kind.UNCLEAR_DATE) for form, read in summary.formats.items()}
+    fitting = [form for form, cell in misfits.items() if cell is None]
+    if len(fitting) == 1:
+        return fitting[0]
+    first = summary.first[Kind.UNCLEAR_DATE]
+    if fitting:
+        fault = f"such as {first}, whose day, month and year can be read in more than one way"
+    elif not notation.dates and set(misfits.values()) == {first}:
+        fault = f"such as {first}, whose format or century is not clear"
+    else:
+        fault = " and ".join(f"{cell} is not {form}" for form, cell in misfits.items())
+        fault = f"that fit no one format: {fault}"
+    raise InputError(
+        f"Column {name!r} holds dates {fault}. {notation.dates_advice} "
+        f"For one coefficient a date, write C({in_formula(name)})."
+    )
 
 
 def is_percent(name: str, summary: ColumnSummary) -> bool:
@@ -132,10 +163,16 @@ def _only_words(summary: ColumnSummary) -> bool:
 
 
 def _are_bands(summary: ColumnSummary) -> bool:
-    """Such as <25, 25-29 and >35, where the ranges show that the bounds are no measurements."""
-    if summary.count(*NUMBERS, *TIMES) or not summary.count(Kind.MEASURE):
+    """Bounds and doses with no plain number among them, such as <6m and >6m, or 10mg and 20mg.
+
+    They are no measurements if they are few and repeat, or stand beside ranges such as 25-29.
+    """
+    if summary.count(*NUMBERS, *TIMES) or not summary.count(Kind.MEASURE) or not summary.spellings:
         return False
-    return any(re.search(r"\d ?(-|–|to) ?\d", str(text)) for text in summary.spellings or ())
+    texts = pa.array({cells.fold(str(text)) for text in summary.spellings}, pa.large_string())
+    different = np.count_nonzero(cells.read(texts).kinds == Kind.MEASURE)
+    few = different <= min(_DOSES, summary.count(Kind.MEASURE) / 2)
+    return bool(few or cells.matches(texts, r".*\d ?(-|–|to) ?\d.*").any())
 
 
 def _are_seasons(summary: ColumnSummary) -> bool:

@@ -17,7 +17,7 @@ import clevercsv
 
 from bayes_linear.errors import InputError
 from bayes_linear.tables.columns import cells
-from bayes_linear.tables.files import File, markers
+from bayes_linear.tables.files import File, stated
 from bayes_linear.tables.readers.compression import inner_suffix, unpacked
 from bayes_linear.tables.shape.grids import Batch, GridTable
 from bayes_linear.tables.shape.header_layout import SAMPLE, Record, find_layout, mentions
@@ -26,6 +26,13 @@ _BATCH_CHARACTERS = 16_000_000
 _CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
 _ENCODING_BYTES = 200_000
+# A few accents cannot tell one code page from another: a°C would pass for Thai. Whole words can.
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+)
+_ESCAPED = re.compile(r"""\\["'][^"',;\t|\n]""")  # as in "a \"b", which standard CSV cannot hold
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 
 
@@ -35,7 +42,9 @@ class DelimitedTable(GridTable):
         self._place = ("line ", f" of {path.name}")
         self._skipped = frozenset(file.skip or ())
         with unpacked(path) as (stream, _):
-            encoding = file.encoding or chardet.detect(stream.read(_ENCODING_BYTES))["encoding"]
+            start = stream.read(_ENCODING_BYTES)
+        among = None if _OTHER_SCRIPT.search(start) else _ENCODINGS
+        encoding = file.encoding or chardet.detect(start, include_encodings=among)["encoding"]
         if encoding is None:
             raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
         self._encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen
@@ -61,7 +70,7 @@ class DelimitedTable(GridTable):
         self._first = max(self._layout.first, 1 + bool(declared))
         body = [row for line, row in sample if line >= self._first]
         self.notation = cells.notation(
-            itertools.chain(*body), file.decimal, markers(file), self._dialect["delimiter"]
+            itertools.chain(*body), stated(file), self._dialect["delimiter"]
         )
 
     def exceeds(self, size: int) -> bool:
@@ -145,9 +154,10 @@ def _dialect(
     """Arguments for `csv.reader`."""
     rows = [line for line in lines if line.strip() and not line.startswith("# ")]
     enough = max(5, len(rows) * _DIALECT_CHARACTERS // max(1, sum(map(len, rows))))
+    sample = "".join(rows[:enough]) or "x"
     usual = ",;\t|" if inner_suffix(path) in (".csv", ".tsv") else ",;\t| "
     try:
-        found = clevercsv.Detector().detect("".join(rows[:enough]) or "x", separator or usual)
+        found = clevercsv.Detector().detect(sample, separator or usual)
     except clevercsv.Error as error:
         raise InputError(f"{path.name} is damaged, or is not delimited text: {error}.") from error
     if found is None:
@@ -165,7 +175,7 @@ def _dialect(
             delimiter = " "
     return {
         "delimiter": delimiter,
-        "quotechar": found.quotechar or '"',
-        "escapechar": found.escapechar or None,
+        "quotechar": "'" if found.quotechar == "'" else '"',
+        "escapechar": "\\" if found.escapechar and _ESCAPED.search(sample) else None,
         "skipinitialspace": True,
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 from bayes_linear.errors import InputError, in_quotes, require, warn
 from bayes_linear.tables.columns.cells import as_text, fold, notation
-from bayes_linear.tables.files import File, markers
+from bayes_linear.tables.files import File, stated
 from bayes_linear.tables.shape.grids import Batch, GridTable
 from bayes_linear.tables.shape.header_layout import SAMPLE, Record, extent, find_layout, mentions
 
@@ -35,7 +35,7 @@ class ExcelTable(GridTable):
         self.columns = tuple(self._layout.fields)
         sample = (grid[line - 1] for line, _ in records[:SAMPLE])
         typed_in = (cell for row in sample for cell in row if isinstance(cell, str))
-        self.notation = notation(typed_in, file.decimal, markers(file))
+        self.notation = notation(typed_in, stated(file))
         # A sheet cannot be ragged: what stands beside the table shifts nothing within it.
         self._body = [record for record in records if record[0] >= self._layout.first]
         if beside := [line for line, row in self._body if extent(row) > self._layout.width]:

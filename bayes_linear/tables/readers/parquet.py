@@ -13,9 +13,8 @@ import pyarrow.parquet as pq
 
 from bayes_linear.errors import InputError, warn
 from bayes_linear.tables.arrow import from_arrow
-from bayes_linear.tables.columns.cells import Notation
 from bayes_linear.tables.columns.header import as_written, in_formula, match_names
-from bayes_linear.tables.files import File, FileTable, Piece, markers
+from bayes_linear.tables.files import File, FileTable, Piece, stated
 from bayes_linear.tables.readers.parquet_folders import key_type, partition_keys, parts_of
 
 
@@ -33,7 +32,7 @@ class _Part:
 class ParquetTable(FileTable):
     def __init__(self, path: Path, file: File, wanted: Sequence[str], chunk_rows: int) -> None:
         super().__init__(path, parts_of(path) if path.is_dir() else [path], chunk_rows)
-        self.notation = Notation(file.decimal, in_file=True, na=markers(file))
+        self.notation = stated(file)
         first = self._described(self._parts[0], wanted)
         self.columns = tuple(first.stored)
         self._files = [first, *(self._described(part, wanted) for part in self._parts[1:])]

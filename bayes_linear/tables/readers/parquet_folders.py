@@ -13,6 +13,13 @@ from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.tables.columns import cells
 
 _NAME = re.compile(r"\.(parquet|parq|pq)(\.(gz|gzip|snappy|zstd?|br|brotli|lz4))?$", re.IGNORECASE)
+# Tables whose own log says which of their files count, by what they keep in their top folder.
+_LOGGED = {
+    "a Delta Lake": "_delta_log",
+    "an Iceberg": "metadata/[v0-9]*.metadata.json*",
+    "a Hudi": ".hoodie",
+    "a Paimon": "snapshot/snapshot-[0-9]*",
+}
 
 
 def is_named_so(path: Path) -> bool:
@@ -33,6 +40,7 @@ def parts_of(folder: Path) -> list[Path]:
             passed.append(inner.as_posix())
     if not parts:
         raise InputError(f"The folder {folder} holds no .parquet files. Name a file instead.")
+    _refuse_logged(parts)
     if passed:
         warn(
             f"In the folder {folder.name}, files that are not Parquet, or whose path has a name "
@@ -66,6 +74,18 @@ def key_type(values: Sequence[str | None], recorded: str | None) -> pa.DataType:
     if plain.all() and len(texts.unique()) == len(texts.cast(pa.float64()).unique()):
         return pa.float64()
     return pa.string()
+
+
+def _refuse_logged(parts: Sequence[Path]) -> None:
+    """The top of such a table may be above the folder that was named, or below it."""
+    for folder in sorted({folder for part in parts for folder in part.parents}):
+        for kind, sign in _LOGGED.items():
+            if any(folder.glob(sign)):
+                raise InputError(
+                    f"{folder} is {kind} table, whose Parquet files may hold rows that were since "
+                    "removed or changed. Read it with that format's own library and pass the "
+                    "frame, or export it as plain Parquet."
+                )
 
 
 def _is_parquet(part: Path) -> bool:

@@ -94,3 +94,24 @@ def test_bands_are_labels_and_bounds_alone_are_not():
     assert bl.linear("y ~ age", bands).terms == ("Intercept", "age[T.<25]", "age[T.>35]")
     with pytest.raises(bl.InputError, match="mostly numbers"):
         bl.linear("y ~ age", bands | {"age": ["<25", "30", ">35", ">35"]})
+
+
+@pytest.mark.parametrize(
+    "labels", [["<6m", ">6m"], ["0.0cwt", "0.2cwt", "0.6cwt"], ["10mg", "20mg", "placebo"]]
+)
+def test_a_few_bounds_or_doses_that_repeat_are_labels(labels, table):
+    frame = pd.DataFrame({"x": labels * 2, "y": range(2 * len(labels))})
+    assert design("y ~ x", table(frame)).levels["x"] == tuple(labels)
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ([f"{k} kg" for k in range(11)] * 5, "measurements with a unit.*'0 kg' at row 0"),
+        (["12 kg", "13 kg", "15 kg"], "measurements with a unit"),
+        (["<0.1", "0.5"] * 5, "mostly numbers"),
+    ],
+)
+def test_measurements_are_not_labels(x, message):
+    with pytest.raises(InputError, match=message):
+        design("y ~ x", {"x": x, "y": range(len(x))})

@@ -84,3 +84,45 @@ def test_options_that_could_mean_two_things_are_refused(options):
 def test_parquet_has_no_lines_to_skip(save):
     with pytest.raises(InputError, match="does not apply to Parquet"):
         design("y ~ x", bl.File(save(D, "parquet"), skip=[2]))
+
+
+def cells_of(path):
+    return next(opening.open_table(path, ["x", "g"]).chunks(["g"])).frame["g"].tolist()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("word", ["a°C", "µg", "Århus", "niño", "5 €", "Größe", "a–b"])
+def test_a_few_accents_are_read_as_written(word, encoding, tmp_path):
+    labels = [word, "b"] * 3
+    frame = pd.DataFrame({"x": range(6), "g": labels})
+    frame.to_csv(tmp_path / "d.csv", index=False, encoding=encoding)
+    assert cells_of(tmp_path / "d.csv") == labels
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [("cp1251", "Москва Казань"), ("cp932", "東京 大阪 名古屋"), ("gbk", "北京 上海 广州")],
+)
+def test_words_in_another_script_show_their_encoding(encoding, labels, tmp_path):
+    frame = pd.DataFrame({"x": 1, "g": labels.split() * 3})
+    frame.to_csv(tmp_path / "d.csv", index=False, encoding=encoding)
+    assert cells_of(tmp_path / "d.csv") == frame["g"].tolist()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["a\\,b", "c\\d", "e"],
+        ["C:\\a\\", "c,\\", 'a\\"b'],
+        ["a/,b", "c/d", "e"],
+        ["~a~", "b", "~c~"],
+    ],
+)
+def test_what_pandas_wrote_is_read_as_written(labels, tmp_path):
+    pd.DataFrame({"x": range(3), "g": labels}).to_csv(tmp_path / "d.csv", index=False)
+    assert cells_of(tmp_path / "d.csv") == labels
+
+
+def test_quotes_that_a_backslash_escapes(tmp_path):
+    (tmp_path / "d.csv").write_text('x,g\n1,"a \\"b\\", c"\n2,d\n')
+    assert cells_of(tmp_path / "d.csv") == ['a "b", c', "d"]

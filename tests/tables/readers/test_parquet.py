@@ -70,3 +70,24 @@ def test_an_order_that_was_not_saved_gets_a_note(tmp_path):
     D.assign(g=g).to_parquet(tmp_path, partition_cols=["g"])
     with pytest.warns(FitWarning, match=r"order was not saved.*C\(g, levels="):
         assert design("y ~ g", tmp_path).levels["g"] == ("hi", "lo")
+
+
+@pytest.mark.parametrize("named", ["", "table", "table/data"])
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/00000000000000000000.json", "Delta Lake"),
+        ("metadata/00001-5f2c.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("snapshot/snapshot-1", "Paimon"),
+    ],
+)
+def test_a_table_with_a_log_of_its_own_is_refused(log, kind, named, tmp_path):
+    part, log = tmp_path / "table/data/a.parquet", tmp_path / "table" / log
+    for path in (part, log):
+        path.parent.mkdir(parents=True)
+    D.to_parquet(part)
+    log.write_text("{}")
+    with pytest.raises(InputError, match=f"table is an? {kind} table"):
+        slope(tmp_path / named)
+    assert slope(part) == pytest.approx(0.6)
