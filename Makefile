@@ -31,6 +31,8 @@ bench: .venv/has-bench
 
 calibrate: dev
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.alarms
 
 notebooks: dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" python notebooks/refresh.py

@@ -92,8 +92,8 @@ class Draws:
             )
 
         def group(name: str) -> dict[str, Any]:
-            variables = idata[name].data_vars if name in idata.children else {}
-            return {str(key): values.values for key, values in variables.items()}
+            found = idata[name].to_dataset().reset_coords() if name in idata.children else {}
+            return {str(key): values.values for key, values in found.items()}
 
         scales = {str(name): x.values for name, x in posterior.items()}
         if "group_scale" in scales:
@@ -130,6 +130,10 @@ def guarded(idata: DataTree) -> DataTree:
     """
     import xarray as xr
 
+    for name, group in idata.children.items():
+        if name.startswith("group_") and "information" in group.data_vars:
+            # ArviZ takes every variable of a group for draws, and passes over its coordinates.
+            group.dataset = group.to_dataset().set_coords("information")
     if "constant_data" not in idata.children:
         advice = "fit.idata lacks the variables of to_pymc(). Pass fit.to_arviz() instead."
         idata["constant_data"] = xr.Dataset({"X": advice})

@@ -52,7 +52,7 @@ def load(work: str) -> tuple[str, str, pd.DataFrame]:
     return family, "y", tables.with_rare_category(frame) if rare else frame
 
 
-def ours(family: str, response: str, frame: Any, seed: int, horseshoe: bool = False) -> Later:
+def model_of(family: str, response: str, frame: Any, horseshoe: bool = False) -> Any:
     import bayes_linear as bl
 
     prior = bl.Horseshoe() if horseshoe else None
@@ -61,7 +61,11 @@ def ours(family: str, response: str, frame: Any, seed: int, horseshoe: bool = Fa
         "student": partial(bl.linear, noise="student"),
     }
     make = variants.get(family) or getattr(bl, family)
-    fit = make(f"{response} ~ .", frame, prior=prior).sample(seed=seed)
+    return make(f"{response} ~ .", frame, prior=prior)
+
+
+def ours(family: str, response: str, frame: Any, seed: int, horseshoe: bool = False) -> Later:
+    fit = model_of(family, response, frame, horseshoe).sample(seed=seed)
     return lambda: (
         describe(fit.idata["posterior"]["beta"].values)
         | {

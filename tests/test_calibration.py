@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import calibration
+from benchmarks import alarms, calibration, coverage
 from benchmarks.calibration import KEPT, PLANTED, PLANTED_IN, QUICK, calibrate, uniformity
 
 REPLICATIONS = 60
@@ -48,3 +48,21 @@ def test_the_command_fails_unless_every_verdict_is_the_expected_one(monkeypatch,
     sampler = calibration.package_sampler
     assert calibration.main() == 1
     assert capsys.readouterr().out.count("| yes |") == 2
+
+
+@pytest.mark.parametrize(
+    ("design", "family"),
+    [
+        pytest.param(*case, marks=[pytest.mark.slow] * (case != coverage.CASES[0]))
+        for case in coverage.CASES
+    ],
+)
+def test_intervals_for_the_population_cover(design, family):
+    population, _ = coverage.coverage(design, family, REPLICATIONS)
+    assert abs(population - 0.9) < 4.5 * np.sqrt(0.9 * 0.1 / REPLICATIONS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ALWAYS)
+def test_the_check_passes_data_drawn_from_the_model(name):
+    assert all(alarms.checked(name, seed).ok for seed in range(4))

@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_linear import progress
 from bayes_linear.analysis.derivatives import design_slope, layout_slope
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.population import NODES, population_mean
 from bayes_linear.analysis.subsets import affordable, by_level, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design import scenarios
@@ -28,25 +29,34 @@ if TYPE_CHECKING:
     from xarray import DataArray
 
 _MOST_CELLS, _FEW_CELLS = 5000, 16
+_ROUGH_ROWS, _FEWEST_IN_CELL = 1000, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Over:
-    """Which rows are averaged, and how. `rows` is None for the training rows."""
+    """Which rows are averaged, and how. `rows` is None for the training rows.
+
+    A `rough` answer is from a few thousand of them, and warns of nothing.
+    """
 
     purpose: str
     rows: Any = None
     by: tuple[str, ...] = ()
     groups: str = "include"
     every_draw: bool = False
+    rough: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Draws of some quantities, (quantity, S), with columns of the `labels` that say which."""
+    """Draws of some quantities, (quantity, S), with columns of the `labels` that say which.
+
+    `named` are the columns that the question set.
+    """
 
     values: Array
     labels: list[tuple[str, list[Any]]]
+    named: tuple[str, ...]
 
     def index(self, levels: tuple[Any, ...]) -> pd.Index:
         names, columns = zip(*self.labels, strict=True)
@@ -129,12 +139,21 @@ def labels_of(
 
 @serial_blas()
 def averages(
-    fitted: FittedModel, over: Over, each: Sequence[Scenario], slope_in: str | None = None
+    fitted: FittedModel,
+    over: Over,
+    each: Sequence[Scenario],
+    *,
+    slope_in: str | None = None,
+    compared: str | None = None,
 ) -> tuple[Array, list[Key]]:
     """(scenario, cell, level, S), and the cells: the values of `over.by` that some row has."""
     design, count = fitted.design, _count(fitted, over)
-    if not (over.every_draw or (fitted.linear and over.groups != "new")):
-        fitted = affordable(fitted, count or 0)
+    require_groups(over.groups, averaged=True)
+    population = over.groups == "population" and bool(design.groupings) and not fitted.linear
+    if over.groups == "population":  # which reads no level, and under the identity adds nothing
+        over = replace(over, groups="new" if population else "exclude")
+    if not (over.every_draw or over.rough or (fitted.linear and over.groups != "new")):
+        fitted = affordable(fitted, (count or fitted.problem.moments.count) * NODES**population)
     shape = len(each), max(len(fitted.levels), 1), len(fitted.beta)
     totals: dict[Key, Array] = {}
     weights: dict[Key, float] = {}
@@ -142,12 +161,19 @@ def averages(
         done = 0
         for selected, block in _rows(fitted, over, each[0]):
             places, cells = cells_of(over.by, selected) if over.by else (None, [()])
+            done += len(block)
+            if over.rough and count:
+                some = _spaced(places, len(block), max(count // _ROUGH_ROWS, 1))
+                selected, block = selected.take(some), block[some]
+                places = None if places is None else places[some]
             _require_room(len(totals.keys() | cells), shape, over)
             W, sums = _indicator(places, len(cells), block.observations), []
             for scenario in each:
-                changed, rows = scenarios.under(design, selected, block, scenario, over.groups)
+                changed, rows = scenarios.under(
+                    design, selected, block, scenario, over.groups, compared
+                )
                 step = _slopes(design, changed, rows, slope_in, over.groups) if slope_in else None
-                sums.append(_sums(fitted, W, rows, step))
+                sums.append(_sums(fitted, W, rows, step, population=population))
             for cell, total, weight in zip(
                 cells, np.stack(sums, axis=1), W.sum(axis=1), strict=True
             ):
@@ -155,7 +181,7 @@ def averages(
                     totals.get(cell, 0) + total,
                     weights.get(cell, 0) + weight,
                 )
-            report(done := done + len(block))
+            report(done)
     if not totals:
         raise InputError("over= has no rows to average over.")
     ordered = list(in_order(over.by, totals, design.schema))
@@ -168,9 +194,14 @@ def _count(fitted: FittedModel, over: Over) -> int | None:
     return len(over.rows) if isinstance(over.rows, pd.DataFrame | np.ndarray) else None
 
 
+def _spaced(places: Any, size: int, stride: int) -> Any:
+    """The positions of each cell's first few rows, and of every `stride`th after them."""
+    ranks = np.arange(size) if places is None else pd.Series(places).groupby(places).cumcount()
+    return np.flatnonzero((ranks < _FEWEST_IN_CELL) | (ranks % stride == 0))
+
+
 def _rows(fitted: FittedModel, over: Over, fixed: Scenario) -> Iterator[Paired]:
     design = fitted.design
-    require_groups(over.groups)
     if over.rows is not None:
         return scenarios.other(design, over.rows, fixed, over.by, over.groups)
     if absent := [name for name in over.by if name not in design.spec.columns]:
@@ -202,7 +233,9 @@ def _indicator(places: Any, cells: int, weights: Array) -> Any:
     return sparse.csc_array((weights, places, np.arange(len(places) + 1)), (cells, len(places)))
 
 
-def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None) -> Array:
+def _sums(
+    fitted: FittedModel, W: Any, rows: Block, step: Block | None, *, population: bool
+) -> Array:
     """(cell, level, S): the weighted sums of the mean, or of its derivative along `step`."""
     problem = fitted.problem
     if fitted.linear and not any(fitted.has_new_levels(rows, k) for k in range(len(rows.groups))):
@@ -215,8 +248,12 @@ def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None) -> Array
         return total[:, None]
 
     def piece(some: slice) -> Array:
-        at = fitted.at(rows[some])
-        values = at.mean() if step is None else at.mean_change(fitted.at(step[some]).eta)
+        if population:
+            values = population_mean(fitted, rows[some], None if step is None else step[some])
+        elif step is None:
+            values = fitted.at(rows[some]).mean()
+        else:
+            values = fitted.at(rows[some]).mean_change(fitted.at(step[some]).eta)
         return np.stack([W[:, some] @ level for level in values.reshape(-1, *values.shape[-2:])], 1)
 
     size = max(fitted.piece, W.shape[0])

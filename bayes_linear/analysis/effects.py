@@ -55,7 +55,7 @@ def means(fitted: FittedModel, variables: Any, at: Any, over: Over) -> Answers:
     each = grid(chosen | varied)
     found, cells = averages(fitted, over, [{**held, **scenario} for scenario in each])
     labels = labels_of(design, each, over, cells) or [("rows", ["all"])]
-    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels))
+    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), (*held, *each[0]))
 
 
 def effects(
@@ -83,14 +83,20 @@ def effects(
         contrasted(fitted, variable) if values is None else _vet(design, variable, values),
     )
     if values is None:
-        _require_slope(design, variable, comparison)
-        found, cells = averages(fitted, over, [{**held, **s} for s in each], variable)
+        steps = _require_slope(design, variable, comparison)
+        if steps and not over.rough:
+            warn(
+                f"The slope leaves out any jump in {in_quotes(steps)}. {ask_for_contrast(variable)}"
+            )
+        found, cells = averages(fitted, over, [{**held, **s} for s in each], slope_in=variable)
         names = [variable]
     elif variable in held or variable in varied:
         raise InputError(f"at= cannot set {variable}, whose values are compared. Use values=.")
     else:
         scenarios = [{**held, **s, variable: value} for value in values for s in each]
-        found, cells = averages(fitted, over, scenarios)
+        found, cells = averages(fitted, over, scenarios, compared=variable)
+        if comparison != "difference" and found.min() <= 0 <= found.max() and not over.rough:
+            warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
         found, names = (
             _contrasts(found.reshape(len(values), -1), comparison, pairs, found.shape[-1]),
             [],
@@ -100,7 +106,8 @@ def effects(
             names.append(f"{variable}: {high} vs {low}")
     labels = [("effect", np.repeat(names, len(each) * len(cells)).tolist())]
     labels += [(name, own * len(names)) for name, own in labels_of(design, each, over, cells)]
-    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels))
+    named = (*held, *varied, *[variable] * (values is not None))
+    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), named)
 
 
 def effects_table(
@@ -154,8 +161,6 @@ def _contrasts(means: Array, comparison: str, pairs: str, size: int) -> Array:
     first, second = np.transpose(_pairs(len(means), pairs))
     if comparison == "difference":
         return (means[second] - means[first]).reshape(-1, size)
-    if (means <= 0).any() and (means >= 0).any():
-        warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
     with np.errstate(divide="ignore", invalid="ignore"):
         means = means / (1 - means) if comparison == "odds_ratio" else means
         return (means[second] / means[first]).reshape(-1, size)
@@ -192,7 +197,8 @@ def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:
     return steps, any(moves(factor.node, variable) for factor in numeric)
 
 
-def _require_slope(design: Design, variable: str, comparison: str) -> None:
+def _require_slope(design: Design, variable: str, comparison: str) -> list[str]:
+    """Gives the factors whose jumps the slope leaves out."""
     steps, smooth = steps_of(design, variable)
     if not smooth:
         raise InputError(
@@ -203,5 +209,4 @@ def _require_slope(design: Design, variable: str, comparison: str) -> None:
         raise InputError(
             f"A slope has no {comparison.replace('_', ' ')}. {ask_for_contrast(variable)}"
         )
-    if steps:
-        warn(f"The slope leaves out any jump in {in_quotes(steps)}. {ask_for_contrast(variable)}")
+    return steps

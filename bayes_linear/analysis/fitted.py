@@ -68,6 +68,11 @@ class FittedModel:
         each = Coordinates(self.problem, {}).each(self.psi)
         return [term.uncentring @ term.root(own) for term, own in each]
 
+    @cached_property
+    def pooled(self) -> "FittedModel":
+        """With every group effect at 0, for rows that have no groups."""
+        return replace(self, problem=self.problem.pooled, draws=replace(self.draws, effects=()))
+
     @property
     def kind(self) -> str:
         """Of the response, as `Support` has it."""

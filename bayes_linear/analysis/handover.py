@@ -13,8 +13,10 @@ from bayes_linear.analysis.simulation import by_draw, require_room
 from bayes_linear.analysis.subsets import generator, row_labels, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
+from bayes_linear.draws import storable
 from bayes_linear.errors import InputError
-from bayes_linear.graphs.variables import coefficient_variables, group_name
+from bayes_linear.graphs.variables import coefficient_variables, group_name, group_variables
+from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Evaluation
 from bayes_linear.problem.terms.base import JointTerm
 
@@ -50,11 +52,13 @@ def to_arviz(
     if "sample_stats" in idata.children:
         groups["sample_stats"] = idata["sample_stats"].to_dataset()
     groups["log_prior"] = dataset(priors)
+    weighted = (moments := fitted.problem.moments).weight != moments.count
     if fitted.problem.rows is not None or log_likelihood or predictive:
         block, labels = _written_out(fitted, whole=log_likelihood or predictive)
+        weighted |= bool((block.weights != 1).any())
         require_room(fitted, len(block) * (log_likelihood + predictive))
         kind, rng = float if fitted.kind == "real" else np.int64, generator(seed)
-        coords = {"row": np.arange(len(block)), "label": ("row", labels)}
+        coords = {"row": np.arange(len(block)), "label": ("row", _storable(labels))}
         groups["observed_data"] = xr.Dataset({"y": ("row", block.y.astype(kind))}, coords)
         if log_likelihood:
             groups["log_likelihood"] = by_draw(
@@ -63,7 +67,16 @@ def to_arviz(
         if predictive:
             y = by_draw(fitted, block, lambda at: at.draw(rng))
             groups["posterior_predictive"] = y.astype(kind, copy=False).to_dataset()
-    return xr.DataTree.from_dict(groups).copy(deep=False)
+    if not weighted:
+        return xr.DataTree.from_dict(groups).copy(deep=False)
+    from bayes_linear.analysis.weighted import WeightedTree
+
+    return WeightedTree.of(groups, moments.count)
+
+
+def _storable(labels: Any) -> Any:
+    """netCDF holds numbers, text and plain dates. Tuples, periods and the like become text."""
+    return labels if labels.dtype != object else np.array([storable(x) for x in labels], object)
 
 
 def _written_out(fitted: FittedModel, *, whole: bool) -> tuple[Block, Any]:
@@ -96,17 +109,13 @@ def _free_variables(fitted: FittedModel) -> Iterator[_Values]:
                 {"slope": list(problem.names[joint.span])} if values.ndim > 1 else {},
                 values,
             )
-    for k, (term, grouping) in enumerate(zip(problem.groups, fitted.design.groupings, strict=True)):
-        name, root = group_name(problem, k), fitted.roots[k]
-        coords = {
-            f"{name}_level": list(map(str, grouping.labels)),
-            f"{name}_term": list(term.columns),
-        }
-        tau = np.linalg.norm(centred := term.centring @ root, axis=-1)
-        yield f"{name}_effect", coords, (effects := fitted.effects[k].transpose(2, 0, 1))
-        yield f"{name}_z", coords, effects @ np.linalg.inv(root).mT
-        yield from ((f"{name}_tau_{j}", {}, tau[:, j]) for j in term.inferred)
-        for span in (span for span in term.spans if len(span) > 1):
-            label, own = f"{name}_cholesky_{span.start}", slice(span.start, span.stop)
-            dims = {f"{label}_dim_{axis}": np.arange(len(span)) for axis in (0, 1)}
-            yield label, dims, (centred / tau[..., None])[:, own, own]
+    for k, term in enumerate(problem.groups):
+        psi = fitted.psi[:, Coordinates(problem, {}).spans[k]]
+        name, effects = group_name(problem, k), fitted.effects[k].transpose(2, 0, 1)
+        labels = list(map(str, fitted.design.groupings[k].labels))
+        coords = {f"{name}_level": labels, f"{name}_term": list(term.columns)}
+        yield f"{name}_effect", coords, effects
+        z = term.standardised(psi, effects)
+        for label, values in group_variables(problem, k, *term.factors(psi), z).items():
+            dims = {f"{label}_dim_{j}": np.arange(size) for j, size in enumerate(values.shape[1:])}
+            yield label, coords if values is z else dims, values

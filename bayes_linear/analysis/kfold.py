@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
+from bayes_linear.analysis import loo_groups
 from bayes_linear.analysis.diagnostics import diagnose
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import place_of
-from bayes_linear.analysis.loo import LeftOut, Outcomes
+from bayes_linear.analysis.loo import LeftOut, Outcomes, log_sum
 from bayes_linear.analysis.missed import with_missed_modes
 from bayes_linear.analysis.subsets import affordable, generator, row_labels, training_rows
 from bayes_linear.analysis.validation import log_predictive
@@ -30,14 +31,17 @@ if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
 
-def kfold(fitted: FittedModel, k: int, seed: int, by: str | None) -> "ELPDData":
+def kfold(fitted: FittedModel, k: int, seed: int, by: str | None, joint: bool) -> "ELPDData":
     import xarray as xr
-    from arviz_stats.utils import ELPDDataLOOKFold
 
-    found = by_folds(fitted, k, seed, by)
+    from bayes_linear.analysis.elpd import KFold
+
+    if not isinstance(joint, bool | np.bool_) or (joint and by is None):
+        raise InputError('joint is True or False, and True needs a group, as in by="g".')
+    found, dim = by_folds(fitted, k, seed, by, joint=joint), "level" if joint else "row"
     elpd, se, _ = found.total(found.elpd, found.errors[0])
-    coords = xr.Coordinates({"row": row_labels(found.outcomes.index)})
-    return ELPDDataLOOKFold(
+    coords = xr.Coordinates({dim: row_labels(found.outcomes.index)})
+    return KFold(
         elpd=elpd,
         se=se,
         p=found.total(found.p, found.errors[1])[0],
@@ -46,17 +50,23 @@ def kfold(fitted: FittedModel, k: int, seed: int, by: str | None) -> "ELPDData":
         scale="log",
         warning=False,
         good_k=None,  # type: ignore[arg-type]
-        elpd_i=xr.DataArray(found.elpd, coords, "row", "elpd_i"),
+        elpd_i=xr.DataArray(found.elpd, coords, dim, "elpd_i"),
         n_folds=k,
-        p_kfold_i=xr.DataArray(found.p, coords, "row", "p_kfold_i"),
-    )
+        p_kfold_i=xr.DataArray(found.p, coords, dim, "p_kfold_i"),
+    ).described(loo_groups.about(by, joint=joint) if by else "", weighted=found.outcomes.weighted)
 
 
 @serial_blas()
-def by_folds(fitted: FittedModel, k: int, seed: int, by: str | None = None) -> LeftOut:
+def by_folds(
+    fitted: FittedModel, k: int, seed: int, by: str | None = None, *, joint: bool = False
+) -> LeftOut:
     """Each fold is predicted by the model of the others, with the same priors and design."""
     rows, rng = training_rows(fitted.problem, "kfold()"), generator(require_count("seed", seed, 0))
-    block, elpd = rows.load("kfold()"), np.zeros(rows.n)
+    block, place = rows.load("kfold()"), place_of(fitted.design, by) if joint else 0
+    outcomes = (
+        loo_groups.level_outcomes(fitted.design.groupings[place]) if joint else Outcomes.of(rows)
+    )
+    elpd = np.zeros(count := len(outcomes.y))
     shares, doubts = _shares(fitted, block, require_count("k", k, 2), rng, by), list[str]()
     with progress.bar("Refitting", k) as report:
         for number, held in enumerate(shares, 1):
@@ -69,13 +79,19 @@ def by_folds(fitted: FittedModel, k: int, seed: int, by: str | None = None) -> L
                 ) from error
             doubts += diagnose(refit.draws, refit.problem.names).problems[:1]
             out = np.flatnonzero(held)
-            elpd[out] += held[out] / block.weights[out] * _densities(refit, block[out])
+            if joint:
+                levels = np.unique(block.groups[place].codes[out])
+                elpd[levels] = _of_levels(refit, block, place, levels)
+            else:
+                elpd[out] += held[out] / block.weights[out] * _densities(refit, block[out])
             report(number)
     if doubts:
         warn(f"The draws of {len(doubts)} of the {k} refits should not be trusted. {doubts[0]}")
-    unknown, none = np.full(rows.n, np.nan), (np.empty(0, np.intp), np.empty((2, 0)))
-    p = _densities(fitted, block) - elpd
-    return LeftOut(Outcomes.of(rows), elpd, p, unknown[None], unknown, unknown, np.nan, *none)
+    unknown, none = np.full(count, np.nan), (np.empty(0, np.intp), np.empty((2, 0)))
+    p = (
+        _of_levels(fitted, block, place, range(count)) if joint else _densities(fitted, block)
+    ) - elpd
+    return LeftOut(outcomes, elpd, p, unknown[None], unknown, unknown, np.nan, *none)
 
 
 def _shares(fitted: FittedModel, block: Block, k: int, rng: np.random.Generator, by: Any) -> Array:
@@ -103,11 +119,16 @@ def _refit(fitted: FittedModel, block: Block, rng: np.random.Generator) -> Fitte
     problem = with_rows(fitted.problem, block)
     if problem.priors.flat.any():
         with warnings.catch_warnings(action="ignore", category=FitWarning):
-            vetted(problem)
+            vetted(problem, fitted.design.crossed)
     chains, length = fitted.draws.beta.shape[:2]
     settings = Settings(length, chains, int(rng.integers(2**32)))
     draws = run(problem, "auto" if exact.refusal(problem) else "exact", settings)[1]
-    return replace(fitted, problem=problem, draws=with_missed_modes(problem, draws))
+    return replace(fitted, problem=problem, draws=with_missed_modes(fitted.design, problem, draws))
+
+
+def _of_levels(fitted: FittedModel, block: Block, k: int, levels: Any) -> Array:
+    each = loo_groups.each_level(few := loo_groups.for_integrals(fitted), block, k, levels)
+    return np.array(list(map(log_sum, each))) - np.log(len(few.beta))
 
 
 def _densities(fitted: FittedModel, block: Block) -> Array:

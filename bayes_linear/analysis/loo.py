@@ -53,6 +53,10 @@ class Outcomes:
     weights: Array
     index: pd.Index
 
+    @property
+    def weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
     @staticmethod
     def of(rows: Rows) -> Outcomes:
         parts = ((b.y, b.observed, b.weights, b.index) for b in rows.blocks())
@@ -107,12 +111,13 @@ def loo(fitted: FittedModel) -> ELPDData:
     """ArviZ's pointwise result. With weights, `elpd_i` is for one copy of each row."""
     found = leave_out(fitted, "loo()")
     warn_of_influence(found)
-    return as_arviz(found, len(fitted.beta), "row")
+    return as_arviz(found, len(fitted.beta))
 
 
-def as_arviz(found: LeftOut, samples: int, dim: str) -> ELPDData:
+def as_arviz(found: LeftOut, samples: int, dim: str = "row", about: str = "") -> ELPDData:
     import xarray as xr
-    from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOSubsample
+
+    from bayes_linear.analysis.elpd import Loo, Subsampled
 
     coords = xr.Coordinates({dim: row_labels(found.outcomes.index)})
     by_row = partial(xr.DataArray, coords=coords, dims=dim)
@@ -131,16 +136,16 @@ def as_arviz(found: LeftOut, samples: int, dim: str) -> ELPDData:
         "p_loo_i": by_row(found.p, name="p_loo_i"),
     }
     if not len(found.sample):
-        return ELPDDataLOO(**figures)
+        return Loo(**figures).described(about, weighted=found.outcomes.weighted)
     approximate = found.elpd.copy()
     approximate[found.sample] -= found.errors[0]
-    return ELPDDataLOOSubsample(
+    return Subsampled(
         **figures,
         subsample_size=len(found.sample),
         subsampling_se=subsampling_se,
         loo_subsample_observations=found.sample,
         elpd_loo_approx=by_row(approximate),
-    )
+    ).described(about, weighted=found.outcomes.weighted)
 
 
 def loo_predict(fitted: FittedModel) -> pd.DataFrame:
@@ -157,14 +162,15 @@ def loo_predict(fitted: FittedModel) -> pd.DataFrame:
     return pd.DataFrame(columns, by_level(found.outcomes.index, levels)).infer_objects()
 
 
-def warn_of_influence(found: LeftOut, prefix: str = "", what: str = "row") -> None:
+def warn_of_influence(found: LeftOut, prefix: str = "", by: str | None = None) -> None:
+    what, refit = ("level", f"by={by!r}, joint=True") if by else ("row", "")
     if count := len(rows := found.unreliable):
         names = listing([str(label) for label in found.outcomes.index[rows]])
         warn(
             f"{prefix}Leave-one-out is unreliable, and likely too hopeful, for {count} influential "
             f"{what}{'s' * (count > 1)} (Pareto k up to {found.pareto_k[rows[0]]:.2f}, limit "
             f"{found.good_k:.2f}), with index {names}. Look for wrong values there. If they are "
-            f"right, use kfold({'by=' * (what != 'row')}), which refits the model; or sample more "
+            f"right, use kfold({refit}), which refits the model; or sample more "
             'draws, use tighter priors or, in a linear model, noise="student".'
         )
 

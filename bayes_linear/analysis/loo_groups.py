@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import place_of
 from bayes_linear.analysis.subsets import affordable, thinned, training_rows
 from bayes_linear.arrays import Array
+from bayes_linear.design.groups import Grouping
 from bayes_linear.design.rows import Block, GroupRows
 from bayes_linear.problem.problem import Evaluation
 from bayes_linear.threads import serial_blas
@@ -38,31 +40,50 @@ def loo_by(fitted: FittedModel, group: object) -> ELPDData:
         training_rows(fitted.problem, purpose).load(purpose),
         fitted.design.groupings[k],
     )
-    few = affordable(fitted)
-    if not fitted.problem.reducible:
-        few = thinned(few, max(10**7 // len(block), 1000))
-    good_k, r_eff, codes = (
-        loo.limit_of_k(few, purpose),
-        loo.relative_efficiency(fitted),
-        block.groups[k].codes,
-    )
-    inner = [t for t, part in enumerate(block.groups) if _lies_within(part.codes, codes)]
-    levels, parts = (
-        np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]),
-        [],
-    )
-    with progress.bar("Leaving groups out", len(levels)) as report:
-        for rows in levels:
-            log_lik = integrated(few, block[rows], inner)[None]
-            parts.append(loo.psis_figures(log_lik, log_lik, 0 * log_lik, r_eff))
+    good_k = loo.limit_of_k(few := for_integrals(fitted), purpose)
+    r_eff, parts = loo.relative_efficiency(fitted), []
+    with progress.bar("Leaving groups out", len(grouping.levels)) as report:
+        for log_lik in each_level(few, block, k, range(len(grouping.levels))):
+            parts.append(loo.psis_figures(log_lik[None], log_lik[None], 0 * log_lik[None], r_eff))
             report(len(parts))
-    ones = np.ones(len(levels))
-    outcomes = loo.Outcomes(ones, ones, ones, pd.Index(grouping.labels))
     elpd, p, pareto_k, heaviest, mean = np.hstack(parts)
     none = np.empty(0, np.intp), np.empty((2, 0))
-    found = loo.LeftOut(outcomes, elpd, p, mean[None], pareto_k, heaviest, good_k, *none)
-    loo.warn_of_influence(found, what="level")
-    return loo.as_arviz(found, len(few.beta), "level")
+    found = loo.LeftOut(
+        level_outcomes(grouping), elpd, p, mean[None], pareto_k, heaviest, good_k, *none
+    )
+    loo.warn_of_influence(found, by=grouping.name)
+    return loo.as_arviz(found, len(few.beta), "level", about(grouping.name, joint=True))
+
+
+def about(group: str, *, joint: bool) -> str:
+    if joint:
+        return (
+            f"By whole level: all the rows of a new level of {group} are predicted together, as "
+            f"both loo(by={group!r}) and kfold(by={group!r}, joint=True) predict them."
+        )
+    return (
+        f"By row: each row of a new level of {group} is predicted by itself. For the figure of "
+        f"loo(by={group!r}), which is by whole level, pass joint=True."
+    )
+
+
+def level_outcomes(grouping: Grouping) -> loo.Outcomes:
+    ones = np.ones(len(grouping.levels))
+    return loo.Outcomes(ones, ones, ones, pd.Index(grouping.labels))
+
+
+def for_integrals(fitted: FittedModel) -> FittedModel:
+    """With as many draws as there is time to integrate at."""
+    few, rows = affordable(fitted), fitted.problem.moments.count
+    return few if fitted.problem.reducible else thinned(few, max(10**7 // rows, 1000))
+
+
+def each_level(fitted: FittedModel, block: Block, k: int, levels: Iterable[int]) -> Iterator[Array]:
+    """(S,) for each of term `k`'s `levels`: the log likelihood of its rows, were it new."""
+    codes = block.groups[k].codes
+    inner = [t for t, part in enumerate(block.groups) if _lies_within(part.codes, codes)]
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return (integrated(fitted, block[rows[level]], inner) for level in levels)
 
 
 def _lies_within(inner: Any, outer: Any) -> bool:

@@ -1,24 +1,31 @@
 """Whether the draws visit every mode. Chains that all miss the same one agree perfectly."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
+from bayes_linear.design.design import Design
 from bayes_linear.draws import Draws
+from bayes_linear.errors import in_quotes
 from bayes_linear.problem.coordinates import Coordinates
-from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.solvers.groups.outliers import level_modes, may_have_level_modes
 from bayes_linear.solvers.peaks import peaks, shares
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 _EXPECTED = 8  # draws that a mode must be due, for their absence to mean something
+_LEAST_SHARE = 0.1  # of a level's lesser mode, which is known only roughly
 
 
-def with_missed_modes(problem: Problem, draws: Draws) -> Draws:
+def with_missed_modes(design: Design, problem: Problem, draws: Draws) -> Draws:
     """The draws, with any missed mode beside the doubts that their sampler had."""
-    return replace(draws, doubts=(*draws.doubts, *missed_modes(problem, draws)))
+    found = *missed_modes(problem, draws), *_split_levels(FittedModel(design, problem, draws))
+    return replace(draws, doubts=(*draws.doubts, *found))
 
 
 def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
@@ -61,10 +68,37 @@ def _with_groups(problem: Problem, draws: Draws, scales: dict[str, Array]) -> tu
     beta, coordinates = draws.beta.reshape(-1, problem.d), Coordinates(problem, problem.free)
     points = np.hstack([beta, coordinates.unbounded(coordinates.from_report(scales, len(beta)))])
     nearest = np.argmin([(((points - p.at) / p.sd) ** 2).sum(axis=1) for p in found], axis=0)
-    j = np.argmax((np.ptp([p.at for p in found], axis=0) / found[0].sd)[: problem.d])
-    places = [f"{problem.names[j]} = {peak.at[j]:.3g}" for peak in found]
+    j = np.argmax(np.ptp([p.at for p in found], axis=0) / np.max([p.sd for p in found], axis=0))
+    values = (np.append(peak.beta, coordinates.natural(peak.phi))[j] for peak in found)
+    places = [f"{[*problem.names, *coordinates.names][j]} = {value:.3g}" for value in values]
     due = special.softmax([peak.log_mass for peak in found])
-    return _verdict(due, nearest, places, "Look for a prior that contradicts the data.")
+    advice = "Look for a prior that contradicts the data, or for a few levels unlike the rest."
+    return _verdict(due, nearest, places, advice)
+
+
+def _split_levels(fitted: FittedModel) -> Iterator[str]:
+    """A sentence for each term in which some chain keeps to one of a level's two modes."""
+    problem, (chains, length) = fitted.problem, fitted.draws.beta.shape[:2]
+    if not (problem.groups and may_have_level_modes(problem) and np.isfinite(fitted.beta).all()):
+        return
+    rows = problem.require_rows("Sampling").load("Sampling")
+    scales = {name: np.median(x) for name, x in fitted.scales.items()}
+    at = Evaluation(problem, rows, fitted.mean_eta(rows), scales)
+    for k, (term, psi) in enumerate(Coordinates(problem, {}).each(np.median(fitted.psi, axis=0))):
+        effects = fitted.effects[k].mean(axis=-1, dtype=float)
+        found = level_modes(at, k, term.uncentring @ term.root(psi), effects)
+        due = special.softmax(found.log_masses, axis=0)
+        both = np.flatnonzero(due.min(axis=0) > max(_LEAST_SHARE, 5 * _EXPECTED / length))
+        t = fitted.at(rows[found.rows[both]]).mean() - at.mean()[found.rows[both], None]
+        nearer = np.abs(t - found.t[:, both, None]).argmin(axis=0).reshape(-1, chains, length)
+        got = np.array([1 - nearer.mean(axis=2), nearer.mean(axis=2)]).min(axis=2)
+        if len(split := found.levels[both[(got < due[:, both] / 5).any(axis=0)]]):
+            labels = in_quotes(fitted.design.groupings[k].labels[j] for j in split)
+            yield (
+                f"The effects of {term.name} have two modes in {labels}, where rows lie far out, "
+                "and the chains do not travel between them. Look for wrong values in those rows, "
+                "or use Gaussian noise."
+            )
 
 
 def _verdict(due: Array, nearest: Any, places: list[str], advice: str) -> tuple[str, ...]:

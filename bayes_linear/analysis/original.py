@@ -136,6 +136,10 @@ class InOriginalUnits(Evaluation):
     def mean(self) -> Array:
         return self._mean(self.eta)
 
+    @property
+    def growth(self) -> float | None:
+        return self.inverse.d if self.inverse.h == "exp" else None
+
     def mean_change(self, step: Array) -> Array:
         """By a complex step, which is exact to rounding."""
         tiny = 1e-30 / (np.abs(step).max() or 1.0)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
+from bayes_linear.analysis.cautions import may_be_heavy, too_heavy, warn_of_tail
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import by_level
@@ -69,21 +70,30 @@ def predict(
     if with_noise and "se" in fitted.design.spec.inputs:
         inputs = {**inputs, "se": None}
         _require_errors(fitted.design, data)
-    compute = predictor(fitted, ends, with_noise)
+    heavy: list[tuple[Any, float]] = []
+    compute = predictor(fitted, ends, with_noise, heavy)
     quick = (
         fitted.problem.family.noise
         and fitted.linear
         and not (ends or fitted.problem.groups or fitted.problem.wide)
     )
     piece = fitted.linear_piece if quick else fitted.piece
-    return tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.levels)
+    table = tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.levels)
+    if heavy:
+        warn_of_tail(f"the expected response in row {heavy[0][0]}", heavy[0][1])
+    return table
 
 
-def predictor(fitted: FittedModel, ends: list[float], with_noise: bool) -> Callable[[Block], Array]:
-    """From rows to their mean, sd and quantiles at `ends`, along the last axis."""
+def predictor(
+    fitted: FittedModel, ends: list[float], with_noise: bool, heavy: list[Any] | None = None
+) -> Callable[[Block], Array]:
+    """From rows to their mean, sd and quantiles at `ends`, along the last axis.
+
+    Rows of new levels whose draws have no usable mean are added to `heavy`, with their medians.
+    """
     if (noise := fitted.problem.family.noise) and fitted.linear:
         return _additive(fitted, noise, ends, with_noise)
-    return partial(_general, fitted, ends, with_noise)
+    return partial(_general, fitted, ends, with_noise, heavy if may_be_heavy(fitted) else None)
 
 
 def _require_errors(design: Design, data: Any) -> None:
@@ -129,11 +139,15 @@ def _additive(
     return compute
 
 
-def _general(fitted: FittedModel, ends: list[float], with_noise: bool, rows: Block) -> Array:
+def _general(
+    fitted: FittedModel, ends: list[float], with_noise: bool, heavy: list[Any] | None, rows: Block
+) -> Array:
     at, quantiles = fitted.at(rows), []
     each = np.array(at.mean())
     shape, each = each.shape[:-1], each.reshape(-1, each.shape[-1])
     mean = each.mean(axis=1)
+    if heavy == [] and any(fitted.has_new_levels(rows, k) for k in range(len(rows.groups))):
+        heavy += [(rows.index[k], np.median(each[k])) for k in np.flatnonzero(too_heavy(each))]
     if ends and with_noise:
         quantiles = list(at.quantiles(ends))
     elif ends:

@@ -68,9 +68,14 @@ def subsample(
 def thinned(fitted: FittedModel, size: int) -> FittedModel:
     """At most `size` draws, evenly spaced through all chains, as one chain."""
     total = len(fitted.beta)
-    kept = np.linspace(0, total - 1, min(size, total)).astype(int)
+    return at_draws(fitted, np.linspace(0, total - 1, min(size, total)).astype(int))
+
+
+def at_draws(fitted: FittedModel, kept: Any) -> FittedModel:
+    """The draws at these places, as one chain."""
+    every = np.array_equal(kept, np.arange(len(fitted.beta)))
     scales = {name: values.ravel()[None, kept] for name, values in fitted.draws.scales.items()}
-    effects = tuple((b if len(kept) == total else b[..., kept])[:, :, None] for b in fitted.effects)
+    effects = tuple((b if every else b[..., kept])[:, :, None] for b in fitted.effects)
     draws = Draws(fitted.beta[None, kept], scales, effects=effects)
     return replace(fitted, draws=replace(draws, information=fitted.draws.information))
 

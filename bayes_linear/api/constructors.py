@@ -281,4 +281,4 @@ def model_of(
         group_sd=group_sd,
         side_prior=side_prior,
     )
-    return Model(design, vetted(problem))
+    return Model(design, vetted(problem, design.crossed))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayes_linear.analysis import (
+    cautions,
     coefficients,
     criticism,
     effects,
@@ -22,7 +23,7 @@ from bayes_linear.analysis import (
     simulation,
     validation,
 )
-from bayes_linear.analysis.averages import Over, column_names
+from bayes_linear.analysis.averages import Answers, Over, column_names
 from bayes_linear.analysis.check import crosscheck
 from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose, tails
 from bayes_linear.analysis.fitted import FittedModel
@@ -183,10 +184,20 @@ class Fit[M: ModelBase](Displayed):
         )
 
     def kfold(
-        self, k: int = 10, seed: int = 0, *, by: str | None = None, data: Any = None
+        self,
+        k: int = 10,
+        seed: int = 0,
+        *,
+        by: str | None = None,
+        joint: bool = False,
+        data: Any = None,
     ) -> ELPDData:
-        """ArviZ's result of k refits, each without some rows, or `by` some levels of a group."""
-        return kfold.kfold(self._fitted(data), k, seed, by)
+        """ArviZ's result of k refits, each without some rows, or `by` some levels of a group.
+
+        Each row is predicted by itself. With `joint`, a level's rows are predicted together, as
+        `loo(by=)` predicts them.
+        """
+        return kfold.kfold(self._fitted(data), k, seed, by, joint)
 
     def r2(self, interval: float = 0.9, *, data: Any = None) -> pd.Series:
         """Bayesian R²: its `mean`, `sd`, `lower` and `upper`."""
@@ -214,7 +225,7 @@ class Fit[M: ModelBase](Displayed):
         at: Mapping[str, Any] | None = None,
         over: Any = None,
         scale: str = "model",
-        groups: str = "include",
+        groups: str = cautions.SEEN,
         draws: bool = False,
         data: Any = None,
     ) -> pd.DataFrame | DataArray:
@@ -225,12 +236,15 @@ class Fit[M: ModelBase](Displayed):
         tails(interval)
         fitted = self._fitted(data).on_scale(scale)
         rows = Over("means()", over, column_names("by=", by), groups, draws)
-        found = effects.means(fitted, variables, at, rows)
-        return (
-            found.draws(fitted)
-            if draws
-            else describe(found.values, found.index(fitted.levels), interval)
-        )
+
+        def ask(fitted: FittedModel, rows: Over) -> Answers:
+            return effects.means(fitted, variables, at, rows)
+
+        cautions.warn_if_taken_for_population(fitted, rows, found := ask(fitted, rows), ask)
+        if draws:
+            return found.draws(fitted)
+        cautions.warn_if_heavy(fitted, found)
+        return describe(found.values, found.index(fitted.levels), interval)
 
     def effects(
         self,
@@ -245,7 +259,7 @@ class Fit[M: ModelBase](Displayed):
         pairs: str = "first",
         rope: tuple[float, float] | None = None,
         scale: str = "model",
-        groups: str = "include",
+        groups: str = cautions.SEEN,
         draws: bool = False,
         data: Any = None,
     ) -> Any:
@@ -263,19 +277,23 @@ class Fit[M: ModelBase](Displayed):
             pairs: Each value against the `"first"`, `"consecutive"` ones, or `"all"`.
             rope: A range of effects too small to matter, which adds `prob_in_rope`.
             scale: `"original"` for the units of a transformed response's column.
-            groups: As for `predict`.
+            groups: `"population"` averages over all the levels that there could be. The rest are
+                as for `predict`. Left out, it is for the levels seen, and warns where that matters.
             draws: Whether to give the draws, (chain, draw, ·), in place of the table.
         """
         tails(interval)
         effects.require_rope(rope)
         fitted = self._fitted(data).on_scale(scale)
         rows = Over("effects()", over, column_names("by=", by), groups, draws)
-        found = effects.effects(fitted, variable, values, at, rows, comparison, pairs)
-        return (
-            found.draws(fitted)
-            if draws
-            else effects.effects_table(fitted, found, interval, comparison, rope)
-        )
+
+        def ask(fitted: FittedModel, rows: Over) -> Answers:
+            return effects.effects(fitted, variable, values, at, rows, comparison, pairs)
+
+        cautions.warn_if_taken_for_population(fitted, rows, found := ask(fitted, rows), ask)
+        if draws:
+            return found.draws(fitted)
+        cautions.warn_if_heavy(fitted, found, ratios=comparison != "difference")
+        return effects.effects_table(fitted, found, interval, comparison, rope)
 
     def hypothesis(self, statement: str, interval: float = 0.9) -> pd.Series:
         """The `probability` of a statement such as "a + b > 5" about the summary's rows.

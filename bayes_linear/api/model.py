@@ -13,7 +13,6 @@ from bayes_linear.api.estimate import Estimate, estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.design.prepare import more_rows as read_rows
 from bayes_linear.errors import InputError, warn
-from bayes_linear.graphs.optimise import find_map
 from bayes_linear.graphs.parameterisation import building
 from bayes_linear.problem.rows import extend
 from bayes_linear.progress import showing
@@ -49,6 +48,8 @@ class Model(ModelBase):
     @serial_blas()
     def find_map(self, *, data: Any = None) -> Estimate:
         """The mode by `pm.find_MAP`, started three posterior sds from the closed form."""
+        from bayes_linear.graphs.optimise import find_map
+
         problem = self._with(data)
         return estimate(self._design, problem, find_map(problem))
 
@@ -84,7 +85,7 @@ class Model(ModelBase):
         with showing(progress), serial_blas():
             model = replace(self, _problem=self._with(data))
             name, drawn = run(model._problem, sampler, settings)
-            drawn = with_missed_modes(model._problem, drawn)
+            drawn = with_missed_modes(self._design, model._problem, drawn)
         fit = Fit(model, drawn, name, int(seed))  # type: ignore[arg-type]
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
@@ -107,7 +108,7 @@ class Model(ModelBase):
         of a group are added.
         """
         design, rows = read_rows(self._design, more_rows)
-        return Model(design, vetted(extend(self._with(data), design, rows)))
+        return Model(design, vetted(extend(self._with(data), design, rows), design.crossed))
 
     def log_marginal_likelihood(self) -> float:
         """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""

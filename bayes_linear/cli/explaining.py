@@ -9,6 +9,13 @@ from bayes_linear.cli.results import as_json
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 
+_WHOM = {
+    "include": ", for its own levels (for all levels, pass --groups population)",
+    "population": ", for the population of levels",
+    "new": ", for new levels",
+    "exclude": ", for a level whose effects are 0",
+}
+
 
 def run(args: Namespace, out: TextIO) -> bool:
     if len(at := dict(args.at)) < len(args.at):
@@ -22,7 +29,8 @@ def run(args: Namespace, out: TextIO) -> bool:
         print(as_json({"interval": args.interval, "effects": records}), file=out)
     else:
         title = f"Effects on {fit.model._design.response}, as a {args.comparison.replace('_', ' ')}"
-        line = f"Averaged over {args.file}; {100 * args.interval:g}% intervals"
+        whom = _WHOM[args.groups] if fit.model._problem.groups else ""
+        line = f"Averaged over {args.file}{whom}; {100 * args.interval:g}% intervals"
         flat = table.reset_index(list(table.index.names[1:])) if table.index.nlevels > 1 else table
         print(Panel(title.replace("a odds", "an odds"), (line,), flat).text(), file=out)
     return True

@@ -163,7 +163,7 @@ def _result_flags(add: Any) -> None:
     add("--report", metavar="FIT.html", help="write a self-contained page about the fit")
 
 
-def _scale_and_group_flags(add: Any) -> None:
+def _scale_and_group_flags(add: Any, *, averaged: bool = False) -> None:
     add(
         "--scale",
         choices=["model", "original"],
@@ -172,9 +172,10 @@ def _scale_and_group_flags(add: Any) -> None:
     )
     add(
         "--groups",
-        choices=["include", "new", "exclude"],
+        choices=["include", "new", "exclude", *["population"] * averaged],
         default="include",
-        help="use each level's own effects (default), treat every level as new, or set them to 0",
+        help="use each level's own effects (default), treat every level as new, or set them to 0"
+        + "; 'population' averages over all the levels that there could be" * averaged,
     )
 
 

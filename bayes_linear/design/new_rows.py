@@ -62,9 +62,13 @@ def new_rows(
     return _encoded(design, data, replace(spec, inputs=fixed), arrays, groups)
 
 
-def require_groups(groups: object) -> None:
-    if not isinstance(groups, str) or groups not in ("include", "new", "exclude"):
-        raise InputError(f'groups must be "include", "new" or "exclude", not {groups!r}.')
+def require_groups(groups: object, *, averaged: bool = False) -> None:
+    known = ("include", "new", "exclude", *["population"] * averaged)
+    if not isinstance(groups, str) or groups not in known:
+        raise InputError(
+            f'groups must be "include", "new" or "exclude", not {groups!r}. means() and effects() '
+            'also take "population".'
+        )
 
 
 def id_columns(design: Design, present: Collection[str], groups: str) -> list[str]:

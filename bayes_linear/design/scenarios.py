@@ -1,6 +1,6 @@
 """Rows to average over, and the same rows with some of their columns set to other values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_linear.arguments import require_number
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.layout import numbers
+from bayes_linear.design.groups import Grouping
 from bayes_linear.design.new_rows import GroupEncoder, encode, id_columns, named
 from bayes_linear.design.rows import Block, GroupRows, Rows
 from bayes_linear.design.selection import SelectedRows, sift
@@ -110,9 +111,24 @@ def other(
             yield selected, replace(block, weights=selected.input("weights"))
 
 
+def names_level(design: Design, grouping: Grouping, columns: Collection[str]) -> bool:
+    """Whether these columns speak of the grouping's levels, and are not merely predictors in it."""
+    own = set(grouping.by).intersection(columns)
+    return len(own) == len(grouping.by) or not own.isdisjoint(design.spec.terms.ids)
+
+
 def under(
-    design: Design, selected: SelectedRows, block: Block, scenario: Scenario, groups: str
+    design: Design,
+    selected: SelectedRows,
+    block: Block,
+    scenario: Scenario,
+    groups: str,
+    compared: str | None = None,
 ) -> Paired:
+    """A row keeps its level unless the scenario names one, which the column `compared` never does.
+
+    Tank 3 of one arm is not tank 3 of another, so setting the arm must not move a row between them.
+    """
     if not scenario:
         return selected, block
     own = {name: selected[name] for name in selected.columns if name not in scenario}
@@ -130,10 +146,14 @@ def under(
         offset += new - old
     parts = list(block.groups)
     for k, grouping in enumerate(design.groupings if groups != "exclude" else ()):
-        if scenario.keys() & set(grouping.by) and columns.keys() >= set(grouping.by):
-            parts[k] = grouping.encode(changed, design.state, as_new=groups == "new")
-        else:
-            parts[k] = parts[k]._replace(Z=grouping.matrix(changed, design.state))
+        held = {compared: selected[compared]} if compared and grouping.by != (compared,) else {}
+        codes = parts[k].codes
+        if names_level(design, grouping, scenario.keys() - held) and columns.keys() >= set(
+            grouping.by
+        ):
+            placed = replace(changed, columns=columns | held)
+            codes = grouping.encode(placed, design.state, as_new=groups == "new").codes
+        parts[k] = GroupRows(codes, grouping.matrix(changed, design.state))
     return changed, replace(block, X=X, offset=offset, groups=tuple(parts))
 
 

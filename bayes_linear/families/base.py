@@ -14,6 +14,10 @@ from bayes_linear.families.outputs import Output
 from bayes_linear.families.support import REAL, Support
 from bayes_linear.priors import ScalePrior
 
+# Where PyMC's distributions round. They take a probability near 0 as a difference from 1, and the
+# logarithms of factorials one by one.
+LEAST_LOG_PROBABILITY, LARGEST_FACTORIAL = -15.0, 1e7
+
 
 class ResponseSummary(Protocol):
     """The training rows' response, as far as defaults may depend on it."""
@@ -43,6 +47,8 @@ class Family(ABC):
     takes_groups: ClassVar[bool] = True  # and an offset, which also needs a first output that leads
     unit: ClassVar[str | None] = None  # the parameter that is in the units of η, if there is one
     advice: ClassVar[Mapping[str, str]] = {}  # for a statistic of the predictive check that fails
+    growth: ClassVar[float | None] = None  # k, if the mean is exp(k·η)
+    known: ClassVar[tuple[str, ...]] = ()  # what it is told of each row beside the response
     largest_step: ClassVar[float] = 10.0  # default prior sd between a two-valued column's values
 
     @abstractmethod
@@ -100,8 +106,12 @@ class Family(ABC):
         drawn = [self.draw(np.random.default_rng(0), row, **parameters) for row in rows]
         return np.quantile(drawn, p, axis=1, method="inverted_cdf")
 
+    def pymc_rounds(self, y: Any, eta: Any, **given: Any) -> Any:
+        """The rows for which PyMC's distribution loses too many digits to be a second opinion."""
+        return False
+
     def pymc_logp(self, y: Any, eta: Any, xp: Any, **given: Any) -> Any:
-        """The log likelihood of tensors, up to a constant. `xp` has the tensor functions."""
+        """For NUTS: the log likelihood of tensors, up to a constant. `xp` has their functions."""
         import pymc as pm
 
         distribution, arguments = self.pymc(eta, **given)

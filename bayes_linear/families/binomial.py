@@ -8,7 +8,12 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.families.base import Family, ResponseSummary
+from bayes_linear.families.base import (
+    LARGEST_FACTORIAL,
+    LEAST_LOG_PROBABILITY,
+    Family,
+    ResponseSummary,
+)
 from bayes_linear.families.links import LINKS, Link
 from bayes_linear.families.support import BINARY, SUCCESSES
 
@@ -74,6 +79,10 @@ class Bernoulli(Family):
 
         return pm.Bernoulli, self._link.pymc_arguments(eta)
 
+    def pymc_rounds(self, y: Any, eta: Any, trials: Any = 1.0) -> Any:
+        certain = eta > self._link.eta(-np.expm1(LEAST_LOG_PROBABILITY))
+        return (certain & (y < trials)) | (trials > LARGEST_FACTORIAL)
+
     def pymc_logp(self, y: Any, eta: Any, xp: Any, **_: Any) -> Any:
         return self._link.pymc_logp(y, eta, xp)
 
@@ -90,6 +99,7 @@ class Binomial(Bernoulli):
 
     name = "binomial"
     support = SUCCESSES
+    known = ("trials",)
     advice = {"dispersion": "The trials of a row are not independent, or a predictor is missing."}
 
     def __str__(self) -> str:
@@ -119,8 +129,9 @@ class Binomial(Bernoulli):
 
     def pymc(self, eta: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
+        import pytensor.tensor as pt
 
-        return pm.Binomial, {"n": trials, **self._link.pymc_arguments(eta)}
+        return pm.Binomial, {"n": pt.cast(trials, "int64"), **self._link.pymc_arguments(eta)}
 
     def pymc_logp(self, y: Any, eta: Any, xp: Any, trials: Any) -> Any:
         of = self._link.pymc_logp

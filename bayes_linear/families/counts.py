@@ -8,7 +8,7 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.families.base import Family, ResponseSummary
+from bayes_linear.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
 from bayes_linear.families.support import COUNT
 
 HIGHEST = 300.0  # of η. Beyond it a trial step would overflow, where it should only be refused
@@ -19,6 +19,7 @@ _NODES = 256  # draws that a predictive distribution is mixed from, at the least
 class Counts(Family):
     support = COUNT
     units = "log mean"
+    growth = 1.0
 
     @abstractmethod
     def cdf(self, k: Any, mean: Any, **parameters: Any) -> Any: ...
@@ -30,6 +31,9 @@ class Counts(Family):
 
     def escape(self, y: Array) -> Array:
         return -1.0 * (y == 0)
+
+    def pymc_rounds(self, y: Any, eta: Any, **parameters: Any) -> Any:
+        return y + sum(parameters.values()) > LARGEST_FACTORIAL
 
     def totals(self, y: Array, offset: Array) -> list[Array]:
         return [y, np.exp(offset)]

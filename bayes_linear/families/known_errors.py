@@ -19,6 +19,7 @@ class KnownErrors(Linear):
     sigma: Any = 1.0
 
     name = "known_errors"
+    known = ("se",)
     advice = {}
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any, se: Any) -> Any:
@@ -45,6 +46,10 @@ class KnownErrors(Linear):
 
     def constant(self, totals: Array) -> float:
         return -float(totals[0])
+
+    def known_noise(self, response: ResponseSummary) -> float:
+        """The geometric mean, which one very imprecise row does not inflate."""
+        return float(np.exp(response.totals[0] / response.n))
 
     def pseudo_sd(self, response: ResponseSummary) -> float:
         return float(np.sqrt(response.n / response.totals[1]))

@@ -100,7 +100,11 @@ class Linear(Family):
         return replace(self, sigma=Exponential(1 / (response.sd if response.n > 1 else spread)))
 
     def prior_scale(self, response: ResponseSummary) -> float:
-        return response.spread()
+        """Rows that happen to agree closely say no more than a noise that is known allows."""
+        return max(response.spread(), self.known_noise(response))
+
+    def known_noise(self, response: ResponseSummary) -> float:
+        return self.sigma if isinstance(self.sigma, float) else 0.0
 
     def prior_location(self, response: ResponseSummary) -> float:
         return response.mean

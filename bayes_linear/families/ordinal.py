@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.families.base import ResponseSummary
+from bayes_linear.families.base import LEAST_LOG_PROBABILITY, ResponseSummary
 from bayes_linear.families.categorical import Categorical, own, own_tensor
 from bayes_linear.families.links import LINKS, Symmetric
 from bayes_linear.families.outputs import Output
@@ -112,6 +112,9 @@ class Ordinal(Categorical):
 
         variable.dist = distribution.dist  # type: ignore[attr-defined]
         return variable, {"eta": eta[0], "cutpoints": eta[1:, 0]}
+
+    def pymc_rounds(self, y: Any, eta: Any) -> Any:
+        return self.log_likelihood(y, eta) < LEAST_LOG_PROBABILITY
 
     def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
         upper = xp.where(y + 1 < eta.shape[0], own_tensor(eta, y + 1, xp) - eta[0], _FAR)

@@ -131,7 +131,7 @@ class RowWise(_Horseshoe):
 
     def log_density(self, v: Any, xp: Any) -> Any:
         _, standard, jacobian = self._slopes(v, xp)
-        likelihood = (v.w * self.row_terms(self.theta(v, xp), v, xp)[1]).sum()
+        likelihood = (v.w * self.row_terms(self.theta(v, xp), v, xp)).sum()
         return likelihood + (xp.log(jacobian) - standard**2 / 2).sum() + self.log_hyperprior(v, xp)
 
     def _slopes(self, v: Any, xp: Any) -> tuple[Any, Any, Any]:

@@ -1,38 +1,38 @@
-"""The mode by `pm.find_MAP`, on a whitened model where it can be trusted to arrive."""
+"""The mode by `pm.find_MAP` on the textbook model, in coordinates where it is sure to arrive.
+
+The closed form supplies only those coordinates. Poor ones would slow the search, and move no mode.
+"""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode as Linking
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
 from scipy.linalg import null_space
 
 from bayes_linear.arrays import Array
-from bayes_linear.graphs.parameterisation import Parameterisation, building
-from bayes_linear.graphs.whitened import Reduced, RowWise
+from bayes_linear.design.rows import Block
+from bayes_linear.graphs.density import Likelihood, Point, plain_density, triangle_rows
+from bayes_linear.graphs.parameterisation import building
+from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, remembered
-from bayes_linear.problem.qr import inverse, with_prior
-from bayes_linear.solvers.approximation import Approximation, approximate, by_information
-from bayes_linear.solvers.found import Mode
+from bayes_linear.solvers.approximation import Approximation, approximate
+from bayes_linear.solvers.found import Mode, rounding_error, whitening_at
+from bayes_linear.solvers.groups.mode import ridge_at
 from bayes_linear.solvers.mode import closed_form
-from bayes_linear.solvers.newton import expand
 
 START = 3.0  # posterior sds from the closed form, in every coordinate
-_SHORT, _NEAR = 1e-7, 0.1  # gradients between which a stop is polished
-_OPTIONS = {"ftol": 0, "gtol": 1e-10, "maxcor": 60, "maxiter": 20_000, "maxfun": 40_000}
+_ARRIVED, _LEVEL = 1e-9, 1e-5  # gradients: at which to stop, and up to which a stop is a mode
+_SHORT = 0.1  # a step, in sds, whose gain is taken from the gradient
+_OPTIONS = {"ftol": 0, "maxcor": 60, "maxls": 60, "maxiter": 20_000, "maxfun": 40_000}
 
-
-def whitening_at(problem: Problem, mode: Mode) -> Approximation:
-    """Coordinates centred on a mode, in which a unit is about one posterior sd."""
-    theta = problem.centring.to_theta(mode.beta)
-    if problem.family.noise is None or problem.wide:
-        near = replace(approximate(problem), theta=theta, scales=mode.scales, expansion=None)
-        if problem.wide:
-            return near
-        R = with_prior(expand(problem, theta, mode.scales).R, near.precision)
-        return replace(near, L=inverse(R))
-    at = by_information(problem, theta, mode.scales["sigma"], (2 * max(problem.n, 1)) ** -0.5)
-    return replace(at, scales=mode.scales)
+type Objective = Callable[[Array], tuple[float, Array]]  # a log density and its gradient
 
 
 @remembered
@@ -42,37 +42,94 @@ def find_map(problem: Problem) -> Mode:
     if problem.wide and problem.kinked:
         return find_map(problem.narrowed("find_map() under priors with a corner"))
     at = whitening_at(problem, closed_form(problem))
-    at, box = _boxed(problem, at)
-    form = (Reduced if problem.reducible else RowWise)(problem, at, for_mode=True)
-    point: dict[str, Any] = dict.fromkeys(form.free, START)
-    point["z"] = np.clip(START * (-1.0) ** np.arange(problem.d), *box / 2)
+    error, (at, box), k = rounding_error(problem, at), _boxed(problem, at), len(problem.free)
+    z = np.clip(START * (-1.0) ** np.arange(problem.d), *box / 2)
     if problem.priors.bounds:  # a start on a bound that the mode is on would prove nothing
-        point["z"] = np.select(
-            [box[0] == 0, box[1] == 0], np.clip([[START], [-START]], *box / 2), point["z"]
-        )
-    box = np.hstack([np.full((2, form.size - problem.d), [[-np.inf], [np.inf]]), box])
-    with building():
-        model = form.model()
-        finished = True
-        for rounding in _roundings(problem) if form.rounded else [None]:
-            if rounding is not None:
-                model.set_data("rounding", rounding)
-            point, result = _climb(model, point, bounds=box.T if problem.priors.bounds else None)
-            finished &= int(result["status"]) != 1  # L-BFGS-B's code for running out of steps
-        z = np.concatenate([np.ravel(point[name]) for name in form.free])
-        fall = result["jac"].values
-        moving = np.clip(z - fall, *box) != z  # or else a bound holds it
-        steepest = float(np.abs(fall[moving]).max(initial=0))
-        if finished and not form.rounded and _SHORT * (not problem.wide) < steepest < _NEAR:
-            z, steepest = _polish(form, model, z, (box[0] < z) & (z < box[1]))
+        z = np.select([box[0] == 0, box[1] == 0], np.clip([[START], [-START]], *box / 2), z)
+    z = np.append(np.full(k, START), z)
+    box = np.hstack([np.full((2, k), [[-np.inf], [np.inf]]), box])
+    whitened, converged = Whitened(problem, at, mode_rows(problem)), True
+    for rounding in _roundings(problem) if problem.kinked else [0.0]:
+        objective = replace(whitened, rounding=rounding)
+        z, finished, steepest = _maximise(objective, z, error, box, smooth=not rounding)
+        # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
+        # stalling a success. At a sharp corner the gradient is no guide either.
+        converged &= finished and (problem.kinked or steepest < max(_LEVEL, 10 * error))
+    point = whitened.point(z)
+    beta = plain_density(problem).reported(point).beta
+    return Mode(beta, point.scales, converged, "pm.find_MAP")
 
-    # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
-    # stalling a success. At a sharp corner the gradient is no guide either.
-    level = form.rounded or steepest < 1e-5
-    theta, found = form.unpack(z[None], np.random.default_rng(0))
-    scales = problem.scales(**{name: float(values[0]) for name, values in found.items()})
-    theta = problem.priors.bounds.clipped(theta[0]) if problem.priors.bounds else theta[0]
-    return Mode(problem.centring.to_beta(theta), scales, finished and level, "pm.find_MAP")
+
+def mode_rows(problem: Problem) -> Block:
+    if problem.reducible and not problem.groups:
+        return triangle_rows(problem)
+    return problem.require_rows("find_map()").load("find_map()")
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """The log density of z: the free scales' logarithms and then θ, in sds from `at`.
+
+    A corner −|x| becomes the smooth −√(x² + rounding²).
+    """
+
+    problem: Problem
+    at: Approximation
+    rows: Block
+    rounding: float = 0.0
+
+    def point(self, z: Array) -> Point:
+        at, free, bounds = self.at, self.problem.free, self.problem.priors.bounds
+        scales = {
+            k: at.scales[k] * np.exp(at.spreads[k] * x) for k, x in zip(free, z, strict=False)
+        }
+        theta = at.theta_at(z[len(free) :])
+        return Point(bounds.clipped(theta) if bounds else theta, self.problem.scales(**scales))
+
+    def __call__(self, z: Array) -> tuple[float, Array]:
+        problem, point, k = self.problem, self.point(z), len(self.problem.free)
+        density, priors = plain_density(problem), problem.priors
+        found = density.likelihood(point, self.rows)
+        if problem.reducible:
+            found = _with_other_rows(found, problem.n - len(self.rows), point)
+        if self.rounding and problem.kinked_rows:
+            found = self._rounded_rows(found, point.scales["sigma"])
+        value, gradient = density.prior(point)
+        value, gradient = value + found.value, gradient + density.gradient(point, self.rows, found)
+        if self.rounding:
+            gain, slope = _round_off(priors.kink * (point.theta - priors.location), self.rounding)
+            value, gradient[k:] = value + gain.sum(), gradient[k:] + priors.kink * slope
+        spreads = [self.at.spreads[name] for name in problem.free]
+        return value, np.append(gradient[:k] * spreads, gradient[k:] @ self.at.L)
+
+    def _rounded_rows(self, found: Likelihood, sigma: float) -> Likelihood:
+        errors, w = (self.rows.y - found.eta) / sigma, self.rows.weights
+        gain, slope = _round_off(errors, self.rounding)
+        return found._replace(
+            value=found.value + w @ gain,
+            score=found.score - w * slope / sigma,
+            scale_scores=found.scale_scores - w @ (slope * errors),
+        )
+
+
+def _with_other_rows(found: Likelihood, count: float, point: Point) -> Likelihood:
+    value = found.value - count * np.log(point.scales["sigma"])
+    return found._replace(value=value, scale_scores=found.scale_scores - count)
+
+
+def _round_off(x: Array, rounding: float) -> tuple[Array, Array]:
+    """What rounding adds to −|x|, and its derivative."""
+    smooth = np.hypot(x, rounding)
+    return np.abs(x) - smooth, np.sign(x) - x / smooth
+
+
+def _roundings(problem: Problem) -> list[float]:
+    """A corner stalls the optimiser, so it is sharpened in steps until it costs next to nothing."""
+    corners = problem.d + problem.n * problem.kinked_rows
+    steps = [1.0]
+    while steps[-1] * corners > 1e-4:
+        steps.append(steps[-1] / 100)
+    return steps
 
 
 def _boxed(problem: Problem, at: Approximation) -> tuple[Approximation, Array]:
@@ -89,77 +146,90 @@ def _boxed(problem: Problem, at: Approximation) -> tuple[Approximation, Array]:
 
 def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     """The joint density has no top as a τ goes to 0, so the scales stay at the closed form's."""
-    from bayes_linear.graphs.held import Held
-    from bayes_linear.solvers.groups.marginal import ridge_at
+    assert mode.psi is not None
+    (given, top), rows, density = (
+        ridge_at(problem, mode),
+        mode_rows(problem),
+        plain_density(problem),
+    )
+    system, factor, bounds = given.system, given.factor(top.v), problem.priors.bounds
+    psi = [own for _, own in Coordinates(problem, problem.free).each(mode.psi)]
+    ends = (
+        len(problem.free) + problem.d + np.cumsum([0, *(np.prod(t.shape) for t in system.groups)])
+    )
 
-    given, top = ridge_at(problem, mode)
-    form, system = Held(given, top), given.system
-    with building():
-        model = form.model()
-        start, bounds = START * (-1.0) ** np.arange(system.size), problem.priors.bounds
-        for _ in range(20 if problem.priors.increasing and bounds else 0):
-            start = (
-                start if bounds and bounds.inside(system.theta(form.x(2 * start))) else start / 2
-            )
-        point, result = _climb(model, {"z": start})
-        z, slope = point["z"], -result["jac"].values
-        if _SHORT < np.abs(slope).max() < _NEAR:
-            # Rounding hides any gain, but the curvature is about 1, so the gradient is the step.
-            gradient = model.compile_dlogp(mode="FAST_COMPILE")
-            for _ in range(40):
-                slope = gradient({"z": (z := z + slope / 2)})
-    x, level = form.x(z), bool(np.abs(slope).max() < 1e-5)
-    beta, method = problem.centring.to_beta(system.theta(x)), "pm.find_MAP, given the scales"
-    return replace(mode, beta=beta, effects=system.effects(x), converged=level, method=method)
+    def point(z: Array) -> Point:
+        v = top.v + factor.backward(z)
+        return Point(
+            system.theta(v), mode.scales, psi, [system.levels(v, k) for k in range(len(psi))]
+        )
 
+    def objective(z: Array) -> tuple[float, Array]:
+        value, gradient = density.log_density(point(z), rows)
+        theta, *effects = np.split(gradient, ends[:-1])
+        in_v = [*(effects[k] for k in system.order), theta[len(problem.free) :] @ system.near.L]
+        return value, factor.forward(np.concatenate(in_v))
 
-def _polish(form: Parameterisation, model: Any, start: Array, loose: Any) -> tuple[Array, float]:
-    """Go on by PyMC's gradient alone, from where rounding hides any gain in the density."""
-    from scipy.optimize import root
-
-    gradient = model.compile_dlogp([model[name] for name in form.free], mode="FAST_COMPILE")
-
-    z = start.copy()
-
-    def slope(shifted: Array) -> Array:
-        z[loose] = shifted - 1
-        v = vars(form.variables(z[None]))
-        return gradient({name: v[name].reshape(shape) for name, shape in form.free.items()})[loose]
-
-    with np.errstate(all="ignore"):
-        # It measures steps against the distance from zero, which is where the answer lies.
-        if form.problem.wide:
-            found = root(slope, start + 1, method="krylov", options={"fatol": 1e-10, "maxiter": 20})
-        else:
-            found = root(slope, start[loose] + 1, tol=1e-13)
-    z[loose] = found.x - 1
-    return z, float(np.abs(found.fun).max())
+    z = START * (-1.0) ** np.arange(system.size)
+    for _ in range(20):
+        z = z if not bounds or bounds.inside(point(2 * z).theta) else z / 2
+    error = rounding_error(problem, approximate(problem.pooled))
+    z, _, steepest = _maximise(objective, z, error)
+    beta, effects, _ = density.reported(point(z))
+    level, method = steepest < max(_LEVEL, 10 * error), "pm.find_MAP, given the scales"
+    return replace(mode, beta=beta, effects=effects, converged=level, method=method)
 
 
-def _roundings(problem: Problem) -> list[float]:
-    """A corner stalls the optimiser, so it is sharpened in steps until it costs next to nothing."""
-    corners = problem.d + problem.n * problem.kinked_rows
-    steps = [1.0]
-    while steps[-1] * corners > 1e-4:
-        steps.append(steps[-1] / 100)
-    return steps
-
-
-def _climb(model: Any, start: dict[str, Any], bounds: Any = None) -> tuple[dict[str, Any], Any]:
-    import pymc as pm
-
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+def _maximise(
+    objective: Objective, start: Array, error: float, box: Any = None, *, smooth: bool = True
+) -> tuple[Array, bool, float]:
+    """Where `pm.find_MAP` stops, whether it had steps to spare, and the steepest slope there."""
+    box = np.full((2, len(start)), [[-np.inf], [np.inf]]) if box is None else box
+    with building(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "The optimizer did not converge")
+        with pm.Model(model=None) as model:
+            z = pm.Flat("z", shape=len(start))
+            pm.Potential("textbook", _Density(objective, len(start), smooth)(z)[0])
         found = pm.find_MAP(
             model=model,
-            initvals=start,
+            initvals={"z": start},
             jitter=False,
             progressbar=False,
             return_inferencedata=True,
-            # One optimisation is too short to repay compiling the graph.
-            compile_kwargs={"mode": "FAST_COMPILE"},
-            options=dict(_OPTIONS),
-            bounds=bounds,
+            compile_kwargs={"mode": Linking("py", None)},
+            options=_OPTIONS | {"gtol": max(_ARRIVED, error / 10)},
+            bounds=box.T if np.isfinite(box).any() else None,
         )
-    point = {name: found["posterior"][name].values[0, 0] for name in start}
-    return point, found["optimizer_result"]
+    z, result = found["posterior"]["z"].values[0, 0], found["optimizer_result"]
+    fall = result["jac"].values
+    moving = np.clip(z - fall, *box) != z  # or else a bound holds it
+    finished = int(result["status"]) != 1  # L-BFGS-B's code for running out of steps
+    return z, finished, float(np.abs(fall[moving]).max(initial=0))
+
+
+class _Density(Op):
+    """An objective, less its value at 0, with its gradient as a second output.
+
+    Near the mode, rounding hides what a step gains. So where the objective is `smooth`, a short
+    step's gain is the integral of the gradient along it, by the trapezoid rule.
+    """
+
+    def __init__(self, objective: Objective, size: int, smooth: bool) -> None:
+        self._objective, self._short = objective, _SHORT * smooth
+        self._origin = objective(np.zeros(size))[0]
+        self._last = np.full(size, np.inf), 0.0, np.zeros(size)
+
+    def make_node(self, z: Any) -> Any:
+        return Apply(self, [z], [pt.dscalar(), z.type()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        z, (before, last_value, last_gradient) = inputs[0].copy(), self._last
+        value, gradient = self._objective(z)
+        value -= self._origin
+        if np.linalg.norm(z - before) < self._short:
+            value = last_value + (gradient + last_gradient) @ (z - before) / 2
+        self._last = z, value, gradient
+        outputs[0][0], outputs[1][0] = np.array(value), gradient.copy()
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        return [cotangents[0] * outputs[1]]

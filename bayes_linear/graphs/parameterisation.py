@@ -43,21 +43,18 @@ class Parameterisation(ABC):
 
     The methods that take `v` see the data and the free variables as its attributes. They are
     tensors while the graph is built, and arrays with a leading axis of draws afterwards.
-
-    With `for_mode` the density has no Jacobian, held parameters stay put, and corners are
-    rounded by the datum `rounding`, in nats.
     """
 
     tune = 200
     target_accept = 0.8
     adaptation = "diag"
 
-    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
-        self.problem, self.for_mode = problem, for_mode
-        self.data: dict[str, Any] = {**at.scales, **(problem.family.held if for_mode else {})}
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        self.problem = problem
+        self.data: dict[str, Any] = dict(at.scales)
         self.free: dict[str, tuple[int, ...]] = {}  # the shape of each free variable
 
-        self._scales = problem.free if for_mode else problem.inferred
+        self._scales = problem.inferred
         for name, prior in self._scales.items():
             self.free[f"z_{name}"] = ()
             self.data[f"{name}_spread"] = at.spreads[name]
@@ -85,7 +82,7 @@ class Parameterisation(ABC):
         classes = (*(kind for kind, _ in self._classes), *map(type, self._scales.values()))
         if not all(kind.__module__.startswith("bayes_linear.") for kind in (*family, *classes)):
             return None
-        return type(self), family, classes, tuple(self.data), self.for_mode
+        return type(self), family, classes, tuple(self.data)
 
     @property
     def size(self) -> int:
@@ -106,8 +103,8 @@ class Parameterisation(ABC):
         return {name: self.scale(name, v, xp) for name in self.problem.family.parameters}
 
     def confine(self, origin: Array, L: Array) -> None:
-        """Keep θ = origin + L·z within the bounds, by `allowed`. A mode keeps to them otherwise."""
-        if (bounds := self.problem.priors.bounds) and not self.for_mode:
+        """Keep θ = origin + L·z within the bounds, by `allowed`."""
+        if bounds := self.problem.priors.bounds:
             self.data |= warp_data(bounds, origin, L)
 
     def allowed(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
@@ -148,8 +145,8 @@ class Parameterisation(ABC):
             return getattr(v, f"{name}_diagonal") * z
         return z @ getattr(v, name).T if xp is np else xp.matvec(getattr(v, name), z)
 
-    def row_terms(self, z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
-        """η of the rows that are held, and the log likelihood of each."""
+    def row_terms(self, z: Any, v: Any, xp: Any) -> Any:
+        """The log likelihood of each row that is held."""
         family = self.problem.family
         if is_sparse(self.held_rows.X):
             moved = self.times("step", z, v, xp)
@@ -164,7 +161,7 @@ class Parameterisation(ABC):
         each = family.pymc_logp(v.y, eta, xp, **(scales := self.scales(v, xp)), **known)
         if family.pymc_without_eta:
             each += family.pymc_without_eta(v.y_values, xp, **scales)[v.y_places.astype("int64")]
-        return eta, each
+        return each
 
     def log_ratio(self, name: str, v: Any) -> Any:
         """The logarithm of a parameter over its value in the approximation."""
@@ -195,8 +192,7 @@ class Parameterisation(ABC):
             for name, prior in self._scales.items():
                 parameters = {key: data[f"{name}_prior_{key}"] for key in prior.parameters}
                 log_prior = pm.logp(prior.pymc_class().dist(**parameters), self.scale(name, v, xp))
-                jacobian = 0.0 if self.for_mode else self.log_ratio(name, v)
-                pm.Potential(f"{name}_prior", log_prior + jacobian)
+                pm.Potential(f"{name}_prior", log_prior + self.log_ratio(name, v))
         return model
 
     def latent(self, points: Array) -> dict[str, Array]:

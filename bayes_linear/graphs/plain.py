@@ -1,14 +1,17 @@
-"""The textbook model: row by row, in the data's units, for a user to read, edit and sample."""
+"""The textbook model: row by row, in the data's units, for a user to read, edit and sample.
 
-from types import SimpleNamespace
-from typing import Any
+It is the check's second opinion too. So it takes from a problem only what defines the model, which
+is the columns, the priors and where they are centred, and calls none of the package's arithmetic.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_linear.design.design import Design
-from bayes_linear.design.rows import GroupRows
 from bayes_linear.design.sparse import dense
 from bayes_linear.graphs.variables import coefficient_variables, group_name
 from bayes_linear.priors import ScalePrior
@@ -17,55 +20,35 @@ from bayes_linear.problem.terms.base import JointTerm
 from bayes_linear.problem.terms.group import GroupTerm
 
 
-class _SparseColumns:
-    """A sparse constant, whose columns are chosen before they become part of the graph."""
+class Unknowns(NamedTuple):
+    """Tensors, as they are reported. A term's effects have the covariance root·rootᵀ."""
 
-    def __init__(self, X: Any) -> None:
-        self._X = X
-
-    def __getitem__(self, key: Any) -> "_SparseColumns":
-        return _SparseColumns(self._X[key])
-
-    def __matmul__(self, b: Any) -> Any:
-        from pytensor import sparse
-        from scipy.sparse import csr_matrix
-
-        return sparse.structured_dot(sparse.as_sparse_variable(csr_matrix(self._X)), b[:, None])[
-            :, 0
-        ]
+    scales: dict[str, Any]
+    beta: Any
+    effects: list[Any]
+    roots: list[Any]
 
 
 def plain_model(problem: Problem, design: Design) -> pm.Model:
     block, family = problem.require_rows("to_pymc()").load("to_pymc()"), problem.family
-    coords = {"term": list(problem.names), "row": np.arange(len(block))}
-    shared = not np.array_equal(problem.columns, np.arange(block.X.shape[1]))
-    with pm.Model(
-        coords=coords | ({"column": list(design.names)} if shared else {}), model=None
-    ) as model:
-        rows = SimpleNamespace(
-            X=_SparseColumns(block.X)
-            if problem.too_wide
-            else pm.Data(
-                "X", np.array(dense(block.X)), dims=("row", "column" if shared else "term")
-            ),
-            offset=pm.Data("offset", np.array(block.offset), dims="row"),
-        )
+    with pm.Model(coords={"row": np.arange(len(block))}, model=None) as model:
+        found = unknowns(model, problem, [grouping.labels for grouping in design.groupings])
+        if _shares_columns(problem):
+            model.add_coord("column", list(design.names))
+        if problem.too_wide:
+            X = _sparse_constant(block.X)
+        else:
+            dims = "row", "column" if _shares_columns(problem) else "term"
+            X = pm.Data("X", np.array(dense(block.X)), dims=dims)
+        offset = pm.Data("offset", np.array(block.offset), dims="row")
         known = {role: pm.Data(role, np.array(x), dims="row") for role, x in block.known.items()}
-        scales = {name: _scale(name, given) for name, given in family.parameters.items()}
-
-        theta = _coefficients(model, problem, scales)
-        beta = pm.Deterministic("beta", problem.centring.to_beta(theta), dims="term")
-
-        effects, rows.groups = [], []
-        for k, (term, grouping) in enumerate(zip(problem.groups, design.groupings, strict=True)):
+        groups = []
+        for k, (codes, Z) in enumerate(block.groups):
             name = group_name(problem, k)
-            effects.append(_effects(model, name, term, list(map(str, grouping.labels))))
-            codes = pm.Data(f"{name}_index", np.array(block.groups[k].codes), dims="row")
-            Z = pm.Data(f"{name}_Z", np.array(block.groups[k].Z), dims=("row", f"{name}_term"))
-            rows.groups.append(GroupRows(codes, Z))
-
-        eta = problem.eta(rows, beta, effects, xp=pt)
-        distribution, arguments = family.pymc(eta, **scales, **known)
+            index = pm.Data(f"{name}_index", np.array(codes), dims="row")
+            groups.append((index, pm.Data(f"{name}_Z", np.array(Z), dims=("row", f"{name}_term"))))
+        eta = linear_predictor(problem, found, X, offset, groups)
+        distribution, arguments = family.pymc(eta, **found.scales, **known)
         y = block.y.astype(float if family.support.kind == "real" else int)
         distribution("y", **arguments, observed=y, dims="row")
         if np.any(block.weights != 1):
@@ -73,6 +56,76 @@ def plain_model(problem: Problem, design: Design) -> pm.Model:
             each = pm.logp(distribution.dist(**arguments), y)
             pm.Potential("repeats", (block.weights - 1) * each, dims="row")
     return model
+
+
+def unknowns(model: pm.Model, problem: Problem, levels: Sequence[Sequence[Any]]) -> Unknowns:
+    """Add every prior to the model. `levels` has the labels of each group-level term's."""
+    model.add_coord("term", list(problem.names))
+    scales = {name: _scale(name, given) for name, given in problem.family.parameters.items()}
+    beta = _uncentred(problem, _coefficients(model, problem, scales))
+    found = Unknowns(scales, pm.Deterministic("beta", beta, dims="term"), [], [])
+    for k, (term, labels) in enumerate(zip(problem.groups, levels, strict=True)):
+        name = group_name(problem, k)
+        dims = f"{name}_level", f"{name}_term"
+        model.add_coords(dict(zip(dims, (list(map(str, labels)), list(term.columns)), strict=True)))
+        found.roots.append(root := _root(name, term))
+        pm.Deterministic(f"{name}_sd", pt.sqrt((root**2).sum(axis=1)), dims=dims[1])
+        z = pm.Normal(f"{name}_z", dims=dims)
+        found.effects.append(pm.Deterministic(f"{name}_effect", z @ root.T, dims=dims))
+    return found
+
+
+def linear_predictor(
+    problem: Problem, found: Unknowns, X: Any, offset: Any, groups: Sequence[tuple[Any, Any]]
+) -> Any:
+    """X·β for each output. The first also has the offset, and Z·b of each row's own levels."""
+    each = [pt.zeros_like(offset)] * len(problem.family.outputs)
+    for predictor in problem.predictors:
+        beta = found.beta[predictor.span]
+        if _shares_columns(problem):
+            beta = pt.zeros(len(problem.centring.centre))[predictor.columns].set(beta)
+        each[predictor.place] = _times(X, beta)
+    each[0] += offset
+    for term, (index, Z), effects in zip(problem.groups, groups, found.effects, strict=True):
+        for j in range(len(term.columns)):
+            each[0] += Z[:, j] * effects[:, j][index]
+    return pt.stack(each) if problem.family.several else each[0]
+
+
+def _shares_columns(problem: Problem) -> bool:
+    """Whether the coefficients are other than one for each design column."""
+    return problem.family.several or problem.d != len(problem.centring.centre)
+
+
+def _sparse_constant(X: Any) -> Any:
+    from pytensor import sparse
+    from scipy.sparse import csr_matrix
+
+    return sparse.as_sparse_variable(csr_matrix(X))
+
+
+def _times(X: Any, beta: Any) -> Any:
+    if not hasattr(X.type, "format"):
+        return X @ beta
+    from pytensor import sparse
+
+    return sparse.structured_dot(X, beta[:, None])[:, 0]
+
+
+def _uncentred(problem: Problem, theta: Any) -> Any:
+    """β, from coefficients whose intercepts are the predictions at the centre."""
+    centre, mixing, parts = problem.centring.centre, problem.centring.mixing, []
+    at_centre = []  # what each predictor's slopes add there
+    for predictor in problem.predictors:
+        columns, beta = predictor.columns, theta[predictor.span]
+        beta = beta if mixing is None else mixing[columns, columns] @ beta
+        at_centre.append((centre[columns] * beta).sum())
+        if predictor.output.threshold:  # which is compared with the first output
+            beta += at_centre[0]
+        elif predictor.intercept:
+            beta = beta[0].inc(-at_centre[-1])
+        parts.append(beta)
+    return pt.concatenate(parts)
 
 
 def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> Any:
@@ -110,10 +163,8 @@ def _increasing(name: str, priors: list[Any], **shape: Any) -> Any:
     )
 
 
-def _effects(model: pm.Model, name: str, term: GroupTerm, levels: list[str]) -> Any:
-    """In the non-centred form, with the priors on the effects at the columns' centre."""
-    dims = f"{name}_level", f"{name}_term"
-    model.add_coords(dict(zip(dims, (levels, list(term.columns)), strict=True)))
+def _root(name: str, term: GroupTerm) -> Any:
+    """Of the effects' covariance at zero. The priors are on those at the columns' centre."""
     sd = pt.stack(
         [pt.as_tensor(_scale(f"{name}_tau_{j}", x), dtype=float) for j, x in enumerate(term.sds)]
     )
@@ -130,9 +181,10 @@ def _effects(model: pm.Model, name: str, term: GroupTerm, levels: list[str]) -> 
         )
         own = slice(span.start, span.stop)
         root = root[own, own].set(factor)
-    root = term.uncentring @ (sd[:, None] * root)
-    pm.Deterministic(f"{name}_sd", pt.sqrt((root**2).sum(axis=1)), dims=dims[1])
-    return pm.Deterministic(f"{name}_effect", pm.Normal(f"{name}_z", dims=dims) @ root.T, dims=dims)
+    root = sd[:, None] * root
+    if term.centre.any():
+        root = root[term.columns.index("Intercept")].inc(-term.centre @ root)
+    return root
 
 
 def _scale(name: str, given: float | ScalePrior) -> Any:

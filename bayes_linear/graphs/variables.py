@@ -46,6 +46,14 @@ def coefficient_variables(problem: Problem) -> Iterator[Variable]:
             )
 
 
+def group_variables(problem: Problem, k: int, tau: Any, L: Any, z: Any) -> dict[str, Any]:
+    """Those of one term, from its τ, R's Cholesky factor and its standardised effects."""
+    term, name = problem.groups[k], group_name(problem, k)
+    found = {f"{name}_z": z} | {f"{name}_tau_{j}": tau[..., j] for j in term.inferred}
+    blocks = (slice(span.start, span.stop) for span in term.spans if len(span) > 1)
+    return found | {f"{name}_cholesky_{own.start}": L[..., own, own] for own in blocks}
+
+
 def group_name(problem: Problem, k: int) -> str:
     name = problem.groups[k].name
     return name if re.fullmatch(r"\w+(:\w+)*", name) else f"group_{k}"

@@ -1,6 +1,5 @@
 """For independent priors: coordinates in which the posterior is round."""
 
-from types import SimpleNamespace
 from typing import Any
 
 from bayes_linear.graphs.parameterisation import Parameterisation
@@ -10,39 +9,32 @@ from bayes_linear.solvers.posterior import Spectrum, exact_posterior
 
 
 class Affine(Parameterisation):
-    """θ = origin + L·z. The map is constant, so it moves no mode."""
+    """θ = origin + L·z."""
 
-    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
-        super().__init__(problem, at, for_mode=for_mode)
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        super().__init__(problem, at)
         self.free["z"] = (problem.d,)
         self.data["origin"] = at.theta
         self.hold_matrix("L", at.L)
         self.confine(at.theta, at.L)
-        self.rounded = for_mode and problem.kinked
-        if self.rounded:
-            priors = problem.priors
-            self.data |= {"rounding": 1.0, "kink": priors.kink, "corner": priors.location}
 
     def theta(self, v: Any, xp: Any) -> Any:
         return v.origin + self.times("L", self.allowed(v.z, v, xp)[0], v, xp)
 
     def log_density(self, v: Any, xp: Any) -> Any:
         theta, (z, jacobian) = self.theta(v, xp), self.allowed(v.z, v, xp)
-        total = self.log_likelihood(z, v, xp) + self.log_prior(theta, v) + jacobian
-        if self.rounded:
-            total += _round_off(v.kink * (theta - v.corner), v.rounding, xp).sum()
-        return total
+        return self.log_likelihood(z, v, xp) + self.log_prior(theta, v) + jacobian
 
     def log_likelihood(self, z: Any, v: Any, xp: Any) -> Any:
-        """Less its value at the origin, so that an optimiser can see tiny changes in it."""
+        """Up to a constant."""
         raise NotImplementedError
 
 
 class Reduced(Affine):
     """Gaussian noise, from the QR triangle: a gradient costs O(d²) for any number of rows."""
 
-    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
-        super().__init__(problem, at, for_mode=for_mode)
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        super().__init__(problem, at)
         A, b = problem.reduced
         residual = (b - A @ at.theta) / at.scales["sigma"]
         self.data |= {"M": A @ at.L / at.scales["sigma"], "residual": residual, "n": problem.n}
@@ -57,20 +49,14 @@ class Reduced(Affine):
 class RowWise(Affine):
     """Any family, from the whitened rows."""
 
-    def __init__(self, problem: Problem, at: Approximation, *, for_mode: bool = False) -> None:
-        super().__init__(problem, at, for_mode=for_mode)
+    def __init__(self, problem: Problem, at: Approximation) -> None:
+        super().__init__(problem, at)
         self.hold_rows(at.theta, at.L)
         if problem.inferred or problem.family.identity or problem.wide:
             self.tune = 400
 
     def log_likelihood(self, z: Any, v: Any, xp: Any) -> Any:
-        eta, each = self.row_terms(z, v, xp)
-        if self.rounded and self.problem.kinked_rows:
-            each += _round_off((v.y - eta) / self.scale("sigma", v, xp), v.rounding, xp)
-        if self.for_mode:
-            still = SimpleNamespace(**vars(v) | {f"z_{name}": 0.0 for name in self.problem.free})
-            each -= self.row_terms(0 * v.origin, still, xp)[1]
-        return (v.w * each).sum()
+        return (v.w * self.row_terms(z, v, xp)).sum()
 
 
 class Conditional(Parameterisation):
@@ -103,8 +89,3 @@ class Conditional(Parameterisation):
     @staticmethod
     def _spectrum(v: Any) -> Spectrum:
         return Spectrum(v.base, v.B, v.s, v.t, v.proper, v.rest, v.n)
-
-
-def _round_off(x: Any, rounding: Any, xp: Any) -> Any:
-    """What turns a log density's −|x| into the smooth −√(x² + rounding²)."""
-    return xp.abs(x) - xp.sqrt(x**2 + rounding**2)

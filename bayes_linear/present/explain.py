@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayes_linear.analysis import effects
+from bayes_linear.analysis import cautions, effects
 from bayes_linear.analysis.averages import Over, shown
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.design.rows import MemoryRows
 from bayes_linear.display import Panel, number
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, listing
 from bayes_linear.present.plots import choose
 
 _MOST_ROWS, _MOST_DRAWS, _MOST_VARIABLES, _MOST_LEVELS = 5000, 1000, 20, 12
@@ -33,19 +33,19 @@ def explain(fitted: FittedModel, interval: float) -> Panel:
         original = thinned(few, _MOST_DRAWS).on_scale("original")
         original.at(sample.block[:1]).mean()
         few = original if original.inverse else few
-    tables = []
+    tables, medians, over = [], False, Over("", groups="population", every_draw=True)
     for name in design.variables[:_MOST_VARIABLES]:
         values = effects.contrasted(fitted, name) or _quartiles(frame[name], sample.block.weights)
         if len(values := list(values)[:_MOST_LEVELS]) < 2:
             continue
         with contextlib.suppress(InputError):  # such as a level that these values would make
-            found = effects.effects(
-                few, name, values, None, Over("", every_draw=True), "difference", "first"
-            )
+            found = effects.effects(few, name, values, None, over, "difference", "first")
             low, *others = (_text(shown(design, name, value)) for value in values)
             changes = [f"{name} from {low} to {high}" for high in others]
             index = [f"{change}: {level}" for change in changes for level in few.levels] or changes
             tables.append(describe(found.values, index, interval).drop(columns="sd"))
+            if cautions.may_be_heavy(few) and cautions.too_heavy(found.values).any():
+                tables[-1]["mean"], medians = np.median(found.values, axis=1), True
     if not tables:
         raise InputError("The model has no predictor whose effect can be shown.")
     table = pd.concat(tables).set_axis(["change", *map(percent, tails(interval))], axis=1)
@@ -60,6 +60,14 @@ def explain(fitted: FittedModel, interval: float) -> Panel:
         f"Each row gives the change in {what} when one predictor is changed and the others stay as "
         "they are, on average over the data. A number goes from its lower to its upper quartile."
     ]
+    if design.groupings:
+        groups = listing([grouping.name for grouping in design.groupings])
+        lines.append(
+            f"The changes are for the whole population that the levels of {groups} come from, and "
+            "not only for those in the data."
+        )
+    if medians:
+        lines.append("A change whose draws have too heavy a tail for a mean is given as a median.")
     if len(design.variables) > _MOST_VARIABLES:
         lines.append(
             f"These are the first {_MOST_VARIABLES} of {len(design.variables):,} predictors."

@@ -99,13 +99,14 @@ class Truncated(Prior):
         inner = [prior.prior for prior in priors]
         many, own = inner[0].unchecked(**stack(inner)), slice(None) if shape else 0
         lower, upper = np.transpose([prior.bounds for prior in priors])
-        constant = np.array([prior._table[1] if prior.proper else 0.0 for prior in priors])
         margin = np.minimum([min(prior.scale, 1.0) for prior in priors], (upper - lower) / 2)
         start = np.clip([prior.location for prior in priors], lower + margin, upper - margin)
+        at_start = [prior.log_density(x) for prior, x in zip(priors, start, strict=True)]
 
         def logp(beta: Any) -> Any:
             inside = (beta >= lower) & (beta <= upper)
-            return pt.where(inside, -many.rho(beta, pt) - constant, -np.inf)[own]
+            rise = many.pymc_logp(beta) - many.pymc_logp(pt.as_tensor(start))
+            return pt.where(inside, rise + np.array(at_start), -np.inf)[own]
 
         def random(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
             return np.stack([prior.draw(rng, size[:-1]) for prior in priors], -1).reshape(size)

@@ -30,6 +30,14 @@ class Coordinates:
     def size(self) -> int:
         return self.spans[-1].stop
 
+    @property
+    def names(self) -> list[str]:
+        """The rows of the summary that are nearest in meaning to each part of ψ."""
+        found = list(self.parameters)
+        for term in self.problem.groups:
+            found += [*map(term.sd_name, term.inferred), *term.names[len(term.reported_sds) :]]
+        return found
+
     @cached_property
     def positive(self) -> Any:
         """Which are not correlations."""

@@ -264,6 +264,13 @@ class Problem:
         on_scales = sum(prior.log_density(scales[name]) for name, prior in self.free.items())
         return self.log_likelihood(theta, scales) + self.priors.log_density(theta) + on_scales
 
+    def log_posterior(self, theta: Array, scales: Scales) -> Array:
+        """Of θ, (S, d), and the logarithms of the inferred scales, up to a constant."""
+        total = self.log_likelihood(theta, scales) + self.priors.log_density(theta)
+        total += sum(p.log_density(scales[k]) + np.log(scales[k]) for k, p in self.inferred.items())
+        inside = self.priors.bounds.inside(theta) if self.priors.bounds else True
+        return np.where(inside, total, -np.inf)
+
     @cached_property
     def _without_groups(self) -> Problem:
         return replace(self, groups=())
@@ -325,6 +332,11 @@ class Evaluation:
 
     def mean(self) -> Array:
         return self.problem.family.mean(self.eta, **self.scales)
+
+    @property
+    def growth(self) -> float | None:
+        """k, if the mean is a multiple of exp(k·η), plus a constant."""
+        return self.problem.family.growth
 
     def mean_change(self, step: Array) -> Array:
         return self.problem.family.mean_change(self.eta, step, **self.scales)

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
@@ -22,6 +23,7 @@ from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.grouped import Collector
 from bayes_linear.samplers.proposals import Mixture, Proposal, metropolis
 from bayes_linear.samplers.settings import Settings
+from bayes_linear.solvers.peaks import between_priors_and_data
 from bayes_linear.threads import across_cores
 
 if TYPE_CHECKING:
@@ -38,9 +40,22 @@ _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
 
 
 def refusal(problem: Problem) -> str | None:
-    if problem.groups and problem.reducible and problem.normal_priors:
+    if problem.groups and problem.reducible and (problem.normal_priors or _spans_peaks(problem)):
         return None
     return "is for group-level terms with Gaussian noise, and Normal or Flat priors on coefficients"
+
+
+def _spans_peaks(problem: Problem) -> bool:
+    """Under other priors NUTS mixes better, but would keep to one of several peaks."""
+    from bayes_linear.solvers.groups.nested import nests
+    from bayes_linear.solvers.groups.peaks import group_peaks
+    from bayes_linear.solvers.groups.system import squares_of, system_of
+
+    if not problem.independent or problem.priors.bounds or len(group_peaks(problem)) < 2:
+        return False
+    # It proposes the coefficients as if their priors were flat, so those must not conflict.
+    agree = next(between_priors_and_data(problem.pooled), None) is None
+    return agree and len(nests(system_of(problem), squares_of(problem))) == 1
 
 
 def suits(problem: Problem) -> bool:
@@ -49,7 +64,10 @@ def suits(problem: Problem) -> bool:
 
 
 class _Mover:
-    """Moves σ and the scales of one nest. φ is (chain, ·), and is shared with the other movers."""
+    """Moves σ and the scales of one nest. φ is (chain, ·), and is shared with the other movers.
+
+    Where some prior is not normal, a point also has the normals that make its coefficients.
+    """
 
     def __init__(self, coordinates: Coordinates, nest: Nest, rng: np.random.Generator) -> None:
         self.nest, self._rng, self._coordinates = nest, rng, coordinates
@@ -58,6 +76,8 @@ class _Mover:
         self.steps = 1  # proposals for each draw
         self.accepted: list[float] = []
         self.proposal: Proposal
+        self._normals = 0 if coordinates.problem.normal_priors else coordinates.problem.d
+        self._last: Array | None = None  # each chain's normals
 
     def log_density(self, own: Array) -> Array:
         """Of this mover's part of φ, (chain, proposal, ·)."""
@@ -65,7 +85,7 @@ class _Mover:
         def of(part: Array) -> Array:
             with np.errstate(all="ignore"):
                 psi = self._natural(part)
-                total = self.nest.log_evidence(*self._scales(psi))
+                total = self.nest.log_evidence(*self._scales(psi), self._z(part))
                 total += self._coordinates.log_prior(psi, jacobian=True)
             return np.where(np.isfinite(total), total, -np.inf)
 
@@ -76,6 +96,7 @@ class _Mover:
         from scipy.optimize import minimize
 
         from bayes_linear.solvers.groups.marginal import by_strides
+        from bayes_linear.solvers.groups.peaks import group_peaks
 
         if not (k := len(unit := self._coordinates.spread[self.places])):
             return
@@ -95,6 +116,11 @@ class _Mover:
         positive = self._coordinates.positive[self.places]
         phi[:, self.places] = mode = by_strides(search, phi[0, self.places], positive)
         self.proposal = Proposal(Mixture.at_mode(density, mode, unit))
+        if len(peaks := group_peaks(self._coordinates.problem)) > 1:  # so that chains visit each
+            shares = special.softmax([peak.log_mass for peak in peaks]) * 0.8 + 0.2 / len(peaks)
+            means = np.array([peak.phi[self.places] for peak in peaks])
+            variances = [np.diag(peak.sd[len(peak.beta) :][self.places] ** 2) for peak in peaks]
+            self.proposal = Proposal(Mixture.of(shares, means, np.array(variances)))
 
     def walk(self, phi: Array, count: int) -> Array:
         """The next `count` draws of this mover's part of φ, (chain, count, ·)."""
@@ -103,11 +129,14 @@ class _Mover:
             return own.repeat(count, axis=1)
         shape = len(phi), count * self.steps
         points = np.concatenate([own, self.proposal.draw(self._rng, shape)], axis=1)
-        weights = self.log_density(points) - self.proposal.log_density(points)
+        weights = -self.proposal.log_density(points)
+        z = self._rng.standard_normal((*points.shape[:2], self._normals))
+        z[:, 0] = z[:, 0] if self._last is None else self._last
+        weights += self.log_density(points := np.concatenate([points, z], axis=-1))
         at = metropolis(weights, self._rng)
         self.accepted.append((at == np.arange(1, shape[1] + 1)).mean())
         visited = np.take_along_axis(points, at[:, self.steps - 1 :: self.steps, None], axis=1)
-        phi[:, self.places] = visited[:, -1]
+        phi[:, self.places], self._last = np.split(visited[:, -1], [len(self.places)], axis=1)
         return visited
 
     def draw(self, own: Array, x: Array) -> None:
@@ -116,7 +145,10 @@ class _Mover:
         jobs = list(zip(*pieces, self._rng.spawn(len(pieces[0])), strict=True))
 
         def of(job: Any) -> None:
-            self.nest.draw(*self._scales(self._natural(job[0])), job[2], np.moveaxis(job[1], -1, 0))
+            part, out, rng = job
+            self.nest.draw(
+                *self._scales(self._natural(part)), rng, np.moveaxis(out, -1, 0), self._z(part)
+            )
 
         list(across_cores(of, jobs))
 
@@ -137,13 +169,16 @@ class _Mover:
         self.steps = max(self.steps, 1 + int(widest > 0.15))  # few levels give a long tail
         # With so many levels the posterior is Gaussian, and a fit to a few points would blur it.
         if rate < 0.75 or widest > 0.05:
-            self.proposal = self.proposal.refitted(visited.reshape(-1, len(self.places)))
+            self.proposal = self.proposal.refitted(np.concatenate(visited)[:, : len(self.places)])
         self.accepted.clear()
 
     def _natural(self, own: Array) -> Array:
         phi = np.zeros((*own.shape[:-1], self._coordinates.size))
-        phi[..., self.places] = own
+        phi[..., self.places] = own[..., : len(self.places)]
         return self._coordinates.natural(phi)
+
+    def _z(self, own: Array) -> Array | None:
+        return own[..., len(self.places) :] if own.shape[-1] > len(self.places) else None
 
     def _scales(self, psi: Array) -> tuple[list[Array], Array]:
         each, sigma = self._coordinates.each(psi), self._coordinates.scales(psi)["sigma"]
@@ -157,12 +192,14 @@ class _Mover:
 
 def sample(problem: Problem, settings: Settings) -> Draws:
     from bayes_linear.solvers.groups.nested import nests
+    from bayes_linear.solvers.groups.peaks import group_peaks
     from bayes_linear.solvers.groups.system import lost_in_rounding, squares_of, system_of
 
     system, rng = system_of(problem), np.random.default_rng(settings.seed)
     coordinates, chains = Coordinates(problem, problem.inferred), settings.chains
     movers = [_Mover(coordinates, nest, rng) for nest in nests(system, squares_of(problem))]
-    phi = np.tile(coordinates.unbounded(coordinates.start(system.near.scales)), (chains, 1))
+    usual = coordinates.unbounded(coordinates.start(system.near.scales))
+    phi = np.tile(next((peak.phi for peak in group_peaks(problem)), usual), (chains, 1))
     batch = int(np.clip(2**22 / system.size / chains, 16, 1000))
     counts = np.diff([*range(0, settings.draws, batch), settings.draws]).tolist()
     run = _nested if len(movers) == 1 else _crossed
@@ -198,8 +235,11 @@ def _nested(
             if _repeats(own).max(initial=0) > _STUCK:
                 mover.adapt(own, alone=True)
                 own = mover.walk(phi, count)
-        phis, x = np.empty_like(own), np.empty((system.size, len(phi), count))
-        phis[..., mover.places] = own
+        phis, x = (
+            np.empty((len(phi), count, phi.shape[1])),
+            np.empty((system.size, len(phi), count)),
+        )
+        phis[..., mover.places] = own[..., : len(mover.places)]
         mover.draw(own, x)
         yield phis, x
 

@@ -1,10 +1,15 @@
-"""What every route to a mode gives."""
+"""What every route to a mode gives, and the posterior's shape about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, Scales
+from bayes_linear.problem.qr import condition, inverse, with_prior
+from bayes_linear.solvers.approximation import Approximation, approximate, by_information
+from bayes_linear.solvers.newton import expand
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +31,27 @@ def scale_values(problem: Problem, mode: Mode) -> dict[str, float]:
     if mode.psi is not None:
         found |= Coordinates(problem, problem.free).report(mode.psi)
     return {name: float(found[name]) for name in problem.scale_names}
+
+
+def whitening_at(problem: Problem, mode: Mode) -> Approximation:
+    """Coordinates centred on a mode, in which a unit is about one posterior sd."""
+    theta = problem.centring.to_theta(mode.beta)
+    if problem.family.noise is None or problem.wide:
+        near = replace(approximate(problem), theta=theta, scales=mode.scales, expansion=None)
+        if problem.wide:
+            return near
+        R = with_prior(expand(problem, theta, mode.scales).R, near.precision)
+        return replace(near, L=inverse(R))
+    at = by_information(problem, theta, mode.scales["sigma"], (2 * max(problem.n, 1)) ** -0.5)
+    return replace(at, scales=mode.scales)
+
+
+def rounding_error(problem: Problem, at: Approximation) -> float:
+    """How many posterior sds the rounding of float64 alone can move a mode."""
+    if problem.wide:
+        return 0.0
+    S = inverse(at.L)
+    size = np.linalg.norm(
+        np.abs(S) @ (np.abs(at.theta) + np.abs(problem.centring.to_beta(at.theta)))
+    )
+    return 10 * np.finfo(float).eps * float(size + condition(S) * np.sqrt(problem.n))

@@ -28,8 +28,8 @@ def warn_of_decisive_defaults(problem: Problem) -> None:
     near = approximate(problem)
     alone = approximate(replace(problem, terms=tuple(t.widened(_WIDER) for t in problem.terms)))
     moved = np.abs(near.theta - alone.theta) > alone.sd
-    # Columns that repeat each other exactly, as a full set of dummies does, are left to the prior
-    # on purpose. They are known by an sd that even the widened priors set.
+    # Columns that repeat each other exactly, as a full set of dummies does, have a warning of their
+    # own. They are known by an sd that even the widened priors set.
     covariance = alone.L @ alone.L.T
     repeated = covariance**2 @ (alone.precision * defaults) > alone.sd**2 / 2
     narrowed = (alone.sd > _OUTWEIGHED * near.sd) & ~repeated

@@ -26,9 +26,9 @@ from bayes_linear.solvers.soundness import require_mode, require_noise
 def closed_form(problem: Problem) -> Mode:
     require_mode(problem)
     if problem.groups:
-        from bayes_linear.solvers.groups import marginal
+        from bayes_linear.solvers.groups import mode
 
-        return marginal.closed_form(problem)
+        return mode.closed_form(problem)
     near = approximate(problem)
     if problem.wide:
         scales = problem.scales(**{name: near.scales[name] for name in problem.free})

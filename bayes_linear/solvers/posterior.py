@@ -139,6 +139,16 @@ class Posterior:
         z = z @ (Q * np.where(np.diag(R) < 0, -1.0, 1.0)).T
         return self.spectrum.theta(z, sigma[:, None]), sigma
 
+    def log_density(self, theta: Array, sigma: float) -> float:
+        """Of θ and of log σ, up to a constant."""
+        spectrum = self.spectrum
+        (mean, sd), c = (
+            spectrum.conditional(sigma),
+            np.linalg.solve(spectrum.B, theta - spectrum.base),
+        )
+        own = self._log_joint(np.log([sigma]))[0] if isinstance(self.sigma, ScalePrior) else 0.0
+        return float(own - (((c - mean) / sd) ** 2 / 2 + np.log(sd)).sum())
+
     def _log_joint(self, log_sigma: Array) -> Array:
         assert isinstance(self.sigma, ScalePrior)
         sigma = np.exp(log_sigma)

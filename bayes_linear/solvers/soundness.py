@@ -1,14 +1,15 @@
 """Whether a model has a posterior and a mode at all, with errors that say why not."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import reduce_rows
-from bayes_linear.errors import InputError, listing
+from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.problem import qr
-from bayes_linear.problem.predictors import Predictor
 from bayes_linear.problem.problem import Evaluation, Problem, remembered
 from bayes_linear.problem.qr import equilibrated, triangle
 from bayes_linear.solvers.approximation import approximate
@@ -21,8 +22,11 @@ from bayes_linear.solvers.separation import announce_separation
 RANK_TOLERANCE = 1e-12
 
 
-def vetted(problem: Problem) -> Problem:
-    """Refuse a problem whose coefficients have no posterior, and warn where priors decide them."""
+def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
+    """Refuse a problem whose coefficients have no posterior, and warn where priors decide them.
+
+    `crossed` marks the design columns that are cells, since an empty one has had its own warning.
+    """
     if problem.wide:  # whose slopes have proper priors
         if problem.priors.flat.any() and problem.moments.constant[-1] and not problem.family.noise:
             raise InputError(
@@ -31,33 +35,15 @@ def vetted(problem: Problem) -> Problem:
         return problem
     _require_identified(problem.pooled)
     if not announce_separation(problem.pooled):
+        _warn_of_dependence(problem.pooled, np.array(crossed)[problem.columns])
         warn_of_decisive_defaults(problem.pooled)
     return problem
 
 
 def _require_identified(problem: Problem) -> None:
     """Refuse flat priors on columns that depend on each other."""
-    if not problem.priors.flat.any():
-        return
-    R = problem.triangle
-    if R is None:
-        R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge, sparse=True)
-    for predictor in problem.predictors:
-        _require_independent(problem, R[:, :-1], predictor)
-
-
-def _require_independent(problem: Problem, R: Array, predictor: Predictor) -> None:
-    flat = predictor.span.start + np.flatnonzero(problem.priors.flat[predictor.span])
-    if not len(flat):
-        return
-    # Centring changes which combinations a flat prior leaves free, but not the size of the
-    # rounding error in a column, so lengths are taken before it.
-    centred = problem.centring.triangle(R) / equilibrated(R)[1]
-    _, s, Vt = np.linalg.svd(triangle(centred[:, problem.columns[flat]]))
-    null = Vt[np.count_nonzero(s > RANK_TOLERANCE) :]
-    if len(null):
-        names = [problem.names[j] for j in flat[np.linalg.norm(null, axis=0) > 1e-6]]
-        if len(flat) > problem.moments.count:
+    for names, count in _dependent(problem, problem.priors.flat):
+        if count > problem.moments.count:
             cause = f"are linearly dependent, with only {problem.moments.count} rows"
         else:
             cause = "are linearly dependent" if len(names) > 1 else "is constant"
@@ -65,6 +51,45 @@ def _require_independent(problem: Problem, R: Array, predictor: Predictor) -> No
             f"{listing(names)} {cause}, so under a flat prior the data cannot determine the "
             "coefficients. Drop a column, or use a proper prior such as Normal."
         )
+
+
+def _warn_of_dependence(problem: Problem, crossed: NDArray[np.bool_]) -> None:
+    """Where priors that the user did not choose are all that tells columns apart."""
+    defaults = np.concatenate([term.by_default for term in problem.terms])
+    if not defaults.any() or problem.moments.count <= problem.d:
+        return  # a table with no more rows than columns is left to the prior on purpose
+    here = approximate(problem).expansion if problem.triangle is None else None
+    R = here.R if here else problem.reduced[0][: problem.d]
+    if len(R) == problem.d and qr.condition(qr.triangle(R) if np.tril(R, -1).any() else R) < 1e9:
+        return
+    for names, _ in _dependent(problem, (defaults | problem.priors.flat) & ~crossed):
+        warn(
+            f"The columns {listing(names)} depend on each other, as when one factor is nested in "
+            "another. The data cannot tell them apart, so the default prior splits them, and "
+            "decides their coefficients and effects. Drop a column, make a nested factor a group, "
+            "as in (1 | g), or state the priors with prior=."
+        )
+        return
+
+
+def _dependent(problem: Problem, among: NDArray[np.bool_]) -> Iterator[tuple[list[str], int]]:
+    """For each predictor that has any: the columns `among` some that depend on each other.
+
+    With their names comes the number that were looked at.
+    """
+    if not among.any():
+        return
+    R = problem.triangle
+    if R is None:
+        R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge, sparse=True)
+    # Centring changes which combinations a flat prior leaves free, but not the size of the
+    # rounding error in a column, so lengths are taken before it.
+    centred = problem.centring.triangle(R[:, :-1]) / equilibrated(R[:, :-1])[1]
+    for predictor in problem.predictors:
+        if len(own := predictor.span.start + np.flatnonzero(among[predictor.span])):
+            _, s, Vt = np.linalg.svd(triangle(centred[:, problem.columns[own]]))
+            if len(null := Vt[np.count_nonzero(s > RANK_TOLERANCE) :]):
+                yield [problem.names[j] for j in own[np.linalg.norm(null, axis=0) > 1e-6]], len(own)
 
 
 @remembered

@@ -99,11 +99,15 @@ def test_a_row_is_predicted_as_it_is_in_the_whole_table(groups):
 def test_effects_go_through_the_varying_slopes(counts):
     (v, effects), (w, others) = flat(sleep_fit()), flat(counts)
     slope = v["Days"] + effects[..., 1].mean(axis=1)
-    assert_allclose(sleep_fit().effects("Days").iloc[0, :2], [slope.mean(), slope.std()])
-    assert_allclose(sleep_fit().effects("Days", values=[1, 3])["mean"], 2 * slope.mean())
+    assert_allclose(
+        sleep_fit().effects("Days", groups="include").iloc[0, :2], [slope.mean(), slope.std()]
+    )
+    assert_allclose(
+        sleep_fit().effects("Days", values=[1, 3], groups="include")["mean"], 2 * slope.mean()
+    )
     own = others[:, DATA.a] + w[["Intercept", "x"]].to_numpy()[:, None]
     mean = np.exp(own[..., 0] + own[..., 1] * DATA.x.to_numpy())
-    assert_allclose(counts.effects("x")["mean"], (mean * own[..., 1]).mean())
+    assert_allclose(counts.effects("x", groups="include")["mean"], (mean * own[..., 1]).mean())
     assert_allclose(counts.predict(DATA)["mean"], mean.mean(axis=0))
     with pytest.raises(bl.InputError, match="names groups"):
         counts.effects("a")
@@ -302,3 +306,39 @@ def test_the_command_line(tmp_path, capsys):
     out = str(tmp_path / "out.csv")
     assert main(["predict", saved, rows, "--groups", "exclude", "--output", out]) == 0
     assert_allclose(pd.read_csv(out)["mean"], record["summary"]["Intercept"]["mean"])
+
+
+def test_leaving_levels_out_says_whether_by_row_or_by_whole_level(monkeypatch):
+    fit = bl.linear("Reaction ~ Days + (1 | Subject)", SLEEP).sample(500, seed=1)
+    by_row, joint = (fit.kfold(18, by="Subject", joint=flag) for flag in (False, True))
+    monkeypatch.setattr(loo, "limit_of_k", lambda *_: -1.0)
+    monkeypatch.setattr(loo, "_HARMLESS", 1)
+    with pytest.warns(bl.FitWarning, match=r"use kfold\(by='Subject', joint=True\)"):
+        whole = fit.loo(by="Subject")
+    assert "By row" in str(by_row) and "By whole level" in str(joint)
+    assert "By whole level" in repr(whole)
+    assert joint.elpd_i.dims == whole.elpd_i.dims
+    # A level's density varies by about 1 nat over the draws, so 2,000 of them err by under 0.05.
+    assert_allclose(joint.elpd_i, whole.elpd_i, atol=4.5 * 0.05)
+    assert by_row.elpd < joint.elpd - 30
+    with pytest.raises(bl.InputError, match="needs a group"):
+        fit.kfold(joint=True)
+
+
+@pytest.mark.parametrize("family", ["linear", "poisson"])
+@pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+def test_the_qq_band_covers_where_levels_have_few_rows(family):
+    outside = []
+    for seed in range(12):
+        rng, g = np.random.default_rng(seed), np.arange(100).repeat(3)
+        x = rng.normal(size=len(g))
+        eta = 1 + 0.3 * x + rng.normal(size=100)[g]
+        y = rng.normal(eta) if family == "linear" else rng.poisson(np.exp(eta))
+        fit = getattr(bl, family)("y ~ x + (1 | g)", {"y": y, "x": x, "g": g}).sample(
+            100, seed=100 + seed
+        )
+        (points,) = fit.plot("qq").findobj(lambda artist: artist.get_gid() == "rows")
+        ranks = np.arange(1, len(g) + 1)
+        p = stats.beta.cdf(special.ndtr(points.get_offsets()[:, 1]), ranks, ranks[::-1])
+        outside.append(np.mean(np.abs(p - 0.5) > 0.475))
+    assert np.mean(outside) < 0.05 + 4.5 * max(stats.sem(outside), 0.01) < 0.2

@@ -3,6 +3,7 @@
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
@@ -83,3 +84,59 @@ def test_whole_weights_become_rows_and_others_are_refused():
     halves = bl.linear("y ~ x", DATA, weights=DATA["w"] / 2).sample(seed=1, sampler="exact")
     with pytest.raises(bl.InputError, match="no weights"):
         halves.to_arviz()
+
+
+CELLS = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "w": [304, 136, 184, 336]})
+
+
+def test_arviz_warns_when_it_compares_weighted_fits_as_if_they_were_not():
+    fits = {
+        f: bl.linear(f"y ~ {f}", CELLS, weights="w").sample(seed=1, sampler="exact") for f in "1x"
+    }
+    results = {name: fit.loo() for name, fit in fits.items()}
+    assert results["x"].elpd == pytest.approx(results["x"].elpd_i.values @ CELLS.w)
+    with pytest.warns(bl.FitWarning, match=r"ArviZ knows no weights.*bl.compare"):
+        az.compare(results)
+    assert bl.compare(fits).loc["x", "rank"] == 0
+
+
+@pytest.mark.parametrize("predictive", [True, False])
+@pytest.mark.parametrize("weights", [CELLS.w, [0.5, 1.5, 0.5, 1.5]], ids=["whole", "mean of 1"])
+def test_pymcs_rows_are_refused_where_they_do_not_count_the_weights(weights, predictive):
+    model = bl.linear("y ~ x", CELLS.assign(w=weights), weights="w")
+    fit, whole = model.sample(300, seed=1, sampler="exact"), max(weights) > 2
+    idata = fit.to_arviz(log_likelihood=False, predictive=predictive and whole)
+    with pytest.raises(bl.InputError, match=r"has weights.*each of its 4 rows once"):
+        pm.compute_log_likelihood(idata, model=model.to_pymc(), **QUICKLY)
+
+
+def test_arviz_summarises_a_groups_effects(tmp_path):
+    sleep_fit().save(tmp_path / "fit.nc")
+    for fit in (sleep_fit(), bl.load(tmp_path / "fit.nc")):
+        found = az.summary(fit.idata, group="group_0", round_to="none")
+        assert_allclose(found["mean"], fit.group_effects()["mean"])
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.MultiIndex.from_product([["a", "b"], range(30)]),
+        pd.period_range("2020-01", periods=60, freq="M"),
+        pd.date_range("2020-01-01", periods=60, tz="Europe/Oslo"),
+        pd.interval_range(0, 60),
+        pd.Index([*range(59), "last"]),
+        pd.CategoricalIndex(list("ab") * 30),
+    ],
+    ids=lambda index: type(index).__name__,
+)
+def test_any_index_can_be_written_to_netcdf(index, tmp_path):
+    fit = bl.linear("len ~ dose", TEETH.set_axis(index)).sample(300, seed=1, sampler="exact")
+    fit.to_arviz().to_netcdf(tmp_path / "all.nc")
+    with az.from_netcdf(tmp_path / "all.nc") as idata:
+        assert idata["observed_data"]["label"].values[-1] == str(index[-1])
+
+
+def test_the_textbook_model_draws_successes_in_whole_trials():
+    rows = {"k": [1.0, 4.0, 2.0], "n": [3.0, 5.0, 9.0], "x": [0, 1, 2]}
+    drawn = pm.draw(bl.logistic("k ~ x", rows, trials="n").to_pymc()["y"], 200, random_seed=1)
+    assert drawn.max(axis=0).tolist() == rows["n"]

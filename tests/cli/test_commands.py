@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayes_linear as bl
-from bayes_linear.analysis.check import crosscheck
+from bayes_linear.analysis.check import modes
 from bayes_linear.cli import fitting, main
 from bayes_linear.cli.parser import parser
 from bayes_linear.cli.results import Results
@@ -78,7 +78,7 @@ def test_doubtful_draws_exit_1_and_json_stays_strict(run):
 
 
 def test_a_failed_check_exits_1(run, monkeypatch):
-    monkeypatch.setattr(crosscheck, "steepest_slope", lambda *_: print("noise") or 1.0)
+    monkeypatch.setattr(modes, "steepest_slope", lambda *_: print("noise") or 1.0)
     status, out, _ = run("linear", "d.csv", "y ~ x", *EXACT, "--json")
     assert status == 1 and not strict(out)["check"]["ok"]
 

@@ -232,7 +232,7 @@ def test_inputs_as_arrays_and_numbers():
     ("name", "column", "value", "message"),
     [
         ("probit", "k", 9, "k at row 7 is 9. There cannot be more successes than trials"),
-        ("probit", "k", 0.5, "k at row 7 is 0.5. Counts are whole"),
+        ("probit", "k", 1.5, "k at row 7 is 1.5. Counts are whole"),
         ("probit", "m", 0, "more successes than trials"),
         ("probit", "m", 8.5, "trials, column 'm', at row 7 is 8.5"),
         ("probit", "m", -1, "trials, column 'm', at row 7 is -1"),
@@ -278,7 +278,9 @@ def test_counts_near_a_billion(name):
     data = DATA.assign(**{response: rng.poisson(1e9 * DATA.t * np.exp(0.1 * DATA.x) * noise)})
     fit = build(name, data).sample(seed=1)
     check, slope = fit.check(), fit.summary().loc["x"]
-    assert check.ok and check.complete, check
+    assert check.ok, check
+    (why,) = check.table.query("status == 'unavailable'")["note"]
+    assert "PyMC's distribution loses its digits" in why
     assert abs(slope["mean"] - 0.1) < 4.5 * slope["sd"]
     found = fit.predict(data.head(60))
     assert data[response].head(60).between(found["lower"], found["upper"]).mean() > 0.75

@@ -86,3 +86,27 @@ def test_priors_by_term_leave_defaults_for_the_rest():
 def test_bad_arguments_name_their_cause(options, message):
     with pytest.raises(bl.InputError, match=message):
         bl.linear("y ~ x", D, **options)
+
+
+ALIKE = {"y": [-0.30, -0.29, -0.31, -0.30], "se": [0.2, 0.25, 0.3, 0.2], "g": range(4)}
+
+
+@pytest.mark.parametrize("groups", ["", " + (1 | g)"])
+@pytest.mark.parametrize("sigma", ["se", 0.23])
+def test_no_default_is_narrower_than_a_known_noise(sigma, groups):
+    model = bl.linear(f"y ~ 1{groups}", ALIKE, sigma=sigma)
+    fit = model.sample(seed=1, sampler="auto" if groups else "exact")
+    alone = np.sum(np.power(ALIKE["se"], -2.0)) ** -0.5
+    assert fit.summary().loc["Intercept", "sd"] > 0.93 * alone
+    assert not groups or 1 / model.priors["sd(Intercept|g)"].lam > 0.2
+
+
+@pytest.mark.parametrize(("make", "response"), [(bl.linear, "y"), (bl.poisson, "count")])
+def test_columns_that_depend_on_each_other_are_split_by_a_default_with_a_warning(make, response):
+    rng, strain = np.random.default_rng(0), np.arange(6).repeat(10)
+    rows = {"strain": strain, "geno": strain // 3, "x": rng.normal(size=60)}
+    rows |= {"y": rng.normal(size=60), "count": rng.poisson(3, 60)}
+    formula = f"{response} ~ x + geno + C(strain)"
+    with pytest.warns(bl.FitWarning, match=r"columns geno, C\(strain\)\[T.3\].* depend on each"):
+        make(formula, rows)
+    assert make(formula, rows, prior=bl.Normal(0, 1)).terms  # a ridge on purpose

@@ -15,7 +15,7 @@ EACH_MODEL = pytest.mark.parametrize(
     ids=lambda x: getattr(x, "name", x),
 )
 # Wrong results that CHANGELOG.md lists. The fits that were saved of these are held all the same.
-CORRECTED = {("0.1.0", "products"), ("0.1.0", "dates")}
+CORRECTED = {("0.1.0", "products"), ("0.1.0", "dates"), ("0.2.0", "meta_analysis_alike")}
 
 
 def assert_same(now, then):

@@ -24,7 +24,8 @@ def test_eight_schools(sampler):
 
     def log_density(mu, tau):
         rows = sum(stats.norm.logpdf(y[j], mu, np.hypot(se[j], tau)) for j in range(8))
-        return rows + stats.norm.logpdf(mu, y.mean(), 2.5 * y.std()) - tau / y.std()
+        scale = stats.gmean(se)  # which is above sd(y)
+        return rows + stats.norm.logpdf(mu, y.mean(), 2.5 * scale) - tau / scale
 
     axes = {"Intercept": np.linspace(-30, 45, 201), TAU: np.arange(0.0005, 45, 0.001)}
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))

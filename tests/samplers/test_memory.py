@@ -20,3 +20,6 @@ def test_many_levels_of_many_columns(sampler, draws, free, monkeypatch):
     monkeypatch.setattr(system.System, "columns", lambda *_: pytest.fail("the work began"))
     with pytest.raises(bl.InputError, match=r"30,000 group effects.*fewer draws.*fewer columns"):
         model.sample(draws, sampler=sampler)
+    if free < 1e8:
+        with pytest.raises(bl.InputError, match=r"30,000 group effects.*fewer columns"):
+            model.closed_form()

@@ -1,4 +1,5 @@
 import random
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,9 @@ def test_a_second_fit_of_the_same_structure_compiles_nothing(monkeypatch):
 @pytest.mark.parametrize("dependent", [False, True], ids=["d > n", "dependent columns"])
 def test_proper_priors_sample_cleanly_where_least_squares_has_no_answer(dependent):
     X, y = arrays("diabetes") if dependent else wide()
-    fit = bl.linear(np.column_stack([X, X[:, 0] + X[:, 1]]), y).sample(seed=1)
+    with pytest.warns(bl.FitWarning, match="x0, x1, x10 depend") if dependent else nullcontext():
+        model = bl.linear(np.column_stack([X, X[:, 0] + X[:, 1]]), y)
+    fit = model.sample(seed=1)
     assert fit.diagnostics.ok
     assert fit.check().ok
 

@@ -10,6 +10,7 @@ from arviz_stats.base import array_stats as az
 from scipy import stats
 
 import bayes_linear as bl
+from bayes_linear.analysis.check.modes import check_modes
 from tests.conftest import REFERENCE
 from tests.samplers.harness import LIMIT, draws_of
 
@@ -56,7 +57,7 @@ def test_posteriordb(reference, case):
         center=priors["intercept_centered"],
     ).sample(seed=1)
     summary = fit.summary()
-    assert fit.diagnostics.ok
+    assert fit.diagnostics.ok and fit.check().ok
     assert set(summary.index) == {row["param"] for row in case["reference"]}
     for row in case["reference"]:
         ours = summary.loc[row["param"]]
@@ -80,7 +81,7 @@ def test_rstanarm(reference, case):
         priors = {term: bl.Normal(0, width / X[term].std()) for term in model.terms[1:]}
         model = make(case["formula"], data, prior=priors)
     fit = model.sample(seed=1)
-    assert fit.diagnostics.ok
+    assert fit.diagnostics.ok and fit.check().ok
     assert model.rows == case["n"]
     for term, printed in case["printed"].items():
         draws = draws_of(fit, term).ravel()
@@ -127,6 +128,7 @@ def test_rs_estimate(reference, case):
     model = extended(case, reference, flat=True)
     if "|" in case["formula"]:
         found = model.closed_form().parameters
+        assert {row.status for row in check_modes(model._problem)} == {"passed"}
         for name, value in case["flat_estimate"].items():
             assert abs(found[name] - value) < 0.02 * case["posterior"][name]["sd"]
         return

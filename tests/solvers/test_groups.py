@@ -90,7 +90,7 @@ def test_conjugate_gradients_stand_in_for_a_factor_that_is_too_large(monkeypatch
         products.zz + elimination.sparse.eye_array(system.m), products.zx, products.xx
     )
     v = np.random.default_rng(0).normal(size=(system.size, 2))
-    monkeypatch.setattr(elimination, "_QUICK", 5)
+    monkeypatch.setattr(elimination, "QUICK", 5)
     assert_allclose(matrix @ elimination.solve(matrix, system.shapes, v), v, atol=1e-4)
 
 

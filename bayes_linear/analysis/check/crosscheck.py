@@ -1,48 +1,26 @@
-"""`find_MAP` and the draws, held against answers that were reached another way."""
+"""The modes and the draws, held against answers that were reached another way."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from bayes_linear.analysis.check.comparisons import (
+    Comparison,
+    chance_tolerance,
+    compared,
+    unavailable,
+)
 from bayes_linear.analysis.check.identities import Identity, identities, wide_identities
 from bayes_linear.analysis.check.references import PROBABILITIES, Reference, Unavailable, reference
-from bayes_linear.analysis.check.stationarity import steepest_slope
 from bayes_linear.analysis.convergence import standardised
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
-from bayes_linear.graphs.optimise import find_map, whitening_at
 from bayes_linear.problem.problem import Problem
-from bayes_linear.problem.qr import condition, inverse
-from bayes_linear.solvers.approximation import Approximation, approximate
-from bayes_linear.solvers.found import Mode
-from bayes_linear.solvers.mode import closed_form
 
-MODE_TOLERANCE = 1e-6  # posterior sds
-KINKED_TOLERANCE = 1e-3  # nats
-FALSE_ALARMS = 2e-4  # the chance that sound draws fail any comparison; 0.1% is promised
-# An ESS is itself an estimate. For NUTS it runs about 5% high and varies by 8%, which gives the
-# gaps heavier tails than a normal's.
-_ESS_DOUBT = 1.1
 _ROUGH = 8  # the ratio of a scale's 90% quantile to its 10% quantile
-
-_MAP, _ROWS = "find_MAP against the closed form", "gradient on the raw rows"
-_COLUMNS = [
-    "comparison",
-    "term",
-    "value",
-    "reference",
-    "gap",
-    "tolerance",
-    "unit",
-    "status",
-    "note",
-]
-type Row = tuple[Any, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,96 +62,19 @@ class Check(Displayed):
 
 
 def check(problem: Problem, draws: Draws) -> Check:
-    on_mode = _check_grouped_mode if problem.groups else _check_mode
-    rows = [*on_mode(problem), *_check_draws(problem, draws)]
-    return Check(pd.DataFrame(rows, columns=_COLUMNS))
+    from bayes_linear.analysis.check.modes import check_modes
+    from bayes_linear.analysis.check.textbook import check_densities
+
+    modes, drawn = list(check_modes(problem)), list(_check_draws(problem, draws))
+    densities = list(check_densities(problem, draws))
+    if all(row.status == "unavailable" for row in modes + drawn):
+        # That two densities agree says nothing of an answer, unless one is held against them.
+        densities = [row for row in densities if row.status != "passed"]
+    rows = [*modes, *densities, *drawn]
+    return Check(pd.DataFrame(rows, columns=list(Comparison._fields)))
 
 
-def _compared(name: str, term: str, values: Any, gap: Any, tolerance: float, unit: str) -> Row:
-    status = "passed" if abs(gap) <= tolerance else "failed"
-    return name, term, *map(float, values), abs(float(gap)), tolerance, unit, status, ""
-
-
-def _unavailable(name: str, why: object) -> Row:
-    return name, "", np.nan, np.nan, np.nan, np.nan, "", "unavailable", str(why)
-
-
-def _check_mode(problem: Problem) -> Iterator[Row]:
-    try:
-        mode = closed_form(problem)
-        at = whitening_at(problem, mode)
-    except InputError as why:
-        yield _unavailable(_MAP, why)
-        return
-    tolerance = max(MODE_TOLERANCE, _rounding(problem, at))
-    try:
-        yield from _check_map(problem, find_map(problem), mode, at, tolerance)
-    except InputError as why:
-        yield _unavailable(_MAP, why)
-    try:
-        slope = steepest_slope(problem, at)
-        yield _compared(_ROWS, "", (slope, 0), slope, tolerance, "1/sd")
-    except InputError as why:
-        yield _unavailable(_ROWS, why)
-
-
-def _check_grouped_mode(problem: Problem) -> Iterator[Row]:
-    from bayes_linear.analysis.check.group_modes import mode_pairs
-
-    try:
-        mode = closed_form(problem)
-        pairs, arrived = (
-            list(mode_pairs(problem, mode)),
-            (find_map(problem).converged, mode.converged),
-        )
-    except InputError as why:
-        yield _unavailable(_MAP, why)
-        return
-    if not all(arrived):
-        yield _compared("both solvers converged", "", arrived, 1, 0.5, "")
-    tolerance = max(MODE_TOLERANCE, _rounding(problem, approximate(problem.pooled)))
-    for against, term, value, expected, sd in pairs:
-        gap = (value - expected) / sd
-        yield _compared(
-            f"find_MAP against {against}", term, (value, expected), gap, tolerance, "sd"
-        )
-
-
-def _rounding(problem: Problem, at: Approximation) -> float:
-    """How many posterior sds the rounding of float64 alone can move a mode."""
-    if problem.wide:
-        return 0.0
-    S = inverse(at.L)
-    size = np.linalg.norm(
-        np.abs(S) @ (np.abs(at.theta) + np.abs(problem.centring.to_beta(at.theta)))
-    )
-    return 10 * np.finfo(float).eps * float(size + condition(S) * np.sqrt(problem.n))
-
-
-def _check_map(
-    problem: Problem, found: Mode, mode: Mode, at: Approximation, tolerance: float
-) -> Iterator[Row]:
-    if not (found.converged and mode.converged):
-        yield _compared("both solvers converged", "", (found.converged, mode.converged), 1, 0.5, "")
-    if problem.kinked:
-        # A mode on a corner need not be unique, so heights are compared and not positions.
-        heights = [
-            problem.log_density(problem.centring.to_theta(m.beta), m.scales) for m in (found, mode)
-        ]
-        yield _compared(
-            _MAP, "log density", heights, np.subtract(*heights), KINKED_TOLERANCE, "nats"
-        )
-        return
-    sds = at.beta_sd(problem.centring)
-    pairs = list(zip(problem.names, found.beta, mode.beta, sds, strict=True))
-    for name in problem.free:
-        sd = mode.scales[name] * at.spreads[name]
-        pairs.append((name, found.scales[name], mode.scales[name], sd))
-    for term, value, expected, sd in pairs:
-        yield _compared(_MAP, term, (value, expected), (value - expected) / sd, tolerance, "sd")
-
-
-def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
+def _check_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
     try:
         if draws.beta[..., 0].size < 100 or draws.beta.shape[1] < 4:
             raise Unavailable("there are too few draws to estimate their Monte Carlo error")
@@ -186,10 +87,10 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
         else:
             yield from _check_identities(list(identities(problem, draws)))
     except InputError as why:
-        yield _unavailable("draws against the posterior", why)
+        yield unavailable("draws against the posterior", why)
 
 
-def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
+def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
     from bayes_linear.analysis.check.group_identities import group_identities
     from bayes_linear.analysis.check.quadrature import by_quadrature
     from bayes_linear.solvers.groups.system import lost_in_rounding
@@ -207,7 +108,7 @@ def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Row]:
         raise Unavailable("under a horseshoe, only the groups' scales are compared")
 
 
-def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Iterator[Row]:
+def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Iterator[Comparison]:
     from arviz_stats.base import array_stats as az
 
     names, values = draws.parameters(problem.names)
@@ -217,7 +118,7 @@ def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Ite
     few = count - problem.priors.flat.sum() < 12 and bool(draws.scales)
     heavy = np.full(len(names), few)
     heavy[problem.d :] |= (expected.quantiles[-1] > _ROUGH * expected.quantiles[0])[problem.d :]
-    tolerance = _tolerance(3 * len(names))
+    tolerance = chance_tolerance(3 * len(names))
     comparisons = {}
     with np.errstate(all="ignore"):
         unit, mean = standardised(values)[0], values.mean(axis=(1, 2))
@@ -237,17 +138,13 @@ def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Ite
         for term, wanted, value, truth, gap in zip(names, *columns, strict=True):
             if wanted:
                 name = f"{statistic} against {expected.name}"
-                yield _compared(name, term, (value, truth), gap, tolerance, "MCSE")
+                yield compared(name, term, (value, truth), gap, tolerance, "MCSE")
 
 
-def _tolerance(comparisons: int) -> float:
-    return float(-_ESS_DOUBT * special.ndtri(FALSE_ALARMS / 2 / comparisons))
-
-
-def _check_identities(found: list[Identity]) -> Iterator[Row]:
+def _check_identities(found: list[Identity]) -> Iterator[Comparison]:
     from arviz_stats.base import array_stats as az
 
-    tolerance = _tolerance(sum(len(identity.values) for identity in found))
+    tolerance = chance_tolerance(sum(len(identity.values) for identity in found))
     for identity in found:
         misses, least = identity.values - identity.expected, identity.sd
         with np.errstate(all="ignore"):
@@ -259,4 +156,4 @@ def _check_identities(found: list[Identity]) -> Iterator[Row]:
             identity.parameters, misses.mean(axis=(1, 2)), errors, strict=True
         ):
             values = identity.expected + miss, identity.expected
-            yield _compared(identity.name, name, values, miss / error, tolerance, "MCSE")
+            yield compared(identity.name, name, values, miss / error, tolerance, "MCSE")

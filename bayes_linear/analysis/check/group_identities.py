@@ -15,7 +15,6 @@ from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, Scales
-from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.solvers.groups.elimination import by_level, own_blocks, solve
 from bayes_linear.solvers.groups.levels import back_substitute, eliminate, forward_substitute
 from bayes_linear.solvers.groups.system import Products, columns_of, squares_of, system_of
@@ -40,8 +39,7 @@ def group_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
         return values.reshape(len(values), chains, -1)
 
     held, standardised = _scale_scores(coordinates, psi, x, slope)
-    names = [name for term in problem.groups for name in _names(term)]
-    if names:
+    if names := Coordinates(problem, {}).names:
         yield Identity("mean gradient in the scales", names, by_chain(held), 0, 0)
         name = "mean gradient in the scales, non-centred"
         yield Identity(name, names, by_chain(standardised), 0, 0)
@@ -56,10 +54,6 @@ def group_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     yield Identity(f"mean {given}", names, by_chain(-towards / sd), 0, 1)
     variance = (beta.mean(axis=0) - beta).T * towards / sd**2
     yield Identity(f"variance {given}", names, by_chain(variance), 1, 2**0.5)
-
-
-def _names(term: GroupTerm) -> list[str]:
-    return [*map(term.sd_name, term.inferred), *term.names[len(term.reported_sds) :]]
 
 
 def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str, Array]]:

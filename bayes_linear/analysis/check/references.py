@@ -107,11 +107,7 @@ def _importance(problem: Problem) -> Reference:
             name: at.scales[name] * np.exp(np.clip(at.spreads[name] * z[:, d + k], -40, 40))
             for k, name in enumerate(inferred)
         }
-        height = problem.log_likelihood(theta, problem.scales(**scales))
-        height += problem.priors.log_density(theta)
-        height += sum(inferred[name].log_density(x) + np.log(x) for name, x in scales.items())
-        if problem.priors.bounds:
-            height[~problem.priors.bounds.inside(theta)] = -np.inf
+        height = problem.log_posterior(theta, problem.scales(**scales))
         return np.column_stack([problem.centring.to_beta(theta), *scales.values()]), height
 
     # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.

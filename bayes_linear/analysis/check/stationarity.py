@@ -1,12 +1,16 @@
-"""The gradient of the row-wise log density at a mode, from the raw rows and not their triangle."""
+"""The textbook model's gradient at a mode, from the raw rows and not their triangle."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import add
-from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.design.rows import Block
+from bayes_linear.design.sparse import dense
+from bayes_linear.graphs.density import PlainDensity, Point, plain_density
+from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.approximation import Approximation
 
 _ON_CORNER = 1e-7  # of σ: a residual this small is taken for zero
@@ -17,23 +21,16 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
 
     Where the density has corners or bounds, this is of the shortest subgradient.
     """
-    theta, scales, priors = at.theta, at.scales, problem.priors
-
-    def sums(here: Evaluation) -> tuple[Array, Array, list[Array]]:
-        rows, score, pulls = here.rows, here.score(), []
-        if here.problem.kinked_rows:
-            corner = np.abs(rows.y - here.eta) < _ON_CORNER * scales["sigma"]
-            score[corner] = 0
-            pulls = [rows.X[corner] * rows.weights[corner, None] / scales["sigma"]]
-        on_scales = np.array([here.parameter_score(name) for name in here.problem.free])
-        return here.problem.pullback(rows, score), on_scales, pulls
-
-    gradient, scores, pulls = problem.reduce(
-        sums, add, theta, scales, "This comparison", sparse=not problem.kinked_rows
-    )
+    priors, density = problem.priors, plain_density(problem)
+    theta = priors.bounds.clipped(at.theta) if priors.bounds else at.theta
+    point = Point(theta, at.scales)
+    of_rows = partial(_of_rows, density, point, problem.kinked_rows)
+    total, corners = problem.require_rows("This comparison").reduce(of_rows, add)
+    scores, gradient = np.split(total + density.prior(point)[1], [len(problem.free)])
+    pulls = [problem.centring.columns(X) * w[:, None] / at.scales["sigma"] for X, w in corners]
     away = theta - priors.location
     cornered = (priors.kink > 0) & (np.abs(away) * priors.kink < 1e-9)
-    gradient -= priors.gradient(theta) + priors.kink * np.sign(away) * ~cornered
+    gradient += priors.kink * np.sign(away) * cornered
     if problem.wide:  # its whitening is diagonal, so each corner cancels its own coefficient's
         gradient -= np.clip(gradient, -priors.kink, priors.kink) * cornered
         free = np.zeros((0, problem.d))
@@ -44,10 +41,21 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
         on, across = bounds.A @ theta, bounds.A @ at.L
         near = 1e-9 * np.linalg.norm(across, axis=1)
         walls = np.vstack([across[on - bounds.lower < near], -across[bounds.upper - on < near]])
-    slopes = list(_shortest(gradient @ at.L, free, walls))
-    for (name, prior), score in zip(problem.free.items(), scores, strict=True):
-        slopes.append(at.spreads[name] * (score - scales[name] * prior.gradient(scales[name])))
-    return float(np.abs(slopes).max())
+    spreads = [at.spreads[name] for name in problem.free]
+    if not np.isfinite(gradient).all():
+        return np.inf
+    return float(np.abs([*_shortest(gradient @ at.L, free, walls), *scores * spreads]).max())
+
+
+def _of_rows(
+    density: PlainDensity, point: Point, kinked: bool, rows: Block
+) -> tuple[Array, list[tuple[Array, Array]]]:
+    """The likelihood's gradient without the rows on their corners; and their X and weights."""
+    found, corners = density.likelihood(point, rows), []
+    if kinked:
+        on = np.flatnonzero(np.abs(rows.y - found.eta) < _ON_CORNER * point.scales["sigma"])
+        found.score[on], corners = 0, [(dense(rows.X[on]), rows.weights[on])]
+    return density.gradient(point, rows, found), corners
 
 
 def _shortest(gradient: Array, free: Array, walls: Array) -> Any:

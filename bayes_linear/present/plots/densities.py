@@ -14,7 +14,6 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
-from bayes_linear.graphs.optimise import find_map
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.choose import Terms
 from bayes_linear.problem.problem import Problem
@@ -24,9 +23,16 @@ from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 type Density = Callable[[Array], Array]
 
+
+def _find_map(problem: Problem) -> Mode:
+    from bayes_linear.graphs.optimise import find_map  # which imports PyMC
+
+    return find_map(problem)
+
+
 _SOLVERS: dict[str, tuple[Callable[[Problem], Mode], dict[str, Any]]] = {
     "closed form": (closed_form, {"color": INK, "marker": "o", "ms": 10, "mfc": "white"}),
-    "find_MAP": (find_map, {"color": ORANGE, "marker": "x", "ms": 5.5, "mew": 1.8}),
+    "find_MAP": (_find_map, {"color": ORANGE, "marker": "x", "ms": 5.5, "mew": 1.8}),
 }
 
 

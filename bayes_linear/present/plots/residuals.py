@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.subsets import generator, subsample, thinned, training_rows
+from bayes_linear.analysis.subsets import at_draws, generator, subsample, thinned, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
@@ -87,6 +87,10 @@ def qq(fitted: FittedModel) -> Figure:
         raise InputError('Levels in no order have no quantiles. Use "residuals".')
     training_rows(problem := fitted.problem, "The QQ plot")
     rng, few = generator(0), thinned(fitted, 1000)
+    if problem.groups:
+        # Effects follow their own rows, so residuals about their means are too small. At any one
+        # draw they have the distribution that the model says (Johnson 2007).
+        few = at_draws(fitted, np.full(1000, len(fitted.beta) - 1))
     block = subsample(problem, _MOST_POINTS, rng, "The QQ plot")
     found, quantile, name = [], special.ndtri, "quantile residual"
     for part in block.split(few.piece):
@@ -110,9 +114,9 @@ def qq(fitted: FittedModel) -> Figure:
     ax.set(xlabel="expected under the model", ylabel=name)
     total = round(problem.moments.weight)
     note = f"A random {len(block):,} of {total:,} rows." * (len(block) < total)
-    return canvas.finish(
-        figure, legend, "Ends that leave the band show tails that the model lacks.", note
-    )
+    ends = "Ends that leave the band show tails that the model lacks."
+    one = "The residuals are at one draw of the group effects." * bool(problem.groups)
+    return canvas.finish(figure, legend, ends, one, note)
 
 
 def _bins(x: Array, weights: Array, most: int) -> NDArray[np.intp]:

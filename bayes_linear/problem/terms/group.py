@@ -110,18 +110,28 @@ class GroupTerm:
     def sd_name(self, j: int) -> str:
         return f"sd({self.columns[j]}|{self.name})"
 
-    def root(self, psi: Array) -> Array:
-        """Λ, lower triangular (..., q, q), for which the centred effects' covariance is ΛΛᵀ."""
+    def factors(self, psi: Array) -> tuple[Array, Array]:
+        """Every τ, (..., q), and the Cholesky factor of R, (..., q, q)."""
         q, k = len(self.columns), len(self.inferred)
         L, left = np.zeros((*psi.shape[:-1], q, q)), np.ones((*psi.shape[:-1], q))
         for place, (a, b) in enumerate(self.pairs, k):
             L[..., b, a] = psi[..., place] * np.sqrt(left[..., b])
             left[..., b] *= 1 - psi[..., place] ** 2
         L[..., range(q), range(q)] = np.sqrt(left)
-        places = itertools.count()
-        for j, sd in enumerate(self.known):
-            L[..., j, :] *= psi[..., next(places), None] if j in self.inferred else sd
-        return L
+        tau = np.broadcast_to(self.known, left.shape).copy()
+        tau[..., list(self.inferred)] = psi[..., :k]
+        return tau, L
+
+    def root(self, psi: Array) -> Array:
+        """Λ, lower triangular (..., q, q), for which the centred effects' covariance is ΛΛᵀ."""
+        tau, L = self.factors(psi)
+        return tau[..., None] * L
+
+    def standardised(self, psi: Array, effects: Array) -> Array:
+        """The u of b = Λ·u, (..., J, q), from effects as they are reported. It is 0 where τ is."""
+        tau, L = self.factors(psi)
+        scaled = effects @ self.centring.T / np.where(tau > 0, tau, np.inf)[..., None, :]
+        return scaled @ np.linalg.pinv(L).mT
 
     def log_prior(self, psi: Array, *, jacobian: bool) -> Any:
         """Up to a constant: the density of τ and R, or with the `jacobian` that of φ."""

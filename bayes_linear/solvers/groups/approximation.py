@@ -17,6 +17,7 @@ from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.solvers.bounded import stand_ins
 from bayes_linear.solvers.groups.elimination import block_diagonal, by_level, own_blocks, solve
+from bayes_linear.solvers.groups.peaks import group_peaks
 from bayes_linear.solvers.groups.system import Products, columns_of, system_of
 
 _ROUNDS = 14
@@ -39,6 +40,11 @@ def approximate_groups(problem: Problem) -> GroupApproximation:
     coordinates, near, m = Coordinates(problem, {}), system.near, system.m
     psi = [own for _, own in coordinates.each(coordinates.start({}))]
     x, sd, scales = np.zeros(system.size), np.zeros(len(columns.rows)), dict(near.scales)
+    for peak in group_peaks(problem)[:1]:
+        start = Coordinates(problem, problem.free).natural(peak.phi)
+        psi = [own for _, own in coordinates.each(start[len(problem.free) :])]
+        scales |= dict(zip(problem.free, start.tolist(), strict=False))
+        x[m:] = system.gamma(problem.centring.to_theta(peak.beta))
     pull = np.sqrt(near.precision)[:, None] * near.L
     offset = np.sqrt(near.precision) * (near.theta - problem.priors.location)
     on_priors, bounds = (pull, offset), problem.priors.bounds

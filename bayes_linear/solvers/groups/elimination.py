@@ -15,7 +15,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.solvers.groups.system import Products
 
 DENSE = 150  # effects, up to which dense matrices are quicker
-MOST_DENSE, _QUICK = 6000, 1500  # effects in the dense part
+MOST_DENSE, QUICK = 6000, 1500  # effects in the dense part
 
 
 class TooCrossed(InputError):
@@ -116,7 +116,7 @@ def solve(matrix: Products, shapes: Sequence[tuple[int, int]], v: Array) -> Arra
     from scipy.sparse.linalg import LinearOperator, cg
 
     try:
-        return Factor(matrix, shapes, most=_QUICK).solve(v)
+        return Factor(matrix, shapes, most=QUICK).solve(v)
     except TooCrossed:
         whole = LinearOperator((len(v),) * 2, matrix.__matmul__, dtype=float)
         scaling = sparse.diags_array(1 / np.append(matrix.zz.diagonal(), np.diag(matrix.xx)))

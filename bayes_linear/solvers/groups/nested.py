@@ -101,21 +101,34 @@ class Nest:
         explained = (b * (squares.pull[self._others, None] + left[self._others])).sum(axis=0)
         self._corner[:, 0, -1, -1] = squares.total - explained
 
-    def log_evidence(self, roots: Sequence[Array], sigma: Array) -> Array:
-        """Up to a constant. `roots` has the Λ of each of `terms`."""
+    def log_evidence(self, roots: Sequence[Array], sigma: Array, z: Array | None = None) -> Array:
+        """Up to a constant. `roots` has the Λ of each of `terms`.
+
+        A prior that is not normal counts as flat, unless standard normal `z` is given. Its density
+        at the γ that z draws is then a factor, which averages to the true evidence.
+        """
         _, total, corner = self._factorise(roots, sigma)
         diagonal = np.diagonal(corner, axis1=-2, axis2=-1)
         total = -self._system.fixed.n * np.log(sigma) - total
         total -= np.log(diagonal[..., :-1]).sum(axis=-1) + diagonal[..., -1] ** 2 / 2
+        if z is not None:
+            priors, theta = self._system.fixed.priors, self._system.near.theta_at(_gamma(corner, z))
+            total += (
+                priors.log_density(theta) + (theta - priors.location) ** 2 @ priors.precision / 2
+            )
         return np.where(np.isfinite(total), total, -np.inf)
 
     def draw(
-        self, roots: Sequence[Array], sigma: Array, rng: np.random.Generator, x: Array
+        self,
+        roots: Sequence[Array],
+        sigma: Array,
+        rng: np.random.Generator,
+        x: Array,
+        z: Array | None,
     ) -> None:
         """Write γ and these terms' effects into x, which is (size, chains, proposals)."""
         rows, _, corner = self._factorise(roots, sigma)
-        white = corner[..., -1, :-1] + rng.standard_normal(corner[..., -1, :-1].shape)
-        gamma = np.linalg.solve(corner[..., :-1, :-1].mT, white[..., None])[..., 0]
+        gamma = _gamma(corner, rng.standard_normal(corner[..., -1, :-1].shape) if z is None else z)
         x[self._system.m :] = np.moveaxis(gamma, -1, 0)
         weights = np.concatenate([-gamma, np.ones_like(gamma[..., :1])], axis=-1)
         drawn: list[Array] = []
@@ -149,6 +162,11 @@ class Nest:
                     B = B[..., self._widths[s] :, :]
                 corner = corner - (B @ B.mT).sum(axis=-3)
         return rows, total, _cholesky(corner / sigma[..., None, None] ** 2 + self._prior)
+
+
+def _gamma(corner: Array, z: Array) -> Array:
+    """A draw of γ given the scales, from the factor of what is left without the effects."""
+    return np.linalg.solve(corner[..., :-1, :-1].mT, (corner[..., -1, :-1] + z)[..., None])[..., 0]
 
 
 def _by_parent(values: Array, parent: Any, count: int) -> Array:

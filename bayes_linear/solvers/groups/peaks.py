@@ -1,14 +1,22 @@
-"""Separate peaks where a prior contradicts the data, and σ or a group's sd can take the blame."""
+"""Separate peaks of a posterior with groups.
+
+Where a prior contradicts the data, σ or a group's sd can take the blame. And an sd can suit either
+the precise levels or the imprecise ones.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.priors import Flat, Normal
+from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.moments import Response
-from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.groups.elimination import TooCrossed
 from bayes_linear.solvers.groups.marginal import Marginal
+from bayes_linear.solvers.groups.rivals import rival_scales
 from bayes_linear.solvers.peaks import between_priors_and_data
 
 _APART = 3.0  # sds
@@ -16,30 +24,32 @@ _APART = 3.0  # sds
 
 @dataclass(frozen=True, eq=False)
 class GroupPeak:
-    """`at` is β and then φ."""
+    """`sd` is of β and then φ."""
 
-    at: Array
+    beta: Array
+    phi: Array
     sd: Array
     log_mass: float
 
+    @property
+    def at(self) -> Array:
+        return np.append(self.beta, self.phi)
 
+
+@remembered
 def group_peaks(problem: Problem) -> list[GroupPeak]:
     """The heaviest first. It is empty where there is no reason to look for a second."""
-    if not (thetas := list(between_priors_and_data(problem.pooled))) or problem.kinked:
+    if problem.kinked_rows:
         return []
+    starts = [] if problem.kinked else _conflicts(problem)
+    near = approximate(problem.pooled)
+    if problem.kinked:  # a corner has no curvature to integrate by, so normal priors stand in
+        pairs = zip(problem.priors.location, near.precision, strict=True)
+        problem = problem.with_priors([Normal(mu, p**-0.5) if p else Flat() for mu, p in pairs])
     marginal = Marginal(problem, rough=True)
-    coordinates, priors = marginal.coordinates, problem.priors
-    gaps = np.abs(thetas[0] - priors.location) * ~priors.flat
-    blame = gaps @ np.where(problem.moments.sd > 0, problem.moments.sd, 1.0)[problem.columns]
-    blame /= problem.family.prior_scale(Response(problem.moments))
-    usual = coordinates.unbounded(coordinates.start(problem.family.typical | _usual(problem)))
-    lifts = np.eye(len(usual))[coordinates.positive] * np.log(2 + 2 * blame)
-    starts = [
-        (thetas[0], usual),
-        *((theta, usual + lift) for theta in thetas[1:2] for lift in lifts),
-    ]
+    starts += [(near.theta, marginal.coordinates.unbounded(psi)) for psi in rival_scales(problem)]
     try:
-        climbed = [_climb(marginal, *start) for start in (*starts, (thetas[1], usual))]
+        climbed = [_climb(marginal, *start) for start in starts]
     except TooCrossed:
         return []
     found: list[GroupPeak] = []
@@ -47,6 +57,19 @@ def group_peaks(problem: Problem) -> list[GroupPeak]:
         if all((np.abs(peak.at - p.at) > _APART * np.maximum(peak.sd, p.sd)).any() for p in found):
             found.append(peak)
     return found
+
+
+def _conflicts(problem: Problem) -> list[tuple[Array, Array]]:
+    """Starts, as θ and φ: with the data, and with the priors and each scale in turn made large."""
+    if not (thetas := list(between_priors_and_data(problem.pooled))):
+        return []
+    coordinates, priors = Coordinates(problem, problem.free), problem.priors
+    gaps = np.abs(thetas[0] - priors.location) * ~priors.flat
+    blame = gaps @ np.where(problem.moments.sd > 0, problem.moments.sd, 1.0)[problem.columns]
+    blame /= problem.family.prior_scale(Response(problem.moments))
+    usual = coordinates.unbounded(coordinates.start(problem.family.typical | _usual(problem)))
+    lifts = np.eye(len(usual))[coordinates.positive] * np.log(2 + 2 * blame)
+    return [(thetas[0], usual), *((thetas[1], usual + lift) for lift in (*lifts, 0))]
 
 
 def _usual(problem: Problem) -> dict[str, float]:
@@ -57,7 +80,7 @@ def _usual(problem: Problem) -> dict[str, float]:
 
 def _climb(marginal: Marginal, theta: Array, phi: Array) -> GroupPeak | None:
     system, centring = marginal.system, marginal.problem.centring
-    marginal.restart(np.linalg.solve(system.near.L, theta - system.near.theta))
+    marginal.restart(theta)
     if not np.isfinite(marginal.log_density(phi)):
         return None
     phi, step = marginal.climb(phi), marginal.coordinates.spread / 2
@@ -66,6 +89,6 @@ def _climb(marginal: Marginal, theta: Array, phi: Array) -> GroupPeak | None:
     spread = (
         np.maximum((2 * height - np.reshape(sides, (-1, 2)).sum(axis=1)) / step**2, 0.5) ** -0.5
     )
-    at = np.append(centring.to_beta(system.theta(marginal.top.x)), phi)
+    beta = centring.to_beta(system.theta(marginal.top.x))
     sd = np.append(system.beta_sd(marginal.top.factor), spread)
-    return GroupPeak(at, sd, height + np.log(spread).sum())
+    return GroupPeak(beta, phi, sd, height + np.log(spread).sum())

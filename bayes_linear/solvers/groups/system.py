@@ -118,6 +118,10 @@ class System:
         """Of x, (size,) or (size, S), as (d,) or (S, d)."""
         return self.near.theta_at(x[self.m :].T)
 
+    def gamma(self, theta: Array) -> Array:
+        """Of θ, (d,) or (S, d), as (d,) or (d, S)."""
+        return np.linalg.solve(self.near.L, (theta - self.near.theta).T)
+
     def levels(self, x: Any, k: int) -> Any:
         """A view of one term's part of x: (J, q) or (J, q, S)."""
         return x[self.spans[k]].reshape(*self.groups[k].shape, *x.shape[1:])
@@ -134,7 +138,7 @@ class System:
         each = (
             np.einsum("ab,jb...->ja...", self.groups[k].centring, effects[k]) for k in self.order
         )
-        gamma = np.linalg.solve(self.near.L, (theta - self.near.theta).T)
+        gamma = self.gamma(theta)
         return np.concatenate([*(b.reshape(-1, *gamma.shape[1:]) for b in each), gamma])
 
     def sparse_columns(self, rows: Block) -> Any:

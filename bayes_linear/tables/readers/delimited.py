@@ -26,10 +26,10 @@ _BATCH_CHARACTERS = 16_000_000
 _CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
 _ENCODING_BYTES = 200_000
-# A few accents cannot tell one code page from another: a°C would pass for Thai. Whole words can.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
+# A few accents cannot tell most code pages apart: a°C would pass for Thai, and £5 for Cyrillic.
+# Windows-1252 is seldom taken for any of these.
 _ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+    *("ascii", "utf-8", "utf-8-sig", "cp1252", "cp1254", "gb18030"),
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
 )
 _ESCAPED = re.compile(r"""\\["'][^"',;\t|\n]""")  # as in "a \"b", which standard CSV cannot hold
@@ -43,8 +43,7 @@ class DelimitedTable(GridTable):
         self._skipped = frozenset(file.skip or ())
         with unpacked(path) as (stream, _):
             start = stream.read(_ENCODING_BYTES)
-        among = None if _OTHER_SCRIPT.search(start) else _ENCODINGS
-        encoding = file.encoding or chardet.detect(start, include_encodings=among)["encoding"]
+        encoding = file.encoding or chardet.detect(start, include_encodings=_ENCODINGS)["encoding"]
         if encoding is None:
             raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
         self._encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen

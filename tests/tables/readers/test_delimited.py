@@ -100,13 +100,18 @@ def test_a_few_accents_are_read_as_written(word, encoding, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "labels"),
-    [("cp1251", "Москва Казань"), ("cp932", "東京 大阪 名古屋"), ("gbk", "北京 上海 广州")],
+    ("encoding", "labels", "stated"),
+    [
+        ("gbk", "北京 上海 广州", None),
+        ("cp932", "東京 大阪 名古屋", "cp932"),
+        ("cp1254", "İstanbul Diyarbakır Muğla", None),
+        ("cp1251", "Москва Казань", "cp1251"),
+    ],
 )
-def test_words_in_another_script_show_their_encoding(encoding, labels, tmp_path):
+def test_other_encodings_are_detected_or_stated(encoding, labels, stated, tmp_path):
     frame = pd.DataFrame({"x": 1, "g": labels.split() * 3})
     frame.to_csv(tmp_path / "d.csv", index=False, encoding=encoding)
-    assert cells_of(tmp_path / "d.csv") == frame["g"].tolist()
+    assert cells_of(bl.File(tmp_path / "d.csv", encoding=stated)) == frame["g"].tolist()
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 
 import bayes_linear as bl
 from bayes_linear.analysis.check import crosscheck
-from bayes_linear.graphs.parameterisation import Parameterisation
-from bayes_linear.graphs.whitened import Reduced
+from bayes_linear.graphs import optimise
+from bayes_linear.graphs.density import PlainDensity
 from bayes_linear.samplers import exact
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers import mode
@@ -58,18 +58,14 @@ def test_a_penalty_off_by_one_percent(monkeypatch):
 
 
 def test_a_missing_half(monkeypatch):
-    real = Parameterisation.log_prior
-    monkeypatch.setattr(Parameterisation, "log_prior", lambda *arguments: 2 * real(*arguments))
-    assert failures(diabetes()) == {MAP}
+    real = PlainDensity.prior
+    monkeypatch.setattr(PlainDensity, "prior", lambda *given: [2 * x for x in real(*given)])
+    assert MAP in failures(diabetes())
 
 
 def test_a_leaked_jacobian(monkeypatch):
-    real = Reduced.log_likelihood
-    monkeypatch.setattr(
-        Reduced,
-        "log_likelihood",
-        lambda self, z, v, xp: real(self, z, v, xp) + self.log_ratio("sigma", v),
-    )
+    real = optimise._with_other_rows
+    monkeypatch.setattr(optimise, "_with_other_rows", lambda f, count, at: real(f, count - 1, at))
     assert failures(diabetes()) == {MAP}
 
 

@@ -1,0 +1,208 @@
+"""The textbook model's density with the effects integrated out, by the slow and obvious route.
+
+With v the standardised effects, and A the matrix that takes them to η, Laplace's method gives
+
+    log p(ψ, θ) = log p(y, v̂, ψ, θ) − ½ log det(AᵀWA + I),
+
+where v̂ maximises the first term. With Gaussian noise v has θ too, and the formula is exact.
+The density and its gradient are PyMC's, and the determinant is SuperLU's.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from bayes_linear.analysis.check.comparisons import Comparison, chance_tolerance, compared
+from bayes_linear.arrays import Array
+from bayes_linear.graphs.density import Point, Reported, plain_density
+from bayes_linear.graphs.optimise import mode_rows
+from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.solvers.found import Mode
+
+_STEP, _NUDGE = 0.03, 2e-3  # sds: for three points in a scale, and for two in a coefficient
+_INSIDE = 1 - 1e-12  # a correlation whose density still has a logarithm
+_SIMULATED = 20_000  # responses over which PyMC's curvature is averaged
+
+
+class PlainMarginal:
+    """About the closed form's `mode`. θ + `axes`·z is roughly the posterior, for normal z."""
+
+    def __init__(self, problem: Problem, mode: Mode, axes: Array) -> None:
+        assert mode.psi is not None
+        self._problem, self._axes, self._rows = problem, axes, mode_rows(problem)
+        self._density, self._coordinates = (
+            plain_density(problem),
+            Coordinates(problem, problem.free),
+        )
+        self._psi = np.where(self._coordinates.positive, mode.psi, mode.psi * _INSIDE)
+        # Where the noise is additive, W does not depend on θ, so θ's mode is the joint one.
+        self.conditions_on_coefficients = problem.family.noise is None
+        # Taking the terms with most levels first keeps the factor sparse.
+        self._order = sorted(range(len(problem.groups)), key=lambda k: -problem.groups[k].shape[0])
+        each = zip(self._coordinates.each(self._psi), mode.effects, strict=True)
+        z = [term.standardised(own, effects) for (term, own), effects in each]
+        start = self._moved(Point(problem.centring.to_theta(mode.beta), {}, (), z), self._psi)
+        self._steps = self._factor(start, self._at(start), newton=True)
+        self._top, self._height = self._log_density(start, precision=1e-18)
+
+    def conditional_mode(self) -> Reported:
+        return self._density.reported(self._top)
+
+    def best_beta(self) -> Array:
+        """One Newton step from the closed form's. Along the axes the curvature is about 1."""
+        nudged = (replace(self._top, theta=self._top.theta + _NUDGE * a) for a in self._axes.T)
+        rises = np.array([self._log_density(point)[1] for point in nudged]) - self._height
+        theta = self._top.theta + self._axes @ (rises / _NUDGE + _NUDGE / 2)
+        return self._density.reported(replace(self._top, theta=theta)).beta
+
+    def best_scales(self) -> tuple[list[str], Array, Array, Array]:
+        """The names of ψ, its values, where each would move to by Newton's method, and its sd."""
+        coordinates, psi, sizes = self._coordinates, self._psi, self._sizes()
+        lowest = np.where(coordinates.positive, 0, -_INSIDE)
+        highest = np.where(coordinates.positive, np.inf, _INSIDE)
+        best, sds = np.empty((2, len(psi)))
+        for j, h in enumerate(_STEP * sizes * coordinates.spread):
+            inwards = int(psi[j] - h < lowest[j]) - int(psi[j] + h > highest[j])
+            steps = h * (np.array([-1, 0, 1]) + inwards)
+            moved = (self._moved(self._top, psi + step * np.eye(len(psi))[j]) for step in steps)
+            rises = [
+                self._log_density(point)[1] - self._height if step else 0.0
+                for step, point in zip(steps, moved, strict=True)
+            ]
+            _, slope, bend = np.linalg.solve(np.vander(steps / h, increasing=True), rises)
+            curvature = max(-2 * bend / h**2, sizes[j] ** -2)
+            best[j] = np.clip(psi[j] + slope / h / curvature, lowest[j], highest[j])
+            sds[j] = curvature**-0.5
+        return coordinates.names, psi, best, sds
+
+    def weights_against_pymc(self) -> Iterator[Comparison]:
+        """W is the family's own. Over simulated responses it must average to PyMC's curvature."""
+        family, rng = self._problem.family, np.random.default_rng(0)
+        if self._problem.reducible:
+            rows = self._rows[np.unique(rng.integers(len(self._rows), size=100))]
+        else:
+            rows = self._rows[rng.integers(len(self._rows), size=_SIMULATED)]
+        at = self._at(self._top, rows)
+        at = replace(at, rows=replace(rows, y=at.draw(rng)))
+        ours = family.first(at.information(), 2)
+        h = 1e-4 / np.maximum(np.sqrt(ours / at.rows.weights), 0 if family.identity else 1)
+        up, down = (
+            family.first(self._density.likelihood_at(at.moved(x).eta, at.scales, at.rows).score)
+            for x in (h, -h)
+        )
+        theirs = (down - up) / (2 * h)
+        misses = (ours - theirs) / ours.mean()
+        error = np.hypot(misses.std() / np.sqrt(len(misses)), 1e-4)
+        name, pair = "Laplace's weights against PyMC's curvature", (ours.mean(), theirs.mean())
+        yield compared(name, "", pair, misses.mean() / error, chance_tolerance(1), "MCSE")
+
+    def _log_density(self, point: Point, precision: float = 1e-13) -> tuple[Point, float]:
+        """v̂, by Newton's method until a step gains under `precision`; and the formula above."""
+        exact = self._problem.reducible and self._problem.normal_priors
+        factor = self._factor(point) if exact else self._steps
+        (value, gradient), previous = self._expand(point), np.inf
+        for _ in range(300):
+            gain = gradient @ (step := factor.solve(gradient)) / 2
+            if exact and precision >= 1e-13:
+                point, value = self._stepped(point, step), value + gain
+                break
+            if not gain > precision or previous <= gain < 1e-8:
+                break
+            for _ in range(30):
+                there = self._expand(moved := self._stepped(point, step))
+                if there[0] > value - 1e-11 * abs(value) - 1e-5 * (gain < 1e-3):
+                    break
+                step /= 2
+            point, (value, gradient), previous = moved, there, gain
+        factor = factor if exact else self._factor(point, self._at(point))
+        return point, value - np.log(np.abs(factor.U.diagonal())).sum() / 2
+
+    def _expand(self, point: Point) -> tuple[float, Array]:
+        """The log density of τ and R, not of R's factor as PyMC has it; and its gradient in v."""
+        problem = self._problem
+        value, gradient = self._density.log_density(point, self._rows)
+        for term, psi in zip(problem.groups, point.psi, strict=True):
+            later = [term.block_of(j).stop - 1 - j for j in range(len(term.columns))]
+            value -= float(np.log(np.diag(term.factors(psi)[1])) @ later)
+        ends = np.cumsum([len(problem.free), problem.d, *(z.size for z in point.z)])
+        _, theta, *z, _ = np.split(gradient, ends)
+        free = theta[:0] if self.conditions_on_coefficients else theta @ self._axes
+        return value, np.concatenate([*(z[k] for k in self._order), free])
+
+    def _stepped(self, point: Point, step: Array) -> Point:
+        *parts, rest = np.split(step, np.cumsum([point.z[k].size for k in self._order]))
+        steps = dict(zip(self._order, parts, strict=True))
+        z = [z + steps[k].reshape(z.shape) for k, z in enumerate(point.z)]
+        return replace(point, z=z, theta=point.theta + self._axes[:, : len(rest)] @ rest)
+
+    def _moved(self, point: Point, psi: Array) -> Point:
+        own = [x for _, x in self._coordinates.each(psi)]
+        return replace(point, scales=self._coordinates.scales(psi), psi=own)
+
+    def _at(self, point: Point, rows: Any = None) -> Evaluation:
+        rows = self._rows if rows is None else rows
+        return Evaluation(self._problem, rows, self._density.eta(point, rows), point.scales)
+
+    def _factor(self, point: Point, at: Evaluation | None = None, *, newton: bool = False) -> Any:
+        """Of AᵀWA + I: by Fisher's information, or with the weights of a `newton` step."""
+        problem, roots = self._problem, self._density.reported(point).roots
+        m = sum(z.size for z in point.z)
+        if problem.reducible:
+            products = self._gaussian_products / point.scales["sigma"] ** 2
+        else:
+            assert at is not None
+            weights = at.derivatives()[1] if newton else at.information()
+            products = self._products(problem.family.first(weights, 2))
+        each = [
+            sparse.kron(sparse.eye_array(len(point.z[k])), roots[k], "csr") for k in self._order
+        ]
+        d = products.shape[0] - m
+        axes = self._axes[:, :d]
+        root = sparse.block_diag([*each, sparse.eye_array(d)], format="csr")
+        prior = [sparse.eye_array(m), (axes.T * problem.priors.ridge_weight(point.theta)) @ axes]
+        matrix = root.T @ products @ root + sparse.block_diag(prior, format="csr")
+        size = m + d * (newton or problem.reducible)
+        matrix = matrix if size == m + d else matrix[:size, :size]
+        return splu(matrix.tocsc(), "NATURAL", 0, options={"SymmetricMode": True})
+
+    def _products(self, weights: Array) -> Any:
+        """[Z, U]ᵀW[Z, U], where U is the change in η along the axes, if θ is a part of v."""
+        Z, U = self._columns
+        ZW = Z.T.tocsr() @ sparse.diags_array(weights)
+        across = ZW @ U
+        return sparse.block_array([[ZW @ Z, across], [across.T, (U.T * weights) @ U]], format="csr")
+
+    @cached_property
+    def _gaussian_products(self) -> Any:
+        return self._products(self._rows.precision)
+
+    @cached_property
+    def _columns(self) -> tuple[Any, Array]:
+        n, parts = len(self._rows), []
+        for k in self._order:
+            (codes, Z), (J, q) = self._rows.groups[k], self._problem.groups[k].shape
+            places = np.arange(n).repeat(q), (codes[:, None] * q + np.arange(q)).ravel()
+            parts.append(sparse.csr_array((Z.ravel(), places), shape=(n, J * q)))
+        if self.conditions_on_coefficients:
+            return sparse.hstack(parts, format="csr"), np.empty((n, 0))
+        U = self._rows.X @ self._problem.centring.to_beta(self._axes.T).T
+        return sparse.hstack(parts, format="csr"), U
+
+    def _sizes(self) -> Array:
+        """Of each ψ, which its sd is no larger than. A τ near 0 has that of a level's own error."""
+        at, coordinates = self._at(self._top), self._coordinates
+        weights = self._problem.family.first(at.information(), 2)
+        sizes = np.where(coordinates.positive, self._psi, 1.0)
+        for term, (_, Z), span in zip(
+            self._problem.groups, self._rows.groups, coordinates.spans, strict=True
+        ):
+            errors = (weights @ (Z - term.centre) ** 2 / term.shape[0]) ** -0.5
+            own = slice(span.start, span.start + len(term.inferred))
+            sizes[own] = np.hypot(sizes[own], np.minimum(errors, term.typical)[list(term.inferred)])
+        return sizes

@@ -1,0 +1,134 @@
+"""What `closed_form()` and `find_map()` report, held against each other and the textbook model."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bayes_linear.analysis.check.comparisons import Comparison, compared, unavailable
+from bayes_linear.analysis.check.marginal import PlainMarginal
+from bayes_linear.analysis.check.stationarity import steepest_slope
+from bayes_linear.analysis.check.textbook import reported_scales
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.graphs.optimise import Whitened, find_map, mode_rows
+from bayes_linear.problem.problem import Problem
+from bayes_linear.solvers.approximation import Approximation, approximate
+from bayes_linear.solvers.found import Mode, rounding_error, scale_values, whitening_at
+from bayes_linear.solvers.groups.mode import ridge_at
+from bayes_linear.solvers.mode import closed_form
+
+MODE_TOLERANCE = 1e-6  # posterior sds
+MARGINAL_TOLERANCE = 0.02  # posterior sds, for a mode that is found by differences
+KINKED_TOLERANCE = 1e-3  # nats
+MAP, ROWS = "find_MAP against the closed form", "gradient on the raw rows"
+MARGINAL = "closed form against PyMC's marginal mode"
+CONDITIONAL = "closed form against PyMC's mode given the scales"
+
+
+def check_modes(problem: Problem) -> Iterator[Comparison]:
+    try:
+        mode = closed_form(problem)
+        at = approximate(problem.pooled) if problem.groups else whitening_at(problem, mode)
+    except InputError as why:
+        yield unavailable(MAP, why)
+        return
+    tolerance = max(MODE_TOLERANCE, rounding_error(problem, at))
+    try:
+        arrived = find_map(problem).converged, mode.converged
+        if not all(arrived):
+            yield compared("both solvers converged", "", arrived, 1, 0.5, "")
+        if problem.groups:
+            yield from _with_groups(problem, mode, tolerance)
+        else:
+            yield from _against_map(problem, mode, at, tolerance)
+    except InputError as why:
+        yield unavailable(MAP, why)
+    try:
+        if not problem.groups:
+            slope = steepest_slope(problem, at)
+            yield compared(ROWS, "", (slope, 0), slope, tolerance, "1/sd")
+    except InputError as why:
+        yield unavailable(ROWS, why)
+
+
+def _against_map(
+    problem: Problem, mode: Mode, at: Approximation, tolerance: float
+) -> Iterator[Comparison]:
+    found = find_map(problem)
+    if problem.kinked:
+        # A mode on a corner need not be unique, so heights are compared and not positions.
+        rows, origin = mode_rows(problem), np.zeros(len(problem.free) + problem.d)
+        heights = [
+            Whitened(problem, x, rows)(origin)[0] for x in (whitening_at(problem, found), at)
+        ]
+        yield compared(
+            MAP, "log density", heights, heights[0] - heights[1], KINKED_TOLERANCE, "nats"
+        )
+        return
+    names, free = [*problem.names, *problem.free], problem.free
+    values, expected = ([*x.beta, *(x.scales[name] for name in free)] for x in (found, mode))
+    sds = [*at.beta_sd(problem.centring), *(mode.scales[name] * at.spreads[name] for name in free)]
+    yield from _each(MAP, names, values, expected, sds, tolerance)
+
+
+def _with_groups(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Comparison]:
+    found, (given, top) = find_map(problem), ridge_at(problem, mode)
+    system, sd = given.system, given.system.beta_sd(top.factor)
+    # Thirty draws tell each effect's sd well enough for a tolerance.
+    z = np.random.default_rng(0).standard_normal((system.size, 30))
+    sds = [b.std(axis=-1) for b in system.effects(given.x(top.factor.backward(z)))]
+
+    def effects(name: str, values: Sequence[Array], expected: Sequence[Array]) -> list[Comparison]:
+        each = zip(problem.groups, values, expected, sds, strict=True)
+        return [_worst(name, term.name, b, other, sd, tolerance) for term, b, other, sd in each]
+
+    name, beta = "find_MAP against ridge, given the scales", system.theta(top.x)
+    yield from _each(name, problem.names, found.beta, problem.centring.to_beta(beta), sd, tolerance)
+    yield from effects(name, found.effects, system.effects(top.x))
+    for k, term in enumerate(problem.groups):
+        if problem.reducible and term.columns == ("Intercept",):
+            name, b = "find_MAP against the shrinkage formula", found.effects[k][:, 0]
+            shrunk = _shrunk(problem, found, k, given.roots[k].item())
+            yield _worst(name, term.name, b, shrunk, sds[k][:, 0], tolerance)
+
+    axes = system.near.L @ np.linalg.inv(top.factor.corner(problem.d)).T
+    marginal = PlainMarginal(problem, mode, axes)
+    beta, expected, roots = marginal.conditional_mode()
+    yield from effects(CONDITIONAL, mode.effects, expected)
+    if marginal.conditions_on_coefficients:
+        yield from _each(
+            MARGINAL, problem.names, mode.beta, marginal.best_beta(), sd, MARGINAL_TOLERANCE
+        )
+    else:
+        yield from _each(CONDITIONAL, problem.names, mode.beta, beta, sd, tolerance)
+    yield from _each(MARGINAL, *marginal.best_scales(), MARGINAL_TOLERANCE)
+    yield from reported_scales(problem, "closed form's", scale_values(problem, mode), roots)
+    yield from marginal.weights_against_pymc()
+
+
+def _shrunk(problem: Problem, mode: Mode, k: int, tau: float) -> Array:
+    """Each level's mean residual without its own effect, times nτ²/(nτ² + σ²)."""
+    rows = mode_rows(problem)
+    residual, codes = rows.y - problem.eta(rows, mode.beta, mode.effects), rows.groups[k].codes
+    n = np.bincount(codes, rows.precision)
+    own = np.bincount(codes, rows.precision * residual) / n + mode.effects[k][:, 0]
+    return n * tau**2 / (n * tau**2 + mode.scales["sigma"] ** 2) * own
+
+
+def _each(
+    name: str, terms: Sequence[str], values: object, expected: object, sds: object, tolerance: float
+) -> Iterator[Comparison]:
+    for term, (value, reference, sd) in zip(
+        terms, np.transpose([values, expected, sds]), strict=True
+    ):
+        yield compared(name, term, (value, reference), (value - reference) / sd, tolerance, "sd")
+
+
+def _worst(
+    name: str, group: str, values: Array, expected: Array, sd: Array, tolerance: float
+) -> Comparison:
+    """Of a term's effects, the one that is furthest off."""
+    gaps = (values - expected) / np.where(sd > 0, sd, 1.0)  # an effect whose τ is 0 has no sd
+    at = np.argmax(np.abs(gaps))
+    pair = values.flat[at], expected.flat[at]
+    return compared(name, f"effects of {group}", pair, gaps.flat[at], tolerance, "sd")

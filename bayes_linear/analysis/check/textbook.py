@@ -1,0 +1,191 @@
+"""The densities that the draws are held against, held in turn against the textbook model's.
+
+A sampler and its reference rest on much the same code, and agree if that is wrong. So at a few of
+the draws PyMC works out the log density too. If the two differ by a constant, they are one
+posterior.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.analysis.check.comparisons import Comparison, compared, unavailable
+from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block
+from bayes_linear.draws import Draws
+from bayes_linear.errors import InputError
+from bayes_linear.graphs.density import PlainDensity, Point, plain_density, triangle_rows
+from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.terms.base import JointTerm
+from bayes_linear.solvers.approximation import approximate
+from bayes_linear.solvers.found import rounding_error
+from bayes_linear.solvers.groups.conditional import Conditional
+from bayes_linear.solvers.groups.system import squares_of
+from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
+
+TOLERANCE = 1e-3  # nats. Log densities that close have means within a thousandth of an sd
+DENSITY, LIKELIHOOD = "draws' log density against PyMC's", "draws' log likelihood against PyMC's"
+_POINTS, _ROWS = 6, 10_000
+
+
+def check_densities(problem: Problem, draws: Draws) -> Iterator[Comparison]:
+    try:
+        picked = list(_picked(problem, draws))
+        error = rounding_error(problem, approximate(problem.pooled))
+    except InputError as why:
+        yield unavailable(DENSITY, why)
+        return
+    tolerance, points = max(TOLERANCE, 10 * error), [point for point, _ in picked]
+    for name, comparisons in (
+        (LIKELIHOOD, _likelihoods(problem, picked, tolerance)),
+        (DENSITY, _densities(problem, points, tolerance)),
+    ):
+        try:
+            yield from comparisons
+        except InputError as why:
+            yield unavailable(name, why)
+    if problem.groups:
+        point, drawn = picked[0]
+        scales = {name: x.item() for name, x in drawn.scales.items()}
+        yield from reported_scales(
+            problem, "draws'", scales, plain_density(problem).reported(point).roots
+        )
+
+
+def reported_scales(
+    problem: Problem, whose: str, values: Mapping[str, float], roots: Sequence[Array]
+) -> Iterator[Comparison]:
+    """The groups' sds and correlations as they are reported, and as the textbook model has them."""
+    for term, root in zip(problem.groups, roots, strict=True):
+        sd = np.sqrt(np.diag(covariance := root @ root.T))
+        with np.errstate(invalid="ignore"):
+            correlations = [covariance[a, b] / (sd[a] * sd[b]) for a, b in term.pairs]
+        sizes = [*(sd[j] or 1.0 for j in term.reported_sds), *[1.0] * len(term.pairs)]
+        expected = [*sd[term.reported_sds], *correlations]
+        for name, reference, size in zip(term.names, expected, sizes, strict=True):
+            gap = (
+                0
+                if np.isnan([values[name], reference]).all()
+                else (values[name] - reference) / size
+            )
+            pair = values[name], reference
+            yield compared(
+                f"{whose} scales as PyMC reports them", name, pair, gap, 1e-4, "relative"
+            )
+
+
+def _picked(problem: Problem, draws: Draws) -> Iterator[tuple[Point, Draws]]:
+    """A few evenly spaced draws: as the textbook model's variables, and as they are reported."""
+    shape = draws.beta.shape[:2]
+    for flat in np.unique(np.linspace(0, np.prod(shape) - 1, _POINTS).astype(int)):
+        at: Any = np.unravel_index(flat, shape)
+        one = Draws(
+            draws.beta[at],
+            {name: x[at] for name, x in draws.scales.items()},
+            effects=tuple(b[:, :, *at].astype(float) for b in draws.effects),
+        )
+        scales = problem.scales(**{name: one.scales[name] for name in problem.inferred})
+        point = Point(problem.centring.to_theta(one.beta), scales)
+        if problem.groups:
+            coordinates = Coordinates(problem, {})
+            each = coordinates.each(coordinates.from_report(one.scales, 1)[0])
+            z = [
+                term.standardised(psi, b) for (term, psi), b in zip(each, one.effects, strict=True)
+            ]
+            point = replace(point, psi=[psi for _, psi in each], z=z)
+        for term in (term for term in problem.terms if isinstance(term, JointTerm)):
+            if not draws.latent or any(x.shape[:2] != shape for x in draws.latent.values()):
+                raise InputError("the draws do not have their prior's own scales. Sample again")
+            latent = {name: x[at][None] for name, x in draws.latent.items()}
+            values = term.pymc_values(point.theta[None, term.span], latent, scales)
+            point = replace(point, joint={name: x[0] for name, x in values.items()})
+        yield point, one
+
+
+def _likelihoods(
+    problem: Problem, picked: list[tuple[Point, Draws]], tolerance: float
+) -> Iterator[Comparison]:
+    """Of some raw rows, from the draws as they are reported, as `loo` and `predict` take them."""
+    rows = next(problem.require_rows("This comparison").blocks())
+    if not len(rows):
+        return
+    rows, ours, theirs, rounded = rows[:: -(-len(rows) // _ROWS)], [], [], []
+    for point, drawn in picked:
+        with np.errstate(all="ignore"):
+            at = problem.at(rows, drawn.beta, point.scales, drawn.effects)
+            ours.append(rows.weights @ at.log_likelihood())
+        theirs.append((found := plain_density(problem).likelihood(point, rows)).value)
+        rounded.append(found.rounded)
+    yield _worst(LIKELIHOOD, np.array(ours), np.array(theirs), tolerance)
+    if np.median(rounded) > TOLERANCE:
+        raise InputError(
+            "PyMC's distribution loses its digits on rows as extreme as some of these, so there "
+            "the package's own formula stood in for it"
+        )
+
+
+def _densities(problem: Problem, points: list[Point], tolerance: float) -> Iterator[Comparison]:
+    density = plain_density(problem)
+    if problem.reducible and not problem.groups:
+        theirs = _totals(density, points, rows := triangle_rows(problem))
+        theirs -= (problem.n - len(rows)) * np.log([point.scales["sigma"] for point in points])
+    else:
+        totals = functools.partial(_totals, density, points)
+        theirs = problem.require_rows("This comparison").reduce(totals, np.add)
+    theirs += [density.prior(point)[0] + _log_jacobian(problem, point) for point in points]
+    with np.errstate(all="ignore"):
+        ours = np.array([_log_density(problem, point) for point in points])
+    if problem.reducible and problem.groups:
+        tolerance += 10 * squares_of(problem).rounding(points[0].scales["sigma"])
+    tolerance += 1e-14 * np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max()
+    if len(points) > 1:
+        yield _worst(DENSITY, ours - ours.mean(), theirs - theirs.mean(), tolerance)
+
+
+def _totals(density: PlainDensity, points: list[Point], rows: Block) -> Array:
+    return np.array([density.likelihood(point, rows).value for point in points])
+
+
+def _log_density(problem: Problem, point: Point) -> Any:
+    """As the references have it, in unbounded scales, and without any joint prior."""
+    theta, scales = point.theta, point.scales
+    if has_exact_posterior(problem):
+        return exact_posterior(problem).log_density(theta, scales["sigma"])
+    if not problem.groups:
+        total = problem.log_posterior(theta[None], scales)[0]
+    else:
+        coordinates = Coordinates(problem, problem.inferred)
+        psi = coordinates.joined(scales, point.psi)
+        given = Conditional(problem, scales, coordinates.roots(psi))
+        system = given.system
+        gamma = system.gamma(theta)
+        total = given.expand(np.concatenate([*(point.z[k].ravel() for k in system.order), gamma]))[
+            0
+        ]
+        total += coordinates.log_prior(psi, jacobian=True)
+    joint = (j for term in problem.terms if term.refusal for j in np.r_[term.span])
+    return total - sum(problem.priors.each[j].log_density(theta[j]) for j in joint)
+
+
+def _log_jacobian(problem: Problem, point: Point) -> float:
+    """From the unbounded scales to PyMC's: each τ, and what is below the diagonal of R's factor."""
+    total, h = sum(np.log(point.scales[name]) for name in problem.inferred), 1e-6
+    for term, psi in zip(problem.groups, point.psi, strict=True):
+        total += np.log(psi[: (k := len(term.inferred))]).sum()
+        if term.pairs:
+            steps = np.array([h, -h])[:, None, None] * np.eye(len(term.pairs))
+            moved = np.tile(psi, (2, len(term.pairs), 1))
+            moved[..., k:] = np.tanh(np.arctanh(psi[k:]) + steps)
+            columns, rows = np.transpose(term.pairs)
+            up, down = term.factors(moved)[1][..., rows, columns]
+            total += np.linalg.slogdet((up - down) / (2 * h))[1]
+    return total
+
+
+def _worst(name: str, ours: Array, theirs: Array, tolerance: float) -> Comparison:
+    at = np.argmax(np.abs(ours - theirs))
+    return compared(name, "", (ours[at], theirs[at]), ours[at] - theirs[at], tolerance, "nats")

@@ -1,0 +1,175 @@
+"""The mode of the scales' marginal posterior, which under flat priors is lme4's estimate.
+
+Where Laplace's method integrates the effects out, the coefficients are maximised over with them.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bayes_linear import progress
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.memory import require_room_for_groups
+from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.solvers.found import Mode
+from bayes_linear.solvers.groups.conditional import Conditional, Top
+from bayes_linear.solvers.groups.elimination import Factor
+from bayes_linear.solvers.groups.marginal import FURTHEST, Marginal, maximise
+from bayes_linear.solvers.groups.peaks import group_peaks
+
+
+class _Found(NamedTuple):
+    log_density: float
+    psi: Array
+    x: Array
+    converged: bool
+
+
+@remembered
+def closed_form(problem: Problem) -> Mode:
+    if problem.kinked:
+        raise InputError(
+            "The effects are integrated out by their curvature, and Laplace noise and priors with "
+            "a corner have none. Use sample(), or Student-t noise or priors."
+        )
+    require_room_for_groups([term.shape for term in problem.groups])
+    with progress.waiting("Finding the mode"):
+        marginal = Marginal(problem)
+        coordinates, system, d = marginal.coordinates, marginal.system, problem.d
+        if not np.isfinite(marginal.log_evidence(marginal.start)):
+            raise InputError("The model's density cannot be computed. Look for extreme values.")
+        best = _search(marginal, coordinates.unbounded(marginal.start))
+        for peak in group_peaks(problem):
+            marginal.restart(problem.centring.to_theta(peak.beta))
+            if (other := _search(marginal, peak.phi)).log_density > best.log_density + 1e-3:
+                best = other
+        top, psi, x, converged = best
+        _require_finite_parameters(marginal, psi, system.theta(x))
+    if problem.priors.bounds and not problem.priors.bounds.inside(system.theta(x)):
+        raise InputError(
+            "The mode is on a bound, of a Truncated prior or between the cutpoints of a level with "
+            "no rows, and with group-level terms it is found only within them. Use sample()."
+        )
+    constant = d * np.log(2 * np.pi) / 2 + np.linalg.slogdet(system.near.L)[1]
+    return Mode(
+        problem.centring.to_beta(system.theta(x)),
+        {name: float(value) for name, value in coordinates.scales(psi).items()},
+        converged,
+        _method(problem),
+        system.effects(x),
+        psi,
+        float(top + constant * problem.reducible),
+    )
+
+
+def _search(marginal: Marginal, phi: Array) -> _Found:
+    """The local mode that is reached from φ."""
+    problem, coordinates = marginal.problem, marginal.coordinates
+    for _ in range(2 * len(problem.groups) + 2):
+        # Half the Jacobian keeps the first climb off the bounds, where the gradient says nothing.
+        psi = coordinates.natural(phi := marginal.climb(phi, 0.5))
+        marginal.log_evidence(psi)
+        if not marginal.move_levels(psi):
+            break
+    k, gamma, factor = len(psi), marginal.top.v[-problem.d :], marginal.top.factor
+    free = 0 if problem.family.noise else problem.d  # coefficients that the curvature depends on
+
+    def height(point: Array) -> float:
+        with np.errstate(divide="ignore"):
+            prior = coordinates.log_prior(point[:k], jacobian=False)
+        moved = gamma + _unwhitened(factor, point[k:]) if free else None
+        return marginal.log_evidence(point[:k], moved) + prior
+
+    point, converged = _mode(coordinates, height, np.append(psi, np.zeros(free)))
+    return _Found(height(point), point[:k], marginal.top.x, converged and marginal.top.converged)
+
+
+def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> None:
+    """A search stops wherever the density levels off, though it may rise for ever."""
+    problem = marginal.problem
+    marginal.restart(theta)
+    gamma = None if problem.family.noise else marginal.system.gamma(theta)
+
+    def height(psi: Array) -> float:
+        with np.errstate(divide="ignore"):
+            return marginal.log_evidence(psi, gamma) + marginal.coordinates.log_prior(
+                psi, jacobian=False
+            )
+
+    for j, name in enumerate(problem.free):
+        distance, further = np.log(psi[j] / marginal.start[j]), psi * 100 ** np.eye(len(psi))[j]
+        rises = name != problem.family.unit and height(further) > height(psi) - 1e-7
+        if rises or abs(distance) > FURTHEST / 2:
+            limit = "infinity" if rises or distance > 0 else "0"
+            raise InputError(
+                f"There is no mode: the density rises as {name} goes to {limit}. Give {name} "
+                "another prior, or a number."
+            )
+
+
+def ridge_at(problem: Problem, mode: Mode) -> tuple[Conditional, Top]:
+    """The joint mode of the effects and the coefficients, with the scales held at a mode's."""
+    assert mode.psi is not None
+    given = Marginal(problem).given(mode.psi)
+    system, v = given.system, np.zeros(given.system.size)
+    if not problem.family.convex or not all(prior.convex for prior in problem.priors.each):
+        # Of several modes, the one that is meant is the closed form's.
+        v[system.m :] = system.gamma(problem.centring.to_theta(mode.beta))
+        for k, (term, psi) in enumerate(Coordinates(problem, problem.free).each(mode.psi)):
+            system.levels(v, k)[...] = term.standardised(psi, mode.effects[k])
+    return given, given.climb(v)
+
+
+def _unwhitened(factor: Factor, z: Array) -> Array:
+    return linalg.solve_triangular(factor.corner(len(z)).T, z)
+
+
+def _method(problem: Problem) -> str:
+    if problem.reducible:
+        flat = problem.priors.flat.all()
+        return "REML, then ridge" if flat else "the scales' marginal mode, then ridge"
+    held = "".join(f", {name} held at {value:g}" for name, value in problem.family.held.items())
+    return f"Laplace's method{held}"
+
+
+def _mode(
+    coordinates: Coordinates, height: Callable[[Array], float], point: Array
+) -> tuple[Array, bool]:
+    """Over ψ within its bounds, and whatever follows ψ in `point`."""
+    k, first = coordinates.size, len(coordinates.parameters)
+    size = np.where(coordinates.positive, point[:k], 1.0)
+    unit, bounds = np.ones(len(point)), np.tile([[-np.inf], [np.inf]], len(point))
+    unit[:k] = size * coordinates.spread
+    bounds[:, :k] = np.where(coordinates.positive, [[0.0], [np.inf]], [[-1.0], [1.0]])
+    bounds[0, :first] = size[:first] * 1e-9
+    for _ in range(6):
+        point, converged = maximise(height, point, unit, bounds, 1e-4)
+        best, others = height(point), list(_beside(coordinates, point, size))
+        heights = [height(other) for other in others]
+        if not others or max(heights) < best + 1e-7:
+            for j in np.flatnonzero(coordinates.positive & (point[:k] < 0.02 * size)):
+                zero = np.where(np.arange(len(point)) == j, bounds[0], point)
+                point = zero if height(zero) > best - 1e-9 else point
+            return point, converged
+        point = others[int(np.argmax(heights))]
+    return point, False
+
+
+def _beside(coordinates: Coordinates, point: Array, size: Array) -> Iterator[Array]:
+    """A τ of 0 is level ground even where it is not the top, and a prior can make it a peak."""
+    for span in coordinates.spans:
+        places = np.arange(span.start, span.stop)
+        correlations = places[~coordinates.positive[span]]
+        for j in places[coordinates.positive[span]]:
+            near_zero = bool(point[j] < 0.02 * size[j])
+            turns = [1.0, *[0.7, -0.7] * (near_zero and len(correlations) > 0)]
+            for times, turn in itertools.product([0.03, 0.15, 0.6] if near_zero else [0], turns):
+                other = point.copy()
+                other[j] = times * size[j]
+                other[correlations] = point[correlations] if turn == 1 else turn
+                yield other

@@ -1,0 +1,191 @@
+"""Answers for the population of levels, and the warnings of those that are for someone else."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+
+import bayes_linear as bl
+from bayes_linear.analysis.cautions import too_heavy
+from bayes_linear.present.explain import explain
+from tests.groups import DATA, SLEEP, SLOPES, covariance_of, sleep_fit
+from tests.promises import record
+
+NARROW = "for the levels of .* that were seen"
+
+
+@cache
+def tanks():
+    arm, tank, _ = np.indices((2, 6, 30)).reshape(3, -1)
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(2, 6))[arm, tank] + rng.normal(0, 0.5, len(arm))
+    rows = pd.DataFrame({"arm": np.array(["a", "b"])[arm], "tank": tank, "y": y})
+    return bl.linear("y ~ arm + (1 | arm:tank)", rows).sample(seed=1), rows
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"groups": "include"}, {"groups": "new"}, {"at": {"tank": 2}}, {"by": "tank"}],
+    ids=str,
+)
+def test_setting_the_arm_moves_no_row_to_another_tank(options):
+    fit, _ = tanks()
+    found = fit.effects("arm", draws=True, **options)
+    assert_allclose(found[..., 0], fit.idata["posterior"]["beta"][..., 1], atol=1e-10)
+
+
+def test_nor_does_it_among_other_rows_or_in_the_means():
+    fit, rows = tanks()
+    slope = fit.summary().loc["arm[T.b]"]
+    assert fit.effects("arm", over=rows[::7])["sd"].item() == pytest.approx(slope["sd"])
+    assert np.diff(fit.means("arm", groups="include")["mean"]) == pytest.approx(slope["mean"])
+
+
+def test_means_that_name_a_level_are_of_that_level():
+    fit, rows = tanks()
+    own = fit.predict(rows.drop_duplicates(["arm", "tank"]), kind="mean")
+    assert_allclose(fit.means(["arm", "tank"])["mean"], own["mean"])
+
+
+def test_the_levels_seen_keep_their_figure_and_warn_with_both_sds():
+    fit = sleep_fit()
+    with pytest.warns(bl.FitWarning, match=NARROW) as caught:
+        seen = fit.effects("Days")
+    pd.testing.assert_frame_equal(seen, fit.effects("Days", groups="include"))
+    population = fit.effects("Days", groups="population")
+    assert_allclose(population[["mean", "sd"]].iloc[0], fit.summary().loc["Days", ["mean", "sd"]])
+    for table in (seen, population):
+        assert f"{table['sd'].item():.3g}" in str(caught[0].message)
+    assert seen["sd"].item() < 0.5 * population["sd"].item()
+    with pytest.warns(bl.FitWarning, match=NARROW):
+        fit.means(at={"Days": 3}, draws=True)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [{"by": "Subject"}, {"at": {"Subject": 308}}, {"over": SLEEP}, {"groups": "exclude"}],
+    ids=lambda choice: next(iter(choice)),
+)
+def test_a_choice_gets_no_warning(choice):
+    assert len(sleep_fit().effects("Days", **choice)) and len(sleep_fit().means(**choice))
+
+
+def test_nor_does_an_answer_that_the_population_would_hardly_widen():
+    fit = bl.linear("Reaction ~ Days + (1 | Subject)", SLEEP).sample(seed=1)
+    assert fit.effects("Days")["sd"].item() == pytest.approx(fit.summary().loc["Days", "sd"])
+
+
+def test_the_report_answers_for_the_population_and_says_so():
+    panel = explain(sleep_fit()._fitted(), 0.9)
+    expected = sleep_fit().effects("Days", values=[2, 7], groups="population")
+    assert_allclose(panel.table, expected[["mean", "lower", "upper"]])
+    assert "whole population that the levels of Subject" in " ".join(panel.lines)
+
+
+def test_only_averages_take_the_population():
+    with pytest.raises(bl.InputError, match=r"means\(\) and effects\(\) also take"):
+        sleep_fit().predict(SLEEP, groups="population")
+
+
+def saved(name):
+    """A fit with 100 draws, and rows to average over."""
+    return bl.load(record.HERE / "0.2.0" / f"{name}.nc"), record.SITES.head(3).drop(columns="site")
+
+
+MEANS = {
+    "logistic_groups": lambda eta, _: special.expit(eta),
+    "poisson_groups": lambda eta, _: np.exp(eta),
+    "ordinal_groups": lambda eta, draw: special.ndtr(draw["cut(1|2)"] - eta),
+    "logarithm": lambda eta, draw: np.exp(eta + draw["sigma"] ** 2 / 2),
+}
+
+
+@pytest.mark.parametrize("wider", [1, 6])
+@pytest.mark.parametrize("name", MEANS)
+def test_the_mean_is_the_integral_over_a_levels_effects(name, wider):
+    fit, rows = saved(name)
+    scales = fit.idata["posterior"]["group_scale"]
+    scales.values[..., scales["scale"].str.startswith("sd").values] *= wider
+    found = fit.means(over=rows, groups="population", scale="original", draws=True)
+    eta = fit.predict_draws(rows, kind="link", groups="exclude")
+    names, values = fit._draws().parameters(fit.model._problem.names)
+    columns = fit.model._problem.groups[0].columns
+    for at in [(0, 0), (1, 7)]:
+        draw = dict(zip(names, values[:, *at], strict=True))
+        Z = rows.assign(Intercept=1.0)[list(columns)].to_numpy()
+        sds = np.sqrt(np.vecdot(Z @ covariance_of(draw, "site", columns), Z))
+
+        def mean(z, draw=draw, sds=sds, at=at):
+            return MEANS[name](eta.values[at] + sds * z, draw).mean() * stats.norm.pdf(z)
+
+        expected = integrate.quad(mean, -10, 10 + sds.max(), epsabs=0, points=[0])[0]
+        assert found.values[*at, 0] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", MEANS)
+def test_the_slope_is_the_derivative_of_that_mean(name):
+    (fit, rows), h = saved(name), 1e-5
+    options = {"groups": "population", "scale": "original", "draws": True}
+    up, down = (fit.means(over=rows.assign(x=rows.x + step), **options) for step in (h, -h))
+    slope = fit.effects("x", over=rows, **options)
+    assert_allclose(slope, (up.values - down.values) / (2 * h), rtol=1e-5, atol=1e-8)
+
+
+def test_a_varying_slope_under_a_link_moves_the_spread_too():
+    fit = bl.linear("arcsinh(y) ~ x + (1 + x | a) + (1 | b)", DATA).sample(seed=1)
+    options, h = {"groups": "population", "scale": "original", "draws": True}, 1e-5
+    up, down = (fit.means(over=DATA[:9].assign(x=DATA.x + step), **options) for step in (h, -h))
+    slope = fit.effects("x", over=DATA[:9], **options)
+    assert_allclose(slope, (up.values - down.values) / (2 * h), rtol=1e-4, atol=1e-6)
+
+
+def test_new_levels_add_noise_that_the_population_does_not():
+    fit = bl.linear(SLOPES, SLEEP[:80]).sample(seed=1)
+    new, population = (fit.means(groups=x)["sd"].item() for x in ("new", "population"))
+    at_the_mean = fit.idata["posterior"]["beta"].values @ [1, 4.5]
+    assert population == pytest.approx(at_the_mean.std(ddof=1)) and new > 1.25 * population
+
+
+def counts(levels):
+    rng, g = np.random.default_rng(0), np.arange(levels).repeat(10)
+    rows = pd.DataFrame({"g": g, "x": rng.normal(size=len(g))})
+    rows["y"] = rng.poisson(np.exp(3 * g / (levels - 1)))
+    return bl.poisson("y ~ x + (1 | g)", rows).sample(seed=1), rows
+
+
+def test_a_tail_too_heavy_for_a_mean_gets_a_warning_with_the_median():
+    fit, rows = counts(4)
+    median = np.median(fit.means(groups="population", draws=True))
+    with pytest.warns(bl.FitWarning, match=f"too heavy a tail.*median, which is {median:.3g}"):
+        fit.means(groups="population")
+    with pytest.warns(bl.FitWarning, match="the effect of x have too heavy"):
+        fit.effects("x", groups="population")
+    with pytest.warns(bl.FitWarning, match="response in row 0 have too heavy"):
+        fit.predict(rows[:2], groups="new")
+    assert "given as a median" in " ".join(explain(fit._fitted(), 0.9).lines)
+    assert len(fit.means(groups="include")) and len(fit.predict(rows))
+
+
+def test_with_many_levels_it_gets_none():
+    fit, rows = counts(60)
+    mean = fit.means(groups="population").iloc[0]
+    assert mean["lower"] < rows["y"].mean() < mean["upper"]
+    assert len(fit.predict(rows[:20], groups="new"))
+
+
+def test_ordinary_tails_are_not_too_heavy():
+    rng, shape = np.random.default_rng(0), (200, 4000)
+    assert not too_heavy(np.vstack([rng.standard_t(4, shape), rng.lognormal(0, 1, shape)])).any()
+    assert too_heavy(rng.standard_cauchy(shape) ** 2).mean() > 0.95
+
+
+def test_the_warning_needs_only_some_of_a_tall_tables_rows():
+    rng, g = np.random.default_rng(0), np.arange(12).repeat(1000)
+    rows = pd.DataFrame({"g": g, "h": g % 2, "x": rng.normal(size=len(g))})
+    rows["y"] = np.exp(rng.normal(0, 0.3, 12)[g] * rows.x + rng.normal(0, 0.3, len(g)))
+    fit = bl.linear("log(y) ~ x + h + (1 + x | g)", rows).sample(500, seed=1)
+    with pytest.warns(bl.FitWarning, match=f"{NARROW}.*x, h = "):
+        assert len(fit.effects("x", by="h", scale="original")) == 2
