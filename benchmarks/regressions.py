@@ -1,9 +1,11 @@
 """This checkout beside an earlier commit: python -m benchmarks.regressions COMMIT [WORK ...].
 
 The two take turns at the benchmark's own work, so that the machine's drift affects them alike. It
-exits with 1 if any of it has become more than 10% slower.
+exits with 1 if any of it has become more than 10% slower. A work such as check-sleepstudy times
+`check()` of that model.
 """
 
+import json
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -30,6 +32,10 @@ def _refit(work: str, cwd: str | None) -> float:
     return job("warm", "ours", work, cwd=cwd)["seconds"]
 
 
+def _check(work: str, cwd: str | None) -> float:
+    return json.loads(python("-m", "benchmarks.checking", work, cwd=cwd)[0])["seconds"]
+
+
 def _script(sampler: str, cwd: str | None) -> float:
     return min(python("-c", SUMMARY.format(sampler), cwd=cwd)[1] for _ in range(2))
 
@@ -45,6 +51,7 @@ def main(commit: str, *names: str) -> int:
         works: dict[str, Callable[[str | None], float]] = {w: partial(_refit, w) for w in REFITS}
         works |= {f"new-process-{name}": partial(_script, name) for name in ("nuts", "exact")}
         works["parquet"] = partial(_parquet, Path(folder, "rows.parquet"))
+        works |= {w: partial(_check, w[6:]) for w in names if w.startswith("check-")}
         print(f"| Work | {commit} | Now | Ratio of times |\n|---|--:|--:|--:|")
         worst = 0.0
         for name in names or works:
