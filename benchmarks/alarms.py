@@ -42,9 +42,9 @@ def main() -> int:
             found = checked(name, seed)
             fits, alarms, complete = fits + 1, alarms + (not found.ok), complete + found.complete
             if not found.ok:
-                failed = found.table.query("status == 'failed'")
-                print(f"{name}, seed {seed}:\n{failed.to_string(header=False)}", flush=True)
-    print(f"{alarms} of {fits} fits failed the check. For {complete}, nothing was unavailable.")
+                others = found.table.query("status != 'passed'")
+                print(f"{name}, seed {seed}:\n{others.to_string(header=False)}", flush=True)
+    print(f"{alarms} of {fits} fits did not pass. For {complete}, nothing was unavailable.")
     return int(alarms > ALLOWED * fits)
 
 

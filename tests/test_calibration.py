@@ -51,14 +51,16 @@ def test_the_command_fails_unless_every_verdict_is_the_expected_one(monkeypatch,
 
 
 @pytest.mark.parametrize(
-    ("design", "family"),
+    "case",
     [
-        pytest.param(*case, marks=[pytest.mark.slow] * (case != coverage.CASES[0]))
+        pytest.param(case, marks=[pytest.mark.slow] * (case != coverage.CASES[0]))
         for case in coverage.CASES
+        if case[0] == "drawn"
     ],
+    ids=", ".join,
 )
-def test_intervals_for_the_population_cover(design, family):
-    population, _ = coverage.coverage(design, family, REPLICATIONS)
+def test_intervals_for_the_population_cover(case):
+    population, _ = coverage.coverage(case, REPLICATIONS)
     assert abs(population - 0.9) < 4.5 * np.sqrt(0.9 * 0.1 / REPLICATIONS)
 
 

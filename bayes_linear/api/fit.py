@@ -99,7 +99,7 @@ class Fit[M: ModelBase](Displayed):
 
     @serial_blas()
     def check(self, *, data: Any = None) -> crosscheck.Check:
-        """Hold `find_MAP` and the draws against the closed forms."""
+        """Hold the closed form and the draws against the plain PyMC model."""
         return crosscheck.check(self.model._with(data), self._draws())
 
     def predict(

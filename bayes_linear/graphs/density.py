@@ -227,6 +227,8 @@ class PlainDensity:
     def _values(self, point: Point) -> list[Any]:
         problem = self._problem
         factors = [term.factors(psi) for term, psi in zip(problem.groups, point.psi, strict=True)]
+        # At a correlation of ±1 the prior needs a logarithm of the factor's diagonal.
+        factors = [(tau, L + 1e-100 * np.eye(len(L))) for tau, L in factors]
         scales = (point.scales[name] for name in problem.inferred)
         joint = (point.joint[name] for name in self._joint)
         return [

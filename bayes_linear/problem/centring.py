@@ -91,11 +91,10 @@ class Centring:
 
 
 def unit_inverse(matrix: Array) -> Array:
-    """Of a unit triangular matrix in any order, by a series that ends, whatever the units."""
-    inverse = np.eye(len(matrix))
-    power = step = inverse - matrix
-    for _ in matrix:
-        if not power.any():
+    """Of a unit triangular matrix in any order, by substitution, whatever the units."""
+    identity = inverse = np.eye(len(matrix))
+    for _ in matrix:  # each round settles the rows of one more degree
+        before, inverse = inverse, identity + (identity - matrix) @ inverse
+        if np.array_equal(before, inverse):
             break
-        inverse, power = inverse + power, power @ step
     return inverse

@@ -45,6 +45,8 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
     spellings = {name: storable(name) for name in _labels(saved.problem)}  # the JSON's are exact
     groups = {name: _respelled(group, spellings) for name, group in _groups(saved.idata).items()}
     groups = {name: _with_plain_attributes(group) for name, group in groups.items()}
+    for name in (f"/group_{k}" for k in range(len(saved.problem.groups))):
+        groups[name] = groups[name].reset_coords()  # `information` is a variable in the file
     groups[f"/{GROUP}"] = _model_group(saved)
     checksums = {
         "/posterior": _variables(saved.problem),

@@ -98,4 +98,4 @@ def test_the_keys_of_a_group(tmp_path):
     assert set(json.loads(tree["bayes_linear"].attrs["model"])["groups"][0]) == set(GROUP.split())
     assert tree["posterior"]["group_scale"].dims == ("chain", "draw", "scale")
     assert tree["group_0"]["effect"].dims == ("chain", "draw", "level", "term")
-    assert tree["group_0"]["information"].dims == ("level", "term", "other_term")
+    assert tree["group_0"].data_vars["information"].dims == ("level", "term", "other_term")

@@ -1,5 +1,6 @@
 """The modes and the draws, held against answers that were reached another way."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,8 +13,14 @@ from bayes_linear.analysis.check.comparisons import (
     compared,
     unavailable,
 )
-from bayes_linear.analysis.check.identities import Identity, identities, wide_identities
-from bayes_linear.analysis.check.references import PROBABILITIES, Reference, Unavailable, reference
+from bayes_linear.analysis.check.identities import Identity, identities, plain_identities
+from bayes_linear.analysis.check.references import (
+    PROBABILITIES,
+    NotGaussian,
+    Reference,
+    Unavailable,
+    reference,
+)
 from bayes_linear.analysis.convergence import standardised
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
@@ -81,9 +88,14 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
         if problem.groups:
             yield from _check_grouped_draws(problem, draws)
         elif problem.wide:
-            yield from _check_identities(list(wide_identities(problem, draws)))
+            yield from _check_identities(list(plain_identities(problem, draws)))
         elif problem.independent:
-            yield from _check_reference(problem, draws, reference(problem))
+            try:
+                yield from _check_reference(problem, draws, reference(problem))
+            except NotGaussian:  # the identities are a weaker test, and hold of any shape
+                with contextlib.suppress(Unavailable):
+                    yield from _check_identities(list(plain_identities(problem, draws)))
+                raise
         else:
             yield from _check_identities(list(identities(problem, draws)))
     except InputError as why:

@@ -1,4 +1,4 @@
-"""What must hold of draws that have no reference: under a joint prior, or of a wide problem.
+"""What must hold of draws that have no reference, as under a joint prior, or of a wide problem.
 
 Integrating by parts, E[∇log p] = 0 and E[(θ − a)·∇log p] = −1 for any a that depends on the
 scales alone (Stein's identities). The gradient here is NumPy's, and owes nothing to the sampler's.
@@ -20,7 +20,7 @@ from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.newton import scale_slope, score
 
 _WORK = 5e9  # draws × (d³ + rows × d), which take a few seconds
-_CELLS = 10**7  # draws × coefficients of a wide problem
+_CELLS = 10**7  # draws × coefficients, or fifths of rows
 _FEWEST = 100  # draws of each chain
 _WIDEST = 300  # coefficients whose conditional covariance is inverted, and not taken as diagonal
 
@@ -84,12 +84,14 @@ def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     yield Identity("mean gradient in the scales", list(scores), by_chain(columns), 0, 0)
 
 
-def wide_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
+def plain_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     """With no covariance to be had, each coefficient's gradient is taken as it is."""
     chains, length, d = draws.beta.shape
-    step = int(np.clip(np.ceil(draws.beta.size / _CELLS), 1, max(length // _FEWEST, 1)))
+    cost = d if problem.reducible else max(d, problem.moments.count / 5)
+    step = int(np.clip(np.ceil(chains * length * cost / _CELLS), 1, max(length // _FEWEST, 1)))
     theta, priors = problem.centring.to_theta(draws.beta[:, ::step].reshape(-1, d)), problem.priors
     scales = problem.scales(**{name: x[:, ::step].ravel() for name, x in draws.scales.items()})
+    require_clear_of_bounds(problem, theta)
     gradient = score(problem, theta, scales) - priors.gradient(theta)
     gradient -= priors.kink * np.sign(theta - priors.location)
     names, shape = list(problem.names), (-1, chains, len(theta) // chains)

@@ -49,7 +49,7 @@ class PlainMarginal:
         z = [term.standardised(own, effects) for (term, own), effects in each]
         start = self._moved(Point(problem.centring.to_theta(mode.beta), {}, (), z), self._psi)
         self._steps = self._factor(start, self._at(start), newton=True)
-        self._top, self._height = self._log_density(start, precision=1e-18)
+        self._top, self._height = self._log_density(start, polish=True)
 
     def conditional_mode(self) -> Reported:
         return self._density.reported(self._top)
@@ -102,14 +102,15 @@ class PlainMarginal:
         name, pair = "Laplace's weights against PyMC's curvature", (ours.mean(), theirs.mean())
         yield compared(name, "", pair, misses.mean() / error, chance_tolerance(1), "MCSE")
 
-    def _log_density(self, point: Point, precision: float = 1e-13) -> tuple[Point, float]:
-        """v̂, by Newton's method until a step gains under `precision`; and the formula above."""
+    def _log_density(self, point: Point, *, polish: bool = False) -> tuple[Point, float]:
+        """v̂, by Newton's method; and the formula above, which needs v̂ less exactly."""
+        precision = 1e-18 if polish else 1e-13 if self.conditions_on_coefficients else 1e-10
         exact = self._problem.reducible and self._problem.normal_priors
         factor = self._factor(point) if exact else self._steps
         (value, gradient), previous = self._expand(point), np.inf
         for _ in range(300):
             gain = gradient @ (step := factor.solve(gradient)) / 2
-            if exact and precision >= 1e-13:
+            if exact and not polish:
                 point, value = self._stepped(point, step), value + gain
                 break
             if not gain > precision or previous <= gain < 1e-8:

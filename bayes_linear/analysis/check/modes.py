@@ -83,8 +83,12 @@ def _with_groups(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Com
         return [_worst(name, term.name, b, other, sd, tolerance) for term, b, other, sd in each]
 
     name, beta = "find_MAP against ridge, given the scales", system.theta(top.x)
-    yield from _each(name, problem.names, found.beta, problem.centring.to_beta(beta), sd, tolerance)
-    yield from effects(name, found.effects, system.effects(top.x))
+    if top.converged:
+        beta = problem.centring.to_beta(beta)
+        yield from _each(name, problem.names, found.beta, beta, sd, tolerance)
+        yield from effects(name, found.effects, system.effects(top.x))
+    else:
+        yield unavailable(name, "the iterated ridge converges too slowly to be a reference")
     for k, term in enumerate(problem.groups):
         if problem.reducible and term.columns == ("Intercept",):
             name, b = "find_MAP against the shrinkage formula", found.effects[k][:, 0]

@@ -24,6 +24,10 @@ class Unavailable(InputError):
     """There is no reference for this model. The message says why."""
 
 
+class NotGaussian(Unavailable):
+    """Importance sampling cannot be trusted."""
+
+
 @dataclass(frozen=True, eq=False)
 class Reference:
     """Arrays with a column for each parameter, in the order of `Draws.parameters`.
@@ -95,7 +99,7 @@ def _importance(problem: Problem) -> Reference:
     if count > _MOST_ROWS:
         raise Unavailable(f"importance sampling would take too long on {count:,} rows")
     if (found := peaks(problem)) and shares(found).max() < 0.998:
-        raise Unavailable("the posterior has several modes, and importance sampling sees one")
+        raise NotGaussian("the posterior has several modes, and importance sampling sees one")
     at, rng = approximate(problem), np.random.default_rng(0)
     inferred = problem.inferred
     d, width = problem.d, problem.d + len(inferred)
@@ -128,7 +132,7 @@ def _importance(problem: Problem) -> Reference:
             covariance = ((z - mean).T * weights) @ (z - mean)
             root = np.linalg.cholesky(trust * covariance + (1 - trust) * root @ root.T)
     if not k < _MOST_K or weights @ weights > 1 / 100:
-        raise Unavailable(
+        raise NotGaussian(
             "the posterior is too far from Gaussian for importance sampling "
             f"(Pareto k = {k:.2f}, {1 / (weights @ weights):.0f} effective draws)"
         )

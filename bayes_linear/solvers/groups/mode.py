@@ -44,7 +44,7 @@ def closed_form(problem: Problem) -> Mode:
         if not np.isfinite(marginal.log_evidence(marginal.start)):
             raise InputError("The model's density cannot be computed. Look for extreme values.")
         best = _search(marginal, coordinates.unbounded(marginal.start))
-        for peak in group_peaks(problem):
+        for peak in peaks if len(peaks := group_peaks(problem)) > 1 else ():
             marginal.restart(problem.centring.to_theta(peak.beta))
             if (other := _search(marginal, peak.phi)).log_density > best.log_density + 1e-3:
                 best = other

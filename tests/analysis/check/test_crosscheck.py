@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bayes_linear as bl
-from bayes_linear.analysis.check import crosscheck
+from bayes_linear.analysis.check import crosscheck, references
 from bayes_linear.graphs import optimise
 from bayes_linear.graphs.density import PlainDensity
 from bayes_linear.samplers import exact
@@ -166,3 +166,12 @@ def test_one_far_row_raises_no_alarm(seed):
     check = bl.logistic(x, y).sample(seed=1).check()
     assert MAP in set(check.table.query("status == 'passed'")["comparison"])
     assert check.ok, check
+
+
+def test_identities_stand_in_where_importance_sampling_cannot(monkeypatch):
+    monkeypatch.setattr(references, "_MOST_K", -np.inf)
+    fit = model_of("breast_cancer").sample(seed=1)
+    assert not failures(fit) and not fit.check().complete
+    one = fit.idata["posterior"]["beta"].values[..., 2]
+    one += 0.3 * one.std()
+    assert "mean gradient" in failures(fit)
