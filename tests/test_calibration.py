@@ -65,6 +65,6 @@ def test_intervals_for_the_population_cover(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ALWAYS)
+@pytest.mark.parametrize("name", [*ALWAYS, "gaussian, d > n"])
 def test_the_check_passes_data_drawn_from_the_model(name):
-    assert all(alarms.checked(name, seed).ok for seed in range(4))
+    assert all(alarms.checked(name, seed).ok for seed in range(8))

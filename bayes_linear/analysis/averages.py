@@ -155,6 +155,8 @@ def averages(
     if not (over.every_draw or over.rough or (fitted.linear and over.groups != "new")):
         fitted = affordable(fitted, (count or fitted.problem.moments.count) * NODES**population)
     shape = len(each), max(len(fitted.levels), 1), len(fitted.beta)
+    others = over.rows is not None and design.groupings
+    lacked = scenarios.lacking(design, over.rows, each[0]) if others else ()
     totals: dict[Key, Array] = {}
     weights: dict[Key, float] = {}
     with progress.bar("Averaging", count) as report:
@@ -170,7 +172,7 @@ def averages(
             W, sums = _indicator(places, len(cells), block.observations), []
             for scenario in each:
                 changed, rows = scenarios.under(
-                    design, selected, block, scenario, over.groups, compared
+                    design, selected, block, scenario, over.groups, compared, lacked
                 )
                 step = _slopes(design, changed, rows, slope_in, over.groups) if slope_in else None
                 sums.append(_sums(fitted, W, rows, step, population=population))

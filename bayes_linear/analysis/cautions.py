@@ -47,10 +47,13 @@ def warn_if_taken_for_population(
         ratio = np.nan_to_num(_width(wide) / (_width(seen) + 1e-12 * np.abs(seen).mean(axis=1)))
     if ratio.max() > _WIDER:
         k, groups = int(ratio.argmax()), listing([g.name for g in design.groupings])
+        sd = f"{wide[k].std():.3g}"
+        if too_heavy(wide[[k]]).item():  # then that of a normal with the same interval says more
+            sd = f"at least {_width(wide)[k] / 3.29:.3g}"
         warn(
             f"This answer is for the levels of {groups} that were seen, and not for their "
             f"population: the sd of {_label(fitted, found, k)} is {seen[k].std():.3g} for those "
-            f'levels, and {wide[k].std():.3g} for the population. Pass groups="population" for '
+            f'levels, and {sd} for the population. Pass groups="population" for '
             'that, or groups="include" to keep to the levels seen.'
         )
 

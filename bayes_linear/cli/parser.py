@@ -203,7 +203,7 @@ def _effect_flags(add: Any) -> None:
     )
     add("--pairs", choices=PAIRS, default="first", help="which levels to compare (default: first)")
     add("--rope", type=float, nargs=2, metavar=("LOW", "HIGH"), help="effects too small to matter")
-    _scale_and_group_flags(add)
+    _scale_and_group_flags(add, averaged=True)
     _interval_flag(add)
     add("--json", action="store_true", help="print one JSON object, and no tables")
 

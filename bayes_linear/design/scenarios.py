@@ -90,6 +90,9 @@ def other(
     needed = [name for name in (*design.variables, *by) if name not in fixed or name in by]
     present = open_table(data, needed).columns
     ids = [name for name in id_columns(design, present, groups) if name not in fixed]
+    # A predictor that is set also tells which level a row has, and keeps.
+    grouped = {name for grouping in design.groupings for name in grouping.by}
+    ids += [x for x in design.variables if x in grouped and x in present and groups != "exclude"]
     counts = {k: x for k, x in spec.named.items() if k in ("weights", "trials") and x in present}
     inputs = {k: x for k, x in spec.inputs.items() if k in ("offset", "exposure")} | counts
     columns = list(dict.fromkeys([*needed, *ids, *counts.values()]))
@@ -111,6 +114,11 @@ def other(
             yield selected, replace(block, weights=selected.input("weights"))
 
 
+def lacking(design: Design, data: Any, fixed: Scenario) -> set[str]:
+    """Those of the `fixed` columns that `data` does not have."""
+    return fixed.keys() - set(open_table(named(design.spec, data)).columns)
+
+
 def names_level(design: Design, grouping: Grouping, columns: Collection[str]) -> bool:
     """Whether these columns speak of the grouping's levels, and are not merely predictors in it."""
     own = set(grouping.by).intersection(columns)
@@ -124,10 +132,12 @@ def under(
     scenario: Scenario,
     groups: str,
     compared: str | None = None,
+    lacked: Collection[str] = (),
 ) -> Paired:
     """A row keeps its level unless the scenario names one, which the column `compared` never does.
 
     Tank 3 of one arm is not tank 3 of another, so setting the arm must not move a row between them.
+    Rows that `lacked` the arm have no tank of their own, and take that of the scenario.
     """
     if not scenario:
         return selected, block
@@ -147,10 +157,9 @@ def under(
     parts = list(block.groups)
     for k, grouping in enumerate(design.groupings if groups != "exclude" else ()):
         held = {compared: selected[compared]} if compared and grouping.by != (compared,) else {}
-        codes = parts[k].codes
-        if names_level(design, grouping, scenario.keys() - held) and columns.keys() >= set(
-            grouping.by
-        ):
+        codes, setting = parts[k].codes, scenario.keys() - held
+        named = names_level(design, grouping, setting) or setting & {*grouping.by} & {*lacked}
+        if named and columns.keys() >= set(grouping.by):
             placed = replace(changed, columns=columns | held)
             codes = grouping.encode(placed, design.state, as_new=groups == "new").codes
         parts[k] = GroupRows(codes, grouping.matrix(changed, design.state))

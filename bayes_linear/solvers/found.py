@@ -53,7 +53,7 @@ def rounding_error(problem: Problem, at: Approximation) -> float:
     S, beta = inverse(at.L), problem.centring.to_beta(at.theta)
     centred = np.linalg.norm(np.abs(S) @ (np.abs(at.theta) + np.abs(beta)))
     # The textbook model sums η from the columns as they are, whose terms may all but cancel.
-    rms = problem.moments.rms[problem.columns]
+    rms = problem.moments.rms[problem.columns] if problem.n else np.zeros(problem.d)
     sharpness = (np.linalg.norm(S, axis=0) / np.where(rms > 0, rms, np.inf)).max()
     uncentred = sharpness * rms @ (np.abs(beta) + at.beta_sd(problem.centring))
     return 10 * np.finfo(float).eps * float(centred + uncentred + condition(S) * np.sqrt(problem.n))

@@ -10,6 +10,7 @@ from scipy import integrate, special, stats
 
 import bayes_linear as bl
 from bayes_linear.analysis.cautions import too_heavy
+from bayes_linear.cli import main
 from bayes_linear.present.explain import explain
 from tests.groups import DATA, SLEEP, SLOPES, covariance_of, sleep_fit
 from tests.promises import record
@@ -42,6 +43,13 @@ def test_nor_does_it_among_other_rows_or_in_the_means():
     slope = fit.summary().loc["arm[T.b]"]
     assert fit.effects("arm", over=rows[::7])["sd"].item() == pytest.approx(slope["sd"])
     assert np.diff(fit.means("arm", groups="include")["mean"]) == pytest.approx(slope["mean"])
+
+
+def test_other_rows_keep_their_own_levels_if_they_say_which():
+    fit, rows = tanks()
+    pd.testing.assert_frame_equal(fit.means("arm", over=rows), fit.means("arm", groups="include"))
+    named = fit.means("arm", at={"tank": 3})
+    pd.testing.assert_frame_equal(fit.means("arm", over={"tank": [3]}), named)
 
 
 def test_means_that_name_a_level_are_of_that_level():
@@ -189,3 +197,14 @@ def test_the_warning_needs_only_some_of_a_tall_tables_rows():
     fit = bl.linear("log(y) ~ x + h + (1 + x | g)", rows).sample(500, seed=1)
     with pytest.warns(bl.FitWarning, match=f"{NARROW}.*x, h = "):
         assert len(fit.effects("x", by="h", scale="original")) == 2
+
+
+def test_the_command_line_takes_the_population_and_says_whom_it_answers_for(tmp_path, capsys):
+    sleep_fit().save(tmp_path / "fit.nc")
+    SLEEP.to_csv(tmp_path / "rows.csv", index=False)
+    command = ["effects", str(tmp_path / "fit.nc"), str(tmp_path / "rows.csv"), "Days"]
+    for groups, words in (("include", "its own levels"), ("population", "the population of")):
+        assert main([*command, "--groups", groups]) == 0
+        printed = " ".join(capsys.readouterr().out.split())
+        sd = sleep_fit().effects("Days", groups=groups)["sd"].item()
+        assert words in printed and f"{sd:.4g}" in printed

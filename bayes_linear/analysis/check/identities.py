@@ -95,9 +95,14 @@ def plain_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     gradient = score(problem, theta, scales) - priors.gradient(theta)
     gradient -= priors.kink * np.sign(theta - priors.location)
     names, shape = list(problem.names), (-1, chains, len(theta) // chains)
-    yield Identity("mean gradient", names, (gradient * theta.std(axis=0)).T.reshape(shape), 0, 1)
+    # They hold at each σ, so it may weight them. That tames a gradient that grows as 1/σ.
+    unit = problem.family.unit
+    weight = np.minimum(scales[unit] / np.median(scales[unit]), 1) if unit else 1.0
+    mean = weight * (gradient * theta.std(axis=0)).T
+    yield Identity("mean gradient", names, mean.reshape(shape), 0, 1)
     gradient *= theta.mean(axis=0) - theta
-    yield Identity("variance against the gradient", names, gradient.T.reshape(shape), 1, 2**0.5)
+    variance = 1 + weight * (gradient.T - 1)
+    yield Identity("variance against the gradient", names, variance.reshape(shape), 1, 2**0.5)
     if inferred := list(problem.inferred):
         slopes = np.array([scale_slope(problem, name, theta, scales) + 1 for name in inferred])
         yield Identity("mean gradient in the scales", inferred, slopes.reshape(shape), 0, 0)

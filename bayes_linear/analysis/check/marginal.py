@@ -79,7 +79,10 @@ class PlainMarginal:
             curvature = max(-2 * bend / h**2, sizes[j] ** -2)
             best[j] = np.clip(psi[j] + slope / h / curvature, lowest[j], highest[j])
             sds[j] = curvature**-0.5
-        return coordinates.names, psi, best, sds
+        names = coordinates.names
+        for term, span in zip(self._problem.groups, coordinates.spans, strict=True):
+            names[span] = [name + " at the means" * any(term.moved) for name in names[span]]
+        return names, psi, best, sds
 
     def weights_against_pymc(self) -> Iterator[Comparison]:
         """W is the family's own. Over simulated responses it must average to PyMC's curvature."""
@@ -99,7 +102,7 @@ class PlainMarginal:
         theirs = (down - up) / (2 * h)
         misses = (ours - theirs) / ours.mean()
         error = np.hypot(misses.std() / np.sqrt(len(misses)), 1e-4)
-        name, pair = "Laplace's weights against PyMC's curvature", (ours.mean(), theirs.mean())
+        name, pair = "rows' information against PyMC's curvature", (ours.mean(), theirs.mean())
         yield compared(name, "", pair, misses.mean() / error, chance_tolerance(1), "MCSE")
 
     def _log_density(self, point: Point, *, polish: bool = False) -> tuple[Point, float]:

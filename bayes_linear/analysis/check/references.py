@@ -98,6 +98,8 @@ def _importance(problem: Problem) -> Reference:
     size = int(np.clip(_EVALUATIONS / count, _FEWEST_DRAWS, _MOST_DRAWS))
     if count > _MOST_ROWS:
         raise Unavailable(f"importance sampling would take too long on {count:,} rows")
+    if problem.family.unit in problem.inferred and problem.moments.count <= problem.d:
+        raise NotGaussian("the terms can fit every row, and importance sampling misses that funnel")
     if (found := peaks(problem)) and shares(found).max() < 0.998:
         raise NotGaussian("the posterior has several modes, and importance sampling sees one")
     at, rng = approximate(problem), np.random.default_rng(0)
