@@ -29,7 +29,7 @@ _ENCODING_BYTES = 200_000
 # A few accents cannot tell most code pages apart: a°C would pass for Thai, and £5 for Cyrillic.
 # Windows-1252 is seldom taken for any of these.
 _ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "cp1252", "cp1254", "gb18030"),
+    *("ascii", "utf-8", "utf-8-sig", "gb18030", *(f"cp{page}" for page in range(1252, 1257))),
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
 )
 _ESCAPED = re.compile(r"""\\["'][^"',;\t|\n]""")  # as in "a \"b", which standard CSV cannot hold

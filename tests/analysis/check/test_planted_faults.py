@@ -50,7 +50,10 @@ WITH_AND_WITHOUT = pytest.mark.parametrize("groups", ["", " + (1 | a)"], ids=["p
 
 def failures(check):
     failed = set(check.table.loc[check.table["status"] == "failed", "comparison"])
-    assert check.ok == (not failed)
+    # With groups and a kink there is no closed form, and `checked` gives no real draws. Densities
+    # that agree are then left out of the table, and only those that disagree are shown.
+    nothing = (check.table["status"] == "unavailable").all()
+    assert check.ok == (not failed and not nothing)
     return failed
 
 

@@ -105,6 +105,9 @@ def test_a_few_accents_are_read_as_written(word, encoding, tmp_path):
         ("gbk", "北京 上海 广州", None),
         ("cp932", "東京 大阪 名古屋", "cp932"),
         ("cp1254", "İstanbul Diyarbakır Muğla", None),
+        ("cp1253", "Αθήνα Πάτρα", None),
+        ("cp1255", "זכר נקבה", None),
+        ("cp1256", "ذكر أنثى", None),
         ("cp1251", "Москва Казань", "cp1251"),
     ],
 )
