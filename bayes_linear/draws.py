@@ -19,19 +19,19 @@ if TYPE_CHECKING:
 class Draws:
     """`beta` is (chain, draw, d), in the data's units. The other arrays are (chain, draw).
 
-    `scales` holds the family's inferred parameters, then the groups' sds and correlations.
-    `stats` is what the sampler recorded, under ArviZ's names. `latent` has a joint prior's own
-    scales, with any further axis last. `doubts` is what was found wrong with the draws while the
+    `scales` holds the family's inferred parameters, then the latent terms' sds and correlations.
+    `stats` is what the sampler recorded, under ArviZ's names. `joint_scales` has a joint prior's
+    own, with any further axis last. `doubts` is what was found wrong with the draws while the
     rows were at hand.
 
-    Each group-level term has `effects`, (J, q, chain, draw), and the `information`, (J, q, q), of
+    Each latent term has `effects`, (J, q, chain, draw), and the `information`, (J, q, q), of
     each level's rows about its centred effects, at the median scales.
     """
 
     beta: Array
     scales: dict[str, Array] = field(default_factory=dict)
     stats: dict[str, Any] = field(default_factory=dict)
-    latent: dict[str, Array] = field(default_factory=dict)
+    joint_scales: dict[str, Array] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
     effects: tuple[Array, ...] = ()
     information: tuple[Array, ...] = ()
@@ -42,9 +42,9 @@ class Draws:
         return [*terms, *self.scales], np.array(rows)
 
     def to_idata(
-        self, terms: tuple[str, ...], attrs: dict[str, Any], groupings: Sequence[Any] = ()
+        self, terms: tuple[str, ...], attrs: dict[str, Any], encoders: Sequence[Any] = ()
     ) -> DataTree:
-        """Each of `groupings` has a `name`, the `labels` of its levels, and `columns`."""
+        """Each latent term's encoder has a `name`, the `labels` of its levels, and `columns`."""
         import xarray as xr
 
         sample = ("chain", "draw")
@@ -62,16 +62,16 @@ class Draws:
         if self.stats:
             stats = {name: (sample, values) for name, values in self.stats.items()}
             groups["sample_stats"] = xr.Dataset(stats, coords)
-        if self.latent:
-            latent = {k: ((*sample, f"{k}_dim")[: x.ndim], x) for k, x in self.latent.items()}
-            groups["latent"] = xr.Dataset(latent, coords)
-        for k, (grouping, effects) in enumerate(zip(groupings, self.effects, strict=True)):
+        if self.joint_scales:
+            joint = {k: ((*sample, f"{k}_dim")[: x.ndim], x) for k, x in self.joint_scales.items()}
+            groups["latent"] = xr.Dataset(joint, coords)
+        for k, (encoder, effects) in enumerate(zip(encoders, self.effects, strict=True)):
             variables = {"effect": ((*sample, "level", "term"), effects.transpose(2, 3, 0, 1))}
             if self.information:
                 variables["information"] = (("level", "term", "other_term"), self.information[k])
-            labels = {"level": list(map(storable, grouping.labels)), "term": list(grouping.columns)}
+            labels = {"level": list(map(storable, encoder.labels)), "term": list(encoder.columns)}
             groups[f"group_{k}"] = xr.Dataset(
-                variables, coords | labels, {"name": storable(grouping.name)}
+                variables, coords | labels, {"name": storable(encoder.name)}
             )
         return guarded(xr.DataTree.from_dict(groups))
 
@@ -82,7 +82,7 @@ class Draws:
         names_of_scales: Iterable[str],
         shapes: Sequence[tuple[int, int]] = (),
     ) -> Draws:
-        """`shapes` has the levels and columns of each group-level term."""
+        """`shapes` has the levels and columns of each latent term."""
         posterior = idata["posterior"].dataset
         dims, names = posterior["beta"].dims, posterior["term"].values.astype(str)
         if dims != ("chain", "draw", "term") or not np.array_equal(names, terms):

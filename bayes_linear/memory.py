@@ -16,10 +16,10 @@ def require_memory(needed: float, what: str, advice: str) -> None:
         )
 
 
-def require_room_for_groups(
+def require_room_for_effects(
     shapes: Sequence[tuple[int, int]], *, copies: int = 17, draws: float = 0
 ) -> None:
-    """Each grouping has J levels of q effects, and so J blocks of q × q cross-products.
+    """Each latent term has J levels of q effects, and so J blocks of q × q cross-products.
 
     `copies` is how many floats are held at once for each of those, as measured; the default is that
     of the closed form and of NUTS. `draws` is the bytes that the draws of one effect take.

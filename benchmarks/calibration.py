@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import interpolate, special, stats
 from scipy.sparse import csr_array
 
 import bayes_linear as bl
@@ -60,8 +60,12 @@ GROUPS = {
     "(1 + x0 | a)": {"a": True},
     "(1 | a) + (1 | b)": {"a": False, "b": False},
     "(1 + x0 | a) + (1 | c)": {"a": True, "c": False},
+    # These have an effect for each row, and are stated by their covariance.
+    "s(x0, k=6)": {"s(x0)": False},
+    "ar1(t | a)": {"ar1(t|a)": False},
+    "s(x0, k=6) + ar1(t) + (1 | b)": {"b": False, "s(x0)": False, "ar1(t)": False},
 }
-SLOPES, CROSSED, NESTED = list(GROUPS)[1:]
+SLOPES, CROSSED, NESTED, SMOOTH, SERIES, ALL_KINDS = list(GROUPS)[1:]
 GROUP_SD = bl.Exponential(2)
 TRIALS, EXPOSURE = 4, 0.5
 
@@ -148,6 +152,8 @@ QUICK = {
     "horseshoe": Case("nuts", _GAUSSIAN, _EXPONENTIAL, HORSESHOE, 15),
     "horseshoe, logistic": Case("nuts", "logistic", None, HORSESHOE, 40),
     "collapsed, slopes": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SLOPES),
+    "collapsed, smooth": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SMOOTH),
+    "collapsed, series": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 3, groups=SERIES),
     "groups, logistic": Case("nuts", "logistic", None, NORMAL, 60, groups=SLOPES),
     "tall": Case("tall", "logistic", None, NORMAL, 2000, thin=3),
     "tall, rare category": Case("tall", "logistic", None, RARE, 2000, thin=3, rare=True),
@@ -163,6 +169,12 @@ CASES = QUICK | {
     "groups, gaussian": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, groups=NESTED),
     "groups, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=CROSSED),
     "groups, ordinal": Case("nuts", "ordinal", None, NORMAL, 40, groups=CROSSED),
+    "collapsed, all kinds": Case(
+        "collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 40, groups=ALL_KINDS
+    ),
+    "smooth, logistic": Case("nuts", "logistic", None, NORMAL, 60, groups=SMOOTH),
+    "series, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=SERIES),
+    "all kinds, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=ALL_KINDS),
     "sparse, logistic": Case("nuts", "logistic", None, NORMAL * 3, 25, wide=True),
     "tall, student": Case("tall", bl.StudentNoise(), _EXPONENTIAL, NORMAL, 500, thin=3),
     "tall, ordinal": Case("tall", "ordinal", None, NORMAL, 500, thin=3),
@@ -245,9 +257,29 @@ def likelihood(case: Case, eta: Array, scales: dict[str, Any]) -> tuple[Any, tup
 
 
 def levels(n: int) -> dict[str, Array]:
-    """Five levels of `a` of unequal sizes; four of `b`, which cross them; `c`, nested in `a`."""
+    """Five levels of `a` of unequal sizes; four of `b`, which cross them; `c`, nested in `a`; and
+    times `t`, which are uneven and now and then repeat."""
     a = (5 * (np.arange(n) / n) ** 1.5).astype(int)
-    return {"a": a, "b": np.arange(n) % 4, "c": 4 * a + np.arange(n) % 4}
+    t = np.cumsum(np.resize([1, 1, 0, 1, 3, 0.5, 1], n))
+    return {"a": a, "b": np.arange(n) % 4, "c": 4 * a + np.arange(n) % 4, "t": t}
+
+
+def spline_covariance(x: Array, k: int) -> Array:
+    """Of a smooth's departure from its line at τ = 1, from the splines that are 1 at one knot."""
+    knots = np.quantile(np.unique(x), np.linspace(0, 1, k))
+    spline = interpolate.CubicSpline(knots, np.eye(k), bc_type="natural")
+    nodes, weights = np.polynomial.legendre.leggauss(2)
+    halves = np.diff(knots)[:, None] / 2
+    bends = spline((knots[:-1, None] + halves * (1 + nodes)).ravel(), 2)
+    penalties, axes = np.linalg.eigh((bends.T * (halves * weights).ravel()) @ bends)
+    curves, line = spline(x) @ axes[:, 2:] / np.sqrt(penalties[2:]), np.vander(x, 2)
+    curves -= line @ np.linalg.lstsq(line, curves)[0]
+    return curves @ curves.T * len(x) / (curves**2).sum()
+
+
+def series_covariance(t: Array, series: Array, rho: float) -> Array:
+    gaps = np.concatenate([np.diff(np.unique(t[series == one])) for one in np.unique(series)])
+    return (series[:, None] == series) * rho ** (np.abs(t[:, None] - t) / np.median(gaps))
 
 
 def group_truth(
@@ -256,6 +288,16 @@ def group_truth(
     """Each term's effects, (J, q), and its scales, as they are at x0 = 0."""
     effects, scales = [], {}
     for name, slope in GROUPS[case.groups].items():
+        if "(" in name:
+            scales[f"sd({name})"], columns = from_prior(GROUP_SD, rng), levels(case.n)
+            if name.startswith("ar1"):
+                scales[f"cor({name})"] = rho = rng.random()
+                covariance = series_covariance(columns["t"], columns["a"] * ("|" in name), rho)
+            else:
+                covariance = spline_covariance(X[:, 0], 6)
+            unit = rng.multivariate_normal(np.zeros(case.n), covariance)
+            effects.append(scales[f"sd({name})"] * unit[:, None])
+            continue
         sd, r = [from_prior(GROUP_SD, rng) for _ in range(2)], 2 * rng.beta(2, 2) - 1  # LKJ(2)
         shift = np.array([[1, -X[:, 0].mean() * slope], [0, 1]])
         covariance = shift @ (np.outer(sd, sd) * [[1, r], [r, 1]]) @ shift.T
@@ -277,7 +319,7 @@ def predictor(case: Case, X: Array, beta: Array, effects: list[Array]) -> Array:
         eta, rest = beta[:, :1] + beta[:, 1 : d + 1] @ X.T, beta[:, d + 1 :]
         more = [rest @ np.vstack([ones, X.T])[: rest.shape[1]]] if rest.size else []
     for (name, slope), b in zip(GROUPS[case.groups].items(), effects, strict=True):
-        own = b[:, np.unique(levels(case.n)[name], return_inverse=True)[1]]
+        own = b if "(" in name else b[:, np.unique(levels(case.n)[name], return_inverse=True)[1]]
         eta += own[..., 0] + slope * own[..., -1] * X[:, 0]
     return np.array([eta, *more]) if more else eta
 
@@ -349,13 +391,16 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     X, y, beta, effects, scales = simulate(case, rng)
     settings = Settings(KEPT * case.thin, chains=1, seed=int(rng.integers(2**32)))
     try:
-        draws = sampler(problem_of(case, X, y), case.sampler, settings)
+        draws = sampler(problem := problem_of(case, X, y), case.sampler, settings)
     except Unsound:  # a refusal rests on the data alone, as when a level has hardly any rows
         return replicate(case, sampler, rng)
     kept = np.s_[0, :: case.thin]
     beta = np.vstack([beta, draws.beta[kept]])
     stacked = {name: np.append(x, draws.scales[name][kept])[:, None] for name, x in scales.items()}
-    drawn = (b.transpose(2, 3, 0, 1)[kept] for b in draws.effects)
+    drawn = [b.transpose(2, 3, 0, 1)[kept] for b in draws.effects]
+    for k in (k for k, term in enumerate(problem.latent) if "(" in term.name):
+        Z = problem.require_rows("").load("").latent[k]
+        drawn[k] = Z.times(drawn[k].transpose(1, 2, 0)).T[..., None]
     effects = [np.vstack([true[None], b]) for true, b in zip(effects, drawn, strict=True)]
     family, arguments = likelihood(case, predictor(case, X, beta, effects), stacked)
     log_density = getattr(family, "logpmf", None) or family.logpdf

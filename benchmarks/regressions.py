@@ -32,6 +32,10 @@ def _refit(work: str, cwd: str | None) -> float:
     return job("warm", "ours", work, cwd=cwd)["seconds"]
 
 
+def _grouped(work: str, cwd: str | None) -> float:
+    return json.loads(python("-m", "benchmarks.grouped", "ours", work, cwd=cwd)[0])["seconds"]
+
+
 def _check(work: str, cwd: str | None) -> float:
     return json.loads(python("-m", "benchmarks.checking", work, cwd=cwd)[0])["seconds"]
 
@@ -50,6 +54,7 @@ def main(commit: str, *names: str) -> int:
     with checkout(commit) as folder:
         works: dict[str, Callable[[str | None], float]] = {w: partial(_refit, w) for w in REFITS}
         works |= {f"new-process-{name}": partial(_script, name) for name in ("nuts", "exact")}
+        works |= {w: partial(_grouped, w) for w in ("sleepstudy", "InstEval", "VerbAgg", "slopes")}
         works["parquet"] = partial(_parquet, Path(folder, "rows.parquet"))
         works |= {w: partial(_check, w[6:]) for w in names if w.startswith("check-")}
         print(f"| Work | {commit} | Now | Ratio of times |\n|---|--:|--:|--:|")

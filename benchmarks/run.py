@@ -20,7 +20,6 @@ import numpy as np
 import psutil
 
 from benchmarks import publish, tables
-from benchmarks.grouped import FORMULAS
 from benchmarks.jobs import MESSAGES, Result
 from benchmarks.publish import Line
 
@@ -244,7 +243,9 @@ def parquet() -> Iterator[Line]:
 
 
 def groups() -> Iterator[Line]:
-    runs = {work: grouped_job("ours", work) for work in FORMULAS}
+    runs = {
+        work: grouped_job("ours", work) for work in ("sleepstudy", "InstEval", "VerbAgg", "slopes")
+    }
     shown = {work: f"{timing(run)} ({run['sampler']})" for work, run in runs.items()}
     sound = {work: run["clean"] and run["ess"] >= 1000 for work, run in runs.items()}
     for work, target in [("sleepstudy", 30), ("VerbAgg", 5)]:
@@ -266,12 +267,39 @@ def groups() -> Iterator[Line]:
         yield Line(name, timing(large), f"10 × {small:.2f} s", *figures)
 
 
+def smooths_and_series() -> Iterator[Line]:
+    def beside(name: str, work: str, tool: str, shown: str, target: float | None) -> Line:
+        ours, peer = runs[work], grouped_job(tool, work)
+        figures = peer["seconds"] / ours["seconds"], target, sound[work], gap(ours, peer)
+        return Line(
+            name, f"{timing(ours)} ({ours['sampler']})", f"{shown} {timing(peer)}", *figures
+        )
+
+    works = "smooths", "smooths-10", "series", "series-10"
+    runs = {work: grouped_job("ours", work) for work in works}
+    sound = {work: run["clean"] and run["ess"] >= 1000 for work, run in runs.items()}
+    yield beside("three smooths, 100,000 rows", "smooths", "gam", "gam", 2)
+    yield beside("three smooths, 1,000,000 rows", "smooths-10", "bam", "bam", 1)
+    yield beside("the same, beside discrete=TRUE", "smooths-10", "discrete", "bam", None)
+    peak = runs["smooths-10"]["peak"]
+    yield Line("the same, memory", f"{peak / 1e6:,.0f} MB", "2,000 MB", 2e9 / peak, 1)
+    yield beside("2,000 series of 20", "series", "glmmTMB", "glmmTMB", 1)
+    for work, name in (("smooths", "three smooths"), ("series", "2,000 series")):
+        small, large = runs[work], runs[f"{work}-10"]
+        name, figures = f"{name}, ten times as many", (1, sound[f"{work}-10"])
+        ratio = 10 * small["seconds"] / large["seconds"]
+        yield Line(name, timing(large), f"10 × {small['seconds']:.2f} s", ratio, *figures)
+        shown = f"{large['peak'] / 1e6:,.0f} MB", f"10 × {small['peak'] / 1e6:,.0f} MB"
+        yield Line("the same, memory", *shown, 10 * small["peak"] / large["peak"], 1)
+
+
 PARTS = {
     part.__name__: part
     for part in (
         against_bambi,
         families,
         groups,
+        smooths_and_series,
         new_process,
         first_fit,
         million_rows,

@@ -87,3 +87,22 @@ def write_parquet(path: Path, n: int, d: int, group: int = 250_000) -> None:
     with pq.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
         for part in itertools.chain([first], parts):
             writer.write_table(part)
+
+
+def smooths(n: int) -> pd.DataFrame:
+    """A wave, a bend and a line, under noise of their own size."""
+    rng = np.random.default_rng(0)
+    x0, x1, x2 = rng.random((3, n))
+    y = np.sin(2 * np.pi * x0) + np.exp(2 * x1) / 3 + x2 + rng.normal(size=n)
+    return pd.DataFrame({"y": y, "x0": x0, "x1": x1, "x2": x2})
+
+
+def series(count: int, length: int) -> pd.DataFrame:
+    """Their sd is 1, their correlation 0.7, and the noise's sd 0.7."""
+    rng = np.random.default_rng(0)
+    x, b = rng.normal(size=(2, count, length))
+    for t in range(1, length):
+        b[:, t] = 0.7 * b[:, t - 1] + np.sqrt(0.51) * b[:, t]
+    g, t = np.indices(b.shape)
+    columns = {"y": 1 + 0.5 * x + b + rng.normal(0, 0.7, b.shape), "x": x, "t": t, "g": g}
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()})

@@ -63,7 +63,7 @@ def covariance_of(values, group, columns):
 def dense(model, data, values):
     """[X, Z], and the prior covariance of its coefficients under the scales in `values`."""
     data, parts, priors = data.assign(Intercept=1.0), [], []
-    for term in model._problem.groups:
+    for term in model._problem.latent:
         levels = pd.get_dummies(data[term.name], dtype=float).to_numpy()
         own = data[list(term.columns)].to_numpy()
         parts.append((levels[:, :, None] * own[:, None]).reshape(len(data), -1))

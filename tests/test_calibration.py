@@ -16,6 +16,7 @@ ALWAYS = (
     "poisson",
     "groups, logistic",
     "collapsed, slopes",
+    "collapsed, smooth",
     "tall",
 )
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
-from bayes_linear.analysis.derivatives import design_slope, layout_slope
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.population import NODES, population_mean
 from bayes_linear.analysis.subsets import affordable, by_level, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design import scenarios
 from bayes_linear.design.design import Design
-from bayes_linear.design.groups import Key, cells_of, in_order
+from bayes_linear.design.formulas.derivatives import layout_slope, slope
+from bayes_linear.design.latent.grouping import Key, cells_of, in_order
 from bayes_linear.design.new_rows import require_groups
 from bayes_linear.design.rows import Block
 from bayes_linear.design.scenarios import Paired, Scenario
@@ -149,13 +149,17 @@ def averages(
     """(scenario, cell, level, S), and the cells: the values of `over.by` that some row has."""
     design, count = fitted.design, _count(fitted, over)
     require_groups(over.groups, averaged=True)
-    population = over.groups == "population" and bool(design.groupings) and not fitted.linear
+    population = over.groups == "population" and bool(fitted.problem.grouped) and not fitted.linear
     if over.groups == "population":  # which reads no level, and under the identity adds nothing
         over = replace(over, groups="new" if population else "exclude")
     if not (over.every_draw or over.rough or (fitted.linear and over.groups != "new")):
-        fitted = affordable(fitted, (count or fitted.problem.moments.count) * NODES**population)
+        fitted = affordable(
+            fitted,
+            (count or fitted.problem.moments.count)
+            * NODES ** (population * min(len({t.output for t in fitted.problem.latent}), 2)),
+        )
     shape = len(each), max(len(fitted.levels), 1), len(fitted.beta)
-    others = over.rows is not None and design.groupings
+    others = over.rows is not None and fitted.problem.grouped
     lacked = scenarios.lacking(design, over.rows, each[0]) if others else ()
     totals: dict[Key, Array] = {}
     weights: dict[Key, float] = {}
@@ -240,13 +244,14 @@ def _sums(
 ) -> Array:
     """(cell, level, S): the weighted sums of the mean, or of its derivative along `step`."""
     problem = fitted.problem
-    if fitted.linear and not any(fitted.has_new_levels(rows, k) for k in range(len(rows.groups))):
+    if fitted.linear and not fitted.has_new_levels(rows):
         rows = rows if step is None else step
         summed = replace(rows, X=W @ rows.X, offset=W @ rows.offset)
         total = problem.family.first(problem.pooled.eta(summed, fitted.beta))
-        for term, part, b in zip(problem.groups, rows.groups, fitted.effects, strict=True):
-            sums = W @ term.matrix(part)
-            total += sums.astype(b.dtype) @ b.reshape(sums.shape[1], -1)
+        for term, b in zip(problem.latent, fitted.effects, strict=True):
+            if not term.output:
+                sums = W @ rows.latent[term.part].matrix(len(b))
+                total += sums.astype(b.dtype) @ b.reshape(sums.shape[1], -1)
         return total[:, None]
 
     def piece(some: slice) -> Array:
@@ -267,10 +272,15 @@ def _slopes(
     design: Design, selected: SelectedRows, block: Block, variable: str, groups: str
 ) -> Block:
     """The rows' derivatives in a variable."""
-    (dX, d_offset), parts = design_slope(design, selected, variable), list(block.groups)
-    for k, grouping in enumerate(design.groupings if groups != "exclude" else ()):
-        dZ = [layout_slope(layout, design.state, selected, variable) for layout in grouping.layouts]
-        parts[k] = parts[k]._replace(Z=np.hstack(dZ))
+    with np.errstate(all="ignore"):
+        dX = layout_slope(design.layout, design.state, selected, variable)
+        offsets = (
+            slope(f.node, variable, selected, design.state) for f in design.spec.terms.offsets
+        )
+        d_offset = sum(offsets, np.zeros(len(selected)))
+        pairs = zip(design.latent, block.latent, strict=True)
+        parts = [replace(part, Z=encoder.slope(selected, variable)) for encoder, part in pairs]
+    parts = [part.regrouped(groups) for part in parts] if groups == "exclude" else parts
     each = [np.isfinite(x).all(axis=1) for x in (dX, d_offset[:, None], *(g.Z for g in parts))]
     if not (finite := np.logical_and.reduce(each)).all():
         row = int(finite.argmin())
@@ -278,7 +288,7 @@ def _slopes(
             f"The slope in {variable} is not finite at {selected.where(row)}, where it is "
             f"{selected[variable][row]:g}, so it has no average. {ask_for_contrast(variable)}"
         )
-    return replace(block, X=dX, offset=d_offset, groups=tuple(parts))
+    return replace(block, X=dX, offset=d_offset, latent=tuple(parts))
 
 
 def ask_for_contrast(variable: str) -> str:

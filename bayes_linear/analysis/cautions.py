@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bayes_linear.analysis.averages import Answers, Over
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.groups import group_names
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.scenarios import names_level
@@ -35,18 +36,17 @@ def warn_if_taken_for_population(
     """`found` is what `ask` gives for the levels seen."""
     design, named = fitted.design, {*found.named, *over.by}
     chosen = over.groups is not SEEN or over.rows is not None
-    if (
-        chosen
-        or not design.groupings
-        or any(names_level(design, g, named) for g in design.groupings)
-    ):
+    chosen |= any(
+        names_level(design, e.grouping, named) or named & {*e.steps} for e in design.latent
+    )
+    if chosen or not fitted.problem.grouped:
         return
     few = fitted if fitted.linear else thinned(fitted, _DRAWS)
     seen, wide = found.values, ask(few, replace(over, groups="population", rough=True)).values
     with np.errstate(all="ignore"):
         ratio = np.nan_to_num(_width(wide) / (_width(seen) + 1e-12 * np.abs(seen).mean(axis=1)))
     if ratio.max() > _WIDER:
-        k, groups = int(ratio.argmax()), listing([g.name for g in design.groupings])
+        k, groups = int(ratio.argmax()), listing(group_names(fitted.problem))
         sd = f"{wide[k].std():.3g}"
         if too_heavy(wide[[k]]).item():  # then that of a normal with the same interval says more
             sd = f"at least {_width(wide)[k] / 3.29:.3g}"

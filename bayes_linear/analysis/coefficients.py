@@ -64,7 +64,9 @@ def odds_ratios(fitted: FittedModel, interval: float) -> pd.DataFrame:
 
 def prob_positive(fitted: FittedModel) -> pd.Series:
     terms = pd.Index(fitted.problem.term_names, name="term")
-    return pd.Series((fitted.beta[:, : len(terms)] > 0).mean(axis=0), terms, name="prob_positive")
+    return pd.Series(
+        (fitted.beta[:, fitted.problem.term_places] > 0).mean(axis=0), terms, name="prob_positive"
+    )
 
 
 def _lines(fitted: FittedModel) -> Iterator[_Line]:
@@ -72,7 +74,7 @@ def _lines(fitted: FittedModel) -> Iterator[_Line]:
         output, (layout, whole) = predictor.output, fitted.design.formulas[predictor.output.side]
         columns = [(parts, pick) for parts in layout.products for pick in choices(parts)]
         own = columns[predictor.columns.start - whole.start : predictor.columns.stop - whole.start]
-        for j, (parts, pick) in enumerate(own, predictor.span.start):
+        for j, (parts, pick) in enumerate(own[: len(own) - predictor.lines], predictor.span.start):
             # One column of a spline cannot rise while the others stay, so it has no ratio.
             has_ratio = not output.auxiliary and not any(map(_is_spline, parts))
             if not parts:

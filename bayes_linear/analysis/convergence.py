@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayes_linear.arrays import Array
-from bayes_linear.libraries import array_stats
 
 _CELLS = 2**17  # draws worked on at once
 COLUMNS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
@@ -32,7 +31,8 @@ def figures(values: Array) -> Array:
 
 
 def _figures(values: Array) -> Array:
-    az = array_stats()
+    from arviz_stats.base import array_stats as az
+
     unit, divisor = standardised(values)
     half = unit.shape[2] // 2
     split = np.concatenate([unit[..., :half], unit[..., -half:]], axis=1)

@@ -1,7 +1,7 @@
 """A verdict in words on ArviZ's convergence figures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError, listing
-from bayes_linear.libraries import array_stats
+from bayes_linear.problem.problem import Problem
 
 # The limits of Vehtari et al. (2021), and Betancourt's (2016) for BFMI.
 MOST_R_HAT = 1.01
@@ -75,9 +75,16 @@ def most_r_hat(count: int) -> float:
     return round(1 + (MOST_R_HAT - 1) * float(growth), 3)
 
 
-def diagnose(draws: Draws, terms: tuple[str, ...], groups: Sequence[str] = ()) -> Diagnostics:
-    """`groups` names the group-level terms whose effects are to be looked at."""
-    az = array_stats()
+def diagnose_all(problem: Problem, draws: Draws) -> Diagnostics:
+    """With the effects. The table has the summary's rows."""
+    found = diagnose(draws, problem.names, [term.title for term in problem.latent])
+    return replace(found, table=found.table.drop(problem.lines))
+
+
+def diagnose(draws: Draws, terms: tuple[str, ...], latent: Sequence[str] = ()) -> Diagnostics:
+    """`latent` names the terms whose effects are to be looked at."""
+    from arviz_stats.base import array_stats as az
+
     names, values = draws.parameters(terms)
     _, chains, length = values.shape
     figures = np.full((len(names), len(convergence.COLUMNS)), np.nan)
@@ -91,7 +98,7 @@ def diagnose(draws: Draws, terms: tuple[str, ...], groups: Sequence[str] = ()) -
     table = pd.DataFrame(figures, pd.Index(names, name="term"), convergence.COLUMNS)
 
     problems = [*draws.doubts, *_convergence(table, ~usable, chains, length)]
-    for name, effects in zip(groups, draws.effects, strict=False):
+    for name, effects in zip(latent, draws.effects, strict=False):
         problems += _effects(name, effects) if length >= 10 * _FEWEST_DRAWS else []
     if bfmi is None:
         return Diagnostics(tuple(problems), table, None, None, None)

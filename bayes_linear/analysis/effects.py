@@ -19,11 +19,11 @@ from bayes_linear.analysis.averages import (
     settings,
     shown,
 )
-from bayes_linear.analysis.derivatives import jumps, moves
 from bayes_linear.analysis.diagnostics import describe
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.derivatives import jumps, moves
 from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.scenarios import levels_of, values_of
 from bayes_linear.errors import InputError, in_quotes, warn
@@ -194,7 +194,18 @@ def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:
     factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
     numeric = [f for f in factors if f.name not in design.factor_levels]
     steps = [f.name for f in factors if f not in numeric or jumps(f.node, variable)]
-    return steps, any(moves(factor.node, variable) for factor in numeric)
+    series = [encoder.name for encoder in design.latent if variable in encoder.steps]
+    if series:  # whose time has no slope unless something else reads it
+        sides = (term for _, predictors in terms.sides for term in predictors)
+        read = [
+            *terms.predictors,
+            terms.offsets,
+            *sides,
+            *(t for b in terms.bars for t in b.predictors),
+        ]
+        read += [call.factors for call in terms.calls if call.name not in series]
+        numeric = [f for f in numeric if any(f in term for term in read)]
+    return steps + series, any(moves(factor.node, variable) for factor in numeric)
 
 
 def _require_slope(design: Design, variable: str, comparison: str) -> list[str]:

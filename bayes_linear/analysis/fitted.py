@@ -1,7 +1,7 @@
 """A problem and its draws together: everything that can be said of a row."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ import numpy as np
 from bayes_linear.analysis.original import InOriginalUnits, Inverse
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
-from bayes_linear.design.rows import Block, GroupRows
+from bayes_linear.design.rows import Block
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.latent import with_new_levels
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
+from bayes_linear.problem.terms.latent import LatentTerm
 
 _CELLS = 2**18  # rows × draws worked on at once
 
@@ -54,24 +56,23 @@ class FittedModel:
 
     @cached_property
     def effects(self) -> tuple[Array, ...]:
-        """(J, q, S) for each group-level term."""
+        """(J, q, S) for each latent term."""
         return tuple(np.ascontiguousarray(b).reshape(*b.shape[:2], -1) for b in self.draws.effects)
 
     @cached_property
     def psi(self) -> Array:
-        """(S, ·): the groups' scales, as `Coordinates` has them without the family's."""
+        """(S, ·): the latent terms' scales, as `Coordinates` has them without the family's."""
         return Coordinates(self.problem, {}).from_report(self.draws.scales, len(self.beta))
 
     @cached_property
     def roots(self) -> list[Array]:
-        """(S, q, q) for each group-level term: a root of the covariance of its effects."""
-        each = Coordinates(self.problem, {}).each(self.psi)
-        return [term.uncentring @ term.root(own) for term, own in each]
+        """(S, q, q) for each latent term: a root of the covariance of its effects."""
+        return [term.uncentring @ term.root(own) for term, own in self.terms]
 
     @cached_property
-    def pooled(self) -> "FittedModel":
-        """With every group effect at 0, for rows that have no groups."""
-        return replace(self, problem=self.problem.pooled, draws=replace(self.draws, effects=()))
+    def terms(self) -> list[tuple[LatentTerm, Array]]:
+        """Each latent term, with the draws of its own ψ."""
+        return Coordinates(self.problem, {}).each(self.psi)
 
     @property
     def kind(self) -> str:
@@ -99,25 +100,22 @@ class FittedModel:
         return int(np.clip(8 * _CELLS // self.problem.d, 2**8, 2**13))
 
     def at(self, rows: Block) -> Evaluation:
-        groups, effects = list(rows.groups), list(self.effects)
-        for k, (codes, Z) in enumerate(groups):
-            if self.has_new_levels(rows, k):
-                levels, places = np.unique(codes, return_inverse=True)
-                each = [
-                    effects[k][j] if 0 <= j < len(effects[k]) else self._new(k, j)
-                    for j in levels.tolist()
-                ]
-                groups[k], effects[k] = GroupRows(places, Z), np.array(each)
-        at = self.problem.at(replace(rows, groups=tuple(groups)), self.beta, self.scales, effects)
+        rows, effects = with_new_levels(
+            self.problem.latent,
+            rows,
+            self.effects,
+            lambda k: self.terms[k][1],
+            lambda k: partial(self._normals, k),
+        )
+        at = self.problem.at(rows, self.beta, self.scales, effects)
         return (
             InOriginalUnits(at.problem, at.rows, at.eta, at.scales, self.inverse)
             if self.inverse
             else at
         )
 
-    def has_new_levels(self, rows: Block, k: int) -> bool:
-        codes = rows.groups[k].codes
-        return bool(((codes < 0) | (codes >= len(self.effects[k]))).any())
+    def has_new_levels(self, rows: Block) -> bool:
+        return any(rows.latent[t.part].unseen(t.shape[0]).any() for t in self.problem.latent)
 
     def mean_eta(self, rows: Block) -> Array:
         """Over the draws, for training rows."""
@@ -127,10 +125,9 @@ class FittedModel:
     def _means(self) -> tuple[Array, list[Array]]:
         return self.beta.mean(axis=0), [b.mean(axis=-1, dtype=float) for b in self.effects]
 
-    def _new(self, k: int, code: int) -> Array:
-        """The effects of a level from the population, (q, S)."""
-        root = self.roots[k]
-        z = np.random.default_rng([self.seed or 0, k, abs(code)]).standard_normal(root.shape[:2])
+    def _normals(self, k: int, *key: int) -> Array:
+        size = len(self.beta), self.problem.latent[k].shape[1]
+        z = np.random.default_rng([self.seed or 0, k, *key]).standard_normal(size)
         if self.seed is None:  # opposite pairs leave a mean next to no Monte Carlo error
             z[1::2] = -z[:-1:2]
-        return np.einsum("sab,sb->as", root, z)
+        return z.T

@@ -15,10 +15,8 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.draws import storable
 from bayes_linear.errors import InputError
-from bayes_linear.graphs.variables import coefficient_variables, group_name, group_variables
-from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.graphs.variables import coefficient_variables, latent_name, latent_variables
 from bayes_linear.problem.problem import Evaluation
-from bayes_linear.problem.terms.base import JointTerm
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -57,7 +55,7 @@ def to_arviz(
         block, labels = _written_out(fitted, whole=log_likelihood or predictive)
         weighted |= bool((block.weights != 1).any())
         require_room(fitted, len(block) * (log_likelihood + predictive))
-        kind, rng = float if fitted.kind == "real" else np.int64, generator(seed)
+        kind, rng = np.int64 if block.support.discrete else float, generator(seed)
         coords = {"row": np.arange(len(block)), "label": ("row", _storable(labels))}
         groups["observed_data"] = xr.Dataset({"y": ("row", block.y.astype(kind))}, coords)
         if log_likelihood:
@@ -99,23 +97,25 @@ def _free_variables(fitted: FittedModel) -> Iterator[_Values]:
     theta = problem.centring.to_theta(fitted.beta)
     for name, dim, places in coefficient_variables(problem):
         yield name, {dim: [problem.names[j] for j in places]} if dim else {}, theta[:, places]
-    for joint in (term for term in problem.terms if isinstance(term, JointTerm)):
-        if not fitted.draws.latent:
-            raise InputError("This fit was saved without its horseshoe's own scales. Sample again.")
-        latent = {k: x.reshape(len(theta), *x.shape[2:]) for k, x in fitted.draws.latent.items()}
-        for name, values in joint.pymc_values(theta[:, joint.span], latent, fitted.scales).items():
+    if joint := problem.joint:
+        if not fitted.draws.joint_scales:
+            raise InputError("This fit was saved without its prior's own scales. Sample again.")
+        own = {k: x.reshape(len(theta), *x.shape[2:]) for k, x in fitted.draws.joint_scales.items()}
+        for name, values in joint.pymc_values(theta[:, joint.span], own, fitted.scales).items():
             yield (
                 name,
                 {"slope": list(problem.names[joint.span])} if values.ndim > 1 else {},
                 values,
             )
-    for k, term in enumerate(problem.groups):
-        psi = fitted.psi[:, Coordinates(problem, {}).spans[k]]
-        name, effects = group_name(problem, k), fitted.effects[k].transpose(2, 0, 1)
-        labels = list(map(str, fitted.design.groupings[k].labels))
+    for k, (term, psi) in enumerate(fitted.terms if problem.latent else ()):
+        name, effects = latent_name(problem, k), fitted.effects[k].transpose(2, 0, 1)
+        labels = list(map(str, fitted.design.latent[term.part].labels))
         coords = {f"{name}_level": labels, f"{name}_term": list(term.columns)}
         yield f"{name}_effect", coords, effects
         z = term.standardised(psi, effects)
-        for label, values in group_variables(problem, k, *term.factors(psi), z).items():
+        for label, values in latent_variables(
+            problem, k, *term.factors(psi), term.rho(psi), z
+        ).items():
             dims = {f"{label}_dim_{j}": np.arange(size) for j, size in enumerate(values.shape[1:])}
-            yield label, coords if values is z else dims, values
+            named = dict(list(coords.items())[: len(dims)])
+            yield label, named if label == f"{name}_z" else dims, values

@@ -11,8 +11,7 @@ from bayes_linear import progress
 from bayes_linear.analysis import loo_groups
 from bayes_linear.analysis.diagnostics import diagnose
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.groups import place_of
-from bayes_linear.analysis.loo import LeftOut, Outcomes, log_sum
+from bayes_linear.analysis.loo import LeftOut, Outcomes, about_rows, log_sum
 from bayes_linear.analysis.missed import with_missed_modes
 from bayes_linear.analysis.subsets import affordable, generator, row_labels, training_rows
 from bayes_linear.analysis.validation import log_predictive
@@ -53,7 +52,10 @@ def kfold(fitted: FittedModel, k: int, seed: int, by: str | None, joint: bool) -
         elpd_i=xr.DataArray(found.elpd, coords, dim, "elpd_i"),
         n_folds=k,
         p_kfold_i=xr.DataArray(found.p, coords, dim, "p_kfold_i"),
-    ).described(loo_groups.about(by, joint=joint) if by else "", weighted=found.outcomes.weighted)
+    ).described(
+        loo_groups.about(by, joint=joint) if by else about_rows(fitted),
+        weighted=found.outcomes.weighted,
+    )
 
 
 @serial_blas()
@@ -62,10 +64,11 @@ def by_folds(
 ) -> LeftOut:
     """Each fold is predicted by the model of the others, with the same priors and design."""
     rows, rng = training_rows(fitted.problem, "kfold()"), generator(require_count("seed", seed, 0))
-    block, place = rows.load("kfold()"), place_of(fitted.design, by) if joint else 0
-    outcomes = (
-        loo_groups.level_outcomes(fitted.design.groupings[place]) if joint else Outcomes.of(rows)
+    block = rows.load("kfold()")
+    grouping, codes = (
+        (None, np.empty(0, int)) if by is None else loo_groups.levels_of(fitted, block, by)
     )
+    outcomes = loo_groups.level_outcomes(grouping) if joint and grouping else Outcomes.of(rows)
     elpd = np.zeros(count := len(outcomes.y))
     shares, doubts = _shares(fitted, block, require_count("k", k, 2), rng, by), list[str]()
     with progress.bar("Refitting", k) as report:
@@ -80,8 +83,8 @@ def by_folds(
             doubts += diagnose(refit.draws, refit.problem.names).problems[:1]
             out = np.flatnonzero(held)
             if joint:
-                levels = np.unique(block.groups[place].codes[out])
-                elpd[levels] = _of_levels(refit, block, place, levels)
+                levels = np.unique(codes[out])
+                elpd[levels] = _of_levels(refit, block, codes, levels)
             else:
                 elpd[out] += held[out] / block.weights[out] * _densities(refit, block[out])
             report(number)
@@ -89,7 +92,7 @@ def by_folds(
         warn(f"The draws of {len(doubts)} of the {k} refits should not be trusted. {doubts[0]}")
     unknown, none = np.full(count, np.nan), (np.empty(0, np.intp), np.empty((2, 0)))
     p = (
-        _of_levels(fitted, block, place, range(count)) if joint else _densities(fitted, block)
+        _of_levels(fitted, block, codes, range(count)) if joint else _densities(fitted, block)
     ) - elpd
     return LeftOut(outcomes, elpd, p, unknown[None], unknown, unknown, np.nan, *none)
 
@@ -100,7 +103,7 @@ def _shares(fitted: FittedModel, block: Block, k: int, rng: np.random.Generator,
     The copies of a row whose weight is whole are dealt like other rows, and labels evenly.
     """
     if by is not None:
-        codes = block.groups[place_of(fitted.design, by)].codes
+        codes = loo_groups.levels_of(fitted, block, by)[1]
         order, copies = rng.permutation(codes.max() + 1), np.ones(codes.max() + 1)
     else:
         codes, order = np.arange(len(block)), rng.permutation(len(block))
@@ -126,8 +129,8 @@ def _refit(fitted: FittedModel, block: Block, rng: np.random.Generator) -> Fitte
     return replace(fitted, problem=problem, draws=with_missed_modes(fitted.design, problem, draws))
 
 
-def _of_levels(fitted: FittedModel, block: Block, k: int, levels: Any) -> Array:
-    each = loo_groups.each_level(few := loo_groups.for_integrals(fitted), block, k, levels)
+def _of_levels(fitted: FittedModel, block: Block, codes: Any, levels: Any) -> Array:
+    each = loo_groups.each_level(few := loo_groups.for_integrals(fitted), block, codes, levels)
     return np.array(list(map(log_sum, each))) - np.log(len(few.beta))
 
 

@@ -111,7 +111,19 @@ def loo(fitted: FittedModel) -> ELPDData:
     """ArviZ's pointwise result. With weights, `elpd_i` is for one copy of each row."""
     found = leave_out(fitted, "loo()")
     warn_of_influence(found)
-    return as_arviz(found, len(fitted.beta))
+    return as_arviz(found, len(fitted.beta), about=about_rows(fitted))
+
+
+def about_rows(fitted: FittedModel) -> str:
+    series = [fitted.design.latent[t.part] for t in fitted.problem.latent if t.linked]
+    if not series:
+        return ""
+    whole = [f"loo(by={one.grouping.name!r})" for one in series if one.grouping.by]
+    return (
+        "A row that is left out is filled in from the times on both sides of it, so this tells "
+        "little about forecasts. For those, fit the earlier rows and score() the later ones"
+        + (f"; {whole[0]} leaves out a whole series." if whole else ".")
+    )
 
 
 def as_arviz(found: LeftOut, samples: int, dim: str = "row", about: str = "") -> ELPDData:
@@ -234,7 +246,7 @@ def _approximate(fitted: FittedModel, rows: Rows) -> Array:
     With several outputs the points are a few draws of η, and their mirror images.
     """
     problem, centre = fitted.problem, fitted.beta.mean(axis=0)
-    by_draws = problem.groups or problem.wide
+    by_draws = problem.latent or problem.wide
     root = None if by_draws else triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
     scales = {name: np.median(values) for name, values in fitted.scales.items()}
     nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)

@@ -1,4 +1,4 @@
-"""Leaving out a whole level of a grouping, as if it were new.
+"""Leaving out a whole level of a group, or a whole series, as if it were new.
 
 Its rows' likelihood is integrated over its own effects, and those of any levels nested in it,
 draw by draw. What is left depends on parameters that all levels inform, so PSIS suits it.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,11 +19,11 @@ from scipy import special
 from bayes_linear import progress
 from bayes_linear.analysis import loo
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.groups import place_of
 from bayes_linear.analysis.subsets import affordable, thinned, training_rows
 from bayes_linear.arrays import Array
-from bayes_linear.design.groups import Grouping
-from bayes_linear.design.rows import Block, GroupRows
+from bayes_linear.design.latent.grouping import Grouping
+from bayes_linear.design.rows import Block
+from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.problem.problem import Evaluation
 from bayes_linear.threads import serial_blas
 
@@ -35,15 +36,12 @@ _POINTS = 256  # where there are more effects than that
 
 @serial_blas()
 def loo_by(fitted: FittedModel, group: object) -> ELPDData:
-    k, purpose = place_of(fitted.design, group), "loo(by=)"
-    block, grouping = (
-        training_rows(fitted.problem, purpose).load(purpose),
-        fitted.design.groupings[k],
-    )
+    block = training_rows(fitted.problem, purpose := "loo(by=)").load(purpose)
+    grouping, codes = levels_of(fitted, block, group)
     good_k = loo.limit_of_k(few := for_integrals(fitted), purpose)
     r_eff, parts = loo.relative_efficiency(fitted), []
     with progress.bar("Leaving groups out", len(grouping.levels)) as report:
-        for log_lik in each_level(few, block, k, range(len(grouping.levels))):
+        for log_lik in each_level(few, block, codes, range(len(grouping.levels))):
             parts.append(loo.psis_figures(log_lik[None], log_lik[None], 0 * log_lik[None], r_eff))
             report(len(parts))
     elpd, p, pareto_k, heaviest, mean = np.hstack(parts)
@@ -53,6 +51,16 @@ def loo_by(fitted: FittedModel, group: object) -> ELPDData:
     )
     loo.warn_of_influence(found, by=grouping.name)
     return loo.as_arviz(found, len(few.beta), "level", about(grouping.name, joint=True))
+
+
+def levels_of(fitted: FittedModel, block: Block, group: object) -> tuple[Grouping, Any]:
+    """The grouping of a group or of some series, and each row's level of it."""
+    pairs = zip(fitted.design.latent, block.latent, strict=True)
+    if not (found := {e.grouping.name: (e.grouping, x.units) for e, x in pairs if e.grouping.by}):
+        raise InputError("This needs a term such as (1 | g) or ar1(t | g), and the model has none.")
+    if not isinstance(group, str) or group not in found:
+        raise InputError(f"Name one of the model's groups, {in_quotes(found)}, not {group!r}.")
+    return found[group]
 
 
 def about(group: str, *, joint: bool) -> str:
@@ -78,10 +86,12 @@ def for_integrals(fitted: FittedModel) -> FittedModel:
     return few if fitted.problem.reducible else thinned(few, max(10**7 // rows, 1000))
 
 
-def each_level(fitted: FittedModel, block: Block, k: int, levels: Iterable[int]) -> Iterator[Array]:
-    """(S,) for each of term `k`'s `levels`: the log likelihood of its rows, were it new."""
-    codes = block.groups[k].codes
-    inner = [t for t, part in enumerate(block.groups) if _lies_within(part.codes, codes)]
+def each_level(
+    fitted: FittedModel, block: Block, codes: Any, levels: Iterable[int]
+) -> Iterator[Array]:
+    """(S,) for each of the `levels` that `codes` name: its rows' log likelihood, were it new."""
+    parts = [block.latent[term.part] for term in fitted.problem.latent]
+    inner = [k for k in fitted.problem.grouped if _lies_within(parts[k].units, codes)]
     rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return (integrated(fitted, block[rows[level]], inner) for level in levels)
 
@@ -94,59 +104,69 @@ def _lies_within(inner: Any, outer: Any) -> bool:
 
 def integrated(fitted: FittedModel, rows: Block, terms: list[int]) -> Array:
     """(S,): the log likelihood of the rows, with their effects in `terms` integrated out."""
-    problem, eta = fitted.problem, fitted.at(rows).eta
-    columns, roots, drawn = [], [], []
+    problem, eta, found = fitted.problem, fitted.at(rows).eta, []
     for k in terms:
-        term, (codes, Z) = problem.groups[k], rows.groups[k]
-        problem.family.first(eta)[...] -= term.eta(GroupRows(codes, Z), fitted.effects[k])
-        for level in np.unique(codes):
-            columns.append((Z * (codes == level)[:, None]) @ term.uncentring)
-            roots.append(term.centring @ fitted.roots[k])
-            drawn.append(fitted.effects[k][level].T @ term.centring.T)
-    Z, b, found = np.hstack(columns), np.hstack(drawn), []
-    size = max(2**21 // (Z.shape[1] * (Z.shape[1] + len(Z))), 1)
-    for start in range(0, len(b), size):
+        term = problem.latent[k]
+        problem.family.of_output(eta, term.output)[...] -= rows.latent[term.part].times(
+            fitted.effects[k]
+        )
+    count = sum(_on_own_levels(fitted, rows, k, slice(1))[1].size for k in terms)
+    size = max(2**21 // (count * (count + eta[..., 0].size)), 1)
+    for start in range(0, eta.shape[-1], size):
         some = slice(start, start + size)
-        root, first = np.zeros((len(b[some]), Z.shape[1], Z.shape[1])), 0
-        for own in roots:
-            span = slice(first, first := first + own.shape[1])
-            root[:, span, span] = own[some]
+        each = zip(*(_on_own_levels(fitted, rows, k, some) for k in terms), strict=True)
         scales = {name: x[some] if np.ndim(x) else x for name, x in fitted.scales.items()}
-        at = functools.partial(_moved, Evaluation(problem, rows, eta[..., some], scales), Z @ root)
-        found.append(_integral(at, Z @ root, np.linalg.solve(root, b[some, :, None])[..., 0]))
+        A, e = (np.concatenate(x, axis=-1) for x in each)
+        found.append(_integral(Evaluation(problem, rows, eta[..., some], scales), A, e))
     return np.concatenate(found)
 
 
-def _moved(still: Evaluation, A: Array, u: Array) -> Evaluation:
-    return still.moved(np.matvec(A, u).T)
+def _on_own_levels(fitted: FittedModel, rows: Block, k: int, some: slice) -> tuple[Array, Array]:
+    """A, (S, output, n, p), for which a term adds A·e to η; and the e that were drawn, (S, p)."""
+    term, psi = fitted.terms[k][0], fitted.terms[k][1][some]
+    part = term.centred(rows.latent[term.part])
+    levels, places = np.unique(part.codes, return_inverse=True)
+    prior, unit = term.precision(psi).of_levels(levels), np.eye(len(levels))
+    along = prior.colour(np.tile(unit, (len(psi), 1, 1, 1)))[:, 0, :, places].swapaxes(0, 1)
+    A = np.zeros(
+        (len(psi), len(fitted.problem.family.outputs), len(rows), term.shape[1] * len(levels))
+    )
+    A[:, term.output] = ((part.Z @ prior.root)[..., None] * along[:, :, None]).reshape(
+        A[:, 0].shape
+    )
+    u = term.standardised(psi, fitted.effects[k][levels][..., some].transpose(2, 0, 1))
+    return A, prior.innovations(u.mT).reshape(len(psi), -1)
 
 
-def _integral(at: Any, A: Array, u: Array) -> Array:
-    """Of the likelihood at η + A·u over standard normal u, by quadrature about each draw's mode."""
+def _integral(still: Evaluation, A: Array, e: Array) -> Array:
+    """Of the likelihood at η + A·e over standard normal e, by quadrature about each draw's mode."""
+    problem, (S, outputs, n, p) = still.problem, A.shape
+    flat = A.reshape(S, -1, p)
 
-    def height(u: Array) -> Array:
-        return (here := at(u)).rows.weights @ here.log_likelihood() - np.vecdot(u, u) / 2
+    def at(e: Array) -> Evaluation:
+        return replace(still, eta=still.eta + np.matvec(flat, e).T.reshape(still.eta.shape))
+
+    def log_density(e: Array) -> Array:
+        return still.rows.weights @ at(e).log_likelihood() - np.vecdot(e, e) / 2
 
     def curvature(weight: Array) -> Array:
-        return A.mT @ (first(weight, 2).T[..., None] * A) + np.eye(u.shape[1])
+        WA = np.einsum("abns,sbnp->sanp", weight.reshape(outputs, outputs, n, S), A)
+        return flat.mT @ WA.reshape(flat.shape) + np.eye(p)
 
-    problem = at(u).problem
-    exact, first = problem.reducible, problem.family.first
-    for _ in range(1 if exact else 30):
-        score, weight = at(u).derivatives()
-        step = np.linalg.solve(curvature(weight), (np.vecmat(first(score).T, A) - u)[..., None])[
-            ..., 0
-        ]
-        reach = np.abs(np.matvec(A, step)).max(axis=1, keepdims=True)
-        u = u + (step if problem.family.identity else step / np.maximum(reach / 2, 1))
+    for _ in range(1 if problem.reducible else 30):
+        score, weight = at(e).derivatives()
+        gradient = np.vecmat(score.reshape(-1, S).T, flat) - e
+        step = np.linalg.solve(curvature(weight), gradient[..., None])[..., 0]
+        reach = np.abs(np.matvec(flat[:, n * problem.family.identity :], step))
+        e = e + step / np.maximum(reach.max(axis=1, keepdims=True, initial=0) / 2, 1)
         if np.abs(step).max() < 0.01:
             break
-    L = np.linalg.cholesky(curvature(at(u).information()))
+    L = np.linalg.cholesky(curvature(at(e).information()))
     log_det = np.log(np.diagonal(L, axis1=1, axis2=2)).sum(axis=1)
-    if exact:
-        return height(u) - log_det
+    if problem.reducible:
+        return log_density(e) - log_det
     spread = np.linalg.inv(L).mT
-    each = [height(u + spread @ z) + z @ z / 2 + mass for z, mass in _rule(u.shape[1])]
+    each = [log_density(e + spread @ z) + z @ z / 2 + mass for z, mass in _rule(p)]
     return special.logsumexp(each, axis=0) - log_det
 
 

@@ -14,7 +14,7 @@ from bayes_linear.draws import Draws
 from bayes_linear.errors import in_quotes
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Evaluation, Problem
-from bayes_linear.solvers.groups.outliers import level_modes, may_have_level_modes
+from bayes_linear.solvers.latent.outliers import level_modes, terms_with_level_modes
 from bayes_linear.solvers.peaks import peaks, shares
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
@@ -33,8 +33,8 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
     scales = {name: values.ravel() for name, values in draws.scales.items()}
     if not all(np.isfinite(x).all() for x in (draws.beta, *scales.values())):
         return ()
-    if problem.groups:
-        return _with_groups(problem, draws, scales)
+    if problem.latent:
+        return _with_effects(problem, draws, scales)
     if has_exact_posterior(problem):
         if len(basins := exact_posterior(problem).basins) < 2:
             return ()
@@ -46,7 +46,7 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
     if len(found := peaks(problem)) < 2:
         return ()
     theta = problem.centring.to_theta(draws.beta.reshape(-1, problem.d))
-    nearest = np.argmax([p.height - p.distance(theta, scales) ** 2 / 2 for p in found], axis=0)
+    nearest = np.argmax([p.log_density - p.distance(theta, scales) ** 2 / 2 for p in found], axis=0)
     betas = problem.centring.to_beta(np.array([peak.near.theta for peak in found]))
     j = np.argmax(
         np.ptp(betas, axis=0) / np.linalg.norm(problem.centring.to_beta(found[0].near.L.T), axis=0)
@@ -56,14 +56,14 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
     return _verdict(shares(found), nearest, places, advice)
 
 
-def _with_groups(problem: Problem, draws: Draws, scales: dict[str, Array]) -> tuple[str, ...]:
-    from bayes_linear.solvers.groups.peaks import group_peaks
+def _with_effects(problem: Problem, draws: Draws, scales: dict[str, Array]) -> tuple[str, ...]:
+    from bayes_linear.solvers.latent.peaks import latent_peaks
 
     if (unit := problem.family.unit) in problem.inferred and (
         np.median(scales[unit]) < 1e-10 * problem.moments.sd[-1]
     ):
         return (f"The terms and the groups fit every row exactly, so {unit} collapses to 0.",)
-    if len(found := group_peaks(problem)) < 2:
+    if len(found := latent_peaks(problem)) < 2:
         return ()
     beta, coordinates = draws.beta.reshape(-1, problem.d), Coordinates(problem, problem.free)
     points = np.hstack([beta, coordinates.unbounded(coordinates.from_report(scales, len(beta)))])
@@ -79,21 +79,21 @@ def _with_groups(problem: Problem, draws: Draws, scales: dict[str, Array]) -> tu
 def _split_levels(fitted: FittedModel) -> Iterator[str]:
     """A sentence for each term in which some chain keeps to one of a level's two modes."""
     problem, (chains, length) = fitted.problem, fitted.draws.beta.shape[:2]
-    if not (problem.groups and may_have_level_modes(problem) and np.isfinite(fitted.beta).all()):
+    if not (terms_with_level_modes(problem) and np.isfinite(fitted.beta).all()):
         return
     rows = problem.require_rows("Sampling").load("Sampling")
     scales = {name: np.median(x) for name, x in fitted.scales.items()}
     at = Evaluation(problem, rows, fitted.mean_eta(rows), scales)
-    for k, (term, psi) in enumerate(Coordinates(problem, {}).each(np.median(fitted.psi, axis=0))):
-        effects = fitted.effects[k].mean(axis=-1, dtype=float)
-        found = level_modes(at, k, term.uncentring @ term.root(psi), effects)
+    for k in terms_with_level_modes(problem):
+        (term, psi), effects = fitted.terms[k], fitted.effects[k].mean(axis=-1, dtype=float)
+        found = level_modes(at, term, np.median(psi, axis=0), effects)
         due = special.softmax(found.log_masses, axis=0)
         both = np.flatnonzero(due.min(axis=0) > max(_LEAST_SHARE, 5 * _EXPECTED / length))
         t = fitted.at(rows[found.rows[both]]).mean() - at.mean()[found.rows[both], None]
         nearer = np.abs(t - found.t[:, both, None]).argmin(axis=0).reshape(-1, chains, length)
         got = np.array([1 - nearer.mean(axis=2), nearer.mean(axis=2)]).min(axis=2)
         if len(split := found.levels[both[(got < due[:, both] / 5).any(axis=0)]]):
-            labels = in_quotes(fitted.design.groupings[k].labels[j] for j in split)
+            labels = in_quotes(fitted.design.latent[term.part].labels[j] for j in split)
             yield (
                 f"The effects of {term.name} have two modes in {labels}, where rows lie far out, "
                 "and the chains do not travel between them. Look for wrong values in those rows, "

@@ -1,11 +1,10 @@
 """The expected response of a row, averaged over the population of every group's levels.
 
 Given a draw, a row's effects add N(0, v) to η, where v = Σ zᵀ·Cov·z over the terms. So the average
-is an integral in one dimension, and no level is simulated.
+is an integral in one dimension for each output that has effects, and no level is simulated.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -17,47 +16,72 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 
 NODES = 16  # about how many an integral takes
-_MOST_NODES = 4000
+_MOST_NODES, _POINTS = 4000, 256
 
 
 def population_mean(fitted: FittedModel, rows: Block, step: Block | None = None) -> Array:
     """(rows, S), or (level, rows, S): E mean(η + √v·z), or its derivative along `step`."""
-    at, v = fitted.pooled.at(replace(rows, groups=())), _covariance(fitted, rows, rows)
+    at, v = fitted.at(rows.regrouped("exclude")), _covariances(fitted, rows, rows)
     if step is not None:
-        along = fitted.pooled.at(replace(step, groups=()))
-        dv = 2 * _covariance(fitted, rows, step)
+        along, dv = fitted.at(step.regrouped("exclude")), _covariances(fitted, rows, step)
     total: Any = 0.0
-    for weight, shift, slope in _rule(v, at.growth):
-        moved = at.moved(shift)
-        total += weight * (
-            moved.mean() if step is None else moved.mean_change(along.moved(slope * dv).eta)
-        )
+    for weight, shifts in _product_rule(list(v.values()), at.growth if set(v) == {0} else None):
+        moved, direction = at, along if step is not None else None
+        for output, (shift, slope) in zip(v, shifts, strict=True):
+            moved = moved.moved(shift, output)
+            direction = direction and direction.moved(2 * slope * dv[output], output)
+        total += weight * (moved.mean_change(direction.eta) if direction else moved.mean())
     return total
 
 
-def _covariance(fitted: FittedModel, rows: Block, others: Block) -> Array:
-    """(rows, S): of what a level's effects add to η, for each row's Z here and in `others`."""
-    total = np.zeros((len(rows), len(fitted.beta)))
-    for root, (_, Z), (_, other) in zip(fitted.roots, rows.groups, others.groups, strict=True):
+def _covariances(fitted: FittedModel, rows: Block, others: Block) -> dict[int, Array]:
+    """By output, (rows, S): of what the effects add to η, for each row's Z here and in `others`."""
+    found: dict[int, Array] = {}
+    for k in fitted.problem.grouped:
+        term, root = fitted.problem.latent[k], fitted.roots[k]
+        Z, other = rows.latent[term.part].Z, others.latent[term.part].Z
         pairs = (Z[:, :, None] * other[:, None, :]).reshape(len(Z), -1)
-        total += pairs @ (root @ root.mT).reshape(len(root), -1).T
-    return total
+        found[term.output] = (
+            found.get(term.output, 0) + pairs @ (root @ root.mT).reshape(len(root), -1).T
+        )
+    return found
 
 
-def _rule(v: Array, growth: float | None) -> Iterator[tuple[float, Array, Any]]:
-    """Weights, the shifts of η at which to take the mean, and the shifts' derivatives in v."""
+def _product_rule(each: list[Array], growth: float | None) -> Iterator[tuple[float, Any]]:
+    """Weights; and for each variance the shift of η at which to take the mean, and its derivative.
+
+    A grid is too large beyond two outputs, so Sobol's points and their opposites serve.
+    """
     if growth is not None:  # E exp(k·√v·z) = exp(k·(k·v/2))
-        yield 1.0, growth * v / 2, growth / 2
+        yield 1.0, [(growth * each[0] / 2, growth / 2)]
         return
-    sd = np.sqrt(v.clip(0))
-    half_inverse = 0.5 / np.where(sd > 0, sd, np.inf)
-    for z, weight in zip(*_gauss_hermite(min(int(6 + 8 * v.max()), _MOST_NODES)), strict=True):
-        yield weight, z * sd, z * half_inverse
+    sds = [np.sqrt(v.clip(0)) for v in each]
+    half_inverses = [0.5 / np.where(sd > 0, sd, np.inf) for sd in sds]
+    counts = tuple(min(int(6 + 8 * v.max()), _MOST_NODES) for v in each)
+    if len(each) == 1 or (len(each) == 2 and max(counts) < 100):
+        points, weights = _gauss_hermite(counts)
+    else:
+        points, weights = _sobol(len(each)), np.full(_POINTS, 1 / _POINTS)
+    for point, weight in zip(points, weights, strict=True):
+        yield weight, [(z * sd, z * x) for z, sd, x in zip(point, sds, half_inverses, strict=True)]
 
 
 @cache
-def _gauss_hermite(count: int) -> tuple[Array, Array]:
+def _gauss_hermite(counts: tuple[int, ...]) -> tuple[Array, Array]:
     """The wider the normal, the more nodes a link's bend needs. Most of those carry no weight."""
-    nodes, weights = special.roots_hermitenorm(count)
-    kept = np.abs(nodes) < 7.5
+    nodes, weights = (
+        np.array(np.meshgrid(*x)).reshape(len(counts), -1).T
+        for x in zip(*map(special.roots_hermitenorm, counts), strict=True)
+    )
+    kept, weights = np.linalg.norm(nodes, axis=1) < 9.5 - 2 * len(counts), weights.prod(axis=1)
     return nodes[kept], weights[kept] / weights[kept].sum()
+
+
+@cache
+def _sobol(dimensions: int) -> Array:
+    """With the normal's mean and covariance exactly."""
+    from scipy.stats import qmc
+
+    z = special.ndtri(qmc.Sobol(dimensions, rng=0).random(_POINTS // 2))
+    z = z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / len(z))).T
+    return np.vstack([z, -z])

@@ -67,15 +67,15 @@ def predict(
     columns = ["mean", "sd", "lower", "upper"][: 2 + len(ends)]
     # What is predicted of labels is their probability, which has no noise.
     with_noise = kind == "outcome" and fitted.kind in ("real", "count")
-    if with_noise and "se" in fitted.design.spec.inputs:
-        inputs = {**inputs, "se": None}
+    if with_noise and fitted.design.spec.errors:
+        inputs = {**inputs, fitted.design.spec.support.scaled_by: None}
         _require_errors(fitted.design, data)
     heavy: list[tuple[Any, float]] = []
     compute = predictor(fitted, ends, with_noise, heavy)
     quick = (
         fitted.problem.family.noise
         and fitted.linear
-        and not (ends or fitted.problem.groups or fitted.problem.wide)
+        and not (ends or fitted.problem.latent or fitted.problem.wide)
     )
     piece = fitted.linear_piece if quick else fitted.piece
     table = tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.levels)
@@ -97,7 +97,7 @@ def predictor(
 
 
 def _require_errors(design: Design, data: Any) -> None:
-    name = design.spec.named["se"]
+    name = design.spec.errors
     if isinstance(data, pd.DataFrame) and name not in data:
         raise InputError(
             f"A new estimate's spread depends on its standard error, so the new rows need the "
@@ -110,7 +110,7 @@ def _additive(
 ) -> Callable[[Block], Array]:
     """The mean is linear in β, so only the quantiles need every draw."""
     problem, size, mean = fitted.problem, len(fitted.beta), fitted.beta.mean(axis=0)
-    by_draws = problem.groups or problem.wide  # too many numbers for a root of their covariance
+    by_draws = problem.latent or problem.wide  # too many numbers for a root of their covariance
     root = None if by_draws else triangle((fitted.beta - mean) / np.sqrt(max(size - 1, 1)))
     errors, variance = np.zeros(size), 0.0
     if with_noise:
@@ -123,7 +123,7 @@ def _additive(
             variance = errors.var()
 
     def compute(rows: Block) -> Array:
-        spread = rows.known.get("se", np.ones(len(rows)))
+        spread = rows.known.get(rows.support.scaled_by, np.ones(len(rows)))
         if by_draws:
             eta = fitted.at(rows).eta
             middle = eta.mean(axis=1)
@@ -146,7 +146,7 @@ def _general(
     each = np.array(at.mean())
     shape, each = each.shape[:-1], each.reshape(-1, each.shape[-1])
     mean = each.mean(axis=1)
-    if heavy == [] and any(fitted.has_new_levels(rows, k) for k in range(len(rows.groups))):
+    if heavy == [] and fitted.has_new_levels(rows):
         heavy += [(rows.index[k], np.median(each[k])) for k in np.flatnonzero(too_heavy(each))]
     if ends and with_noise:
         quantiles = list(at.quantiles(ends))

@@ -23,7 +23,7 @@ MOST_ROWS = 2000
 
 def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
     """One chain of `size` independent draws from the prior, in the data's units."""
-    sds = {term.sd_name(j): sd for term in problem.groups for j, sd in term.inferred.items()}
+    sds = {term.sd_name(j): sd for term in problem.latent for j, sd in term.inferred.items()}
     if flat := [name for name, prior in (problem.stated | sds).items() if not prior.proper]:
         raise InputError(
             f"The prior of {listing(flat)} is flat, and a flat prior cannot be drawn from. "
@@ -35,10 +35,11 @@ def prior_draws(problem: Problem, size: int, rng: np.random.Generator) -> Draws:
     theta[:, increasing] = np.sort(theta[:, increasing])  # since they have one prior
     beta = problem.centring.to_beta(theta)
     effects = []
-    for term in problem.groups:
+    for term in problem.latent:
         psi, (J, q) = term.draw(rng, size), term.shape
         scales |= dict(zip(term.names, term.report(psi).T, strict=True))
-        effects.append((term.uncentring @ term.root(psi) @ rng.standard_normal((size, q, J))).T)
+        u = term.precision(psi).colour(rng.standard_normal((size, q, 1, J)))[:, :, 0]
+        effects.append((term.uncentring @ term.root(psi) @ u).T)
     scales = {name: values[None] for name, values in scales.items()}
     return Draws(beta[None], scales, effects=tuple(b[:, :, None] for b in effects))
 
@@ -49,5 +50,6 @@ def sample_prior(design: Design, problem: Problem, draws: int, seed: int | None)
     drawn = prior_draws(problem, require_count("draws", draws), rng)
     block = subsample(problem, MOST_ROWS, rng, "sample_prior()")
     tree = simulated(FittedModel(design, problem, drawn), block, rng, "prior_predictive")
-    tree["prior"] = drawn.to_idata(problem.names, {}, design.groupings)["posterior"]
+    encoders = [design.latent[term.part] for term in problem.latent]
+    tree["prior"] = drawn.to_idata(problem.names, {}, encoders)["posterior"]
     return tree

@@ -30,13 +30,11 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
             f"sensitivity() needs at least {_FEWEST_DRAWS} draws, and the fit has "
             f"{len(fitted.beta)}. Sample with draws=1000."
         )
-    quick = problem.reducible and not problem.groups
+    quick = problem.reducible and not problem.latent
     if not quick:
         problem.require_rows("sensitivity()")
     prior = _response(fitted, np.column_stack(list(log_priors(fitted).values())).sum(axis=1))
-    for term in problem.terms:
-        if term.refusal:
-            prior[term.span] = np.nan
+    prior[problem.under_joint] = np.nan
     # Fewer draws inflate the likelihood's figure, so they serve only where no verdict rests on it.
     few = fitted if quick or (prior >= THRESHOLD).any() else affordable(fitted)
     with progress.waiting("Power-scaling"):
@@ -46,7 +44,8 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
     likelihood = _response(few, log_lik)
     verdicts = list(map(_verdict, prior, likelihood))
     names = pd.Index([*problem.names, *fitted.draws.scales], name="term")
-    return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
+    table = pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
+    return table.drop(problem.lines)
 
 
 def log_priors(fitted: FittedModel) -> dict[str, Array]:
@@ -57,7 +56,7 @@ def log_priors(fitted: FittedModel) -> dict[str, Array]:
         if isinstance(prior, Prior):
             found[:, j] = prior.log_density(theta[:, j])
     others = {name: p.log_density(fitted.scales[name]) for name, p in problem.inferred.items()}
-    if problem.groups:
+    if problem.latent:
         others["group_scale"] = Coordinates(problem, {}).log_prior(fitted.psi, jacobian=False)
     return {"beta": found} | others
 

@@ -12,6 +12,7 @@ from bayes_linear import progress
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import generator, row_labels
 from bayes_linear.arrays import Array
+from bayes_linear.design.formulas.spec import OFFSETS
 from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
@@ -36,13 +37,13 @@ def predict_draws(
     if kind == "link" and fitted.inverse:
         raise InputError('kind="link" is the linear predictor, which has no other scale.')
     rng, parts, count = generator(seed), [], 0
-    if fitted.problem.groups:
+    if fitted.problem.latent:
         fitted = replace(fitted, seed=int(rng.integers(2**62)))
-    if kind == "outcome":
-        inputs = {**inputs, "se": None}
-    else:
-        inputs = {role: given for role, given in inputs.items() if role != "trials"}
     family = fitted.problem.family
+    if kind == "outcome":
+        inputs = {**dict.fromkeys(family.support.known), **inputs}
+    else:
+        inputs = {role: given for role, given in inputs.items() if role in OFFSETS}
     leading = [k for k, output in enumerate(family.outputs) if not output.auxiliary]
     levels = fitted.levels if kind == "mean" or (kind == "link" and len(leading) > 1) else ()
     for rows in new_rows(fitted.design, data, inputs, groups):

@@ -57,9 +57,9 @@ def subsample(
         here = points[slice(*np.searchsorted(points, [start, ends[-1]]))]
         places = np.searchsorted(ends, here, side="right")
         part, start = block[places], ends[-1]
-        if by_trial and "trials" in part.known:
+        if by_trial and (role := part.support.counted_by):
             success = ends[places] - here > part.observations - part.weights * part.y
-            part = replace(part, y=success.astype(float), known={"trials": np.ones(len(part))})
+            part = replace(part, y=success.astype(float), known={role: np.ones(len(part))})
         found.append(part)
     joined = Block.join(found)
     return replace(joined, weights=np.ones(len(joined)))

@@ -20,7 +20,6 @@ from bayes_linear.design.new_rows import require_groups
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.prepare import more_rows
 from bayes_linear.design.rows import Block, Rows
-from bayes_linear.design.scenarios import regrouped
 from bayes_linear.errors import InputError
 from bayes_linear.problem.moments import Moments
 from bayes_linear.tables.opening import open_table
@@ -66,7 +65,7 @@ class Probabilities:
         rows, few = training_rows(fitted.problem, purpose), affordable(fitted)
 
         def of(block: Block) -> Array:
-            p, w = few.at(regrouped(block, groups)).mean().mean(axis=-1), block.observations
+            p, w = few.at(block.regrouped(groups)).mean().mean(axis=-1), block.observations
             y = np.equal.outer(range(len(p)), block.y) if fitted.levels else block.observed
             return np.reshape([p, w * y, w - w * y], (3, -1, len(block)))
 
@@ -100,7 +99,7 @@ def log_predictive(fitted: FittedModel, block: Block) -> Array:
 
 def _elpd(fitted: FittedModel, rows: Rows, groups: str) -> float:
     def total(block: Block) -> Any:
-        return block.weights @ log_predictive(fitted, regrouped(block, groups))
+        return block.weights @ log_predictive(fitted, block.regrouped(groups))
 
     return float(sum(each_piece(rows, total, fitted.piece, "Scoring")))
 
@@ -109,7 +108,7 @@ def _errors(fitted: FittedModel, rows: Rows, ends: list[float], groups: str) -> 
     predict = predictor(fitted, ends, with_noise=True)
 
     def sums(block: Block) -> Array:
-        mean, _, lower, upper = predict(regrouped(block, groups)).T
+        mean, _, lower, upper = predict(block.regrouped(groups)).T
         y = fitted.inverse(block.y) if fitted.inverse else block.y
         return (
             np.array([(y - mean) ** 2, np.abs(y - mean), (lower <= y) & (y <= upper)])

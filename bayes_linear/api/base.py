@@ -43,9 +43,9 @@ class ModelBase(Displayed):
         own: dict[str, Any] = {
             name: given for name, given in family.parameters.items() if name not in of_noise
         }
-        if "se" in self._design.spec.named:
-            own["sigma"] = self._design.spec.named["se"]
-        groups = {t.sd_name(j): sd for t in self._problem.groups for j, sd in enumerate(t.sds)}
+        if self._design.spec.errors:
+            own["sigma"] = self._design.spec.errors
+        groups = {t.sd_name(j): sd for t in self._problem.latent for j, sd in enumerate(t.sds)}
         return {name: stated[name] for name in self._problem.names} | own | groups
 
     def _with(self, data: Any) -> Problem:

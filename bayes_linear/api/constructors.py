@@ -59,8 +59,8 @@ def linear(
             formula for its logarithm, such as `"~ x"`.
         sigma_prior: With such a formula, the prior of its coefficients, or `{term: prior}`.
         noise: `"gaussian"`, `"laplace"`, `"student"`, or a noise such as `StudentNoise(nu=4)`.
-        group_sd: For terms such as `(1 | g)`: the prior of their sds, a number if they are known,
-            or a dict of those by group or by row of the summary.
+        group_sd: For `(1 | g)`, `s(x)` and `ar1(t)`: the prior of their sds, a number if they are
+            known, or a dict of those by term or by row of the summary.
         center: Whether the intercept's prior is on the prediction at the predictors' means. The
             reported `Intercept` is the ordinary one either way.
         weights: Frequency weights, as a column name or an array: 2 counts the row twice.
@@ -208,6 +208,7 @@ def multinomial(
     prior: Any = None,
     intercept: Any = None,
     reference: Any = None,
+    group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
     missing: str = "raise",
@@ -218,7 +219,9 @@ def multinomial(
     every level, or one such as "car: income". The other arguments are those of `linear`.
     """
     rows = {"weights": weights, "missing": missing}
-    return model_of(Multinomial(None, reference), formula, data, prior, intercept, center, **rows)
+    return model_of(
+        Multinomial(None, reference), formula, data, prior, intercept, center, group_sd, **rows
+    )
 
 
 def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayes_linear.analysis.groups import index_of, place_of
+from bayes_linear.analysis.groups import index_of, places_of
 from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
-from bayes_linear.design.rows import Block, GroupRows
+from bayes_linear.design.rows import Block
 from bayes_linear.display import Displayed, Panel, number
 from bayes_linear.errors import warn
-from bayes_linear.problem.problem import Problem, Scales
+from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.latent import with_new_levels
+from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.found import Mode, scale_values
 
 
@@ -37,27 +40,31 @@ class Estimate(Displayed):
     method: str
     _design: Design = field(repr=False)
     _problem: Problem = field(repr=False)  # without its rows
-    _scales: Scales = field(repr=False)
-    _effects: tuple[Array, ...] = field(repr=False)
+    _mode: Mode = field(repr=False)
 
     def group_effects(self, group: str | None = None) -> pd.Series:
         """How each level of a group departs from the population, on the index (level, term)."""
-        k = place_of(self._design, group)
-        return pd.Series(self._effects[k].ravel(), index_of(self._design, k), name="mode")
+        places = places_of(self._problem, group)
+        effects = np.hstack([self._mode.effects[k] for k in places]).ravel()
+        return pd.Series(effects, index_of(self._design, self._problem, places), name="mode")
 
     def predict(
         self, data: Any, *, offset: Any = None, exposure: Any = None, groups: str = "include"
     ) -> pd.Series:
         """The expected response at the mode, or the probability of the event or of each level."""
-        beta, support = self.parameters.to_numpy()[: self._problem.d], self._problem.family.support
+        problem, mode, support = self._problem, self._mode, self._problem.family.support
 
         def compute(rows: Block) -> Array:
-            # The mode of a new level's effects is 0.
-            known = (
-                GroupRows(codes.clip(0), Z * (codes >= 0)[:, None]) for codes, Z in rows.groups
+            rows, effects = with_new_levels(
+                problem.latent,
+                rows,
+                [b[..., None] for b in mode.effects],
+                lambda k: Coordinates(problem, problem.free).each(np.array([mode.psi]))[k][1],
+                lambda k: lambda *_: np.zeros((problem.latent[k].shape[1], 1)),  # a normal's mode
             )
-            rows = replace(rows, groups=tuple(known))
-            return self._problem.at(rows, beta, self._scales, self._effects).mean().T[..., None]
+            return (
+                problem.at(rows, mode.beta[None], mode.scales, effects).mean()[..., 0].T[..., None]
+            )
 
         inputs = {"offset": offset, "exposure": exposure}
         return tabulate(
@@ -72,8 +79,8 @@ class Estimate(Displayed):
 
     def _panel(self) -> Panel:
         facts = [f"log density {self.log_density:.4f}"]
-        scales = {**self._scales, **self.parameters.iloc[len(self.coef) :]}
-        if "se" in self._design.spec.inputs:
+        scales = {**self._mode.scales, **self.parameters.iloc[len(self.coef) :]}
+        if self._design.spec.errors:
             del scales["sigma"]
         facts += [f"{name} {number(float(value))}" for name, value in scales.items()]
         facts += [] if self.converged else ["NOT converged"]
@@ -87,20 +94,19 @@ def estimate(design: Design, problem: Problem, mode: Mode) -> Estimate:
     theta, terms = problem.centring.to_theta(mode.beta), pd.Index(problem.term_names, name="term")
     strengths = [p.strength(x) for p, x in zip(problem.priors.each, theta, strict=True)]
     scales, noise = mode.scales, problem.family.noise
-    sigma = float(scales["sigma"]) if noise and "se" not in design.spec.inputs else None
+    sigma = float(scales["sigma"]) if noise and not design.spec.errors else None
     found = scale_values(problem, mode)
     names = pd.Index([*problem.names, *found], name="term")
     return Estimate(
-        coef=pd.Series(mode.beta[: len(terms)], terms, name="coef"),
-        parameters=pd.Series([*mode.beta, *found.values()], names, name="mode"),
+        coef=pd.Series(mode.beta[problem.term_places], terms, name="coef"),
+        parameters=pd.Series([*mode.beta, *found.values()], names, name="mode").drop(problem.lines),
         sigma=sigma,
         log_density=float(mode.log_density or problem.log_density(theta, scales)),
-        penalty=pd.Series(strengths[: len(terms)], terms, name="penalty")
+        penalty=pd.Series(np.array(strengths)[problem.term_places], terms, name="penalty")
         * (noise.loss_scale(scales["sigma"]) if noise else 1),
         converged=bool(mode.converged),
         method=mode.method,
         _design=design,
         _problem=replace(problem, rows=None),
-        _scales=scales,
-        _effects=mode.effects,
+        _mode=mode,
     )

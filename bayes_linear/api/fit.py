@@ -25,9 +25,10 @@ from bayes_linear.analysis import (
 )
 from bayes_linear.analysis.averages import Answers, Over, column_names
 from bayes_linear.analysis.check import crosscheck
-from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose, tails
+from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose_all, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import group_effects
+from bayes_linear.analysis.smooths import smooths
 from bayes_linear.api.base import ModelBase
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
@@ -54,8 +55,9 @@ class _ArvizData:
         if fit is None:
             return self
         if isinstance(held := vars(fit)["_held"], Draws):
-            names, groupings = fit.model._problem.names, fit.model._design.groupings
-            vars(fit)["_held"] = held.to_idata(names, {"sampler": fit.sampler}, groupings)
+            problem, design = fit.model._problem, fit.model._design
+            encoders = [design.latent[term.part] for term in problem.latent]
+            vars(fit)["_held"] = held.to_idata(problem.names, {"sampler": fit.sampler}, encoders)
         return vars(fit)["_held"]
 
 
@@ -80,15 +82,13 @@ class Fit[M: ModelBase](Displayed):
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(
-            self._draws(), self.model._problem.names, [t.name for t in self.model._problem.groups]
-        )
+        return diagnose_all(self.model._problem, self._draws())
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:
         """A row for each term, then each inferred parameter such as `sigma`; nothing is rounded."""
         names, values = self._draws().parameters(self.model._problem.names)
-        figures = self.diagnostics.table
-        return describe(values.reshape(len(names), -1), figures.index, interval).join(figures)
+        table = describe(values.reshape(len(names), -1), pd.Index(names, name="term"), interval)
+        return table.join(self.diagnostics.table, how="right")
 
     def group_effects(self, group: str | None = None, interval: float = 0.9) -> pd.DataFrame:
         """How each level of a group departs from the population, on the index (level, term).
@@ -351,7 +351,7 @@ class Fit[M: ModelBase](Displayed):
         if isinstance(held := vars(self)["_held"], Draws):
             return held
         problem = self.model._problem
-        shapes = [term.shape for term in problem.groups]
+        shapes = [term.shape for term in problem.latent]
         return Draws.from_idata(self.idata, problem.names, problem.scale_names, shapes)
 
     def _fitted(self, data: Any = None) -> FittedModel:
@@ -360,7 +360,12 @@ class Fit[M: ModelBase](Displayed):
     def _panel(self) -> Panel:
         chains, draws = self._draws().beta.shape[:2]
         run = f"{chains} × {draws:,} draws by {self.sampler}, seed {self.seed}; 90% intervals"
-        lines = (run, self.diagnostics.verdict, *self.diagnostics.problems)
+        lines = (
+            run,
+            self.diagnostics.verdict,
+            *self.diagnostics.problems,
+            *map(str, smooths(self._fitted())),
+        )
         return Panel(title(self.model._design, self.model._problem), lines, self.summary())
 
 

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from bayes_linear.analysis.criticism import warn_of_misfit
 from bayes_linear.analysis.missed import with_missed_modes
+from bayes_linear.analysis.smooths import warn_of_few_knots
 from bayes_linear.api.base import ModelBase
 from bayes_linear.api.estimate import Estimate, estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.design.prepare import more_rows as read_rows
+from bayes_linear.design.prepare import with_times_of
 from bayes_linear.errors import InputError, warn
 from bayes_linear.graphs.parameterisation import building
 from bayes_linear.problem.rows import extend
@@ -90,6 +92,7 @@ class Model(ModelBase):
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
         warn_of_misfit(fit._fitted())
+        warn_of_few_knots(fit._fitted())
         return fit
 
     def sample_prior(
@@ -104,10 +107,11 @@ class Model(ModelBase):
     def update(self, more_rows: Any, *, data: Any = None) -> Model:
         """The model of the old and new rows together; for an array model, pass `(X, y)`.
 
-        Priors, the centring point, factors' levels and transform state stay as they are. New levels
-        of a group are added.
+        Priors, the centring point, factors' levels and transforms and smooths' knots stay as they
+        are. New levels of a group, and new times of a series, are added.
         """
         design, rows = read_rows(self._design, more_rows)
+        design = with_times_of(design, rows)
         return Model(design, vetted(extend(self._with(data), design, rows), design.crossed))
 
     def log_marginal_likelihood(self) -> float:

@@ -29,7 +29,7 @@ def run(args: Namespace, out: TextIO) -> bool:
         print(as_json({"interval": args.interval, "effects": records}), file=out)
     else:
         title = f"Effects on {fit.model._design.response}, as a {args.comparison.replace('_', ' ')}"
-        whom = _WHOM[args.groups] if fit.model._problem.groups else ""
+        whom = _WHOM[args.groups] if fit.model._problem.grouped else ""
         line = f"Averaged over {args.file}{whom}; {100 * args.interval:g}% intervals"
         flat = table.reset_index(list(table.index.names[1:])) if table.index.nlevels > 1 else table
         print(Panel(title.replace("a odds", "an odds"), (line,), flat).text(), file=out)

@@ -39,8 +39,8 @@ def _model(args: Namespace) -> Model:
     command = MODELS[args.command]
     shared = ("intercept", "center", "weights", "missing")
     options = {name: getattr(args, name) for name in (*shared, *command.flags)}
-    if command.takes_groups:
-        options["group_sd"] = _by_name("--group-sd", args.group_sd, "all groups")
+    options["group_sd"] = _by_name("--group-sd", args.group_sd, "all groups")
+    if command.takes_offset:
         options["offset"] = args.offset
     return command.make(
         args.formula,

@@ -18,7 +18,7 @@ class Command:
     make: Callable[..., Model]
     summary: str
     flags: Mapping[str, Mapping[str, Any]]
-    takes_groups: bool = True  # and an offset
+    takes_offset: bool = True
 
 
 def _column_or_number(meaning: str) -> dict[str, Any]:
@@ -90,6 +90,6 @@ MODELS = {
                 "help": "that the odds are against (default: the first)",
             }
         },
-        takes_groups=False,
+        takes_offset=False,
     ),
 }

@@ -65,9 +65,7 @@ def parser() -> argparse.ArgumentParser:
         scales = [
             f for f, how in model.flags.items() if how.get("type") in (values.scale, values.sigma)
         ]
-        epilog = _PRIORS + model.takes_groups * _SCALE_PRIORS.format(
-            " and --".join([*scales, "group-sd"])
-        )
+        epilog = _PRIORS + _SCALE_PRIORS.format(" and --".join([*scales, "group-sd"]))
         fit = command(name, "FILE FORMULA ", model.summary, epilog)
         fit.add_argument("file", metavar="FILE", help="a CSV, TSV, Parquet or Excel file")
         fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + (1 | g)" or "y ~ ."')
@@ -107,15 +105,15 @@ def _model_flags(add: Any, model: Command) -> None:
     add("--intercept", type=values.intercept, metavar="PRIOR", help="its prior, or 'none'")
     for flag, how in model.flags.items():
         add(f"--{flag.replace('_', '-')}", **how)
-    if model.takes_groups:
-        add(
-            "--group-sd",
-            type=values.group_sd,
-            action="append",
-            default=[],
-            metavar="[GROUP=]PRIOR",
-            help="for the sds of terms such as (1 | g): a prior, or a number if known; repeatable",
-        )
+    add(
+        "--group-sd",
+        type=values.group_sd,
+        action="append",
+        default=[],
+        metavar="[GROUP=]PRIOR",
+        help="for the sds of (1 | g), s(x) and ar1(t): a prior, or a number if known; repeatable",
+    )
+    if model.takes_offset:
         add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
     add(
         "--no-center",

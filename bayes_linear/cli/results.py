@@ -9,11 +9,14 @@ from typing import Any, Self
 import pandas as pd
 
 from bayes_linear.analysis.check.crosscheck import Check
+from bayes_linear.analysis.groups import group_names
+from bayes_linear.analysis.smooths import smooths
 from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.cli.messages import in_flags
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
+from bayes_linear.solvers.latent.mode import searches_coefficients
 
 _DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma", "alpha")
 
@@ -63,10 +66,8 @@ class Results:
             "interval": self.interval,
             "summary": fit.summary(self.interval).to_dict("index"),
             "group_effects": {
-                term.name: fit.group_effects(term.name, self.interval)
-                .reset_index()
-                .to_dict("records")
-                for term in model._problem.groups
+                name: fit.group_effects(name, self.interval).reset_index().to_dict("records")
+                for name in group_names(model._problem)
             },
             "map": found and found.coef.to_dict(),
             "map_sigma": found and found.sigma,
@@ -89,7 +90,9 @@ class Results:
         chains, draws = fit._draws().beta.shape[:2]
         run = f"{chains} × {draws:,} draws by {fit.sampler}, seed {fit.seed}"
         line = f"{run}; {100 * self.interval:g}% intervals"
-        return Panel("Posterior", (line,), fit.summary(self.interval))
+        return Panel(
+            "Posterior", (line, *map(str, smooths(fit._fitted()))), fit.summary(self.interval)
+        )
 
     def _modes(self) -> Panel:
         if isinstance(self.modes, str):
@@ -97,9 +100,9 @@ class Results:
         found, closed = self.modes
         table = pd.DataFrame({"find_MAP": found.parameters, "closed form": closed.parameters})
         table = table.drop(list(self.fit.model._problem.family.held))
-        if self.fit.model._problem.groups:
+        if self.fit.model._problem.latent:
             line = f"The closed form is by {closed.method}. find_MAP holds its scales"
-            if not self.fit.model._problem.family.noise:
+            if searches_coefficients(self.fit.model._problem):
                 line += ", and takes the effects' mode where the closed form integrates over them"
             return Panel("Posterior mode (MAP)", (f"{line}.",), table)
         table["difference"] = table["find_MAP"] - table["closed form"]

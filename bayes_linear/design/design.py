@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.formulas.calls import Call, SmoothCall
 from bayes_linear.design.formulas.layout import (
     Layout,
     Levels,
@@ -22,17 +23,20 @@ from bayes_linear.design.formulas.layout import (
 )
 from bayes_linear.design.formulas.layout import numbers as numbers_of
 from bayes_linear.design.formulas.limits import check_memory
-from bayes_linear.design.formulas.spec import OFFSETS, ModelSpec
+from bayes_linear.design.formulas.spec import ModelSpec
 from bayes_linear.design.formulas.transforms import State
-from bayes_linear.design.groups import Grouping, Key, groupings, in_order
+from bayes_linear.design.latent import series, smooths
+from bayes_linear.design.latent.encoder import Encoder, Lesson
+from bayes_linear.design.latent.grouping import Grouping, Key, in_order
+from bayes_linear.design.latent.groups import group_encoders
 from bayes_linear.design.rows import Block
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.design.sparse import as_csr, is_sparse, side_by_side
-from bayes_linear.families.support import is_count
 from bayes_linear.tables.columns.schema import Schema
 
 BLOCK_ROWS = 65_536
 BLOCK_CELLS = 2**22
+_CALLS: dict[type[Call], Any] = {SmoothCall: smooths, Call: series}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +58,23 @@ class Design:
     group_levels: tuple[tuple[Key, ...], ...] = field(default=(), repr=False)
 
     @functools.cached_property
-    def groupings(self) -> tuple[Grouping, ...]:
-        return groupings(self.spec.terms, self.factor_levels, self.group_levels)
+    def groupings(self) -> dict[tuple[str, ...], Grouping]:
+        """By their columns. The one that has none is that of a lone series."""
+        pairs = zip(self.spec.terms.groupings, self.group_levels, strict=True)
+        return {(): Grouping(), **{by: Grouping(by, levels) for by, levels in pairs}}
+
+    @functools.cached_property
+    def latent(self) -> tuple[Encoder, ...]:
+        """Formula by formula: the groups, then the smooths and series as they were written."""
+        terms, sides = self.spec.terms, ["", *self.spec.sides]
+        found = list(group_encoders(terms, self.factor_levels, self.groupings, self.state))
+        found += [one for call in terms.calls for one in _CALLS[type(call)].encoders(call, self)]
+        return tuple(sorted(found, key=lambda encoder: sides.index(encoder.side)))
+
+    def lessons(self) -> dict[str, Lesson]:
+        """What its smooths and series can learn next, by the key of the state."""
+        each = (_CALLS[type(call)].lessons(call, self) for call in self.spec.terms.calls)
+        return {key: one for found in each for key, one in found.items() if key not in self.state}
 
     def with_levels(self, found: Mapping[tuple[str, ...], frozenset[Key]]) -> Design:
         """With any further levels of the groupings, after those that it has."""
@@ -73,7 +92,10 @@ class Design:
         if self.spec.sparse:
             return {"": (of_matrix(terms), slice(0, len(terms.predictors)))}
         for name, predictors in (("", terms.predictors), *terms.sides):
-            own = replace(terms, predictors=predictors, sides=()) if terms.sides else terms
+            own = terms
+            if terms.sides or terms.calls:
+                latent = [encoder for encoder in self.latent if encoder.side == name]
+                own = replace(terms, predictors=smooths.with_lines(predictors, latent), sides=())
             layout = lay_out(own, self.factor_levels, self.spec.reserved)
             found[name] = layout, slice(start, start := start + len(layout.names))
         return found
@@ -117,14 +139,20 @@ class Design:
         """For each design column, whether it may rightly be all zero, as an empty cell is."""
         return self.layout.crossed
 
+    @functools.cached_property
+    def width(self) -> int:
+        """How many numbers make a row of X and of every smooth's Z."""
+        each = (one.basis.shape[1] for one in self.latent if isinstance(one, smooths.SmoothEncoder))
+        return len(self.names) + sum(each)
+
     @property
     def block_rows(self) -> int:
-        return min(BLOCK_ROWS, max(BLOCK_CELLS // len(self.names), 1))
+        return min(BLOCK_ROWS, max(BLOCK_CELLS // self.width, 1))
 
     @functools.cached_property
     def sparse(self) -> bool:
         """Whether the design matrix is."""
-        return self.spec.sparse or (not self.groupings and self.layout.mostly_zeros)
+        return self.spec.sparse or (not self.latent and self.layout.mostly_zeros)
 
     def matrix(self, selected: SelectedRows, X: Array | None = None) -> Any:
         """Of rows with no missing values. A dense one is written into `X`, if that is given."""
@@ -149,22 +177,21 @@ class Design:
         for array in (*arrays, *known.values()):
             if not is_sparse(array):
                 array.flags.writeable = False
-        groups = tuple(grouping.encode(selected, self.state) for grouping in self.groupings)
-        return Block(*arrays, selected.index, known, groups)
+        latent = tuple(one.rows(selected, one.grouping.codes(selected)) for one in self.latent)
+        return Block(*arrays, selected.index, known, latent, self.spec.support)
+
+    def recoded(self, block: Block) -> Block:
+        """Training rows that were encoded before its series had all their times."""
+        pairs = zip(self.latent, block.latent, strict=True)
+        return replace(block, latent=tuple(encoder.recoded(part) for encoder, part in pairs))
 
     def known(self, selected: SelectedRows) -> dict[str, Array]:
         """The inputs that go to the family."""
-        if "trials" in selected.inputs:
-            trials, rule = selected.input("trials"), "It must be a whole number, 0 or more"
-            selected.refuse(
-                ~is_count(trials), f"The number of trials{self._in('trials')}", trials, rule
-            )
-        if "se" in selected.inputs:
-            se, rule = selected.input("se"), "It must be finite and above 0"
-            bad = ~((se > 1e-100) & (se < 1e100))
-            selected.refuse(bad, f"The standard error{self._in('se')}", se, rule)
-        roles = (role for role in selected.inputs if role not in ("weights", *OFFSETS))
-        return {role: np.array(selected.input(role)) for role in roles}
+        roles = (role for role in self.spec.support.known if role in selected.inputs)
+        known = {role: np.array(selected.input(role)) for role in roles}
+        for role, name, bad, rule in self.spec.support.known_faults(known):
+            selected.refuse(bad, name + self._in(role), known[role], rule)
+        return known
 
     def offset(self, selected: SelectedRows) -> Array:
         total = np.zeros(len(selected))  # which takes no memory unless it is written to

@@ -15,8 +15,9 @@ from bayes_linear.arrays import Array
 from bayes_linear.design import matrices
 from bayes_linear.design.design import BLOCK_ROWS, Design
 from bayes_linear.design.formulas.spec import ModelSpec
-from bayes_linear.design.groups import Grouping, cells_of, label
-from bayes_linear.design.rows import Block, GroupRows
+from bayes_linear.design.latent.grouping import Grouping, cells_of, label
+from bayes_linear.design.latent.rows import LatentRows
+from bayes_linear.design.rows import Block
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.design.sparse import as_csr, is_sparse
 from bayes_linear.errors import InputError, in_quotes, warn
@@ -95,7 +96,7 @@ def named(spec: ModelSpec, data: Any) -> Any:
 
 def _pieces(design: Design, data: Any, columns: tuple[str, ...]) -> Iterator[SelectedRows]:
     """Cleaned rows, a block at a time. An empty table or chunk gives an empty block."""
-    spec, size = design.spec, max(min(design.block_rows, PREDICTION_CELLS // len(design.names)), 1)
+    spec, size = design.spec, max(min(design.block_rows, PREDICTION_CELLS // design.width), 1)
     if spec.sparse and is_sparse(data):
         n = data.shape[0]
         whole = matrices.with_sparse(
@@ -125,10 +126,10 @@ def _pieces(design: Design, data: Any, columns: tuple[str, ...]) -> Iterator[Sel
 def _encoded(
     design: Design, data: Any, spec: ModelSpec, arrays: Mapping[str, Array], groups: str
 ) -> Iterator[NewRows]:
-    done, warned, optional = 0, False, groups == "new" and design.groupings
+    done, warned, optional = 0, False, groups == "new" and design.spec.terms.ids
     ids = id_columns(design, open_table(data, design.variables).columns if optional else (), groups)
     columns = tuple(dict.fromkeys([*design.variables, *ids, *spec.named.values()]))
-    encoded = partial(encode, design, GroupEncoder(design, groups))
+    encoded = partial(encode, design, LatentReader(design, groups))
     for selected in _pieces(design, data, columns):
         own = {role: values[done : done + len(selected)] for role, values in arrays.items()}
         for role, values in own.items():
@@ -149,27 +150,30 @@ def _encoded(
 
 
 @dataclass
-class GroupEncoder:
-    """The groups of one block of new rows after another."""
+class LatentReader:
+    """The latent terms of one block of new rows after another."""
 
     design: Design
     groups: str
     done: int = 0
     warned: bool = False
 
-    def encode(self, selected: SelectedRows) -> Iterator[GroupRows]:
-        n, state = len(selected), self.design.state
-        for grouping in self.design.groupings:
-            if self.groups == "exclude" or not n:
-                yield GroupRows(np.zeros(n, np.int64), np.zeros((n, len(grouping.columns))))
-            elif not set(grouping.by) <= set(selected.columns):  # so each row is a level
-                yield GroupRows(-1 - self.done - np.arange(n), grouping.matrix(selected, state))
-            else:
-                rows = grouping.encode(selected, state, as_new=self.groups == "new")
-                if self.groups == "include" and not self.warned and (rows.codes < 0).any():
-                    self._warn(grouping, selected.take(np.flatnonzero(rows.codes < 0)))
-                yield rows
-        self.done += n
+    def read(self, selected: SelectedRows) -> list[LatentRows]:
+        found = [
+            one.rows(selected, self._codes(one.grouping, selected)) for one in self.design.latent
+        ]
+        self.done += len(selected)
+        return found
+
+    def _codes(self, grouping: Grouping, selected: SelectedRows) -> Any:
+        if self.groups == "exclude" or not len(selected):
+            return None
+        if not set(grouping.by) <= set(selected.columns):  # so each row is a level
+            return -1 - self.done - np.arange(len(selected))
+        codes = grouping.codes(selected, as_new=self.groups == "new")
+        if self.groups == "include" and not self.warned and (codes < 0).any():
+            self._warn(grouping, selected.take(np.flatnonzero(codes < 0)))
+        return codes
 
     def _warn(self, grouping: Grouping, unseen: SelectedRows) -> None:
         self.warned = True
@@ -181,7 +185,7 @@ class GroupEncoder:
 
 
 def encode(
-    design: Design, encoder: GroupEncoder, selected: SelectedRows, gaps: list[NDArray[Any]]
+    design: Design, reader: LatentReader, selected: SelectedRows, gaps: list[NDArray[Any]]
 ) -> NewRows:
     m, index = len(selected), selected.index
     complete = ~np.logical_or.reduce([np.zeros(m, bool), *gaps])
@@ -201,6 +205,6 @@ def encode(
     X = design.matrix(selected)
     offset = design.offset(selected) if len(selected) else np.empty(0)
     known = {role: spread(values) for role, values in design.known(selected).items()}
-    groups = tuple(GroupRows(*map(spread, part)) for part in encoder.encode(selected))
-    block = Block(spread(X), np.zeros(m), np.ones(m), spread(offset), index, known, groups)
-    return NewRows(block, complete)
+    latent = tuple(part.map(spread) for part in reader.read(selected))
+    arrays = spread(X), np.zeros(m), np.ones(m), spread(offset)
+    return NewRows(Block(*arrays, index, known, latent, design.spec.support), complete)

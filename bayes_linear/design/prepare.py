@@ -17,14 +17,15 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.formulas import learning
 from bayes_linear.design.formulas.expressions import Column, Match, columns_in, walk
 from bayes_linear.design.formulas.factors import column_factor
-from bayes_linear.design.formulas.formula import parse, spelt_out
+from bayes_linear.design.formulas.formula import parse, side_terms, spelt_out
 from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
 from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe
 from bayes_linear.design.formulas.transforms import Spline
-from bayes_linear.design.groups import cells_of
 from bayes_linear.design.labels import choose_labels, choose_levels
+from bayes_linear.design.latent.encoder import Distinct
+from bayes_linear.design.latent.grouping import cells_of
 from bayes_linear.design.new_rows import named
-from bayes_linear.design.rows import MatrixRows, MemoryRows, Rows
+from bayes_linear.design.rows import Block, MatrixRows, MemoryRows, Rows
 from bayes_linear.design.selection import DroppedRows, SelectedRows, sift
 from bayes_linear.design.sparse import NamedMatrix, is_sparse
 from bayes_linear.design.streamed import StreamedRows
@@ -49,7 +50,9 @@ def prepare(
     **inputs: Any,
 ) -> tuple[Design, Rows]:
     """`first` and `second` are a formula and a table, or X and y. `inputs` are by role."""
-    sources = {role: _source(role, given) for role, given in inputs.items() if given is not None}
+    sources = {
+        role: _source(role, given, support) for role, given in inputs.items() if given is not None
+    }
     spec = ModelSpec(
         "", (), None, bool(intercept), sources, support, reserved, missing, sides or {}
     )
@@ -57,6 +60,7 @@ def prepare(
     if isinstance(first, str):
         formula, spare = parse(spelt_out(first)), list(spec.named.values())
         table = open_table(second, [*formula.names, *spare, *spec.side_columns])
+        spare += [name for text in spec.sides.values() for name in side_terms(text).ids]
         spec = replace(spec, formula=formula.text, dotted=formula.dot_columns(table.columns, spare))
         if not table.in_memory:
             return _prepare_streamed(table, spec, event)
@@ -111,6 +115,20 @@ def more_rows(design: Design, data: Any) -> tuple[Design, Rows]:
     return design, StreamedRows(table, design, found.counts)
 
 
+def with_times_of(design: Design, rows: Rows) -> Design:
+    """With an effect for each time at which these further rows extend a series."""
+    state = dict(design.state)
+    for k, encoder in enumerate(design.latent):
+        if encoder.steps and rows.n:
+            seen = rows.reduce(functools.partial(_sites, k), Distinct.merge)
+            state |= encoder.with_sites(seen.values)
+    return design if state == design.state else replace(design, state=state)
+
+
+def _sites(k: int, block: Block) -> Distinct:
+    return Distinct.of(block.latent[k].keys)
+
+
 def _held_beside(
     design: Design, selected: SelectedRows, dropped: DroppedRows
 ) -> tuple[Design, Rows]:
@@ -128,8 +146,12 @@ def _with_levels(result: PassResult, spec: ModelSpec, selected: SelectedRows) ->
     return replace(result, levels=levels)
 
 
-def _source(role: str, given: Any) -> Source:
-    if role in ("trials", "exposure") and np.isscalar(given) and not isinstance(given, str):
+def _source(role: str, given: Any, support: Support) -> Source:
+    if (
+        role in (support.counted_by, "exposure")
+        and np.isscalar(given)
+        and not isinstance(given, str)
+    ):
         return require_number(role, given)
     return given if isinstance(given, str) else None
 
@@ -174,6 +196,7 @@ def _read_pair(
         frame = matrices.as_frame(frame, wanted)
     name = _response_name(frame, y)
     unread = [column for role, column in spec.named.items() if role not in OFFSETS]
+    unread += [name for text in spec.sides.values() for name in side_terms(text).ids]
     dotted = tuple(column for column in frame.columns if column not in unread)
     shown = tuple(column for column in dotted if column not in spec.named.values())
     formula = describe(name, shown, intercept=spec.intercept)
@@ -264,11 +287,9 @@ def _learn(
     labels = None
     if labelled:
         if spec.support.categorical:
-            found, order = (
-                learning.levels_of(response, seen, schema),
-                schema.orders.get(response.column or ""),
-            )
-            labels = choose_levels(response.name, found, spec.support, response.levels or order)
+            present = learning.levels_of(response, seen, schema)
+            order = schema.orders.get(response.column or "")
+            labels = choose_levels(response.name, present, spec.support, response.levels or order)
         else:
             values = learning.levels_of if response.levels else learning.ordered_values
             labels = choose_labels(response.name, values(response, seen, schema), event)
@@ -296,6 +317,10 @@ def _learn(
     schema, none = replace(schema, ids=frozenset(terms.ids)), ((),) * len(terms.groupings)
     design = Design(spec, schema, state, factor_levels, levels, labels, first.dropped.rows, none)
     design = design.with_levels(first.levels)
+    while lessons := design.lessons():
+        found = run(StatePass((), (), state, {key: x.summarise for key, x in lessons.items()}))
+        state = state | {key: x.learn(found.summaries[key]) for key, x in lessons.items()}
+        design = replace(design, state=state)
     if any(design.crossed):
         learning.warn_of_empty_cells(seen, factor_levels)
     return design, first.counts

@@ -6,22 +6,17 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
+from bayes_linear.design.latent.rows import LatentRows
 from bayes_linear.design.sparse import dense, is_sparse, stacked
+from bayes_linear.families.support import REAL, Support
 from bayes_linear.memory import require_memory
-
-
-class GroupRows(NamedTuple):
-    """Some rows' part in one grouping. A negative code stands for a level that has no effects."""
-
-    codes: NDArray[np.int64]
-    Z: Array  # (n, q)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +25,7 @@ class Block:
 
     `X` is (n, d), dense or sparse, with any intercept's column of ones first. `y` is 0 or 1 for
     two labels. `weights` are positive, and ones by default; `offset` is zeros by default.
-    `known` has what else the family is told of each row, such as its `trials`.
+    `known` has the columns that come with a response of this `support`.
     """
 
     X: Any
@@ -39,22 +34,28 @@ class Block:
     offset: Array
     index: pd.Index
     known: Mapping[str, Array] = field(default_factory=dict)
-    groups: tuple[GroupRows, ...] = ()
+    latent: tuple[LatentRows, ...] = ()
+    support: Support = REAL
 
     @property
     def observations(self) -> Array:
         """How many observations each row stands for."""
-        return self.weights * self.known["trials"] if "trials" in self.known else self.weights
+        return self._times(self.weights, self.support.counted_by, 1)
 
     @property
     def precision(self) -> Array:
         """The rows' weights in a sum of squares."""
-        return self.weights / self.known["se"] ** 2 if "se" in self.known else self.observations
+        return self._times(self.observations, self.support.scaled_by, -2)
 
     @property
     def observed(self) -> Array:
         """The response on the scale of the family's mean."""
-        return self.y / self.known["trials"] if "trials" in self.known else self.y
+        return (
+            self.y / self.known[role] if (role := self.support.counted_by) in self.known else self.y
+        )
+
+    def _times(self, values: Array, role: str, power: int) -> Array:
+        return values * self.known[role] ** power if role in self.known else values
 
     def __len__(self) -> int:
         return len(self.y)
@@ -62,8 +63,11 @@ class Block:
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> Block:
         arrays = self.X[rows], self.y[rows], self.weights[rows], self.offset[rows]
         known = {role: x[rows] for role, x in self.known.items()}
-        groups = tuple(GroupRows(part.codes[rows], part.Z[rows]) for part in self.groups)
-        return Block(*arrays, self.index[rows], known, groups)
+        latent = tuple(part.map(lambda x: x[rows]) for part in self.latent)
+        return Block(*arrays, self.index[rows], known, latent, self.support)
+
+    def regrouped(self, groups: str) -> Block:
+        return replace(self, latent=tuple(part.regrouped(groups) for part in self.latent))
 
     def dense(self) -> Block:
         return replace(self, X=dense(self.X)) if is_sparse(self.X) else self
@@ -84,9 +88,10 @@ class Block:
             blocks[0].index.append([block.index for block in blocks[1:]]),
             {k: np.concatenate([block.known[k] for block in blocks]) for k in blocks[0].known},
             tuple(
-                GroupRows(*map(np.concatenate, zip(*parts, strict=True)))
-                for parts in zip(*(block.groups for block in blocks), strict=True)
+                type(parts[0])(*map(np.concatenate, zip(*(p.arrays for p in parts), strict=True)))
+                for parts in zip(*(block.latent for block in blocks), strict=True)
             ),
+            blocks[0].support,
         )
 
 
@@ -190,3 +195,21 @@ class JoinedRows(Rows):
     def reduce[T](self, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         summaries = (part.reduce(summarise, merge) for part in self._parts if part.n)
         return functools.reduce(merge, summaries)
+
+
+class ChangedRows(Rows):
+    """Other rows, with a `change` made to each block as it is read."""
+
+    def __init__(self, rows: Rows, change: Callable[[Block], Block]) -> None:
+        self._rows, self._change = rows, change
+        self.n, self.d, self.in_memory, self.sparse = rows.n, rows.d, rows.in_memory, rows.sparse
+
+    def blocks(self) -> Iterator[Block]:
+        return map(self._change, self._rows.blocks())
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        return self._rows.frames()
+
+    def reduce[T](self, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        change = self._change
+        return self._rows.reduce(lambda block: summarise(change(block)), merge)

@@ -10,9 +10,9 @@ import pandas as pd
 from bayes_linear.arguments import require_number
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.layout import numbers
-from bayes_linear.design.groups import Grouping
-from bayes_linear.design.new_rows import GroupEncoder, encode, id_columns, named
-from bayes_linear.design.rows import Block, GroupRows, Rows
+from bayes_linear.design.latent.grouping import Grouping
+from bayes_linear.design.new_rows import LatentReader, encode, id_columns, named
+from bayes_linear.design.rows import Block, Rows
 from bayes_linear.design.selection import SelectedRows, sift
 from bayes_linear.design.sparse import as_csr, dense
 from bayes_linear.errors import InputError, in_quotes
@@ -24,8 +24,8 @@ type Scenario = Mapping[str, Any]  # a value for each of some columns, as `value
 
 
 def levels_of(design: Design, name: str) -> Sequence[Any] | None:
-    own = [g.labels for g in design.groupings if g.by == (name,) and name not in design.variables]
-    return design.levels.get(name) or next(iter(own), None) or design.schema.levels.get(name)
+    own = None if name in design.variables else design.groupings.get((name,))
+    return design.levels.get(name) or (own and own.labels) or design.schema.levels.get(name)
 
 
 def values_of(design: Design, name: str, given: Sequence[Any]) -> list[Any]:
@@ -59,19 +59,8 @@ def training(design: Design, rows: Rows, groups: str) -> Iterator[Paired]:
         start = 0
         while start < len(frame):
             block = next(blocks)
-            yield SelectedRows.of(frame.iloc[start : start + len(block)]), regrouped(block, groups)
+            yield SelectedRows.of(frame.iloc[start : start + len(block)]), block.regrouped(groups)
             start += len(block)
-
-
-def regrouped(block: Block, groups: str) -> Block:
-    """Rows of known levels, as `groups` has them taken."""
-    if groups == "new":
-        return replace(block, groups=tuple(GroupRows(-1 - codes, Z) for codes, Z in block.groups))
-    if groups == "exclude":
-        return replace(
-            block, groups=tuple(GroupRows(0 * codes, 0 * Z) for codes, Z in block.groups)
-        )
-    return block
 
 
 def other(
@@ -91,12 +80,13 @@ def other(
     present = open_table(data, needed).columns
     ids = [name for name in id_columns(design, present, groups) if name not in fixed]
     # A predictor that is set also tells which level a row has, and keeps.
-    grouped = {name for grouping in design.groupings for name in grouping.by}
+    grouped = {name for by in design.groupings for name in by}
     ids += [x for x in design.variables if x in grouped and x in present and groups != "exclude"]
-    counts = {k: x for k, x in spec.named.items() if k in ("weights", "trials") and x in present}
+    counting = "weights", spec.support.counted_by
+    counts = {k: x for k, x in spec.named.items() if k in counting and x in present}
     inputs = {k: x for k, x in spec.inputs.items() if k in ("offset", "exposure")} | counts
     columns = list(dict.fromkeys([*needed, *ids, *counts.values()]))
-    table, encoder = open_table(data, columns), GroupEncoder(design, groups)
+    table, reader = open_table(data, columns), LatentReader(design, groups)
     for chunk in table.chunks(columns or table.columns[:1]):
         whole = SelectedRows.of(design.schema.clean(chunk), chunk.locate)
         extra = {
@@ -110,7 +100,7 @@ def other(
         if dropped.rows:
             dropped.check(len(kept), spec.missing)
         for selected in kept.split(design.block_rows):
-            block = encode(design, encoder, selected, []).block
+            block = encode(design, reader, selected, []).block
             yield selected, replace(block, weights=selected.input("weights"))
 
 
@@ -122,7 +112,7 @@ def lacking(design: Design, data: Any, fixed: Scenario) -> set[str]:
 def names_level(design: Design, grouping: Grouping, columns: Collection[str]) -> bool:
     """Whether these columns speak of the grouping's levels, and are not merely predictors in it."""
     own = set(grouping.by).intersection(columns)
-    return len(own) == len(grouping.by) or not own.isdisjoint(design.spec.terms.ids)
+    return 0 < len(own) == len(grouping.by) or not own.isdisjoint(design.spec.terms.ids)
 
 
 def under(
@@ -154,16 +144,16 @@ def under(
     for factor in design.spec.terms.offsets:
         new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
         offset += new - old
-    parts = list(block.groups)
-    for k, grouping in enumerate(design.groupings if groups != "exclude" else ()):
+    parts = []
+    for encoder, part in zip(design.latent, block.latent, strict=True):
+        grouping, codes = encoder.grouping, None if groups == "exclude" else part.units
         held = {compared: selected[compared]} if compared and grouping.by != (compared,) else {}
-        codes, setting = parts[k].codes, scenario.keys() - held
+        setting = scenario.keys() - held
         named = names_level(design, grouping, setting) or setting & {*grouping.by} & {*lacked}
-        if named and columns.keys() >= set(grouping.by):
-            placed = replace(changed, columns=columns | held)
-            codes = grouping.encode(placed, design.state, as_new=groups == "new").codes
-        parts[k] = GroupRows(codes, grouping.matrix(changed, design.state))
-    return changed, replace(block, X=X, offset=offset, groups=tuple(parts))
+        if named and codes is not None and columns.keys() >= set(grouping.by):
+            codes = grouping.codes(replace(changed, columns=columns | held), as_new=groups == "new")
+        parts.append(encoder.rows(changed, codes))
+    return changed, replace(block, X=X, offset=offset, latent=tuple(parts))
 
 
 def _filled(design: Design, scenario: Scenario, n: int) -> dict[str, Any]:

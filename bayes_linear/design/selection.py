@@ -32,6 +32,7 @@ class SelectedRows:
     locate: Callable[[Any], str] = name_row
     inputs: Mapping[str, Array] = field(default_factory=dict)
     matrix: Any = None
+    counted_by: str = ""  # as `Support` has it
 
     @staticmethod
     def of(frame: pd.DataFrame, locate: Callable[[Any], str] = name_row) -> SelectedRows:
@@ -53,6 +54,11 @@ class SelectedRows:
         """The weights, say, of the chosen rows. A role that has none is all ones."""
         return self._pick(self.inputs[role]) if role in self.inputs else np.ones(len(self))
 
+    @property
+    def observations(self) -> Array:
+        """How many each row stands for."""
+        return self.input("weights") * self.input(self.counted_by)
+
     def matrix_rows(self) -> Any:
         return self._pick(self.matrix)
 
@@ -66,7 +72,7 @@ class SelectedRows:
                 if isinstance(column := self.columns[source], pd.Categorical):
                     raise InputError(f"The {role}, column {source!r}, must be numbers, not labels.")
                 inputs[role] = column
-        return replace(self, inputs=inputs)
+        return replace(self, inputs=inputs, counted_by=spec.support.counted_by)
 
     def where(self, position: int) -> str:
         return self.locate(self.labels[self.rows[position]])
@@ -147,7 +153,7 @@ def sift(
         selected.refuse((given < 0) | np.isinf(given), "The weight", given, rule)
         if not given.all():
             selected = selected.take(np.flatnonzero(given))
-    if "trials" in selected.inputs and (none := selected.input("trials") == 0).any():
+    if selected.counted_by and (none := selected.input(selected.counted_by) == 0).any():
         # A row that claims successes in no trials stays, to be refused.
         for name in selected.columns.keys() & columns_in(spec.terms.response.node):
             none &= selected[name] == 0

@@ -94,3 +94,18 @@ class Centred:
     def gram(self, weights: Array) -> Array:
         across = np.outer(weights @ self._X - weights.sum() * self._centre / 2, self._centre)
         return gram(self._X, weights) - across - across.T
+
+
+def gram_of(X: Any, weights: Array) -> Array:
+    """XᵀWX of centred columns, for weights that are not negative. It overwrites a dense X."""
+    if isinstance(X, Centred):
+        return X.gram(weights)
+    root = np.multiply(X, np.sqrt(weights)[:, None], out=X)
+    return root.T @ root
+
+
+def cross_products(X: Any, weights: Array, left: slice, right: slice) -> Array:
+    """One block of that, for any weights."""
+    if isinstance(X, Centred):
+        return X.gram(weights)[left, right]
+    return X[:, left].T @ (weights[:, None] * X[:, right])

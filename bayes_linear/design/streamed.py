@@ -35,7 +35,7 @@ class _Encoder:
         return selected
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
-        size = _CELLS // (1 if self.design.sparse else len(self.design.names))
+        size = _CELLS // (1 if self.design.sparse else self.design.width)
         return map(self.design.encode, self.selected(chunk).split(size))
 
     def summarise[T](

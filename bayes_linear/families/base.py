@@ -39,16 +39,15 @@ class Family(ABC):
     row, such as `trials`; the mean gets the parameters alone. Moments are of one observation.
 
     With several `outputs`, η, its score and the mean's slope have a leading axis of that length,
-    and the weight has two. The offset and any group effects are added to the first.
+    and the weight has two. The offset is added to the first.
     """
 
     name: ClassVar[str] = ""  # in a saved fit
     identity: ClassVar[bool] = False  # whether the mean is η's first output
-    takes_groups: ClassVar[bool] = True  # and an offset, which also needs a first output that leads
+    takes_offset: ClassVar[bool] = True  # which needs a first output that leads
     unit: ClassVar[str | None] = None  # the parameter that is in the units of η, if there is one
     advice: ClassVar[Mapping[str, str]] = {}  # for a statistic of the predictive check that fails
     growth: ClassVar[float | None] = None  # k, if the mean is exp(k·η)
-    known: ClassVar[tuple[str, ...]] = ()  # what it is told of each row beside the response
     largest_step: ClassVar[float] = 10.0  # default prior sd between a two-valued column's values
 
     @abstractmethod
@@ -138,7 +137,10 @@ class Family(ABC):
 
     def first(self, values: Any, axes: int = 1) -> Any:
         """The first output's part of η or of a score; with two `axes`, of a weight."""
-        return values[(0,) * axes] if self.several else values
+        return self.of_output(values, 0, axes)
+
+    def of_output(self, values: Any, output: int, axes: int = 1) -> Any:
+        return values[(output,) * axes] if self.several else values
 
     def with_labels(self, labels: tuple[Any, ...]) -> Self:
         """The family, once the rows have shown which labels the response has."""

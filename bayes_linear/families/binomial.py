@@ -99,7 +99,6 @@ class Binomial(Bernoulli):
 
     name = "binomial"
     support = SUCCESSES
-    known = ("trials",)
     advice = {"dispersion": "The trials of a row are not independent, or a predictor is missing."}
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.families.base import ResponseSummary
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.noise import GaussianNoise, Noise
+from bayes_linear.families.support import MEASURED
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class KnownErrors(Linear):
     sigma: Any = 1.0
 
     name = "known_errors"
-    known = ("se",)
+    support = MEASURED
     advice = {}
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any, se: Any) -> Any:

@@ -20,7 +20,7 @@ class Multinomial(Categorical):
     name = "multinomial"
     title = "multinomial logistic"
     units = "log odds"
-    takes_groups = False
+    takes_offset = False
 
     def __str__(self) -> str:
         return f"Categorical(softmax(mu)) against {self.reference!r}"

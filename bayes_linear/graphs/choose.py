@@ -2,21 +2,25 @@
 
 from bayes_linear.graphs import horseshoe
 from bayes_linear.graphs.parameterisation import Parameterisation
-from bayes_linear.graphs.whitened import Conditional, Reduced, RowWise
+from bayes_linear.graphs.whitened import GivenSigma, Reduced, WhitenedRows
 from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.approximation import approximate
 
 
 def for_sampling(problem: Problem) -> Parameterisation:
-    if problem.groups:
-        from bayes_linear.graphs import grouped
+    if problem.latent:
+        from bayes_linear.graphs import latent
 
-        return (grouped.Whitened if problem.independent else grouped.Horseshoe)(problem)
+        return (latent.HorseshoeWithEffects if problem.joint else latent.WhitenedWithEffects)(
+            problem
+        )
     at = approximate(problem)
-    if not problem.independent:
-        return (horseshoe.Collapsed if problem.reducible else horseshoe.RowWise)(problem, at)
+    if problem.joint:
+        return (horseshoe.HorseshoeCollapsed if problem.reducible else horseshoe.HorseshoeRows)(
+            problem, at
+        )
     if not problem.reducible:
-        return RowWise(problem, at)
+        return WhitenedRows(problem, at)
     # With this many rows σ is known to about 10%, too well for θ's spread to depend on it.
     settled = problem.priors.bounds or not problem.inferred or problem.n >= 3 * problem.d + 50
-    return (Reduced if settled else Conditional)(problem, at)
+    return (Reduced if settled else GivenSigma)(problem, at)

@@ -31,7 +31,7 @@ from bayes_linear.design.rows import Block
 from bayes_linear.design.sparse import is_sparse
 from bayes_linear.graphs import plain
 from bayes_linear.graphs.parameterisation import building
-from bayes_linear.graphs.variables import coefficient_variables, group_variables
+from bayes_linear.graphs.variables import coefficient_variables, latent_variables
 from bayes_linear.problem.problem import Evaluation, Problem, Scales, remembered
 
 _PIECE = 2**15  # rows whose arrays stay in the processor's cache
@@ -39,7 +39,7 @@ _PIECE = 2**15  # rows whose arrays stay in the processor's cache
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """Values of the free variables. Each group-level term has its ψ and its standardised effects.
+    """Values of the free variables. Each latent term has its ψ and its standardised effects.
 
     A gradient is one vector: in the logarithms of the free scales, in θ, and in each term's `z`.
     """
@@ -52,11 +52,12 @@ class Point:
 
 
 class Reported(NamedTuple):
-    """What the textbook model makes of a point. A term's effects have the covariance root·rootᵀ."""
+    """What the textbook model makes of a point. The fields are as in `plain.Unknowns`."""
 
     beta: Array
     effects: tuple[Array, ...]
     roots: tuple[Array, ...]
+    links: tuple[Array, ...]
 
 
 class Likelihood(NamedTuple):
@@ -80,7 +81,7 @@ class PlainDensity:
         self._functions: dict[Any, Callable[..., list[Any]]] = {}
         self._lock = threading.Lock()  # a PyTensor function keeps its inputs in itself
         with building(), pm.Model(model=None) as model:
-            found = plain.unknowns(model, problem, [range(t.shape[0]) for t in problem.groups])
+            found = plain.unknowns(model, problem, [range(t.shape[0]) for t in problem.latent])
             self._inputs, values = _inputs(problem)
             own = {model[name]: x for name, x in values.items()}
             prior = pt.add(
@@ -88,11 +89,11 @@ class PlainDensity:
             )
             self._joint = {rv.name: rv.type() for rv in model.free_RVs if rv not in own}
             own |= {model[name]: x for name, x in self._joint.items()}
-            outputs = [found.beta, *found.effects, *found.roots]
+            outputs = [prior, found.beta, *found.effects, *found.roots, *found.links]
             swaps = {rv: rv.type.filter_variable(x) for rv, x in own.items()}
-            beta, *rest = graph_replace(outputs, swaps, strict=False)
-        self._prior, k = prior, len(problem.groups)
-        self._found = plain.Unknowns({}, beta, rest[:k], rest[k:])
+            prior, beta, *rest = graph_replace(outputs, swaps, strict=False)
+        self._prior, k = prior, len(problem.latent)
+        self._found = plain.Unknowns({}, beta, rest[:k], rest[k : 2 * k], rest[2 * k :])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PlainDensity, (self._problem,)
@@ -103,10 +104,10 @@ class PlainDensity:
         return prior + found.value, gradient + self.gradient(point, rows, found)
 
     def reported(self, point: Point) -> Reported:
-        found, k = self._found, len(self._problem.groups)
-        outputs = [found.beta, *found.effects, *found.roots]
+        found, k = self._found, len(self._problem.latent)
+        outputs = [found.beta, *found.effects, *found.roots, *found.links]
         beta, *rest = self._call("reported", lambda: ([], outputs), point)
-        return Reported(beta, tuple(rest[:k]), tuple(rest[k:]))
+        return Reported(beta, tuple(rest[:k]), tuple(rest[k : 2 * k]), tuple(rest[2 * k :]))
 
     def prior(self, point: Point) -> tuple[float, Array]:
         def graph() -> tuple[list[Any], list[Any]]:
@@ -120,7 +121,7 @@ class PlainDensity:
             inputs, eta = self._eta(rows)
             return inputs, [eta]
 
-        return self._call(("eta", is_sparse(rows.X)), graph, point, *_arrays(rows))[0]
+        return self._call(("eta", is_sparse(rows.X)), graph, point, *self._arrays(rows))[0]
 
     def likelihood(self, point: Point, rows: Block) -> Likelihood:
         return self.likelihood_at(self.eta(point, rows), point.scales, rows)
@@ -133,13 +134,13 @@ class PlainDensity:
             return [*inputs, score := eta.type()], self._slopes({eta: score})
 
         key = "gradient", is_sparse(rows.X)
-        slopes = self._call(key, graph, point, *_arrays(rows), found.score)
+        slopes = self._call(key, graph, point, *self._arrays(rows), found.score)
         gradient = np.concatenate([x.ravel() for x in slopes])
         gradient[: len(found.scale_scores)] += found.scale_scores
         return gradient
 
     def likelihood_at(self, eta: Array, scales: Scales, rows: Block) -> Likelihood:
-        rows = replace(rows, X=np.empty((len(rows), 0)), groups=())
+        rows = replace(rows, X=np.empty((len(rows), 0)), latent=())
         ends = itertools.pairwise([0, *range(_PIECE, len(rows), _PIECE), len(rows)])
         parts = [self._piece(eta[..., a:b], scales, rows[a:b]) for a, b in ends]
         value, _, score, scale_scores, rounded = zip(*parts, strict=True)
@@ -177,7 +178,7 @@ class PlainDensity:
     def _by_pymc(self, eta: Array, scales: Scales, rows: Block) -> list[Any]:
         family = self._problem.family
         given = {name: scales[name] for name in family.parameters} | dict(rows.known)
-        y = rows.y if family.support.kind == "real" else rows.y.astype(np.int64)
+        y = rows.y.astype(np.int64) if family.support.discrete else rows.y
         arrays = [np.asarray(x) for x in (y, eta, rows.weights, *given.values())]
 
         def graph() -> tuple[list[Any], list[Any]]:
@@ -196,12 +197,20 @@ class PlainDensity:
         if is_sparse(rows.X):
             from pytensor import sparse
         X, offset = sparse.csr_dmatrix() if is_sparse(rows.X) else pt.dmatrix(), pt.dvector()
-        groups = [(pt.lvector(), pt.dmatrix()) for _ in rows.groups]
-        eta = plain.linear_predictor(self._problem, self._found, X, offset, groups)
-        return [X, offset, *itertools.chain(*groups)], eta
+        parts = [(pt.lvector(), pt.dmatrix()) for _ in self._problem.latent]
+        eta = plain.linear_predictor(self._problem, self._found, X, offset, parts)
+        return [X, offset, *itertools.chain(*parts)], eta
+
+    def _arrays(self, rows: Block) -> list[Any]:
+        if is_sparse(X := rows.X):
+            from scipy.sparse import csr_matrix
+
+            X = csr_matrix(X)
+        parts = (rows.latent[term.part] for term in self._problem.latent)
+        return [X, rows.offset, *(x for part in parts for x in (part.codes, part.Z))]
 
     def _slopes(self, known: dict[Any, Any]) -> list[Any]:
-        theta, scales, _, _, z = self._inputs
+        theta, scales, *_, z = self._inputs
         free = [scales[name] for name in self._problem.free]
         found = pytensor.grad(
             None, [*free, theta, *z], known_grads=known, disconnected_inputs="ignore"
@@ -226,9 +235,11 @@ class PlainDensity:
 
     def _values(self, point: Point) -> list[Any]:
         problem = self._problem
-        factors = [term.factors(psi) for term, psi in zip(problem.groups, point.psi, strict=True)]
+        each = [
+            (*t.factors(psi), t.rho(psi)) for t, psi in zip(problem.latent, point.psi, strict=True)
+        ]
         # At a correlation of ±1 the prior needs a logarithm of the factor's diagonal.
-        factors = [(tau, L + 1e-100 * np.eye(len(L))) for tau, L in factors]
+        factors = [(tau, L + 1e-100 * np.eye(len(L)), rho) for tau, L, rho in each]
         scales = (point.scales[name] for name in problem.inferred)
         joint = (point.joint[name] for name in self._joint)
         return [
@@ -252,28 +263,23 @@ def triangle_rows(problem: Problem) -> Block:
     """
     assert problem.triangle is not None
     R, ones = problem.triangle, np.ones(len(problem.triangle))
-    known = dict.fromkeys(problem.family.known, ones)
+    known = dict.fromkeys(problem.family.support.known, ones)
     return Block(R[:, :-1], R[:, -1], ones, 0 * ones, pd.RangeIndex(len(R)), known)
 
 
 def _inputs(problem: Problem) -> tuple[Any, dict[str, Any]]:
-    """Tensors for θ, the scales, and each term's τ, L and z; and the free variables they make."""
+    """Tensors for θ, the scales and each term's τ, L, ρ and z; and the variables they make."""
     theta, scales = pt.dvector(), {name: pt.dscalar() for name in problem.inferred}
-    taus, Ls, zs = ([make() for _ in problem.groups] for make in (pt.dvector, *[pt.dmatrix] * 2))
+    by_term = [
+        [make() for _ in problem.latent]
+        for make in (pt.dvector, pt.dmatrix, pt.dscalar, pt.dmatrix)
+    ]
     values = dict(scales)
     for name, dim, places in coefficient_variables(problem):
         values[name] = theta[np.array(places) if dim else places[0]]
-    for k, own in enumerate(zip(taus, Ls, zs, strict=True)):
-        values |= group_variables(problem, k, *own)
-    return (theta, scales, taus, Ls, zs), values
-
-
-def _arrays(rows: Block) -> list[Any]:
-    if is_sparse(X := rows.X):
-        from scipy.sparse import csr_matrix
-
-        X = csr_matrix(X)
-    return [X, rows.offset, *itertools.chain(*rows.groups)]
+    for k, own in enumerate(zip(*by_term, strict=True)):
+        values |= latent_variables(problem, k, *own)
+    return (theta, scales, *by_term), values
 
 
 @node_rewriter([Elemwise, CheckParameterValue])

@@ -24,7 +24,7 @@ class _Horseshoe(Parameterisation):
 
     def __init__(self, problem: Problem, at: Approximation) -> None:
         super().__init__(problem, at)
-        term, own = next(term for term in problem.terms if term.refusal), self.own
+        term, own = problem.joint, self.own
         assert isinstance(term, HorseshoeTerm)
         self._term = term
         self.free |= {"z_others": (len(own),), "log_local": (problem.d - len(own),)}
@@ -35,7 +35,7 @@ class _Horseshoe(Parameterisation):
         self.data |= {"others": at.theta[own], "others_root": root[own]}
         self.confine(at.theta, root)
 
-    def latent(self, points: Array) -> dict[str, Array]:
+    def joint_scales(self, points: Array) -> dict[str, Array]:
         v = self.variables(points)
         logs = {"local": v.log_local, "tau": v.log_tau[:, 0], "c2": v.log_c2[:, 0]}
         return {name: np.exp(values) for name, values in logs.items()}
@@ -57,7 +57,7 @@ class _Horseshoe(Parameterisation):
         return self.log_prior(self.others(v, xp), v) + jacobian - cauchy - slab
 
 
-class Collapsed(_Horseshoe):
+class HorseshoeCollapsed(_Horseshoe):
     """Gaussian noise: the slopes are integrated out, and drawn afterwards given the scales.
 
     With prior variances D, the reduced residual r is N(0, K), where K = σ²I + A·D·Aᵀ.
@@ -105,7 +105,7 @@ class Collapsed(_Horseshoe):
         return np.hstack([intercept, slopes])
 
 
-class RowWise(_Horseshoe):
+class HorseshoeRows(_Horseshoe):
     """Any family. Each slope is standardised as if the data about it were Gaussian.
 
     That is the non-centred form for a slope the data say little about, and the centred form for

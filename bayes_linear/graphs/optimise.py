@@ -24,7 +24,7 @@ from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.approximation import Approximation, approximate
 from bayes_linear.solvers.found import Mode, rounding_error, whitening_at
-from bayes_linear.solvers.groups.mode import ridge_at
+from bayes_linear.solvers.latent.mode import ridge_at
 from bayes_linear.solvers.mode import closed_form
 
 START = 3.0  # posterior sds from the closed form, in every coordinate
@@ -37,7 +37,7 @@ type Objective = Callable[[Array], tuple[float, Array]]  # a log density and its
 
 @remembered
 def find_map(problem: Problem) -> Mode:
-    if problem.groups:
+    if problem.latent:
         return _with_scales_held(problem, closed_form(problem))
     if problem.wide and problem.kinked:
         return find_map(problem.narrowed("find_map() under priors with a corner"))
@@ -61,7 +61,7 @@ def find_map(problem: Problem) -> Mode:
 
 
 def mode_rows(problem: Problem) -> Block:
-    if problem.reducible and not problem.groups:
+    if problem.reducible and not problem.latent:
         return triangle_rows(problem)
     return problem.require_rows("find_map()").load("find_map()")
 
@@ -145,21 +145,21 @@ def _boxed(problem: Problem, at: Approximation) -> tuple[Approximation, Array]:
 
 
 def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
-    """The joint density has no top as a τ goes to 0, so the scales stay at the closed form's."""
+    """The joint density has no maximum as a τ goes to 0, so the scales stay the closed form's."""
     assert mode.psi is not None
-    (given, top), rows, density = (
+    (given, ridge), rows, density = (
         ridge_at(problem, mode),
         mode_rows(problem),
         plain_density(problem),
     )
-    system, factor, bounds = given.system, given.factor(top.v), problem.priors.bounds
+    system, factor, bounds = given.system, given.factor(ridge.v), problem.priors.bounds
     psi = [own for _, own in Coordinates(problem, problem.free).each(mode.psi)]
     ends = (
-        len(problem.free) + problem.d + np.cumsum([0, *(np.prod(t.shape) for t in system.groups)])
+        len(problem.free) + problem.d + np.cumsum([0, *(np.prod(t.shape) for t in problem.latent)])
     )
 
     def point(z: Array) -> Point:
-        v = top.v + factor.backward(z)
+        v = ridge.v + factor.backward(z)
         return Point(
             system.theta(v), mode.scales, psi, [system.levels(v, k) for k in range(len(psi))]
         )
@@ -167,7 +167,7 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     def objective(z: Array) -> tuple[float, Array]:
         value, gradient = density.log_density(point(z), rows)
         theta, *effects = np.split(gradient, ends[:-1])
-        in_v = [*(effects[k] for k in system.order), theta[len(problem.free) :] @ system.near.L]
+        in_v = [*(effects[k] for k in system.terms), theta[len(problem.free) :] @ system.near.L]
         return value, factor.forward(np.concatenate(in_v))
 
     z = START * (-1.0) ** np.arange(system.size)
@@ -175,7 +175,7 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
         z = z if not bounds or bounds.inside(point(2 * z).theta) else z / 2
     error = rounding_error(problem, approximate(problem.pooled))
     z, _, steepest = _maximise(objective, z, error)
-    beta, effects, _ = density.reported(point(z))
+    beta, effects, *_ = density.reported(point(z))
     level, method = steepest < max(_LEVEL, 10 * error), "pm.find_MAP, given the scales"
     return replace(mode, beta=beta, effects=effects, converged=level, method=method)
 
@@ -201,10 +201,10 @@ def _maximise(
             bounds=box.T if np.isfinite(box).any() else None,
         )
     z, result = found["posterior"]["z"].values[0, 0], found["optimizer_result"]
-    fall = result["jac"].values
-    moving = np.clip(z - fall, *box) != z  # or else a bound holds it
+    slope = result["jac"].values
+    moving = np.clip(z - slope, *box) != z  # or else a bound holds it
     finished = int(result["status"]) != 1  # L-BFGS-B's code for running out of steps
-    return z, finished, float(np.abs(fall[moving]).max(initial=0))
+    return z, finished, float(np.abs(slope[moving]).max(initial=0))
 
 
 class _Density(Op):

@@ -63,7 +63,7 @@ class Parameterisation(ABC):
         # Normal is always there, perhaps with no terms, so that flat priors share its code.
         groups: dict[type[Prior], list[int]] = {Normal: []}
         # The coefficients that are not under a joint prior.
-        self.own = [j for term in problem.terms if not term.refusal for j in np.r_[term.span]]
+        self.own = [j for j in range(problem.d) if j not in problem.under_joint]
         own = tuple(problem.priors.each[j].unbounded for j in self.own)
         groups |= IndependentPriors(own).by_class()
         groups.pop(Flat, None)
@@ -116,9 +116,8 @@ class Parameterisation(ABC):
         if is_sparse(raw.X):
             rows, origin = raw, problem.centring.to_beta(origin)
             self.hold_matrix("step", L)
-            for name, M in (("to_beta", problem.centring.matrix), ("X", problem.by_output(raw.X))):
-                parts = M.indptr, M.indices, M.data, M.shape[1:]
-                self.data |= {f"{name}_{key}": x for key, x in zip(_CSR, parts, strict=True)}
+            self.hold_sparse("to_beta", problem.centring.matrix)
+            self.hold_sparse("X", problem.by_output(raw.X))
         elif problem.family.several:
             rows = problem.centred(raw)
             # The outputs share the columns, so z goes to a matrix of coefficients first.
@@ -140,6 +139,14 @@ class Parameterisation(ABC):
         """Make a datum of a square matrix, which is dense or diagonal, for `times`."""
         self.data |= {f"{name}_diagonal": L.diagonal()} if is_sparse(L) else {name: L}
 
+    def hold_sparse(self, name: str, M: Any) -> None:
+        """Make data of a CSR matrix, for `sparse_times`."""
+        parts = M.indptr, M.indices, M.data, M.shape[1:]
+        self.data |= {f"{name}_{key}": x for key, x in zip(_CSR, parts, strict=True)}
+
+    def sparse_times(self, name: str, x: Any, v: Any, xp: Any) -> Any:
+        return xp.sparse_matvec([getattr(v, f"{name}_{key}") for key in _CSR], x)
+
     def times(self, name: str, z: Any, v: Any, xp: Any) -> Any:
         if name not in self.data:
             return getattr(v, f"{name}_diagonal") * z
@@ -149,9 +156,8 @@ class Parameterisation(ABC):
         """The log likelihood of each row that is held."""
         family = self.problem.family
         if is_sparse(self.held_rows.X):
-            moved = self.times("step", z, v, xp)
-            for name in ("to_beta", "X"):
-                moved = xp.sparse_matvec([getattr(v, f"{name}_{key}") for key in _CSR], moved)
+            beta = self.sparse_times("to_beta", self.times("step", z, v, xp), v, xp)
+            moved = self.sparse_times("X", beta, v, xp)
             eta = v.eta + (moved.reshape(v.eta.shape, ndim=2) if family.several else moved)
         elif family.several:
             eta = v.eta + xp.matvec(v.B, z).reshape((v.first.shape[0], -1)) @ v.Xt
@@ -195,7 +201,7 @@ class Parameterisation(ABC):
                 pm.Potential(f"{name}_prior", log_prior + self.log_ratio(name, v))
         return model
 
-    def latent(self, points: Array) -> dict[str, Array]:
+    def joint_scales(self, points: Array) -> dict[str, Array]:
         """The scales of a joint prior, each with a first axis of S."""
         return {}
 
@@ -215,7 +221,10 @@ def _distinct_rows(problem: Problem) -> Block:
     block = problem.require_rows("NUTS").load("NUTS on this model")
     if is_sparse(block.X) or block.X.size > 1_000_000:
         return block
-    known = [*block.known.values(), *(values for part in block.groups for values in part)]
+    known = [
+        *block.known.values(),
+        *(values for part in block.latent for values in (part.codes, part.Z)),
+    ]
     table = np.ascontiguousarray(np.column_stack([block.X, block.y, block.offset, *known]))
     as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
     _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)

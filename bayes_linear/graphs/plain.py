@@ -13,26 +13,29 @@ import pytensor.tensor as pt
 
 from bayes_linear.design.design import Design
 from bayes_linear.design.sparse import dense
-from bayes_linear.graphs.variables import coefficient_variables, group_name
+from bayes_linear.graphs.variables import coefficient_variables, latent_name
 from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem
-from bayes_linear.problem.terms.base import JointTerm
-from bayes_linear.problem.terms.group import GroupTerm
+from bayes_linear.problem.terms.latent import LatentTerm
 
 
 class Unknowns(NamedTuple):
-    """Tensors, as they are reported. A term's effects have the covariance root·rootᵀ."""
+    """Tensors, as they are reported. A level's effects have the covariance root·rootᵀ.
+
+    A linked term's `links` are its ρ, and each level's a and s; any other's are three constants.
+    """
 
     scales: dict[str, Any]
     beta: Any
     effects: list[Any]
     roots: list[Any]
+    links: list[Any]
 
 
 def plain_model(problem: Problem, design: Design) -> pm.Model:
     block, family = problem.require_rows("to_pymc()").load("to_pymc()"), problem.family
     with pm.Model(coords={"row": np.arange(len(block))}, model=None) as model:
-        found = unknowns(model, problem, [grouping.labels for grouping in design.groupings])
+        found = unknowns(model, problem, [design.latent[t.part].labels for t in problem.latent])
         if _shares_columns(problem):
             model.add_coord("column", list(design.names))
         if problem.too_wide:
@@ -42,14 +45,15 @@ def plain_model(problem: Problem, design: Design) -> pm.Model:
             X = pm.Data("X", np.array(dense(block.X)), dims=dims)
         offset = pm.Data("offset", np.array(block.offset), dims="row")
         known = {role: pm.Data(role, np.array(x), dims="row") for role, x in block.known.items()}
-        groups = []
-        for k, (codes, Z) in enumerate(block.groups):
-            name = group_name(problem, k)
-            index = pm.Data(f"{name}_index", np.array(codes), dims="row")
-            groups.append((index, pm.Data(f"{name}_Z", np.array(Z), dims=("row", f"{name}_term"))))
-        eta = linear_predictor(problem, found, X, offset, groups)
+        parts = []
+        for k, term in enumerate(problem.latent):
+            name, part = latent_name(problem, k), block.latent[term.part]
+            index = pm.Data(f"{name}_index", np.array(part.codes), dims="row")
+            dims = "row", f"{name}_level" if term.dense else f"{name}_term"
+            parts.append((index, pm.Data(f"{name}_Z", np.array(part.Z), dims=dims)))
+        eta = linear_predictor(problem, found, X, offset, parts)
         distribution, arguments = family.pymc(eta, **found.scales, **known)
-        y = block.y.astype(float if family.support.kind == "real" else int)
+        y = block.y.astype(int if family.support.discrete else float)
         distribution("y", **arguments, observed=y, dims="row")
         if np.any(block.weights != 1):
             # The observed variable counts each row once; this adds the rest of its weight.
@@ -59,26 +63,27 @@ def plain_model(problem: Problem, design: Design) -> pm.Model:
 
 
 def unknowns(model: pm.Model, problem: Problem, levels: Sequence[Sequence[Any]]) -> Unknowns:
-    """Add every prior to the model. `levels` has the labels of each group-level term's."""
+    """Add every prior to the model. `levels` has the labels of each latent term's."""
     model.add_coord("term", list(problem.names))
     scales = {name: _scale(name, given) for name, given in problem.family.parameters.items()}
     beta = _uncentred(problem, _coefficients(model, problem, scales))
-    found = Unknowns(scales, pm.Deterministic("beta", beta, dims="term"), [], [])
-    for k, (term, labels) in enumerate(zip(problem.groups, levels, strict=True)):
-        name = group_name(problem, k)
+    found = Unknowns(scales, pm.Deterministic("beta", beta, dims="term"), [], [], [])
+    for k, (term, labels) in enumerate(zip(problem.latent, levels, strict=True)):
+        name = latent_name(problem, k)
         dims = f"{name}_level", f"{name}_term"
         model.add_coords(dict(zip(dims, (list(map(str, labels)), list(term.columns)), strict=True)))
         found.roots.append(root := _root(name, term))
         pm.Deterministic(f"{name}_sd", pt.sqrt((root**2).sum(axis=1)), dims=dims[1])
-        z = pm.Normal(f"{name}_z", dims=dims)
+        z, links = _chain(name, term) if term.linked else (pm.Normal(f"{name}_z", dims=dims), ())
+        found.links.extend(map(pt.as_tensor, links or (1.0, 0.0, 1.0)))
         found.effects.append(pm.Deterministic(f"{name}_effect", z @ root.T, dims=dims))
     return found
 
 
 def linear_predictor(
-    problem: Problem, found: Unknowns, X: Any, offset: Any, groups: Sequence[tuple[Any, Any]]
+    problem: Problem, found: Unknowns, X: Any, offset: Any, parts: Sequence[tuple[Any, Any]]
 ) -> Any:
-    """X·β for each output. The first also has the offset, and Z·b of each row's own levels."""
+    """X·β for each output. The first also has the offset, and each latent term adds its Z·b."""
     each = [pt.zeros_like(offset)] * len(problem.family.outputs)
     for predictor in problem.predictors:
         beta = found.beta[predictor.span]
@@ -86,9 +91,9 @@ def linear_predictor(
             beta = pt.zeros(len(problem.centring.centre))[predictor.columns].set(beta)
         each[predictor.place] = _times(X, beta)
     each[0] += offset
-    for term, (index, Z), effects in zip(problem.groups, groups, found.effects, strict=True):
+    for term, (index, Z), effects in zip(problem.latent, parts, found.effects, strict=True):
         for j in range(len(term.columns)):
-            each[0] += Z[:, j] * effects[:, j][index]
+            each[term.output] += Z @ effects[:, j] if term.dense else Z[:, j] * effects[:, j][index]
     return pt.stack(each) if problem.family.several else each[0]
 
 
@@ -142,10 +147,9 @@ def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> 
         )
         parts.append(pt.atleast_1d(make(name, priors, **shape)))
         order += places
-    for term in problem.terms:
-        if isinstance(term, JointTerm):
-            parts.append(term.pymc(model, problem.names[term.span], scales))
-            order += range(problem.d)[term.span]
+    if term := problem.joint:
+        parts.append(term.pymc(model, problem.names[term.span], scales))
+        order += problem.under_joint
     theta = pt.concatenate(parts)
     return theta if order == sorted(order) else theta[np.argsort(order)]
 
@@ -163,7 +167,7 @@ def _increasing(name: str, priors: list[Any], **shape: Any) -> Any:
     )
 
 
-def _root(name: str, term: GroupTerm) -> Any:
+def _root(name: str, term: LatentTerm) -> Any:
     """Of the effects' covariance at zero. The priors are on those at the columns' centre."""
     sd = pt.stack(
         [pt.as_tensor(_scale(f"{name}_tau_{j}", x), dtype=float) for j, x in enumerate(term.sds)]
@@ -185,6 +189,32 @@ def _root(name: str, term: GroupTerm) -> Any:
     if term.centre.any():
         root = root[term.columns.index("Intercept")].inc(-term.centre @ root)
     return root
+
+
+def _chain(name: str, term: LatentTerm) -> tuple[Any, tuple[Any, ...]]:
+    """Standardised effects, each of which is N(a·the one before, s); and their ρ, a and s."""
+    rho = pm.Uniform(f"{name}_rho", 0, 1) if term.persistent else pt.ones(())
+    a, s = term.pymc_transition(rho, pt)
+    z = pm.CustomDist(
+        f"{name}_z",
+        a,
+        s,
+        logp=lambda z, a, s: pm.logp(
+            pm.Normal.dist(a * pt.concatenate([z[:1], z[:-1]]), s), z
+        ).sum(),
+        random=_draw_chain,
+        support_point=lambda rv, size, a, s: rv.zeros_like(),
+        signature="(j),(j)->(j)",
+        dims=f"{name}_level",
+    )
+    return z[:, None], (rho, a, s)
+
+
+def _draw_chain(a: Any, s: Any, rng: np.random.Generator, size: Any) -> Any:
+    z = s * rng.standard_normal((*(size or a.shape[:-1]), a.shape[-1]))
+    for j in range(1, z.shape[-1]):
+        z[..., j] += a[..., j] * z[..., j - 1]
+    return z
 
 
 def _scale(name: str, given: float | ScalePrior) -> Any:

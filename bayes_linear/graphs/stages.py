@@ -1,11 +1,15 @@
 """A map from standard normal z to the effects, which changes with the scales.
 
-Each level's effects are standardised by their mean and curvature given the scales and all that
+Each stage's effects are standardised by their mean and curvature given the scales and all that
 comes before them, as if the data about them were Gaussian. That is the non-centred form where the
-data say little and the centred form where they say much, so neither funnel is met.
+data say little and the centred form where they say much, so neither funnel is met. With the rows'
+information H about a stage, and their gradient g at b = 0,
 
-Terms with few levels come first and together, because the coefficients' spread depends on their
-scales. Then come the coefficients, and then the other terms, from the fewest levels to the most.
+    FFᵀ = κ·ΛᵀHΛ + K,    u = F⁻ᵀ(F⁻¹·κ·Λᵀg + z),    b = Λ·u.
+
+Smooths and groups of few levels come first and together, because the coefficients' spread depends
+on their scales. Then come the coefficients, and then the other terms, from the fewest levels to the
+most. For the last, κ follows the noise's precision; elsewhere it is 1.
 """
 
 from dataclasses import dataclass, replace
@@ -15,157 +19,165 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayes_linear.arrays import Array
+from bayes_linear.problem.precision import block_diagonal
 from bayes_linear.solvers.approximation import Approximation
-from bayes_linear.solvers.groups.approximation import GroupApproximation, eliminated
-from bayes_linear.solvers.groups.elimination import block_diagonal, solve
-from bayes_linear.solvers.groups.levels import back_substitute, eliminate
-from bayes_linear.solvers.groups.system import Products, System
+from bayes_linear.solvers.latent.approximation import LatentApproximation, eliminated
+from bayes_linear.solvers.latent.cholesky import Blocks, Cholesky, solve
+from bayes_linear.solvers.latent.stack import Precisions, Products, Stack
+from bayes_linear.solvers.latent.system import System
 
-_FEW = 300  # the most that levels × effects may be, for the terms that are taken together
+_FEW = 300  # the most that levels × effects may be, for the groups that are taken together
 
 
 class Stage(NamedTuple):
-    """J levels of q effects from `start` in x. With no `information` they are coefficients."""
+    """The `span` of x that has these terms' effects, or with no terms the coefficients."""
 
-    start: int
-    J: int
-    information: Array  # (J, q, q)
-    entries: Any  # (q, q): where Λ's are in the flat roots of all terms, after a first 0
+    span: slice
+    stack: Stack
+    H: Products  # all in its sparse block for one term of many levels, and otherwise all dense
 
 
 @dataclass(frozen=True, eq=False)
 class Stages:
     """x is as `System` has it, but with the coefficients in the sampler's own coordinates, c.
 
-    Given what comes before them, the data pull on a stage's effects by `pull` − `coupling`·x.
-    The coefficients are shifted by that much. γ is `origin` + `to_gamma`·c.
+    Given what comes before them, g is `gradient` − `coupling`·x, and the coefficients are z + g.
+    γ is `origin` + `to_gamma`·c.
     """
 
     each: list[Stage]
-    pull: Array
+    gradient: Array
     coupling: Any
     coefficients: Approximation
     origin: Array
     to_gamma: Array
 
     @staticmethod
-    def of(system: System, near: GroupApproximation, *, given_first: bool) -> "Stages":
+    def of(system: System, near: LatentApproximation, *, given_first: bool) -> "Stages":
         """With `given_first`, c is θ itself and comes first. Otherwise it is whitened."""
-        shapes, m, d, Q = system.shapes, system.m, system.fixed.d, near.curvature
-        sizes = [J * q for J, q in shapes]
-        many = sum(sum(sizes[t:]) * J > _FEW for t, (J, _) in enumerate(shapes))
-        split = sum(sizes[:many])
-        few = m - split
-        priors = [
-            block_diagonal(np.broadcast_to(precision, (J, q, q)))
-            for precision, (J, q) in zip(near.precisions, shapes, strict=True)
-        ]
-        prior = sparse.block_diag(priors, format="csr")
-
-        # The head is the terms of few levels and γ, with the other terms integrated out.
-        across = np.hstack([Q.zz[:split, split:].toarray(), Q.zx[:split]])
-        head = np.block([[Q.zz[split:, split:].toarray(), Q.zx[split:]], [Q.zx[split:].T, Q.xx]])
-        response = across
-        if split:
-            whole = Products((Q.zz + prior)[:split, :split], np.zeros((split, 0)), np.zeros((0, 0)))
-            response = solve(whole, shapes[:many], across)
-            head = _definite(head - across.T @ response, np.diag(head))
-
-        L, theta = system.near.L, system.theta(near.x)
+        many, few = _split(system)
+        head, response = _head(many, near)
+        split, size, d = many.m, few.m, system.problem.d
+        prior, L, theta = (
+            few.precision(near.precisions).toarray(),
+            system.near.L,
+            system.theta(near.x),
+        )
         if given_first:
-            total = head + linalg.block_diag(prior[split:, split:].toarray(), np.zeros((d, d)))
-            root = np.linalg.cholesky(np.linalg.inv(total)[few:, few:])
+            root = np.linalg.cholesky(np.linalg.inv(head + np.pad(prior, (0, d)))[size:, size:])
             to_gamma, c = np.linalg.inv(L), theta
         else:
-            to_gamma = root = np.linalg.inv(np.linalg.cholesky(head[few:, few:])).T
+            to_gamma = root = np.linalg.inv(np.linalg.cholesky(head[size:, size:])).T
             c = np.zeros(d)
-        change = linalg.block_diag(np.eye(few), to_gamma)
+        change = linalg.block_diag(np.eye(size), to_gamma)
         head, response = change.T @ head @ change, response @ change
-        within, H = np.zeros_like(head), head[:few, :few]
+        within, H = np.zeros_like(head), head[:size, :size]
         if given_first:
-            within[:few, few:] = head[:few, few:]
+            within[:size, size:] = head[:size, size:]
         else:
-            within[few:, :few] = head[few:, :few]
-            H = H - head[:few, few:] @ head[few:, :few]
+            within[size:, :size] = head[size:, :size]
+            H = H - head[:size, size:] @ head[size:, :size]
+        first = [Stage(slice(split, system.m), few, _dense(H))] if size else []
+        coefficients = Stage(slice(system.m, system.size), Stack({}), _dense(np.zeros((0, 0))))
+        each = [coefficients, *first] if given_first else [*first, coefficients]
 
-        entries = _entries(system)
-        together = [
-            np.kron(np.eye(J, dtype=int), e)
-            for e, (J, _) in zip(entries[many:], shapes[many:], strict=True)
-        ]
-        each = [Stage(split, 1, H[None], linalg.block_diag(*together))] if few else []
-        each.insert(
-            0 if given_first else len(each), Stage(m, d, np.zeros((0, 0, 0)), np.zeros((0, 0)))
-        )
-        lines, own, start = [], [], 0
-        later: list[Stage] = []
-        found = eliminated(Q.zz[:split, :split], shapes[:many], near.precisions)
-        for t, (information, to_later) in enumerate(found):
-            stop = start + sizes[t]
-            own.append(block_diagonal(information + near.precisions[t]))
-            to_head = own[-1] @ response[start:stop] + to_later @ response[stop:]
-            lines.append(
-                sparse.hstack(
-                    [sparse.csr_array((sizes[t], stop)), to_later, sparse.csr_array(to_head)]
-                )
-            )
-            later.insert(0, Stage(start, shapes[t][0], information, entries[t]))
-            start = stop
-        lines.append(sparse.csr_array(np.hstack([np.zeros((few + d, split)), within])))
-        own.append(sparse.csr_array(np.pad(H + prior[split:, split:], (0, d))))
-        coupling, x = sparse.vstack(lines, format="csr"), np.append(near.x[:m], c)
-        pull = (sparse.block_diag(own, format="csr") + coupling) @ x
+        # A line of `coupling` for each term, and the precision by which its mean gives `gradient`.
+        lines, precisions, later = [], [], list[Stage]()
+        for k, information, to_later in eliminated(
+            many, _sparse(near.curvature.zz[:split, :split]), near.precisions
+        ):
+            span, own = many.spans[k], block_diagonal(information)
+            later.insert(0, Stage(span, alone := many.only([k]), _sparse(own)))
+            precisions.append(own + alone.precision(near.precisions))
+            to_head = precisions[-1] @ response[span] + to_later @ response[span.stop :]
+            parts = (alone.m, span.stop), to_later, to_head
+            lines.append(sparse.hstack(list(map(sparse.csr_array, parts))))
+        lines.append(sparse.csr_array(np.pad(within, ((0, 0), (split, 0)))))
+        precisions.append(sparse.csr_array(np.pad(H + prior, (0, d))))
+        coupling, x = sparse.vstack(lines, format="csr"), np.append(near.x[: system.m], c)
+        gradient = (sparse.block_diag(precisions, format="csr") + coupling) @ x
         fixed = replace(system.near, theta=theta, L=L @ root, scales=near.scales, expansion=None)
-        return Stages(each + later, pull, coupling, fixed, near.x[m:] - to_gamma @ c, to_gamma)
+        origin = near.x[system.m :] - to_gamma @ c
+        return Stages(each + later, gradient, coupling, fixed, origin, to_gamma)
 
-    def x(self, z: Array, roots: Array) -> Array:
-        """x with γ, (size, S), from z, (S, size), and the flat roots, (S, ·)."""
+    def x(self, z: Array, precisions: Precisions, kappa: Array) -> Array:
+        """x with γ, (size, S), from z, (S, size), at S sets of scales."""
         x = np.zeros(z.shape[::-1])
-        for start, J, information, entries in self.each:
-            q = len(entries)
-            own = slice(start, start + J * max(q, 1))
-            pull = self.pull[own, None] - self.coupling[own] @ x
-            if not q:
-                x[own] = z[:, own].T + pull
+        for span, stack, H in self.each:
+            g = self.gradient[span, None] - self.coupling[span] @ x
+            if not stack.terms:
+                x[span] = z[:, span].T + g
                 continue
-            rows = np.empty((len(z), q, q + 1, J))
-            rows[:, :, :q], rows[:, :, q] = information.transpose(1, 2, 0), pull.reshape(J, q, -1).T
-            factor = eliminate(root := roots[:, entries], rows)
-            u = back_substitute(factor, factor[:, :, q] + z[:, own].reshape(-1, J, q).mT)
-            x[own] = (root @ u).T.reshape(J * q, -1)
+            nest = list(stack.terms) if len(H.zx) else []
+            own = np.ones(len(z)) * (kappa if nest and not span.start else 1)
+            factor = Cholesky(Blocks(stack, H, nest, {}), precisions, sigma=own**-0.5)
+            x[span] = (
+                factor.forward(stack.scaled(precisions, own * g, transposed=True)) + z[:, span].T
+            )
+            factor.back_substitute(x[span], to_x=True)
         m = len(x) - len(self.origin)
         x[m:] = self.origin[:, None] + self.to_gamma @ x[m:]
         return x
 
 
-def _entries(system: System) -> list[Any]:
-    """For each term in the order of x."""
-    sizes = [term.shape[1] ** 2 for term in system.groups]
-    starts = np.cumsum([1, *sizes])
-    return [
-        starts[k] + np.arange(sizes[k]).reshape(system.groups[k].shape[1], -1) for k in system.order
-    ]
+def _split(system: System) -> tuple[Stack, Stack]:
+    """The terms that have a stage each, and the rest."""
+    order, count = list(system.terms), 0
+    sizes = [np.prod(term.shape) * (not term.dense) for term in system.terms.values()]
+    for t, term in enumerate(system.terms.values()):
+        count = t + 1 if term.linked or sum(sizes[t:]) * term.shape[0] > _FEW else count
+    return system.only(order[:count]), system.only(order[count:])
 
 
-def _definite(matrix: Array, sizes: Array) -> Array:
-    """Without what a rough solve, or rounding, has made negative."""
-    scale = np.sqrt(np.outer(sizes, sizes)).clip(1e-300)
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / scale)
-    return vectors * np.maximum(values, 1e-13) @ vectors.T * scale
+def _head(many: Stack, near: LatentApproximation) -> tuple[Array, Array]:
+    """The curvature of all that follows the `many` in x, with those integrated out; and how far
+    they move as it does."""
+    A, split = near.curvature, many.m
+    across = np.hstack([A.zz[:split, split:].toarray(), A.zx[:split]])
+    head = np.block([[A.zz[split:, split:].toarray(), A.zx[split:]], [A.zx[split:].T, A.xx]])
+    if not split:
+        return head, across
+    response = solve(many, _sparse(A.zz[:split, :split]), near.precisions, across)
+    # A rough solve, or rounding, may have made it indefinite.
+    left, scale = head - across.T @ response, np.sqrt(np.outer(*[np.diag(head)] * 2)).clip(1e-300)
+    values, vectors = np.linalg.eigh((left + left.T) / 2 / scale)
+    return vectors * np.maximum(values, 1e-13) @ vectors.T * scale, response
 
 
-NAMES = ("plan", "information", "entries", "pull", "ends", "places", "weights", "columns", "values")
+def _sparse(zz: Any) -> Products:
+    return Products(zz, np.zeros((zz.shape[0], 0)), np.zeros((0, 0)))
 
 
-def sweep_data(stages: Stages, Z: Any) -> dict[str, Array]:
-    """What `graphs/sweep.py` needs, by `NAMES`. Every row of the sparse Z has as many entries."""
-    plan = [(stage.start, stage.J, len(stage.entries)) for stage in stages.each]
-    arrays: tuple[Any, ...] = (
-        np.ravel(plan),
-        np.concatenate([stage.information.ravel() for stage in stages.each]),
-        np.concatenate([stage.entries.ravel() for stage in stages.each]),
-        stages.pull,
-        *(stages.coupling.indptr, stages.coupling.indices, stages.coupling.data),
-        *(Z.indices.reshape(Z.shape[0], -1), Z.data.reshape(Z.shape[0], -1)),
+def _dense(xx: Array) -> Products:
+    return Products(sparse.csr_array((0, 0)), np.zeros((0, len(xx))), xx)
+
+
+KERNEL_DATA = ("plan", "information", "entries", "gradient", "ends", "places", "weights")
+
+
+def kernel_data(stages: Stages, roots: dict[int, Any], links: dict[int, int]) -> dict[str, Any]:
+    """What `graphs/stage_kernel.py` needs, by `KERNEL_DATA`.
+
+    By term, `roots` has where each entry of Λ is in its scales, and `links` where its links begin.
+    """
+    plan, information, entries, ends = [], [], [], np.zeros(3, int)
+    for span, stack, H in stages.each:
+        if len(H.zx):
+            (k,) = stack.terms
+            own, places, link = H.own(stack, k).T, roots[k], links.get(k, 0)
+        else:
+            each = (np.kron(np.eye(term.shape[0]), roots[k]) for k, term in stack.terms.items())
+            own, places, link = H.xx, linalg.block_diag(np.zeros((0, 0)), *each), 0
+        width, kappa = len(places) + bool(link), 1 + bool(len(H.zx) and not span.start)
+        plan.append([span.start, span.stop, len(places), width, kappa, link, *ends])
+        information.append(own.ravel())
+        entries.append(np.column_stack([np.argwhere(places), places[places > 0]]))
+        ends += own.size, len(entries[-1]), (span.stop - span.start) * width
+    coupling = stages.coupling.indptr, stages.coupling.indices, stages.coupling.data
+    arrays = (
+        [*plan, [0] * 6 + [*ends]],
+        np.concatenate(information),
+        np.concatenate(entries),
+        stages.gradient,
     )
-    return {f"sweep_{name}": array for name, array in zip(NAMES, arrays, strict=True)}
+    return {f"stages_{name}": x for name, x in zip(KERNEL_DATA, (*arrays, *coupling), strict=True)}

@@ -17,11 +17,10 @@ class Variable(NamedTuple):
 
 
 def coefficient_variables(problem: Problem) -> Iterator[Variable]:
-    joint = {j for term in problem.terms if term.refusal for j in range(problem.d)[term.span]}
     found: dict[tuple[str, str], dict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
     for predictor in problem.predictors:
         output = predictor.output
-        for j in set(range(problem.d)[predictor.span]) - joint:
+        for j in set(range(problem.d)[predictor.span]).difference(problem.under_joint):
             role = (
                 "cutpoints"
                 if output.threshold
@@ -46,14 +45,18 @@ def coefficient_variables(problem: Problem) -> Iterator[Variable]:
             )
 
 
-def group_variables(problem: Problem, k: int, tau: Any, L: Any, z: Any) -> dict[str, Any]:
-    """Those of one term, from its τ, R's Cholesky factor and its standardised effects."""
-    term, name = problem.groups[k], group_name(problem, k)
-    found = {f"{name}_z": z} | {f"{name}_tau_{j}": tau[..., j] for j in term.inferred}
+def latent_variables(
+    problem: Problem, k: int, tau: Any, L: Any, rho: Any, z: Any
+) -> dict[str, Any]:
+    """Those of one term, from its τ, R's Cholesky factor, its ρ and its standardised effects."""
+    term, name = problem.latent[k], latent_name(problem, k)
+    found = {f"{name}_z": z[..., 0] if term.linked else z}
+    found |= {f"{name}_tau_{j}": tau[..., j] for j in term.inferred}
+    found |= {f"{name}_rho": rho} if term.persistent else {}
     blocks = (slice(span.start, span.stop) for span in term.spans if len(span) > 1)
     return found | {f"{name}_cholesky_{own.start}": L[..., own, own] for own in blocks}
 
 
-def group_name(problem: Problem, k: int) -> str:
-    name = problem.groups[k].name
-    return name if re.fullmatch(r"\w+(:\w+)*", name) else f"group_{k}"
+def latent_name(problem: Problem, k: int) -> str:
+    term = problem.latent[k]
+    return term.title if re.fullmatch(r"\w+(:\w+)*", term.title) else f"{term.word}_{k}"

@@ -46,7 +46,7 @@ class Reduced(Affine):
         return -v.n * u - (v.squares * xp.expm1(-2 * u) + more_squares * xp.exp(-2 * u)) / 2
 
 
-class RowWise(Affine):
+class WhitenedRows(Affine):
     """Any family, from the whitened rows."""
 
     def __init__(self, problem: Problem, at: Approximation) -> None:
@@ -59,7 +59,7 @@ class RowWise(Affine):
         return (v.w * self.row_terms(z, v, xp)).sum()
 
 
-class Conditional(Parameterisation):
+class GivenSigma(Parameterisation):
     """Gaussian noise with few rows to spare, where θ's spread depends on σ.
 
     No constant map can whiten that funnel. Here σ follows its marginal under normal priors, z is

@@ -26,7 +26,7 @@ def model_panel(design: Design, problem: Problem) -> Panel:
         event = f"; the event is {response} = {design.event!r}"
     lines = [rows, f"{response} ~ {problem.family}, with mu the linear predictor{event}"]
 
-    for role in ("trials", "exposure"):
+    for role in (design.spec.support.counted_by, "exposure"):
         if role in design.spec.inputs:
             source = design.spec.inputs[role]
             shown = f"{source:g}" if isinstance(source, float) else source or "an array"
@@ -41,15 +41,14 @@ def model_panel(design: Design, problem: Problem) -> Panel:
         priors[problem.names[j]] += at_means
     for name, given in problem.family.parameters.items():
         priors[name] = str(given) if name in problem.inferred else f"known: {given:g}"
-    if "se" in design.spec.named:
-        priors["sigma"] = f"known: the column {design.spec.named['se']}"
-    for term in problem.groups:
-        sizes = dict.fromkeys(f"{size:,.6g}" for size in (term.rows.min(), term.rows.max()))
-        each = f"{' to '.join(sizes)} row{'s' * (list(sizes) != ['1'])} each"
-        lines.append(f"{term.name}: {len(term.rows):,} levels, of {each}")
+    if design.spec.errors:
+        priors["sigma"] = f"known: the column {design.spec.errors}"
+    for term in problem.latent:
+        lines.append(f"{term.title}: {term.describe()}")
         for j, sd in enumerate(term.sds):
             priors[term.sd_name(j)] = str(sd) if j in term.inferred else f"known: {sd:g}"
             priors[term.sd_name(j)] += at_means * term.moved[j]
-        for name, (a, _) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=True):
+        for name, (a, _) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=False):
             priors[name] = f"LKJ({term.lkj(term.block_of(a)):g}){at_means * term.moved[a]}"
+        priors |= dict.fromkeys(term.names[-1:] * term.persistent, "uniform from 0 to 1")
     return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))

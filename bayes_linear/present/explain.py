@@ -10,6 +10,7 @@ from bayes_linear.analysis import cautions, effects
 from bayes_linear.analysis.averages import Over, shown
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.groups import group_names
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.design.rows import MemoryRows
 from bayes_linear.display import Panel, number
@@ -36,7 +37,10 @@ def explain(fitted: FittedModel, interval: float) -> Panel:
     tables, medians, over = [], False, Over("", groups="population", every_draw=True)
     for name in design.variables[:_MOST_VARIABLES]:
         values = effects.contrasted(fitted, name) or _quartiles(frame[name], sample.block.weights)
-        if len(values := list(values)[:_MOST_LEVELS]) < 2:
+        in_series = any(name in encoder.steps for encoder in design.latent)
+        if len(values := list(values)[:_MOST_LEVELS]) < 2 or (
+            in_series and not effects.steps_of(design, name)[1]
+        ):
             continue
         with contextlib.suppress(InputError):  # such as a level that these values would make
             found = effects.effects(few, name, values, None, over, "difference", "first")
@@ -60,8 +64,7 @@ def explain(fitted: FittedModel, interval: float) -> Panel:
         f"Each row gives the change in {what} when one predictor is changed and the others stay as "
         "they are, on average over the data. A number goes from its lower to its upper quartile."
     ]
-    if design.groupings:
-        groups = listing([grouping.name for grouping in design.groupings])
+    if groups := listing(group_names(problem)):
         lines.append(
             f"The changes are for the whole population that the levels of {groups} come from, and "
             "not only for those in the data."

@@ -16,8 +16,9 @@ import pandas as pd
 
 from bayes_linear.analysis import criticism
 from bayes_linear.analysis.check import crosscheck
-from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose, tails
+from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose_all, tails
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.smooths import smooths
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 from bayes_linear.present.describe import model_panel
@@ -61,10 +62,7 @@ def write_report(
 @serial_blas()
 def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> str:
     design, problem, draws = fitted.design, fitted.problem, fitted.draws
-    diagnostics, check = (
-        diagnose(draws, problem.names, [term.name for term in problem.groups]),
-        crosscheck.check(problem, draws),
-    )
+    diagnostics, check = diagnose_all(problem, draws), crosscheck.check(problem, draws)
     statistics, predicts = _predictive_check(fitted)
     findings = {
         "diagnostics": _sampling(diagnostics),
@@ -72,7 +70,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         "predictive": predicts,
     }
     names, values = draws.parameters(problem.names)
-    summary = describe(values.reshape(len(names), -1), names, interval)
+    summary = describe(values.reshape(len(names), -1), names, interval).drop(problem.lines)
     summary.columns = pd.Index(["mean", "sd", *map(percent, tails(interval))])
     try:
         explained = explain(fitted, interval)
@@ -92,6 +90,8 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         interval=interval,
         percent=percent,
         explained=explained,
+        smooths=list(smooths(fitted)),
+        groups=[*dict.fromkeys(t.name for t in problem.latent if not (t.dense or t.linked))],
         check=check._panel(),
         diagnostics=diagnostics._panel(),
         by_parameter=Panel("", table=diagnostics.table),

@@ -98,3 +98,7 @@ class IndependentPriors:
         for prior, j in self._others:
             values[..., j] = compute(prior, j)
         return values
+
+    def subgradient(self, theta: Array) -> Array:
+        """`gradient`, with the slope of each corner's side."""
+        return self.gradient(theta) + self.kink * np.sign(theta - self.location)

@@ -18,13 +18,13 @@ from bayes_linear.families.base import Family
 from bayes_linear.problem import qr
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.defaults import Defaults
-from bayes_linear.problem.groups import group_terms
+from bayes_linear.problem.latent import latent_terms
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.predictors import predictors_of
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.products import Residuals
 from bayes_linear.problem.stated import terms_of
-from bayes_linear.problem.terms.base import Term
+from bayes_linear.problem.terms.base import JointTerm, Term
 
 _LARGEST = 1e75  # the fourth power of a column's size must not overflow or underflow
 
@@ -47,13 +47,15 @@ def build(
     side_prior: object = None,
 ) -> Problem:
     """`side_prior` is for the coefficients of a side formula, its intercept among them."""
+    if design.spec.terms.offsets and not family.takes_offset:
+        raise InputError(f"A {family.title} model takes no offset, since no level's η leads.")
     predictors, names = predictors_of(design, family)
     moments, R = summarise(rows, family, (*design.names, design.response))
     warn_of_sampling_weights(moments)
 
     @cache
     def triangle() -> Array:
-        if R is None or "se" in design.spec.inputs:
+        if R is None or design.spec.errors:
             return reduce_rows(rows, qr.of_observations, qr.merge, sparse=True)
         return R
 
@@ -76,7 +78,7 @@ def build(
         for predictor in (p for p in predictors if p.output.side == side):
             for term in terms_of(defaults[side], predictor, *stated):
                 # A joint prior is scaled to the data as the defaults are.
-                scaled[term.columns] &= term.by_default | bool(term.refusal)
+                scaled[term.columns] &= term.by_default | isinstance(term, JointTerm)
                 terms.append(term)
         some = scaled[columns][int(layout.has_intercept) :].any()
         mixings.append(
@@ -84,8 +86,8 @@ def build(
         )
     family = family.with_defaults(defaults[""].response)
     centring = Centring(predictors, centre, _together(mixings, rows.d))
-    groups = group_terms(replace(defaults[""], family=family), rows, group_sd)
-    problem = Problem(names, family, tuple(terms), centring, moments, R, rows, groups)
+    latent = latent_terms(defaults, family, rows, group_sd)
+    problem = Problem(names, family, tuple(terms), centring, moments, R, rows, latent)
     if not design.spec.sparse or R is not None or problem.d <= _WIDE:
         return problem
     if need := _needs_factors(problem):
@@ -106,8 +108,8 @@ def warn_of_sampling_weights(moments: Moments) -> None:
 
 def _needs_factors(problem: Problem) -> str | None:
     """What rules out a wide problem, if anything does."""
-    if not problem.independent:
-        return "A horseshoe"
+    if problem.joint:
+        return problem.joint.word.capitalize()
     if problem.priors.bounds:
         return "A model with cutpoints or bounded priors"
     if problem.priors.flat[problem.slopes].any():

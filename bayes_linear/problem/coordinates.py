@@ -1,4 +1,4 @@
-"""A grouped problem's inferred scales as one vector, for whatever searches or samples them."""
+"""The family's and the latent terms' inferred scales as one vector, for searches and samplers."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,9 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.priors import ScalePrior
+from bayes_linear.problem.precision import Precision
 from bayes_linear.problem.problem import Problem, Scales
-from bayes_linear.problem.terms.group import GroupTerm
+from bayes_linear.problem.terms.latent import LatentTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class Coordinates:
 
     @cached_property
     def spans(self) -> list[slice]:
-        ends = np.cumsum([len(self.parameters), *(term.size for term in self.problem.groups)])
+        ends = np.cumsum([len(self.parameters), *(term.size for term in self.problem.latent)])
         return list(itertools.starmap(slice, itertools.pairwise(ends.tolist())))
 
     @property
@@ -34,20 +35,20 @@ class Coordinates:
     def names(self) -> list[str]:
         """The rows of the summary that are nearest in meaning to each part of ψ."""
         found = list(self.parameters)
-        for term in self.problem.groups:
+        for term in self.problem.latent:
             found += [*map(term.sd_name, term.inferred), *term.names[len(term.reported_sds) :]]
         return found
 
     @cached_property
     def positive(self) -> Any:
         """Which are not correlations."""
-        each = (np.arange(term.size) < len(term.inferred) for term in self.problem.groups)
+        each = (np.arange(term.size) < len(term.inferred) for term in self.problem.latent)
         return np.concatenate([np.ones(len(self.parameters), bool), *each])
 
     @cached_property
     def spread(self) -> Array:
         """About the least that the posterior sd of each φ can be."""
-        each = (np.full(term.size, term.shape[0] ** -0.5) for term in self.problem.groups)
+        each = (np.full(term.size, term.shape[0] ** -0.5) for term in self.problem.latent)
         return np.concatenate([np.full(len(self.parameters), (2 * self.problem.n) ** -0.5), *each])
 
     def natural(self, phi: Array) -> Array:
@@ -58,28 +59,30 @@ class Coordinates:
             return np.where(self.positive, np.log(psi), np.arctanh(psi))
 
     def start(self, scales: Scales) -> Array:
-        """ψ with the family's parameters at `scales`, and moderate groups."""
-        groups = [
-            np.append(term.typical[list(term.inferred)] / 2, np.zeros(len(term.pairs)))
-            for term in self.problem.groups
+        """ψ with the family's parameters at `scales`, and moderate terms."""
+        terms = [
+            np.append(
+                term.typical[list(term.inferred)] / 2, np.zeros(term.size - len(term.inferred))
+            )
+            for term in self.problem.latent
         ]
-        return self.joined(scales, groups)
+        return self.joined(scales, terms)
 
-    def joined(self, scales: Scales, groups: Sequence[Array]) -> Array:
+    def joined(self, scales: Scales, terms: Sequence[Array]) -> Array:
         own = [np.asarray(scales[name], float)[..., None] for name in self.parameters]
-        return np.concatenate([*own, *groups], axis=-1)
+        return np.concatenate([*own, *terms], axis=-1)
 
-    def each(self, psi: Array) -> list[tuple[GroupTerm, Array]]:
+    def each(self, psi: Array) -> list[tuple[LatentTerm, Array]]:
         return [
-            (t, psi[..., span]) for t, span in zip(self.problem.groups, self.spans, strict=True)
+            (t, psi[..., span]) for t, span in zip(self.problem.latent, self.spans, strict=True)
         ]
 
     def scales(self, psi: Array) -> dict[str, Any]:
         """All the family's parameters."""
         return self.problem.scales(**{name: psi[..., k] for k, name in enumerate(self.parameters)})
 
-    def roots(self, psi: Array) -> list[Array]:
-        return [term.root(own) for term, own in self.each(psi)]
+    def precisions(self, psi: Array) -> list[Precision]:
+        return [term.precision(own) for term, own in self.each(psi)]
 
     def log_prior(self, psi: Array, *, jacobian: bool) -> Any:
         total = sum(term.log_prior(own, jacobian=jacobian) for term, own in self.each(psi))
@@ -96,8 +99,8 @@ class Coordinates:
 
     def from_report(self, values: Mapping[str, Array], size: int) -> Array:
         """ψ, (size, ·), from so many draws of each."""
-        groups = [
+        terms = [
             term.from_report(np.reshape([values[name] for name in term.names], (-1, size)).T)
-            for term in self.problem.groups
+            for term in self.problem.latent
         ]
-        return self.joined({name: np.ravel(values[name]) for name in self.parameters}, groups)
+        return self.joined({name: np.ravel(values[name]) for name in self.parameters}, terms)

@@ -10,6 +10,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.layout import Layout
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
+from bayes_linear.families.outputs import Output
 from bayes_linear.priors import Horseshoe, Normal
 from bayes_linear.problem.moments import Moments, Response
 from bayes_linear.problem.predictors import Predictor
@@ -43,9 +44,15 @@ class Defaults:
         return Response(self.moments, self.design.has_intercept, self.design.response)
 
     @property
-    def spread_about_mean(self) -> Response:
-        """The response as group-level terms see it, whether or not there is an intercept."""
-        return Response(self.moments, True, self.design.response)
+    def effect_size(self) -> float:
+        """That of a large latent effect, which is the same with an intercept or without."""
+        response = Response(self.moments, True, self.design.response)
+        own = self._output.defaults
+        return own(response)[2] if own else self.family.prior_scale(response)
+
+    @property
+    def _output(self) -> Output:
+        return next(output for output in self.family.outputs if output.side == self.side)
 
     def intercept(self) -> Normal:
         mean, sd, reach = self._sizes
@@ -84,9 +91,8 @@ class Defaults:
     @cached_property
     def _sizes(self) -> tuple[float, float, float]:
         """As `Output.defaults` gives them."""
-        output = next(output for output in self.family.outputs if output.side == self.side)
-        if output.defaults:
-            return output.defaults(self.response)
+        if self._output.defaults:
+            return self._output.defaults(self.response)
         reach = _WIDTH * self.family.prior_scale(self.response)
         return self.family.prior_location(self.response), reach, reach
 

@@ -18,6 +18,7 @@ class Predictor:
     span: slice
     columns: slice
     intercept: bool  # whether the first coefficient is one
+    lines: int = 0  # how many of the last are smooths' lines
 
     @property
     def slopes(self) -> range:
@@ -39,7 +40,8 @@ def predictors_of(design: Design, family: Family) -> tuple[tuple[Predictor, ...]
         if stop > start:
             span = slice(len(names), len(names) + stop - start)
             columns = slice(whole.start + start, whole.start + stop)
-            found.append(Predictor(place, output, span, columns, start < first))
+            lines = sum(1 for p in layout.products if p and p[0].factor.stands_for) * output.slopes
+            found.append(Predictor(place, output, span, columns, start < first, lines))
             names += [output.threshold or output.prefix + name for name in layout.names[start:stop]]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two coefficients would be called {in_quotes(repeated)}. Rename one.")

@@ -22,17 +22,17 @@ from bayes_linear.priors import Distribution, IndependentPriors, Prior, ScalePri
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.predictors import Predictor
-from bayes_linear.problem.terms.base import Term
+from bayes_linear.problem.terms.base import JointTerm, Term
 from bayes_linear.problem.terms.fixed import FixedTerm
-from bayes_linear.problem.terms.group import GroupTerm
+from bayes_linear.problem.terms.latent import LatentTerm
 
 type Scales = Mapping[str, Any]  # the family's parameters by name: numbers, or (S,) for S draws
-type Effects = Sequence[Any]  # of each group-level term: (J, q), or (J, q, S) for S draws
+type Effects = Sequence[Any]  # of each latent term: (J, q), or (J, q, S) for S draws
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """y ~ family(η), with η the offset plus the sum of the terms and the `groups`.
+    """y ~ family(η), with η the offset plus the sum of the terms and the `latent` ones.
 
     θ is the vector that the priors are written on, and β the one that is reported. A `wide` one
     has sparse rows, and so many columns that no d × d matrix is formed.
@@ -45,7 +45,7 @@ class Problem:
     moments: Moments
     triangle: Array | None  # of √w·[X, y − offset], if the family has additive noise
     rows: Rows | None  # None once discarded
-    groups: tuple[GroupTerm, ...] = ()
+    latent: tuple[LatentTerm, ...] = ()
     wide: bool = False
 
     @property
@@ -61,8 +61,8 @@ class Problem:
 
     @property
     def pooled(self) -> Problem:
-        """Without its group-level terms."""
-        return self._without_groups if self.groups else self
+        """Without its latent terms."""
+        return self._without_latent if self.latent else self
 
     @property
     def predictors(self) -> tuple[Predictor, ...]:
@@ -84,10 +84,24 @@ class Problem:
         return [j for p in self.predictors if not p.output.auxiliary for j in p.slopes]
 
     @cached_property
+    def lines(self) -> list[str]:
+        """The names of the smooths' lines, which say nothing alone, and are rows of no table."""
+        return [x for p in self.predictors for x in self.names[p.span.stop - p.lines : p.span.stop]]
+
+    @cached_property
+    def term_places(self) -> list[int]:
+        """Of the coefficients that are neither auxiliary nor lines."""
+        own = (p for p in self.predictors if not p.output.auxiliary)
+        return [j for p in own for j in range(p.span.start, p.span.stop - p.lines)]
+
+    @cached_property
     def term_names(self) -> tuple[str, ...]:
-        """Of the coefficients that are not auxiliary, which come first."""
-        own = (p.span.start for p in self.predictors if p.output.auxiliary)
-        return self.names[: next(own, self.d)]
+        return tuple(self.names[j] for j in self.term_places)
+
+    @property
+    def grouped(self) -> list[int]:
+        """The places of the latent terms that have levels, and on which `groups=` acts."""
+        return [k for k, term in enumerate(self.latent) if not term.dense]
 
     def with_priors(self, each: Sequence[Prior]) -> Problem:
         terms = (FixedTerm.leading(p, each[p.span])[0] for p in self.predictors)
@@ -96,7 +110,7 @@ class Problem:
     @property
     def scale_names(self) -> list[str]:
         """What is inferred beside the coefficients and the effects."""
-        return [*self.inferred, *(name for term in self.groups for name in term.names)]
+        return [*self.inferred, *(name for term in self.latent for name in term.names)]
 
     @property
     def d(self) -> int:
@@ -109,7 +123,7 @@ class Problem:
 
     @cached_property
     def priors(self) -> IndependentPriors:
-        """The priors that the solvers see. They are the real ones if `independent`."""
+        """The priors that the solvers see. They are the real ones but `under_joint`."""
         each = tuple(prior for term in self.terms for prior in term.stand_ins)
         return IndependentPriors(
             each, tuple(p.span.start for p in self.predictors if p.output.threshold)
@@ -121,19 +135,36 @@ class Problem:
         each = (prior for term in self.terms for prior in term.priors)
         return dict(zip(self.names, each, strict=True)) | self.inferred
 
+    @cached_property
+    def joint(self) -> JointTerm | None:
+        """The term whose coefficients share a prior, if there is one."""
+        return next((term for term in self.terms if isinstance(term, JointTerm)), None)
+
     @property
-    def independent(self) -> bool:
-        return not any(term.refusal for term in self.terms)
+    def under_joint(self) -> range:
+        """The places of those."""
+        return range(self.d)[self.joint.span] if self.joint else range(0)
 
     @property
     def normal_priors(self) -> bool:
         """Whether every coefficient's prior is normal or flat."""
-        return self.independent and self.priors.gaussian
+        return not self.joint and self.priors.gaussian
 
     @property
     def reducible(self) -> bool:
         """Whether the likelihood needs only `reduced`, and not the rows."""
         return self.family.noise is not None and self.family.noise.quadratic and not self.wide
+
+    @property
+    def restricted(self) -> bool:
+        """Whether the mode of its latent terms' scales has the coefficients integrated out."""
+        return self.reducible or any(term.dense for term in self.latent)
+
+    @property
+    def noise_may_vanish(self) -> bool:
+        """Whether a series has an effect for every row, so that an inferred σ can be 0."""
+        alone = any(term.linked and term.rows.max() <= 1 for term in self.latent)
+        return alone and self.family.unit in self.free
 
     @property
     def kinked_rows(self) -> bool:
@@ -161,7 +192,7 @@ class Problem:
     @cached_property
     def reduced(self) -> tuple[Array, Array]:
         """(A, b), of at most d + 1 rows, with ‖b − Aθ‖² = Σw(y − η)² for every θ."""
-        assert self.triangle is not None and not self.groups
+        assert self.triangle is not None and not self.latent
         return self.centring.triangle(self.triangle[:, :-1]), self.triangle[:, -1]
 
     def require_rows(self, purpose: str) -> Rows:
@@ -197,8 +228,8 @@ class Problem:
         each = [
             sums[k] if k in sums else xp.zeros_like(part) for k in range(len(self.family.outputs))
         ]
-        for k, (group, own) in enumerate(zip(self.groups, effects, strict=True)):
-            each[0] += group.eta(rows.groups[k], own)
+        for latent, b in zip(self.latent, effects, strict=True):
+            each[latent.output] += rows.latent[latent.part].times(b)
         if offset:
             each[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
         return xp.stack(each) if self.family.several else each[0]
@@ -250,12 +281,15 @@ class Problem:
 
     def log_likelihood(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
         """The total over rows, for θ of shape (d,) or (S, d)."""
-        if not self.reducible or self.groups:
+        if not self.reducible or self.latent:
             return self.reduce(
                 _total, np.add, theta, scales, "The log density", effects, sparse=True
             )
-        (A, b), sigma = self.reduced, scales["sigma"]
-        squares = ((b - theta @ A.T) ** 2).sum(axis=-1)
+        A, b = self.reduced
+        return self.gaussian_log_likelihood(((b - theta @ A.T) ** 2).sum(axis=-1), scales["sigma"])
+
+    def gaussian_log_likelihood(self, squares: Any, sigma: Any) -> Any:
+        """From Σw(y − η)²."""
         constant = self.family.constant(self.moments.totals)
         return constant - squares / (2 * sigma**2) - self.n * np.log(np.sqrt(2 * np.pi) * sigma)
 
@@ -272,8 +306,8 @@ class Problem:
         return np.where(inside, total, -np.inf)
 
     @cached_property
-    def _without_groups(self) -> Problem:
-        return replace(self, groups=())
+    def _without_latent(self) -> Problem:
+        return replace(self, latent=())
 
     @cached_property
     def _without_rows(self) -> Problem:
@@ -318,11 +352,11 @@ class Evaluation:
         """Of these rows' total log likelihood, in the coefficients."""
         return self.problem.pullback(self.rows, self.score())
 
-    def moved(self, step: Array) -> Evaluation:
-        """With `step` added to the first output, as group effects are."""
+    def moved(self, step: Array, output: int = 0) -> Evaluation:
+        """With `step` added to one output."""
         family = self.problem.family
         eta = np.array(np.broadcast_to(self.eta, self.eta.shape[: family.several] + step.shape))
-        family.first(eta)[...] += step
+        family.of_output(eta, output)[...] += step
         return replace(self, eta=eta)
 
     def parameter_score(self, name: str) -> Any:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from bayes_linear.design.design import Design
 from bayes_linear.design.passes import reduce_rows
-from bayes_linear.design.rows import Block, JoinedRows, MemoryRows, Rows
+from bayes_linear.design.rows import Block, ChangedRows, JoinedRows, MemoryRows, Rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.problem.build import merge, summarise, warn_of_sampling_weights
-from bayes_linear.problem.groups import census, is_of, with_more_rows
+from bayes_linear.problem.latent import census
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
 
@@ -24,24 +24,32 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     warn_of_sampling_weights(added[0])
     moments, R = merge((problem.moments, problem.triangle), added)
     # A triangle is all that Gaussian noise needs, so a file of old rows is free to go away.
-    enough = problem.reducible and not problem.groups
+    enough = problem.reducible and not problem.latent
     old = problem.rows if enough else problem.require_rows("update()")
     keep = old is not None and (old.in_memory or not enough)
     joined = JoinedRows(old, rows) if old is not None and keep else None
-    counted = census(rows, design.groupings, problem.family)
-    groups = tuple(map(with_more_rows, problem.groups, counted))
-    return replace(problem, moments=moments, triangle=R, rows=joined, groups=groups)
+    problem = replace(problem, moments=moments, triangle=R, rows=joined)
+    if joined is None or not problem.latent:
+        return problem
+    every = ChangedRows(joined, design.recoded) if any(t.linked for t in problem.latent) else joined
+    counted, terms = census(every, design, problem.family), []
+    for term in problem.latent:
+        own, sites = counted[term.part], design.latent[term.part].sites
+        terms.append(replace(term, rows=own.rows, checksum=own.checksum, sites=sites))
+    return replace(problem, rows=every, latent=tuple(terms))
 
 
 def with_rows(problem: Problem, block: Block) -> Problem:
     """The problem on some of its rows, with the same priors, centring and levels."""
     rows = MemoryRows(block, pd.DataFrame())
     moments, R = summarise(rows, problem.family, ("a column",) * (rows.d + 1))
-    groups = tuple(
-        replace(term, rows=np.bincount(part.codes, block.weights, len(term.rows)))
-        for term, part in zip(problem.groups, block.groups, strict=True)
+    latent = tuple(
+        replace(
+            term, rows=np.bincount(block.latent[term.part].codes, block.weights, len(term.rows))
+        )
+        for term in problem.latent
     )
-    return replace(problem, moments=moments, triangle=R, rows=rows, groups=groups)
+    return replace(problem, moments=moments, triangle=R, rows=rows, latent=latent)
 
 
 def emptied(problem: Problem) -> Problem:
@@ -70,8 +78,8 @@ def restore(problem: Problem, design: Design, rows: Rows) -> Problem:
     names = [columns[j] for j in np.flatnonzero(gap > allowed)]
     if not np.allclose([given.n, *given.totals], [known.n, *known.totals], rtol=1e-6, atol=0):
         names.append("its totals")
-    pairs = zip(problem.groups, census(rows, design.groupings, problem.family), strict=True)
-    names = names or [term.name for term, counted in pairs if not is_of(term, counted)]
+    counted = census(rows, design, problem.family)
+    names = names or [term.name for term in problem.latent if not counted[term.part].is_of(term)]
     if names:
         raise InputError(
             f"`data` is not what the model was fitted to: it differs in {listing(names)}. "

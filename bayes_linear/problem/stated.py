@@ -104,6 +104,7 @@ def _columns(key: str, layout: Layout) -> tuple[int, ...]:
         names,
         [":".join(factor.name for factor in each) for each in factors],
         [":".join(factor.column or factor.name for factor in each) for each in factors],
+        [":".join(factor.stands_for or factor.name for factor in each) for each in factors],
     ):
         if found := [j for j in range(first, len(names)) if _parts(spellings[j]) == _parts(key)]:
             return tuple(found)

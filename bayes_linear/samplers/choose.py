@@ -6,7 +6,7 @@ from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers import collapsed, exact, nuts, tall
-from bayes_linear.samplers.grouped import require_room
+from bayes_linear.samplers.collector import require_room
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.soundness import require_posterior
 
@@ -35,7 +35,7 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
         name = "exact"
     if name == "auto" and not collapsed.refusal(problem) and collapsed.suits(problem):
         name = "collapsed"
-    if problem.groups:
+    if problem.latent:
         require_room(problem, settings, collapsed=name == "collapsed")
     if name != "auto":
         return name, SAMPLERS[name].sample(problem, settings)

@@ -1,4 +1,4 @@
-"""Gaussian noise with group-level terms: sample the few scales, then draw all else given them.
+"""Gaussian noise with latent terms: sample the few scales, then draw all else given them.
 
 The scales move by independence Metropolis, with the coefficients and the effects integrated out,
 so there is no funnel. Crossed terms take turns, each given the others' effects
@@ -20,18 +20,20 @@ from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
-from bayes_linear.samplers.grouped import Collector
+from bayes_linear.samplers.collector import Collector
 from bayes_linear.samplers.proposals import Mixture, Proposal, metropolis
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.peaks import between_priors_and_data
 from bayes_linear.threads import across_cores
 
 if TYPE_CHECKING:
-    from bayes_linear.solvers.groups.nested import Nest
-    from bayes_linear.solvers.groups.system import System
+    from bayes_linear.solvers.latent.evidence import Evidence
+    from bayes_linear.solvers.latent.system import System
 
 DESCRIPTION = "a sampler of the scales, with the effects integrated out"
-_MOST_SCALES = 16  # of one term. Beyond that few proposals are accepted, and NUTS does better
+_MOST_SCALES = (
+    16  # that move together. Beyond that few proposals are accepted, and NUTS does better
+)
 _CELLS = 2**18  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
 _STEP = 0.1  # of a difference, in posterior sds
@@ -40,36 +42,37 @@ _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
 
 
 def refusal(problem: Problem) -> str | None:
-    if problem.groups and problem.reducible and (problem.normal_priors or _spans_peaks(problem)):
+    if problem.latent and problem.reducible and (problem.normal_priors or _spans_peaks(problem)):
         return None
-    return "is for group-level terms with Gaussian noise, and Normal or Flat priors on coefficients"
+    return "is for group-level terms, smooths and series, with Gaussian noise and normal priors"
 
 
 def _spans_peaks(problem: Problem) -> bool:
     """Under other priors NUTS mixes better, but would keep to one of several peaks."""
-    from bayes_linear.solvers.groups.nested import nests
-    from bayes_linear.solvers.groups.peaks import group_peaks
-    from bayes_linear.solvers.groups.system import squares_of, system_of
+    from bayes_linear.solvers.latent.evidence import Evidence
+    from bayes_linear.solvers.latent.peaks import latent_peaks
+    from bayes_linear.solvers.latent.system import squares_of, system_of
 
-    if not problem.independent or problem.priors.bounds or len(group_peaks(problem)) < 2:
+    if problem.joint or problem.priors.bounds or len(latent_peaks(problem)) < 2:
         return False
     # It proposes the coefficients as if their priors were flat, so those must not conflict.
     agree = next(between_priors_and_data(problem.pooled), None) is None
-    return agree and len(nests(system_of(problem), squares_of(problem))) == 1
+    return agree and len(Evidence.each(system_of(problem), squares_of(problem))) == 1
 
 
 def suits(problem: Problem) -> bool:
-    few = max(term.size for term in problem.groups) <= _MOST_SCALES
+    shared = sum(term.size for term in problem.latent if term.dense)
+    few = shared + max(term.size * (not term.dense) for term in problem.latent) <= _MOST_SCALES
     return few or not problem.require_rows("Sampling").in_memory
 
 
 class _Mover:
-    """Moves σ and the scales of one nest. φ is (chain, ·), and is shared with the other movers.
+    """Moves σ and the scales of one nest and the smooths. All movers share φ, (chain, ·).
 
     Where some prior is not normal, a point also has the normals that make its coefficients.
     """
 
-    def __init__(self, coordinates: Coordinates, nest: Nest, rng: np.random.Generator) -> None:
+    def __init__(self, coordinates: Coordinates, nest: Evidence, rng: np.random.Generator) -> None:
         self.nest, self._rng, self._coordinates = nest, rng, coordinates
         spans = [slice(len(coordinates.parameters)), *(coordinates.spans[k] for k in nest.terms)]
         self.places = np.concatenate([np.arange(coordinates.size)[span] for span in spans])
@@ -85,7 +88,7 @@ class _Mover:
         def of(part: Array) -> Array:
             with np.errstate(all="ignore"):
                 psi = self._natural(part)
-                total = self.nest.log_evidence(*self._scales(psi), self._z(part))
+                total = self.nest.log_density(*self._scales(psi), self._z(part))
                 total += self._coordinates.log_prior(psi, jacobian=True)
             return np.where(np.isfinite(total), total, -np.inf)
 
@@ -93,30 +96,21 @@ class _Mover:
 
     def aim(self, phi: Array) -> None:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
-        from scipy.optimize import minimize
+        from bayes_linear.solvers.latent.peaks import latent_peaks
+        from bayes_linear.solvers.latent.search import by_strides
 
-        from bayes_linear.solvers.groups.marginal import by_strides
-        from bayes_linear.solvers.groups.peaks import group_peaks
-
-        if not (k := len(unit := self._coordinates.spread[self.places])):
+        if not len(unit := self._coordinates.spread[self.places]):
             return
-        steps = _STEP * np.vstack([np.zeros(k), np.eye(k), -np.eye(k)])
 
         def density(points: Array) -> Array:
             return self.log_density(points[None])[0]
 
-        def fall(z: Array) -> tuple[float, Array]:
-            falls = -np.maximum(density(unit * (z + steps)), -1e200)
-            return falls[0], (falls[1 : k + 1] - falls[k + 1 :]) / (2 * _STEP)
-
-        def search(start: Array, bounds: Array) -> Array:
-            limits, options = (bounds / unit).T, {"gtol": 0.02, "ftol": 1e-13}
-            return unit * minimize(fall, start / unit, jac=True, bounds=limits, options=options).x
-
         positive = self._coordinates.positive[self.places]
-        phi[:, self.places] = mode = by_strides(search, phi[0, self.places], positive)
+        phi[:, self.places] = mode = by_strides(
+            density, phi[0, self.places], unit, positive, 0.02, _STEP
+        )
         self.proposal = Proposal(Mixture.at_mode(density, mode, unit))
-        if len(peaks := group_peaks(self._coordinates.problem)) > 1:  # so that chains visit each
+        if len(peaks := latent_peaks(self._coordinates.problem)) > 1:  # so that chains visit each
             shares = special.softmax([peak.log_mass for peak in peaks]) * 0.8 + 0.2 / len(peaks)
             means = np.array([peak.phi[self.places] for peak in peaks])
             variances = [np.diag(peak.sd[len(peak.beta) :][self.places] ** 2) for peak in peaks]
@@ -140,7 +134,7 @@ class _Mover:
         return visited
 
     def draw(self, own: Array, x: Array) -> None:
-        """Write the coefficients and the nest's effects, given `own`, into x: (size, chain, ·)."""
+        """Write the coefficients and the nest's effects, given `own`, into `_room`."""
         pieces = self._pieces(own), self._pieces(np.moveaxis(x, 0, -1))
         jobs = list(zip(*pieces, self._rng.spawn(len(pieces[0])), strict=True))
 
@@ -180,10 +174,10 @@ class _Mover:
     def _z(self, own: Array) -> Array | None:
         return own[..., len(self.places) :] if own.shape[-1] > len(self.places) else None
 
-    def _scales(self, psi: Array) -> tuple[list[Array], Array]:
+    def _scales(self, psi: Array) -> tuple[Any, Array]:
         each, sigma = self._coordinates.each(psi), self._coordinates.scales(psi)["sigma"]
-        roots = [each[k][0].root(each[k][1]) for k in self.nest.terms]
-        return roots, np.broadcast_to(sigma, psi.shape[:-1])
+        precisions = {k: each[k][0].precision(each[k][1]) for k in self.nest.terms}
+        return precisions, np.broadcast_to(sigma, psi.shape[:-1])
 
     def _pieces(self, values: Array) -> list[Array]:
         size = max(int(_CELLS / self.nest.cost / len(values)), 1)
@@ -191,15 +185,15 @@ class _Mover:
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:
-    from bayes_linear.solvers.groups.nested import nests
-    from bayes_linear.solvers.groups.peaks import group_peaks
-    from bayes_linear.solvers.groups.system import lost_in_rounding, squares_of, system_of
+    from bayes_linear.solvers.latent.evidence import Evidence
+    from bayes_linear.solvers.latent.peaks import latent_peaks
+    from bayes_linear.solvers.latent.system import lost_in_rounding, squares_of, system_of
 
     system, rng = system_of(problem), np.random.default_rng(settings.seed)
     coordinates, chains = Coordinates(problem, problem.inferred), settings.chains
-    movers = [_Mover(coordinates, nest, rng) for nest in nests(system, squares_of(problem))]
+    movers = [_Mover(coordinates, nest, rng) for nest in Evidence.each(system, squares_of(problem))]
     usual = coordinates.unbounded(coordinates.start(system.near.scales))
-    phi = np.tile(next((peak.phi for peak in group_peaks(problem)), usual), (chains, 1))
+    phi = np.tile(next((peak.phi for peak in latent_peaks(problem)), usual), (chains, 1))
     batch = int(np.clip(2**22 / system.size / chains, 16, 1000))
     counts = np.diff([*range(0, settings.draws, batch), settings.draws]).tolist()
     run = _nested if len(movers) == 1 else _crossed
@@ -212,7 +206,7 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     if not lost_in_rounding(problem, draws.scales):
         return draws
     doubt = (
-        "The terms and the groups fit the rows so closely that the noise is lost in rounding. If "
+        "The terms and effects fit the rows so closely that the noise is lost in rounding. If "
         'they fit every row exactly, pass sigma=<number>. Otherwise sample with sampler="nuts".'
     )
     return replace(draws, doubts=(*draws.doubts, doubt))
@@ -235,20 +229,17 @@ def _nested(
             if _repeats(own).max(initial=0) > _STUCK:
                 mover.adapt(own, alone=True)
                 own = mover.walk(phi, count)
-        phis, x = (
-            np.empty((len(phi), count, phi.shape[1])),
-            np.empty((system.size, len(phi), count)),
-        )
+        phis, x = np.empty((len(phi), count, phi.shape[1])), _room(system, len(phi), count)
         phis[..., mover.places] = own[..., : len(mover.places)]
         mover.draw(own, x)
-        yield phis, x
+        yield phis, x[:-1]
 
 
 def _crossed(
     movers: list[_Mover], phi: Array, system: System, tune: int | None, counts: list[int]
 ) -> Iterator[tuple[Array, Array]]:
     """As `_nested`, with the movers taking turns."""
-    x = np.zeros((system.size, len(phi), 1))
+    x = _room(system, len(phi), 1)
 
     def advance(count: int, sweeps: int, kept: slice) -> tuple[Array, Array]:
         phis, xs = [], np.empty((count, *x[kept, :, 0].shape))
@@ -264,13 +255,18 @@ def _crossed(
         mover.nest.condition(x[..., 0])
         mover.aim(phi)
         mover.draw(phi[:, None, mover.places], x)
-    tune, gamma = 150 if tune is None else tune, slice(system.m, None)
+    tune, gamma = 150 if tune is None else tune, slice(system.m, -1)
     for count in _windows(movers, tune):
         visited = advance(count, 1, gamma)[0]
         for mover in movers:
             mover.adapt(visited[..., mover.places], alone=False)
     sweeps = _sweeps(*advance(min(tune, 80), 1, gamma)) if tune >= 10 else 1
-    return (advance(count, sweeps, slice(None)) for count in counts)
+    return (advance(count, sweeps, slice(-1)) for count in counts)
+
+
+def _room(system: System, chains: int, count: int) -> Array:
+    """For x and the response's weight, (size + 1, chain, count), with each draw's in one place."""
+    return np.moveaxis(np.zeros((chains, count, system.size + 1)), -1, 0)
 
 
 def _windows(movers: list[_Mover], tune: int) -> list[int]:

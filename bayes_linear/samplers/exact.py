@@ -18,7 +18,8 @@ def refusal(problem: Problem) -> str | None:
         return None
     return (
         "needs Gaussian noise with Normal or Flat priors on the coefficients, and no group-level "
-        "terms, and at most 5,000 columns; no other model has a closed-form posterior"
+        "terms, smooths or series, and at most 5,000 columns; no other model has a closed-form "
+        "posterior"
     )
 
 

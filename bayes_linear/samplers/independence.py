@@ -52,9 +52,9 @@ class Gaussian:
         problem, priors, (theta, scales) = self.problem, self.problem.priors, self.split(z)
         given = problem.scales(**scales)
         slope, *own = problem.reduce(_scores, add, theta, given, "Sampling", sparse=True)
-        slope -= priors.gradient(theta) + priors.kink * np.sign(theta - priors.location)
-        pulls = (1 - x * problem.inferred[name].gradient(x) for name, x in scales.items())
-        return np.column_stack([slope, *map(np.add, own, pulls)]) @ self.root
+        slope -= priors.subgradient(theta)
+        of_priors = (1 - x * problem.inferred[name].gradient(x) for name, x in scales.items())
+        return np.column_stack([slope, *map(np.add, own, of_priors)]) @ self.root
 
 
 def _total(at: Evaluation) -> Any:
@@ -104,8 +104,8 @@ def has_long_tail(near: Gaussian) -> bool:
     along = near.root / np.linalg.norm(near.root, axis=1, keepdims=True)
     z = np.random.default_rng(0).standard_normal(along.shape)
     z = z + (np.array([0, -_FAR, _FAR])[:, None] - np.vecdot(z, along))[..., None] * along
-    heights = near.log_density(z.reshape(-1, len(along))).reshape(3, -1) + np.vecdot(z, z) / 2
-    return not (heights[1:] - heights[0] < _HEAVIER).all()
+    values = near.log_density(z.reshape(-1, len(along))).reshape(3, -1) + np.vecdot(z, z) / 2
+    return not (values[1:] - values[0] < _HEAVIER).all()
 
 
 def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws | None:

@@ -12,7 +12,7 @@ from bayes_linear.graphs.native import native
 from bayes_linear.graphs.parameterisation import Parameterisation
 from bayes_linear.libraries import nutpie_core
 from bayes_linear.problem.problem import Problem
-from bayes_linear.samplers.grouped import Collector
+from bayes_linear.samplers.collector import Collector
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.threads import CORES
 
@@ -46,17 +46,20 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         points, stats = _run(form, settings, target, seed=int(rng.integers(2**63)))
         if not stats["diverging"].any():
             break
-    if problem.groups:
-        return _with_effects(problem, settings, form, points).draws(stats, form.latent(points))
-    found, latent = form.unpack(points, rng), form.latent(points)
+    if problem.latent:
+        return _with_effects(problem, settings, form, points).draws(
+            stats, form.joint_scales(points)
+        )
+    found, joint_scales = form.unpack(points, rng), form.joint_scales(points)
     del points  # which a wide problem has no room to keep
-    return settings.collect(problem, *found, stats, latent)
+    return settings.collect(problem, *found, stats, joint_scales)
 
 
 def _with_effects(problem: Problem, settings: Settings, form: Any, points: Array) -> Collector:
     collector, chains = Collector(problem, settings), settings.chains
     by_chain = points.reshape(chains, settings.draws, -1)
-    for part in np.array_split(by_chain, min(-(-points.size // 2**19), settings.draws), axis=1):
+    cells = points.size + len(points) * sum(t.shape[0] for t in problem.latent if t.dense) ** 2
+    for part in np.array_split(by_chain, min(-(-cells // 2**19), settings.draws), axis=1):
         psi, x = form.psi_and_x(part.reshape(-1, points.shape[1]))
         collector.add(psi.reshape(*part.shape[:2], -1), x.reshape(-1, *part.shape[:2]))
     return collector

@@ -81,9 +81,11 @@ class Mixture:
         """From the curvature, by differences of about `unit`. The density takes (S, k)."""
         steps, k = np.diag(unit), len(mode)
         corners = [a * steps[:, None] + b * steps for a in (0.5, -0.5) for b in (0.5, -0.5)]
-        heights = log_density(mode + np.reshape(corners, (-1, k))).reshape(4, k, k)
+        densities = log_density(mode + np.reshape(corners, (-1, k))).reshape(4, k, k)
         with np.errstate(invalid="ignore"):  # a corner may have no density
-            curvature = np.nan_to_num(np.tensordot([-1, 1, 1, -1], heights, 1), posinf=0, neginf=0)
+            curvature = np.nan_to_num(
+                np.tensordot([-1, 1, 1, -1], densities, 1), posinf=0, neginf=0
+            )
         values, vectors = np.linalg.eigh(curvature / np.outer(unit, unit))
         covariance = vectors / np.maximum(values, 0.5) @ vectors.T
         return Mixture.of(np.ones(1), mode[None], covariance[None])
@@ -107,8 +109,8 @@ class Mixture:
             covariances = (away.mT * weights[:, None]) @ away + trust * shape / parts
             covariances /= (shares + trust / parts)[:, None, None]
             roots = np.linalg.cholesky(covariances)
-            heights = np.log(shares) - _log_det(roots) - _distances(points, means, roots) / 2
-            belongs = special.softmax(heights, axis=1)
+            densities = np.log(shares) - _log_det(roots) - _distances(points, means, roots) / 2
+            belongs = special.softmax(densities, axis=1)
         return Mixture.of(shares / shares.sum(), means, covariances)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:

@@ -51,10 +51,7 @@ class _Surrogate:
 
     def gradient(self, z: Array) -> Array:
         """Of the energy, plus the light rows' mean pull. It steers proposals and nothing else."""
-        theta = self.theta(z)
-        prior = self.priors.gradient(theta) + self.priors.kink * np.sign(
-            theta - self.priors.location
-        )
+        prior = self.priors.subgradient(self.theta(z))
         total = z @ self.curvature - self.slope + self.skew + prior @ self.at.L
         return total if self.heavy is None else total + self.heavy.gradient(z)
 

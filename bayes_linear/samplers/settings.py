@@ -36,7 +36,7 @@ class Settings:
         theta: Array,
         scales: dict[str, Array],
         stats: dict[str, Any],
-        latent: dict[str, Array] | None = None,
+        joint_scales: dict[str, Array] | None = None,
     ) -> Draws:
         """Draws of β by chain, from draws of θ laid out one chain after another."""
         shape = (self.chains, self.draws)
@@ -44,5 +44,5 @@ class Settings:
             problem.centring.to_beta(theta).reshape(*shape, problem.d),
             {name: values.reshape(shape) for name, values in scales.items()},
             stats,
-            {name: x.reshape(*shape, *x.shape[1:]) for name, x in (latent or {}).items()},
+            {name: x.reshape(*shape, *x.shape[1:]) for name, x in (joint_scales or {}).items()},
         )

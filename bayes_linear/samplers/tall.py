@@ -30,8 +30,8 @@ class Unsound(InputError):
 
 
 def refusal(problem: Problem) -> str | None:
-    if problem.groups or not problem.independent:
-        return "does not serve group-level terms or a horseshoe"
+    if problem.latent or problem.joint:
+        return "does not serve group-level terms, smooths, series or a horseshoe"
     if problem.reducible:
         return (
             "is for logistic and other models that read their rows. With Gaussian noise the cost "

@@ -75,11 +75,13 @@ def _diagonal(problem: Problem) -> Approximation:
     start = {name: family.typical.get(name, 1.0) for name in problem.inferred}
     if family.unit in start:
         start[family.unit] = problem.moments.sd[-1] / 2 or 1.0
-    climb = wide.climb if problem.free and problem.n > 2 * problem.d else wide.at_scales
-    top = climb(problem, _pilot(problem), problem.scales(**start), 0.5)
+    solve = wide.joint_mode if problem.free and problem.n > 2 * problem.d else wide.at_scales
+    mode = solve(problem, _pilot(problem), problem.scales(**start), 0.5)
     spreads = dict.fromkeys(problem.inferred, 2 * problem.n**-0.5)
-    precision = problem.priors.whitening_precision(top.theta)
-    return Approximation(top.theta, diags_array(top.diagonal**-0.5), precision, top.scales, spreads)
+    precision = problem.priors.whitening_precision(mode.theta)
+    return Approximation(
+        mode.theta, diags_array(mode.diagonal**-0.5), precision, mode.scales, spreads
+    )
 
 
 def _confined(problem: Problem, near: Approximation) -> Approximation:
@@ -142,8 +144,8 @@ def reweighted(problem: Problem, start: Approximation) -> Approximation:
     for _ in range(30):
         here = expand(problem, theta, scales := problem.scales(sigma=sigma))
         precision = priors.whitening_precision(theta)
-        pull = np.linalg.lstsq(here.R.T, here.gradient)[0]
-        step = ridge(here.R, pull, precision, priors.location - theta)
+        residual = np.linalg.lstsq(here.R.T, here.gradient)[0]
+        step = ridge(here.R, residual, precision, priors.location - theta)
         theta, before = theta + step, sigma
         if "sigma" in problem.free:
             squares = max(scale_score(problem, "sigma", theta, scales) + problem.n, 0)
@@ -155,9 +157,9 @@ def reweighted(problem: Problem, start: Approximation) -> Approximation:
 
 
 def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
-    """For any family: the Gaussian near the mode that a climb from this point reaches."""
+    """For any family: the Gaussian near the mode that an ascent from this point reaches."""
     profile = Profile(problem, theta, scales, jacobian=True)
-    here, scales = profile.climb(), dict(profile.scales)
+    here, scales = profile.maximise(), dict(profile.scales)
     spreads = {name: profile.spread(name) for name in problem.free}
     spreads |= dict.fromkeys(problem.family.held, _HELD_SPREAD)
     precision = problem.priors.whitening_precision(here.theta)

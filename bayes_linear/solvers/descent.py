@@ -19,13 +19,13 @@ def gradient_descent(problem: Problem) -> Mode:
     if (
         not (problem.normal_priors and problem.family.convex)
         or problem.kinked
-        or problem.groups
+        or problem.latent
         or problem.family.several
     ):
         raise InputError(
             'method="gradient" serves smooth convex losses, such as squared errors and the '
             "logistic loss, with one linear predictor, normal or flat priors and no "
-            'group-level terms. Use method="auto" for this model.'
+            'group-level terms, smooths or series. Use method="auto" for this model.'
         )
     theta, converged = problem.priors.location, False
 

@@ -24,7 +24,7 @@ def log_marginal_likelihood(problem: Problem) -> float:
     if not has_exact_posterior(problem):
         raise InputError(
             "The marginal likelihood is exact only for Gaussian noise with normal priors and no "
-            "group-level terms. "
+            "group-level terms, smooths or series. "
             "Compare these models with loo() and compare()."
         )
     if problem.priors.flat.any() or not all(prior.proper for prior in problem.inferred.values()):
@@ -41,10 +41,10 @@ def choose_ridge(problem: Problem) -> RidgeChoice:
     from scipy.optimize import minimize_scalar
 
     slopes = np.arange(problem.d) >= problem.has_intercept
-    if not problem.reducible or problem.groups or not slopes.any():
+    if not problem.reducible or problem.latent or not slopes.any():
         raise InputError(
             "choose_ridge needs a linear model with Gaussian noise, at least one slope and no "
-            "group-level terms. "
+            "group-level terms, smooths or series. "
             "For other models, fit a few priors and use compare()."
         )
     require_posterior(problem)

@@ -25,18 +25,18 @@ from bayes_linear.solvers.soundness import require_mode, require_noise
 @remembered
 def closed_form(problem: Problem) -> Mode:
     require_mode(problem)
-    if problem.groups:
-        from bayes_linear.solvers.groups import mode
+    if problem.latent:
+        from bayes_linear.solvers.latent import mode
 
         return mode.closed_form(problem)
     near = approximate(problem)
     if problem.wide:
         scales = problem.scales(**{name: near.scales[name] for name in problem.free})
-        top = wide.climb(problem, near.theta, scales, 1e-9)
+        found = wide.joint_mode(problem, near.theta, scales, 1e-9)
         method = "Newton's method with conjugate gradients" + " (local mode)" * (
             not _concave(problem)
         )
-        return Mode(problem.centring.to_beta(top.theta), top.scales, top.converged, method)
+        return Mode(problem.centring.to_beta(found.theta), found.scales, found.converged, method)
     starts = [(near.theta, near.scales)]
     if not (problem.family.noise and problem.family.convex):  # or else every σ is looked at
         starts = [(peak.near.theta, peak.near.scales) for peak in peaks(problem)] or starts
@@ -48,15 +48,15 @@ def closed_form(problem: Problem) -> Mode:
 
 
 def _beyond_saddles(problem: Problem, theta: Array, scales: Scales) -> Mode:
-    """A climb that starts in a trough, as symmetric data make it, would stay there."""
-    mode = _climb(problem, theta, scales)
+    """An ascent that starts in a trough, as symmetric data make it, would stay there."""
+    mode = _local_mode(problem, theta, scales)
     if _concave(problem) or problem.kinked_rows:
         return mode
     for _ in range(problem.d + 3):
         theta = problem.centring.to_theta(mode.beta)
         if (step := way_up(problem, theta, mode.scales)) is None:
             return mode
-        mode = _climb(problem, theta + step, mode.scales)
+        mode = _local_mode(problem, theta + step, mode.scales)
     return replace(mode, converged=False)
 
 
@@ -64,7 +64,7 @@ def _concave(problem: Problem) -> bool:
     return problem.family.convex and all(prior.convex for prior in problem.priors.each)
 
 
-def _climb(problem: Problem, start: Array, near: Scales) -> Mode:
+def _local_mode(problem: Problem, start: Array, near: Scales) -> Mode:
     converged, following = True, False
 
     def solve(scales: Scales) -> Array:
@@ -79,7 +79,7 @@ def _climb(problem: Problem, start: Array, near: Scales) -> Mode:
     else:
         profile = Profile(problem, start, near, jacobian=False)
         if problem.free:
-            profile.climb()
+            profile.maximise()
         scales, settled = profile.scales, profile.converged
     beta = problem.centring.to_beta(solve(scales))
     if problem.family.identity and problem.family.several:
@@ -104,8 +104,8 @@ def _at_scales(
         # A heavy-tailed prior in conflict with the data has a mode near each of them.
         starts.append(starts[0].copy())
         starts[1][stubborn] = priors.location[stubborn]
-    climbs = [newton(partial(expand, problem, scales=scales), priors, start) for start in starts]
-    theta, _, converged = max(climbs, key=lambda c: c[1].value + priors.log_density(c[1].theta))
+    each = [newton(partial(expand, problem, scales=scales), priors, start) for start in starts]
+    theta, _, converged = max(each, key=lambda c: c[1].value + priors.log_density(c[1].theta))
     return theta, converged
 
 

@@ -11,10 +11,11 @@ from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import add
-from bayes_linear.design.sparse import Centred
+from bayes_linear.design.sparse import cross_products, gram_of
 from bayes_linear.priors import IndependentPriors
 from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
+from bayes_linear.solvers.ascent import Step, ascend
 from bayes_linear.solvers.bounded import within_bounds
 from bayes_linear.solvers.lasso import lasso
 
@@ -47,17 +48,11 @@ def _sums(at: Evaluation) -> tuple[float, Array, Array]:
     slope, weight = at.derivatives()
     value = at.rows.weights @ at.ask(at.problem.family.kernel)
     gradient = at.problem.pullback(at.rows, slope)
-    if isinstance(X := at.rows.X, Centred) and weight.ndim == 1:
-        return value, gradient, X.gram(weight)
     if weight.ndim == 1:
-        root = _root(at, weight)
-        return value, gradient, root.T @ root
+        return value, gradient, gram_of(at.rows.X, weight)
     gram = np.empty((at.problem.d,) * 2)
     for a, b in itertools.combinations_with_replacement(at.problem.terms, 2):
-        if isinstance(X, Centred):
-            block = X.gram(weight[a.output, b.output])[a.columns, b.columns]
-        else:
-            block = X[:, a.columns].T @ (weight[a.output, b.output, :, None] * X[:, b.columns])
+        block = cross_products(at.rows.X, weight[a.output, b.output], a.columns, b.columns)
         gram[a.span, b.span], gram[b.span, a.span] = block, block.T
     return value, gradient, gram
 
@@ -96,8 +91,8 @@ def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> An
 
 def scale_slope(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
     """As `scale_score`, with the parameter's prior."""
-    pull = scales[name] * problem.inferred[name].gradient(scales[name])
-    return scale_score(problem, name, theta, scales) - pull
+    penalty = scales[name] * problem.inferred[name].gradient(scales[name])
+    return scale_score(problem, name, theta, scales) - penalty
 
 
 def newton(
@@ -106,31 +101,21 @@ def newton(
     start: Array,
     tolerance: float = 1e-9,
 ) -> tuple[Array, Expansion, bool]:
-    """Climb the log density until a step is shorter than `tolerance` posterior sds.
+    """Ascend until a step is shorter than `tolerance` posterior sds.
 
-    Returns the mode, the expansion one step before it, and whether the climb finished.
+    Returns the mode, the expansion one step before it, and whether it converged.
     """
-    here, previous = expand_at(priors.bounds.clipped(start) if priors.bounds else start), np.inf
-    for _ in range(2000):
-        target, length = _step(here, priors)
-        # Steps that are tiny and have stopped shrinking are rounding error.
-        if length < tolerance or previous <= length < 1e-6:
-            return target, here, True
-        previous = length
-        height = here.value + priors.log_density(here.theta)
-        # With huge counts, the value's rounding error can hide what a short step gains.
-        rounding = 1e-11 * (1 + abs(height)) + 1e-5 * (length < 0.01)
-        for _ in range(60):
-            there = expand_at(target)
-            if there.value + priors.log_density(target) >= height - rounding:
-                break
-            target = (here.theta + target) / 2
-        here = there
-    return here.theta, here, False
+
+    def expand(theta: Array) -> tuple[float, Expansion]:
+        return (here := expand_at(theta)).value + priors.log_density(theta), here
+
+    start = priors.bounds.clipped(start) if priors.bounds else start
+    here, ahead, converged = ascend(expand, partial(_step, priors=priors), start, tolerance)
+    return ahead.point(1) if converged else here.theta, here, converged
 
 
-def _step(here: Expansion, priors: IndependentPriors) -> tuple[Array, float]:
-    """The mode of the local quadratic model, with its corners and bounds; and its sds away."""
+def _step(here: Expansion, priors: IndependentPriors) -> Step:
+    """To the mode of the local quadratic model, with its corners and bounds."""
     theta = here.theta
     S = qr.with_prior(here.R, priors.ridge_weight(theta))
     ascent = here.gradient - priors.gradient(theta)
@@ -141,4 +126,5 @@ def _step(here: Expansion, priors: IndependentPriors) -> tuple[Array, float]:
         target = theta + qr.solve_gram(S, ascent)
     if priors.bounds and not priors.bounds.inside(target):
         target = within_bounds(S, theta, ascent, priors)
-    return target, float(np.linalg.norm(S @ (target - theta)))
+    length = float(np.linalg.norm(S @ (target - theta)))
+    return Step(length, lambda share: target if share == 1 else theta + share * (target - theta))

@@ -27,16 +27,16 @@ _ROWS, _SUBSETS = 1000, 100
 
 @dataclass(frozen=True, eq=False)
 class Peak:
-    """`height` is the log density of θ and the free scales' logarithms."""
+    """`log_density` is that of θ and the free scales' logarithms."""
 
     near: Approximation
     free: tuple[str, ...]
-    height: float
+    log_density: float
 
     @property
     def log_mass(self) -> float:
         spreads = [self.near.spreads[name] for name in self.free]
-        return self.height + np.log(np.abs([*np.diag(self.near.L), *spreads])).sum()
+        return self.log_density + np.log(np.abs([*np.diag(self.near.L), *spreads])).sum()
 
     def distance(self, theta: Array, scales: Scales) -> Array:
         """In sds, for θ of shape (d,) or (S, d)."""
@@ -58,8 +58,10 @@ def peaks(problem: Problem) -> list[Peak]:
         problem = _in_memory(problem)
         starts += _through_some_rows(problem)
     found: list[Peak] = []
-    climbed = [_climb(problem, start) for start in starts and [approximate(problem).theta, *starts]]
-    for peak in sorted(climbed, key=lambda peak: -peak.height):
+    reached = [
+        _peak_from(problem, start) for start in starts and [approximate(problem).theta, *starts]
+    ]
+    for peak in sorted(reached, key=lambda peak: -peak.log_density):
         if all(_separation(peak, other) > _APART for other in found):
             found.append(peak)
     return found
@@ -74,12 +76,14 @@ def _separation(a: Peak, b: Peak) -> float:
     return float(min(x.distance(y.near.theta, y.near.scales) for x, y in ((a, b), (b, a))))
 
 
-def _climb(problem: Problem, theta: Array) -> Peak:
+def _peak_from(problem: Problem, theta: Array) -> Peak:
     start = Profile(problem, theta, approximate(problem).scales, jacobian=True)
     near = by_newton(problem, theta, start.scales_alone())
     scales = problem.scales(**{name: near.scales[name] for name in problem.free})
-    height = problem.log_density(near.theta, scales) + sum(np.log(scales[k]) for k in problem.free)
-    return Peak(reshaped(problem, near), tuple(problem.free), float(height))
+    log_density = problem.log_density(near.theta, scales) + sum(
+        np.log(scales[k]) for k in problem.free
+    )
+    return Peak(reshaped(problem, near), tuple(problem.free), float(log_density))
 
 
 def between_priors_and_data(problem: Problem) -> Iterator[Array]:

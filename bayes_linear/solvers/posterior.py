@@ -157,7 +157,7 @@ class Posterior:
 
 
 def has_exact_posterior(problem: Problem) -> bool:
-    return problem.reducible and problem.normal_priors and not problem.groups
+    return problem.reducible and problem.normal_priors and not problem.latent
 
 
 @remembered

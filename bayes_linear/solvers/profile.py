@@ -14,7 +14,7 @@ _ROUNDS = 200
 
 
 class Profile:
-    """A climb from `theta` and `scales`, which follow it.
+    """An ascent from `theta` and `scales`, which follow it.
 
     With `jacobian` it is a rough one, for the density of the parameters' logarithms.
     """
@@ -32,7 +32,7 @@ class Profile:
         self._moving = True
         return dict(self.scales)
 
-    def climb(self) -> Expansion:
+    def maximise(self) -> Expansion:
         """Take the parameters in turn until none moves. Gives Newton's last expansion."""
         free, still = self.problem.free, 1e-3 if self.jacobian else 1e-11
         for _ in range(_ROUNDS):
@@ -45,9 +45,9 @@ class Profile:
     def spread(self, name: str) -> float:
         """The sd of a parameter's logarithm that the curvature at the top implies."""
         top = np.log(self.scales[name])
-        fall = self._slope(name, top - 0.1) - self._slope(name, top + 0.1)
+        drop = self._slope(name, top - 0.1) - self._slope(name, top + 0.1)
         self.scales[name] = np.exp(top)
-        return float(max(fall / 0.2, 0.25) ** -0.5)
+        return float(max(drop / 0.2, 0.25) ** -0.5)
 
     def _solve(self) -> Expansion:
         problem, tolerance = self.problem, 0.5 if self.jacobian else 1e-9

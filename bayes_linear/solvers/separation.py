@@ -27,7 +27,7 @@ def announce_separation(problem: Problem) -> bool:
             "limit, so there is no mode and no posterior. Use a proper prior, such as the default."
         )
     # A joint prior is chosen for wide tables, where separation is the rule and it is the remedy.
-    names = [] if flat.all() or not problem.independent else _separating(problem, flat | True)
+    names = [] if flat.all() or problem.joint else _separating(problem, flat | True)
     # A level with no rows, which only its cutpoint answers to, has had a warning of its own.
     if set(names) & set(problem.term_names):
         warn(

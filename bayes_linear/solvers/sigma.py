@@ -27,24 +27,27 @@ def _settle(problem: Problem, solve: Callable[[float], Array], typical: float) -
         return _best(problem, solve(sigma))
 
     if not problem.family.convex:
-        return _climb(improve, typical, steps=500)
+        return _fixed_point(improve, typical, steps=500)
 
     # A larger σ means more shrinkage and larger residuals, so `improve` is increasing, and
-    # climbing from the two extremes closes in on its least and greatest fixed points.
+    # iterating from the two extremes closes in on its least and greatest fixed points.
     from scipy.optimize import brentq
 
-    low, high = _climb(improve, 1e-3 * typical), _climb(improve, 1e4 * typical)
+    low, high = _fixed_point(improve, 1e-3 * typical), _fixed_point(improve, 1e4 * typical)
     if abs(high / low - 1) < 1e-10:
         return low
     grid = np.geomspace(low / 1.001, high * 1.001, 2 + int(10 * abs(np.log(high / low))))
     rising = np.array([improve(sigma) > sigma for sigma in grid])
     peaks = np.flatnonzero(rising[:-1] & ~rising[1:])
     roots = [brentq(lambda s: improve(s) - s, *grid[k : k + 2], xtol=1e-13 * low) for k in peaks]
-    candidates = roots or [_climb(improve, low, steps=500), _climb(improve, high, steps=500)]
+    candidates = roots or [
+        _fixed_point(improve, low, steps=500),
+        _fixed_point(improve, high, steps=500),
+    ]
     return max(candidates, key=lambda s: problem.log_density(solve(s), problem.scales(sigma=s)))
 
 
-def _climb(improve: Callable[[float], float], sigma: float, steps: int = 8) -> float:
+def _fixed_point(improve: Callable[[float], float], sigma: float, steps: int = 8) -> float:
     for _ in range(steps):
         before, sigma = sigma, improve(sigma)
         if abs(sigma / before - 1) < 1e-12:

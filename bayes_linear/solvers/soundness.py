@@ -133,9 +133,8 @@ def require_noise(problem: Problem, beta: Array) -> None:
 
 
 def require_mode(problem: Problem) -> None:
-    for term in problem.terms:
-        if term.refusal:
-            raise InputError(term.refusal)
+    if problem.joint:
+        raise InputError(problem.joint.refusal)
     if _infers_noise(problem) and _fit_and_rank(problem)[0]:
         raise _collapse(problem)
 
@@ -143,7 +142,7 @@ def require_mode(problem: Problem) -> None:
 def require_posterior(problem: Problem) -> None:
     if reason := problem.family.refusal():
         raise InputError(reason)
-    for term in problem.groups:
+    for term in problem.latent:
         # Far out, the density of τ falls as τ to the power of the levels that flat priors leave.
         fewest = 2 + len(term.columns) * int(problem.priors.flat.any())
         if len(term.rows) < fewest and not all(p.proper for p in term.inferred.values()):

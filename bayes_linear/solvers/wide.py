@@ -1,18 +1,20 @@
 """Newton's method by conjugate gradients, which needs only products with sparse rows."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
+from bayes_linear.solvers.ascent import Step, ascend
 from bayes_linear.solvers.profile import Profile
 
 _ROUNDS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Top:
+class WideMode:
     """`diagonal` is that of the curvature, with the priors' `whitening_precision`."""
 
     theta: Array
@@ -21,20 +23,20 @@ class Top:
     converged: bool
 
 
-def climb(problem: Problem, theta: Array, scales: Scales, tolerance: float) -> Top:
-    """To the mode of θ and the free scales, which take turns."""
+def joint_mode(problem: Problem, theta: Array, scales: Scales, tolerance: float) -> WideMode:
+    """The mode of θ and the free scales, which take turns."""
     for _ in range(_ROUNDS):
-        top = at_scales(problem, theta, scales, tolerance)
-        theta, before = top.theta, scales
+        found = at_scales(problem, theta, scales, tolerance)
+        theta, before = found.theta, scales
         scales = Profile(problem, theta, scales, jacobian=False).scales_alone(tolerance / 1e3)
         if all(
             abs(np.log(scales[k] / before[k])) * problem.n**0.5 < tolerance for k in problem.free
         ):
-            return top
-    return Top(top.theta, top.scales, top.diagonal, False)
+            return found
+    return WideMode(found.theta, found.scales, found.diagonal, False)
 
 
-def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) -> Top:
+def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) -> WideMode:
     """Until the gradient is shorter than `tolerance`, in units of the curvature's diagonal.
 
     A coefficient with a corner keeps to one side of it in each step, or stays on it.
@@ -51,23 +53,15 @@ def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) 
     squared, centre, corner = Xt.power(2), problem.centring.centre[problem.columns], priors.location
     places = np.concatenate([np.full(len(np.r_[p.span]), p.place) for p in problem.predictors])
 
-    def evaluate(theta: Array) -> tuple[Evaluation, float]:
-        eta = (X @ (T @ theta)).reshape(outputs, n)
-        eta[0] += rows.offset
-        at = Evaluation(problem, rows, eta if family.several else eta[0], scales)
-        return at, rows.weights @ at.ask(family.kernel) + priors.log_density(theta)
+    diagonal = np.ones(d)
 
-    def solve(weight: Array, ridge: Array, loose: Array, slope: Array, rtol: float) -> Array:
-        def curvature(v: Array) -> Array:
-            moved = np.einsum("abn,bn->an", weight, (X @ (T @ v)).reshape(outputs, n))
-            return (Tt @ (Xt @ moved.ravel()) + ridge * v) * loose
+    def expand(theta: Array) -> tuple[float, tuple[Array, Evaluation]]:
+        at = problem.at(rows, T @ theta, scales)
+        return rows.weights @ at.ask(family.kernel) + priors.log_density(theta), (theta, at)
 
-        H, M = (LinearOperator((d, d), f, dtype=float) for f in (curvature, lambda v: v / diagonal))
-        return cg(H, slope, M=M, rtol=rtol, maxiter=1000)[0]
-
-    (at, height), previous = evaluate(theta), np.inf
-    for _ in range(_ROUNDS):
-        score, weight = at.derivatives()
+    def step_from(here: tuple[Array, Evaluation]) -> Step:
+        nonlocal diagonal
+        theta, (score, weight) = here[0], here[1].derivatives()
         weight = weight.reshape(outputs, outputs, n)
         own = np.einsum("aan->an", weight)
         diagonal = squared @ own.ravel() + centre * (
@@ -79,18 +73,26 @@ def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) 
         loose = (theta != corner) | (np.abs(ascent) >= priors.kink)
         slope = (ascent - priors.kink * side) * loose
         length = np.sqrt(slope**2 @ (1 / diagonal))
-        if length < tolerance or previous <= length < 1e-7:
-            return Top(theta, scales, diagonal, True)
-        # Corners have no curvature, so they are lent some that fades as the top comes near.
+        # Corners have no curvature, so they are lent some that fades as the mode comes near.
         ridge = priors.ridge_weight(theta) + (priors.kink > 0) * diagonal * min(length, 10) / 10
-        rtol = np.clip(length / 10, tolerance / length / 10, 0.2)
-        step, previous = solve(weight, ridge, loose, slope, rtol), length
-        for _ in range(60):
-            target = theta + step
-            target = np.where(priors.kink * side * (target - corner) < 0, corner, target)
-            at, reached = evaluate(target)
-            if reached >= height - 1e-13 * (1 + abs(height)):
-                break
-            step /= 2
-        theta, height = target, reached
-    return Top(theta, scales, diagonal, False)
+
+        def curvature(v: Array) -> Array:
+            moved = np.einsum("abn,bn->an", weight, (X @ (T @ v)).reshape(outputs, n))
+            return (Tt @ (Xt @ moved.ravel()) + ridge * v) * loose
+
+        @cache
+        def step() -> Array:
+            H, M = (
+                LinearOperator((d, d), f, dtype=float) for f in (curvature, diagonal.__rtruediv__)
+            )
+            rtol = np.clip(length / 10, tolerance / length / 10, 0.2)
+            return cg(H, slope, M=M, rtol=rtol, maxiter=1000)[0]
+
+        def point(share: float) -> Array:
+            target = theta + share * step()
+            return np.where(priors.kink * side * (target - corner) < 0, corner, target)
+
+        return Step(length, point)
+
+    (theta, _), _, converged = ascend(expand, step_from, theta, tolerance, most=_ROUNDS)
+    return WideMode(theta, scales, diagonal, converged)

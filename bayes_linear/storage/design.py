@@ -61,7 +61,7 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
         )
         whole = (
             list(design.names) == saved["terms"]
-            and len(design.groupings) == len(spec.terms.groupings)
+            and len(design.group_levels) == len(spec.terms.groupings)
             and set(spec.columns) <= set(design.schema.columns)
             and all(
                 len(design.state[learner.text]) == learner.transform.state_size

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 type Record = dict[str, Any]
 
@@ -10,6 +10,9 @@ type Record = dict[str, Any]
 def upgrade(version: int, model: Record, design: Record) -> None:
     if version < 2:
         _from_first(model, design)
+    if version < 3:
+        for part, group in enumerate(model["groups"]):
+            group |= {"part": part, "output": 0}
 
 
 def _from_first(model: Record, design: Record) -> None:

@@ -45,12 +45,12 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
     spellings = {name: storable(name) for name in _labels(saved.problem)}  # the JSON's are exact
     groups = {name: _respelled(group, spellings) for name, group in _groups(saved.idata).items()}
     groups = {name: _with_plain_attributes(group) for name, group in groups.items()}
-    for name in (f"/group_{k}" for k in range(len(saved.problem.groups))):
+    for name in (f"/group_{k}" for k in range(len(saved.problem.latent))):
         groups[name] = groups[name].reset_coords()  # `information` is a variable in the file
     groups[f"/{GROUP}"] = _model_group(saved)
     checksums = {
         "/posterior": _variables(saved.problem),
-        **{f"/group_{k}": ["effect"] for k in range(len(saved.problem.groups))},
+        **{f"/group_{k}": ["effect"] for k in range(len(saved.problem.latent))},
         f"/{GROUP}": groups[f"/{GROUP}"],
     }
     encoding: Any = {
@@ -135,7 +135,7 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
         and all(
             (found := idata.children.get(f"group_{k}")) is not None
             and found["effect"].shape == (*posterior["beta"].shape[:2], *term.shape)
-            for k, term in enumerate(problem.groups)
+            for k, term in enumerate(problem.latent)
         )
         and posterior["beta"].dims == ("chain", "draw", "term")
         and len(problem.priors.each) == len(problem.columns) == problem.d
@@ -144,11 +144,11 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
 
 
 def _variables(problem: Problem) -> list[str]:
-    return ["beta", *problem.inferred, *["group_scale"] * any(t.names for t in problem.groups)]
+    return ["beta", *problem.inferred, *["group_scale"] * any(t.names for t in problem.latent)]
 
 
 def _labels(problem: Problem) -> list[str]:
-    columns = (column for term in problem.groups for column in term.columns)
+    columns = (column for term in problem.latent for column in term.columns)
     return [*problem.names, *problem.scale_names, *columns]
 
 

@@ -9,13 +9,14 @@ from bayes_linear.design.design import Design
 from bayes_linear.families.base import Family
 from bayes_linear.priors import Horseshoe
 from bayes_linear.problem.centring import Centring
+from bayes_linear.problem.latent import KINDS
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.predictors import predictors_of
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.terms.base import Term
 from bayes_linear.problem.terms.fixed import FixedTerm
-from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
+from bayes_linear.problem.terms.latent import LatentTerm
 from bayes_linear.storage.records import (
     Record,
     family_record,
@@ -39,7 +40,7 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
         "total_weight": float(moments.weight),
         "observations": float(moments.n),
         "totals": moments.totals.tolist(),
-        "groups": list(map(_group_record, problem.groups)),
+        "groups": list(map(_latent_record, problem.latent)),
     }
     arrays: dict[str, Any] = {
         "centre": ("coefficient", problem.centring.centre),
@@ -93,12 +94,12 @@ def problem_from(
         ),
         triangle=arrays["factor"] if family.noise and not model["wide"] else None,
         rows=None,
-        groups=tuple(map(_group_from, model["groups"])),
+        latent=tuple(_latent_from(record, design, family) for record in model["groups"]),
         wide=model["wide"],
     )
 
 
-def _group_record(term: GroupTerm) -> Record:
+def _latent_record(term: LatentTerm) -> Record:
     return {
         "name": term.name,
         "columns": term.columns,
@@ -108,11 +109,14 @@ def _group_record(term: GroupTerm) -> Record:
         "typical": term.typical.tolist(),
         "rows": term.rows.tolist(),
         "checksum": term.checksum,
+        "part": term.part,
+        "output": term.output,
     }
 
 
-def _group_from(record: Record) -> GroupTerm:
-    return GroupTerm(
+def _latent_from(record: Record, design: Design, family: Family) -> LatentTerm:
+    encoder = design.latent[record["part"]]
+    return KINDS[encoder.kind](
         name=record["name"],
         columns=tuple(record["columns"]),
         blocks=tuple(record["blocks"]),
@@ -121,4 +125,8 @@ def _group_from(record: Record) -> GroupTerm:
         typical=np.array(record["typical"]),
         rows=np.array(record["rows"]),
         checksum=record["checksum"],
+        part=record["part"],
+        output=record["output"],
+        prefix=family.outputs[record["output"]].prefix,
+        sites=encoder.sites,
     )

@@ -5,8 +5,7 @@ import statsmodels.formula.api as smf
 from scipy import special
 
 import bayes_linear as bl
-from bayes_linear.analysis import derivatives
-from bayes_linear.design.formulas import expressions
+from bayes_linear.design.formulas import derivatives, expressions
 from bayes_linear.design.selection import SelectedRows
 
 

@@ -18,7 +18,7 @@ from bayes_linear.analysis.subsets import thinned
 from bayes_linear.cli import main
 from bayes_linear.draws import Draws
 from bayes_linear.problem.terms.group import GroupTerm
-from bayes_linear.solvers.groups.conditional import Conditional
+from bayes_linear.solvers.latent.conditional import GivenScales
 from tests.groups import DATA, SCHOOLS, SLEEP, SLOPES, covariance_of, dense, schools_fit, sleep_fit
 from tests.samplers.harness import draws_of
 
@@ -192,7 +192,7 @@ def test_and_coefficients_that_are_wrong_with_their_effects_in_step(counts, faul
 
 
 def test_and_a_ridge_whose_penalty_is_off(monkeypatch):
-    honest = Conditional.expand
+    honest = GivenScales.expand
 
     def stiffer(given, v):
         value, gradient, weight = honest(given, v)
@@ -203,7 +203,7 @@ def test_and_a_ridge_whose_penalty_is_off(monkeypatch):
     assert "find_MAP against the shrinkage formula" in set(
         replace(fit, model=bl.linear("y ~ (1 | a)", DATA)).check().table["comparison"]
     )
-    monkeypatch.setattr(Conditional, "expand", stiffer)
+    monkeypatch.setattr(GivenScales, "expand", stiffer)
     assert "find_MAP against ridge, given the scales" in set(failed(fit)["comparison"])
 
 

@@ -120,7 +120,7 @@ def test_the_mean_is_the_integral_over_a_levels_effects(name, wider):
     found = fit.means(over=rows, groups="population", scale="original", draws=True)
     eta = fit.predict_draws(rows, kind="link", groups="exclude")
     names, values = fit._draws().parameters(fit.model._problem.names)
-    columns = fit.model._problem.groups[0].columns
+    columns = fit.model._problem.latent[0].columns
     for at in [(0, 0), (1, 7)]:
         draw = dict(zip(names, values[:, *at], strict=True))
         Z = rows.assign(Intercept=1.0)[list(columns)].to_numpy()

@@ -169,9 +169,9 @@ def test_varying_noise_with_groups():
     assert np.isfinite(fit.loo(by="b").elpd) and len(fit.group_effects()) == 20
 
 
-def test_a_multinomial_refuses_groups():
-    with pytest.raises(bl.InputError, match="no group-level terms"):
-        bl.multinomial("rating ~ x + (1 | g)", ROWS)
+def test_a_multinomial_refuses_an_offset():
+    with pytest.raises(bl.InputError, match="no offset"):
+        bl.multinomial("rating ~ offset(x)", ROWS)
 
 
 @EACH

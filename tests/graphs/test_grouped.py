@@ -7,9 +7,10 @@ from scipy import stats
 
 import bayes_linear as bl
 from bayes_linear.graphs.choose import for_sampling
-from bayes_linear.graphs.sweep import NAMES, _kernel
+from bayes_linear.graphs.stage_kernel import backward, forward
+from bayes_linear.graphs.stages import KERNEL_DATA
 from bayes_linear.problem.coordinates import Coordinates
-from bayes_linear.solvers.groups.system import system_of
+from bayes_linear.solvers.latent.system import system_of
 from tests.groups import DATA, RIGHTS, dense
 
 ROWS = DATA[:90]
@@ -40,27 +41,24 @@ def test_the_density_is_the_textbooks_with_the_jacobian(right):
     assert np.ptp(gaps) < 1e-5
 
 
-@pytest.mark.parametrize("right", RIGHTS)
+@pytest.mark.parametrize("right", [*RIGHTS, "s(z) + ar1(b | a) + (1 | a)"])
 def test_the_pullback_is_the_derivative(right):
-    form, rng = (
-        for_sampling(bl.poisson(f"count ~ x + {right}", ROWS)._problem),
-        np.random.default_rng(0),
-    )
-    data = [np.asarray(form.data[f"sweep_{name}"], float) for name in NAMES]
-    size, used = (
-        len(form.stages.pull),
-        form.data["by_tanh"].any(axis=1) | (form.data["diagonal"] > 0),
-    )
+    form = for_sampling(bl.poisson(f"count ~ x + {right}", ROWS)._problem)
+    data = [np.asarray(form.data[f"stages_{name}"], float) for name in KERNEL_DATA]
+    size, rng = len(form.stages.gradient), np.random.default_rng(0)
+    links = np.outer(form.data.get("follows0", []), [1, 0]).ravel()
+    links[1::2] = 1
+    used = np.r_[0, np.ones(len(form.data["diagonal"]) - 1), links]
     point = np.append(rng.normal(size=size), rng.uniform(0.2, 1, len(used)) * used)
 
-    def forward(at):
-        return _kernel(False, at[:size], at[size:], at, at, *data)
+    def outputs(at):
+        return np.concatenate(forward(at[:size], at[size:], *data)[:2])
 
-    cotangent = rng.normal(size=len(out := forward(point)))
-    found = _kernel(True, point[:size], point[size:], out, cotangent, *data)
+    seed, kept = rng.normal(size=size + 1), forward(point[:size], point[size:], *data)[2:]
+    found = backward(seed[:size], seed[size:], *kept, point[size:], *data[:3], *data[4:])
     for way in rng.normal(size=(3, len(point))) * np.append(np.ones(size), used):
-        change = (forward(point + 1e-6 * way) - forward(point - 1e-6 * way)) / 2e-6
-        assert found @ way == pytest.approx(cotangent @ change, rel=1e-6)
+        change = (outputs(point + 1e-6 * way) - outputs(point - 1e-6 * way)) / 2e-6
+        assert np.concatenate(found) @ way == pytest.approx(seed @ change, rel=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")

@@ -61,8 +61,8 @@ def logistic():
 @pytest.mark.parametrize("name", ["linear", "logistic"])
 def test_every_kind_renders_outside_pyplot_or_says_what_to_use(request, name, kind):
     fit, before = request.getfixturevalue(name), plt.get_fignums()
-    if kind in ("caterpillar", "shrinkage"):
-        with pytest.raises(bl.InputError, match="needs a group-level term"):
+    if kind in ("caterpillar", "shrinkage", "smooths"):
+        with pytest.raises(bl.InputError, match=r"needs a (group-level )?term"):
             fit.plot(kind)
         return
     if (name, kind) == ("linear", "roc"):

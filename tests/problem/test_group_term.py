@@ -9,7 +9,7 @@ from bayes_linear.problem.coordinates import Coordinates
 from tests.groups import DATA
 
 PROBLEM = bl.linear("y ~ (1 + x + z + w | a) + (0 + b | a)", DATA, group_sd={"sd(z|a)": 2})._problem
-(TERM,) = PROBLEM.groups
+(TERM,) = PROBLEM.latent
 
 
 def test_a_report_gives_back_its_scales():

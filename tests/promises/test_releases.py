@@ -18,11 +18,11 @@ EACH_MODEL = pytest.mark.parametrize(
 CORRECTED = {("0.1.0", "products"), ("0.1.0", "dates"), ("0.2.0", "meta_analysis_alike")}
 
 
-def assert_same(now, then):
+def assert_same(now, then, error=1e-9):
     for question, answer in then.items():
         for key, value in answer.items():
             if isinstance(value, float):
-                value = pytest.approx(value, rel=1e-7, abs=1e-9, nan_ok=True)
+                value = pytest.approx(value, rel=1e-7, abs=error, nan_ok=True)
             assert now[question][key] == value, (question, key)
 
 
@@ -57,7 +57,8 @@ def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
     if (folder.name, name) in CORRECTED:
         assert now["priors"] != then["priors"]
     else:
-        assert_same(now, then)
+        # The scales' search stops within 10⁻⁴ sds, so its last digits follow the order of its sums.
+        assert_same(now, then, 1e-7 if "group effects" in then else 1e-9)
 
 
 @EACH_MODEL

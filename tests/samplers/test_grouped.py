@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 import bayes_linear as bl
 from bayes_linear.analysis.missed import missed_modes
 from bayes_linear.draws import Draws
-from bayes_linear.samplers import grouped
+from bayes_linear.samplers import collector
 from bayes_linear.samplers.proposals import Mixture, Proposal
 from tests.groups import DATA, RIGHTS, SCHOOLS, schools_fit
 from tests.samplers import harness
@@ -62,7 +62,7 @@ def test_small_binary_groups_do_not_inherit_laplaces_bias():
 def everything(fit):
     """The summary's rows, and the first level's effects of each term."""
     effects = (
-        fit.idata[f"group_{k}"]["effect"][:, :, 0] for k in range(len(fit.model._problem.groups))
+        fit.idata[f"group_{k}"]["effect"][:, :, 0] for k in range(len(fit.model._problem.latent))
     )
     return np.dstack([*(harness.draws_of(fit, name) for name in fit.summary().index), *effects])
 
@@ -124,7 +124,7 @@ def test_other_families_and_priors(make):
 def test_a_seed_repeats_and_many_effects_are_kept_compactly(monkeypatch):
     model = bl.linear(f"y ~ x + {RIGHTS[0]}", DATA)
     first = everything(model.sample(seed=1))
-    monkeypatch.setattr(grouped, "_COMPACT", 0)
+    monkeypatch.setattr(collector, "_COMPACT", 0)
     again = model.sample(seed=1)
     assert again.idata["group_0"]["effect"].dtype == np.float32
     np.testing.assert_allclose(everything(again), first, rtol=1e-7)

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import bayes_linear as bl
-from bayes_linear.solvers.groups import system
+from bayes_linear.solvers.latent import system
 
 
 @pytest.mark.parametrize("sampler", ["auto", "nuts", "collapsed"])
@@ -17,7 +17,7 @@ def test_many_levels_of_many_columns(sampler, draws, free, monkeypatch):
     data = {name: rng.normal(size=2000) for name in ("y", *names)} | {"g": np.arange(2000) // 2}
     model = bl.linear(f"y ~ ({' + '.join(names)} | g)", data)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free))
-    monkeypatch.setattr(system.System, "columns", lambda *_: pytest.fail("the work began"))
+    monkeypatch.setattr(system.System, "jacobian", lambda *_: pytest.fail("the work began"))
     with pytest.raises(bl.InputError, match=r"30,000 group effects.*fewer draws.*fewer columns"):
         model.sample(draws, sampler=sampler)
     if free < 1e8:

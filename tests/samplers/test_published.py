@@ -95,11 +95,11 @@ def test_default_priors_raise_no_warning_on_posteriordb(reference, case):
     assert bl.linear(case["formula"], data).closed_form().converged
 
 
-def extended(case, reference, *, flat=False):
+def extended(case, reference, folder="extended", *, flat=False):
     def stated(name, written):
         return bl.Flat() if flat and name != "noise" else getattr(bl, written[0])(*written[1:])
 
-    data = pd.read_csv(reference / "extended" / case["data"], keep_default_na=False)
+    data = pd.read_csv(reference / folder / case["data"], keep_default_na=False)
     priors = {name: stated(name, written) for name, written in case["priors"].items()}
     return getattr(bl, case["model"])(case["formula"], data, **case["arguments"], **priors)
 
@@ -110,6 +110,10 @@ def test_stans_posterior(reference, case):
     assert (fit.sampler == "collapsed") == (
         case["model"] == "linear" and "|" in case["formula"] and "noise" not in case["priors"]
     )
+    assert_matches(fit, case)
+
+
+def assert_matches(fit, case):
     summary = fit.summary()
     assert fit.diagnostics.ok
     assert set(summary.index) == set(case["posterior"])
@@ -134,3 +138,26 @@ def test_rs_estimate(reference, case):
         return
     for found in (model.closed_form(), model.find_map()):
         assert found.parameters.to_dict() == pytest.approx(case["flat_estimate"], rel=1e-5)
+
+
+@cases("further", lambda case: "eta" in case, slow=("mcycle_spread", "epil_series"))
+def test_stans_smooths_and_series(reference, case):
+    assert_matches(fit := extended(case, reference, "further").sample(seed=1), case)
+    assert fit.check().complete
+    rows = pd.read_csv(reference / "further" / case["data"]).iloc[list(map(int, case["eta"]))]
+    drawn = fit.predict_draws(rows, kind="link").transpose("row", ...).values
+    for eta, row in zip(drawn, case["eta"].values(), strict=True):
+        assert abs(eta.mean() - row["mean"]) < LIMIT * np.hypot(az.mcse(eta), row["mcse_mean"])
+        errors = az.mcse(eta, method="sd"), row["mcse_mean"] / np.sqrt(2)
+        assert abs(eta.std() - row["sd"]) < LIMIT * np.hypot(*errors)
+
+
+@cases("further", lambda case: "flat_eta" in case)
+def test_mgcvs_estimate(reference, case):
+    model = extended(case, reference, "further", flat=True)
+    rows = pd.read_csv(reference / "further" / case["data"]).iloc[list(map(int, case["eta"]))]
+    sds = np.array([row["sd"] for row in case["eta"].values()])
+    for found in (model.closed_form(), model.find_map()):
+        for name, value in case["flat_estimate"].items():
+            assert abs(found.parameters[name] - value) < 0.02 * case["posterior"][name]["sd"]
+        assert (np.abs(found.predict(rows) - list(case["flat_eta"].values())) < 0.02 * sds).all()

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_linear as bl
-from bayes_linear.solvers.groups.rivals import rival_scales
+from bayes_linear.solvers.latent.rivals import rival_scales
 from tests.groups import DATA, RIGHTS, SLEEP, SLOPES
 
 Q20 = stats.norm.ppf((np.arange(20) + 0.5) / 20)

@@ -6,20 +6,14 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import bayes_linear as bl
-from bayes_linear.solvers.groups import conditional, elimination
-from bayes_linear.solvers.groups.marginal import Marginal
-from bayes_linear.solvers.groups.nested import nests
-from bayes_linear.solvers.groups.system import squares_of, system_of
+from bayes_linear.solvers.latent import cholesky
+from bayes_linear.solvers.latent.evidence import Evidence
+from bayes_linear.solvers.latent.marginal import Marginal
+from bayes_linear.solvers.latent.system import squares_of, system_of
 from tests.groups import DATA, RIGHTS, SCHOOLS, SLEEP, dense
 
 PRIORS = {"prior": bl.Normal(0.5, 2), "intercept": bl.Normal(0.5, 2), "center": False}
 FLAT = dict.fromkeys(["prior", "intercept", "group_sd"], bl.Flat())
-
-
-@pytest.fixture(params=["dense", "sparse"])
-def factor(request, monkeypatch):
-    for module in (conditional, elimination):
-        monkeypatch.setattr(module, "DENSE", 10**6 if request.param == "dense" else 0)
 
 
 def at_random(right, seed, **options):
@@ -40,21 +34,21 @@ def at_random(right, seed, **options):
 
 
 @pytest.mark.parametrize("right", RIGHTS)
-def test_the_marginal_and_the_ridge_solution(right, factor):
+def test_the_marginal_and_the_ridge_solution(right):
     marginal, psi, (X, Z, G, V), expected = at_random(right, 0)
     system, found = marginal.system, marginal.log_evidence(psi)
     assert found + np.log(2 * np.pi) + np.linalg.slogdet(system.near.L)[1] == pytest.approx(
         expected
     )
     pull = np.linalg.solve(V, DATA.y - X.sum(axis=1) / 2)
-    assert_allclose(system.theta(marginal.top.x), 0.5 + 4 * X.T @ pull)
+    assert_allclose(system.theta(marginal.last.x), 0.5 + 4 * X.T @ pull)
     assert_allclose(
-        np.concatenate([b.ravel() for b in system.effects(marginal.top.x)]),
+        np.concatenate([b.ravel() for b in system.effects(marginal.last.x)]),
         G @ Z.T @ pull,
         atol=1e-10,
     )
     sd = np.sqrt(np.diag(4 * np.eye(2) - 16 * X.T @ np.linalg.solve(V, X)))
-    assert_allclose(system.beta_sd(marginal.top.factor), sd)
+    assert_allclose(system.beta_sd(marginal.last.factor.corner(2)), sd)
 
 
 @pytest.mark.parametrize("right", [*RIGHTS[:2], "(1 | a) + (1 + x | c) + (1 | c:w)"])
@@ -64,19 +58,19 @@ def test_a_nest_has_the_same_marginal(right):
         marginal = Marginal(bl.linear(f"y ~ x + {right}", DATA, **PRIORS)._problem)
         problem, coordinates = marginal.problem, marginal.coordinates
         psi = coordinates.natural(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
-        (nest,), roots = (
-            nests(system_of(problem), squares_of(problem)),
-            coordinates.roots(psi[None, None]),
+        (nest,), precisions = (
+            Evidence.each(system_of(problem), squares_of(problem)),
+            coordinates.precisions(psi[None, None]),
         )
-        found = nest.log_evidence([roots[k] for k in nest.terms], psi[None, None, 0])
+        found = nest.log_density(precisions, psi[None, None, 0])
         gaps.append(found.item() - marginal.log_evidence(psi))
     assert np.ptp(gaps) < 1e-8
 
 
 def test_nesting_is_found_without_being_written():
     problem = bl.linear(f"y ~ {RIGHTS[2]} + (1 | a:w)", DATA)._problem
-    found = nests(system_of(problem), squares_of(problem))
-    assert [[problem.groups[k].name for k in n.terms] for n in found] == [
+    found = Evidence.each(system_of(problem), squares_of(problem))
+    assert [[problem.latent[k].name for k in n.terms] for n in found] == [
         ["c", "a"],
         ["b"],
         ["a:w", "a"],
@@ -86,12 +80,14 @@ def test_nesting_is_found_without_being_written():
 def test_conjugate_gradients_stand_in_for_a_factor_that_is_too_large(monkeypatch):
     problem = bl.linear(f"y ~ x + {RIGHTS[2]}", DATA)._problem
     system, products = system_of(problem), squares_of(problem).products
-    matrix = type(products)(
-        products.zz + elimination.sparse.eye_array(system.m), products.zx, products.xx
-    )
+    coordinates = Marginal(problem).coordinates
+    precisions = coordinates.precisions(coordinates.start({"sigma": 1.0}))
     v = np.random.default_rng(0).normal(size=(system.size, 2))
-    monkeypatch.setattr(elimination, "QUICK", 5)
-    assert_allclose(matrix @ elimination.solve(matrix, system.shapes, v), v, atol=1e-4)
+    exact = cholesky.solve(system, products, precisions, v)
+    monkeypatch.setattr(cholesky, "QUICK", 5)
+    rough = cholesky.solve(system, products, precisions, v)
+    assert_allclose(rough, exact, atol=1e-4)
+    assert not np.array_equal(rough, exact)
 
 
 def test_it_is_the_shrinkage_formula():

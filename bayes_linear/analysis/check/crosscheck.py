@@ -85,27 +85,27 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
     try:
         if draws.beta[..., 0].size < 100 or draws.beta.shape[1] < 4:
             raise Unavailable("there are too few draws to estimate their Monte Carlo error")
-        if problem.groups:
-            yield from _check_grouped_draws(problem, draws)
+        if problem.latent:
+            yield from _check_latent_draws(problem, draws)
         elif problem.wide:
             yield from _check_identities(list(plain_identities(problem, draws)))
-        elif problem.independent:
+        elif problem.joint:
+            yield from _check_identities(list(identities(problem, problem.joint, draws)))
+        else:
             try:
                 yield from _check_reference(problem, draws, reference(problem))
             except NotGaussian:  # the identities are a weaker test, and hold of any shape
                 with contextlib.suppress(Unavailable):
                     yield from _check_identities(list(plain_identities(problem, draws)))
                 raise
-        else:
-            yield from _check_identities(list(identities(problem, draws)))
     except InputError as why:
         yield unavailable("draws against the posterior", why)
 
 
-def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
-    from bayes_linear.analysis.check.group_identities import group_identities
+def _check_latent_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
+    from bayes_linear.analysis.check.latent_identities import latent_identities
     from bayes_linear.analysis.check.quadrature import by_quadrature
-    from bayes_linear.solvers.groups.system import lost_in_rounding
+    from bayes_linear.solvers.latent.system import lost_in_rounding
 
     if lost_in_rounding(problem, draws.scales):
         raise Unavailable("the rows are fitted so closely that the reference is lost in rounding")
@@ -113,11 +113,11 @@ def _check_grouped_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]
         yield from _check_reference(problem, draws, expected)
     found: list[Identity] = []
     try:
-        found.extend(group_identities(problem, draws))
+        found.extend(latent_identities(problem, draws))
     finally:  # those that could be made count, whatever stopped the others
         yield from _check_identities(found) if found else ()
-    if not problem.independent:
-        raise Unavailable("under a horseshoe, only the groups' scales are compared")
+    if problem.joint:
+        raise Unavailable(f"under {problem.joint.word}, only the latent terms' scales are compared")
 
 
 def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Iterator[Comparison]:
@@ -126,7 +126,7 @@ def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Ite
     names, values = draws.parameters(problem.names)
     # With few rows to spare, or for a scale that is known only roughly, the tails are so heavy
     # that a mean of draws is far from normal. The median takes its place.
-    count = min([problem.n, *(len(term.rows) for term in problem.groups)])
+    count = min([problem.n, *(len(term.rows) for term in problem.latent)])
     few = count - problem.priors.flat.sum() < 12 and bool(draws.scales)
     heavy = np.full(len(names), few)
     heavy[problem.d :] |= (expected.quantiles[-1] > _ROUGH * expected.quantiles[0])[problem.d :]

@@ -42,9 +42,11 @@ def require_clear_of_bounds(problem: Problem, theta: Array) -> None:
         raise Unavailable("the draws reach a bound, where the coefficients' identities do not hold")
 
 
-def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
+def identities(problem: Problem, term: JointTerm, draws: Draws) -> Iterator[Identity]:
     chains, length, d = draws.beta.shape
-    if not draws.latent or any(x.shape[:2] != (chains, length) for x in draws.latent.values()):
+    if not draws.joint_scales or any(
+        x.shape[:2] != (chains, length) for x in draws.joint_scales.values()
+    ):
         raise Unavailable("the draws do not have their prior's own scales. Sample again")
     cost = min(d, _WIDEST) ** 3 + 10 * d * (d if problem.reducible else problem.moments.count)
     step = int(np.clip(np.ceil(chains * length * cost / _WORK), 1, max(length // _FEWEST, 1)))
@@ -58,22 +60,20 @@ def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     theta, priors = problem.centring.to_theta(kept(draws.beta)), problem.priors
     require_clear_of_bounds(problem, theta)
     scales = problem.scales(**{name: kept(values) for name, values in draws.scales.items()})
-    latent = {name: kept(values) for name, values in draws.latent.items()}
-    pull = priors.gradient(theta) + priors.kink * np.sign(theta - priors.location)
+    joint_scales = {name: kept(values) for name, values in draws.joint_scales.items()}
+    prior_slope = priors.subgradient(theta)
     precision = np.tile(approximate(problem).precision, (len(theta), 1))
     scores = {name: scale_slope(problem, name, theta, scales) + 1 for name in problem.inferred}
-    for term in problem.terms:
-        if isinstance(term, JointTerm):
-            precision[:, term.span] = term.conditional_sd(latent, scales) ** -2
-            pull[:, term.span] = precision[:, term.span] * theta[:, term.span]
-            for name, values in term.scores(theta[:, term.span], latent, scales).items():
-                if values.ndim == 2:
-                    labels = [f"{name}[{slope}]" for slope in problem.names[term.span]]
-                    scores |= dict(zip(labels, values.T, strict=True))
-                elif name in problem.inferred or name in latent:
-                    scores[name] = scores.get(name, 0) + values
+    precision[:, term.span] = term.conditional_sd(joint_scales, scales) ** -2
+    prior_slope[:, term.span] = precision[:, term.span] * theta[:, term.span]
+    for name, values in term.scores(theta[:, term.span], joint_scales, scales).items():
+        if values.ndim == 2:
+            labels = [f"{name}[{slope}]" for slope in problem.names[term.span]]
+            scores |= dict(zip(labels, values.T, strict=True))
+        elif name in problem.inferred or name in joint_scales:
+            scores[name] = scores.get(name, 0) + values
 
-    gradient = score(problem, theta, scales) - pull
+    gradient = score(problem, theta, scales) - prior_slope
     mean, sd, towards = _conditional(problem, precision, scales, gradient)
     names, given = list(problem.names), "against its posterior given the scales"
     yield Identity(f"mean {given}", names, by_chain(-towards / sd), 0, 1)
@@ -92,8 +92,7 @@ def plain_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     theta, priors = problem.centring.to_theta(draws.beta[:, ::step].reshape(-1, d)), problem.priors
     scales = problem.scales(**{name: x[:, ::step].ravel() for name, x in draws.scales.items()})
     require_clear_of_bounds(problem, theta)
-    gradient = score(problem, theta, scales) - priors.gradient(theta)
-    gradient -= priors.kink * np.sign(theta - priors.location)
+    gradient = score(problem, theta, scales) - priors.subgradient(theta)
     names, shape = list(problem.names), (-1, chains, len(theta) // chains)
     # They hold at each σ, so it may weight them. That tames a gradient that grows as 1/σ.
     unit = problem.family.unit
@@ -118,12 +117,12 @@ def _conditional(
     near, location, unit = approximate(problem), problem.priors.location, problem.family.unit
     root = inverse(near.L)
     curvature = root.T @ root - np.diag(near.precision)
-    pull = root.T @ (root @ near.theta) - near.precision * location
+    prior_slope = root.T @ (root @ near.theta) - near.precision * location
     sharper = np.broadcast_to((near.scales[unit] / scales[unit]) ** 2 if unit else 1, len(gradient))
     found = np.empty((3, *gradient.shape))
     for k, (own, times) in enumerate(zip(precision, sharper, strict=True)):
         size = (times * np.abs(np.diag(curvature)) + own) ** -0.5
-        sides = np.array([times * pull + own * location, gradient[k]]) * size
+        sides = np.array([times * prior_slope + own * location, gradient[k]]) * size
         if problem.d <= _WIDEST:
             covariance = np.linalg.inv((times * curvature + np.diag(own)) * np.outer(size, size))
             found[:, k] = sides[0] @ covariance, np.sqrt(np.diag(covariance)), sides[1] @ covariance

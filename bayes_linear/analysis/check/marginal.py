@@ -2,9 +2,10 @@
 
 With v the standardised effects, and A the matrix that takes them to η, Laplace's method gives
 
-    log p(ψ, θ) = log p(y, v̂, ψ, θ) − ½ log det(AᵀWA + I),
+    log p(ψ, θ) = log p(y, v̂, ψ, θ) − ½ log det(AᵀWA + K),
 
-where v̂ maximises the first term. With Gaussian noise v has θ too, and the formula is exact.
+where v̂ maximises the first term and K is v's prior precision. With Gaussian noise or a smooth, v
+has θ too; with Gaussian noise the formula is exact.
 The density and its gradient are PyMC's, and the determinant is SuperLU's.
 """
 
@@ -23,7 +24,9 @@ from bayes_linear.graphs.density import Point, Reported, plain_density
 from bayes_linear.graphs.optimise import mode_rows
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.found import Mode
+from bayes_linear.solvers.latent.mode import searches_coefficients
 
 _STEP, _NUDGE = 0.03, 2e-3  # sds: for three points in a scale, and for two in a coefficient
 _INSIDE = 1 - 1e-12  # a correlation whose density still has a logarithm
@@ -41,25 +44,27 @@ class PlainMarginal:
             Coordinates(problem, problem.free),
         )
         self._psi = np.where(self._coordinates.positive, mode.psi, mode.psi * _INSIDE)
-        # Where the noise is additive, W does not depend on θ, so θ's mode is the joint one.
-        self.conditions_on_coefficients = problem.family.noise is None
+        self.conditions_on_coefficients = searches_coefficients(problem)
         # Taking the terms with most levels first keeps the factor sparse.
-        self._order = sorted(range(len(problem.groups)), key=lambda k: -problem.groups[k].shape[0])
+        self._order = sorted(
+            range(len(problem.latent)),
+            key=lambda k: (problem.latent[k].dense, -problem.latent[k].shape[0]),
+        )
         each = zip(self._coordinates.each(self._psi), mode.effects, strict=True)
         z = [term.standardised(own, effects) for (term, own), effects in each]
         start = self._moved(Point(problem.centring.to_theta(mode.beta), {}, (), z), self._psi)
         self._steps = self._factor(start, self._at(start), newton=True)
-        self._top, self._height = self._log_density(start, polish=True)
+        self._mode, self._highest = self._log_density(start, polish=True)
 
     def conditional_mode(self) -> Reported:
-        return self._density.reported(self._top)
+        return self._density.reported(self._mode)
 
     def best_beta(self) -> Array:
         """One Newton step from the closed form's. Along the axes the curvature is about 1."""
-        nudged = (replace(self._top, theta=self._top.theta + _NUDGE * a) for a in self._axes.T)
-        rises = np.array([self._log_density(point)[1] for point in nudged]) - self._height
-        theta = self._top.theta + self._axes @ (rises / _NUDGE + _NUDGE / 2)
-        return self._density.reported(replace(self._top, theta=theta)).beta
+        nudged = (replace(self._mode, theta=self._mode.theta + _NUDGE * a) for a in self._axes.T)
+        rises = np.array([self._log_density(point)[1] for point in nudged]) - self._highest
+        theta = self._mode.theta + self._axes @ (rises / _NUDGE + _NUDGE / 2)
+        return self._density.reported(replace(self._mode, theta=theta)).beta
 
     def best_scales(self) -> tuple[list[str], Array, Array, Array]:
         """The names of ψ, its values, where each would move to by Newton's method, and its sd."""
@@ -70,9 +75,9 @@ class PlainMarginal:
         for j, h in enumerate(_STEP * sizes * coordinates.spread):
             inwards = int(psi[j] - h < lowest[j]) - int(psi[j] + h > highest[j])
             steps = h * (np.array([-1, 0, 1]) + inwards)
-            moved = (self._moved(self._top, psi + step * np.eye(len(psi))[j]) for step in steps)
+            moved = (self._moved(self._mode, psi + step * np.eye(len(psi))[j]) for step in steps)
             rises = [
-                self._log_density(point)[1] - self._height if step else 0.0
+                self._log_density(point)[1] - self._highest if step else 0.0
                 for step, point in zip(steps, moved, strict=True)
             ]
             _, slope, bend = np.linalg.solve(np.vander(steps / h, increasing=True), rises)
@@ -80,7 +85,7 @@ class PlainMarginal:
             best[j] = np.clip(psi[j] + slope / h / curvature, lowest[j], highest[j])
             sds[j] = curvature**-0.5
         names = coordinates.names
-        for term, span in zip(self._problem.groups, coordinates.spans, strict=True):
+        for term, span in zip(self._problem.latent, coordinates.spans, strict=True):
             names[span] = [name + " at the means" * any(term.moved) for name in names[span]]
         return names, psi, best, sds
 
@@ -91,19 +96,22 @@ class PlainMarginal:
             rows = self._rows[np.unique(rng.integers(len(self._rows), size=100))]
         else:
             rows = self._rows[rng.integers(len(self._rows), size=_SIMULATED)]
-        at = self._at(self._top, rows)
+        at = self._at(self._mode, rows)
         at = replace(at, rows=replace(rows, y=at.draw(rng)))
-        ours = family.first(at.information(), 2)
-        h = 1e-4 / np.maximum(np.sqrt(ours / at.rows.weights), 0 if family.identity else 1)
-        up, down = (
-            family.first(self._density.likelihood_at(at.moved(x).eta, at.scales, at.rows).score)
-            for x in (h, -h)
-        )
-        theirs = (down - up) / (2 * h)
-        misses = (ours - theirs) / ours.mean()
-        error = np.hypot(misses.std() / np.sqrt(len(misses)), 1e-4)
-        name, pair = "rows' information against PyMC's curvature", (ours.mean(), theirs.mean())
-        yield compared(name, "", pair, misses.mean() / error, chance_tolerance(1), "MCSE")
+        outputs = {term.output: term.prefix.strip(": ") for term in self._problem.latent}
+        for output, label in outputs.items():
+            ours = family.of_output(at.information(), output, 2)
+            h = 1e-4 / np.maximum(np.sqrt(ours / at.rows.weights), 0 if family.identity else 1)
+            each = (
+                self._density.likelihood_at(at.moved(x, output).eta, at.scales, at.rows)
+                for x in (h, -h)
+            )
+            up, down = (family.of_output(found.score, output) for found in each)
+            theirs = (down - up) / (2 * h)
+            misses = (ours - theirs) / ours.mean()
+            gap = misses.mean() / np.hypot(misses.std() / np.sqrt(len(misses)), 1e-4)
+            name, pair = "rows' information against PyMC's curvature", (ours.mean(), theirs.mean())
+            yield compared(name, label, pair, gap, chance_tolerance(len(outputs)), "MCSE")
 
     def _log_density(self, point: Point, *, polish: bool = False) -> tuple[Point, float]:
         """v̂, by Newton's method; and the formula above, which needs v̂ less exactly."""
@@ -131,7 +139,7 @@ class PlainMarginal:
         """The log density of τ and R, not of R's factor as PyMC has it; and its gradient in v."""
         problem = self._problem
         value, gradient = self._density.log_density(point, self._rows)
-        for term, psi in zip(problem.groups, point.psi, strict=True):
+        for term, psi in zip(problem.latent, point.psi, strict=True):
             later = [term.block_of(j).stop - 1 - j for j in range(len(term.columns))]
             value -= float(np.log(np.diag(term.factors(psi)[1])) @ later)
         ends = np.cumsum([len(problem.free), problem.d, *(z.size for z in point.z)])
@@ -154,33 +162,39 @@ class PlainMarginal:
         return Evaluation(self._problem, rows, self._density.eta(point, rows), point.scales)
 
     def _factor(self, point: Point, at: Evaluation | None = None, *, newton: bool = False) -> Any:
-        """Of AᵀWA + I: by Fisher's information, or with the weights of a `newton` step."""
-        problem, roots = self._problem, self._density.reported(point).roots
+        """Of AᵀWA + K: by Fisher's information, or with the weights of a `newton` step."""
+        problem, (_, _, roots, links) = self._problem, self._density.reported(point)
         m = sum(z.size for z in point.z)
         if problem.reducible:
             products = self._gaussian_products / point.scales["sigma"] ** 2
         else:
             assert at is not None
-            weights = at.derivatives()[1] if newton else at.information()
-            products = self._products(problem.family.first(weights, 2))
+            products = self._products(at.derivatives()[1] if newton else at.information())
         each = [
             sparse.kron(sparse.eye_array(len(point.z[k])), roots[k], "csr") for k in self._order
         ]
         d = products.shape[0] - m
         axes = self._axes[:, :d]
         root = sparse.block_diag([*each, sparse.eye_array(d)], format="csr")
-        prior = [sparse.eye_array(m), (axes.T * problem.priors.ridge_weight(point.theta)) @ axes]
+        prior = [
+            _chain_precision(point.z[k].size, *links[3 * k + 1 : 3 * k + 3]) for k in self._order
+        ]
+        prior.append((axes.T * problem.priors.ridge_weight(point.theta)) @ axes)
         matrix = root.T @ products @ root + sparse.block_diag(prior, format="csr")
-        size = m + d * (newton or problem.reducible)
+        size = m + d * (newton or problem.restricted)
         matrix = matrix if size == m + d else matrix[:size, :size]
         return splu(matrix.tocsc(), "NATURAL", 0, options={"SymmetricMode": True})
 
     def _products(self, weights: Array) -> Any:
-        """[Z, U]ᵀW[Z, U], where U is the change in η along the axes, if θ is a part of v."""
-        Z, U = self._columns
-        ZW = Z.T.tocsr() @ sparse.diags_array(weights)
+        """[Z, U]ᵀW[Z, U], with the rows of every output one below another."""
+        (Z, U), outputs = self._columns, len(self._problem.family.outputs)
+        lines = weights.reshape(outputs, outputs, -1)
+        W = sparse.block_array(
+            [[sparse.diags_array(x) for x in line] for line in lines], format="csr"
+        )
+        ZW = Z.T.tocsr() @ W
         across = ZW @ U
-        return sparse.block_array([[ZW @ Z, across], [across.T, (U.T * weights) @ U]], format="csr")
+        return sparse.block_array([[ZW @ Z, across], [across.T, U.T @ (W @ U)]], format="csr")
 
     @cached_property
     def _gaussian_products(self) -> Any:
@@ -188,25 +202,54 @@ class PlainMarginal:
 
     @cached_property
     def _columns(self) -> tuple[Any, Array]:
-        n, parts = len(self._rows), []
-        for k in self._order:
-            (codes, Z), (J, q) = self._rows.groups[k], self._problem.groups[k].shape
-            places = np.arange(n).repeat(q), (codes[:, None] * q + np.arange(q)).ravel()
-            parts.append(sparse.csr_array((Z.ravel(), places), shape=(n, J * q)))
-        if self.conditions_on_coefficients:
-            return sparse.hstack(parts, format="csr"), np.empty((n, 0))
-        U = self._rows.X @ self._problem.centring.to_beta(self._axes.T).T
-        return sparse.hstack(parts, format="csr"), U
+        """Z of the terms with levels; then U of the smooths, and along the axes if v has θ."""
+        problem, n = self._problem, len(self._rows)
+        height = n * len(problem.family.outputs)
+        Z, U = [sparse.csr_array((height, 0))], [np.empty((height, 0))]
+        for term in (problem.latent[k] for k in self._order):
+            part, (J, q), first = self._rows.latent[term.part], term.shape, n * term.output
+            if term.dense:
+                U.append(np.pad(part.Z, ((first, height - first - n), (0, 0))))
+                continue
+            places = (
+                first + np.arange(n).repeat(q),
+                (part.codes[:, None] * q + np.arange(q)).ravel(),
+            )
+            Z.append(sparse.csr_array((part.Z.ravel(), places), shape=(height, J * q)))
+        if not self.conditions_on_coefficients:
+            along, each = (
+                problem.centring.to_beta(self._axes.T).T,
+                np.zeros((height // n, n, problem.d)),
+            )
+            for own in problem.predictors:
+                each[own.place] = self._rows.X[:, own.columns] @ along[own.span]
+            U.append(each.reshape(height, -1))
+        return sparse.hstack(Z, format="csr"), np.hstack(U)
 
     def _sizes(self) -> Array:
         """Of each ψ, which its sd is no larger than. A τ near 0 has that of a level's own error."""
-        at, coordinates = self._at(self._top), self._coordinates
-        weights = self._problem.family.first(at.information(), 2)
+        problem, coordinates, information = (
+            self._problem,
+            self._coordinates,
+            self._at(self._mode).information(),
+        )
         sizes = np.where(coordinates.positive, self._psi, 1.0)
-        for term, (_, Z), span in zip(
-            self._problem.groups, self._rows.groups, coordinates.spans, strict=True
-        ):
-            errors = (weights @ (Z - term.centre) ** 2 / term.shape[0]) ** -0.5
+        if problem.noise_may_vanish:
+            sizes[0] = np.hypot(sizes[0], approximate(problem.pooled).scales["sigma"] / 3)
+        for term, span in zip(problem.latent, coordinates.spans, strict=True):
+            squares = (
+                problem.family.of_output(information, term.output, 2)
+                @ (self._rows.latent[term.part].Z - term.centre) ** 2
+            )
+            errors = (squares.reshape(-1, term.shape[1]).sum(axis=0) / term.shape[0]) ** -0.5
             own = slice(span.start, span.start + len(term.inferred))
             sizes[own] = np.hypot(sizes[own], np.minimum(errors, term.typical)[list(term.inferred)])
         return sizes
+
+
+def _chain_precision(size: int, a: Array, s: Array) -> Any:
+    """BᵀB, where B·z is (zⱼ − aⱼ·zⱼ₋₁)/sⱼ."""
+    a, s = np.broadcast_to(a, size), np.broadcast_to(s, size)
+    B = sparse.diags_array([1 / s, -(a / s)[1:]], offsets=[0, -1], format="csr")
+    B.eliminate_zeros()
+    return B.T @ B

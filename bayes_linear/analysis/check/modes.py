@@ -14,7 +14,7 @@ from bayes_linear.graphs.optimise import Whitened, find_map, mode_rows
 from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.approximation import Approximation, approximate
 from bayes_linear.solvers.found import Mode, rounding_error, scale_values, whitening_at
-from bayes_linear.solvers.groups.mode import ridge_at
+from bayes_linear.solvers.latent.mode import ridge_at
 from bayes_linear.solvers.mode import closed_form
 
 MODE_TOLERANCE = 1e-6  # posterior sds
@@ -28,7 +28,7 @@ CONDITIONAL = "closed form against PyMC's mode given the scales"
 def check_modes(problem: Problem) -> Iterator[Comparison]:
     try:
         mode = closed_form(problem)
-        at = approximate(problem.pooled) if problem.groups else whitening_at(problem, mode)
+        at = approximate(problem.pooled) if problem.latent else whitening_at(problem, mode)
     except InputError as why:
         yield unavailable(MAP, why)
         return
@@ -37,14 +37,14 @@ def check_modes(problem: Problem) -> Iterator[Comparison]:
         arrived = find_map(problem).converged, mode.converged
         if not all(arrived):
             yield compared("both solvers converged", "", arrived, 1, 0.5, "")
-        if problem.groups:
-            yield from _with_groups(problem, mode, tolerance)
+        if problem.latent:
+            yield from _with_effects(problem, mode, tolerance)
         else:
             yield from _against_map(problem, mode, at, tolerance)
     except InputError as why:
         yield unavailable(MAP, why)
     try:
-        if not problem.groups:
+        if not problem.latent:
             slope = steepest_slope(problem, at)
             yield compared(ROWS, "", (slope, 0), slope, tolerance, "1/sd")
     except InputError as why:
@@ -56,14 +56,10 @@ def _against_map(
 ) -> Iterator[Comparison]:
     found = find_map(problem)
     if problem.kinked:
-        # A mode on a corner need not be unique, so heights are compared and not positions.
+        # A mode on a corner need not be unique, so values are compared and not positions.
         rows, origin = mode_rows(problem), np.zeros(len(problem.free) + problem.d)
-        heights = [
-            Whitened(problem, x, rows)(origin)[0] for x in (whitening_at(problem, found), at)
-        ]
-        yield compared(
-            MAP, "log density", heights, heights[0] - heights[1], KINKED_TOLERANCE, "nats"
-        )
+        values = [Whitened(problem, x, rows)(origin)[0] for x in (whitening_at(problem, found), at)]
+        yield compared(MAP, "log density", values, values[0] - values[1], KINKED_TOLERANCE, "nats")
         return
     names, free = [*problem.names, *problem.free], problem.free
     values, expected = ([*x.beta, *(x.scales[name] for name in free)] for x in (found, mode))
@@ -71,49 +67,50 @@ def _against_map(
     yield from _each(MAP, names, values, expected, sds, tolerance)
 
 
-def _with_groups(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Comparison]:
-    found, (given, top) = find_map(problem), ridge_at(problem, mode)
-    system, sd = given.system, given.system.beta_sd(top.factor)
+def _with_effects(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Comparison]:
+    found, (given, ridge) = find_map(problem), ridge_at(problem, mode)
+    system, sd = given.system, given.system.beta_sd(ridge.factor.corner(problem.d))
     # Thirty draws tell each effect's sd well enough for a tolerance.
     z = np.random.default_rng(0).standard_normal((system.size, 30))
-    sds = [b.std(axis=-1) for b in system.effects(given.x(top.factor.backward(z)))]
+    sds = [b.std(axis=-1) for b in system.effects(given.x(ridge.factor.backward(z)))]
 
     def effects(name: str, values: Sequence[Array], expected: Sequence[Array]) -> list[Comparison]:
-        each = zip(problem.groups, values, expected, sds, strict=True)
-        return [_worst(name, term.name, b, other, sd, tolerance) for term, b, other, sd in each]
+        each = zip(problem.latent, values, expected, sds, strict=True)
+        return [_worst(name, term.title, b, other, sd, tolerance) for term, b, other, sd in each]
 
-    name, beta = "find_MAP against ridge, given the scales", system.theta(top.x)
-    if top.converged:
+    name, beta = "find_MAP against ridge, given the scales", system.theta(ridge.x)
+    if ridge.converged:
         beta = problem.centring.to_beta(beta)
         yield from _each(name, problem.names, found.beta, beta, sd, tolerance)
-        yield from effects(name, found.effects, system.effects(top.x))
+        yield from effects(name, found.effects, system.effects(ridge.x))
     else:
         yield unavailable(name, "the iterated ridge converges too slowly to be a reference")
-    for k, term in enumerate(problem.groups):
-        if problem.reducible and term.columns == ("Intercept",):
+    for k, term in enumerate(problem.latent):
+        if problem.reducible and term.columns == ("Intercept",) and not (term.dense or term.linked):
             name, b = "find_MAP against the shrinkage formula", found.effects[k][:, 0]
-            shrunk = _shrunk(problem, found, k, given.roots[k].item())
+            shrunk = _shrunk(problem, found, k, given.precisions[k].root.item())
             yield _worst(name, term.name, b, shrunk, sds[k][:, 0], tolerance)
 
-    axes = system.near.L @ np.linalg.inv(top.factor.corner(problem.d)).T
+    axes = system.near.L @ np.linalg.inv(ridge.factor.corner(problem.d)).T
     marginal = PlainMarginal(problem, mode, axes)
-    beta, expected, roots = marginal.conditional_mode()
-    yield from effects(CONDITIONAL, mode.effects, expected)
+    plain = marginal.conditional_mode()
+    yield from effects(CONDITIONAL, mode.effects, plain.effects)
     if marginal.conditions_on_coefficients:
         yield from _each(
             MARGINAL, problem.names, mode.beta, marginal.best_beta(), sd, MARGINAL_TOLERANCE
         )
     else:
-        yield from _each(CONDITIONAL, problem.names, mode.beta, beta, sd, tolerance)
+        yield from _each(CONDITIONAL, problem.names, mode.beta, plain.beta, sd, tolerance)
     yield from _each(MARGINAL, *marginal.best_scales(), MARGINAL_TOLERANCE)
-    yield from reported_scales(problem, "closed form's", scale_values(problem, mode), roots)
+    yield from reported_scales(problem, "closed form's", scale_values(problem, mode), plain)
     yield from marginal.weights_against_pymc()
 
 
 def _shrunk(problem: Problem, mode: Mode, k: int, tau: float) -> Array:
     """Each level's mean residual without its own effect, times nτ²/(nτ² + σ²)."""
     rows = mode_rows(problem)
-    residual, codes = rows.y - problem.eta(rows, mode.beta, mode.effects), rows.groups[k].codes
+    residual = rows.y - problem.eta(rows, mode.beta, mode.effects)
+    codes = rows.latent[problem.latent[k].part].codes
     n = np.bincount(codes, rows.precision)
     own = np.bincount(codes, rows.precision * residual) / n + mode.effects[k][:, 0]
     return n * tau**2 / (n * tau**2 + mode.scales["sigma"] ** 2) * own

@@ -1,4 +1,4 @@
-"""The exact posterior of a Gaussian model with groups, by a grid over one or two scales."""
+"""The exact posterior of a Gaussian model with latent terms, by a grid over one or two scales."""
 
 import itertools
 
@@ -8,12 +8,12 @@ from scipy import special
 from bayes_linear.analysis.check.references import PROBABILITIES, Reference, of_mixture
 from bayes_linear.arrays import Array
 from bayes_linear.problem.problem import Problem, remembered
-from bayes_linear.solvers.groups.elimination import DENSE
-from bayes_linear.solvers.groups.marginal import Marginal
-from bayes_linear.solvers.groups.peaks import group_peaks
+from bayes_linear.solvers.latent.marginal import Marginal
+from bayes_linear.solvers.latent.peaks import latent_peaks
 
 _NODES = {0: 1, 1: 120, 2: 30}  # on each axis
-_DROP = 15.0  # nats from the top to the grid's edges
+_MOST_EFFECTS = {0: 3000, 1: 3000, 2: 150}
+_DROP = 15.0  # nats from the mode to the grid's edges
 
 
 @remembered
@@ -24,36 +24,42 @@ def by_quadrature(problem: Problem) -> Reference | None:
     marginal = Marginal(problem)
     coordinates, system = marginal.coordinates, marginal.system
     k = coordinates.size
-    if k > 2 or system.m > DENSE * (1 if k == 2 else 20) or not coordinates.positive.all():
+    if k > 2 or system.m > _MOST_EFFECTS[k] or not coordinates.positive.all():
         return None
     # A scale is unit·sinh(t): linear near 0, where its density is level, and logarithmic beyond.
     peaks = np.exp(
-        [peak.phi for peak in group_peaks(problem)] or [marginal.climb(np.log(marginal.start))]
+        [peak.phi for peak in latent_peaks(problem)]
+        or [marginal.rough_mode(np.log(marginal.start))]
     )
     unit = peaks.min(axis=0) / 2
 
-    def height(t: Array) -> float:
+    def log_density(t: Array) -> float:
         return marginal.log_density(np.log(unit * np.sinh(t))) - np.log(np.tanh(t)).sum()
 
-    tops = np.arcsinh(peaks / unit)
-    floor, ends = max(map(height, tops)) - _DROP, np.array([tops.min(axis=0), tops.max(axis=0)]).T
-    for top, (j, side) in itertools.product(tops, np.ndindex(k, 2)):
+    modes = np.arcsinh(peaks / unit)
+    floor, ends = (
+        max(map(log_density, modes)) - _DROP,
+        np.array([modes.min(axis=0), modes.max(axis=0)]).T,
+    )
+    for mode, (j, side) in itertools.product(modes, np.ndindex(k, 2)):
         step = (2 * side - 1) * coordinates.spread[j] * np.eye(k)[j]
-        while 0 < (top + step)[j] < 20 and height(top + step) > floor:
+        while 0 < (mode + step)[j] < 20 and log_density(mode + step) > floor:
             step *= 1.25
-        ends[j, side] = (min, max)[side](ends[j, side], max((top + step)[j], 0))
+        ends[j, side] = (min, max)[side](ends[j, side], max((mode + step)[j], 0))
     nodes = np.full(k, _NODES[k])
     for _ in range(4):
         axes = [
             low + (high - low) * (np.arange(n) + 0.5) / n
             for n, (low, high) in zip(nodes, ends, strict=True)
         ]
-        heights, means, sds = [], [], []
+        values, means, sds = [], [], []
         for node in np.ndindex(*map(len, axes)):
-            heights.append(height(np.array([axis[i] for axis, i in zip(axes, node, strict=True)])))
-            means.append(problem.centring.to_beta(system.theta(marginal.top.x)))
-            sds.append(system.beta_sd(marginal.top.factor))
-        weights = special.softmax(heights)
+            values.append(
+                log_density(np.array([axis[i] for axis, i in zip(axes, node, strict=True)]))
+            )
+            means.append(problem.centring.to_beta(system.theta(marginal.last.x)))
+            sds.append(system.beta_sd(marginal.last.factor.corner(problem.d)))
+        weights = special.softmax(values)
         grid = weights.reshape(nodes)
         each = [np.moveaxis(grid, j, 0).reshape(nodes[j], -1).sum(axis=1) for j in range(k)]
         spilt = np.reshape([mass[[0, -1]] for mass in each], (k, 2)) > 1e-4

@@ -113,8 +113,8 @@ def _importance(problem: Problem) -> Reference:
             name: at.scales[name] * np.exp(np.clip(at.spreads[name] * z[:, d + k], -40, 40))
             for k, name in enumerate(inferred)
         }
-        height = problem.log_posterior(theta, problem.scales(**scales))
-        return np.column_stack([problem.centring.to_beta(theta), *scales.values()]), height
+        log_density = problem.log_posterior(theta, problem.scales(**scales))
+        return np.column_stack([problem.centring.to_beta(theta), *scales.values()]), log_density
 
     # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.
     plenty = size >= 200 * width
@@ -125,9 +125,9 @@ def _importance(problem: Problem) -> Reference:
         t = rng.standard_normal((size if last else size // 8, width))
         t /= np.sqrt(rng.chisquare(freedom, (len(t), 1)) / freedom)
         z = mean + t @ root.T
-        values, height = evaluate(z)
+        values, log_density = evaluate(z)
         proposal = -(freedom + width) / 2 * np.log1p((t * t).sum(axis=1) / freedom)
-        weights, k = _smoothed(height - proposal)
+        weights, k = _smoothed(log_density - proposal)
         if not last:
             trust = 1 / (1 + 2 * width * (weights @ weights))
             mean = mean + trust * (weights @ z - mean)

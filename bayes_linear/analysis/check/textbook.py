@@ -6,7 +6,7 @@ posterior.
 """
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,14 +17,13 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
-from bayes_linear.graphs.density import PlainDensity, Point, plain_density, triangle_rows
+from bayes_linear.graphs.density import PlainDensity, Point, Reported, plain_density, triangle_rows
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
-from bayes_linear.problem.terms.base import JointTerm
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.found import rounding_error
-from bayes_linear.solvers.groups.conditional import Conditional
-from bayes_linear.solvers.groups.system import squares_of
+from bayes_linear.solvers.latent.conditional import GivenScales
+from bayes_linear.solvers.latent.system import squares_of
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 TOLERANCE = 1e-3  # nats. Log densities that close have means within a thousandth of an sd
@@ -48,23 +47,24 @@ def check_densities(problem: Problem, draws: Draws) -> Iterator[Comparison]:
             yield from comparisons
         except InputError as why:
             yield unavailable(name, why)
-    if problem.groups:
+    if problem.latent:
         point, drawn = picked[0]
         scales = {name: x.item() for name, x in drawn.scales.items()}
         yield from reported_scales(
-            problem, "draws'", scales, plain_density(problem).reported(point).roots
+            problem, "draws'", scales, plain_density(problem).reported(point)
         )
 
 
 def reported_scales(
-    problem: Problem, whose: str, values: Mapping[str, float], roots: Sequence[Array]
+    problem: Problem, whose: str, values: Mapping[str, float], plain: Reported
 ) -> Iterator[Comparison]:
-    """The groups' sds and correlations as they are reported, and as the textbook model has them."""
-    for term, root in zip(problem.groups, roots, strict=True):
+    """The latent terms' scales as they are reported, and as the textbook model has them."""
+    for term, root, rho in zip(problem.latent, plain.roots, plain.links[::3], strict=True):
         sd = np.sqrt(np.diag(covariance := root @ root.T))
         with np.errstate(invalid="ignore"):
             correlations = [covariance[a, b] / (sd[a] * sd[b]) for a, b in term.pairs]
-        sizes = [*(sd[j] or 1.0 for j in term.reported_sds), *[1.0] * len(term.pairs)]
+        correlations += [rho if sd[0] else np.nan] * term.persistent
+        sizes = [*(sd[j] or 1.0 for j in term.reported_sds), *[1.0] * len(correlations)]
         expected = [*sd[term.reported_sds], *correlations]
         for name, reference, size in zip(term.names, expected, sizes, strict=True):
             gap = (
@@ -90,18 +90,20 @@ def _picked(problem: Problem, draws: Draws) -> Iterator[tuple[Point, Draws]]:
         )
         scales = problem.scales(**{name: one.scales[name] for name in problem.inferred})
         point = Point(problem.centring.to_theta(one.beta), scales)
-        if problem.groups:
+        if problem.latent:
             coordinates = Coordinates(problem, {})
             each = coordinates.each(coordinates.from_report(one.scales, 1)[0])
             z = [
                 term.standardised(psi, b) for (term, psi), b in zip(each, one.effects, strict=True)
             ]
             point = replace(point, psi=[psi for _, psi in each], z=z)
-        for term in (term for term in problem.terms if isinstance(term, JointTerm)):
-            if not draws.latent or any(x.shape[:2] != shape for x in draws.latent.values()):
+        if term := problem.joint:
+            if not draws.joint_scales or any(
+                x.shape[:2] != shape for x in draws.joint_scales.values()
+            ):
                 raise InputError("the draws do not have their prior's own scales. Sample again")
-            latent = {name: x[at][None] for name, x in draws.latent.items()}
-            values = term.pymc_values(point.theta[None, term.span], latent, scales)
+            own = {name: x[at][None] for name, x in draws.joint_scales.items()}
+            values = term.pymc_values(point.theta[None, term.span], own, scales)
             point = replace(point, joint={name: x[0] for name, x in values.items()})
         yield point, one
 
@@ -130,7 +132,7 @@ def _likelihoods(
 
 def _densities(problem: Problem, points: list[Point], tolerance: float) -> Iterator[Comparison]:
     density = plain_density(problem)
-    if problem.reducible and not problem.groups:
+    if problem.reducible and not problem.latent:
         theirs = _totals(density, points, rows := triangle_rows(problem))
         theirs -= (problem.n - len(rows)) * np.log([point.scales["sigma"] for point in points])
     else:
@@ -139,7 +141,7 @@ def _densities(problem: Problem, points: list[Point], tolerance: float) -> Itera
     theirs += [density.prior(point)[0] + _log_jacobian(problem, point) for point in points]
     with np.errstate(all="ignore"):
         ours = np.array([_log_density(problem, point) for point in points])
-    if problem.reducible and problem.groups:
+    if problem.reducible and problem.latent:
         tolerance += 10 * squares_of(problem).rounding(points[0].scales["sigma"])
     tolerance += 1e-14 * np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max()
     if len(points) > 1:
@@ -155,27 +157,26 @@ def _log_density(problem: Problem, point: Point) -> Any:
     theta, scales = point.theta, point.scales
     if has_exact_posterior(problem):
         return exact_posterior(problem).log_density(theta, scales["sigma"])
-    if not problem.groups:
+    if not problem.latent:
         total = problem.log_posterior(theta[None], scales)[0]
     else:
         coordinates = Coordinates(problem, problem.inferred)
         psi = coordinates.joined(scales, point.psi)
-        given = Conditional(problem, scales, coordinates.roots(psi))
-        system = given.system
-        gamma = system.gamma(theta)
-        total = given.expand(np.concatenate([*(point.z[k].ravel() for k in system.order), gamma]))[
-            0
-        ]
-        total += coordinates.log_prior(psi, jacobian=True)
-    joint = (j for term in problem.terms if term.refusal for j in np.r_[term.span])
-    return total - sum(problem.priors.each[j].log_density(theta[j]) for j in joint)
+        given = GivenScales(problem, scales, coordinates.precisions(psi))
+        v = np.concatenate(
+            [*(point.z[k].ravel() for k in given.system.terms), given.system.gamma(theta)]
+        )
+        total = given.expand(v)[0] + coordinates.log_prior(psi, jacobian=True)
+    return total - sum(problem.priors.each[j].log_density(theta[j]) for j in problem.under_joint)
 
 
 def _log_jacobian(problem: Problem, point: Point) -> float:
-    """From the unbounded scales to PyMC's: each τ, and what is below the diagonal of R's factor."""
+    """From the unbounded scales to PyMC's: each τ and ρ, and R's factor below its diagonal."""
     total, h = sum(np.log(point.scales[name]) for name in problem.inferred), 1e-6
-    for term, psi in zip(problem.groups, point.psi, strict=True):
+    for term, psi in zip(problem.latent, point.psi, strict=True):
         total += np.log(psi[: (k := len(term.inferred))]).sum()
+        if term.persistent:
+            total += np.log(term.rho(psi) * (1 - term.rho(psi)))
         if term.pairs:
             steps = np.array([h, -h])[:, None, None] * np.eye(len(term.pairs))
             moved = np.tile(psi, (2, len(term.pairs), 1))

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayes_linear.design.formulas import transforms
+from bayes_linear.design.formulas.calls import CALLS, Call
 from bayes_linear.design.formulas.contrasts import SCHEMES, Contrast
 from bayes_linear.design.formulas.expressions import (
     ARITHMETIC,
@@ -52,13 +53,18 @@ _MISREAD = re.compile(r"#|(?<![\w.])\.?\d[\d._]*+(?:[eE][+-]?\d+)?+[^\W\d]")
 
 @dataclass(frozen=True)
 class Factor:
-    """`contrast` is set by `C(...)`, and `levels` by its argument of that name."""
+    """`contrast` is set by `C(...)`, and `levels` by its argument of that name.
+
+    A `call` is a latent term, which is no column. A smooth's line `stands_for` a slope on a column.
+    """
 
     name: str
     node: Node
     contrast: Contrast | None = None
     levels: tuple[Any, ...] | None = None
     is_offset: bool = False
+    call: Call | None = None
+    stands_for: str | None = None
 
     @property
     def column(self) -> str | None:
@@ -78,7 +84,7 @@ def column_factor(name: str) -> Factor:
 def read_factor(code: str) -> Factor:
     """The factor that `code` describes, named as formulaic names it."""
     try:
-        return _Reader(code).factor()
+        return (reader := _Reader(code)).factor(reader.tree)
     except (SyntaxError, RecursionError, MemoryError):
         reason = "it is not a well-formed expression, or is nested too deeply"
     except OverflowError:
@@ -127,8 +133,7 @@ class _Reader:
             pattern, lambda alias: self.spellings.get(alias[0], alias[0]), ast.unparse(tree)
         )
 
-    def factor(self) -> Factor:
-        tree = self.tree
+    def factor(self, tree: ast.expr) -> Factor:
         called = self.text(tree.func) if isinstance(tree, ast.Call) else None
         if isinstance(tree, ast.Call) and called == "C":
             node = self.node(self.subject(tree), 1)
@@ -137,8 +142,35 @@ class _Reader:
         if isinstance(tree, ast.Call) and called == "offset":
             node = self.node(self.operands(tree, 1)[0], 1)
             return Factor(self.text(tree), node, is_offset=True)
+        if isinstance(tree, ast.Call) and called in CALLS:
+            return Factor(self.text(tree), Constant(0.0), call=self.latent(called, tree))
         node = self.node(tree, 0)
         return Factor(self.text(tree), node)
+
+    def latent(self, function: str, tree: ast.Call) -> Call:
+        written, within = [self.subject(tree), *tree.args[1:]], tuple[str, ...]()
+        if isinstance(bar := written[0], ast.BinOp) and isinstance(bar.op, ast.BitOr):
+            written[0], group = bar.left, self.node(bar.right, 1)
+            if not isinstance(group, Column):
+                raise ValueError("the right of | must be one column")
+            within = (group.name,)
+        arguments, named = tuple(map(self.inner, written)), {k.arg: k.value for k in tree.keywords}
+        if any(factor.contrast or not columns_in(factor.node) for factor in arguments):
+            raise ValueError(f"{function} takes columns of numbers or times, and options by name")
+        by = self.inner(named.pop("by")) if "by" in named else None
+        if by and not columns_in(by.node):
+            raise ValueError("by= takes a column")
+        options = {str(name): self.literal(value) for name, value in named.items()}
+        return CALLS[function](Call(function, arguments, within, by), **options)
+
+    def inner(self, tree: ast.expr) -> Factor:
+        """An argument that is a factor in its own right."""
+        if isinstance(tree, ast.Call) and self.text(tree.func) == "C":
+            return self.factor(tree)
+        node = self.node(tree, 1)
+        return (
+            column_factor(node.name) if isinstance(node, Column) else Factor(self.text(tree), node)
+        )
 
     def node(self, tree: ast.expr, depth: int) -> Node:
         if depth > MAX_OPERATIONS:
@@ -195,14 +227,14 @@ class _Reader:
             return Column(column)
         if (bare := name.removeprefix("np.")) in FUNCTIONS:
             return self.operation(bare, self.operands(tree, FUNCTIONS[bare][1]), depth)
-        if name in ("C", "offset") or (depth and name in ("poly", "bs", "ns")):
+        if name in ("C", "offset", *CALLS) or (depth and name in ("poly", "bs", "ns")):
             raise ValueError(f"{name}(...) cannot be inside another expression")
         if advice := advice_on(name, [self.text(argument) for argument in tree.args]):
             raise ValueError(f"that is another package's spelling. {advice}")
         if name not in TRANSFORMS:
             raise ValueError(
                 f"{shortened(name)} is not an allowed transform. Those are I, C, Q, offset, "
-                f"{', '.join(TRANSFORMS)} and functions of single values, such as log and sqrt. "
+                f"{', '.join([*TRANSFORMS, *CALLS])} and functions of single values, such as log. "
                 "center and scale remember the training rows' mean and spread for prediction; "
                 "compute anything else as a column of the table"
             )

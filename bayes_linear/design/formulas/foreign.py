@@ -45,6 +45,10 @@ def advice_on(name: str, written: Sequence[str]) -> str | None:
     first, second, *_ = *written, "...", "..."
     if name in ("factor", "as_factor", "ordered", "as_character"):
         return f"Write C({first})"
+    if name in ("te", "ti", "t2", "gp", "hsgp"):
+        return f"Write s({', '.join(written)})"
+    if name in ("ar", "arma", "corAR1"):
+        return "Write ar1(time), or ar1(time | g)"
     if name == "relevel":
         return f'Write C({first}, Treatment("..."))'
     if name in ("Surv", "censored", "truncated"):

@@ -8,10 +8,11 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayes_linear.design.formulas.bars import BarText, nested_as_products, without_bars
+from bayes_linear.design.formulas.calls import Call
 from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor, read_factor, shortened
 from bayes_linear.design.formulas.foreign import refuse_response
@@ -39,6 +40,7 @@ class Bar:
     by: tuple[str, ...]
     predictors: tuple[tuple[Factor, ...], ...]
     independent: bool
+    side: str = ""  # the name of the formula that has it
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,15 @@ class Terms:
     predictors: tuple[tuple[Factor, ...], ...]
     offsets: tuple[Factor, ...] = ()
     bars: tuple[Bar, ...] = ()
+    calls: tuple[Call, ...] = ()
     sides: tuple[tuple[str, tuple[tuple[Factor, ...], ...]], ...] = ()  # further formulas, by name
 
     @functools.cached_property
     def factors(self) -> tuple[Factor, ...]:
-        """Those in the predictors, group-level ones and side formulas included, each once."""
+        """Those in the predictors, latent terms and side formulas included, each once."""
         products = [*self.predictors, *(term for bar in self.bars for term in bar.predictors)]
         products += [term for _, predictors in self.sides for term in predictors]
+        products += [call.factors for call in self.calls]
         return tuple({f.name: f for term in products for f in term}.values())
 
     @functools.cached_property
@@ -65,13 +69,24 @@ class Terms:
 
     @functools.cached_property
     def groupings(self) -> tuple[tuple[str, ...], ...]:
-        return tuple(dict.fromkeys(bar.by for bar in self.bars))
+        """The columns that name the levels of groups, and those that name series."""
+        within = (call.within for call in self.calls if call.within)
+        return tuple(dict.fromkeys([*(bar.by for bar in self.bars), *within]))
 
     @functools.cached_property
     def ids(self) -> tuple[str, ...]:
         """The columns that do nothing but name groups."""
         named = dict.fromkeys(column for by in self.groupings for column in by)
         return tuple(column for column in named if column not in self.variables)
+
+    def beside(self, side: str, other: Terms) -> Terms:
+        """With a further formula, whose latent terms join these."""
+        return replace(
+            self,
+            bars=(*self.bars, *(replace(bar, side=side) for bar in other.bars)),
+            calls=(*self.calls, *(replace(call, side=side) for call in other.calls)),
+            sides=(*self.sides, (side, other.predictors)),
+        )
 
 
 @dataclass(frozen=True)
@@ -87,8 +102,12 @@ class Formula:
     @property
     def names(self) -> tuple[str, ...]:
         """The columns written in the formula."""
-        grouped = Terms(self.response, (), (), self.bars)
-        return _columns((self.response, *self.factors, *grouped.factors)) + grouped.ids
+        return _columns((self.response, *self.factors, *self._latent.factors)) + self._latent.ids
+
+    @property
+    def _latent(self) -> Terms:
+        calls = tuple(factor.call for factor in self.factors if factor.call)
+        return Terms(self.response, (), (), self.bars, calls)
 
     def dot_columns(self, columns: Iterable[str], spare: Iterable[str]) -> tuple[str, ...]:
         """What `.` stands for: all columns but the response's, offsets', groups' and `spare`."""
@@ -96,7 +115,7 @@ class Formula:
             return ()
         offsets = [factor for factor in self.factors if factor.is_offset]
         taken = {*_columns([self.response, *offsets]), *spare}
-        taken.update(column for bar in self.bars for column in bar.by)
+        taken.update(column for by in self._latent.groupings for column in by)
         return tuple(name for name in columns if name not in taken)
 
     def expand(self, dotted: Sequence[str], *, intercept: bool) -> Terms:
@@ -109,8 +128,14 @@ class Formula:
         offsets = tuple(factor for term in terms for factor in term if factor.is_offset)
         if any(len(term) > 1 and factor.is_offset for term in terms for factor in term):
             raise InputError("offset(...) cannot be part of an interaction. Add it on its own.")
-        predictors = tuple(t for t in terms if (not t[0].is_offset if t else intercept))
-        return Terms(self.response, predictors, offsets, self.bars)
+        calls = tuple(factor.call for term in terms for factor in term if factor.call)
+        if any(len(term) > 1 and factor.call for term in terms for factor in term):
+            raise InputError(
+                "A smooth or a series cannot be part of an interaction. For one in each level of "
+                "g, write g + s(x, by=g) or ar1(t | g); for a surface, s(x, z)."
+            )
+        predictors = (t for t in terms if (not (t[0].is_offset or t[0].call) if t else intercept))
+        return Terms(self.response, tuple(predictors), offsets, self.bars, calls)
 
 
 def checked(terms: Terms) -> Terms:
@@ -127,6 +152,9 @@ def checked(terms: Terms) -> Terms:
             f"The response, {terms.response.name}, is also among the predictors. "
             "Remove it from the right-hand side."
         )
+    keys = [call.key for call in terms.calls]
+    if twice := [call.name for call in terms.calls if keys.count(call.key) > 1]:
+        raise InputError(f"{twice[0]} is in the formula twice. Keep one.")
     if len(terms.factors) < len({*terms.factors, *(f for t in terms.predictors for f in t)}):
         raise InputError("A column has the same name as an expression in the formula. Rename it.")
     return terms
@@ -177,7 +205,7 @@ def spelt_out(text: str) -> str:
     return nested_as_products(text, _tokens(text))
 
 
-def side_predictors(text: str) -> tuple[tuple[Factor, ...], ...]:
+def side_terms(text: str) -> Terms:
     """Of a formula with no response, such as "~ x"."""
     left, _, right = text.partition("~")
     if left.strip():
@@ -187,11 +215,9 @@ def side_predictors(text: str) -> tuple[tuple[Factor, ...], ...]:
     except InputError as error:
         raise _malformed(text) if str(error).startswith(_UNREADABLE) else error from None
     terms = formula.expand((), intercept=True)
-    if terms.offsets or terms.bars or "." in formula.steps or not terms.predictors:
-        raise InputError(
-            f"In {shortened(text)!r}, write out the terms, without ., offset() or groups."
-        )
-    return terms.predictors
+    if terms.offsets or "." in formula.steps or not terms.predictors:
+        raise InputError(f"In {shortened(text)!r}, write out the terms, without . or offset().")
+    return terms
 
 
 def _bars(written: Iterable[BarText]) -> tuple[Bar, ...]:
@@ -207,6 +233,8 @@ def _bars(written: Iterable[BarText]) -> tuple[Bar, ...]:
                 raise
             raise _malformed(shown) from None
         left, right = (side.expand((), intercept=not k) for k, side in enumerate(sides))
+        if left.calls or right.calls:
+            raise InputError(f"{shown} cannot hold a smooth or a series. Write s(x, by=g).")
         if left.offsets or not left.predictors or any("." in side.steps for side in sides):
             raise InputError(f"In {shown}, write out the terms that vary, without . or offset().")
         if right.offsets or not right.factors or not all(f.column for f in right.factors):

@@ -52,16 +52,21 @@ class PassResult:
 
 @dataclass(frozen=True)
 class StatePass:
-    """What to find out in one pass, given the `state` that earlier passes fixed."""
+    """What to find out in one pass, given the `state` that earlier passes fixed.
+
+    `others` make further summaries of the rows, by the key of the state that each is for.
+    """
 
     learners: tuple[Learned, ...]
     crossings: tuple[Crossing, ...]
     state: Mapping[str, State]
+    others: Mapping[str, Callable[[SelectedRows], Any]] = field(default_factory=dict)
 
     def study(self, selected: SelectedRows, dropped: DroppedRows, number: int = 0) -> PassResult:
         if not len(selected):
             return PassResult({number: 0}, dropped)
         summaries = {learner.text: self._summarise(learner, selected) for learner in self.learners}
+        summaries |= {key: summarise(selected) for key, summarise in self.others.items()}
         factors = {factor.name: factor for crossing in self.crossings for factor in crossing}
         labels = {
             name: categories(name, f.node, selected, self.state) for name, f in factors.items()
@@ -76,9 +81,7 @@ class StatePass:
         x = numbers(learner.text, learner.argument, selected, self.state)
         try:
             with np.errstate(all="ignore"):
-                return learner.transform.summarise(
-                    x, selected.input("weights") * selected.input("trials")
-                )
+                return learner.transform.summarise(x, selected.observations)
         except ValueError as error:
             raise cannot_compute(learner.text, error) from None
 

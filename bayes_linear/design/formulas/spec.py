@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from bayes_linear.design.formulas.expressions import Column, Operation, columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor
-from bayes_linear.design.formulas.formula import Terms, checked, parse, side_predictors
+from bayes_linear.design.formulas.formula import Terms, checked, parse, side_terms
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
 
@@ -50,6 +50,11 @@ class ModelSpec:
         return {role: name for role, name in self.inputs.items() if isinstance(name, str)}
 
     @property
+    def errors(self) -> str | None:
+        """The column that scales each row's noise, if one does."""
+        return self.named.get(self.support.scaled_by)
+
+    @property
     def arrays(self) -> list[str]:
         """The roles whose inputs came as arrays."""
         return [role for role, source in self.inputs.items() if source is None]
@@ -70,13 +75,14 @@ class ModelSpec:
         if (name := self.named.get("exposure")) is not None:
             offset = Factor(f"log({name})", Operation("log", (Column(name),)), is_offset=True)
             terms = replace(terms, offsets=(*terms.offsets, offset))
-        sides = tuple((name, side_predictors(text)) for name, text in self.sides.items())
-        return checked(replace(terms, sides=sides))
+        for name, text in self.sides.items():
+            terms = terms.beside(name, side_terms(text))
+        return checked(terms)
 
     @property
     def side_columns(self) -> list[str]:
-        products = (term for text in self.sides.values() for term in side_predictors(text))
-        return [name for term in products for factor in term for name in columns_in(factor.node)]
+        each = map(side_terms, self.sides.values())
+        return [name for terms in each for name in (*terms.variables, *terms.ids)]
 
     @functools.cached_property
     def columns(self) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from bayes_linear.present.plots import (
     levels,
     parameters,
     residuals,
+    smooths,
 )
 
 KINDS: dict[str, Callable[..., Figure]] = {
@@ -30,6 +31,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "rank": chains.rank,
     "energy": chains.energy,
     "curve": curve.curve,
+    "smooths": smooths.terms,
     "residuals": residuals.residuals,
     "qq": residuals.qq,
     "prior_predictive": criticism.prior_predictive,

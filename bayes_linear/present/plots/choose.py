@@ -35,11 +35,11 @@ def parameters(fitted: FittedModel, terms: Terms) -> Chosen:
     names, values = fitted.draws.parameters(fitted.problem.names)
     note = ""
     if terms is None:
-        terms = names
-        if len(names) > MOST_PANELS:
+        terms = rows = [name for name in names if name not in fitted.problem.lines]
+        if len(rows) > MOST_PANELS:
             scales = list(fitted.draws.scales)
-            terms = names[: MOST_PANELS - len(scales)] + scales
-            note = f"{MOST_PANELS} of {len(names)} parameters; terms= chooses others."
+            terms = rows[: MOST_PANELS - len(scales)] + scales
+            note = f"{MOST_PANELS} of {len(rows)} parameters; terms= chooses others."
     wanted = [terms] if isinstance(terms, str) or not isinstance(terms, Iterable) else list(terms)
     if not wanted:
         raise InputError(f"terms is empty. Choose from {listing(names)}.")
@@ -58,7 +58,8 @@ def position(name: Any, names: list[str], what: str) -> int:
 def strongest(fitted: FittedModel, count: int) -> list[str]:
     """The slopes whose means are the most sds from zero, in the model's order."""
     problem = fitted.problem
-    slopes = problem.slopes or list(range(problem.d))
+    shown = [j for j, name in enumerate(problem.names) if name not in problem.lines]
+    slopes = sorted({*problem.slopes} & {*shown}) or shown
     with np.errstate(all="ignore"):
         distance = np.abs(fitted.beta.mean(axis=0) / fitted.beta.std(axis=0))[slopes]
     return [problem.names[slopes[j]] for j in sorted(np.argsort(-distance)[:count])]

@@ -58,7 +58,7 @@ def curve(
     inputs = {role: value for role, value in inputs.items() if role in design.spec.arrays}
 
     # Curves by a group are those of its levels, if there is no other group to choose a level of.
-    own_effects = {name for grouping in design.groupings for name in grouping.by} == {by}
+    own_effects = {name for columns in design.groupings for name in columns} <= {by}
     if by in design.spec.terms.ids and not own_effects:
         raise InputError(f"A curve for each {by} needs a model in which it is the only group.")
 
@@ -71,9 +71,7 @@ def curve(
         )
 
     note = "Other predictors are at their medians or commonest levels" if others else ""
-    grouped = "The curve is for a level whose group effects are 0." * bool(
-        design.groupings and not own_effects
-    )
+    grouped = "The curve is for a level whose group effects are 0." * (not own_effects)
     if by or fitted.levels:
         figure, legend, some = _several(
             fitted, sample, variable, by, along, adjust=adjust and bool(others)
@@ -88,7 +86,7 @@ def curve(
     y, points = block.observed, "data"
     if design.labels is not None:
         y = y + (2 * y - 1) * np.random.default_rng(0).uniform(0, 0.04, len(y))
-    elif adjust and (others or inputs or design.groupings) and not logistic:
+    elif adjust and (others or inputs or not own_effects) and not logistic:
         own = choose.means(fitted, block)
         moved = along(frame[variable], "mean", None)["mean"].to_numpy()
         y, points = y * moved / own if fitted.kind == "count" else y - own + moved, "data, adjusted"
@@ -96,7 +94,7 @@ def curve(
 
     steps: Any = levels or _steps(fitted, variable, x)
     at = np.arange(len(levels)) if levels else steps
-    with_outcomes = not logistic and "se" not in design.spec.inputs
+    with_outcomes = not logistic and not design.spec.errors
     for kind, alpha in [("outcome", 0.15)] * with_outcomes + [("mean", 0.4)]:
         band = along(steps, kind)
         style: dict[str, Any] = {"color": BLUE, "alpha": alpha, "lw": 0, "gid": kind}

@@ -65,7 +65,7 @@ def crosscheck(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     else:
         if held := problem.family.held:
             notes += [f"The mode is that with {name} held at {x:g}." for name, x in held.items()]
-        elif problem.groups:
+        elif problem.latent:
             notes.append("The closed form finds the scales first, and find_MAP holds them there.")
         elif not exact or "sigma" in chosen.names:
             notes.append("The marks are the joint mode, which need not be at each panel's peak.")
@@ -116,7 +116,7 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
         if j >= problem.d:
             low, high = (
                 (max(low, -1), min(high, 1))
-                if name.startswith("cor(")
+                if "cor(" in name.partition("sd(")[0]
                 else (max(low, high / 1e6), high)
             )
         x = np.linspace(low, high, 201)
@@ -141,7 +141,7 @@ def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, An
     found: dict[str, tuple[Density | None, Any]] = {
         name: (density(prior), None) for name, prior in problem.inferred.items()
     }
-    for k, term in enumerate(problem.groups):
+    for k, term in enumerate(problem.latent):
         root = term.centring @ fitted.roots[k]
         sd = np.linalg.norm(root, axis=-1)
         for j in term.reported_sds:
@@ -150,11 +150,12 @@ def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, An
                 density(term.sds[j]) if own else np.zeros_like,
                 sd[:, j] if own and term.moved[j] else None,
             )
-        for name, (a, b) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=True):
+        for name, (a, b) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=False):
             span = term.block_of(a)
             shape = term.lkj(span) - 1 + len(span) / 2
             values = np.vecdot(root[:, a], root[:, b]) / (sd[:, a] * sd[:, b])
             found[name] = stats.beta(shape, shape, -1, 2).pdf, values if term.moved[a] else None
+        found |= dict.fromkeys(term.names[-1:] * term.persistent, (stats.uniform.pdf, None))
     return found
 
 
@@ -164,7 +165,7 @@ def _draw_prior(ax: Axes, problem: Problem, j: int, x: Array, on_scale: Density 
     else:
         term = next(term for term in problem.terms if j < term.span.stop)
         density = term.density(j - term.span.start, x, problem.family.parameters)
-        joint = bool(term.refusal)
+        joint = term is problem.joint
     if density is None:
         text = "improper prior" if joint else "flat prior"
         ax.text(0.02, 0.9, text, color=ORANGE, fontsize=9, transform=ax.transAxes)

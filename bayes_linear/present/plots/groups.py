@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.groups import place_of, unpooled
+from bayes_linear.analysis.groups import group_names, places_of, unpooled
 from bayes_linear.figures import BLUE, GREY, ORANGE, Figure, new_figure
 from bayes_linear.present.plots import canvas
 
@@ -16,10 +16,10 @@ _MOST_NAMED, _MOST_LEVELS, _MOST_PANELS = 40, 200, 4
 
 def caterpillar(fitted: FittedModel, *, group: str | None = None, interval: float = 0.9) -> Figure:
     """Each level's effects with their intervals, in the order of the first."""
-    ends, k = tails(interval), _place(fitted, group)
-    figure, axes, levels, note = _panels(fitted, k, _MOST_LEVELS)
+    ends, columns = tails(interval), _columns(fitted, group)
+    figure, axes, levels, note = _panels(fitted, columns, _MOST_LEVELS)
     thin, places = len(levels) > _MOST_NAMED, np.arange(len(levels))
-    for j, ax in enumerate(axes):
+    for ax, (k, j) in zip(axes, columns, strict=False):
         draws = fitted.effects[k][levels, j]
         low, high = np.quantile(draws, ends, axis=1)
         legend: canvas.Legend = {
@@ -33,12 +33,12 @@ def caterpillar(fitted: FittedModel, *, group: str | None = None, interval: floa
 
 def shrinkage(fitted: FittedModel, *, group: str | None = None) -> Figure:
     """From what each level's own rows say to its posterior mean."""
-    k = _place(fitted, group)
-    own = unpooled(fitted, k)
-    figure, axes, levels, note = _panels(fitted, k, _MOST_NAMED)
+    columns = _columns(fitted, group)
+    own = {k: unpooled(fitted, k) for k in dict(columns)}
+    figure, axes, levels, note = _panels(fitted, columns, _MOST_NAMED)
     places = np.arange(len(levels))
-    for j, ax in enumerate(axes):
-        alone, pooled = own[levels, j], fitted.effects[k][levels, j].mean(axis=1)
+    for ax, (k, j) in zip(axes, columns, strict=False):
+        alone, pooled = own[k][levels, j], fitted.effects[k][levels, j].mean(axis=1)
         ax.hlines(places, alone, pooled, GREY, lw=1)
         legend: canvas.Legend = {
             "its own rows alone": ax.scatter(
@@ -47,30 +47,37 @@ def shrinkage(fitted: FittedModel, *, group: str | None = None) -> Figure:
             "partly pooled": ax.scatter(pooled, places, 18, BLUE, zorder=4, gid="pooled"),
         }
     rough = "" if fitted.problem.reducible else "The unpooled values are approximate."
-    few = "A level with too few rows has no value of its own." * bool(np.isnan(own[levels]).any())
+    few = "A level with too few rows has no value of its own." * any(
+        np.isnan(x[levels]).any() for x in own.values()
+    )
     return canvas.finish(figure, legend, note, rough, few)
 
 
-def _place(fitted: FittedModel, group: str | None) -> int:
-    groupings = fitted.design.groupings
-    return place_of(fitted.design, groupings[0].name if group is None and groupings else group)
+def _columns(fitted: FittedModel, group: str | None) -> list[tuple[int, int]]:
+    """Each term's place, and each of its columns'."""
+    problem = fitted.problem
+    places = places_of(problem, next(iter(group_names(problem)), None) if group is None else group)
+    return [(k, j) for k in places for j in range(problem.latent[k].shape[1])]
 
 
-def _panels(fitted: FittedModel, k: int, most: int) -> tuple[Figure, list[Axes], Any, str]:
+def _panels(
+    fitted: FittedModel, every: list[tuple[int, int]], most: int
+) -> tuple[Figure, list[Axes], Any, str]:
     """A panel for each term, and the levels to show in it, from the bottom up."""
-    grouping, term = fitted.design.groupings[k], fitted.problem.groups[k]
+    terms, k = fitted.problem.latent, every[0][0]
+    grouping = fitted.design.latent[terms[k].part]
     order = np.argsort(fitted.effects[k][:, 0].mean(axis=1))
     levels = order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
-    columns, named = term.columns[:_MOST_PANELS], len(levels) <= _MOST_NAMED
+    columns, named = every[:_MOST_PANELS], len(levels) <= _MOST_NAMED
     height = 1.6 + 0.19 * max(len(levels), 6) if named else 5.2
     figure = new_figure(max(1.4 + 2.3 * len(columns), 5.4), height)
     axes = [
         canvas.small(ax) for ax in figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
     ]
     units = f" ({fitted.problem.family.units})" if fitted.problem.family.units else ""
-    for ax, column in zip(axes, columns, strict=True):
+    for ax, (k, j) in zip(axes, columns, strict=True):
         ax.axvline(0, color=GREY, lw=0.8, zorder=1)
-        ax.set_title(canvas.label(column, 24), fontsize=10)
+        ax.set_title(canvas.label(terms[k].prefix + terms[k].columns[j], 24), fontsize=10)
         ax.set_xlabel(f"group effect{units}", fontsize=9)
         ax.tick_params(axis="y", length=0)
     names = [canvas.label(grouping.labels[j], 20, 1) for j in levels] if named else []
@@ -79,6 +86,6 @@ def _panels(fitted: FittedModel, k: int, most: int) -> tuple[Figure, list[Axes],
     notes = [
         f"{len(levels)} of {len(order):,} levels, evenly spaced in rank."
         * (len(levels) < len(order)),
-        f"The first {len(columns)} of {len(term.columns)} terms." * (columns != term.columns),
+        f"The first {len(columns)} of {len(every)} terms." * (columns != every),
     ]
     return figure, axes, levels, " ".join(filter(None, notes))

@@ -87,7 +87,7 @@ def qq(fitted: FittedModel) -> Figure:
         raise InputError('Levels in no order have no quantiles. Use "residuals".')
     training_rows(problem := fitted.problem, "The QQ plot")
     rng, few = generator(0), thinned(fitted, 1000)
-    if problem.groups:
+    if problem.latent:
         # Effects follow their own rows, so residuals about their means are too small. At any one
         # draw they have the distribution that the model says (Johnson 2007).
         few = at_draws(fitted, np.full(1000, len(fitted.beta) - 1))
@@ -115,7 +115,7 @@ def qq(fitted: FittedModel) -> Figure:
     total = round(problem.moments.weight)
     note = f"A random {len(block):,} of {total:,} rows." * (len(block) < total)
     ends = "Ends that leave the band show tails that the model lacks."
-    one = "The residuals are at one draw of the group effects." * bool(problem.groups)
+    one = "The residuals are at one draw of the group effects." * bool(problem.latent)
     return canvas.finish(figure, legend, ends, one, note)
 
 

@@ -24,9 +24,6 @@ class Term(ABC):
     columns: slice
     output: int = 0
 
-    # Why the prior has no mode, if it is a joint one. Its `stand_ins` then only guide the solvers.
-    refusal: ClassVar[str | None] = None
-
     def eta(self, rows: Any, coefficients: Any) -> Any:
         """(n,) for coefficients (d,), and (n, S) for (S, d); of arrays and tensors alike."""
         return times(rows.X[:, self.columns], coefficients[..., self.span].T)
@@ -69,10 +66,13 @@ class Term(ABC):
 
 
 class JointTerm(Term):
-    """Coefficients that are independent and normal about 0, given `latent` scales of their own.
+    """Coefficients that are independent and normal about 0, given their own `joint_scales`.
 
-    The methods take S draws of each, along the first axis.
+    The methods take S draws of each, along the first axis. Its `stand_ins` only guide the solvers.
     """
+
+    word: ClassVar[str]  # as in "under a horseshoe"
+    refusal: ClassVar[str]  # why there is no mode
 
     @abstractmethod
     def pymc(self, model: Any, names: Sequence[str], scales: Mapping[str, Any]) -> Any:
@@ -80,15 +80,17 @@ class JointTerm(Term):
 
     @abstractmethod
     def pymc_values(
-        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+        self, theta: Array, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
     ) -> dict[str, Array]:
         """Of the variables that `pymc` adds. Those with a second axis are by slope."""
 
     @abstractmethod
-    def conditional_sd(self, latent: Mapping[str, Array], scales: Mapping[str, Any]) -> Array: ...
+    def conditional_sd(
+        self, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
+    ) -> Array: ...
 
     @abstractmethod
     def scores(
-        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+        self, theta: Array, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
     ) -> dict[str, Array]:
         """The derivatives of the term's log density in the logarithms of the scales in it."""

@@ -28,6 +28,7 @@ class HorseshoeTerm(JointTerm):
     column_sd: Any  # (slopes,)
     unit: str | None
 
+    word = "a horseshoe"
     refusal = (
         "The horseshoe has no mode: its density is unbounded at zero. Use sample() and read "
         "the posterior means, or a Laplace prior for a sparse mode."
@@ -61,20 +62,25 @@ class HorseshoeTerm(JointTerm):
         spike = self.global_scale * (scales[self.unit] if self.unit else 1.0) * tau * local
         return (spike**-2 + 1 / (self.slab**2 * c2)) ** -0.5 / self.column_sd
 
-    def conditional_sd(self, latent: Mapping[str, Array], scales: Mapping[str, Any]) -> Array:
+    def conditional_sd(self, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]) -> Array:
         columns = {self.unit: np.reshape(scales[self.unit], (-1, 1))} if self.unit else {}
-        return self.sd(latent["local"], latent["tau"][:, None], latent["c2"][:, None], columns)
+        return self.sd(
+            joint_scales["local"],
+            joint_scales["tau"][:, None],
+            joint_scales["c2"][:, None],
+            columns,
+        )
 
     def scores(
-        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+        self, theta: Array, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
     ) -> dict[str, Array]:
-        sd, c2 = self.conditional_sd(latent, scales), latent["c2"]
+        sd, c2 = self.conditional_sd(joint_scales, scales), joint_scales["c2"]
         surprise = (theta / sd) ** 2 - 1
         slab = surprise * (sd * self.column_sd / self.slab) ** 2 / c2[:, None]
         spike = surprise - slab
         return {
-            "local": spike - np.tanh(np.log(latent["local"])),
-            "tau": spike.sum(axis=1) - np.tanh(np.log(latent["tau"])),
+            "local": spike - np.tanh(np.log(joint_scales["local"])),
+            "tau": spike.sum(axis=1) - np.tanh(np.log(joint_scales["tau"])),
             "c2": slab.sum(axis=1) / 2 - 2 + 2 / c2,
             **({self.unit: spike.sum(axis=1)} if self.unit else {}),
         }
@@ -105,13 +111,17 @@ class HorseshoeTerm(JointTerm):
         return pm.Deterministic("slopes", pm.Normal("z", dims="slope") * sd, dims="slope")
 
     def pymc_values(
-        self, theta: Array, latent: Mapping[str, Array], scales: Mapping[str, Any]
+        self, theta: Array, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
     ) -> dict[str, Array]:
-        return {**latent, "z": theta / self.conditional_sd(latent, scales), "slopes": theta}
+        return {
+            **joint_scales,
+            "z": theta / self.conditional_sd(joint_scales, scales),
+            "slopes": theta,
+        }
 
     def _draw_sd(
         self, rng: np.random.Generator, size: int, width: int, scales: Mapping[str, Any]
     ) -> Array:
         local, tau = (np.abs(rng.standard_cauchy((size, k))) for k in (width, 1))
-        latent = {"local": local, "tau": tau[:, 0], "c2": 1 / rng.gamma(2, 1 / 2, size)}
-        return self.conditional_sd(latent, scales)
+        joint_scales = {"local": local, "tau": tau[:, 0], "c2": 1 / rng.gamma(2, 1 / 2, size)}
+        return self.conditional_sd(joint_scales, scales)

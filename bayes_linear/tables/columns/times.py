@@ -75,6 +75,13 @@ class TimeScale:
             return pd.Timedelta(microseconds, "us")
         return pd.Timestamp(microseconds, unit="us", tz="UTC" if self.kind == Kind.ZONED else None)
 
+    @property
+    def dated(self) -> bool:
+        return self.kind != Kind.DURATION
+
+    def dates(self, numbers: Array) -> Any:
+        return (numbers * _UNITS[self.unit] + self.origin).astype("datetime64[us]")
+
     def __str__(self) -> str:
         if self.kind == Kind.DURATION:
             return f"a duration in {self.unit}"

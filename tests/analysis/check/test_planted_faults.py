@@ -15,6 +15,7 @@ from bayes_linear.analysis.check import crosscheck
 from bayes_linear.analysis.check.modes import CONDITIONAL, MAP, MARGINAL
 from bayes_linear.analysis.check.textbook import DENSITY, LIKELIHOOD
 from bayes_linear.api.constructors import model_of
+from bayes_linear.design.latent.rows import BasisRows
 from bayes_linear.design.rows import Block
 from bayes_linear.draws import Draws
 from bayes_linear.families.poisson import Poisson
@@ -24,16 +25,18 @@ from bayes_linear.priors import Gamma, IndependentPriors, InverseRootExponential
 from bayes_linear.problem import qr
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.precision import ChainFactor, LevelFactor, Markov
 from bayes_linear.problem.problem import Evaluation, Problem
 from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
+from bayes_linear.problem.terms.series import SeriesTerm
 from bayes_linear.solvers import mode
 from bayes_linear.solvers.approximation import approximate
-from bayes_linear.solvers.groups import mode as group_mode
-from bayes_linear.solvers.groups import nested
-from bayes_linear.solvers.groups.elimination import Factor
-from bayes_linear.solvers.groups.system import System
+from bayes_linear.solvers.latent import mode as group_mode
+from bayes_linear.solvers.latent.cholesky import Cholesky
+from bayes_linear.solvers.latent.system import System
 from bayes_linear.solvers.posterior import Spectrum
+from tests import curves
 from tests.cases import ElasticNet
 from tests.groups import SLEEP, SLOPES, table
 
@@ -84,24 +87,15 @@ def _without_offset(real, problem, rows, *args, **kwargs):
 
 
 def _without_weights(monkeypatch):
-    for owner, name in ((Problem, "centred"), (System, "columns")):
+    for owner, name in ((Problem, "centred"), (System, "jacobian")):
         change = lambda real, own, rows: real(own, replace(rows, weights=rows.weights**0))  # noqa: E731
         wrap(owner, name, change)(monkeypatch)
     monkeypatch.setattr(Block, "precision", property(lambda rows: rows.weights**0))
 
 
-def _log_determinant(real, factor, *args, **kwargs):
-    real(factor, *args, **kwargs)
-    factor.log_det, factor.log_det_effects = factor.log_det / 2, factor.log_det_effects / 2
-
-
 def _evidence(real, spectrum, sigma, *args):
     seen = np.log(spectrum.s**2 / sigma**2 + spectrum.proper).sum(axis=-1)
     return real(spectrum, sigma, *args) + seen / 4
-
-
-def _elimination(real, factor, matrix, *args, **kwargs):
-    real(factor, replace(matrix, zz=matrix.zz + 0.2 * np.eye(len(matrix.zx))), *args, **kwargs)
 
 
 def _spectrum(real, problem, precision):
@@ -127,8 +121,12 @@ EVERYWHERE = {
     "weights": _without_weights,
 }
 # By the family and whether there are groups: each has its own elimination and its own way back.
-ELIMINATION = wrap(Factor, "__init__", _elimination)
-DETERMINANT = wrap(Factor, "__init__", _log_determinant)
+ELIMINATION = wrap(
+    LevelFactor,
+    "__init__",
+    lambda real, own, root, H: real(own, root, H + 0.2 * np.eye(H.shape[-2])[..., None]),
+)
+DETERMINANT = times(Cholesky, "log_det", 0.5)
 OWN = {
     ("linear", False): {
         "elimination": wrap(Spectrum, "of", _spectrum),
@@ -138,8 +136,7 @@ OWN = {
     ("linear", True): {
         "elimination": ELIMINATION,
         "log determinant": DETERMINANT,
-        "the sampler's log determinant": times(nested, "log_det", 0.5),
-        "the sampler's elimination": times(nested, "back_substitute", 0.8),
+        "back substitution": times(LevelFactor, "backward", 0.8),
         "map back": wrap(System, "effects", lambda real, own, x: real(own, 0.9 * x)),
     },
     ("poisson", False): {
@@ -150,7 +147,7 @@ OWN = {
         "elimination": ELIMINATION,
         "log determinant": DETERMINANT,
         "Fisher's information": times(Evaluation, "information", 1.2),
-        "map back": wrap(Stages, "x", lambda real, own, z, roots: real(own, 0.8 * z, roots)),
+        "map back": wrap(Stages, "x", lambda real, own, z, *more: real(own, 0.8 * z, *more)),
     },
 }
 
@@ -218,10 +215,10 @@ def checked(model):
     near = approximate(problem.pooled)
     theta = near.theta_at(0.3 * rng.standard_normal((*size, problem.d)))
     scales = {name: near.scales[name] * rng.uniform(0.7, 1.4, size) for name in problem.inferred}
-    for term in problem.groups:
+    for term in problem.latent:
         psi = rng.uniform(0.3, 0.8, (*size, term.size))
         scales |= dict(zip(term.names, np.moveaxis(term.report(psi), -1, 0), strict=True))
-    effects = tuple(rng.normal(0, 0.3, (*term.shape, *size)) for term in problem.groups)
+    effects = tuple(rng.normal(0, 0.3, (*term.shape, *size)) for term in problem.latent)
     draws = Draws(problem.centring.to_beta(theta), scales, effects=effects)
     return crosscheck.check(problem, draws)
 
@@ -251,7 +248,7 @@ def build(family, groups, **more):
 
 @pytest.mark.parametrize(
     ("family", "groups"),
-    [(name, g) for name in FAMILIES for g in ("", " + (1 | a)") if not (g and "multi" in name)],
+    [(name, g) for name in FAMILIES for g in ("", " + (1 | a)")],
 )
 def test_each_familys_likelihood(monkeypatch, family, groups):
     """Every NumPy form is given the same wrong response, so that they agree with each other."""
@@ -340,6 +337,53 @@ def test_the_prior_of_a_groups_effects(monkeypatch, fault):
         OF_GROUPS[fault](monkeypatch)
     model = bl.linear("y ~ x + (1 + x + z | a)", ROWS, group_sd=bl.HalfNormal(0.5))
     assert bool(failures(checked(model))) == bool(fault)
+
+
+def _log_det_of_k(monkeypatch):
+    real = Markov.log_det.fget
+    monkeypatch.setattr(Markov, "log_det", property(lambda own: 0.9 * real(own)))
+
+
+def _even_gaps(monkeypatch):
+    real = SeriesTerm.gaps.func
+    monkeypatch.setattr(SeriesTerm, "gaps", property(lambda term: 1 + 0 * real(term)))
+
+
+def _one_long_series(monkeypatch):
+    real = SeriesTerm.gaps.func
+    joined = property(lambda term: np.append(np.nan, np.nan_to_num(real(term)[1:], nan=1)))
+    monkeypatch.setattr(SeriesTerm, "gaps", joined)
+
+
+OF_CURVES = {
+    "a smooth's part of eta": times(BasisRows, "times", 1.05),
+    "a smooth's columns": times(BasisRows, "matrix", 1.05),
+    "the corner's determinant": DETERMINANT,
+    "the gaps": _even_gaps,
+    "where a series starts": _one_long_series,
+    "the determinant of K": _log_det_of_k,
+    "the chain's elimination": times(ChainFactor, "forward", 0.95),
+    "the chain's back substitution": times(ChainFactor, "backward", 0.9),
+}
+
+
+@pytest.mark.parametrize("fault", [None, *OF_CURVES])
+def test_smooths_and_series(monkeypatch, fault):
+    if fault:
+        OF_CURVES[fault](monkeypatch)
+    fit = bl.linear("y ~ s(x) + ar1(t | g)", curves.ROWS).sample(400, seed=1)
+    assert bool(failures(fit.check())) == bool(fault)
+
+
+def test_effects_on_the_wrong_output(monkeypatch):
+    def swapped(real, problem, *args, **kwargs):
+        latent = tuple(replace(term, output=0) for term in problem.latent)
+        return real(replace(problem, latent=latent), *args, **kwargs)
+
+    model = bl.linear("y ~ x", ROWS, sigma="~ (1 | a)")
+    assert not failures(checked(model))
+    wrap(Problem, "eta", swapped)(monkeypatch)
+    assert LIKELIHOOD in failures(checked(model))
 
 
 @pytest.mark.parametrize("groups", ["", pytest.param(" + (1 | a)", marks=pytest.mark.slow)])

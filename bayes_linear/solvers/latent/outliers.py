@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.problem.terms.latent import LatentTerm
 
 _APART = 4.0  # scales of the noise: a row from its fit, and two modes from each other
 _STEPS = 30
@@ -18,25 +19,28 @@ _STEPS = 30
 class LevelModes(NamedTuple):
     """For some `levels`: their outlying `rows`, the effects' `direction`, and both modes' t.
 
-    `t`, `heights` and `log_masses` are (2, level). A height is above the point that was given.
+    The last three fields are (2, level). A density is over that at the point that was given.
     """
 
     levels: Any
     rows: Any
     direction: Array
     t: Array
-    heights: Array
+    log_densities: Array
     log_masses: Array
 
 
-def may_have_level_modes(problem: Problem) -> bool:
-    return problem.family.identity and not problem.family.convex
+def terms_with_level_modes(problem: Problem) -> list[int]:
+    """Those that may have some: independent levels, in the mean of noise that is not convex."""
+    heavy, terms = problem.family.identity and not problem.family.convex, problem.latent
+    return [k for k in problem.grouped if heavy and not (terms[k].linked or terms[k].output)]
 
 
 @np.errstate(all="ignore")
-def level_modes(at: Evaluation, k: int, root: Array, effects: Array) -> LevelModes:
-    """Of term `k`, whose `effects` have the covariance root·rootᵀ. `at` has all the rows."""
-    first, (codes, Z) = at.problem.family.first, at.rows.groups[k]
+def level_modes(at: Evaluation, term: LatentTerm, psi: Array, effects: Array) -> LevelModes:
+    """`at` has all the rows."""
+    first, (codes, Z) = at.problem.family.first, at.rows.latent[term.part].arrays
+    root = term.uncentring @ term.root(psi)
     errors = at.rows.y - at.mean()
     scale = (first(at.information(), 2) / at.rows.weights) ** -0.5
     far = np.abs(errors) / scale * (np.abs(Z @ root).sum(axis=1) > 0)
@@ -62,13 +66,13 @@ def level_modes(at: Evaluation, k: int, root: Array, effects: Array) -> LevelMod
             score, weight = still.moved(slope * t[places]).derivatives()
             curvature = total(slope**2 * first(weight, 2)) + 1 / variance
             t = t + (total(slope * first(score)) - (own + t) / variance) / curvature
-        height = log_density(t) - log_density(0 * t)
-        return [t, height, height - np.log(curvature) / 2]
+        gain = log_density(t) - log_density(0 * t)
+        return [t, gain, gain - np.log(curvature) / 2]
 
     on = np.array(mode_from(errors[rows]))
     others = np.array([mode_from(start) for start in (0 * own, -own, -errors[rows])])
     apart = np.abs(others[:, 0] - on[0]) > _APART * scale[rows]
     off = others[np.where(apart, others[:, 1], -np.inf).argmax(axis=0), :, np.arange(len(levels))]
     two = apart.any(axis=0)
-    t, heights, log_masses = np.stack([on, off.T], axis=1)[..., two]
-    return LevelModes(levels[two], rows[two], direction[two], t, heights, log_masses)
+    t, log_densities, log_masses = np.stack([on, off.T], axis=1)[..., two]
+    return LevelModes(levels[two], rows[two], direction[two], t, log_densities, log_masses)

@@ -1,4 +1,4 @@
-"""Separate peaks of a posterior with groups.
+"""Separate peaks of a posterior with latent terms.
 
 Where a prior contradicts the data, σ or a group's sd can take the blame. And an sd can suit either
 the precise levels or the imprecise ones.
@@ -14,16 +14,16 @@ from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.moments import Response
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.approximation import approximate
-from bayes_linear.solvers.groups.elimination import TooCrossed
-from bayes_linear.solvers.groups.marginal import Marginal
-from bayes_linear.solvers.groups.rivals import rival_scales
+from bayes_linear.solvers.latent.cholesky import TooCrossed
+from bayes_linear.solvers.latent.marginal import Marginal
+from bayes_linear.solvers.latent.rivals import rival_scales
 from bayes_linear.solvers.peaks import between_priors_and_data
 
 _APART = 3.0  # sds
 
 
 @dataclass(frozen=True, eq=False)
-class GroupPeak:
+class LatentPeak:
     """`sd` is of β and then φ."""
 
     beta: Array
@@ -37,7 +37,7 @@ class GroupPeak:
 
 
 @remembered
-def group_peaks(problem: Problem) -> list[GroupPeak]:
+def latent_peaks(problem: Problem) -> list[LatentPeak]:
     """The heaviest first. It is empty where there is no reason to look for a second."""
     if problem.kinked_rows:
         return []
@@ -49,11 +49,11 @@ def group_peaks(problem: Problem) -> list[GroupPeak]:
     marginal = Marginal(problem, rough=True)
     starts += [(near.theta, marginal.coordinates.unbounded(psi)) for psi in rival_scales(problem)]
     try:
-        climbed = [_climb(marginal, *start) for start in starts]
+        reached = [_peak_from(marginal, *start) for start in starts]
     except TooCrossed:
         return []
-    found: list[GroupPeak] = []
-    for peak in sorted(filter(None, climbed), key=lambda peak: -peak.log_mass):
+    found: list[LatentPeak] = []
+    for peak in sorted(filter(None, reached), key=lambda peak: -peak.log_mass):
         if all((np.abs(peak.at - p.at) > _APART * np.maximum(peak.sd, p.sd)).any() for p in found):
             found.append(peak)
     return found
@@ -78,17 +78,18 @@ def _usual(problem: Problem) -> dict[str, float]:
     return {name: size if name == problem.family.unit else 10.0 for name in problem.free}
 
 
-def _climb(marginal: Marginal, theta: Array, phi: Array) -> GroupPeak | None:
+def _peak_from(marginal: Marginal, theta: Array, phi: Array) -> LatentPeak | None:
     system, centring = marginal.system, marginal.problem.centring
     marginal.restart(theta)
     if not np.isfinite(marginal.log_density(phi)):
         return None
-    phi, step = marginal.climb(phi), marginal.coordinates.spread / 2
+    phi, step = marginal.rough_mode(phi), marginal.coordinates.spread / 2
     sides = [[marginal.log_density(phi + sign * h) for sign in (1, -1)] for h in np.diag(step)]
-    height = marginal.log_density(phi)
+    log_density = marginal.log_density(phi)
     spread = (
-        np.maximum((2 * height - np.reshape(sides, (-1, 2)).sum(axis=1)) / step**2, 0.5) ** -0.5
+        np.maximum((2 * log_density - np.reshape(sides, (-1, 2)).sum(axis=1)) / step**2, 0.5)
+        ** -0.5
     )
-    beta = centring.to_beta(system.theta(marginal.top.x))
-    sd = np.append(system.beta_sd(marginal.top.factor), spread)
-    return GroupPeak(beta, phi, sd, height + np.log(spread).sum())
+    beta = centring.to_beta(system.theta(marginal.last.x))
+    sd = np.append(system.beta_sd(marginal.last.factor.corner(len(theta))), spread)
+    return LatentPeak(beta, phi, sd, log_density + np.log(spread).sum())

@@ -1,11 +1,10 @@
-"""Groups of rows: which level each row has, and the columns whose effects vary by level."""
+"""Which level of a grouping each row has."""
 
 from __future__ import annotations
 
 import functools
 import hashlib
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,53 +13,34 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.design.formulas.expressions import Column
-from bayes_linear.design.formulas.formula import Terms
-from bayes_linear.design.formulas.layout import Layout, Levels, categories, lay_out
-from bayes_linear.design.formulas.transforms import State
-from bayes_linear.design.rows import GroupRows
+from bayes_linear.design.formulas.layout import categories
 from bayes_linear.design.selection import SelectedRows
-from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.tables.columns.schema import Schema
 
 type Key = tuple[Any, ...]  # a level: a value of each column that the grouping is by
 
-MOST_COLUMNS = 30  # of one grouping
-
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """All that varies by one grouping. The effects within each of `blocks` are correlated."""
+    """By default it is by no column, and every row has its one level."""
 
-    by: tuple[str, ...]
-    levels: tuple[Key, ...]
-    layouts: tuple[Layout, ...]
-    blocks: tuple[int, ...]  # how many columns each has
+    by: tuple[str, ...] = ()
+    levels: tuple[Key, ...] = ((),)
 
     @property
     def name(self) -> str:
         return ":".join(self.by)
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(name for layout in self.layouts for name in layout.names)
-
     @functools.cached_property
     def labels(self) -> list[Any]:
         return [label(key) for key in self.levels]
 
-    def matrix(self, selected: SelectedRows, state: Mapping[str, State]) -> Any:
-        Z, start = np.empty((len(selected), len(self.columns)), order="F"), 0
-        for layout in self.layouts:
-            layout.fill(Z[:, start : (start := start + len(layout.names))], selected, state)
-        return Z
-
-    def encode(
-        self, selected: SelectedRows, state: Mapping[str, State], *, as_new: bool = False
-    ) -> GroupRows:
+    def codes(self, selected: SelectedRows, *, as_new: bool = False) -> NDArray[np.int64]:
+        """Each row's place among the levels, or a negative number."""
         cells, keys = cells_of(self.by, selected)
         known = {} if as_new else self._places
-        table = [known[key] if key in known else self._new_code(key) for key in keys]
-        return GroupRows(np.array(table, np.int64)[cells], self.matrix(selected, state))
+        table = [known[key] if key in known else self._new_code(key) for key in keys or [()]]
+        return np.array(table, np.int64)[cells]
 
     def _new_code(self, key: Key) -> int:
         """It depends on the level alone, so that no row's prediction depends on another row."""
@@ -70,30 +50,6 @@ class Grouping:
     @functools.cached_property
     def _places(self) -> dict[Key, int]:
         return {key: place for place, key in enumerate(self.levels)}
-
-
-def groupings(
-    terms: Terms, factor_levels: Mapping[str, Levels], levels: Sequence[tuple[Key, ...]]
-) -> tuple[Grouping, ...]:
-    found = []
-    for by, own in zip(terms.groupings, levels, strict=True):
-        layouts, blocks = [], []
-        for bar in (bar for bar in terms.bars if bar.by == by):
-            layouts.append(lay_out(Terms(terms.response, bar.predictors), factor_levels, ()))
-            width = len(layouts[-1].names)
-            blocks += [1] * width if bar.independent else [width]
-        found.append(grouping := Grouping(by, own, tuple(layouts), tuple(blocks)))
-        if twice := [name for name, count in Counter(grouping.columns).items() if count > 1]:
-            raise InputError(
-                f"{in_quotes(twice)} varies by {grouping.name} in two terms. Keep one; a term has "
-                f"an intercept unless it starts with 0, as in (0 + x | {grouping.name})."
-            )
-        if sum(blocks) > MOST_COLUMNS:
-            raise InputError(
-                f"{sum(blocks)} columns vary by {grouping.name}, and the limit is {MOST_COLUMNS}. "
-                f"For a factor f of many levels, write (1 | {grouping.name}:f)."
-            )
-    return tuple(found)
 
 
 def label(key: Key) -> Any:

@@ -1,4 +1,4 @@
-"""What must hold of draws with group-level terms, given the scales that each was drawn with.
+"""What must hold of draws with latent terms, given the scales that each was drawn with.
 
 They are Stein's identities, as in `identities`. The gradient in a scale has mean zero both with
 the effects held, which tells most where the data pin them down, and with the standardised effects
@@ -6,25 +6,25 @@ held, which tells most where they do not.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bayes_linear.analysis.check.identities import Identity, require_clear_of_bounds
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.precision import block_diagonal
 from bayes_linear.problem.problem import Problem, Scales
-from bayes_linear.solvers.groups.elimination import by_level, own_blocks, solve
-from bayes_linear.solvers.groups.levels import back_substitute, eliminate, forward_substitute
-from bayes_linear.solvers.groups.system import Products, columns_of, squares_of, system_of
+from bayes_linear.solvers.latent.cholesky import solve
+from bayes_linear.solvers.latent.system import information, jacobian_of, squares_of, system_of
 
 _WORK = 2e8  # draws × what each costs, which take a few seconds
 _FEWEST = 100  # draws of each chain
 _STEP = 1e-5
 
 
-def group_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
+def latent_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
     system, (chains, length, _) = system_of(problem), draws.beta.shape
     cost = 20 * system.size + (0 if problem.reducible else 3 * problem.moments.count)
     step = int(np.clip(np.ceil(chains * length * cost / _WORK), 1, max(length // _FEWEST, 1)))
@@ -43,7 +43,7 @@ def group_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
         yield Identity("mean gradient in the scales", names, by_chain(held), 0, 0)
         name = "mean gradient in the scales, non-centred"
         yield Identity(name, names, by_chain(standardised), 0, 0)
-    if not problem.independent:
+    if problem.joint:
         return
     if own:
         values = by_chain(np.array(list(own.values())))
@@ -60,50 +60,50 @@ def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str
     """The likelihood's gradient in x, and the density's in the log of each of its parameters."""
     system = system_of(problem)
     if problem.reducible:
-        squares, sigma = squares_of(problem), scales["sigma"]
-        left = squares.pull[:, None] - squares.products @ x
-        total = squares.total - np.einsum("is,is->s", x, left + squares.pull[:, None])
+        (total, left), sigma = squares_of(problem).residual(x), scales["sigma"]
         slope, own = left / sigma**2, dict.fromkeys(problem.inferred, total / sigma**2 - problem.n)
     else:
-        columns, slope = columns_of(problem), np.empty_like(x)
+        jacobian, slope = jacobian_of(problem), np.empty_like(x)
         own, size = (
             {name: np.empty(x.shape[1]) for name in problem.inferred},
-            max(2**18 // len(columns.rows), 1),
+            max(2**18 // len(jacobian.rows), 1),
         )
         for start in range(0, x.shape[1], size):
             some = slice(start, start + size)
             at = system.at(
-                columns, x[:, some], {k: s[some] if np.ndim(s) else s for k, s in scales.items()}
+                jacobian, x[:, some], {k: s[some] if np.ndim(s) else s for k, s in scales.items()}
             )
-            slope[:, some] = columns.pullback(at.score())
+            slope[:, some] = jacobian.pullback(at.score())
             for name, values in own.items():
                 values[some] = at.parameter_score(name)
-    pulls = {
+    of_priors = {
         name: 1 - scales[name] * prior.gradient(scales[name])
         for name, prior in problem.inferred.items()
     }
-    return slope, {name: own[name] + pull for name, pull in pulls.items()}
+    return slope, {name: own[name] + x for name, x in of_priors.items()}
 
 
 def _scale_scores(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> Array:
     """(2, scale, S), in φ: with the effects held, and with the standardised effects held."""
     system, phi, found = system_of(coordinates.problem), coordinates.unbounded(psi), []
     for k, (term, own) in enumerate(coordinates.each(psi)):
-        inverse, b = np.linalg.inv(term.root(own)), system.levels(x, k).T
-        u = inverse @ b
-        scatter, pulled = (
-            u @ u.mT - term.shape[0] * np.eye(term.shape[1]),
-            system.levels(slope, k).T @ u.mT,
-        )
-        span = coordinates.spans[k]
+        prior, span = term.precision(own), coordinates.spans[k]
+        u = (inverse := np.linalg.inv(prior.root)) @ system.by_level(x, k)
+        e, along = prior.innovations(u), system.by_level(slope, k) @ u.mT
+        scatter = e @ e.mT - term.shape[0] * np.eye(term.shape[1])
         for h in _STEP * np.eye(coordinates.size)[span]:
-            up, down = (coordinates.natural(phi + side)[:, span] for side in (h, -h))
-            change = (term.root(up) - term.root(down)) / (2 * _STEP)
-            prior = (term.log_prior(up, jacobian=True) - term.log_prior(down, jacobian=True)) / (
-                2 * _STEP
+            sides = [coordinates.natural(phi + side)[:, span] for side in (h, -h)]
+            change = np.subtract(*map(term.root, sides)) / (2 * _STEP)
+            values = [term.log_prior(side, jacobian=True) for side in sides]
+            if term.persistent:
+                values = [
+                    x + term.precision(side).log_density(u)
+                    for x, side in zip(values, sides, strict=True)
+                ]
+            each = (inverse @ change) * scatter, change * along
+            found.append(
+                [np.subtract(*values) / (2 * _STEP) + part.sum(axis=(1, 2)) for part in each]
             )
-            each = (inverse @ change) * scatter, change * pulled
-            found.append([prior + part.sum(axis=(1, 2)) for part in each])
     return np.reshape(found, (-1, 2, len(psi))).swapaxes(0, 1)
 
 
@@ -115,25 +115,28 @@ def _towards(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> tu
     """
     problem, system = coordinates.problem, system_of(coordinates.problem)
     middle, m, L, priors = np.median(psi, axis=0), system.m, system.near.L, problem.priors
-    scales, covariances = coordinates.scales(middle), [r @ r.T for r in coordinates.roots(middle)]
-    if problem.reducible:
-        data, times = squares_of(problem).products, scales["sigma"] ** -2
-    else:
-        columns, times = columns_of(problem), 1.0
-        data = columns.products(system.at(columns, x.mean(axis=1), scales).information())
-    prior = by_level([np.linalg.inv(covariances[k]) for k in system.order], system.shapes)
-    xx = data.xx * times + (L.T * system.near.precision) @ L
-    whole = Products(data.zz * times + sparse.csr_array(prior), data.zx * times, xx)
+    usual, scales = coordinates.precisions(middle), coordinates.scales(middle)
+    data, theta = information(problem, x.mean(axis=1), scales), system.theta(x)
     targets = np.vstack([np.zeros((m, problem.d)), problem.centring.to_beta(L.T)])
-    directions, theta = solve(whole, system.shapes, targets), system.theta(x)
-    pull = priors.gradient(theta) + priors.kink * np.sign(theta - priors.location)
-    total = directions[m:].T @ (slope[m:] - (pull @ L).T)
-    for k, root in enumerate(coordinates.roots(psi)):
-        span, (J, q) = system.spans[k], problem.groups[k].shape
-        H = own_blocks(data.zz[span, span], q) * times
-        pulled = root.mT @ system.levels(slope, k).T - np.linalg.solve(root, system.levels(x, k).T)
-        factor = eliminate(root, H.transpose(1, 2, 0))
-        step = root @ back_substitute(factor, forward_substitute(factor, pulled))
-        weights = (H + np.linalg.inv(covariances[k])) @ system.levels(directions, k)
-        total += weights.reshape(J * q, -1).T @ step.T.reshape(J * q, -1)
+    directions = solve(system, data.with_corner((L.T * system.near.precision) @ L), usual, targets)
+    precisions, (first, *others) = coordinates.precisions(psi), system.terms
+
+    def step(k: int, kappa: Any = 1.0) -> Array:
+        """(S, q, J): Newton's, in one term's effects alone."""
+        root, u = precisions[k].root, np.linalg.inv(precisions[k].root) @ system.by_level(x, k)
+        gradient = root.mT @ system.by_level(slope, k) + precisions[k].gradient(u)
+        factor = precisions[k].factor(np.reshape(kappa, (-1, 1, 1, 1)) * data.own(system, k))
+        return root @ factor.backward(factor.forward(gradient[:, :, None]))[:, :, 0]
+
+    if not system.terms[first].dense:  # it follows exactly, so that σ = 0 leaves this finite
+        unit, moved = problem.family.unit, np.zeros_like(x)
+        kappa = (scales[unit] / coordinates.scales(psi)[unit]) ** 2 if unit else 1.0
+        system.by_level(moved, first)[...] = step(first, kappa)
+        slope = slope - kappa * (data @ moved)
+    of_priors = priors.subgradient(theta)
+    total = directions[m:].T @ (slope[m:] - (of_priors @ L).T)
+    for k in [first] * system.terms[first].dense + others:
+        H = data.own(system, k)
+        weights = (block_diagonal(H) + usual[k].matrix(H.shape[-1])) @ directions[system.spans[k]]
+        total += weights.T @ step(k).T.reshape(len(weights), -1)
     return total, np.sqrt((targets * directions).sum(axis=0))[:, None]

@@ -13,14 +13,17 @@ from scipy import linalg
 from bayes_linear import progress
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.memory import require_room_for_groups
+from bayes_linear.memory import require_room_for_effects
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.found import Mode
-from bayes_linear.solvers.groups.conditional import Conditional, Top
-from bayes_linear.solvers.groups.elimination import Factor
-from bayes_linear.solvers.groups.marginal import FURTHEST, Marginal, maximise
-from bayes_linear.solvers.groups.peaks import group_peaks
+from bayes_linear.solvers.latent.conditional import ConditionalMode, GivenScales
+from bayes_linear.solvers.latent.marginal import Marginal
+from bayes_linear.solvers.latent.peaks import latent_peaks
+from bayes_linear.solvers.latent.search import FURTHEST, maximise
+from bayes_linear.solvers.latent.system import system_of
+
+_LEAST_NOISE = 1e-4  # of σ without the latent terms. Nearer 0, rounding hides the density
 
 
 class _Found(NamedTuple):
@@ -37,23 +40,23 @@ def closed_form(problem: Problem) -> Mode:
             "The effects are integrated out by their curvature, and Laplace noise and priors with "
             "a corner have none. Use sample(), or Student-t noise or priors."
         )
-    require_room_for_groups([term.shape for term in problem.groups])
+    require_room_for_effects([term.shape for term in problem.latent])
     with progress.waiting("Finding the mode"):
         marginal = Marginal(problem)
         coordinates, system, d = marginal.coordinates, marginal.system, problem.d
         if not np.isfinite(marginal.log_evidence(marginal.start)):
             raise InputError("The model's density cannot be computed. Look for extreme values.")
         best = _search(marginal, coordinates.unbounded(marginal.start))
-        for peak in peaks if len(peaks := group_peaks(problem)) > 1 else ():
+        for peak in peaks if len(peaks := latent_peaks(problem)) > 1 else ():
             marginal.restart(problem.centring.to_theta(peak.beta))
             if (other := _search(marginal, peak.phi)).log_density > best.log_density + 1e-3:
                 best = other
-        top, psi, x, converged = best
+        log_density, psi, x, converged = best
         _require_finite_parameters(marginal, psi, system.theta(x))
     if problem.priors.bounds and not problem.priors.bounds.inside(system.theta(x)):
         raise InputError(
             "The mode is on a bound, of a Truncated prior or between the cutpoints of a level with "
-            "no rows, and with group-level terms it is found only within them. Use sample()."
+            "no rows, and with latent terms it is found only within them. Use sample()."
         )
     constant = d * np.log(2 * np.pi) / 2 + np.linalg.slogdet(system.near.L)[1]
     return Mode(
@@ -63,39 +66,45 @@ def closed_form(problem: Problem) -> Mode:
         _method(problem),
         system.effects(x),
         psi,
-        float(top + constant * problem.reducible),
+        float(log_density + constant * problem.restricted),
     )
 
 
 def _search(marginal: Marginal, phi: Array) -> _Found:
     """The local mode that is reached from φ."""
     problem, coordinates = marginal.problem, marginal.coordinates
-    for _ in range(2 * len(problem.groups) + 2):
-        # Half the Jacobian keeps the first climb off the bounds, where the gradient says nothing.
-        psi = coordinates.natural(phi := marginal.climb(phi, 0.5))
+    for _ in range(2 * len(problem.latent) + 2):
+        # Half the Jacobian keeps the first search off the bounds, where the gradient says nothing.
+        psi = coordinates.natural(phi := marginal.rough_mode(phi, 0.5))
         marginal.log_evidence(psi)
         if not marginal.move_levels(psi):
             break
-    k, gamma, factor = len(psi), marginal.top.v[-problem.d :], marginal.top.factor
-    free = 0 if problem.family.noise else problem.d  # coefficients that the curvature depends on
+    k, gamma, corner = (
+        len(psi),
+        marginal.last.v[-problem.d :],
+        marginal.last.factor.corner(problem.d),
+    )
+    free = problem.d * searches_coefficients(problem)
 
-    def height(point: Array) -> float:
+    def log_density(point: Array) -> float:
         with np.errstate(divide="ignore"):
             prior = coordinates.log_prior(point[:k], jacobian=False)
-        moved = gamma + _unwhitened(factor, point[k:]) if free else None
+        moved = gamma + linalg.solve_triangular(corner.T, point[k:]) if free else None
         return marginal.log_evidence(point[:k], moved) + prior
 
-    point, converged = _mode(coordinates, height, np.append(psi, np.zeros(free)))
-    return _Found(height(point), point[:k], marginal.top.x, converged and marginal.top.converged)
+    point, converged = _mode(coordinates, log_density, np.append(psi, np.zeros(free)))
+    return _Found(
+        log_density(point), point[:k], marginal.last.x, converged and marginal.last.converged
+    )
 
 
 def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> None:
     """A search stops wherever the density levels off, though it may rise for ever."""
     problem = marginal.problem
     marginal.restart(theta)
-    gamma = None if problem.family.noise else marginal.system.gamma(theta)
+    gamma = marginal.system.gamma(theta) if searches_coefficients(problem) else None
 
-    def height(psi: Array) -> float:
+    def log_density(psi: Array) -> float:
         with np.errstate(divide="ignore"):
             return marginal.log_evidence(psi, gamma) + marginal.coordinates.log_prior(
                 psi, jacobian=False
@@ -103,7 +112,7 @@ def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> 
 
     for j, name in enumerate(problem.free):
         distance, further = np.log(psi[j] / marginal.start[j]), psi * 100 ** np.eye(len(psi))[j]
-        rises = name != problem.family.unit and height(further) > height(psi) - 1e-7
+        rises = name != problem.family.unit and log_density(further) > log_density(psi) - 1e-7
         if rises or abs(distance) > FURTHEST / 2:
             limit = "infinity" if rises or distance > 0 else "0"
             raise InputError(
@@ -112,7 +121,7 @@ def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> 
             )
 
 
-def ridge_at(problem: Problem, mode: Mode) -> tuple[Conditional, Top]:
+def ridge_at(problem: Problem, mode: Mode) -> tuple[GivenScales, ConditionalMode]:
     """The joint mode of the effects and the coefficients, with the scales held at a mode's."""
     assert mode.psi is not None
     given = Marginal(problem).given(mode.psi)
@@ -122,11 +131,12 @@ def ridge_at(problem: Problem, mode: Mode) -> tuple[Conditional, Top]:
         v[system.m :] = system.gamma(problem.centring.to_theta(mode.beta))
         for k, (term, psi) in enumerate(Coordinates(problem, problem.free).each(mode.psi)):
             system.levels(v, k)[...] = term.standardised(psi, mode.effects[k])
-    return given, given.climb(v)
+    return given, given.mode(v)
 
 
-def _unwhitened(factor: Factor, z: Array) -> Array:
-    return linalg.solve_triangular(factor.corner(len(z)).T, z)
+def searches_coefficients(problem: Problem) -> bool:
+    """Whether the determinant depends on coefficients that are not integrated out."""
+    return not (problem.family.noise or problem.restricted)
 
 
 def _method(problem: Problem) -> str:
@@ -134,11 +144,11 @@ def _method(problem: Problem) -> str:
         flat = problem.priors.flat.all()
         return "REML, then ridge" if flat else "the scales' marginal mode, then ridge"
     held = "".join(f", {name} held at {value:g}" for name, value in problem.family.held.items())
-    return f"Laplace's method{held}"
+    return f"Laplace's method{' as in REML' * problem.restricted}{held}"
 
 
 def _mode(
-    coordinates: Coordinates, height: Callable[[Array], float], point: Array
+    coordinates: Coordinates, log_density: Callable[[Array], float], point: Array
 ) -> tuple[Array, bool]:
     """Over ψ within its bounds, and whatever follows ψ in `point`."""
     k, first = coordinates.size, len(coordinates.parameters)
@@ -147,21 +157,25 @@ def _mode(
     unit[:k] = size * coordinates.spread
     bounds[:, :k] = np.where(coordinates.positive, [[0.0], [np.inf]], [[-1.0], [1.0]])
     bounds[0, :first] = size[:first] * 1e-9
+    if coordinates.problem.noise_may_vanish:
+        bounds[0, 0] = min(_LEAST_NOISE * system_of(coordinates.problem).near.scales["sigma"], size[0])
     for _ in range(6):
-        point, converged = maximise(height, point, unit, bounds, 1e-4)
-        best, others = height(point), list(_beside(coordinates, point, size))
-        heights = [height(other) for other in others]
-        if not others or max(heights) < best + 1e-7:
+        point, converged = maximise(
+            lambda points: list(map(log_density, points)), point, unit, bounds, 1e-4
+        )
+        best, others = log_density(point), list(_beside(coordinates, point, size))
+        values = [log_density(other) for other in others]
+        if not others or max(values) < best + 1e-7:
             for j in np.flatnonzero(coordinates.positive & (point[:k] < 0.02 * size)):
                 zero = np.where(np.arange(len(point)) == j, bounds[0], point)
-                point = zero if height(zero) > best - 1e-9 else point
+                point = zero if log_density(zero) > best - 1e-9 else point
             return point, converged
-        point = others[int(np.argmax(heights))]
+        point = others[int(np.argmax(values))]
     return point, False
 
 
 def _beside(coordinates: Coordinates, point: Array, size: Array) -> Iterator[Array]:
-    """A τ of 0 is level ground even where it is not the top, and a prior can make it a peak."""
+    """A τ of 0 is level ground even where it is not the mode, and a prior can make it a peak."""
     for span in coordinates.spans:
         places = np.arange(span.start, span.stop)
         correlations = places[~coordinates.positive[span]]

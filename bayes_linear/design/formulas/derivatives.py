@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.expressions import (
     Column,
     Learned,
@@ -70,16 +69,6 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
     **dict.fromkeys(("abs", "absolute"), lambda x: (np.sign(x),)),
     **dict.fromkeys(("power", "Pow"), lambda a, b: (b * a ** (b - 1), a**b * np.log(a))),
 }
-
-
-def design_slope(design: Design, selected: SelectedRows, variable: str) -> tuple[Array, Array]:
-    """The derivatives of X, (n, d), and of the offset, (n,). They may be infinite."""
-    state, terms = design.state, design.spec.terms
-    with np.errstate(all="ignore"):
-        offsets = (slope(f.node, variable, selected, state) for f in terms.offsets)
-        return layout_slope(design.layout, state, selected, variable), sum(
-            offsets, np.zeros(len(selected))
-        )
 
 
 def layout_slope(

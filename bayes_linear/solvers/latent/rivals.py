@@ -1,4 +1,4 @@
-"""Where a group's sd may have a second peak, from a scan that costs little beside any fit.
+"""Where a latent term's sd may have a second peak, from a scan that costs little beside any fit.
 
 It has one where precise levels agree and imprecise ones do not, or where its prior contradicts the
 levels. Each τ is scanned with the likelihood made Gaussian, and the other terms' effects held.
@@ -9,10 +9,10 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
-from bayes_linear.solvers.groups.elimination import QUICK
-from bayes_linear.solvers.groups.marginal import Marginal
-from bayes_linear.solvers.groups.nested import Nest
-from bayes_linear.solvers.groups.system import Squares, columns_of, squares_of, system_of
+from bayes_linear.solvers.latent.cholesky import QUICK
+from bayes_linear.solvers.latent.evidence import Evidence
+from bayes_linear.solvers.latent.marginal import Marginal
+from bayes_linear.solvers.latent.system import Squares, jacobian_of, squares_of, system_of
 
 _GRID = np.geomspace(1e-7, 30, 36)  # of τ, over its typical size
 _MOST_PRODUCTS = 10**6  # of the levels' columns, for which a factorisation is cheap
@@ -25,18 +25,17 @@ def rival_scales(problem: Problem) -> list[Array]:
     coordinates, system, found = Coordinates(problem, problem.free), system_of(problem), []
     psi, x, squares = _expansion(problem)
     sigma = coordinates.scales(psi)["sigma"] if problem.reducible else 1.0
-    for k, (term, span) in enumerate(zip(problem.groups, coordinates.spans, strict=True)):
-        nest = Nest(system, squares, [k], {})
-        nest.condition(x[:, None])
+    for k, (term, span) in enumerate(zip(problem.latent, coordinates.spans, strict=True)):
+        evidence = Evidence(system, squares, [] if term.dense else [k], {})
+        evidence.condition(x[:, None])
         for place, j in enumerate(term.inferred, span.start):
             scan = np.tile(psi, (1, len(_GRID), 1))
             scan[..., place] = term.typical[j] * _GRID
             with np.errstate(all="ignore"):
-                heights = nest.log_evidence(
-                    [term.root(scan[..., span])], np.full(scan.shape[:2], sigma)
-                )
-                heights += term.log_prior(scan[..., span], jacobian=True)
-            peaks = _peaks(heights[0])
+                precisions = coordinates.precisions(scan)
+                values = evidence.log_density(precisions, np.full(scan.shape[:2], sigma))
+                values += term.log_prior(scan[..., span], jacobian=True)
+            peaks = _peaks(values[0])
             found += list(scan[0, peaks]) if len(peaks) > 1 else []
     return found
 
@@ -45,33 +44,33 @@ def _expansion(problem: Problem) -> tuple[Array, Array, Squares]:
     """ψ with room for any effects; the x that it gives, or 0; and squares to stand for the rows."""
     marginal = Marginal(problem, rough=True)
     system, psi, x = marginal.system, marginal.start.copy(), np.zeros(marginal.system.size)
-    quick = system.m - np.prod(system.shapes[0]) <= QUICK
-    quick &= sum(J * q**2 for J, q in system.shapes) <= _MOST_PRODUCTS
+    shapes = [term.shape for term in system.terms.values()]
+    quick = system.m - np.prod(shapes[0]) <= QUICK
+    quick &= sum(J * q**2 for J, q in shapes) <= _MOST_PRODUCTS
     if fitted := quick and np.isfinite(marginal.log_evidence(psi)):
-        x = marginal.top.x
+        x = marginal.last.x
     if problem.reducible:
         squares = squares_of(problem)
         if fitted and problem.free:
-            left = squares.total - float(x @ (2 * squares.pull - squares.products @ x))
+            left = squares.residual(x)[0]
             psi[0] = np.sqrt(
                 max(left, 1e-12 * squares.total) / max(problem.n - system.m, problem.n / 4)
             )
         return psi, x, squares
-    at = system.at(columns := columns_of(problem), x, marginal.coordinates.scales(psi))
-    products = columns.products(at.information())
-    pull = columns.pullback(at.score()) + products @ x
-    return psi, x, Squares(products, pull, _AMPLE + 2 * abs(float(x @ pull)))
+    at = system.at(jacobian := jacobian_of(problem), x, marginal.coordinates.scales(psi))
+    products = jacobian.products(at.information())
+    zy = jacobian.pullback(at.score()) + products @ x
+    return psi, x, Squares(products, zy, _AMPLE + 2 * abs(float(x @ zy)))
 
 
-def _peaks(heights: Array) -> list[int]:
+def _peaks(values: Array) -> list[int]:
     """The places of the local maxima that a trough parts from each other."""
     found: list[int] = []
-    for k in range(1, len(heights) - 1):
+    for k in range(1, len(values) - 1):
         if not (
-            np.isfinite(heights[k - 1 : k + 2]).all()
-            and heights[k - 1] < heights[k] >= heights[k + 1]
+            np.isfinite(values[k - 1 : k + 2]).all() and values[k - 1] < values[k] >= values[k + 1]
         ):
             continue
-        if not found or heights[found[-1] : k].min() < heights[[found[-1], k]].min() - _TROUGH:
+        if not found or values[found[-1] : k].min() < values[[found[-1], k]].min() - _TROUGH:
             found.append(k)
     return found

@@ -1,0 +1,78 @@
+"""Latent terms that are written as calls: s(x) and ar1(t | g).
+
+A bad argument raises `ValueError`, and the caller names the term.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayes_linear.design.formulas.factors import Factor
+
+MOST_BASIS = 225  # functions in one smooth
+_KNOTS = {1: 10, 2: 7}  # for each column, by the number of columns
+
+
+@dataclass(frozen=True)
+class Call:
+    """`function(arguments | within, by=)`, in the formula that is named `side`."""
+
+    function: str
+    arguments: tuple[Factor, ...]
+    within: tuple[str, ...] = ()
+    by: Factor | None = None
+    side: str = ""
+
+    @property
+    def name(self) -> str:
+        bar = "|" * bool(self.within) + ":".join(self.within)
+        return f"{self.function}({','.join(factor.name for factor in self.arguments)}{bar})"
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        return self.arguments if self.by is None else (*self.arguments, self.by)
+
+    @property
+    def key(self) -> str:
+        """Under which its state is filed."""
+        return f"{self.side}~{self.name}{f':{self.by.name}' if self.by else ''}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmoothCall(Call):
+    knots: int
+    periods: tuple[float | None, ...]  # of each argument
+
+
+def smooth(call: Call, *, k: Any = None, period: Any = None, **others: Any) -> Call:
+    count = len(call.arguments)
+    if others or call.within or count not in _KNOTS or len(set(call.arguments)) < count:
+        raise ValueError(
+            "s takes one column or two, and k=, by= and period=. It is always a cubic spline; for "
+            "a group write (1 | g)"
+        )
+    k, most = _KNOTS[count] if k is None else k, int(MOST_BASIS ** (1 / count))
+    if type(k) is not int or not 3 <= k <= most:
+        each = " of each column" * (count > 1)
+        raise ValueError(f"k is the number of knots{each}, a whole number from 3 to {most}")
+    periods = period if isinstance(period, tuple) else (period,) if period is not None else ()
+    periods = periods or (None,) * count
+    if len(periods) != count:
+        raise ValueError("give a period for each column, as in s(hour, x, period=[24, None])")
+    if not all(p is None or (type(p) in (int, float) and 0 < p < math.inf) for p in periods):
+        raise ValueError("period must be a number above 0, in the column's units")
+    return SmoothCall(**vars(call), knots=k, periods=periods)
+
+
+def series(call: Call, **others: Any) -> Call:
+    if others or call.by or len(call.arguments) != 1:
+        name = call.function
+        raise ValueError(f"write {name}(time), or {name}(time | g) for a series in each level of g")
+    return call
+
+
+CALLS: dict[str, Callable[..., Call]] = {"s": smooth, "ar1": series}

@@ -1,0 +1,1 @@
+"""What groups, smooths and series read of a table."""

@@ -1,0 +1,138 @@
+"""What each smooth and each series adds to the linear predictor."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from bayes_linear.analysis.diagnostics import tails
+from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.smooths import Smooth, smooths
+from bayes_linear.arguments import require_count
+from bayes_linear.arrays import Array
+from bayes_linear.design.formulas.factors import Factor
+from bayes_linear.design.latent.series import SeriesEncoder
+from bayes_linear.design.selection import SelectedRows
+from bayes_linear.errors import InputError
+from bayes_linear.figures import BLUE, GREY, INK, Figure, new_figure
+from bayes_linear.present.plots import canvas, choose
+
+_MOST_PANELS, _MOST_SERIES, _MOST_ROWS, _MOST_TIMES = 24, 6, 1000, 2000
+_STEPS = {1: 200, 2: 40}  # on each axis, by the number of axes
+
+
+def terms(fitted: FittedModel, *, interval: float = 0.9, columns: int = 3) -> Figure:
+    """A panel for each: a curve or a series with its band, or a surface's mean."""
+    ends, latent = tails(interval), fitted.problem.latent
+    curves = {smooth.place: smooth for smooth in smooths(fitted)}
+    if not (every := [k for k, term in enumerate(latent) if k in curves or term.linked]):
+        raise InputError("This plot needs a term such as s(x) or ar1(t), and the model has none.")
+    shown, most = every[:_MOST_PANELS], require_count("columns", columns, 1)
+    rows = -(-len(shown) // most)
+    columns = -(-len(shown) // rows)
+    width, height = (5.4, 3.2) if columns == 1 else (3.4, 2.7)
+    figure, notes = new_figure(width * columns, height * rows + 0.6), []
+    sample = choose.Sample.of(fitted, _MOST_ROWS, "") if curves and fitted.problem.rows else None
+    seen = SelectedRows.of(sample.frame()) if sample else None
+    for place, k in enumerate(shown, 1):
+        ax, title = canvas.small(figure.add_subplot(rows, columns, place)), latent[k].title
+        if k in curves:
+            notes.append(_smooth(ax, curves[k], seen, ends))
+            title += f", {curves[k].freedom[0]:.1f} df"
+        else:
+            notes.append(_series(ax, fitted, k, ends))
+        ax.set_title(canvas.label(title, int(10 * width)), fontsize=10)
+    cut = f"The first {len(shown)} of {len(every)} terms." * (shown != every)
+    bands = f"Bands hold {100 * interval:g}%." * any(ax.lines for ax in figure.axes)
+    return canvas.finish(figure, None, bands, *dict.fromkeys(notes), cut)
+
+
+def _smooth(ax: Axes, smooth: Smooth, seen: SelectedRows | None, ends: list[float]) -> str:
+    fitted, curve = smooth.fitted, smooth.encoder.curve
+    values, count = curve.read(seen)[2] if seen else None, len(curve.margins)
+    limits = [margin.knots[[0, -1]] for margin in curve.margins]
+    if values and len(values[0]) and curve.levels and not curve.margins[0].periodic:
+        limits[0] = np.array([values[0].min(), values[0].max()])
+    grid = np.meshgrid(*(np.linspace(low, high, _STEPS[count]) for low, high in limits))
+    drawn, added = smooth.draws([x.ravel() for x in grid]), _added(fitted, smooth.place)
+    if curve.call.by and not curve.levels:
+        added = f"slope on {curve.call.by.name}"
+    axes = zip((ax.xaxis, ax.yaxis), curve.call.arguments, strict=False)
+    along = [_axis(axis, fitted, factor) for axis, factor in axes]
+    marks = [place(x) for place, x in zip(along, values or (), strict=False)]
+    if count == 2:
+        mean, points = (
+            drawn.mean(axis=1).reshape(grid[0].shape),
+            (f(x) for f, x in zip(along, grid, strict=True)),
+        )
+        filled = ax.contourf(*points, mean, 12, cmap="RdBu_r", norm=CenteredNorm(), gid="surface")
+        bar = ax.figure.colorbar(filled, ax=ax)
+        bar.set_label(canvas.label(added, 30), fontsize=9)
+        bar.ax.tick_params(labelsize=8)
+        if marks:
+            ax.scatter(marks[0], marks[1], 2, INK, lw=0, alpha=0.4)
+        return "A surface is the mean; far from the points it says little."
+    _band(ax, along[0](grid[0]), drawn, ends, BLUE)
+    ax.set_ylabel(canvas.label(added, 30), fontsize=9)
+    for x in marks:
+        ax.vlines(x, 0, 0.03, INK, lw=0.6, alpha=0.3, transform=ax.get_xaxis_transform())
+    return "df is the effective degrees of freedom: 1 is a line."
+
+
+def _series(ax: Axes, fitted: FittedModel, k: int, ends: list[float]) -> str:
+    encoder = fitted.design.latent[fitted.problem.latent[k].part]
+    assert isinstance(encoder, SeriesEncoder)
+    along, count = _axis(ax.xaxis, fitted, encoder.call.arguments[0]), len(encoder.grouping.levels)
+    colours = canvas.colours(min(count, _MOST_SERIES))
+    for series, colour in enumerate(colours):
+        own = np.flatnonzero(encoder.sites.real == series)
+        own = own[:: -(-len(own) // _MOST_TIMES) or 1]
+        line = _band(
+            ax,
+            along(encoder.sites.imag[own] * encoder.step),
+            fitted.effects[k][own, 0],
+            ends,
+            colour,
+        )
+        line.set(
+            label=canvas.label(encoder.grouping.labels[series], 16, 1), marker="." * (len(own) < 30)
+        )
+    if count > 1:
+        ax.legend(
+            list(ax.lines[-len(colours) :]),
+            [str(x.get_label()) for x in ax.lines[-len(colours) :]],
+            fontsize=7,
+            ncols=3,
+            frameon=False,
+        )
+    ax.set_ylabel(canvas.label(_added(fitted, k), 30), fontsize=9)
+    return f"The first {_MOST_SERIES} of {count:,} series." * (count > _MOST_SERIES)
+
+
+def _band(ax: Axes, x: Any, drawn: Array, ends: list[float], colour: Any) -> Any:
+    if not ax.lines:
+        ax.axhline(0, color=GREY, lw=0.8, zorder=1)
+    ax.fill_between(x, *np.quantile(drawn, ends, axis=1), color=colour, alpha=0.2, lw=0, gid="band")
+    return ax.plot(x, drawn.mean(axis=1), color=colour, gid="curve")[0]
+
+
+def _added(fitted: FittedModel, k: int) -> str:
+    family = fitted.problem.family
+    side = family.outputs[fitted.problem.latent[k].output].side
+    return f"added to {side or family.units or fitted.design.response}"
+
+
+def _axis(axis: Any, fitted: FittedModel, factor: Factor) -> Any:
+    """Label it. This gives the function from the model's numbers to what is drawn."""
+    scale = fitted.design.schema.times.get(factor.column or "")
+    dated = scale is not None and scale.dated
+    axis.set_label_text(
+        canvas.label(factor.name + (f" ({scale})" if scale and not dated else ""), 30), fontsize=9
+    )
+    if scale is None or not dated:
+        return lambda x: x
+    axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(ConciseDateFormatter(locator))
+    return scale.dates

@@ -1,1 +1,0 @@
-"""Modes and approximations where there are group-level terms."""

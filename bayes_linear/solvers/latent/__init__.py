@@ -1,0 +1,1 @@
+"""Modes and approximations of problems with latent terms."""
