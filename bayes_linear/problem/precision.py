@@ -65,7 +65,8 @@ class Precision:
         """½·log|K|."""
         return 0.0
 
-    def factor(self, H: Array) -> LevelFactor | ChainFactor:
+    def factor(self, H: Array, period: int = 0) -> LevelFactor | ChainFactor:
+        """With a `period`, the levels are chains of that length that are all alike."""
         return LevelFactor(self.root, H)
 
     def log_density(self, u: Array) -> Any:
@@ -118,17 +119,17 @@ class Markov(Precision):
     def log_det(self) -> Any:
         return -np.log(self.s) @ np.bincount(self.steps, minlength=self.s.shape[-1])
 
-    def factor(self, H: Array) -> ChainFactor:
-        diagonal, left = self.bands()
-        tau = np.minimum(self.root[..., 0], 1e100)  # an overflow would spoil every other set
-        return ChainFactor(tau**2 * np.maximum(H[..., 0, 0, :], 0) + diagonal, left)
+    def factor(self, H: Array, period: int = 0) -> ChainFactor:
+        if not period:
+            return ChainFactor(self, H)
+        return RepeatedFactor(self.of_levels(slice(period)), H[..., :period], H.shape[-1] // period)
 
     def gradient(self, u: Array) -> Array:
         scaled = self.innovations(u) / self.s[..., None, self.steps]
         return np.roll(self.a[..., None, self.steps] * scaled, -1, axis=-1) - scaled
 
     def colour(self, e: Array) -> Array:
-        return ChainFactor(*self.bands()).backward(e)
+        return self.factor(np.zeros((1, 1, len(self.steps)))).backward(e)
 
 
 class LevelFactor:
@@ -142,7 +143,8 @@ class LevelFactor:
                 R[..., a, a:, :] -= R[..., c, a, None, :] * R[..., c, a:, :]
             R[..., a, a, :] **= -0.5
             R[..., a, a + 1 :, :] *= R[..., a, a, None, :]
-        self._R, self._q = R[..., None, :], q  # its upper triangle, with the diagonal inverted
+        self._R = R[..., None, :]  # its upper triangle, with the diagonal inverted
+        self._root, self._q = root, q
 
     @property
     def log_det(self) -> Any:
@@ -164,9 +166,13 @@ class LevelFactor:
             v[..., a, :, :] *= self._R[..., a, a, :, :]
         return v
 
-    def forward_sparse(self, root: Array, C: Any) -> Any:
-        """R⁻ᵀΛᵀ·C at one set of scales, for a sparse C of J·q rows."""
-        return block_diagonal(self.forward(self._by_level(root.T))) @ C
+    def whiten(self, C: Array) -> Array:
+        """R⁻ᵀΛᵀ·C, for columns C."""
+        return self.forward(times_columns(self._root.mT, C))
+
+    def whiten_sparse(self, C: Any) -> Any:
+        """The same at one set of scales, for a sparse C of J·q rows."""
+        return block_diagonal(self.forward(self._by_level(self._root.T))) @ C
 
     def variances(self, targets: Array) -> Array:
         """(..., w, J): those of tᵀu in each level, for the columns t of `targets`, (..., q, w)."""
@@ -182,11 +188,15 @@ class ChainFactor:
     To LAPACK all the sets of scales are one long matrix, since each begins with a chain's start.
     """
 
-    def __init__(self, diagonal: Array, left: Array) -> None:
+    def __init__(self, prior: Markov, H: Array) -> None:
+        self._tau = np.minimum(prior.root[..., None], 1e100)  # an overflow would spoil every set
+        diagonal, left = prior.bands()
+        diagonal = self._tau[..., 0, 0] ** 2 * np.maximum(H[..., 0, 0, :], 0) + diagonal
         left = np.broadcast_to(left, diagonal.shape).ravel()
-        D, below, _ = lapack.dpttrf(np.append(diagonal, 1), np.append(left[1:], 0), True, True)
-        self._inverse_root = 1 / np.sqrt(D[:-1].reshape(diagonal.shape))[..., None, None, :]
-        self._band = below.repeat(2).reshape(-1, 2).T  # whose first row LAPACK takes for ones
+        D, below, _ = lapack.dpttrf(diagonal.ravel(), left[1:] if left.size > 1 else left, True)
+        self._inverse_root = 1 / np.sqrt(D.reshape(diagonal.shape))[..., None, None, :]
+        self._band = np.zeros((2, len(D)), order="F")  # whose first row LAPACK takes for ones
+        self._band[1, : len(below)] = below
 
     @property
     def log_det(self) -> Any:
@@ -198,8 +208,11 @@ class ChainFactor:
     def backward(self, v: Array) -> Array:
         return self._substitute(self._band, v * self._inverse_root, "T")
 
-    def forward_sparse(self, root: Array, C: Any) -> Array:
-        return self.forward(root * dense(C).T[None])[0].T
+    def whiten(self, C: Array) -> Array:
+        return self.forward(self._tau * C)
+
+    def whiten_sparse(self, C: Any) -> Array:
+        return self.whiten(dense(C).T[None])[0].T
 
     def variances(self, targets: Array) -> Array:
         """Vⱼ = 1/Dⱼ + Lⱼ₊₁,ⱼ²·Vⱼ₊₁ (Takahashi, Fagan and Chen 1973)."""
@@ -216,3 +229,38 @@ class ChainFactor:
         columns = v.reshape(size // J, -1, J).swapaxes(0, 1).reshape(-1, size)
         solved = lapack.dtbtrs(band, columns.T, "L", transposed, "U")[0]
         return solved.T.reshape(-1, size // J, J).swapaxes(0, 1).reshape(v.shape)
+
+
+class RepeatedFactor(ChainFactor):
+    """Of many short chains that are all like the one given, as a balanced panel's series are.
+
+    They share one R, whose inverse serves them all in a product of matrices.
+    """
+
+    def __init__(self, prior: Markov, H: Array, count: int) -> None:
+        super().__init__(prior, H)
+        unit = np.ones_like(self._inverse_root) * np.eye(H.shape[-1])
+        self._inverse, self._count = super().forward(unit), count  # R⁻¹, (..., 1, T, T)
+
+    @property
+    def log_det(self) -> Any:
+        return self._count * super().log_det
+
+    def forward(self, v: Array) -> Array:
+        return self._each(v, self._inverse)
+
+    def backward(self, v: Array) -> Array:
+        return self._each(v, self._inverse.mT)
+
+    def whiten(self, C: Array) -> Array:
+        return self._each(C, self._tau * self._inverse)
+
+    def variances(self, targets: Array) -> Array:
+        return np.tile(super().variances(targets), self._count)
+
+    @staticmethod
+    def _each(v: Array, matrix: Array) -> Array:
+        *sets, columns, J = v.shape
+        T = matrix.shape[-1]
+        found = v.reshape(*sets, columns * J // T, T) @ matrix
+        return found.reshape(*found.shape[:-2], columns, J)

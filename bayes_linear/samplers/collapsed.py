@@ -92,7 +92,7 @@ class _Mover:
                 total += self._coordinates.log_prior(psi, jacobian=True)
             return np.where(np.isfinite(total), total, -np.inf)
 
-        return np.concatenate(list(across_cores(of, self._pieces(own))), axis=1)
+        return np.concatenate(list(across_cores(of, _pieces(own, self.nest.cost))), axis=1)
 
     def aim(self, phi: Array) -> None:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
@@ -135,7 +135,9 @@ class _Mover:
 
     def draw(self, own: Array, x: Array) -> None:
         """Write the coefficients and the nest's effects, given `own`, into `_room`."""
-        pieces = self._pieces(own), self._pieces(np.moveaxis(x, 0, -1))
+        pieces = [
+            _pieces(values, max(self.nest.cost, len(x))) for values in (own, np.moveaxis(x, 0, -1))
+        ]
         jobs = list(zip(*pieces, self._rng.spawn(len(pieces[0])), strict=True))
 
         def of(job: Any) -> None:
@@ -179,9 +181,10 @@ class _Mover:
         precisions = {k: each[k][0].precision(each[k][1]) for k in self.nest.terms}
         return precisions, np.broadcast_to(sigma, psi.shape[:-1])
 
-    def _pieces(self, values: Array) -> list[Array]:
-        size = max(int(_CELLS / self.nest.cost / len(values)), 1)
-        return [values[:, start : start + size] for start in range(0, values.shape[1], size)]
+
+def _pieces(values: Array, cost: float) -> list[Array]:
+    size = max(int(_CELLS / cost / len(values)), 1)
+    return [values[:, start : start + size] for start in range(0, values.shape[1], size)]
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:

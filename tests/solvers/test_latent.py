@@ -13,18 +13,20 @@ from bayes_linear.solvers.latent.system import squares_of
 from tests.curves import ROWS, covariance
 
 PRIORS = {"prior": bl.Normal(0, 2), "intercept": bl.Normal(0, 2), "center": False}
-X = np.column_stack([np.ones(len(ROWS)), ROWS.x])
-NESTED = ["s(x)", "ar1(t)", "ar1(t | g) + (1 | g) + s(x)"]
+# Series with the same uneven times, which share one factor, and outnumber their summary's.
+PANEL = ROWS.assign(g=np.arange(150) // 3, t=np.resize([0, 1, 3], 150))
+TABLES = pytest.mark.parametrize("rows", [ROWS, PANEL], ids=["ragged", "balanced"])
+NESTED = ["s(x)", "ar1(t)", "ar1(t | g)", "ar1(t | g) + (1 | g) + s(x)"]
 CROSSED = ["ar1(t | g) + (1 | g) + (1 | h) + s(x)", "ar1(t | g) + ar1(t)", "(1 | t) + ar1(t | g)"]
 
 
-def at_random(right, seed):
-    marginal = Marginal(bl.linear(f"y ~ x + {right}", ROWS, **PRIORS)._problem)
+def at_random(right, seed, rows=ROWS):
+    marginal = Marginal(bl.linear(f"y ~ x + {right}", rows, **PRIORS)._problem)
     coordinates = marginal.coordinates
     psi = coordinates.natural(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
     values = coordinates.report(psi)
-    G = 4 * X @ X.T + covariance(ROWS, values)
-    return marginal, psi, G, G + values["sigma"] ** 2 * np.eye(len(X))
+    G = 4 * (1 + np.outer(rows.x, rows.x)) + covariance(rows, values)
+    return marginal, psi, G, G + values["sigma"] ** 2 * np.eye(len(rows))
 
 
 def eta_of(problem, system, x):
@@ -32,9 +34,18 @@ def eta_of(problem, system, x):
     return problem.eta(problem.rows.load(""), beta, system.effects(x))
 
 
+def test_only_a_balanced_panel_shares_its_factor():
+    for rows, period in [(ROWS, 0), (PANEL, 3), (PANEL.iloc[1:], 0)]:
+        marginal = at_random("ar1(t | g)", 0, rows)[0]
+        (evidence,) = Evidence.each(marginal.system, squares_of(marginal.problem))
+        ((piece,),) = evidence._blocks.pieces
+        assert piece.period == period and (piece.summary is not None) == bool(period)
+
+
+@TABLES
 @pytest.mark.parametrize("right", NESTED + CROSSED)
-def test_the_marginal_and_the_ridge_solution(right):
-    marginal, psi, G, V = at_random(right, 0)
+def test_the_marginal_and_the_ridge_solution(right, rows):
+    marginal, psi, G, V = at_random(right, 0, rows)
     system = marginal.system
     found = marginal.log_evidence(psi) + np.log(2 * np.pi) + np.linalg.slogdet(system.near.L)[1]
     assert found == pytest.approx(stats.multivariate_normal(cov=V).logpdf(ROWS.y), rel=1e-9)
@@ -42,12 +53,13 @@ def test_the_marginal_and_the_ridge_solution(right):
     assert_allclose(fitted, G @ np.linalg.solve(V, ROWS.y), atol=1e-8)
 
 
+@TABLES
 @pytest.mark.parametrize("cached", [2**17, 1], ids=["whole", "in pieces"])
 @pytest.mark.parametrize("right", NESTED)
-def test_many_scales_at_once_give_the_same_density_and_the_right_draws(right, cached, monkeypatch):
+def test_many_scales_at_once_give_the_density_and_the_draws(right, cached, rows, monkeypatch):
     monkeypatch.setattr(cholesky, "_CACHED", cached)
     monkeypatch.setattr(cholesky, "_FEWEST_LEVELS", 10)
-    each = [at_random(right, seed) for seed in range(3)]
+    each = [at_random(right, seed, rows) for seed in range(3)]
     marginal, psi, G, V = each[0]
     problem, system, coordinates = marginal.problem, marginal.system, marginal.coordinates
     (evidence,) = Evidence.each(system, squares_of(problem))

@@ -126,7 +126,7 @@ def eliminated(
             continue
         # (H + Q)⁻¹, as it acts on a shift that all levels share.
         factor, root = precisions[k].factor(H), precisions[k].root
-        response = times_columns(root, factor.backward(factor.forward(times_columns(root.T, H))))
+        response = times_columns(root, factor.backward(factor.whiten(H)))
         solved = _over(response, H) @ across
         for later, own in stack.spans.items():
             if span.stop <= own.start < len(A.zx):

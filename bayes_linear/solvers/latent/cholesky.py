@@ -12,9 +12,9 @@ where H is the term's block on A's diagonal, and C the rest of its rows.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -22,11 +22,12 @@ from scipy import linalg, sparse
 from bayes_linear.arrays import Array
 from bayes_linear.design.sparse import dense
 from bayes_linear.errors import InputError
-from bayes_linear.problem.precision import times, times_columns
+from bayes_linear.problem.precision import Precision, times
 from bayes_linear.solvers.latent.stack import Precisions, Products, Stack
 
 MOST_CROSSED, QUICK = 6000, 1500  # effects in the corner
 _MOST_FILL = 5e7  # numbers, where a series meets crossed terms
+_SHORT = 64  # times of a series, up to which a dense inverse is quicker than substitution
 _CACHED, _FEWEST_LEVELS = 2**17, 500  # numbers of one set of scales that are worked on at once
 
 type Parents = Mapping[tuple[int, int], Any]  # for an inner term and an outer, each level's level
@@ -59,6 +60,38 @@ def _parents(stack: Stack, A: Products, inner: int, outer: int) -> Any:
     parent = np.zeros(unit[-1] + 1, np.intp)
     parent[unit[own]] = other
     return parent[unit] if np.array_equal(parent[unit[own]], other) else None
+
+
+class Piece(NamedTuple):
+    """Some `levels` of a term that are eliminated together, and follow no others.
+
+    Series that have the same gaps and the same H have a `period`, and share their factor. The
+    `summary` is then the C of a few made-up series with the same sums of squares and products.
+    """
+
+    levels: slice
+    period: int = 0
+    summary: Array | None = None
+
+
+def _pieces(rows: Array, gaps: Array, size: int, innermost: bool, nested: bool) -> list[Piece]:
+    starts, found = np.flatnonzero(np.isnan(gaps)), []
+    cuts = starts[np.unique(starts // size, return_index=True)[1]].tolist()
+    for some in map(slice, cuts, [*cuts[1:], None]):
+        own = np.array([np.nan_to_num(gaps[some], nan=-1), rows[0, 0, some]])
+        T = int(np.argmax(np.append(own[0, 1:], -1) < 0)) + 1  # the first chain's length
+        count, rest = divmod(own.shape[1], T)
+        alike = count > 1 and not rest and np.allclose(own[:, T:], own[:, :-T], rtol=1e-12, atol=0)
+        if not (innermost and alike and 1 < T <= _SHORT and rows.shape[1] > 1):
+            found.append(Piece(some))
+            continue
+        by_series = rows[0, 1:, some].reshape(-1, count, T).swapaxes(0, 1)
+        few = np.linalg.qr(by_series.reshape(count, -1), "r")
+        summary = (
+            few.reshape(len(few), len(by_series[0]), T).swapaxes(0, 1).reshape(1, -1, len(few) * T)
+        )
+        found.append(Piece(some, T, None if nested else summary))
+    return found
 
 
 class Blocks:
@@ -94,10 +127,9 @@ class Blocks:
                 i, j = np.broadcast_arrays(own[:, None], stack.by_level(index, s)[:, parent])
                 parts.append(A.zz[i.flatten(), j.flatten()].reshape(i.shape))
             self.rows.append(rows := np.concatenate([*parts, A.zx[own].mT], axis=1))
-            starts = np.flatnonzero(np.isnan(stack.terms[k].gaps))
             size = rows.shape[-1] if crossed else max(_CACHED // rows[..., 0].size, _FEWEST_LEVELS)
-            cuts = starts[np.unique(starts // size, return_index=True)[1]].tolist()
-            self.pieces.append(list(map(slice, cuts, [*cuts[1:], None])))
+            innermost = k == nest[0] and not crossed
+            self.pieces.append(_pieces(rows, stack.terms[k].gaps, size, innermost, bool(outer)))
 
     @staticmethod
     def whole(stack: Stack, A: Products, most: int = MOST_CROSSED) -> Blocks:
@@ -134,9 +166,7 @@ class Cholesky:
         self._factors: list[list[tuple[slice, Any]]] = []
         for t, k in enumerate(blocks.nest):
             own = replace(precisions[k], root=self._roots[k])
-            self._factors.append(
-                [(x, self._eliminate(t, x, own.of_levels(x))) for x in blocks.pieces[t]]
-            )
+            self._factors.append([(x.levels, self._eliminate(t, x, own)) for x in blocks.pieces[t]])
         M = self._scaled(self._scaled(self._corner, transposed=True).mT, transposed=True)
         for k, span in blocks.in_corner.spans.items():
             (diagonal, left), j = precisions[k].bands(), np.r_[span]
@@ -146,12 +176,13 @@ class Cholesky:
             M[..., -len(prior) :, -len(prior) :] += prior
         self.L = _cholesky(M)  # the corner of F
 
-    def _eliminate(self, t: int, some: slice, precision: Any) -> Any:
+    def _eliminate(self, t: int, piece: Piece, precision: Precision) -> Any:
         """Some levels of the nest's term t."""
-        rows, across, root, q = self._rows, self._across, precision.root, precision.root.shape[-1]
-        factor = precision.factor(rows[t][..., :q, some])
-        B = factor.forward(times_columns(root.mT, rows[t][..., q:, some]))
-        crossing = factor.forward_sparse(root, across[t]) if across else None
+        rows, across, q = self._rows, self._across, precision.root.shape[-1]
+        some, period, summary = piece
+        factor = precision.of_levels(some).factor(rows[t][..., :q, some], period)
+        B = factor.whiten(rows[t][..., q:, some] if summary is None else summary)
+        crossing = factor.whiten_sparse(across[t]) if across else None
         for s, (_, parent) in enumerate(self._blocks.outer[t], t + 1):
             width, J = rows[s].shape[-3], rows[s].shape[-1]
             lost = np.einsum("...aij,...akj->...ikj", B[..., :width, :], B)
@@ -183,11 +214,11 @@ class Cholesky:
         lost = np.zeros((*y.shape[1:], len(blocks.places)))
         for t, k in enumerate(blocks.nest):
             own, root = stack.by_level(y, k), self._roots[k]
-            own[...] = self._each(t, own, lambda factor: factor.forward)
-            b, start = (
-                times(root, self._each(t, own, lambda factor: factor.backward)),
-                root.shape[-1],
-            )
+            u, start = own.copy(), root.shape[-1]
+            for some, factor in self._factors[t]:
+                own[..., None, some] = white = factor.forward(u[..., None, some])
+                u[..., None, some] = factor.backward(white)
+            b = times(root, u)
             for s, parent in blocks.outer[t]:
                 outer = stack.by_level(y, s)
                 C = self._rows[t][..., start : (start := start + outer.shape[-2]), :]
@@ -227,20 +258,17 @@ class Cholesky:
                 Cx += (C * effects[s][..., None, :, parent]).sum(axis=-2)
             if crossed:
                 Cx += (later[..., :crossed] @ self._across[t].T).reshape(Cx.mT.shape).mT
-            own -= self._each(t, times(root.mT, Cx), lambda factor: factor.forward)
-            own[...] = self._each(t, own, lambda factor: factor.backward)
-            effects[k] = times(root, own)
+            for some, factor in self._factors[t]:
+                white = own[..., None, some] - factor.whiten(Cx[..., None, some])
+                own[..., None, some] = factor.backward(white)
+            if t:
+                effects[k] = times(root, own)
             if to_x:
-                np.multiply(effects[k], self._sigma, out=own)
+                own[...] = times(root * self._sigma, own)
 
     def solve(self, v: Array) -> Array:
         """M⁻¹·v."""
         return self.backward(self.forward(v))
-
-    def _each(self, t: int, v: Array, method: Callable[[Any], Any]) -> Array:
-        """A substitution with term t's R, piece by piece."""
-        found = [method(factor)(v[..., None, some].copy()) for some, factor in self._factors[t]]
-        return (np.concatenate(found, axis=-1) if len(found) > 1 else found[0])[..., 0, :]
 
     def _scaled(self, values: Array, *, transposed: bool = False) -> Array:
         """Λ/σ times columns that run over the corner."""

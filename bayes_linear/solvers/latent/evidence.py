@@ -34,7 +34,17 @@ class Evidence:
         self._held = system.places(k for k in system.terms if k not in self.terms)
         self._across = A.zz[:, self._held] if len(self._held) else None
         width = len(A.xx) + sum(system.terms[k].shape[1] for k in nest)
-        cells = sum(rows.size for rows in self._blocks.rows)
+        if len(self._held):  # then the response's column changes
+            self._blocks.pieces = [
+                [x._replace(summary=None) for x in own] for own in self._blocks.pieces
+            ]
+        each = zip(self._blocks.rows, self._blocks.pieces, strict=True)
+        cells = sum(
+            (rows[..., x.levels] if x.summary is None else x.summary).size
+            for rows, own in each
+            for x in own
+        )
+        # About how many numbers make one density.
         self.cost = cells * (1 + width / 20) + len(A.xx) ** 2 * (len(A.xx) / 50 + 1) + 60
 
     @staticmethod
@@ -100,9 +110,10 @@ class Evidence:
         It is F⁻ᵀ of standard normals, and of a last entry that gives the response the weight −1.
         """
         system, factor = self._system, Cholesky(self._blocks, precisions, self._prior, sigma)
-        for k in self.terms:
-            own = system.by_level(x, k)
-            own[...] = rng.standard_normal(own.shape)
+        for span in (system.spans[k] for k in self.terms):
+            x[span] = np.moveaxis(
+                rng.standard_normal((*sigma.shape, span.stop - span.start)), -1, 0
+            )
         z = rng.standard_normal((*sigma.shape, system.problem.d)) if z is None else z
         x[system.m : -1], x[-1] = np.moveaxis(z, -1, 0), -factor.L[..., -1, -1]
         factor.back_substitute(x, to_x=True)

@@ -158,7 +158,9 @@ def _mode(
     bounds[:, :k] = np.where(coordinates.positive, [[0.0], [np.inf]], [[-1.0], [1.0]])
     bounds[0, :first] = size[:first] * 1e-9
     if coordinates.problem.noise_may_vanish:
-        bounds[0, 0] = min(_LEAST_NOISE * system_of(coordinates.problem).near.scales["sigma"], size[0])
+        bounds[0, 0] = min(
+            _LEAST_NOISE * system_of(coordinates.problem).near.scales["sigma"], size[0]
+        )
     for _ in range(6):
         point, converged = maximise(
             lambda points: list(map(log_density, points)), point, unit, bounds, 1e-4
