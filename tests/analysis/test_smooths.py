@@ -188,6 +188,19 @@ def test_update_keeps_the_basis():
     assert grown.sample(seed=1).check().ok
 
 
+@pytest.mark.filterwarnings(FEW_KNOTS)
+def test_a_trend_and_its_seasons_are_told_apart(tmp_path):
+    t, noise = np.arange(240.0), np.random.default_rng(0).normal(0, 0.2, 240)
+    parts = [np.cos(t / 60), np.sin(t * np.pi / 6), np.sin(t * np.pi / 3.5)]
+    formula = "y ~ s(t) + s(t, period=12) + s(t, period=7, k=6)"
+    bl.linear(formula, {"t": t, "y": sum(parts) + noise}).sample(seed=1).save(tmp_path / "a.nc")
+    curves = list(smooths(bl.load(tmp_path / "a.nc")._fitted()))
+    assert [x.title for x in curves] == ["s(t)", "s(t,period=12)", "s(t,period=7)"]
+    for curve, part in zip(curves, parts, strict=True):
+        drawn = curve.draws([t])
+        assert np.abs((drawn.mean(axis=1) - part + part.mean()) / drawn.std(axis=1)).max() < 4
+
+
 @pytest.mark.parametrize(
     ("right", "message"),
     [

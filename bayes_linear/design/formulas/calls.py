@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -26,11 +26,13 @@ class Call:
     within: tuple[str, ...] = ()
     by: Factor | None = None
     side: str = ""
+    suffix: str = ""  # of its name, where another call would have the same
 
     @property
     def name(self) -> str:
         bar = "|" * bool(self.within) + ":".join(self.within)
-        return f"{self.function}({','.join(factor.name for factor in self.arguments)}{bar})"
+        arguments = ",".join(factor.name for factor in self.arguments)
+        return f"{self.function}({arguments}{bar}{self.suffix})"
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -41,11 +43,19 @@ class Call:
         """Under which its state is filed."""
         return f"{self.side}~{self.name}{f':{self.by.name}' if self.by else ''}"
 
+    def distinguished(self) -> Call:
+        """With a longer name, if there is more to say of it."""
+        return self
+
 
 @dataclass(frozen=True, kw_only=True)
 class SmoothCall(Call):
     knots: int
     periods: tuple[float | None, ...]  # of each argument
+
+    def distinguished(self) -> Call:
+        periods = ",".join(f"{p:g}" if p else "None" for p in self.periods)
+        return replace(self, suffix=f",period={periods}" * any(self.periods))
 
 
 def smooth(call: Call, *, k: Any = None, period: Any = None, **others: Any) -> Call:

@@ -134,6 +134,8 @@ class Formula:
                 "A smooth or a series cannot be part of an interaction. For one in each level of "
                 "g, write g + s(x, by=g) or ar1(t | g); for a surface, s(x, z)."
             )
+        keys = [call.key for call in calls]  # a trend and its seasons have the same
+        calls = tuple(x.distinguished() if keys.count(x.key) > 1 else x for x in calls)
         predictors = (t for t in terms if (not (t[0].is_offset or t[0].call) if t else intercept))
         return Terms(self.response, tuple(predictors), offsets, self.bars, calls)
 

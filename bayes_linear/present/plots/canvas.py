@@ -14,10 +14,13 @@ from arviz_plots import PlotCollection
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num, num2date
 from matplotlib.ticker import MaxNLocator
 
 from bayes_linear.arrays import Array
 from bayes_linear.figures import PALETTE, Figure, literal, new_figure, tidy
+from bayes_linear.tables.columns.times import TimeScale
 
 type Legend = dict[str, Artist]
 
@@ -116,3 +119,20 @@ def collection(data: xr.Dataset, axes: Axes | Sequence[Axes], **aesthetics: Any)
     viz = xr.Dataset({"figure": np.array(targets.flat[0].figure, dtype=object)})
     viz["plot"] = xr.DataArray(targets, {"term": data["term"]} if targets.ndim else None)
     return PlotCollection(data, xr.DataTree(viz), backend="matplotlib", **aesthetics)
+
+
+def name_axis(axis: Axis, name: str, scale: TimeScale | None, x: Array, **style: Any) -> None:
+    """Label an axis of the numbers x. Where they stand for dates, its ticks are dates."""
+    units = str(scale or "")
+    if scale and scale.dated and (reach := np.ptp(x)):
+        ends = date2num(scale.dates(np.array([x.min(), x.max()])))
+        locator = AutoDateLocator(minticks=3, maxticks=7)
+        ticks = np.array(locator.tick_values(*num2date(ends)))
+        ticks, formatter = (
+            ticks[(ends[0] <= ticks) & (ticks <= ends[1])],
+            ConciseDateFormatter(locator),
+        )
+        labels = formatter.format_ticks(ticks)
+        axis.set_ticks(x.min() + (ticks - ends[0]) * reach / np.ptp(ends), labels)
+        units = formatter.get_offset() and f"to {formatter.get_offset()}"
+    axis.set_label_text(label(name + f" ({units})" * bool(units), 45), **style)

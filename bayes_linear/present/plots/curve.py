@@ -189,7 +189,9 @@ def place(ax: Axes, fitted: FittedModel, name: str, column: pd.Series) -> tuple[
     ax.set_xlabel(label(name))
     levels = list(fitted.design.levels.get(name, ()))
     if not levels and pd.api.types.is_numeric_dtype(column) and column.nunique() > 2:
-        return column.to_numpy(float), []
+        x = column.to_numpy(float)
+        canvas.name_axis(ax.xaxis, name, fitted.design.schema.times.get(name), x)
+        return x, []
     levels = levels or sorted(column.unique())
     names = [label(f"{x:.10g}" if isinstance(x, float) else x, 20, 1) for x in levels]
     ax.set_xticks(range(len(levels)), names, rotation=90 * (sum(map(len, names)) > 45))

@@ -115,7 +115,7 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
         low, high = low - (high - low) / 2, high + (high - low) / 2
         if j >= problem.d:
             low, high = (
-                (max(low, -1), min(high, 1))
+                (max(low, -1 if draws.min() < 0 else 0), min(high, 1))
                 if "cor(" in name.partition("sd(")[0]
                 else (max(low, high / 1e6), high)
             )

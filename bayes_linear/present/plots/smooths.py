@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
@@ -59,54 +58,42 @@ def _smooth(ax: Axes, smooth: Smooth, seen: SelectedRows | None, ends: list[floa
     drawn, added = smooth.draws([x.ravel() for x in grid]), _added(fitted, smooth.place)
     if curve.call.by and not curve.levels:
         added = f"slope on {curve.call.by.name}"
-    axes = zip((ax.xaxis, ax.yaxis), curve.call.arguments, strict=False)
-    along = [_axis(axis, fitted, factor) for axis, factor in axes]
-    marks = [place(x) for place, x in zip(along, values or (), strict=False)]
+    for axis, factor, x in zip((ax.xaxis, ax.yaxis), curve.call.arguments, grid, strict=False):
+        _axis(axis, fitted, factor, x)
+    marks = [
+        low + (x - low) % (high - low) if margin.periodic else x
+        for x, margin, (low, high) in zip(values or (), curve.margins, limits, strict=False)
+    ]
     if count == 2:
-        mean, points = (
-            drawn.mean(axis=1).reshape(grid[0].shape),
-            (f(x) for f, x in zip(along, grid, strict=True)),
-        )
-        filled = ax.contourf(*points, mean, 12, cmap="RdBu_r", norm=CenteredNorm(), gid="surface")
+        mean = drawn.mean(axis=1).reshape(grid[0].shape)
+        filled = ax.contourf(*grid, mean, 12, cmap="RdBu_r", norm=CenteredNorm(), gid="surface")
         bar = ax.figure.colorbar(filled, ax=ax)
         bar.set_label(canvas.label(added, 30), fontsize=9)
         bar.ax.tick_params(labelsize=8)
         if marks:
             ax.scatter(marks[0], marks[1], 2, INK, lw=0, alpha=0.4)
         return "A surface is the mean; far from the points it says little."
-    _band(ax, along[0](grid[0]), drawn, ends, BLUE)
+    _band(ax, grid[0], drawn, ends, BLUE)
     ax.set_ylabel(canvas.label(added, 30), fontsize=9)
     for x in marks:
         ax.vlines(x, 0, 0.03, INK, lw=0.6, alpha=0.3, transform=ax.get_xaxis_transform())
-    return "df is the effective degrees of freedom: 1 is a line."
+    return "df is the effective degrees of freedom."
 
 
 def _series(ax: Axes, fitted: FittedModel, k: int, ends: list[float]) -> str:
     encoder = fitted.design.latent[fitted.problem.latent[k].part]
     assert isinstance(encoder, SeriesEncoder)
-    along, count = _axis(ax.xaxis, fitted, encoder.call.arguments[0]), len(encoder.grouping.levels)
+    times, count = encoder.sites.imag * encoder.step, len(encoder.grouping.levels)
+    _axis(ax.xaxis, fitted, encoder.call.arguments[0], times[encoder.sites.real < _MOST_SERIES])
     colours = canvas.colours(min(count, _MOST_SERIES))
     for series, colour in enumerate(colours):
         own = np.flatnonzero(encoder.sites.real == series)
         own = own[:: -(-len(own) // _MOST_TIMES) or 1]
-        line = _band(
-            ax,
-            along(encoder.sites.imag[own] * encoder.step),
-            fitted.effects[k][own, 0],
-            ends,
-            colour,
-        )
-        line.set(
-            label=canvas.label(encoder.grouping.labels[series], 16, 1), marker="." * (len(own) < 30)
-        )
+        line = _band(ax, times[own], fitted.effects[k][own, 0], ends, colour)
+        line.set_marker("." * (len(own) < 30))
     if count > 1:
-        ax.legend(
-            list(ax.lines[-len(colours) :]),
-            [str(x.get_label()) for x in ax.lines[-len(colours) :]],
-            fontsize=7,
-            ncols=3,
-            frameon=False,
-        )
+        labels = [canvas.label(x, 16, 1) for x in encoder.grouping.labels[: len(colours)]]
+        ax.legend(ax.lines[-len(colours) :], labels, fontsize=7, ncols=3, frameon=False)
     ax.set_ylabel(canvas.label(_added(fitted, k), 30), fontsize=9)
     return f"The first {_MOST_SERIES} of {count:,} series." * (count > _MOST_SERIES)
 
@@ -124,15 +111,6 @@ def _added(fitted: FittedModel, k: int) -> str:
     return f"added to {side or family.units or fitted.design.response}"
 
 
-def _axis(axis: Any, fitted: FittedModel, factor: Factor) -> Any:
-    """Label it. This gives the function from the model's numbers to what is drawn."""
+def _axis(axis: Any, fitted: FittedModel, factor: Factor, x: Array) -> None:
     scale = fitted.design.schema.times.get(factor.column or "")
-    dated = scale is not None and scale.dated
-    axis.set_label_text(
-        canvas.label(factor.name + (f" ({scale})" if scale and not dated else ""), 30), fontsize=9
-    )
-    if scale is None or not dated:
-        return lambda x: x
-    axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-    axis.set_major_formatter(ConciseDateFormatter(locator))
-    return scale.dates
+    canvas.name_axis(axis, factor.name, scale, x, fontsize=9)
