@@ -31,9 +31,8 @@ if TYPE_CHECKING:
     from bayes_linear.solvers.latent.system import System
 
 DESCRIPTION = "a sampler of the scales, with the effects integrated out"
-_MOST_SCALES = (
-    16  # that move together. Beyond that few proposals are accepted, and NUTS does better
-)
+_MOST_SCALES = 16  # that move together. Beyond that few are accepted, and NUTS does better
+_WELL = 0.65  # the rate of acceptance of a proposal that needs no more tuning
 _CELLS = 2**18  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
 _STEP = 0.1  # of a difference, in posterior sds
@@ -78,6 +77,7 @@ class _Mover:
         self.places = np.concatenate([np.arange(coordinates.size)[span] for span in spans])
         self.steps = 1  # proposals for each draw
         self.accepted: list[float] = []
+        self.rate = 1.0  # of acceptance, when it last adapted
         self.proposal: Proposal
         self._normals = 0 if coordinates.problem.normal_priors else coordinates.problem.d
         self._last: Array | None = None  # each chain's normals
@@ -92,7 +92,7 @@ class _Mover:
                 total += self._coordinates.log_prior(psi, jacobian=True)
             return np.where(np.isfinite(total), total, -np.inf)
 
-        return np.concatenate(list(across_cores(of, _pieces(own, self.nest.cost))), axis=1)
+        return np.concatenate(list(across_cores(of, _pieces(own, self.nest.size))), axis=1)
 
     def aim(self, phi: Array) -> None:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
@@ -136,7 +136,7 @@ class _Mover:
     def draw(self, own: Array, x: Array) -> None:
         """Write the coefficients and the nest's effects, given `own`, into `_room`."""
         pieces = [
-            _pieces(values, max(self.nest.cost, len(x))) for values in (own, np.moveaxis(x, 0, -1))
+            _pieces(values, max(self.nest.size, len(x))) for values in (own, np.moveaxis(x, 0, -1))
         ]
         jobs = list(zip(*pieces, self._rng.spawn(len(pieces[0])), strict=True))
 
@@ -152,7 +152,7 @@ class _Mover:
         """Refit the proposal, and take enough steps that a draw seldom repeats the last."""
         if not len(self.places):
             return
-        rate = float(np.clip(np.mean(self.accepted), 0.01, 0.99))
+        rate = self.rate = float(np.clip(np.mean(self.accepted), 0.01, 0.99))
         # A chain that sticks now and then needs more than its average acceptance would say.
         worth = (repeats := _repeats(visited)).sum() / (repeats @ repeats)
         stays = max(((1 - worth) / (1 + worth)) ** (1 / self.steps), 1 - rate)
@@ -182,8 +182,8 @@ class _Mover:
         return precisions, np.broadcast_to(sigma, psi.shape[:-1])
 
 
-def _pieces(values: Array, cost: float) -> list[Array]:
-    size = max(int(_CELLS / cost / len(values)), 1)
+def _pieces(values: Array, each: float) -> list[Array]:
+    size = max(int(_CELLS / each / len(values)), 1)
     return [values[:, start : start + size] for start in range(0, values.shape[1], size)]
 
 
@@ -221,10 +221,14 @@ def _nested(
     """Batches of φ, (chain, count, ·), and x, (size, chain, count). φ does not depend on x."""
     (mover,) = movers
     mover.aim(phi)
-    if tune is None:
-        tune = int(np.clip(1e7 / mover.nest.cost, 120, 150 * len(mover.places) + 150))
+    most = 150 * len(mover.places) + 150 if tune is None else tune
+    tune = int(np.clip(1e7 / mover.nest.cost, 120, most)) if tune is None else tune
     for count in _windows(movers, tune):
         mover.adapt(mover.walk(phi, count), alone=True)
+    # A costly density is tuned briefly, unless the posterior proves far from the proposal.
+    for count in (most - tune) // 5 * np.ones(2, int):
+        if count > 30 and mover.rate < _WELL:
+            mover.adapt(mover.walk(phi, count), alone=True)
     for count in counts:
         own = mover.walk(phi, count)
         # A quick run that stuck for long has found a tail that tuning missed, so it tunes.

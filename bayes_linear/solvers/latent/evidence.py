@@ -44,7 +44,8 @@ class Evidence:
             for rows, own in each
             for x in own
         )
-        # About how many numbers make one density.
+        # About how many numbers one density holds, and how many it works out.
+        self.size = cells + len(A.xx) ** 2 + 60
         self.cost = cells * (1 + width / 20) + len(A.xx) ** 2 * (len(A.xx) / 50 + 1) + 60
 
     @staticmethod
