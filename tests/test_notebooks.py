@@ -11,7 +11,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-LONGEST = ("02_priors_are_penalties", "05_wells_workflow")
+LONGEST = ("02_priors_are_penalties", "03_least_squares_and_bayes_rule", "05_wells_workflow")
 
 
 def execute(notebook, folder):

@@ -106,6 +106,7 @@ def test_a_function_that_pytensor_lacks():
             ask()
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_draws_fresh_from_disk_in_float32_and_after_damage(tmp_path):
     script = (
         "import sys, bayes_linear as bl\n"
