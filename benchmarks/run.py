@@ -282,7 +282,9 @@ def smooths_and_series() -> Iterator[Line]:
     yield beside("three smooths, 1,000,000 rows", "smooths-10", "bam", "bam", 1)
     yield beside("the same, beside discrete=TRUE", "smooths-10", "discrete", "bam", None)
     peak = runs["smooths-10"]["peak"]
-    yield Line("the same, memory", f"{peak / 1e6:,.0f} MB", "2,000 MB", 2e9 / peak, 1)
+    yield Line(
+        "a million rows of smooths, memory", f"{peak / 1e6:,.0f} MB", "2,000 MB", 2e9 / peak, 1
+    )
     yield beside("2,000 series of 20", "series", "glmmTMB", "glmmTMB", 1)
     for work, name in (("smooths", "three smooths"), ("series", "2,000 series")):
         small, large = runs[work], runs[f"{work}-10"]
@@ -290,7 +292,7 @@ def smooths_and_series() -> Iterator[Line]:
         ratio = 10 * small["seconds"] / large["seconds"]
         yield Line(name, timing(large), f"10 × {small['seconds']:.2f} s", ratio, *figures)
         shown = f"{large['peak'] / 1e6:,.0f} MB", f"10 × {small['peak'] / 1e6:,.0f} MB"
-        yield Line("the same, memory", *shown, 10 * small["peak"] / large["peak"], 1)
+        yield Line(f"{name}, memory", *shown, 10 * small["peak"] / large["peak"], 1)
 
 
 PARTS = {
