@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -18,8 +19,13 @@ def reference():
     return REFERENCE
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
-    """The files that take longest go first, so that no worker is left alone at the end."""
+    for item in items:
+        for mark in item.iter_markers("slow_for"):
+            if re.search(mark.args[0], item.callspec.id):
+                item.add_marker("slow")
+    # The files that take longest go first, so that no worker is left alone at the end.
     long = (
         "samplers/test_grouped",
         "analysis/",

@@ -9,12 +9,11 @@ from benchmarks.calibration import KEPT, PLANTED, PLANTED_IN, QUICK, calibrate, 
 REPLICATIONS = 60
 
 
-# One case of each sampler, and of each way in which NUTS meets the rows.
+# At least one case of each sampler.
 ALWAYS = (
     "exact, d > n",
     "gaussian, large n",
     "poisson",
-    "groups, logistic",
     "collapsed, slopes",
     "collapsed, smooth",
     "tall",
@@ -66,6 +65,6 @@ def test_intervals_for_the_population_cover(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*ALWAYS, "gaussian, d > n"])
+@pytest.mark.parametrize("name", [*ALWAYS, "groups, logistic", "gaussian, d > n"])
 def test_the_check_passes_data_drawn_from_the_model(name):
     assert all(alarms.checked(name, seed).ok for seed in range(8))

@@ -67,6 +67,7 @@ def test_threads_may_share_one_model(alone):
     assert_same_draws(at_once(sampling(JOBS[0]), [model] * 4), alone[:1] * 4)
 
 
+@pytest.mark.slow
 def test_processes_give_the_draws_of_a_fit_alone(alone):
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         futures = [pool.submit(sampling(job), model_of(*job)) for job in JOBS]

@@ -196,6 +196,7 @@ def test_a_cluster_gives_the_fit_in_memory_and_keeps_its_rows(
     assert_same_fit(fit, expected)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_midway_changes_nothing(client, data, tmp_path):
     reads, died, here = tmp_path / "reads", tmp_path / "died", os.getpid()
 

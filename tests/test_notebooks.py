@@ -11,7 +11,6 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-LONGEST = ("02_priors_are_penalties", "03_least_squares_and_bayes_rule", "05_wells_workflow")
 
 
 def execute(notebook, folder):
@@ -37,13 +36,8 @@ def figures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in LONGEST))
-        for path in NOTEBOOKS
-    ],
-)
+@pytest.mark.slow_for("^0[2-6]")
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_runs_without_errors_or_warnings(path, tmp_path, monkeypatch):
     monkeypatch.setenv("TQDM_DISABLE", "1")  # without widgets, progress is written as warnings are
     notebook = nbformat.read(path, as_version=4)

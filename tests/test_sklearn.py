@@ -32,6 +32,7 @@ def test_scikit_learns_checks_of_the_regressor():
     check_estimator(BayesianLinearRegression(draws=20, chains=1), on_skip=None)
 
 
+@pytest.mark.slow
 @few_draws
 def test_scikit_learns_checks_of_the_classifier():
     reason = "It asks two Markov chains to agree to 1e-7. The test below allows for their error."

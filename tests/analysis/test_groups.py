@@ -325,6 +325,7 @@ def test_leaving_levels_out_says_whether_by_row_or_by_whole_level(monkeypatch):
         fit.kfold(joint=True)
 
 
+@pytest.mark.slow_for("poisson")
 @pytest.mark.parametrize("family", ["linear", "poisson"])
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 def test_the_qq_band_covers_where_levels_have_few_rows(family):

@@ -29,6 +29,7 @@ def test_forward_sampling_is_right_or_fails():
     assert_allclose(sd, fit.predict(TEETH)["sd"], rtol=4.5 / np.sqrt(2 * 800))
 
 
+@pytest.mark.slow_for(r"bounded|multinomial")
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 @pytest.mark.parametrize(
     "make",
@@ -136,6 +137,7 @@ def test_any_index_can_be_written_to_netcdf(index, tmp_path):
         assert idata["observed_data"]["label"].values[-1] == str(index[-1])
 
 
+@pytest.mark.slow
 def test_the_textbook_model_draws_successes_in_whole_trials():
     rows = {"k": [1.0, 4.0, 2.0], "n": [3.0, 5.0, 9.0], "x": [0, 1, 2]}
     drawn = pm.draw(bl.logistic("k ~ x", rows, trials="n").to_pymc()["y"], 200, random_seed=1)

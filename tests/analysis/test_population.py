@@ -142,6 +142,7 @@ def test_the_slope_is_the_derivative_of_that_mean(name):
     assert_allclose(slope, (up.values - down.values) / (2 * h), rtol=1e-5, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_varying_slope_under_a_link_moves_the_spread_too():
     fit = bl.linear("arcsinh(y) ~ x + (1 + x | a) + (1 | b)", DATA).sample(seed=1)
     options, h = {"groups": "population", "scale": "original", "draws": True}, 1e-5

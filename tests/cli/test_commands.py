@@ -161,6 +161,7 @@ def test_the_raw_wisconsin_file_fits_in_one_command(run, reference):
     assert_allclose(list(result["map"].values()), tidy.closed_form().coef, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_demo(run):
     status, out, err = run("demo", "--json")
     studies = strict(out)

@@ -72,6 +72,7 @@ def test_the_wide_solver_finds_the_same_mode(name, monkeypatch):
     assert_allclose(found.parameters, MODELS[name](X).closed_form().parameters, 1e-6, 1e-8)
 
 
+@pytest.mark.slow_for("True")
 @pytest.mark.parametrize(
     ("name", "wide"),
     [
@@ -138,6 +139,7 @@ def test_columns_that_repeat_exactly_or_nearly(gap):
             make(sparse.csr_array(M), Y)
 
 
+@pytest.mark.slow_for("contr")
 @pytest.mark.parametrize("right", ["x + g", "0 + g + poly(x, 2)", "x * g + C(h, contr.sum)"])
 def test_a_factor_of_many_levels(right, monkeypatch, tmp_path):
     rng = np.random.default_rng(0)

@@ -26,6 +26,7 @@ def from_prior(model, size=3):
     return FittedModel(model._design, model._problem, draws), model._problem.rows.load("")
 
 
+@pytest.mark.slow_for(r"^sigma")
 @pytest.mark.parametrize(
     ("make", "names"),
     [

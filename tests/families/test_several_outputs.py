@@ -174,6 +174,7 @@ def test_a_multinomial_refuses_an_offset():
         bl.multinomial("rating ~ offset(x)", ROWS)
 
 
+@pytest.mark.slow_for(r"ordinal|spread")
 @EACH
 def test_saving_and_the_report(name, tmp_path):
     fitted(name).save(tmp_path / "fit.nc")

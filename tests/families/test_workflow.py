@@ -66,6 +66,7 @@ def distribution(name, fit, rows):
     return stats.nbinom(alpha, alpha / (alpha + mean)), mean
 
 
+@pytest.mark.slow_for("cloglog")
 @EACH
 def test_the_check_passes_and_can_fail(name):
     fit = build(name).sample(seed=1)
@@ -152,6 +153,7 @@ def test_files_dask_and_updates_give_the_same_mode(name, tmp_path, monkeypatch):
     assert_allclose(half.update(DATA[150:]).closed_form().coef, whole.closed_form().coef, rtol=1e-8)
 
 
+@pytest.mark.slow_for("probit")
 @pytest.mark.parametrize("name", ["probit", "negative_binomial"])
 def test_the_report_and_every_plot(name, tmp_path):
     fit = fitted(name)

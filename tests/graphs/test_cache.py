@@ -126,6 +126,7 @@ def test_a_seed_gives_the_same_draws_fresh_from_disk_in_float32_and_after_damage
     assert (compiled, len(set(sums))) == (("True", "False", "True"), 1)
 
 
+@pytest.mark.slow
 def test_a_fit_whose_code_is_on_disk_loads_no_pytensor():
     script = (
         "import sys, bayes_linear as bl\n"

@@ -61,6 +61,7 @@ def test_the_pullback_is_the_derivative(right):
         assert np.concatenate(found) @ way == pytest.approx(seed @ change, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")
 def test_the_plain_model_is_the_textbooks():
     import pymc as pm

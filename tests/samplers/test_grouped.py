@@ -18,6 +18,7 @@ from tests.samplers import harness
 TAU = "sd(Intercept|school)"
 
 
+@pytest.mark.slow_for("nuts")
 @pytest.mark.parametrize("sampler", ["auto", "nuts"])
 def test_eight_schools(sampler):
     fit, y, se = schools_fit(sampler), SCHOOLS.y, SCHOOLS.se
@@ -67,9 +68,8 @@ def everything(fit):
     return np.dstack([*(harness.draws_of(fit, name) for name in fit.summary().index), *effects])
 
 
-@pytest.mark.parametrize(
-    "right", [RIGHTS[0], *(pytest.param(right, marks=pytest.mark.slow) for right in RIGHTS[1:])]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("right", RIGHTS)
 def test_the_two_samplers_agree(right):
     model = bl.linear(f"y ~ x + {right}", DATA, weights="w")
     collapsed, nuts = model.sample(seed=1), model.sample(seed=1, sampler="nuts")
@@ -92,6 +92,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow_for(r"^(?!linear-y-auto)")
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.parametrize(
     ("make", "response", "sampler"),
@@ -201,6 +202,7 @@ def test_noise_that_is_lost_in_rounding_is_announced():
     assert not (check := fit.check()).ok and "lost in rounding" in check.table["note"].iloc[-1]
 
 
+@pytest.mark.slow_for(r"\*")
 @pytest.mark.parametrize("right", ["(C(w) | b)", "(x * z | c)"])
 def test_many_scales_near_zero_sample_cleanly(right):
     fit = bl.linear(f"y ~ x + {right}", DATA).sample(seed=1)

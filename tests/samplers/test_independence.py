@@ -30,6 +30,7 @@ def parameters(fit):
     return np.dstack([harness.draws_of(fit, name) for name in fit.summary().index])
 
 
+@pytest.mark.slow_for("multinomial")
 @pytest.mark.parametrize(
     "name",
     [

@@ -42,6 +42,7 @@ def test_a_second_fit_of_the_same_structure_compiles_nothing(monkeypatch):
     assert fit.check().ok
 
 
+@pytest.mark.slow_for("d > n")
 @pytest.mark.parametrize("dependent", [False, True], ids=["d > n", "dependent columns"])
 def test_proper_priors_sample_cleanly_where_least_squares_has_no_answer(dependent):
     X, y = arrays("diabetes") if dependent else wide()

@@ -45,6 +45,7 @@ def prior(written):
     return PRIORS[written["dist"]](**numbers)
 
 
+@pytest.mark.slow_for(r"diamonds|earn_height|kidscore_interaction|sblri")
 @cases("posteriordb")
 def test_posteriordb(reference, case):
     priors = case["priors"]
@@ -104,7 +105,7 @@ def extended(case, reference, folder="extended", *, flat=False):
     return getattr(bl, case["model"])(case["formula"], data, **case["arguments"], **priors)
 
 
-@cases("extended", slow=("sleepstudy_student", "cbpp", "verbagg"))
+@cases("extended", slow=("sleepstudy_student", "cbpp", "verbagg", "wine"))
 def test_stans_posterior(reference, case):
     fit = extended(case, reference).sample(seed=1)
     assert (fit.sampler == "collapsed") == (

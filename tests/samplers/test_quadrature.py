@@ -57,6 +57,7 @@ def logistic_truth(slope_prior):
     return harness.quadrature(log_density, COEFFICIENTS | {"x0": np.linspace(-4, 9, 261)})
 
 
+@pytest.mark.slow_for("gaussian-laplace")
 @pytest.mark.parametrize(
     ("noise", "prior", "sampler"),
     [
@@ -88,6 +89,7 @@ def test_student_noise_with_nu_inferred(sampler):
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
 
 
+@pytest.mark.slow_for("laplace-nuts")
 @pytest.mark.parametrize(
     ("prior", "sampler"),
     [("normal", "nuts"), ("laplace", "nuts"), ("normal", "tall"), ("laplace", "tall")],
@@ -124,6 +126,7 @@ OTHER_FAMILIES = {
 }
 
 
+@pytest.mark.slow_for(r"^(?!poisson).*nuts")
 @pytest.mark.parametrize("sampler", ["nuts", "tall"])
 @pytest.mark.parametrize("family", OTHER_FAMILIES)
 def test_links_and_counts(family, sampler):
@@ -138,6 +141,7 @@ def test_links_and_counts(family, sampler):
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
 
 
+@pytest.mark.slow
 def test_negative_binomial_with_alpha_inferred():
     def log_density(a, b, alpha):
         means = (np.exp(a + b * x) for x in X)

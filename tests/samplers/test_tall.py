@@ -28,6 +28,7 @@ def two_groups(sizes, events):
     return pd.DataFrame({"g": g, "y": y}), truth
 
 
+@pytest.mark.slow_for("separated")
 @pytest.mark.filterwarnings("ignore:Separation")
 @pytest.mark.parametrize(
     ("sizes", "events", "axes"),
@@ -76,6 +77,7 @@ def successes(n=5000):
     return bl.logistic(X, y, trials=trials, link="probit")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [heavy_tailed, rare_event, counts, pytest.param(successes, marks=pytest.mark.slow)]
 )

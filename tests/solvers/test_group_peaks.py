@@ -37,6 +37,7 @@ def test_precise_studies_that_agree_and_imprecise_ones_that_do_not(prior, densit
         assert fit.model.closed_form().parameters["sd(Intercept|g)"] < 0.01
 
 
+@pytest.mark.slow
 def test_large_levels_that_agree_and_small_ones_that_do_not():
     k = [*np.round(1e5 + 300 * Q20), 104, 102]
     rows = pd.DataFrame({"k": k, "n": [1e6] * 20 + [400] * 2, "g": range(22)})

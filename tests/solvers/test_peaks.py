@@ -106,6 +106,7 @@ def test_a_prior_against_the_data_gives_two_peaks_that_one_chain_misses(make, en
     assert f"Intercept = {found[1].near.theta[0]:.3g}" in doubt
 
 
+@pytest.mark.slow_for("y ~ 1")
 @pytest.mark.parametrize(("formula", "data"), [("y ~ 1", CLUSTERS), ("y ~ x", LINES)])
 def test_rows_of_two_kinds_are_never_called_sound(formula, data):
     model = bl.linear(formula, data, sigma=1, **CAUCHY)

@@ -28,6 +28,7 @@ def diabetes():
     return model_of("diabetes").sample(seed=1, sampler="exact")
 
 
+@pytest.mark.slow_for(r"student|heavy|laplace|mean")
 @pytest.mark.parametrize(
     "make",
     [
@@ -134,6 +135,7 @@ HORSESHOES = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow_for("linear")
 @HORSESHOES
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 def test_a_horseshoe_passes_and_fails_for_each_fault(make):
@@ -158,7 +160,8 @@ def test_a_horseshoe_sampled_with_the_wrong_global_scale():
     assert failures(replace(wrong, model=model))
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(k, marks=pytest.mark.slow) for k in (0, 2))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_one_far_row_raises_no_alarm(seed):
     rng = np.random.default_rng(seed)
     x = np.append(rng.standard_normal(19_999), 10_000)

@@ -144,7 +144,10 @@ OWN = {
         "map back": wrap(Affine, "theta", lambda real, own, v, xp: _stretched(real, own, v, xp)),
     },
     ("poisson", True): {
-        "elimination": ELIMINATION,
+        # Here the factor only steers Newton and gives a determinant, which a shift hardly moves.
+        "elimination": wrap(
+            LevelFactor, "__init__", lambda real, own, root, H: real(own, root, 3 * H)
+        ),
         "log determinant": DETERMINANT,
         "Fisher's information": times(Evaluation, "information", 1.2),
         "map back": wrap(Stages, "x", lambda real, own, z, *more: real(own, 0.8 * z, *more)),
@@ -170,6 +173,7 @@ def test_without_a_fault_everything_is_compared_and_passes(family, groups):
     assert check.ok and check.complete, check
 
 
+@pytest.mark.slow_for(r"poisson-True-.*(centred|eta|weights)")
 @pytest.mark.parametrize(
     ("family", "groups", "fault"), [(*key, name) for key in OWN for name in EVERYWHERE | OWN[key]]
 )
@@ -246,6 +250,7 @@ def build(family, groups, **more):
     return FAMILIES[family].func(f"{options.pop('response')} ~ x{groups}", ROWS, **options)
 
 
+@pytest.mark.slow_for(r"^(?!poisson|gaussian|logit).*\|")
 @pytest.mark.parametrize(
     ("family", "groups"),
     [(name, g) for name in FAMILIES for g in ("", " + (1 | a)")],
@@ -300,6 +305,7 @@ PRIORS = {
 }
 
 
+@pytest.mark.slow_for(r"^(?!Normal).*groups")
 @WITH_AND_WITHOUT
 @pytest.mark.parametrize("prior", PRIORS)
 def test_each_prior(monkeypatch, prior, groups):
@@ -375,6 +381,7 @@ def test_smooths_and_series(monkeypatch, fault):
     assert bool(failures(fit.check())) == bool(fault)
 
 
+@pytest.mark.slow
 def test_effects_on_the_wrong_output(monkeypatch):
     def swapped(real, problem, *args, **kwargs):
         latent = tuple(replace(term, output=0) for term in problem.latent)
