@@ -106,6 +106,13 @@ def _ridge(real, A, b, penalty, location):
     return real(A, 1.001 * b, penalty, location)
 
 
+def _elimination(shift):
+    def shifted(real, factor, root, H):
+        real(factor, root, H + shift * np.eye(H.shape[-2])[..., None])
+
+    return wrap(LevelFactor, "__init__", shifted)
+
+
 EVERYWHERE = {
     "centred columns": together(
         wrap(Centring, "columns", _with_centre), wrap(Centring, "triangle", _with_centre)
@@ -121,11 +128,6 @@ EVERYWHERE = {
     "weights": _without_weights,
 }
 # By the family and whether there are groups: each has its own elimination and its own way back.
-ELIMINATION = wrap(
-    LevelFactor,
-    "__init__",
-    lambda real, own, root, H: real(own, root, H + 0.2 * np.eye(H.shape[-2])[..., None]),
-)
 DETERMINANT = times(Cholesky, "log_det", 0.5)
 OWN = {
     ("linear", False): {
@@ -134,7 +136,7 @@ OWN = {
         "map back": wrap(Spectrum, "theta", lambda real, own, z, s: real(own, 0.8 * z, s)),
     },
     ("linear", True): {
-        "elimination": ELIMINATION,
+        "elimination": _elimination(0.2),
         "log determinant": DETERMINANT,
         "back substitution": times(LevelFactor, "backward", 0.8),
         "map back": wrap(System, "effects", lambda real, own, x: real(own, 0.9 * x)),
@@ -144,10 +146,8 @@ OWN = {
         "map back": wrap(Affine, "theta", lambda real, own, v, xp: _stretched(real, own, v, xp)),
     },
     ("poisson", True): {
-        # Here the factor only steers Newton and gives a determinant, which a shift hardly moves.
-        "elimination": wrap(
-            LevelFactor, "__init__", lambda real, own, root, H: real(own, root, 3 * H)
-        ),
+        # Newton finds the mode all the same, so this acts only through the determinant.
+        "elimination": _elimination(5),
         "log determinant": DETERMINANT,
         "Fisher's information": times(Evaluation, "information", 1.2),
         "map back": wrap(Stages, "x", lambda real, own, z, *more: real(own, 0.8 * z, *more)),
