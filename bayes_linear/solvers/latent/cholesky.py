@@ -77,21 +77,26 @@ class Piece(NamedTuple):
 def _pieces(rows: Array, gaps: Array, size: int, innermost: bool, nested: bool) -> list[Piece]:
     starts, found = np.flatnonzero(np.isnan(gaps)), []
     cuts = starts[np.unique(starts // size, return_index=True)[1]].tolist()
+    may_share = innermost and len(starts) < len(gaps) and rows.shape[1] > 1
     for some in map(slice, cuts, [*cuts[1:], None]):
-        own = np.array([np.nan_to_num(gaps[some], nan=-1), rows[0, 0, some]])
-        T = int(np.argmax(np.append(own[0, 1:], -1) < 0)) + 1  # the first chain's length
-        count, rest = divmod(own.shape[1], T)
-        alike = count > 1 and not rest and np.allclose(own[:, T:], own[:, :-T], rtol=1e-12, atol=0)
-        if not (innermost and alike and 1 < T <= _SHORT and rows.shape[1] > 1):
-            found.append(Piece(some))
-            continue
-        by_series = rows[0, 1:, some].reshape(-1, count, T).swapaxes(0, 1)
-        few = np.linalg.qr(by_series.reshape(count, -1), "r")
-        summary = (
-            few.reshape(len(few), len(by_series[0]), T).swapaxes(0, 1).reshape(1, -1, len(few) * T)
-        )
-        found.append(Piece(some, T, None if nested else summary))
+        T = _period(gaps[some], rows[0, 0, some]) if may_share else 0
+        found.append(Piece(some, T, _summary(rows[0, 1:, some], T) if T and not nested else None))
     return found
+
+
+def _period(gaps: Array, H: Array) -> int:
+    """The length of the chains, if they are short and all alike; or else 0."""
+    own = np.array([np.nan_to_num(gaps, nan=-1), H])
+    T = int(np.argmax(np.append(own[0, 1:], -1) < 0)) + 1  # the first chain's length
+    count, rest = divmod(len(gaps), T)
+    alike = count > 1 and not rest and np.allclose(own[:, T:], own[:, :-T], rtol=1e-12, atol=0)
+    return T if alike and 1 < T <= _SHORT else 0
+
+
+def _summary(C: Array, T: int) -> Array:
+    by_series = C.reshape(len(C), -1, T).swapaxes(0, 1)
+    few = np.linalg.qr(by_series.reshape(len(by_series), -1), "r")
+    return few.reshape(len(few), len(C), T).swapaxes(0, 1).reshape(1, len(C), -1)
 
 
 class Blocks:
