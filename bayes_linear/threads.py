@@ -68,3 +68,19 @@ def across_cores[T, R](compute: Callable[[T], R], items: Sequence[T]) -> Iterato
             yield from pool.map(compute, items)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def across_processes[R](compute: Callable[..., R], jobs: Sequence[tuple[Any, ...]]) -> list[R]:
+    """For work in many short steps of NumPy's. joblib keeps its workers for a few minutes."""
+    if min(len(jobs), CORES) < 2:
+        return [_alone(compute, *job) for job in jobs]
+    from joblib import Parallel, delayed
+
+    run = Parallel(min(len(jobs), CORES), max_nbytes=None)
+    return run(delayed(_alone)(compute, *job) for job in jobs)
+
+
+def _alone[R](compute: Callable[..., R], *arguments: Any) -> R:
+    _keep_freed_memory()
+    with serial_blas():
+        return compute(*arguments)

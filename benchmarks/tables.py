@@ -89,11 +89,11 @@ def write_parquet(path: Path, n: int, d: int, group: int = 250_000) -> None:
             writer.write_table(part)
 
 
-def smooths(n: int) -> pd.DataFrame:
-    """A wave, a bend and a line, under noise of their own size."""
+def smooths(n: int, family: str = "linear") -> pd.DataFrame:
+    """A wave, a bend and a line, each of about the noise's size."""
     rng = np.random.default_rng(0)
     x0, x1, x2 = rng.random((3, n))
-    y = np.sin(2 * np.pi * x0) + np.exp(2 * x1) / 3 + x2 + rng.normal(size=n)
+    y = _RESPONSES[family](rng, np.sin(2 * np.pi * x0) + np.exp(2 * x1) / 3 + x2 - 1.5)
     return pd.DataFrame({"y": y, "x0": x0, "x1": x1, "x2": x2})
 
 
@@ -106,3 +106,14 @@ def series(count: int, length: int) -> pd.DataFrame:
     g, t = np.indices(b.shape)
     columns = {"y": 1 + 0.5 * x + b + rng.normal(0, 0.7, b.shape), "x": x, "t": t, "g": g}
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+
+def clustered(family: str, n: int, levels: int, slope_sd: float = 0.0) -> pd.DataFrame:
+    """Five predictors, and levels of log-normal sizes with an intercept and a slope on x0 each."""
+    rng = np.random.default_rng(0)
+    X, sizes = rng.standard_normal((5, n)), rng.lognormal(0, 0.7, levels)
+    g = rng.permutation(np.append(range(levels), rng.choice(levels, n - levels, p=sizes / sum(sizes))))
+    effects = rng.normal(0, [1.5 if family == "logistic" else 0.7, slope_sd], (levels, 2))
+    eta = [0.5, -0.4, 0.3, -0.2, 0.1] @ X - 0.3 + effects[g, 0] + effects[g, 1] * X[0]
+    columns = {f"x{j}": x for j, x in enumerate(X)}
+    return pd.DataFrame({"y": _RESPONSES[family](rng, eta), "g": g, **columns})

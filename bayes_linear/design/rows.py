@@ -72,6 +72,16 @@ class Block:
     def dense(self) -> Block:
         return replace(self, X=dense(self.X)) if is_sparse(self.X) else self
 
+    def distinct(self) -> Block:
+        """With repeats merged into weights, if the table is small enough to sort quickly."""
+        if is_sparse(self.X) or self.X.size > 1_000_000:
+            return self
+        known = [*self.known.values(), *(x for part in self.latent for x in (part.codes, part.Z))]
+        table = np.ascontiguousarray(np.column_stack([self.X, self.y, self.offset, *known]))
+        as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
+        _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
+        return replace(self[first], weights=np.bincount(group, self.weights))
+
     def split(self, size: int) -> Iterator[Block]:
         """Consecutive views of at most `size` rows."""
         return (self[start : start + size] for start in range(0, len(self), size))

@@ -53,6 +53,9 @@ class Bernoulli(Family):
     def log_likelihood(self, y: Any, eta: Any, **_: Any) -> Any:
         return self._link.log_probability(y, eta)
 
+    def score(self, y: Any, eta: Any, **_: Any) -> Any:
+        return self._link.score(y, eta)
+
     def derivatives(self, y: Any, eta: Any, **_: Any) -> tuple[Any, Any]:
         return self._link.derivatives(y, eta)
 
@@ -111,6 +114,9 @@ class Binomial(Bernoulli):
     def log_likelihood(self, y: Any, eta: Any, trials: Any) -> Any:
         ways = -special.betaln(y + 1, trials - y + 1) - np.log1p(trials)
         return self.kernel(y, eta, trials) + ways
+
+    def score(self, y: Any, eta: Any, trials: Any) -> Any:
+        return y * self._link.score(1, eta) + (trials - y) * self._link.score(0, eta)
 
     def derivatives(self, y: Any, eta: Any, trials: Any) -> tuple[Any, Any]:
         events, others = (self._link.derivatives(outcome, eta) for outcome in (1, 0))

@@ -43,6 +43,9 @@ class Link(ABC):
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
         """The first derivative of `log_probability`, and minus the second."""
 
+    def score(self, y: Any, eta: Any) -> Any:
+        return self.derivatives(y, eta)[0]
+
     @abstractmethod
     def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
         """As `Family.third_derivative`."""
@@ -86,7 +89,10 @@ class Logit(Symmetric):
         return -np.tanh(eta / 2)
 
     def log_probability(self, y: Any, eta: Any) -> Any:
-        return -softplus((1 - 2 * y) * eta)
+        return np.minimum((2 * y - 1) * eta, 0) - np.log1p(np.exp(-np.abs(eta)))
+
+    def score(self, y: Any, eta: Any) -> Any:
+        return (sign := 2 * y - 1) / (1 + np.exp(np.minimum(sign * eta, 700)))
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
         sign = 2 * y - 1

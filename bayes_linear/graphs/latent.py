@@ -6,19 +6,22 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from bayes_linear.arrays import Array
 from bayes_linear.graphs import horseshoe, whitened
 from bayes_linear.graphs.parameterisation import Parameterisation
-from bayes_linear.graphs.stages import Stages, kernel_data
 from bayes_linear.priors import Exponential, ScalePrior
 from bayes_linear.priors.base import stack
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.terms.latent import LatentTerm
 from bayes_linear.solvers.latent.approximation import approximate_latent
+from bayes_linear.solvers.latent.stages import Stages
 from bayes_linear.solvers.latent.system import system_of
+from bayes_linear.solvers.latent.transport import Transport
+
+KERNEL_DATA = ("plan", "information", "entries", "gradient", "ends", "places", "weights")
 
 
 class WithEffects(Parameterisation):
@@ -31,6 +34,7 @@ class WithEffects(Parameterisation):
         system, near = system_of(problem), approximate_latent(problem)
         self.stages = Stages.of(system, near, given_first=self.given_first)
         super().__init__(problem.pooled, self.stages.coefficients)
+        self._transport = Transport(self.stages, Coordinates(problem, problem.inferred))
         self.tune = max(self.tune, 400)
         self._coordinates = coordinates = Coordinates(problem, {})
         self.free |= {"z_phi": (coordinates.size,), "z_effects": (system.m,)}
@@ -47,7 +51,7 @@ class WithEffects(Parameterisation):
         (whole := sparse.block_array(Z, format="csr")).resize(whole.shape[0], system.size)
         self.hold_sparse("Z", whole)
         roots = self._hold_roots()
-        self.data |= kernel_data(self.stages, roots, self._hold_links())
+        self.data |= _kernel_data(self.stages, roots, self._hold_links())
 
         # Exponential is always there, perhaps with no τ, so that flat ones share its code.
         places: dict[type[ScalePrior], dict[int, ScalePrior]] = defaultdict(dict, {Exponential: {}})
@@ -155,16 +159,14 @@ class WithEffects(Parameterisation):
 
     def psi_and_x(self, points: Array) -> tuple[Array, Array]:
         """ψ, (S, ·), and x, (size, S), from rows of free variables."""
-        v, coordinates = self.variables(points), self._coordinates
-        psi = coordinates.natural(v.phi + v.phi_spread * v.z_phi)
-        z = np.hstack([v.z_effects, self.coefficients(v, np)])
-        x = self.stages.x(z, coordinates.precisions(psi), np.exp(np.ravel(self.log_kappa(v))))
-        if "warp_across" in self.data and not self.given_first:
-            # The effects were standardised given the coefficients as they were before the warp.
-            stages, m = self.stages, v.z_effects.shape[1]
-            c = np.linalg.solve(stages.to_gamma, x[m:] - stages.origin[:, None]).T
-            x[m:] += stages.to_gamma @ (self.allowed(c, v, np)[0] - c).T
-        return np.hstack([*(self.scale(name, v, np) for name in self.problem.inferred), psi]), x
+        v, stages = self.variables(points), self.stages
+        logs = [np.log(self.scale(name, v, np)) for name in self.problem.inferred]
+        phi = np.hstack([*logs, v.phi + v.phi_spread * v.z_phi])
+        x = self._transport(phi, np.hstack([v.z_effects, self.coefficients(v, np)])).x
+        # The effects were standardised given the coefficients as they were before any warp.
+        c = x[:, v.z_effects.shape[1] :]
+        c[...] = stages.gamma(c if self.given_first else self.allowed(c, v, np)[0])
+        return self._transport.coordinates.natural(phi), x.T
 
 
 class WhitenedWithEffects(WithEffects, whitened.WhitenedRows):
@@ -173,3 +175,31 @@ class WhitenedWithEffects(WithEffects, whitened.WhitenedRows):
 
 class HorseshoeWithEffects(WithEffects, horseshoe.HorseshoeRows):
     given_first = True
+
+
+def _kernel_data(stages: Stages, roots: dict[int, Any], links: dict[int, int]) -> dict[str, Any]:
+    """What `graphs/stage_kernel.py` needs.
+
+    By term, `roots` has where each entry of Λ is in its scales, and `links` where its links begin.
+    """
+    plan, information, entries, ends = [], [], [], np.zeros(3, int)
+    for span, stack, H in stages.each:
+        if H.ndim == 3:
+            (k,) = stack.terms
+            own, places, link = H.T, roots[k], links.get(k, 0)
+        else:
+            each = (np.kron(np.eye(term.shape[0]), roots[k]) for k, term in stack.terms.items())
+            own, places, link = H, linalg.block_diag(np.zeros((0, 0)), *each), 0
+        width, kappa = len(places) + bool(link), 1 + bool(H.ndim == 3 and not span.start)
+        plan.append([span.start, span.stop, len(places), width, kappa, link, *ends])
+        information.append(own.ravel())
+        entries.append(np.column_stack([np.argwhere(places), places[places > 0]]))
+        ends += own.size, len(entries[-1]), (span.stop - span.start) * width
+    coupling = stages.coupling.indptr, stages.coupling.indices, stages.coupling.data
+    arrays = (
+        [*plan, [0] * 6 + [*ends]],
+        np.concatenate(information),
+        np.concatenate(entries),
+        stages.gradient,
+    )
+    return {f"stages_{name}": x for name, x in zip(KERNEL_DATA, (*arrays, *coupling), strict=True)}

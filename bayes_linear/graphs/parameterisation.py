@@ -9,14 +9,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.rows import Block
 from bayes_linear.design.sparse import is_sparse
 from bayes_linear.graphs.warp import warp, warp_data
 from bayes_linear.priors import Flat, IndependentPriors, Normal, Prior
@@ -112,7 +110,7 @@ class Parameterisation(ABC):
 
     def hold_rows(self, origin: Array, L: Array) -> None:
         """Make data of the rows, for coefficients θ = origin + L·z."""
-        problem, raw = self.problem, _distinct_rows(self.problem)
+        problem, raw = self.problem, self.problem.require_rows("NUTS").load("NUTS on this model").distinct()
         if is_sparse(raw.X):
             rows, origin = raw, problem.centring.to_beta(origin)
             self.hold_matrix("step", L)
@@ -214,18 +212,3 @@ class Parameterisation(ABC):
         """θ, (S, d), and the inferred scales, each (S,), from rows of free variables (S, size)."""
         v = self.variables(points, rng=rng)
         return self.theta(v, np), {name: self.scale(name, v, np)[:, 0] for name in self._scales}
-
-
-def _distinct_rows(problem: Problem) -> Block:
-    """The rows, with repeats merged into weights if the table is small enough to sort quickly."""
-    block = problem.require_rows("NUTS").load("NUTS on this model")
-    if is_sparse(block.X) or block.X.size > 1_000_000:
-        return block
-    known = [
-        *block.known.values(),
-        *(values for part in block.latent for values in (part.codes, part.Z)),
-    ]
-    table = np.ascontiguousarray(np.column_stack([block.X, block.y, block.offset, *known]))
-    as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
-    _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return replace(block[first], weights=np.bincount(group, block.weights))

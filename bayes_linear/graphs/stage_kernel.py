@@ -1,4 +1,4 @@
-"""`Stages.x` for one point, and its pullback, as PyTensor operations that Numba compiles.
+"""`Transport` for one point, and its pullback, as PyTensor operations that Numba compiles.
 
 Each stage's F is a band matrix: `F[i·width + k]` is k places left of the diagonal in row i. The
 pullback runs each step backwards, and `bar` marks the cotangent of what it is named after. That of
@@ -20,7 +20,7 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from bayes_linear.arrays import Array
-from bayes_linear.graphs.stages import KERNEL_DATA
+from bayes_linear.graphs.latent import KERNEL_DATA
 
 _inner = register_jitable(error_model="numpy")
 _TRANSPOSED, _AS_IT_IS = np.True_, np.False_  # for Python's own, Numba would compile a copy each

@@ -7,6 +7,7 @@ exponentially. All else follows as it would in the Gaussian, so that z stays rou
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from bayes_linear.arrays import Array
 from bayes_linear.priors.bounds import Bounds
@@ -35,4 +36,11 @@ def warp(z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
         np.logaddexp(0, gap) if xp is np else xp.softplus(gap)
         for gap in (v.warp_lower - u, u - v.warp_upper)
     )
-    return z + xp.matvec(v.warp_back, under - over), -(under + over).sum()
+    return z + xp.matvec(v.warp_back, under - over), -(under + over).sum(axis=-1)
+
+
+def warp_pullback(z: Array, v: Any, allowed_bar: Array) -> Array:
+    """From a log density's gradient in the allowed z to that in z, with the Jacobian's."""
+    u = np.matvec(v.warp_across, z)
+    under, over = expit(v.warp_lower - u), expit(u - v.warp_upper)
+    return allowed_bar + (under - over - (under + over) * (allowed_bar @ v.warp_back)) @ v.warp_across

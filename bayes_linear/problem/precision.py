@@ -70,7 +70,7 @@ class Precision:
         return LevelFactor(self.root, H)
 
     def log_density(self, u: Array) -> Any:
-        return self.log_det - (self.innovations(u) ** 2).sum(axis=(-2, -1)) / 2
+        return self.log_det - np.vecdot(e := self.innovations(u), e).sum(axis=-1) / 2
 
     def gradient(self, u: Array) -> Array:
         """Of that: −K·u."""
@@ -141,7 +141,7 @@ class LevelFactor:
             R[..., a, a, :] += 1
             for c in range(a):
                 R[..., a, a:, :] -= R[..., c, a, None, :] * R[..., c, a:, :]
-            R[..., a, a, :] **= -0.5
+            np.reciprocal(np.sqrt(R[..., a, a, :]), out=R[..., a, a, :])
             R[..., a, a + 1 :, :] *= R[..., a, a, None, :]
         self._R = R[..., None, :]  # its upper triangle, with the diagonal inverted
         self._root, self._q = root, q

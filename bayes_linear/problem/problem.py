@@ -288,6 +288,22 @@ class Problem:
         A, b = self.reduced
         return self.gaussian_log_likelihood(((b - theta @ A.T) ** 2).sum(axis=-1), scales["sigma"])
 
+    def constant(self, rows: Block) -> Callable[[Scales], Any]:
+        """What these rows' total log likelihood has beyond `Evaluation.varying`, at S scales.
+
+        That has no η in it, so it is worked out once for each distinct response.
+        """
+        if not (self.family.support.discrete and self.inferred):
+            return lambda scales: 0.0
+        few = replace(rows, X=np.empty((len(rows), 0)), offset=0 * rows.offset, latent=()).distinct()
+        eta = np.zeros((*[len(self.family.outputs)] * self.family.several, len(few), 1))
+
+        def total(scales: Scales) -> Any:
+            at = Evaluation(self, few, eta, scales)
+            return few.weights @ (at.log_likelihood() - at.varying())
+
+        return total
+
     def gaussian_log_likelihood(self, squares: Any, sigma: Any) -> Any:
         """From Σw(y − η)²."""
         constant = self.family.constant(self.moments.totals)
@@ -339,6 +355,12 @@ class Evaluation:
     def log_likelihood(self) -> Array:
         """Of each row, counted once whatever its weight."""
         return self.ask(self.problem.family.log_likelihood)
+
+    def varying(self) -> Array:
+        """The same, less `Problem.constant` and any part that depends on nothing inferred."""
+        family = self.problem.family
+        whole = self.problem.inferred and not family.support.discrete
+        return self.ask(family.log_likelihood if whole else family.kernel)
 
     def derivatives(self) -> tuple[Array, Array]:
         """The score and the weight in η, each times the row's own weight."""

@@ -5,7 +5,7 @@ from typing import Protocol
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
-from bayes_linear.samplers import collapsed, exact, nuts, tall
+from bayes_linear.samplers import collapsed, exact, hmc, nuts, tall
 from bayes_linear.samplers.collector import require_room
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.soundness import require_posterior
@@ -20,7 +20,7 @@ class Sampler(Protocol):
     def sample(self, problem: Problem, settings: Settings) -> Draws: ...
 
 
-SAMPLERS: dict[str, Sampler] = {"nuts": nuts, "exact": exact, "tall": tall, "collapsed": collapsed}
+SAMPLERS: dict[str, Sampler] = {"nuts": nuts, "exact": exact, "tall": tall, "collapsed": collapsed, "hmc": hmc}
 
 
 def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
@@ -35,6 +35,8 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
         name = "exact"
     if name == "auto" and not collapsed.refusal(problem) and collapsed.suits(problem):
         name = "collapsed"
+    if name == "auto" and not hmc.refusal(problem):
+        name = "hmc"
     if problem.latent:
         require_room(problem, settings, collapsed=name == "collapsed")
     if name != "auto":

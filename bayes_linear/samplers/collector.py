@@ -14,7 +14,7 @@ from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.settings import Settings
 
 _COMPACT = 2**24  # draws of effects, beyond which they are kept in single precision
-_AVERAGED = 40  # draws
+_AVERAGED, _JUDGED = 40, 200  # draws; and those of a chain from which their ESS can be told
 
 
 def require_room(problem: Problem, settings: Settings, *, collapsed: bool) -> None:
@@ -34,32 +34,50 @@ def _precision(problem: Problem, settings: Settings) -> np.dtype[Any]:
 
 
 class Collector:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    """Each chain may come as so many `forks`, whose draws are laid end to end."""
+
+    def __init__(self, problem: Problem, settings: Settings, forks: int = 1) -> None:
         from bayes_linear.solvers.latent.system import system_of
 
         self._problem, self._settings, self._system = problem, settings, system_of(problem)
-        shape, kind = (settings.chains, settings.draws), _precision(problem, settings)
-        self._effects = tuple(np.empty((*term.shape, *shape), kind) for term in problem.latent)
-        self._theta, self._done = np.empty((*shape, problem.d)), 0
-        self._psi: list[Array] = []
+        self._coordinates, self.kind = Coordinates(problem, problem.inferred), _precision(problem, settings)
+        shape = settings.chains * forks, settings.draws // forks
+        self._effects = tuple(np.empty((*term.shape, *shape), self.kind) for term in problem.latent)
+        self._theta, self._psi = (np.empty((*shape, k)) for k in (problem.d, self._coordinates.size))
+        self.done = 0
 
     def add(self, psi: Array, x: Array) -> None:
         """ψ is (chain, draw, ·), and x is (size, chain, draw)."""
-        system, here = self._system, slice(self._done, self._done + psi.shape[1])
+        system, here = self._system, slice(self.done, self.done + psi.shape[1])
         self._theta[:, here] = system.near.theta_at(np.moveaxis(x[system.m :], 0, -1))
         for kept, effects in zip(self._effects, system.effects(x), strict=True):
             kept[..., here] = effects
-        self._psi.append(psi)
-        self._done = here.stop
+        self._psi[:, here], self.done = psi, here.stop
+
+    def worth(self) -> float:
+        """The least ESS of a draw, in the middle or a tail of any coefficient or scale."""
+        from arviz_stats.base import array_stats as az
+
+        values = np.concatenate([self._theta, self._psi], axis=-1).transpose(2, 0, 1)
+        values = values.reshape(len(values), self._settings.chains, -1)
+        if self._settings.draws < _JUDGED or not np.isfinite(values).all():
+            return 1.0
+        below = values <= np.quantile(values, [0.05, 0.5, 0.95], axis=(1, 2), keepdims=True)
+        return float(az.ess(below, method="identity").min() / values[0].size)
+
+    def thin(self) -> None:
+        """Keep every other draw."""
+        self.done //= 2
+        for kept in (self._theta.T.swapaxes(1, 2), self._psi.T.swapaxes(1, 2), *self._effects):
+            for part in np.array_split(kept, kept.size // 2**22 + 1):  # or NumPy would copy it all
+                part[..., : self.done] = part[..., 1::2]
 
     def draws(self, stats: dict[str, Any], joint_scales: dict[str, Array] | None = None) -> Draws:
-        problem = self._problem
-        coordinates, psi = Coordinates(problem, problem.inferred), np.concatenate(self._psi, axis=1)
-        found = self._settings.collect(
-            problem, self._theta, coordinates.report(psi), stats, joint_scales
-        )
-        information = self._information(coordinates, np.median(psi, axis=(0, 1)))
-        return replace(found, effects=self._effects, information=information)
+        problem, coordinates, settings = self._problem, self._coordinates, self._settings
+        found = settings.collect(problem, self._theta, coordinates.report(self._psi), stats, joint_scales)
+        effects = tuple(b.reshape(*b.shape[:2], settings.chains, -1) for b in self._effects)
+        information = self._information(coordinates, np.median(self._psi, axis=(0, 1)))
+        return replace(found, effects=effects, information=information)
 
     def _information(self, coordinates: Coordinates, psi: Array) -> tuple[Array, ...]:
         """What each level's own rows say of its effects, on average over the posterior.

@@ -196,12 +196,14 @@ class LatentTerm(ABC):
             L[..., b, a] = psi[..., place] * np.sqrt(left[..., b])
             left[..., b] *= 1 - psi[..., place] ** 2
         L[..., range(q), range(q)] = np.sqrt(left)
-        tau = np.broadcast_to(self.known, left.shape).copy()
+        tau = self.known + np.zeros(left.shape)
         tau[..., list(self.inferred)] = psi[..., :k]
         return tau, L
 
     def root(self, psi: Array) -> Array:
         """Λ, lower triangular (..., q, q), for which the centred effects' covariance is ΛΛᵀ."""
+        if self.inferred and len(self.columns) == 1:
+            return psi[..., :1, None]
         tau, L = self.factors(psi)
         return tau[..., None] * L
 

@@ -1,15 +1,9 @@
-"""A map from standard normal z to the effects, which changes with the scales.
+"""The order in which effects are standardised, and what each stage's mean depends on.
 
-Each stage's effects are standardised by their mean and curvature given the scales and all that
-comes before them, as if the data about them were Gaussian. That is the non-centred form where the
-data say little and the centred form where they say much, so neither funnel is met. With the rows'
-information H about a stage, and their gradient g at b = 0,
-
-    FFᵀ = κ·ΛᵀHΛ + K,    u = F⁻ᵀ(F⁻¹·κ·Λᵀg + z),    b = Λ·u.
-
-Smooths and groups of few levels come first and together, because the coefficients' spread depends
-on their scales. Then come the coefficients, and then the other terms, from the fewest levels to the
-most. For the last, κ follows the noise's precision; elsewhere it is 1.
+It is a block Cholesky factorisation of the approximation, which leaves out what would fill in
+between levels. Smooths and groups of few levels come first, a few terms at a time, because the
+coefficients' spread depends on their scales. Then come the coefficients, and then the other terms,
+from the fewest levels to the most. `transport.py` has what is done with each stage.
 """
 
 from dataclasses import dataclass, replace
@@ -22,11 +16,12 @@ from bayes_linear.arrays import Array
 from bayes_linear.problem.precision import block_diagonal
 from bayes_linear.solvers.approximation import Approximation
 from bayes_linear.solvers.latent.approximation import LatentApproximation, eliminated
-from bayes_linear.solvers.latent.cholesky import Blocks, Cholesky, solve
-from bayes_linear.solvers.latent.stack import Precisions, Products, Stack
+from bayes_linear.solvers.latent.cholesky import solve
+from bayes_linear.solvers.latent.stack import Products, Stack
 from bayes_linear.solvers.latent.system import System
 
-_FEW = 300  # the most that levels × effects may be, for the groups that are taken together
+_FEW = 300  # the most that levels × effects may be, for the groups that come first
+_TOGETHER = 40  # effects of those in one stage, whose work goes as the cube of that
 
 
 class Stage(NamedTuple):
@@ -34,7 +29,11 @@ class Stage(NamedTuple):
 
     span: slice
     stack: Stack
-    H: Products  # all in its sparse block for one term of many levels, and otherwise all dense
+    H: Array  # the rows' information: (q, q, J) for one term of many levels, or else a matrix
+
+    @property
+    def by_level(self) -> bool:
+        return self.H.ndim == 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +70,8 @@ class Stages:
             c = np.zeros(d)
         change = linalg.block_diag(np.eye(size), to_gamma)
         head, response = change.T @ head @ change, response @ change
-        within, H = np.zeros_like(head), head[:size, :size]
-        if given_first:
-            within[:size, size:] = head[:size, size:]
-        else:
-            within[size:, :size] = head[size:, :size]
-            H = H - head[:size, size:] @ head[size:, :size]
-        first = [Stage(slice(split, system.m), few, _dense(H))] if size else []
-        coefficients = Stage(slice(system.m, system.size), Stack({}), _dense(np.zeros((0, 0))))
-        each = [coefficients, *first] if given_first else [*first, coefficients]
+        stacks = [Stack({}), *_few_at_a_time(few)] if given_first else [*_few_at_a_time(few), Stack({})]
+        each, within, own_head = _dense_stages(system, stacks, head, np.pad(prior, (0, d)))
 
         # A line of `coupling` for each term, and the precision by which its mean gives `gradient`.
         lines, precisions, later = [], [], list[Stage]()
@@ -87,37 +79,21 @@ class Stages:
             many, _sparse(near.curvature.zz[:split, :split]), near.precisions
         ):
             span, own = many.spans[k], block_diagonal(information)
-            later.insert(0, Stage(span, alone := many.only([k]), _sparse(own)))
+            later.insert(0, Stage(span, alone := many.only([k]), information))
             precisions.append(own + alone.precision(near.precisions))
             to_head = precisions[-1] @ response[span] + to_later @ response[span.stop :]
             parts = (alone.m, span.stop), to_later, to_head
             lines.append(sparse.hstack(list(map(sparse.csr_array, parts))))
         lines.append(sparse.csr_array(np.pad(within, ((0, 0), (split, 0)))))
-        precisions.append(sparse.csr_array(np.pad(H + prior, (0, d))))
+        precisions.append(sparse.csr_array(own_head))
         coupling, x = sparse.vstack(lines, format="csr"), np.append(near.x[: system.m], c)
         gradient = (sparse.block_diag(precisions, format="csr") + coupling) @ x
         fixed = replace(system.near, theta=theta, L=L @ root, scales=near.scales, expansion=None)
         origin = near.x[system.m :] - to_gamma @ c
         return Stages(each + later, gradient, coupling, fixed, origin, to_gamma)
 
-    def x(self, z: Array, precisions: Precisions, kappa: Array) -> Array:
-        """x with γ, (size, S), from z, (S, size), at S sets of scales."""
-        x = np.zeros(z.shape[::-1])
-        for span, stack, H in self.each:
-            g = self.gradient[span, None] - self.coupling[span] @ x
-            if not stack.terms:
-                x[span] = z[:, span].T + g
-                continue
-            nest = list(stack.terms) if len(H.zx) else []
-            own = np.ones(len(z)) * (kappa if nest and not span.start else 1)
-            factor = Cholesky(Blocks(stack, H, nest, {}), precisions, sigma=own**-0.5)
-            x[span] = (
-                factor.forward(stack.scaled(precisions, own * g, transposed=True)) + z[:, span].T
-            )
-            factor.back_substitute(x[span], to_x=True)
-        m = len(x) - len(self.origin)
-        x[m:] = self.origin[:, None] + self.to_gamma @ x[m:]
-        return x
+    def gamma(self, c: Array) -> Array:
+        return self.origin + c @ self.to_gamma.T
 
 
 def _split(system: System) -> tuple[Stack, Stack]:
@@ -127,6 +103,35 @@ def _split(system: System) -> tuple[Stack, Stack]:
     for t, term in enumerate(system.terms.values()):
         count = t + 1 if term.linked or sum(sizes[t:]) * term.shape[0] > _FEW else count
     return system.only(order[:count]), system.only(order[count:])
+
+
+def _few_at_a_time(few: Stack) -> list[Stack]:
+    found: list[list[int]] = []
+    for k in few.terms:
+        if not found or few.only([*found[-1], k]).m > _TOGETHER:
+            found.append([])
+        found[-1].append(k)
+    return list(map(few.only, found))
+
+
+def _dense_stages(
+    system: System, stacks: list[Stack], head: Array, prior: Array
+) -> tuple[list[Stage], Array, Array]:
+    """Eliminate the last stage first. It gives `coupling` within the head, and its precisions."""
+    split, left = system.size - len(head), head.copy()
+    each, (coupling, precisions) = list[Stage](), np.zeros((2, *head.shape))
+    earlier = np.ones(len(head), bool)
+    for stack in reversed(stacks):
+        start = system.spans[next(iter(stack.terms))].start if stack.terms else system.m
+        span = slice(start, start + (stack.m or system.problem.d))
+        own = slice(span.start - split, span.stop - split)
+        each.insert(0, Stage(span, stack, left[own, own][: stack.m, : stack.m].copy()))
+        earlier[own] = False
+        coupling[own] = across = left[own] * earlier
+        precision = left[own, own] + prior[own, own]
+        precisions[own, own] = precision * bool(stack.terms)
+        left -= across.T @ np.linalg.solve(precision, across) if earlier.any() else 0
+    return each, coupling, precisions
 
 
 def _head(many: Stack, near: LatentApproximation) -> tuple[Array, Array]:
@@ -146,38 +151,3 @@ def _head(many: Stack, near: LatentApproximation) -> tuple[Array, Array]:
 
 def _sparse(zz: Any) -> Products:
     return Products(zz, np.zeros((zz.shape[0], 0)), np.zeros((0, 0)))
-
-
-def _dense(xx: Array) -> Products:
-    return Products(sparse.csr_array((0, 0)), np.zeros((0, len(xx))), xx)
-
-
-KERNEL_DATA = ("plan", "information", "entries", "gradient", "ends", "places", "weights")
-
-
-def kernel_data(stages: Stages, roots: dict[int, Any], links: dict[int, int]) -> dict[str, Any]:
-    """What `graphs/stage_kernel.py` needs, by `KERNEL_DATA`.
-
-    By term, `roots` has where each entry of Λ is in its scales, and `links` where its links begin.
-    """
-    plan, information, entries, ends = [], [], [], np.zeros(3, int)
-    for span, stack, H in stages.each:
-        if len(H.zx):
-            (k,) = stack.terms
-            own, places, link = H.own(stack, k).T, roots[k], links.get(k, 0)
-        else:
-            each = (np.kron(np.eye(term.shape[0]), roots[k]) for k, term in stack.terms.items())
-            own, places, link = H.xx, linalg.block_diag(np.zeros((0, 0)), *each), 0
-        width, kappa = len(places) + bool(link), 1 + bool(len(H.zx) and not span.start)
-        plan.append([span.start, span.stop, len(places), width, kappa, link, *ends])
-        information.append(own.ravel())
-        entries.append(np.column_stack([np.argwhere(places), places[places > 0]]))
-        ends += own.size, len(entries[-1]), (span.stop - span.start) * width
-    coupling = stages.coupling.indptr, stages.coupling.indices, stages.coupling.data
-    arrays = (
-        [*plan, [0] * 6 + [*ends]],
-        np.concatenate(information),
-        np.concatenate(entries),
-        stages.gradient,
-    )
-    return {f"stages_{name}": x for name, x in zip(KERNEL_DATA, (*arrays, *coupling), strict=True)}

@@ -1,0 +1,104 @@
+"""The posterior of a problem with latent terms, in coordinates w where it is nearly N(0, I).
+
+w is the z of `Transport`, and then φ. Arrays have one row for each of S chains.
+"""
+
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.design.rows import Block
+from bayes_linear.graphs.warp import warp, warp_data, warp_pullback
+from bayes_linear.problem.coordinates import Coordinates
+from bayes_linear.problem.problem import Problem
+from bayes_linear.samplers.passes import Passes
+from bayes_linear.solvers.latent.approximation import approximate_latent
+from bayes_linear.solvers.latent.stages import Stages
+from bayes_linear.solvers.latent.system import system_of
+from bayes_linear.solvers.latent.transport import Transport
+
+_MANY = 500  # levels, from which it pays to move each by itself
+# From so many rows single precision is tried, and kept if it costs the density so few nats.
+_LONG, _MOST_ROUNDING = 5000, 2e-3
+
+
+class State(NamedTuple):
+    w: Array
+    x: Array
+    g: Array  # as `Mapped` has it
+    log_density: Array
+    gradient: Array
+    by_level: Array  # all of the log density that depends on each separate level's effects
+
+
+class Standardised:
+    """The first `separate` of w are the effects of levels that are independent given the rest."""
+
+    def __init__(self, problem: Problem, rows: Block, chains: float) -> None:
+        """It is laid out for so many `chains` at once."""
+        self.system = system = system_of(problem)
+        self.coordinates = coordinates = Coordinates(system.problem, problem.inferred)
+        near = approximate_latent(problem)
+        self.stages = stages = Stages.of(system, near, given_first=False)
+        self._transport = Transport(stages, coordinates)
+        phi = coordinates.unbounded(coordinates.joined(near.scales, near.psi))
+        self.centre = np.append(np.zeros(system.size), phi)
+        last, term = stages.each[-1], next(iter(system.terms.values()))
+        apart = last.by_level and not term.linked and term.shape[0] >= _MANY
+        self.separate = last.span.stop * apart
+        bounds, fixed = problem.priors.bounds, stages.coefficients
+        self._warp = bounds and SimpleNamespace(**warp_data(bounds, fixed.theta, fixed.L))
+
+        self._constant = system.problem.constant(rows)
+        self._passes = Passes(system, rows, chains, np.float64)
+        if len(rows) >= _LONG and not problem.inferred:  # whose differences need every digit
+            self._try_single_precision(Passes(system, rows, chains, np.float32))
+
+    @np.errstate(all="ignore")
+    def _try_single_precision(self, single: Passes) -> None:
+        w = np.tile(self.centre, (6, 1))
+        w[:, : self.system.size] = 2 * np.random.default_rng(0).normal(size=(6, self.system.size))
+        x, scales = self.at(w).x, self.system.problem.scales()
+        errors = single(x, scales, [scales])[1] - self._passes(x, scales, [scales])[1]
+        if np.ptp(errors.sum(axis=-1)) < _MOST_ROUNDING:
+            self._passes = single
+
+    def at(self, w: Array, *, value: bool = True) -> State:
+        """Without the `value` only the gradient is right."""
+        system, coordinates, priors = self.system, self.coordinates, self.system.problem.priors
+        mapped = self._transport(w[:, system.size :], w[:, : system.size], nudged=True)
+        x, c, fixed = mapped.x, mapped.x[:, system.m :].copy(), self.stages.coefficients
+        allowed, jacobian = warp(c, self._warp, np) if self._warp else (c, 0.0)
+        x[:, system.m :], theta = self.stages.gamma(allowed), fixed.theta_at(allowed)
+
+        k = len(coordinates.parameters)
+        sets = [coordinates.scales(mapped.sets[:, j]) for j in range(1 + k)]
+        x_bar, levels = self._passes(x, sets[0], sets * bool(value or k))
+        c_bar = x_bar[:, system.m :] @ self.stages.to_gamma - priors.subgradient(theta) @ fixed.L
+        x_bar[:, system.m :] = warp_pullback(c, self._warp, c_bar) if self._warp else c_bar
+        z_bar, phi_bar = mapped.pullback(x_bar)
+
+        log_density = by_level = mapped.log_density
+        if value or k:
+            totals = levels.sum(axis=-1)
+            for j, scales in enumerate(sets * bool(k)):
+                totals[:, j] += self._constant(scales)
+            phi_bar[:, :k] += (totals[:, 1:] - totals[:, :1]) / self._transport.nudge[:k]
+            log_density = log_density + totals[:, 0] + priors.log_density(theta) + jacobian
+        if value and self.separate:
+            by_level = _by_level(levels, mapped.u)
+        return State(w, x, mapped.g, log_density, np.concatenate([z_bar, phi_bar], axis=1), by_level)
+
+    def of_levels(self, old: State, z: Array) -> tuple[Array, Array]:
+        """`by_level` at another z for the separate effects, and its gradient."""
+        phi, x = old.w[:, self.system.size :], old.x.copy()
+        x[:, : self.separate], u, pullback = self._transport.last(phi, old.g, z)
+        scales = self.coordinates.scales(self.coordinates.natural(phi))
+        x_bar, levels = self._passes(x, scales, [scales], largest_alone=True)
+        return _by_level(levels, u), pullback(x_bar[:, : self.separate])[0]
+
+
+def _by_level(levels: Array, u: Array) -> Array:
+    return levels[:, 0] - np.einsum("sqj,sqj->sj", u, u) / 2
