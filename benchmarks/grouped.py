@@ -116,7 +116,7 @@ def gpboost(family: str, formula: str, frame: Any, seed: int) -> Later:
 
     fixed, groups = formula.split(" + (")[0], re.findall(r"\| (\w+)\)", formula)
     y, X = formulaic.model_matrix(fixed, frame)
-    slopes = {"group_rand_coef_data": frame[["x0"]].to_numpy(), "ind_effect_group_rand_coef": [1]}
+    slopes = {"group_rand_coef_data": frame.filter(["x0"]), "ind_effect_group_rand_coef": [1]}
     model = GPModel(
         group_data=frame[groups].to_numpy(),
         likelihood="poisson" if family == "poisson" else "bernoulli_logit",

@@ -178,6 +178,10 @@ class LevelFactor:
         """(..., w, J): those of tᵀu in each level, for the columns t of `targets`, (..., q, w)."""
         return (self.forward(self._by_level(targets)) ** 2).sum(axis=-3)
 
+    def probes(self) -> Array:
+        """Columns y for which, level by level, (R⁻¹y)(R⁻¹y)ᵀ sums to the covariance of u."""
+        return np.eye(self._q)[..., None]
+
     def _by_level(self, matrix: Array) -> Array:
         return matrix[..., None].repeat(self._R.shape[-1], axis=-1)
 
@@ -221,6 +225,11 @@ class ChainFactor:
             * self._substitute(-(self._band**2), self._inverse_root**2, "T")[..., 0, :, :]
         )
 
+    def probes(self) -> Array:
+        """R times the sds."""
+        sd = np.sqrt(ChainFactor.variances(self, np.ones((1, 1))))
+        return (sd + self._band[1] * np.roll(sd, -1)) / self._inverse_root
+
     @staticmethod
     def _substitute(band: Array, v: Array, transposed: str) -> Array:
         if not v.size:  # SciPy's wrapper writes out of bounds if there is no column
@@ -257,6 +266,9 @@ class RepeatedFactor(ChainFactor):
 
     def variances(self, targets: Array) -> Array:
         return np.tile(super().variances(targets), self._count)
+
+    def probes(self) -> Array:
+        return np.tile(super().probes(), self._count)
 
     @staticmethod
     def _each(v: Array, matrix: Array) -> Array:

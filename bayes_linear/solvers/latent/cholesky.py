@@ -12,7 +12,7 @@ where H is the term's block on A's diagonal, and C the rest of its rows.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ from bayes_linear.solvers.latent.stack import Precisions, Products, Stack
 
 MOST_CROSSED, QUICK = 6000, 1500  # effects in the corner
 _MOST_FILL = 5e7  # numbers, where a series meets crossed terms
+_PROBES = 2**22  # numbers at a time
 _SHORT = 64  # times of a series, up to which a dense inverse is quicker than substitution
 _CACHED, _FEWEST_LEVELS = 2**17, 500  # numbers of one set of scales that are worked on at once
 
@@ -160,6 +161,7 @@ class Cholesky:
         self, blocks: Blocks, precisions: Precisions, prior: Any = (), sigma: Any = 1.0
     ) -> None:
         self._blocks, self._sigma = blocks, np.asarray(sigma)[..., None, None]
+        self._prior = prior
         self._roots = {
             k: precisions[k].root / self._sigma for k in (*blocks.nest, *blocks.in_corner.terms)
         }
@@ -203,6 +205,29 @@ class Cholesky:
             lost = np.block([[dense(crossing.T @ crossing), side], [side.T, lost]])
         self._corner = self._corner - lost
         return factor
+
+    def at(self, precisions: Precisions) -> Cholesky:
+        return Cholesky(self._blocks, precisions, self._prior, self._sigma[..., 0, 0])
+
+    def probes(self, without: int = 0) -> Iterator[Array]:
+        """Columns of x, a few at a time, whose squares sum to the variance of any row's η.
+
+        They are those of F⁻ᵀ, `without` so many last ones. A row has one level of each term, so one
+        column serves all the levels of a term in the nest.
+        """
+        stack, places = self._blocks.stack, self._blocks.places
+        size = places[-1] + 1
+        for k, pieces in zip(self._blocks.nest, self._factors, strict=True):
+            y = np.zeros((size, stack.terms[k].shape[1]))
+            for some, factor in pieces:
+                stack.by_level(y, k)[..., some] = factor.probes()
+            self.back_substitute(y, to_x=True)
+            yield y
+        for some in itertools.batched(places[: len(places) - without], _PROBES // size + 1):
+            y = np.zeros((size, len(some)))
+            y[some, range(len(some))] = 1
+            self.back_substitute(y, to_x=True)
+            yield y
 
     def log_det(self, without: int = 0) -> Any:
         """log|F|, or that of its block `without` so many last rows."""
@@ -299,7 +324,7 @@ def _by_parent(values: Array, parent: Any, count: int) -> Array:
 
 def _cholesky(M: Array) -> Array:
     try:
-        return np.linalg.cholesky(M)
+        return np.linalg.cholesky(M) if M.ndim > 2 else linalg.cholesky(M, lower=True, check_finite=False)
     except np.linalg.LinAlgError:
         return np.array(list(map(_cholesky, M))) if M.ndim > 2 else np.nan * M
 

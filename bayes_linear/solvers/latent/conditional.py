@@ -73,7 +73,7 @@ class GivenScales:
         return Cholesky(Blocks.whole(self.system, products), self.precisions, prior)
 
     def mode(
-        self, v: Array, *, effects_alone: bool = False, hint: Cholesky | None = None
+        self, v: Array, tolerance: float = 1e-9, *, effects_alone: bool = False, hint: Cholesky | None = None
     ) -> ConditionalMode:
         """From v. A `hint`, the factor at a mode nearby, serves while the steps shrink fast."""
         factor, previous = self.factor(v) if self.quadratic else hint, np.inf
@@ -90,7 +90,7 @@ class GivenScales:
             nonlocal factor, previous
             v, _, gradient, weight = here
             white = whitened(gradient, factor) if factor else np.full(1, np.inf)
-            short = np.linalg.norm(white) <= max(min(previous / 4, 0.5), 1e-9)
+            short = np.linalg.norm(white) <= max(min(previous / 4, 0.5), tolerance)
             if not factor or not (self.quadratic or short):
                 white = whitened(gradient, factor := self.factor(v, weight))
             if np.isnan(previous := float(np.linalg.norm(white))):
@@ -98,7 +98,7 @@ class GivenScales:
             return Step(previous, lambda share, by=factor: v + share * by.backward(white))  # type: ignore[misc]
 
         (v, log_density, *_), _, converged = ascend(
-            expand, step_from, v, most=500, quadratic=self.quadratic
+            expand, step_from, v, tolerance, most=500, quadratic=self.quadratic
         )
         assert factor is not None
         return ConditionalMode(v, self.x(v), log_density, factor, converged)

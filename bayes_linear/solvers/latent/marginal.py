@@ -7,16 +7,22 @@ noise it is exact. With that or a smooth, v has the coefficients too; under flat
 REML (Wood 2011).
 """
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
+from bayes_linear.solvers.latent.adjoint import Tangent
 from bayes_linear.solvers.latent.cholesky import Cholesky
 from bayes_linear.solvers.latent.conditional import ConditionalMode, GivenScales
 from bayes_linear.solvers.latent.outliers import level_modes, terms_with_level_modes
 from bayes_linear.solvers.latent.search import by_strides
 from bayes_linear.solvers.latent.system import jacobian_of, system_of
+
+_TOLERANCE, _ROUGH = 1e-8, 1e-3  # sds from the conditional mode
 
 
 class Marginal:
@@ -28,12 +34,13 @@ class Marginal:
         self.coordinates = Coordinates(problem, problem.free)
         self.start = self.coordinates.start(self.system.near.scales)
         self._kept = 0 if rough or problem.restricted else problem.d
-        self._v = np.zeros(self.system.size)
+        self._x, self._tolerance = np.zeros(self.system.size), _TOLERANCE
         self._hint: Cholesky | None = None
+        self._known: tuple[Any, float] = None, 0.0  # a search asks again for where it stands
         self.last: ConditionalMode
 
     def restart(self, theta: Array) -> None:
-        self._v, self._hint = np.append(np.zeros(self.system.m), self.system.gamma(theta)), None
+        self._x, self._hint = np.append(np.zeros(self.system.m), self.system.gamma(theta)), None
 
     def move_levels(self, psi: Array) -> bool:
         """Put any level that has a higher mode there, and say whether one had."""
@@ -48,7 +55,7 @@ class Marginal:
             if (higher := found.log_densities.max(axis=0, initial=0) > 1e-6).any():
                 t = np.choose(found.log_densities.argmax(axis=0), found.t) * higher
                 effects[found.levels] += t[:, None] * found.direction
-                system.levels(self._v, k)[...] = term.standardised(own, effects)
+                system.levels(self._x, k)[...] = effects @ term.centring.T
                 return True
         return False
 
@@ -60,28 +67,54 @@ class Marginal:
     @np.errstate(all="ignore")
     def log_evidence(self, psi: Array, gamma: Array | None = None) -> float:
         """Without the scales' priors."""
-        given, v = self.given(psi), self._v.copy()
+        key = psi.tobytes(), None if gamma is None else gamma.tobytes(), self._tolerance, self._x.tobytes()
+        if key == self._known[0]:
+            return self._known[1]
+        given, system, v = self.given(psi), self.system, self._x.copy()
+        for k, (term, own) in enumerate(self.coordinates.each(psi) if not given.quadratic else ()):
+            system.levels(v, k)[...] = term.standardised(own, system.effects(self._x)[k])
+        v[: system.m] *= not given.quadratic
         if gamma is not None:
             v[-len(gamma) :] = gamma
         try:
-            self.last = mode = given.mode(v, effects_alone=gamma is not None, hint=self._hint)
+            self.last = mode = given.mode(v, self._tolerance, effects_alone=gamma is not None, hint=self._hint)
         except np.linalg.LinAlgError:
             return -np.inf
         factor = mode.factor if given.quadratic else given.factor(mode.v)
         if not np.isfinite(total := mode.log_density - factor.log_det(without=self._kept)):
             return -np.inf
-        self._v, self._hint = mode.v, mode.factor
+        self._x, self._hint = mode.x.copy(), factor
+        self._known = (*key[:-1], self._x.tobytes()), total
         return total
 
     @np.errstate(all="ignore")
-    def log_density(self, phi: Array, jacobian: float = 1.0) -> float:
-        """With the scales' priors, and a share of the `jacobian`."""
-        psi, prior = self.coordinates.natural(phi), self.coordinates.log_prior
-        mixed = jacobian * prior(psi, jacobian=True) + (1 - jacobian) * prior(psi, jacobian=False)
-        return self.log_evidence(psi) + mixed if np.isfinite(mixed) else -np.inf
+    def nearby(self, psi: Array, gamma: Array | None = None) -> Array:
+        """`log_evidence` at several points that are a difference apart, to first order.
+
+        With Gaussian noise each is exact, since it costs no more.
+        """
+        points = list(zip(psi, [None] * len(psi) if gamma is None else gamma, strict=True))
+        if self.problem.reducible or len(points) == 1:
+            return np.array([self.log_evidence(*point) for point in points])
+        if not np.isfinite(first := self.log_evidence(*points[0])):
+            return np.full(len(points), first)
+        held = 0 if gamma is None else self.problem.d
+        assert self._hint is not None
+        tangent = Tangent(self.given(psi[0]), self.last, self._hint, self._kept, held)
+        values = np.array([tangent(self.given(own), other) for own, other in points])
+        return np.nan_to_num(first + (values - values[0]), nan=-np.inf)
+
+    @np.errstate(all="ignore")
+    def log_density(self, phi: Array, jacobian: float = 1.0) -> Any:
+        """With the scales' priors, and a share of the `jacobian`. Several φ are as for `nearby`."""
+        psi, prior = self.coordinates.natural(np.atleast_2d(phi)), self.coordinates.log_prior
+        total = jacobian * prior(psi, jacobian=True) + (1 - jacobian) * prior(psi, jacobian=False)
+        total = total + self.nearby(psi) if np.isfinite(total[0]) else total[0] + 0 * total
+        return np.where(np.isfinite(total), total, -np.inf).reshape(phi.shape[:-1])[()]
 
     def rough_mode(self, phi: Array, jacobian: float = 1.0) -> Array:
-        def each(points: Array) -> list[float]:
-            return [self.log_density(point, jacobian) for point in points]
-
-        return by_strides(each, phi, self.coordinates.spread, self.coordinates.positive, 0.1)
+        log_density = partial(self.log_density, jacobian=jacobian)
+        self._tolerance = _ROUGH
+        phi = by_strides(log_density, phi, self.coordinates.spread, self.coordinates.positive, 0.1)
+        self._tolerance = _TOLERANCE
+        return phi

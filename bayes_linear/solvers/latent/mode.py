@@ -5,7 +5,7 @@ Where Laplace's method integrates the effects out, the coefficients are maximise
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -86,11 +86,13 @@ def _search(marginal: Marginal, phi: Array) -> _Found:
     )
     free = problem.d * searches_coefficients(problem)
 
-    def log_density(point: Array) -> float:
+    def log_density(point: Array) -> Any:
+        """Of one point, or of several that are a difference apart."""
+        psi, rest = np.split(np.atleast_2d(point), [k], axis=1)
         with np.errstate(divide="ignore"):
-            prior = coordinates.log_prior(point[:k], jacobian=False)
-        moved = gamma + linalg.solve_triangular(corner.T, point[k:]) if free else None
-        return marginal.log_evidence(point[:k], moved) + prior
+            prior = coordinates.log_prior(psi, jacobian=False)
+        moved = gamma + linalg.solve_triangular(corner.T, rest.T).T if free else None
+        return (marginal.nearby(psi, moved) + prior).reshape(point.shape[:-1])[()]
 
     point, converged = _mode(coordinates, log_density, np.append(psi, np.zeros(free)))
     return _Found(
@@ -148,7 +150,7 @@ def _method(problem: Problem) -> str:
 
 
 def _mode(
-    coordinates: Coordinates, log_density: Callable[[Array], float], point: Array
+    coordinates: Coordinates, log_density: Callable[[Array], Any], point: Array
 ) -> tuple[Array, bool]:
     """Over ψ within its bounds, and whatever follows ψ in `point`."""
     k, first = coordinates.size, len(coordinates.parameters)
@@ -162,9 +164,7 @@ def _mode(
             _LEAST_NOISE * system_of(coordinates.problem).near.scales["sigma"], size[0]
         )
     for _ in range(6):
-        point, converged = maximise(
-            lambda points: list(map(log_density, points)), point, unit, bounds, 1e-4
-        )
+        point, converged = maximise(log_density, point, unit, bounds, 1e-4)
         best, others = log_density(point), list(_beside(coordinates, point, size))
         values = [log_density(other) for other in others]
         if not others or max(values) < best + 1e-7:

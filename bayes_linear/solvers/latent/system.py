@@ -22,6 +22,7 @@ from bayes_linear.solvers.latent.stack import Products, Stack
 from bayes_linear.threads import across_cores
 
 _PIECE = 2**16  # rows, or more where there are so many effects that merging would dominate
+_CACHED = 2**17  # numbers
 _PURPOSE = "A model with groups, smooths or series"
 
 
@@ -39,11 +40,29 @@ class Jacobian:
         of_levels = sum(Zt @ own for Zt, own in zip(self._transposed, each, strict=True))
         return np.concatenate([of_levels, self._flat.T @ each.reshape(-1, *each.shape[2:])])
 
+    def times(self, x: Array) -> Array:
+        """The change in η, with its outputs first."""
+        split = self.Z[0].shape[1]
+        return self.U @ x[split:] + [Z @ x[:split] for Z in self.Z]
+
+    def covariance(self, columns: Array) -> Array:
+        """Of each row's η, (output, output, n), if that of x is columns·columnsᵀ."""
+        # With many columns this is most of a fit's time, which single precision halves.
+        kind, size = np.float32 if columns.shape[1] > 100 else float, _CACHED // columns.shape[1] + 1
+        b, rest = np.split(columns.astype(kind, copy=False), [self.Z[0].shape[1]])
+        each, found = [Z.astype(kind, copy=False) for Z in self.Z], np.empty((len(self.Z), *self.U.shape[:2]))
+        for some in (slice(k, k + size) for k in range(0, len(self.rows), size)):
+            change = self.U[:, some].astype(kind, copy=False) @ rest
+            for own, Z in zip(change, each, strict=True):
+                own += Z[some] @ b
+            found[..., some] = np.einsum("anc,bnc->abn", change, change)
+        return found
+
     def products(self, weight: Array) -> Products:
         """[Z, U]ᵀ·W·[Z, U]."""
         outputs, n, _ = self.U.shape
         weight = weight.reshape(outputs, outputs, n)
-        WU = np.einsum("abn,bnd->and", weight, self.U)
+        WU = np.einsum("abn,bnd->and", weight, self.U) if outputs > 1 else weight[0, ..., None] * self.U
         zz, zx = sparse.csr_array((self.Z[0].shape[1],) * 2), 0
         for Zt, weights, own in zip(self._transposed, weight, WU, strict=True):
             zx += Zt @ own
