@@ -36,7 +36,11 @@ def _lme4(name: str, times: float = 1) -> pd.DataFrame:
 
 # The family, the formula, and the table at so many times its size.
 WORK: dict[str, tuple[str, str, Callable[[int], pd.DataFrame]]] = {
-    "sleepstudy": ("linear", "Reaction ~ Days + (1 + Days | Subject)", lambda _: _lme4("sleepstudy")),
+    "sleepstudy": (
+        "linear",
+        "Reaction ~ Days + (1 + Days | Subject)",
+        lambda _: _lme4("sleepstudy"),
+    ),
     "InstEval": (
         "linear",
         "y ~ service + (1 | s) + (1 | d) + (1 | dept)",

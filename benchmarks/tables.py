@@ -112,7 +112,9 @@ def clustered(family: str, n: int, levels: int, slope_sd: float = 0.0) -> pd.Dat
     """Five predictors, and levels of log-normal sizes with an intercept and a slope on x0 each."""
     rng = np.random.default_rng(0)
     X, sizes = rng.standard_normal((5, n)), rng.lognormal(0, 0.7, levels)
-    g = rng.permutation(np.append(range(levels), rng.choice(levels, n - levels, p=sizes / sum(sizes))))
+    g = rng.permutation(
+        np.append(range(levels), rng.choice(levels, n - levels, p=sizes / sum(sizes)))
+    )
     effects = rng.normal(0, [1.5 if family == "logistic" else 0.7, slope_sd], (levels, 2))
     eta = [0.5, -0.4, 0.3, -0.2, 0.1] @ X - 0.3 + effects[g, 0] + effects[g, 1] * X[0]
     columns = {f"x{j}": x for j, x in enumerate(X)}

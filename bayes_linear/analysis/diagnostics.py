@@ -32,7 +32,7 @@ class Diagnostics(Displayed):
     """Whether the draws can be trusted to represent the posterior.
 
     `table` has `mcse_mean`, `ess_bulk`, `ess_tail` and `r_hat` for each parameter. The figures
-    that only NUTS has are None for the other samplers.
+    that only `"nuts"` and `"hmc"` have are None for the other samplers.
     """
 
     problems: tuple[str, ...]

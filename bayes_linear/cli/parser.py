@@ -138,7 +138,7 @@ def _sampling_flags(add: Any) -> None:
     add("--seed", type=int, metavar="N", help="for the same draws every time")
     add(
         "--sampler",
-        choices=["auto", "nuts", "exact", "tall", "collapsed"],
+        choices=["auto", "nuts", "exact", "tall", "collapsed", "hmc"],
         default="auto",
         help="all target the same posterior (default: auto)",
     )

@@ -43,4 +43,6 @@ def warp_pullback(z: Array, v: Any, allowed_bar: Array) -> Array:
     """From a log density's gradient in the allowed z to that in z, with the Jacobian's."""
     u = np.matvec(v.warp_across, z)
     under, over = expit(v.warp_lower - u), expit(u - v.warp_upper)
-    return allowed_bar + (under - over - (under + over) * (allowed_bar @ v.warp_back)) @ v.warp_across
+    return (
+        allowed_bar + (under - over - (under + over) * (allowed_bar @ v.warp_back)) @ v.warp_across
+    )

@@ -288,18 +288,22 @@ class Problem:
         A, b = self.reduced
         return self.gaussian_log_likelihood(((b - theta @ A.T) ** 2).sum(axis=-1), scales["sigma"])
 
-    def constant(self, rows: Block) -> Callable[[Scales], Any]:
-        """What these rows' total log likelihood has beyond `Evaluation.varying`, at S scales.
+    @cached_property
+    def constant(self) -> Callable[[Scales], Any]:
+        """What the total log likelihood has beyond `Evaluation.varying`, at S sets of scales.
 
         That has no η in it, so it is worked out once for each distinct response.
         """
         if not (self.family.support.discrete and self.inferred):
             return lambda scales: 0.0
-        few = replace(rows, X=np.empty((len(rows), 0)), offset=0 * rows.offset, latent=()).distinct()
+        few, local = (
+            self.require_rows("Sampling").reduce(_responses, _responses),
+            self._without_rows,
+        )
         eta = np.zeros((*[len(self.family.outputs)] * self.family.several, len(few), 1))
 
         def total(scales: Scales) -> Any:
-            at = Evaluation(self, few, eta, scales)
+            at = Evaluation(local, few, eta, scales)
             return few.weights @ (at.log_likelihood() - at.varying())
 
         return total
@@ -424,6 +428,11 @@ class Evaluation:
 
 def _total(at: Evaluation) -> Any:
     return at.rows.weights @ at.log_likelihood()
+
+
+def _responses(*blocks: Block) -> Block:
+    bare = [replace(x, X=np.empty((len(x), 0)), offset=0 * x.offset, latent=()) for x in blocks]
+    return Block.join(bare).distinct()
 
 
 def remembered[T](compute: Callable[[Problem], T]) -> Callable[[Problem], T]:

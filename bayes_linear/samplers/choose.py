@@ -20,7 +20,13 @@ class Sampler(Protocol):
     def sample(self, problem: Problem, settings: Settings) -> Draws: ...
 
 
-SAMPLERS: dict[str, Sampler] = {"nuts": nuts, "exact": exact, "tall": tall, "collapsed": collapsed, "hmc": hmc}
+SAMPLERS: dict[str, Sampler] = {
+    "nuts": nuts,
+    "exact": exact,
+    "tall": tall,
+    "collapsed": collapsed,
+    "hmc": hmc,
+}
 
 
 def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
@@ -28,6 +34,7 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
     if name not in ("auto", *SAMPLERS):
         names = ", ".join(f'"{known}"' for known in SAMPLERS)
         raise InputError(f'sampler must be "auto" or one of {names}, not {name!r}.')
+    require_room(problem, settings, name)
     require_posterior(problem)
     if name != "auto" and (reason := SAMPLERS[name].refusal(problem)):
         raise InputError(f'sampler="{name}" {reason}. Use sampler="auto" or "nuts".')
@@ -37,8 +44,6 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
         name = "collapsed"
     if name == "auto" and not hmc.refusal(problem):
         name = "hmc"
-    if problem.latent:
-        require_room(problem, settings, collapsed=name == "collapsed")
     if name != "auto":
         return name, SAMPLERS[name].sample(problem, settings)
 

@@ -8,23 +8,28 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
-from bayes_linear.memory import require_room_for_effects
+from bayes_linear.memory import require_memory, require_room_for_effects
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.settings import Settings
 
 _COMPACT = 2**24  # draws of effects, beyond which they are kept in single precision
+_COPIES = 3  # of the coefficients' draws, at once
 _AVERAGED, _JUDGED = 40, 200  # draws; and those of a chain from which their ESS can be told
 
 
-def require_room(problem: Problem, settings: Settings, *, collapsed: bool) -> None:
+def require_room(problem: Problem, settings: Settings, sampler: str) -> None:
     """For the work and the draws together, before either begins."""
     shapes, count = [term.shape for term in problem.latent], settings.chains * settings.draws
+    what = f"Keeping {count:,} draws of {problem.d:,} coefficients"
+    require_memory(_COPIES * 8 * count * problem.d, what, "Take fewer draws.")
     kept = _precision(problem, settings).itemsize * count
-    if collapsed:
-        require_room_for_effects(shapes, copies=6, draws=kept)
-    else:  # NUTS holds its own points, as doubles, until all are mapped back
+    if sampler == "nuts" or problem.joint:  # which holds its points until all are mapped back
         require_room_for_effects(shapes, draws=kept + 8 * count)
+    elif problem.reducible and problem.normal_priors and sampler != "hmc":
+        require_room_for_effects(shapes, copies=6, draws=kept)
+    else:
+        require_room_for_effects(shapes, draws=kept)
 
 
 def _precision(problem: Problem, settings: Settings) -> np.dtype[Any]:
@@ -40,10 +45,15 @@ class Collector:
         from bayes_linear.solvers.latent.system import system_of
 
         self._problem, self._settings, self._system = problem, settings, system_of(problem)
-        self._coordinates, self.kind = Coordinates(problem, problem.inferred), _precision(problem, settings)
+        self._coordinates, self.kind = (
+            Coordinates(problem, problem.inferred),
+            _precision(problem, settings),
+        )
         shape = settings.chains * forks, settings.draws // forks
         self._effects = tuple(np.empty((*term.shape, *shape), self.kind) for term in problem.latent)
-        self._theta, self._psi = (np.empty((*shape, k)) for k in (problem.d, self._coordinates.size))
+        self._theta, self._psi = (
+            np.empty((*shape, k)) for k in (problem.d, self._coordinates.size)
+        )
         self.done = 0
 
     def add(self, psi: Array, x: Array) -> None:
@@ -74,7 +84,9 @@ class Collector:
 
     def draws(self, stats: dict[str, Any], joint_scales: dict[str, Array] | None = None) -> Draws:
         problem, coordinates, settings = self._problem, self._coordinates, self._settings
-        found = settings.collect(problem, self._theta, coordinates.report(self._psi), stats, joint_scales)
+        found = settings.collect(
+            problem, self._theta, coordinates.report(self._psi), stats, joint_scales
+        )
         effects = tuple(b.reshape(*b.shape[:2], settings.chains, -1) for b in self._effects)
         information = self._information(coordinates, np.median(self._psi, axis=(0, 1)))
         return replace(found, effects=effects, information=information)

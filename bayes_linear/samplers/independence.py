@@ -4,10 +4,12 @@ No proposal depends on where a chain is, so one pass over the rows weighs thousa
 products of matrices. That costs a small part of what as many of NUTS's gradients do.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
@@ -22,44 +24,91 @@ _ROUNDS, _TUNE, _MOST_STEPS = 30, 50, 8
 _BATCH = 500  # proposals weighed at once, where the rows are in memory
 # So many sds out along any parameter, the density may be so many nats above the Gaussian's.
 _FAR, _HEAVIER = 4.0, 2.5
+_SCORES, _REACH = np.linspace(-5, 5, 41), 30.0  # of an axis; and of its grid, in the logarithm
 _LEAST_WORTH = 0.25  # of the proposals, as independent draws
+
+
+class Axis:
+    """A scale's logarithm as a function of s, which is N(0, 1) with all else at the mode.
+
+    That straightens a long tail, such as α has where counts are nearly Poisson.
+    """
+
+    def __init__(self, log_density: Callable[[Array], Array], mode: float, spread: float) -> None:
+        from scipy.interpolate import PchipInterpolator
+
+        t = np.linspace(-1, 1, 2401) * np.arcsinh(_REACH / spread)
+        logs = mode + spread * np.sinh(t)
+        values = log_density(logs[::40])
+        values = PchipInterpolator(t[::40], np.maximum(values - values.max(), -1e3))(t)
+        mass = np.exp(values) * np.cosh(t)
+        cdf = (np.cumsum(mass) - mass / 2) / mass.sum()
+        self._curve = PchipInterpolator(_SCORES, np.interp(special.ndtr(_SCORES), cdf, logs))
+
+    def __call__(self, s: Array) -> tuple[Array, Array, Array]:
+        """The logarithm and its first two derivatives. Beyond the scores it goes straight on."""
+        inside = s.clip(*_SCORES[[1, -2]])
+        log, slope, bend = (self._curve(inside, order) for order in range(3))
+        return log + slope * (s - inside), slope, bend * (s == inside)
 
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """`mean` + `root`·z, over θ and then the logarithms of the inferred scales."""
+    """`mean` + `root`·z, over θ and then the s of each inferred scale's `Axis`."""
 
     problem: Problem
+    axes: tuple[Axis, ...]
     mean: Array
     root: Array
 
-    def split(self, z: Array) -> tuple[Array, dict[str, Array]]:
-        theta, logs = np.split(self.mean + z @ self.root.T, [self.problem.d], axis=1)
-        return theta, dict(zip(self.problem.inferred, np.exp(logs.T), strict=True))
+    def split(self, z: Array) -> tuple[Array, dict[str, Array], Array, Array]:
+        """θ, the scales, and the first two derivatives of their logarithms in s."""
+        theta, s = np.split(self.mean + z @ self.root.T, [self.problem.d], axis=1)
+        each = [axis(own) for axis, own in zip(self.axes, s.T, strict=True)]
+        logs, slopes, bends = np.reshape(each, (len(each), 3, len(z))).swapaxes(0, 1)
+        return theta, dict(zip(self.problem.inferred, np.exp(logs), strict=True)), slopes, bends
 
     def log_density(self, z: Array) -> Array:
         """The posterior's, up to a constant."""
-        problem, (theta, scales) = self.problem, self.split(z)
-        total = problem.reduce(
-            _total, np.add, theta, problem.scales(**scales), "Sampling", sparse=True
-        )
-        total += problem.priors.log_density(theta)
-        total += sum(problem.inferred[k].log_density(x) + np.log(x) for k, x in scales.items())
-        allowed = problem.priors.bounds.inside(theta) if problem.priors.bounds else True
-        return np.where(np.isfinite(total) & allowed, total, -np.inf)
+        theta, scales, slopes, _ = self.split(z)
+        return _log_density(self.problem, theta, scales) + np.log(slopes).sum(axis=0)
 
     def gradient(self, z: Array) -> Array:
-        problem, priors, (theta, scales) = self.problem, self.problem.priors, self.split(z)
+        problem, (theta, scales, slopes, bends) = self.problem, self.split(z)
         given = problem.scales(**scales)
         slope, *own = problem.reduce(_scores, add, theta, given, "Sampling", sparse=True)
-        slope -= priors.subgradient(theta)
-        of_priors = (1 - x * problem.inferred[name].gradient(x) for name, x in scales.items())
-        return np.column_stack([slope, *map(np.add, own, of_priors)]) @ self.root
+        slope -= problem.priors.subgradient(theta)
+        of_priors = [1 - x * problem.inferred[name].gradient(x) for name, x in scales.items()]
+        in_s = np.add(own, of_priors).reshape(slopes.shape) * slopes + bends / slopes
+        return np.hstack([slope, in_s.T]) @ self.root
+
+
+def _log_density(problem: Problem, theta: Array, scales: dict[str, Array]) -> Array:
+    """Of θ and the scales' logarithms."""
+    given = problem.scales(**scales)
+    total = problem.reduce(_total, np.add, theta, given, "Sampling", sparse=True)
+    total += problem.constant(given) + problem.priors.log_density(theta)
+    total += sum(problem.inferred[k].log_density(x) + np.log(x) for k, x in scales.items())
+    allowed = problem.priors.bounds.inside(theta) if problem.priors.bounds else True
+    return np.where(np.isfinite(total) & allowed, total, -np.inf)
 
 
 def _total(at: Evaluation) -> Any:
-    family = at.problem.family
-    return at.rows.weights @ at.ask(family.log_likelihood if at.problem.inferred else family.kernel)
+    return at.rows.weights @ at.varying()
+
+
+def _axis(problem: Problem, name: str) -> Axis:
+    near = approximate(problem)
+
+    def log_density(logs: Array) -> Array:
+        scales = {k: np.full(len(logs), near.scales[k]) for k in problem.inferred}
+        return _log_density(
+            problem, np.tile(near.theta, (len(logs), 1)), scales | {name: np.exp(logs)}
+        )
+
+    return Axis(
+        log_density, np.log(near.scales[name]), min(near.spreads[name], 5 * problem.n**-0.5)
+    )
 
 
 def _scores(at: Evaluation) -> tuple[Any, ...]:
@@ -73,11 +122,11 @@ def nearest(problem: Problem) -> Gaussian | None:
     It is found by Newton's method, with averages over opposite points on a sphere.
     """
     near, rng, d = approximate(problem), np.random.default_rng(0), problem.d
-    mean = np.append(near.theta, np.log([near.scales[name] for name in problem.inferred]))
-    root = np.eye(k := len(mean)) * 2 / np.sqrt(problem.n)
+    axes = tuple(_axis(problem, name) for name in problem.inferred)
+    mean, root = np.pad(near.theta, (0, len(axes))), np.eye(k := d + len(axes))
     root[:d, :d] = near.L
     for _ in range(_ROUNDS):
-        here, Q = Gaussian(problem, mean, root), np.linalg.qr(rng.standard_normal((k, k)))[0]
+        here, Q = Gaussian(problem, axes, mean, root), np.linalg.qr(rng.standard_normal((k, k)))[0]
         if not np.isfinite(slopes := here.gradient(np.sqrt(k) * np.vstack([Q, -Q]))).all():
             return None
         curvature = Q.T @ (slopes[k:] - slopes[:k]) / (2 * np.sqrt(k))
@@ -86,15 +135,11 @@ def nearest(problem: Problem) -> Gaussian | None:
         length = np.linalg.norm(white := slopes.mean(axis=0) @ change)
         step = change @ white
         if length > 2 + np.sqrt(k) / 2:  # further than from a mode to a mean
-            steps = (
-                np.geomspace(1.5, 0.01, 8)[:, None]
-                * step
-                / max(np.abs(root[d:] @ step).max(initial=0), 1)
-            )
+            steps = np.geomspace(1.5, 0.01, 8)[:, None] * step
             step = steps[here.log_density(steps).argmax()]
         mean, root = mean + root @ step, root @ change
         if length < 1 and 0.6 < values[0] <= values[-1] < 1.6:
-            return Gaussian(problem, mean, root)
+            return Gaussian(problem, axes, mean, root)
     return None
 
 
@@ -148,7 +193,7 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
     kept = np.take_along_axis(z, at[:, tune + steps - 2 :: steps, None], axis=1)
     touched = np.full(moved.shape[:2], steps * problem.moments.count)
     stats = {"acceptance_rate": moved.mean(axis=2), "rows_touched": touched}
-    return settings.collect(problem, *near.split(kept.reshape(-1, k)), stats)
+    return settings.collect(problem, *near.split(kept.reshape(-1, k))[:2], stats)
 
 
 def _worth(log_weights: Array) -> float:

@@ -7,8 +7,8 @@ from scipy import stats
 
 import bayes_linear as bl
 from bayes_linear.graphs.choose import for_sampling
+from bayes_linear.graphs.latent import KERNEL_DATA
 from bayes_linear.graphs.stage_kernel import backward, forward
-from bayes_linear.graphs.stages import KERNEL_DATA
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.solvers.latent.system import system_of
 from tests.groups import DATA, RIGHTS, dense

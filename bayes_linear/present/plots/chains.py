@@ -72,7 +72,7 @@ def energy(fitted: FittedModel) -> Figure:
     draws = fitted.draws
     if "energy" not in draws.stats:
         raise InputError(
-            'Only NUTS has energies. Sample with sampler="nuts", or use "trace" or "rank".'
+            'This sampler has no energies. Sample with sampler="nuts", or use "trace" or "rank".'
         )
     data = canvas.posterior(choose.parameters(fitted, None).values, draws.stats)
     figure, ax = canvas.single()

@@ -61,7 +61,9 @@ class Tangent:
         total = self._x_bar @ (other.x(v) - self._mode.x) + self._slope @ other.x(self._lambda)
         for k in system.terms:
             u, prior = system.by_level(v, k), other.precisions[k]
-            total += prior.log_density(u) + np.vdot(system.by_level(self._lambda, k), prior.gradient(u))
+            total += prior.log_density(u) + np.vdot(
+                system.by_level(self._lambda, k), prior.gradient(u)
+            )
         same = all(map(_same, other.precisions, self._given.precisions))
         total -= (self._factor if same else self._factor.at(other.precisions)).log_det(self._kept)
         if other.scales != self._given.scales:
@@ -81,7 +83,12 @@ class Tangent:
         priors, L, theta = system.problem.priors, system.near.L, system.theta(self._mode.x)
         variance = (np.linalg.solve(self._factor.corner(len(L)), L.T) ** 2).sum(axis=0)
         h = 100 * _STEP * np.sqrt(variance)
-        return variance * (priors.ridge_weight(theta - h) - priors.ridge_weight(theta + h)) / (4 * h) @ L
+        return (
+            variance
+            * (priors.ridge_weight(theta - h) - priors.ridge_weight(theta + h))
+            / (4 * h)
+            @ L
+        )
 
     def _bend(self, x: Array) -> Array:
         """∇²f·x, without the effects' prior, by differences: a family's weights need not be exact."""
@@ -101,7 +108,9 @@ class Tangent:
             v = factor.backward(white * free)
             found = -system.scaled(given.precisions, self._bend(given.x(v)), transposed=True)
             for k in system.terms:
-                system.by_level(found, k)[...] -= given.precisions[k].gradient(system.by_level(v, k))
+                system.by_level(found, k)[...] -= given.precisions[k].gradient(
+                    system.by_level(v, k)
+                )
             return factor.forward(found) * free
 
         operator = LinearOperator((system.size,) * 2, curvature, dtype=float)

@@ -324,7 +324,11 @@ def _by_parent(values: Array, parent: Any, count: int) -> Array:
 
 def _cholesky(M: Array) -> Array:
     try:
-        return np.linalg.cholesky(M) if M.ndim > 2 else linalg.cholesky(M, lower=True, check_finite=False)
+        return (
+            np.linalg.cholesky(M)
+            if M.ndim > 2
+            else linalg.cholesky(M, lower=True, check_finite=False)
+        )
     except np.linalg.LinAlgError:
         return np.array(list(map(_cholesky, M))) if M.ndim > 2 else np.nan * M
 

@@ -73,7 +73,12 @@ class GivenScales:
         return Cholesky(Blocks.whole(self.system, products), self.precisions, prior)
 
     def mode(
-        self, v: Array, tolerance: float = 1e-9, *, effects_alone: bool = False, hint: Cholesky | None = None
+        self,
+        v: Array,
+        tolerance: float = 1e-9,
+        *,
+        effects_alone: bool = False,
+        hint: Cholesky | None = None,
     ) -> ConditionalMode:
         """From v. A `hint`, the factor at a mode nearby, serves while the steps shrink fast."""
         factor, previous = self.factor(v) if self.quadratic else hint, np.inf

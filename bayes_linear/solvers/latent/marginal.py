@@ -67,7 +67,12 @@ class Marginal:
     @np.errstate(all="ignore")
     def log_evidence(self, psi: Array, gamma: Array | None = None) -> float:
         """Without the scales' priors."""
-        key = psi.tobytes(), None if gamma is None else gamma.tobytes(), self._tolerance, self._x.tobytes()
+        key = (
+            psi.tobytes(),
+            None if gamma is None else gamma.tobytes(),
+            self._tolerance,
+            self._x.tobytes(),
+        )
         if key == self._known[0]:
             return self._known[1]
         given, system, v = self.given(psi), self.system, self._x.copy()
@@ -77,7 +82,9 @@ class Marginal:
         if gamma is not None:
             v[-len(gamma) :] = gamma
         try:
-            self.last = mode = given.mode(v, self._tolerance, effects_alone=gamma is not None, hint=self._hint)
+            self.last = mode = given.mode(
+                v, self._tolerance, effects_alone=gamma is not None, hint=self._hint
+            )
         except np.linalg.LinAlgError:
             return -np.inf
         factor = mode.factor if given.quadratic else given.factor(mode.v)

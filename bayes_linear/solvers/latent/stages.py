@@ -70,7 +70,9 @@ class Stages:
             c = np.zeros(d)
         change = linalg.block_diag(np.eye(size), to_gamma)
         head, response = change.T @ head @ change, response @ change
-        stacks = [Stack({}), *_few_at_a_time(few)] if given_first else [*_few_at_a_time(few), Stack({})]
+        stacks = (
+            [Stack({}), *_few_at_a_time(few)] if given_first else [*_few_at_a_time(few), Stack({})]
+        )
         each, within, own_head = _dense_stages(system, stacks, head, np.pad(prior, (0, d)))
 
         # A line of `coupling` for each term, and the precision by which its mean gives `gradient`.

@@ -48,9 +48,15 @@ class Jacobian:
     def covariance(self, columns: Array) -> Array:
         """Of each row's η, (output, output, n), if that of x is columns·columnsᵀ."""
         # With many columns this is most of a fit's time, which single precision halves.
-        kind, size = np.float32 if columns.shape[1] > 100 else float, _CACHED // columns.shape[1] + 1
+        kind, size = (
+            np.float32 if columns.shape[1] > 100 else float,
+            _CACHED // columns.shape[1] + 1,
+        )
         b, rest = np.split(columns.astype(kind, copy=False), [self.Z[0].shape[1]])
-        each, found = [Z.astype(kind, copy=False) for Z in self.Z], np.empty((len(self.Z), *self.U.shape[:2]))
+        each, found = (
+            [Z.astype(kind, copy=False) for Z in self.Z],
+            np.empty((len(self.Z), *self.U.shape[:2])),
+        )
         for some in (slice(k, k + size) for k in range(0, len(self.rows), size)):
             change = self.U[:, some].astype(kind, copy=False) @ rest
             for own, Z in zip(change, each, strict=True):
@@ -62,7 +68,11 @@ class Jacobian:
         """[Z, U]ᵀ·W·[Z, U]."""
         outputs, n, _ = self.U.shape
         weight = weight.reshape(outputs, outputs, n)
-        WU = np.einsum("abn,bnd->and", weight, self.U) if outputs > 1 else weight[0, ..., None] * self.U
+        WU = (
+            np.einsum("abn,bnd->and", weight, self.U)
+            if outputs > 1
+            else weight[0, ..., None] * self.U
+        )
         zz, zx = sparse.csr_array((self.Z[0].shape[1],) * 2), 0
         for Zt, weights, own in zip(self._transposed, weight, WU, strict=True):
             zx += Zt @ own

@@ -55,7 +55,10 @@ class Transport:
         self._maps = [_levels if stage.by_level else _Dense(stage) for stage in stages.each]
         # The φ that each stage depends on.
         self._places = [
-            np.r_[np.array(self._with_noise(stage), int), *(coordinates.spans[k] for k in stage.stack.terms)]
+            np.r_[
+                np.array(self._with_noise(stage), int),
+                *(coordinates.spans[k] for k in stage.stack.terms),
+            ]
             for stage in stages.each
         ]
         self._sets = [np.append(0, 1 + places) for places in self._places]

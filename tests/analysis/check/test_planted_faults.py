@@ -19,7 +19,6 @@ from bayes_linear.design.latent.rows import BasisRows
 from bayes_linear.design.rows import Block
 from bayes_linear.draws import Draws
 from bayes_linear.families.poisson import Poisson
-from bayes_linear.graphs.stages import Stages
 from bayes_linear.graphs.whitened import Affine
 from bayes_linear.priors import Gamma, IndependentPriors, InverseRootExponential
 from bayes_linear.problem import qr
@@ -30,6 +29,7 @@ from bayes_linear.problem.problem import Evaluation, Problem
 from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 from bayes_linear.problem.terms.series import SeriesTerm
+from bayes_linear.samplers.collector import Collector
 from bayes_linear.solvers import mode
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.latent import mode as group_mode
@@ -150,9 +150,13 @@ OWN = {
         "elimination": _elimination(5),
         "log determinant": DETERMINANT,
         "Fisher's information": times(Evaluation, "information", 1.2),
-        "map back": wrap(Stages, "x", lambda real, own, z, *more: real(own, 0.8 * z, *more)),
+        "map back": wrap(Collector, "add", lambda real, own, psi, x: real(own, psi, _shrunk(x))),
     },
 }
+
+
+def _shrunk(x):
+    return x - 0.2 * (x - x.mean(axis=(1, 2), keepdims=True))
 
 
 def _stretched(real, form, v, xp):

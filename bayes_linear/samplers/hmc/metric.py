@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.sparse import Operator, as_csr
-from bayes_linear.samplers.standardised import Standardised
+from bayes_linear.samplers.hmc.standardised import Standardised
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ w is the z of `Transport`, and then φ. Arrays have one row for each of S chains
 """
 
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bayes_linear.design.rows import Block
 from bayes_linear.graphs.warp import warp, warp_data, warp_pullback
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
-from bayes_linear.samplers.passes import Passes
+from bayes_linear.samplers.hmc.passes import Passes
 from bayes_linear.solvers.latent.approximation import approximate_latent
 from bayes_linear.solvers.latent.stages import Stages
 from bayes_linear.solvers.latent.system import system_of
@@ -51,7 +51,7 @@ class Standardised:
         bounds, fixed = problem.priors.bounds, stages.coefficients
         self._warp = bounds and SimpleNamespace(**warp_data(bounds, fixed.theta, fixed.L))
 
-        self._constant = system.problem.constant(rows)
+        self._constant = problem.constant
         self._passes = Passes(system, rows, chains, np.float64)
         if len(rows) >= _LONG and not problem.inferred:  # whose differences need every digit
             self._try_single_precision(Passes(system, rows, chains, np.float32))
@@ -89,7 +89,9 @@ class Standardised:
             log_density = log_density + totals[:, 0] + priors.log_density(theta) + jacobian
         if value and self.separate:
             by_level = _by_level(levels, mapped.u)
-        return State(w, x, mapped.g, log_density, np.concatenate([z_bar, phi_bar], axis=1), by_level)
+        return State(
+            w, x, mapped.g, log_density, np.concatenate([z_bar, phi_bar], axis=1), by_level
+        )
 
     def of_levels(self, old: State, z: Array) -> tuple[Array, Array]:
         """`by_level` at another z for the separate effects, and its gradient."""

@@ -95,7 +95,9 @@ class _Piece:
         self._Ut = np.ascontiguousarray(jacobian.U.reshape(eta.size, -1).T, kind)
         self._weights = rows.weights.astype(kind) if (rows.weights != 1).any() else None
         known = {role: x.astype(kind) for role, x in rows.known.items()}
-        self._rows = replace(rows, X=None, y=rows.y.astype(kind), known=known, latent=())
+        self._rows = replace(
+            rows[np.arange(0)], y=rows.y.astype(kind), known=known
+        )  # no more is read
 
         # The largest term's columns, as the places of their effects in x and any values but 1.
         (J, q), self._output = term.shape, term.output

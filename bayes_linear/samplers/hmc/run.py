@@ -1,11 +1,9 @@
-"""Hamiltonian Monte Carlo for latent terms under any likelihood: its tuning and its run.
+"""Tuning the chains, and keeping their draws.
 
-Nothing is compiled. With few rows the time would go to Python, so each chain forks while it is
-tuned, and its forks move together; their draws are laid end to end. With many rows each pair of
-chains has a process, since threads would spend their time handing over Python's lock.
+With few rows the time would go to Python, so each chain forks while it is tuned, and its forks
+move together; their draws are laid end to end. With many rows each pair of chains has a process,
+since threads would spend their time handing over Python's lock.
 """
-
-from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -19,13 +17,12 @@ from bayes_linear import progress
 from bayes_linear.draws import Draws
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.collector import Collector
-from bayes_linear.samplers.hamiltonian import MOST_STEPS, Chains, Record, Tuning
-from bayes_linear.samplers.metric import Metric
+from bayes_linear.samplers.hmc.metric import Metric
+from bayes_linear.samplers.hmc.moves import MOST_STEPS, Chains, Record, Tuning
+from bayes_linear.samplers.hmc.standardised import Standardised
 from bayes_linear.samplers.settings import Settings
-from bayes_linear.samplers.standardised import Standardised
 from bayes_linear.threads import across_processes
 
-DESCRIPTION = "Hamiltonian Monte Carlo on standardised effects"
 _TUNE, _WINDOWS = 120, (0, 0.08, 0.2, 0.5, 0.9, 1)  # by their ends; the last tunes only the step
 _AMPLE = 2**18  # numbers at work, from which the time goes to arithmetic and not to Python
 _MOST_FORKS, _SHORTEST = 10, 100  # of a chain; and draws of a fork
@@ -35,38 +32,24 @@ _RETRIES = 2  # with shorter steps, after a divergence
 type Walk = Callable[[Chains, Standardised, Tuning], Iterator[Record]]
 
 
-def refusal(problem: Problem) -> str | None:
-    if problem.latent and not problem.joint:
-        return None
-    return "is for group-level terms, smooths and series, without a horseshoe"
-
-
-def sample(problem: Problem, settings: Settings) -> Draws:
-    with progress.waiting("Finding the posterior's shape"):
-        run = _Run(problem, settings)
-    run.tune()
-    collector = Collector(problem, settings, run.forks)
-    stats = run.draw(collector)
-    stats["tree_depth"] = np.ceil(np.log2(stats["n_steps"] + 1)).astype(int)
-    stats["reached_max_treedepth"] = np.full(stats["energy"].shape, run.tuning.steps >= MOST_STEPS)
-    import os
-    if os.environ.get("V"): print("thin",run.tuning.thinning,"forks",run.forks,len(run._teams),end=" ")
-    return collector.draws({name: x.reshape(settings.chains, -1) for name, x in stats.items()})
-
-
-class _Run:
+class Run:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         rows = problem.require_rows("Sampling").load("Sampling this model").distinct()
         size = problem.d + sum(np.prod(term.shape) for term in problem.latent)
         work = settings.chains * (len(rows) * len(problem.family.outputs) + 5 * int(size))
         most = min(_AMPLE // work, _MOST_FORKS, settings.draws // _SHORTEST)
-        self.forks = max(k for k in range(1, max(most, 1) + 1) if settings.draws % k == 0)
-        self._settings, self._work = settings, work * self.forks
-        self._cheap, teams = 3 * self._work < _AMPLE, -(-settings.chains // 2) if work > _AMPLE else 1
+        self._forks = max(k for k in range(1, max(most, 1) + 1) if settings.draws % k == 0)
+        self._settings, self._work = settings, work * self._forks
+        self._cheap, teams = (
+            3 * self._work < _AMPLE,
+            -(-settings.chains // 2) if work > _AMPLE else 1,
+        )
 
-        self._density = density = Standardised(problem, rows, settings.chains * self.forks / teams)
+        with progress.waiting("Finding the posterior's shape"):
+            density = Standardised(problem, rows, settings.chains * self._forks / teams)
+        self._density, self._collector = density, Collector(problem, settings, self._forks)
         target = settings.target_accept or (0.9 if self._cheap else 0.8)
-        self.tuning = Tuning(metric := Metric.of(density), 2.0, target)
+        self._tuning = Tuning(metric := Metric.of(density), 2.0, target)
         rng, w = np.random.default_rng(settings.seed), np.tile(density.centre, (settings.chains, 1))
         w[:, density.separate :] += metric.times(rng.uniform(-1, 1, w[:, density.separate :].shape))
         starts = zip(np.array_split(w, teams), rng.spawn(teams), strict=True)
@@ -77,51 +60,63 @@ class _Run:
         counts, done = np.diff(np.round(tune * np.array(_WINDOWS)).astype(int)).tolist(), 0
         with progress.bar("Tuning", tune) as report:
             for k, count in enumerate(counts):
-                if k == (2 if self._cheap else len(counts) - 1) and self.forks > 1:
-                    self._teams = [team.forked(self._density, self.forks) for team in self._teams]
+                if k == (2 if self._cheap else len(counts) - 1) and self._forks > 1:
+                    self._teams = [team.forked(self._density, self._forks) for team in self._teams]
                 window = []
                 for batch in self._batches(Chains.adapting, count):
                     window.append(batch)
                     length = batch["steps"].shape[1]
-                    self.tuning = replace(self.tuning, steps=batch["steps"][:, length // 2 :].mean())
+                    self._tuning = replace(
+                        self._tuning, steps=batch["steps"][:, length // 2 :].mean()
+                    )
                     report(done := done + length)
                 if window and k < len(counts) - 1:
                     found = _joined(window)
-                    metric = self.tuning.metric.refitted(found["position"], found["gradient"])
-                    self.tuning = replace(self.tuning, metric=metric)
+                    metric = self._tuning.metric.refitted(found["position"], found["gradient"])
+                    self._tuning = replace(self._tuning, metric=metric)
 
-    def draw(self, collector: Collector) -> Record:
-        """Fill the collector, and give the statistics.
-
-        A divergence starts the run again with shorter steps. Where its draws prove to be worth too
-        little, every other one is dropped and it goes on.
-        """
-        length, stats = self._settings.draws // self.forks, list[Record]()
+    def draw(self) -> Draws:
+        """A divergence starts the run again with shorter steps. Where its draws prove to be worth
+        too little, every other one is dropped and it goes on."""
+        collector, length, stats = (
+            self._collector,
+            self._settings.draws // self._forks,
+            list[Record](),
+        )
         retries = _RETRIES * (self._settings.target_accept is None)
         while collector.done < length:
             with progress.bar("Sampling", length) as report:
-                for batch in self._batches(partial(Chains.draws, kind=collector.kind), length - collector.done):
+                for batch in self._batches(
+                    partial(Chains.draws, kind=collector.kind), length - collector.done
+                ):
                     if retries and batch["diverging"].any():
-                        self.tuning = replace(self.tuning, steps=2 * self.tuning.steps)
+                        self._tuning = replace(self._tuning, steps=2 * self._tuning.steps)
                         retries, collector.done, stats = retries - 1, 0, []
                         break
                     psi = self._density.coordinates.natural(batch.pop("phi"))
                     collector.add(psi, np.moveaxis(batch.pop("x"), -1, 0))
                     stats.append(batch)
                     report(collector.done)
-            thinning = self.tuning.thinning
+            thinning = self._tuning.thinning
             if stats and thinning < _MOST_THINNING and collector.worth() < _LEAST_WORTH:
                 collector.thin()
                 stats = [{name: x[:, 1::2] for name, x in _joined(stats).items()}]
-                self.tuning = replace(self.tuning, thinning=2 * thinning)
-        return _joined(stats)
+                self._tuning = replace(self._tuning, thinning=2 * thinning)
+        return collector.draws(self._as_of_nuts(_joined(stats)))
+
+    def _as_of_nuts(self, stats: Record) -> Record:
+        """By chain, with the depth of a tree of as many steps."""
+        stats = {name: x.reshape(self._settings.chains, -1) for name, x in stats.items()}
+        depth = np.ceil(np.log2(stats["n_steps"] + 1)).astype(int)
+        at_most = np.full(depth.shape, self._tuning.steps >= MOST_STEPS)
+        return stats | {"tree_depth": depth, "reached_max_treedepth": at_most}
 
     def _batches(self, walk: Walk, count: int) -> Iterator[Record]:
-        """Each has the axes (chain, draw) first, and is over soon."""
-        work = (self._work + _AMPLE) * self.tuning.steps * self.tuning.thinning
-        most = max(int(2**26 / work), 10)
+        """Each has the axes (chain, draw) first."""
+        work = (self._work + _AMPLE) * self._tuning.steps * self._tuning.thinning
+        most = max(int(2**26 / work), 40)
         for length in np.diff([*range(0, count, most), count]).tolist():
-            jobs = [(walk, team, self._density, self.tuning, length) for team in self._teams]
+            jobs = [(walk, team, self._density, self._tuning, length) for team in self._teams]
             self._teams, parts = map(list, zip(*across_processes(_advance, jobs), strict=True))
             yield _joined(parts, axis=0)
 

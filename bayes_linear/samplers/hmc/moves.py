@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.samplers.metric import Metric
-from bayes_linear.samplers.standardised import Standardised, State
+from bayes_linear.samplers.hmc.metric import Metric
+from bayes_linear.samplers.hmc.standardised import Standardised, State
 
 _TURN = 0.55 * math.pi  # a little more than a quarter turn makes successive draws disagree
 _DIVERGENT = 1000.0  # nats of error in the energy
@@ -70,7 +70,11 @@ class Chains:
     @np.errstate(all="ignore")
     def _move(self, density: Standardised, tuning: Tuning) -> None:
         """The separate levels, if there are any, and the rest take turns."""
-        self.state = self._move_levels(density) if self._levels_next else self._move_the_rest(density, tuning)
+        self.state = (
+            self._move_levels(density)
+            if self._levels_next
+            else self._move_the_rest(density, tuning)
+        )
         self._levels_next = bool(density.separate) and not self._levels_next
 
     def _move_levels(self, density: Standardised) -> State:

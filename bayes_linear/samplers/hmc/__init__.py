@@ -1,0 +1,21 @@
+"""Hamiltonian Monte Carlo for latent terms under any likelihood. Nothing is compiled."""
+
+from bayes_linear.draws import Draws
+from bayes_linear.problem.problem import Problem
+from bayes_linear.samplers.settings import Settings
+
+DESCRIPTION = "Hamiltonian Monte Carlo on standardised effects"
+
+
+def refusal(problem: Problem) -> str | None:
+    if problem.latent and not problem.joint:
+        return None
+    return "is for group-level terms, smooths and series, without a horseshoe"
+
+
+def sample(problem: Problem, settings: Settings) -> Draws:
+    from bayes_linear.samplers.hmc.run import Run
+
+    run = Run(problem, settings)
+    run.tune()
+    return run.draw()
