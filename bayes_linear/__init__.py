@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from bayes_linear import metrics as metrics
     from bayes_linear import plots as plots
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Estimate",

@@ -60,12 +60,13 @@ GROUPS = {
     "(1 + x0 | a)": {"a": True},
     "(1 | a) + (1 | b)": {"a": False, "b": False},
     "(1 + x0 | a) + (1 | c)": {"a": True, "c": False},
+    "(1 | m)": {"m": False},
     # These have an effect for each row, and are stated by their covariance.
     "s(x0, k=6)": {"s(x0)": False},
     "ar1(t | a)": {"ar1(t|a)": False},
     "s(x0, k=6) + ar1(t) + (1 | b)": {"b": False, "s(x0)": False, "ar1(t)": False},
 }
-SLOPES, CROSSED, NESTED, SMOOTH, SERIES, ALL_KINDS = list(GROUPS)[1:]
+SLOPES, CROSSED, NESTED, MANY, SMOOTH, SERIES, ALL_KINDS = list(GROUPS)[1:]
 GROUP_SD = bl.Exponential(2)
 TRIALS, EXPOSURE = 4, 0.5
 
@@ -155,6 +156,8 @@ QUICK = {
     "collapsed, smooth": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SMOOTH),
     "collapsed, series": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 3, groups=SERIES),
     "groups, logistic": Case("nuts", "logistic", None, NORMAL, 60, groups=SLOPES),
+    "hmc, slopes": Case("hmc", "logistic", None, NORMAL, 60, 5, groups=SLOPES),
+    "hmc, many levels": Case("hmc", "logistic", None, NORMAL, 1500, 10, groups=MANY),
     "tall": Case("tall", "logistic", None, NORMAL, 2000, thin=3),
     "tall, rare category": Case("tall", "logistic", None, RARE, 2000, thin=3, rare=True),
 }
@@ -172,9 +175,14 @@ CASES = QUICK | {
     "collapsed, all kinds": Case(
         "collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 40, groups=ALL_KINDS
     ),
-    "smooth, logistic": Case("nuts", "logistic", None, NORMAL, 60, groups=SMOOTH),
-    "series, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=SERIES),
-    "all kinds, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=ALL_KINDS),
+    "hmc, crossed": Case(
+        "hmc", "negative binomial", InverseRootExponential(1), NARROW, 40, 5, groups=CROSSED
+    ),
+    "hmc, ordinal": Case("hmc", "ordinal", None, NORMAL, 40, 5, groups=CROSSED),
+    "hmc, student": Case("hmc", bl.StudentNoise(), _EXPONENTIAL, NORMAL, 45, 5, groups=NESTED),
+    "hmc, smooth": Case("hmc", "logistic", None, NORMAL, 60, 5, groups=SMOOTH),
+    "hmc, series": Case("hmc", "poisson", None, NARROW, 40, 5, groups=SERIES),
+    "hmc, all kinds": Case("hmc", "poisson", None, NARROW, 40, 5, groups=ALL_KINDS),
     "sparse, logistic": Case("nuts", "logistic", None, NORMAL * 3, 25, wide=True),
     "tall, student": Case("tall", bl.StudentNoise(), _EXPONENTIAL, NORMAL, 500, thin=3),
     "tall, ordinal": Case("tall", "ordinal", None, NORMAL, 500, thin=3),
@@ -257,11 +265,17 @@ def likelihood(case: Case, eta: Array, scales: dict[str, Any]) -> tuple[Any, tup
 
 
 def levels(n: int) -> dict[str, Array]:
-    """Five levels of `a` of unequal sizes; four of `b`, which cross them; `c`, nested in `a`; and
-    times `t`, which are uneven and now and then repeat."""
+    """Five levels of `a` of unequal sizes; four of `b`, which cross them; `c`, nested in `a`;
+    `m`, of three rows each; and times `t`, which are uneven and now and then repeat."""
     a = (5 * (np.arange(n) / n) ** 1.5).astype(int)
     t = np.cumsum(np.resize([1, 1, 0, 1, 3, 0.5, 1], n))
-    return {"a": a, "b": np.arange(n) % 4, "c": 4 * a + np.arange(n) % 4, "t": t}
+    return {
+        "a": a,
+        "b": np.arange(n) % 4,
+        "c": 4 * a + np.arange(n) % 4,
+        "m": np.arange(n) // 3,
+        "t": t,
+    }
 
 
 def spline_covariance(x: Array, k: int) -> Array:

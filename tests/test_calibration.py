@@ -16,6 +16,7 @@ ALWAYS = (
     "poisson",
     "collapsed, slopes",
     "collapsed, smooth",
+    "hmc, slopes",
     "tall",
 )
 

@@ -79,7 +79,7 @@ class Model(ModelBase):
         """Draw from the posterior, and warn if the draws look unsound.
 
         `sampler` is `"nuts"`, `"exact"`, `"tall"`, `"collapsed"`, `"hmc"` or `"auto"`; all are
-        exact. `tune` and `target_accept`, where a sampler has them, default to what suits the model.
+        exact. `tune` and `target_accept`, where they apply, default to what suits the model.
         `progress` left at None shows a bar on long work in a terminal or notebook.
         """
         seed = secrets.randbits(32) if seed is None else seed

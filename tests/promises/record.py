@@ -1,13 +1,14 @@
 """What a release offers and answers, written down so that later releases can be held to it.
 
-Run once for each release, with that release installed: `python -m tests.promises.record`. It uses
-public names alone. The folder that it writes is never rewritten.
+Run once for each release, with that release installed: `python -m tests.promises.record`, and
+perhaps the models that are new in it. It uses public names alone. Its folder is never rewritten.
 """
 
 import argparse
 import dataclasses
 import inspect
 import json
+import sys
 import warnings
 from pathlib import Path
 
@@ -69,6 +70,11 @@ OF_SITES = {
     "varying_noise": lambda: bl.linear("y ~ x + g", SITES, sigma="~ z"),
     "bounded": lambda: bl.linear("y ~ x + u", SITES, prior=bl.Truncated(bl.Normal(0, 2), 0)),
     "logarithm": lambda: bl.linear("log(z) ~ x + (1 | site)", SITES),
+}
+OF_SITES |= {
+    "smooth": lambda: bl.linear("y ~ g + s(x, k=6) + s(z, k=4, by=g)", SITES),
+    "series": lambda: bl.linear("y ~ x + ar1(w | site)", SITES),
+    "poisson_smooth": lambda: bl.poisson("count ~ s(x, k=5) + ar1(w) + (1 | site)", SITES),
 }
 MODELS |= OF_SITES
 TABLES = {"alpha": ROWS.assign(alpha=ROWS.x, sigma=ROWS.z), "dates": DATED}
@@ -189,7 +195,8 @@ def main():
     folder = HERE / bl.__version__
     folder.mkdir()
     answers = {}
-    for name, make in MODELS.items():
+    for name in sys.argv[1:] or MODELS:
+        make = MODELS[name]
         with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # too few draws
             make().sample(50, chains=2, seed=1).save(folder / f"{name}.nc")
         saved = fit_answers(bl.load(folder / f"{name}.nc"), TABLES.get(name, ROWS))

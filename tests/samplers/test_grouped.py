@@ -1,4 +1,4 @@
-"""Both samplers of group-level terms: against quadrature, each other, and awkward tables."""
+"""The samplers of group-level terms: against quadrature, each other, and awkward tables."""
 
 import warnings
 
@@ -39,27 +39,6 @@ def test_eight_schools(sampler):
     assert abs(found["pooling"] - (mass * pooling).sum()) < 4.5 * 0.17 / 50
 
 
-@pytest.mark.slow
-def test_small_binary_groups_do_not_inherit_laplaces_bias():
-    rng, g = np.random.default_rng(0), np.repeat(np.arange(60), 3)
-    y = rng.logistic(size=180) < rng.normal(-1, 3, 60)[g]
-    fit = bl.logistic("y ~ (1 | school)", {"y": y, "school": g}).sample(2000, seed=1)
-    z = np.linspace(-6, 6, 241)
-
-    def log_density(mu, tau):
-        p, counts = (
-            special.expit(mu[..., None] + tau[..., None] * z),
-            np.bincount(np.bincount(g, y).astype(int)),
-        )
-        rows = sum(
-            n * np.log(p**k * (1 - p) ** (3 - k) @ stats.norm.pdf(z)) for k, n in enumerate(counts)
-        )
-        return rows + stats.norm.logpdf(mu, 0, 2.5) - tau
-
-    axes = {"Intercept": np.linspace(-4.5, 2, 131), TAU: np.linspace(0.3, 8, 155)}
-    harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
-
-
 def everything(fit):
     """The summary's rows, and the first level's effects of each term."""
     effects = (
@@ -92,7 +71,7 @@ AWKWARD = {
 }
 
 
-@pytest.mark.slow_for(r"^(?!linear-y-auto)")
+@pytest.mark.slow_for("nuts")
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.parametrize(
     ("make", "response", "sampler"),

@@ -68,3 +68,25 @@ def test_many_terms_are_weighed_on_every_row():
     fit = bl.logistic(X, rng.logistic(size=N) < X.sum(axis=1) / 8).sample(seed=1)
     assert fit.idata["sample_stats"]["rows_touched"].min() >= N
     assert fit.check().ok
+
+
+@pytest.mark.parametrize("alpha", [25, 1e9])
+def test_nearly_poisson_counts_keep_to_it(alpha):
+    rng = np.random.default_rng(0)
+    y = rng.poisson(rng.gamma(alpha, 2 / alpha, N))
+    fit = bl.negative_binomial("y ~ 1", {"y": y}, intercept=bl.Flat()).sample(seed=1)
+
+    def log_density(mu, log_alpha):
+        a, counts = np.exp(log_alpha), enumerate(np.bincount(y))
+        rising = np.cumsum([np.log1p(max(k - 1, 0) / a) for k in range(y.max() + 1)], axis=0)
+        rows = sum(n * (rising[k] + k * mu - (a + k) * np.log1p(np.exp(mu) / a)) for k, n in counts)
+        return rows - a**-0.5 - log_alpha / 2
+
+    axes = {"Intercept": np.linspace(0.62, 0.76, 141), "alpha": np.linspace(1.5, 32, 1500)}
+    marginals, draws = harness.quadrature(log_density, axes), harness.draws_of(fit, "alpha")
+    assert fit.sampler == "tall"
+    assert (
+        harness.errors_against_quadrature(np.log(draws), *marginals.pop("alpha")).max()
+        < harness.LIMIT
+    )
+    harness.assert_matches_quadrature(fit, marginals)

@@ -87,7 +87,7 @@ class Chains:
         by_level, gradient = density.of_levels(old, z := old.w[:, own] + math.sin(angle) * p)
         p += math.tan(angle / 2) * gradient
         kinetic = np.einsum("sjq->sj", (p * p - start * start).reshape(*by_level.shape, -1)) / 2
-        taken = kinetic - by_level + old.by_level < rng.standard_exponential(kinetic.shape)
+        taken = _accepted(kinetic - by_level + old.by_level, rng)
 
         w, by_level = old.w.copy(), np.where(taken, by_level, old.by_level)
         w[:, own] = np.where(taken.repeat(z.size // taken.size, axis=1), z, w[:, own])
@@ -120,7 +120,12 @@ class Chains:
             "step_size": np.full(len(p), angle),
             "acceptance_rate": np.exp(-np.maximum(error, 0)),
         }
-        if (refused := error > rng.standard_exponential(len(p))).any():
+        if (refused := ~_accepted(error, rng)).any():
             for ours, theirs in zip(new, old, strict=True):
                 ours[refused] = theirs[refused]
         return new
+
+
+def _accepted(error: Array, rng: np.random.Generator) -> Any:
+    """Metropolis's test, of a rise in the energy. NaN fails it."""
+    return error < rng.standard_exponential(error.shape)

@@ -91,7 +91,7 @@ class Tangent:
         )
 
     def _bend(self, x: Array) -> Array:
-        """∇²f·x, without the effects' prior, by differences: a family's weights need not be exact."""
+        """∇²f·x, without the effects' prior, by differences: a family's weights may be rough."""
         system, change = self._given.system, self._jacobian.times(x).reshape(self._at.eta.shape)
         h = _STEP / (np.abs(change).max() or 1.0)
         up, down = (replace(self._at, eta=self._at.eta + a * change).score() for a in (h, -h))
