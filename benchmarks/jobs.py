@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from benchmarks import tables
 
@@ -180,8 +181,10 @@ def describe(beta: Any) -> Result:
 
 
 def peak_bytes() -> int:
+    """This process's peak, and what any workers of its own still hold."""
     unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    workers = sum(child.memory_info().rss for child in psutil.Process().children())
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit + workers
 
 
 def warm(tool: str, work: str) -> Result:

@@ -69,7 +69,9 @@ def checkout(commit: str) -> Iterator[str]:
         yield folder
 
 
-def python(*arguments: str, cwd: str | None = None, most: float = TIME_LIMIT, **variables: str) -> tuple[str, float]:
+def python(
+    *arguments: str, cwd: str | None = None, most: float = TIME_LIMIT, **variables: str
+) -> tuple[str, float]:
     """The output and the wall time of a new process, which is stopped at the limits."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
@@ -298,13 +300,18 @@ def links() -> Iterator[Line]:
         if work not in ("counts", "VerbAgg"):
             mode = grouped_job("mode", work)
             apart = gap(runs[work] | {"mean": mode["mean"]}, peers["glmmTMB"])
-            shown, ratio = (timing(mode), f"GPBoost {timing(boost)}"), boost["seconds"] / mode["seconds"]
+            shown, ratio = (
+                (timing(mode), f"GPBoost {timing(boost)}"),
+                boost["seconds"] / mode["seconds"],
+            )
             yield Line(f"{name}, closed form", *shown, ratio, 1 / 3, gap=apart)
     ours, peer = (grouped_job(tool, "binary smooths") for tool in ("ours", "gam"))
     yield beside("logistic, three smooths, 100,000 rows", ours, "gam", peer, 0.5)
     large, name = grouped_job("ours", "binary-10"), "logistic, 1,000,000 rows, 10,000 groups"
     yield beside(name, large, "a tenth of it", runs["binary"], 1 / 12)
-    yield Line(f"{name}, memory", f"{large['peak'] / 1e6:,.0f} MB", "2,000 MB", 2e9 / large["peak"], 1)
+    yield Line(
+        f"{name}, memory", f"{large['peak'] / 1e6:,.0f} MB", "2,000 MB", 2e9 / large["peak"], 1
+    )
 
 
 def new_formula() -> Iterator[Line]:
@@ -313,7 +320,13 @@ def new_formula() -> Iterator[Line]:
 
     with tempfile.TemporaryDirectory() as empty:
         first, again = seconds(), seconds()
-    yield Line("cbpp, new process, nothing cached", f"{first:.2f} s", f"again {again:.2f} s", again / first, 2 / 3)
+    yield Line(
+        "cbpp, new process, nothing cached",
+        f"{first:.2f} s",
+        f"again {again:.2f} s",
+        again / first,
+        2 / 3,
+    )
 
 
 def smooths_and_series() -> Iterator[Line]:

@@ -112,22 +112,29 @@ def cross_products(X: Any, weights: Array, left: slice, right: slice) -> Array:
 
 
 class Operator:
-    """A fixed sparse matrix M that is applied many times, to the rows of an array.
+    """A fixed sparse matrix M that is applied many times, to so many `rows` of an array.
 
     It keeps only the span of columns that are not 0, and those dense where that is quicker.
     """
 
-    def __init__(self, M: Any) -> None:
+    def __init__(self, M: Any, rows: float = 1) -> None:
         self._span = slice(M.indices.min(), M.indices.max() + 1) if M.nnz else slice(0)
         M = M[:, self._span]
-        self._dense = M.shape[0] * M.shape[1] < 4 * M.nnz + 10_000
+        self._dense = M.shape[0] * M.shape[1] < (3 + 2 * rows) * M.nnz + 10_000
         self._M, self._transposed = (None, M.T.toarray("C")) if self._dense else (M, M.T.tocsr())
 
     def times(self, x: Array) -> Array:
         """x·Mᵀ."""
         own = x[:, self._span].astype(self._transposed.dtype, copy=False)
-        return own @ self._transposed if self._dense else (self._M @ own.T).T
+        return own @ self._transposed if self._dense else _by_rows(self._M, own)
 
     def add_transposed(self, y: Array, out: Array) -> None:
         """out += y·M."""
-        out[:, self._span] += y @ self._transposed.T if self._dense else (self._transposed @ y.T).T
+        out[:, self._span] += (
+            y @ self._transposed.T if self._dense else _by_rows(self._transposed, y)
+        )
+
+
+def _by_rows(M: Any, x: Array) -> Array:
+    """x·Mᵀ. SciPy's product with a matrix pays only from several columns."""
+    return (M @ x.T).T if len(x) > 4 else np.array([M @ row for row in x])

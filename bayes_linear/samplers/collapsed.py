@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from bayes_linear.solvers.latent.system import System
 
 DESCRIPTION = "a sampler of the scales, with the effects integrated out"
-_MOST_SCALES = 16  # that move together. Beyond that few are accepted, and NUTS does better
+_MOST_SCALES = 16  # that move together. Beyond that few are accepted, and "hmc" does better
 _WELL = 0.65  # the rate of acceptance of a proposal that needs no more tuning
 _CELLS = 2**18  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
@@ -47,7 +47,7 @@ def refusal(problem: Problem) -> str | None:
 
 
 def _spans_peaks(problem: Problem) -> bool:
-    """Under other priors NUTS mixes better, but would keep to one of several peaks."""
+    """Under other priors "hmc" mixes better, but would keep to one of several peaks."""
     from bayes_linear.solvers.latent.evidence import Evidence
     from bayes_linear.solvers.latent.peaks import latent_peaks
     from bayes_linear.solvers.latent.system import squares_of, system_of
@@ -60,8 +60,9 @@ def _spans_peaks(problem: Problem) -> bool:
 
 
 def suits(problem: Problem) -> bool:
+    """A smooth's scale counts twice, since it makes each density dearer too."""
     shared = sum(term.size for term in problem.latent if term.dense)
-    few = shared + max(term.size * (not term.dense) for term in problem.latent) <= _MOST_SCALES
+    few = 2 * shared + max(term.size * (not term.dense) for term in problem.latent) <= _MOST_SCALES
     return few or not problem.require_rows("Sampling").in_memory
 
 

@@ -21,8 +21,9 @@ _AVERAGED, _JUDGED = 40, 200  # draws; and those of a chain from which their ESS
 def require_room(problem: Problem, settings: Settings, sampler: str) -> None:
     """For the work and the draws together, before either begins."""
     shapes, count = [term.shape for term in problem.latent], settings.chains * settings.draws
-    what = f"Keeping {count:,} draws of {problem.d:,} coefficients"
-    require_memory(_COPIES * 8 * count * problem.d, what, "Take fewer draws.")
+    if count * problem.d > _COMPACT:
+        what = f"Keeping {count:,} draws of {problem.d:,} coefficients"
+        require_memory(_COPIES * 8 * count * problem.d, what, "Take fewer draws.")
     kept = _precision(problem, settings).itemsize * count
     if sampler == "nuts" or problem.joint:  # which holds its points until all are mapped back
         require_room_for_effects(shapes, draws=kept + 8 * count)

@@ -18,8 +18,15 @@ EACH_MODEL = pytest.mark.parametrize(
 CORRECTED = {("0.1.0", "products"), ("0.1.0", "dates"), ("0.2.0", "meta_analysis_alike")}
 
 
-def assert_same(now, then, error=1e-9):
+# Laplace's mode is searched for to 10⁻⁴ sds, and those of 0.2.0 are up to 4·10⁻⁵ from the true one.
+BY_LAPLACE = {"logistic_groups", "poisson_groups", "negative_binomial_groups", "ordinal_groups"}
+BY_LAPLACE |= {"poisson_smooth"}
+OF_THE_MODE = {"mode", "parameters", "group effects"}
+
+
+def assert_same(now, then, least=1e-9, searched=()):
     for question, answer in then.items():
+        error = 1e-4 if question in searched else least
         for key, value in answer.items():
             if isinstance(value, float):
                 value = pytest.approx(value, rel=1e-7, abs=error, nan_ok=True)
@@ -58,7 +65,12 @@ def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
         assert now["priors"] != then["priors"]
     else:
         # The scales' search stops within 10⁻⁴ sds, so its last digits follow the order of its sums.
-        assert_same(now, then, 1e-7 if "group effects" in then else 1e-9)
+        assert_same(
+            now,
+            then,
+            1e-7 if "group effects" in then else 1e-9,
+            OF_THE_MODE if name in BY_LAPLACE else (),
+        )
 
 
 @EACH_MODEL
@@ -66,4 +78,5 @@ def test_a_fit_that_the_release_saved_answers_as_it_did(folder, name, tmp_path):
     fit, rows = bl.load(folder / f"{name}.nc"), record.TABLES.get(name, record.ROWS)
     fit.save(tmp_path / "again.nc")
     then = RELEASES[folder][name]["saved"]
-    assert_same(record.fit_answers(bl.load(tmp_path / "again.nc"), rows, then), then)
+    now = record.fit_answers(bl.load(tmp_path / "again.nc"), rows, then)
+    assert_same(now, then, searched=["mode"] * (name in BY_LAPLACE))

@@ -27,7 +27,9 @@ MODELS = {
     "alpha": lambda: bl.negative_binomial("count ~ x + (1 | b) + s(z, k=5)", ROWS, offset="z"),
     "student": lambda: bl.linear("y ~ x + (1 + z | c)", ROWS, noise="student"),
     "series": lambda: bl.poisson("count ~ s(z, k=5) + ar1(b | a) + (1 | a)", ROWS),
-    "smooths": lambda: bl.logistic("event ~ s(x, by=w) + s(z, by=w)", ROWS.astype({"w": str})),
+    "smooths": lambda: bl.logistic(
+        "event ~ s(x, by=w) + s(z, by=w)", ROWS.assign(w=ROWS.w.map("w{}".format))
+    ),
     "ordinal": lambda: bl.ordinal("grade ~ x + (1 | b)", ROWS, prior=bl.Truncated(bl.Laplace(), 0)),
     "noise": lambda: bl.linear("y ~ x + (1 | a)", ROWS, sigma="~ z + (1 | c)"),
 }

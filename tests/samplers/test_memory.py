@@ -1,4 +1,4 @@
-"""A grouped model that cannot fit is refused before any work is done."""
+"""A model that cannot fit is refused before any work is done."""
 
 from types import SimpleNamespace
 
@@ -10,7 +10,7 @@ import bayes_linear as bl
 from bayes_linear.solvers.latent import system
 
 
-@pytest.mark.parametrize("sampler", ["auto", "nuts", "collapsed"])
+@pytest.mark.parametrize("sampler", ["auto", "nuts", "collapsed", "hmc"])
 @pytest.mark.parametrize(("draws", "free"), [(1000, 2e8), (10, 2e7)], ids=["draws", "products"])
 def test_many_levels_of_many_columns(sampler, draws, free, monkeypatch):
     rng, names = np.random.default_rng(0), [f"x{j}" for j in range(29)]
@@ -23,3 +23,10 @@ def test_many_levels_of_many_columns(sampler, draws, free, monkeypatch):
     if free < 1e8:
         with pytest.raises(bl.InputError, match=r"30,000 group effects.*fewer columns"):
             model.closed_form()
+
+
+@pytest.mark.parametrize("right", ["x", "x + (1 | g)"])
+def test_more_draws_than_any_machine_holds(right):
+    model = bl.poisson(f"y ~ {right}", {"y": [1, 0, 2, 5], "x": [0, 1, 2, 3], "g": [0, 0, 1, 1]})
+    with pytest.raises(bl.InputError, match=r"400,000,000,000 draws.*GB is free.*fewer draws"):
+        model.sample(10**11)

@@ -29,7 +29,7 @@ class Passes:
         width = system.problem.d + sum(t.shape[0] for t in system.terms.values() if t.dense)
         size = min(_CACHED / chains, _COLUMNS / width) / len(system.problem.family.outputs)
         parts = np.array_split(order, max(round(len(rows) / max(size, 1000)), 1))
-        self._pieces = [_Piece(system, rows[some], kind) for some in parts]
+        self._pieces = [_Piece(system, rows[some], chains, kind) for some in parts]
 
     def __call__(
         self, x: Array, scales: Scales, sets: list[Scales], *, largest_alone: bool = False
@@ -86,7 +86,7 @@ class _Levels:
 
 
 class _Piece:
-    def __init__(self, system: System, rows: Block, kind: type) -> None:
+    def __init__(self, system: System, rows: Block, chains: float, kind: type) -> None:
         term, self._problem, self._kind = next(iter(system.terms.values())), system.problem, kind
         self._levels = _Levels(rows.latent[term.part].codes)
         rows = (jacobian := system.jacobian(rows[self._levels.order])).rows
@@ -108,7 +108,7 @@ class _Piece:
         others = sparse.vstack(jacobian.Z, format="csr").astype(kind)
         others.data[others.indices < J * len(self._columns)] = 0
         others.eliminate_zeros()
-        self._others = Operator(others) if others.nnz else None
+        self._others = Operator(others, chains) if others.nnz else None
 
     def eta(self, x: Array) -> Array:
         """With the axes that a family takes, though each chain's rows are adjacent in memory."""

@@ -19,7 +19,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg
 from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
@@ -154,7 +154,7 @@ class _Dense:
             for first, (J, q) in zip(firsts, shapes, strict=False)
             for _ in range(J)
         )
-        places = sparse.block_diag([np.zeros((0, 0)), *blocks]).toarray().astype(int)
+        places = linalg.block_diag(np.zeros((0, 0), int), *blocks)
         # Where Λ is not 0, and which entry of the terms' roots is there.
         self._filled = np.flatnonzero(places)
         self._entries = places.flat[self._filled] - 1
