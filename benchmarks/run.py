@@ -300,10 +300,8 @@ def links() -> Iterator[Line]:
         if work not in ("counts", "VerbAgg"):
             mode = grouped_job("mode", work)
             apart = gap(runs[work] | {"mean": mode["mean"]}, peers["glmmTMB"])
-            shown, ratio = (
-                (timing(mode), f"GPBoost {timing(boost)}"),
-                boost["seconds"] / mode["seconds"],
-            )
+            shown = (timing(mode), f"GPBoost {timing(boost)}")
+            ratio = boost["seconds"] / mode["seconds"]
             yield Line(f"{name}, closed form", *shown, ratio, 1 / 3, gap=apart)
     ours, peer = (grouped_job(tool, "binary smooths") for tool in ("ours", "gam"))
     yield beside("logistic, three smooths, 100,000 rows", ours, "gam", peer, 0.5)

@@ -22,11 +22,9 @@ SCHOOLS = pd.DataFrame(
 def table(n=240, seed=0):
     """`c` is nested in `a`, and `b` crosses both. The levels are of unequal sizes."""
     rng = np.random.default_rng(seed)
-    a, b, inner = (
-        (6 * rng.random(n) ** 1.5).astype(int),
-        rng.integers(20, size=n),
-        rng.integers(5, size=n),
-    )
+    a = (6 * rng.random(n) ** 1.5).astype(int)
+    b = rng.integers(20, size=n)
+    inner = rng.integers(5, size=n)
     x, z, c = rng.normal(3, 1, n), rng.normal(size=n), 5 * a + inner
     effects = rng.normal(0, 0.6, (4, 30))
     eta = 0.4 * (x - 3) + effects[0, a] + effects[1, a] * (x - 3) + effects[2, b] + effects[3, c]

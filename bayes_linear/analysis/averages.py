@@ -183,10 +183,8 @@ def averages(
             for cell, total, weight in zip(
                 cells, np.stack(sums, axis=1), W.sum(axis=1), strict=True
             ):
-                totals[cell], weights[cell] = (
-                    totals.get(cell, 0) + total,
-                    weights.get(cell, 0) + weight,
-                )
+                totals[cell] = totals.get(cell, 0) + total
+                weights[cell] = weights.get(cell, 0) + weight
             report(done)
     if not totals:
         raise InputError("over= has no rows to average over.")

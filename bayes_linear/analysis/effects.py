@@ -78,10 +78,8 @@ def effects(
     if comparison == "odds_ratio" and fitted.kind in ("real", "count"):
         raise InputError('Only a probability has odds. Use comparison="ratio".')
     held, varied = settings(design, at)
-    each, values = (
-        grid(varied),
-        contrasted(fitted, variable) if values is None else _vet(design, variable, values),
-    )
+    each = grid(varied)
+    values = contrasted(fitted, variable) if values is None else _vet(design, variable, values)
     if values is None:
         steps = _require_slope(design, variable, comparison)
         if steps and not over.rough:
@@ -97,10 +95,8 @@ def effects(
         found, cells = averages(fitted, over, scenarios, compared=variable)
         if comparison != "difference" and found.min() <= 0 <= found.max() and not over.rough:
             warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
-        found, names = (
-            _contrasts(found.reshape(len(values), -1), comparison, pairs, found.shape[-1]),
-            [],
-        )
+        found = _contrasts(found.reshape(len(values), -1), comparison, pairs, found.shape[-1])
+        names = []
         for first, second in _pairs(len(values), pairs):
             low, high = (_label(design, variable, values[k]) for k in (first, second))
             names.append(f"{variable}: {high} vs {low}")

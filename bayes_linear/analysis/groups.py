@@ -77,10 +77,8 @@ def unpooled(fitted: FittedModel, k: int) -> Array:
     (J, q), scales = term.shape, {name: np.median(x) for name, x in fitted.scales.items()}
     score, H, own = np.zeros(J * q), np.zeros((J, q, q)), problem.family.of_output
     for block in training_rows(problem, "The shrinkage plot").blocks():
-        at, part = (
-            Evaluation(problem, block, fitted.mean_eta(block), scales),
-            block.latent[term.part],
-        )
+        at = Evaluation(problem, block, fitted.mean_eta(block), scales)
+        part = block.latent[term.part]
         Z, weight = term.centred(part).Z * term.typical, own(at.information(), term.output, 2)
         score += own(at.score(), term.output) @ LatentRows(part.codes, Z).matrix(J)
         for a, b in np.ndindex(q, q):

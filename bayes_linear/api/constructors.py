@@ -76,10 +76,8 @@ def linear(
     rows = {"weights": weights, "offset": offset, "missing": missing}
     family: Family
     if isinstance(sigma, str) and "~" in sigma:
-        family, rows = (
-            VaryingNoise(noise),
-            rows | {"sides": {SIDE: sigma}, "side_prior": sigma_prior},
-        )
+        family = VaryingNoise(noise)
+        rows = rows | {"sides": {SIDE: sigma}, "side_prior": sigma_prior}
     elif sigma_prior is not None:
         raise InputError(
             'sigma_prior= is for a formula, as in sigma="~ x". Put any other prior in sigma=.'

@@ -59,10 +59,8 @@ def _view(context: Any, base: Any, start: Any, shape: Any) -> Any:
         if isinstance(base, numba.types.Integer):
             pointer = builder.inttoptr(pointer, context.get_data_type(numba.float64).as_pointer())
         lengths = numba.core.cgutils.unpack_tuple(builder, sizes, len(shape))
-        item, array = (
-            context.get_constant(numba.intp, 8),
-            context.make_array(kind)(context, builder),
-        )
+        item = context.get_constant(numba.intp, 8)
+        array = context.make_array(kind)(context, builder)
         strides = [builder.mul(item, lengths[1]), item] if len(shape) == 2 else [item] * len(shape)
         data = builder.gep(pointer, [offset])
         context.populate_array(
@@ -107,11 +105,9 @@ class Graph:
             function = compile_graph(
                 list(given.values()), outputs, mode="NUMBA", on_unused_input="ignore"
             )
-        self._graph, self._free, self._ranks = (
-            function.maker.fgraph,
-            len(free),
-            [x.ndim for x in given],
-        )
+        self._graph = function.maker.fgraph
+        self._free = len(free)
+        self._ranks = [x.ndim for x in given]
 
     def key(self) -> str | None:
         """PyTensor's own digest of it, if it has one."""

@@ -161,11 +161,9 @@ class PlainDensity:
             each, own, *others = self._by_pymc(eta[..., kept], scales, rows[kept])
             failed = ~np.isfinite(each + np.atleast_2d(own).sum(axis=0))
             if not failed.any():
-                value, scale_scores, score[..., kept] = (
-                    rows.weights[kept] @ each,
-                    np.array(others),
-                    own,
-                )
+                value = rows.weights[kept] @ each
+                scale_scores = np.array(others)
+                score[..., kept] = own
                 break
             lost[kept] = failed
         if not lost.any():

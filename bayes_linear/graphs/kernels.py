@@ -144,12 +144,10 @@ def _product(M: Array, x: Array) -> Array:
         j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         a = b = c = d = 0.0
         for n in range(len(x)):
-            a, b, c, d = (
-                a + M[i, n] * x[n],
-                b + M[j, n] * x[n],
-                c + M[k, n] * x[n],
-                d + M[m, n] * x[n],
-            )
+            a = a + M[i, n] * x[n]
+            b = b + M[j, n] * x[n]
+            c = c + M[k, n] * x[n]
+            d = d + M[m, n] * x[n]
         out[i], out[j], out[k], out[m] = a, b, c, d
     return out
 

@@ -139,10 +139,8 @@ class WithEffects(Parameterisation):
         scales = [xp.exp(logs) * (xp.matvec(v.by_tanh, xp.tanh(phi)) + v.diagonal)]
         for j, term in enumerate(self._linked):
             rho = xp.vecmat(xp.sigmoid(2 * phi), getattr(v, f"by_rho{j}"))
-            (a, s), follows = (
-                term.transition(rho, getattr(v, f"gaps{j}"), xp),
-                getattr(v, f"follows{j}"),
-            )
+            a, s = term.transition(rho, getattr(v, f"gaps{j}"), xp)
+            follows = getattr(v, f"follows{j}")
             scales.append(xp.stack([follows * a, follows / s**2 + 1 - follows], axis=1).ravel())
         z = xp.concatenate([v.z_effects, self.coefficients(v, xp)])
         x, total = staged(z, xp.concatenate(scales), v)

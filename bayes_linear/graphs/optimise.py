@@ -147,11 +147,9 @@ def _boxed(problem: Problem, at: Approximation) -> tuple[Approximation, Array]:
 def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     """The joint density has no maximum as a τ goes to 0, so the scales stay the closed form's."""
     assert mode.psi is not None
-    (given, ridge), rows, density = (
-        ridge_at(problem, mode),
-        mode_rows(problem),
-        plain_density(problem),
-    )
+    given, ridge = ridge_at(problem, mode)
+    rows = mode_rows(problem)
+    density = plain_density(problem)
     system, factor, bounds = given.system, given.factor(ridge.v), problem.priors.bounds
     psi = [own for _, own in Coordinates(problem, problem.free).each(mode.psi)]
     ends = (

@@ -110,10 +110,8 @@ class Parameterisation(ABC):
 
     def hold_rows(self, origin: Array, L: Array) -> None:
         """Make data of the rows, for coefficients θ = origin + L·z."""
-        problem, raw = (
-            self.problem,
-            self.problem.require_rows("NUTS").load("NUTS on this model").distinct(),
-        )
+        problem = self.problem
+        raw = self.problem.require_rows("NUTS").load("NUTS on this model").distinct()
         if is_sparse(raw.X):
             rows, origin = raw, problem.centring.to_beta(origin)
             self.hold_matrix("step", L)

@@ -82,12 +82,10 @@ def backward(
     weights: Array,
 ) -> tuple[Array, Array]:
     """The cotangents of z and of the scales. Here r is κ·Λᵀg, and M is FFᵀ."""
-    x_bar, z_bar, r_bar, g_bar = (
-        np.zeros(len(g)),
-        np.zeros(len(g)),
-        np.zeros(len(g)),
-        np.zeros(len(g)),
-    )
+    x_bar = np.zeros(len(g))
+    z_bar = np.zeros(len(g))
+    r_bar = np.zeros(len(g))
+    g_bar = np.zeros(len(g))
     scales_bar, seed = np.zeros(len(scales)), density_seed[0]
     for i in range(len(g)):
         x_bar[i] = x_seed[i]

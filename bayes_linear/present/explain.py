@@ -56,10 +56,8 @@ def explain(fitted: FittedModel, interval: float) -> Panel:
     what = f"the expected {few.inverse.column if few.inverse else design.response}"
     if few.kind not in ("real", "count"):
         each = "each level of " * bool(few.levels)
-        table, what = (
-            100 * table,
-            f"the probability of {each}{choose.response(few)}, in percentage points,",
-        )
+        table = 100 * table
+        what = f"the probability of {each}{choose.response(few)}, in percentage points,"
     lines = [
         f"Each row gives the change in {what} when one predictor is changed and the others stay as "
         "they are, on average over the data. A number goes from its lower to its upper quartile."

@@ -296,10 +296,8 @@ class Problem:
         """
         if not (self.family.support.discrete and self.inferred):
             return lambda scales: 0.0
-        few, local = (
-            self.require_rows("Sampling").reduce(_responses, _responses),
-            self._without_rows,
-        )
+        few = self.require_rows("Sampling").reduce(_responses, _responses)
+        local = self._without_rows
         eta = np.zeros((*[len(self.family.outputs)] * self.family.several, len(few), 1))
 
         def total(scales: Scales) -> Any:

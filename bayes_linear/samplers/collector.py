@@ -46,10 +46,8 @@ class Collector:
         from bayes_linear.solvers.latent.system import system_of
 
         self._problem, self._settings, self._system = problem, settings, system_of(problem)
-        self._coordinates, self.kind = (
-            Coordinates(problem, problem.inferred),
-            _precision(problem, settings),
-        )
+        self._coordinates = Coordinates(problem, problem.inferred)
+        self.kind = _precision(problem, settings)
         shape = settings.chains * forks, settings.draws // forks
         self._effects = tuple(np.empty((*term.shape, *shape), self.kind) for term in problem.latent)
         self._theta, self._psi = (

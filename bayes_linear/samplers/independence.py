@@ -155,12 +155,10 @@ def has_long_tail(near: Gaussian) -> bool:
 
 def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws | None:
     """With `only_if_sound`, None if the proposals' weights prove too uneven."""
-    problem, rng, chains, k = (
-        near.problem,
-        np.random.default_rng(settings.seed),
-        settings.chains,
-        len(near.mean),
-    )
+    problem = near.problem
+    rng = np.random.default_rng(settings.seed)
+    chains = settings.chains
+    k = len(near.mean)
     freedom = 5 * k + 50  # tails heavier than the posterior's, at little cost to the weights
     in_memory = problem.require_rows("Sampling").in_memory
 
@@ -168,10 +166,8 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
         """(chain, count, k), and their log weights."""
         z = rng.standard_normal((chains * count, k))
         z /= np.sqrt(rng.chisquare(freedom, (len(z), 1)) / freedom)
-        weights, size = (
-            (freedom + k) / 2 * np.log1p(np.vecdot(z, z) / freedom),
-            _BATCH if in_memory else len(z),
-        )
+        weights = (freedom + k) / 2 * np.log1p(np.vecdot(z, z) / freedom)
+        size = _BATCH if in_memory else len(z)
         with progress.bar("Sampling", len(z)) as report, np.errstate(all="ignore"):
             for start in range(0, len(z), size):
                 weights[start : start + size] += near.log_density(z[start : start + size])

@@ -22,11 +22,9 @@ def within_bounds(S: Array, theta: Array, ascent: Array, priors: IndependentPrio
     bounds, d, corner = priors.bounds, len(theta), priors.location
     assert bounds is not None
     D, (lower, upper) = np.eye(d), np.full((2, d), [[-np.inf], [np.inf]])
-    D[bounds.places], lower[bounds.places], upper[bounds.places] = (
-        bounds.A,
-        bounds.lower,
-        bounds.upper,
-    )
+    D[bounds.places] = bounds.A
+    lower[bounds.places] = bounds.lower
+    upper[bounds.places] = bounds.upper
     undone, here = np.linalg.inv(D), D @ theta
     # In steps between cutpoints a corner is no longer on an axis, so its pull is that at θ.
     on_axis = (priors.kink > 0) & ~np.isin(np.arange(d), priors.increasing[1:])

@@ -112,10 +112,8 @@ def _at_scales(
 def _absolute(problem: Problem, sigma: float) -> tuple[Array, bool]:
     """Least absolute deviations. A prior's corner is one more row; its smooth part is a ridge."""
     purpose = "Least absolute deviations"
-    block, priors = (
-        problem.centred(problem.require_rows(purpose).load(purpose).dense()),
-        problem.priors,
-    )
+    block = problem.centred(problem.require_rows(purpose).load(purpose).dense())
+    priors = problem.priors
     held = priors.kink > 0
     X = np.vstack([block.X, np.diag(sigma * priors.kink)[held]])
     y = np.concatenate([block.y - block.offset, (sigma * priors.kink * priors.location)[held]])

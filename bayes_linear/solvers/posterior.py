@@ -142,10 +142,8 @@ class Posterior:
     def log_density(self, theta: Array, sigma: float) -> float:
         """Of θ and of log σ, up to a constant."""
         spectrum = self.spectrum
-        (mean, sd), c = (
-            spectrum.conditional(sigma),
-            np.linalg.solve(spectrum.B, theta - spectrum.base),
-        )
+        mean, sd = spectrum.conditional(sigma)
+        c = np.linalg.solve(spectrum.B, theta - spectrum.base)
         own = self._log_joint(np.log([sigma]))[0] if isinstance(self.sigma, ScalePrior) else 0.0
         return float(own - (((c - mean) / sd) ** 2 / 2 + np.log(sd)).sum())
 

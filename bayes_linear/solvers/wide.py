@@ -43,11 +43,9 @@ def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) 
     """
     from scipy.sparse.linalg import LinearOperator, cg
 
-    rows, priors, family = (
-        problem.require_rows("Fitting").load("Fitting"),
-        problem.priors,
-        problem.family,
-    )
+    rows = problem.require_rows("Fitting").load("Fitting")
+    priors = problem.priors
+    family = problem.family
     X, T, n, d = problem.by_output(rows.X), problem.centring.matrix, len(rows), problem.d
     Xt, Tt, outputs = X.T.tocsr(), T.T.tocsr(), len(family.outputs)
     squared, centre, corner = Xt.power(2), problem.centring.centre[problem.columns], priors.location

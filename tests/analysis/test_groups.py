@@ -261,14 +261,10 @@ def test_awkward_names_are_saved_and_stay_text(tmp_path):
 
 
 def test_known_errors_are_weighted_least_squares(tmp_path):
-    data, priors = (
-        DATA.assign(se=DATA.w / 2),
-        {"prior": bl.Normal(0, 2), "intercept": bl.Normal(0, 2)},
-    )
-    model, X = (
-        bl.linear("y ~ x", data, sigma="se", center=False, **priors),
-        np.vander(data.x, 2, True),
-    )
+    data = DATA.assign(se=DATA.w / 2)
+    priors = {"prior": bl.Normal(0, 2), "intercept": bl.Normal(0, 2)}
+    model = bl.linear("y ~ x", data, sigma="se", center=False, **priors)
+    X = np.vander(data.x, 2, True)
     V = 4 * X @ X.T + np.diag(data.se**2)
     assert_allclose(model.closed_form().coef, 4 * X.T @ np.linalg.solve(V, data.y))
     assert model.log_marginal_likelihood() == pytest.approx(

@@ -14,11 +14,9 @@ from tests.cases import FLAT_COEFFICIENTS
 from tests.groups import DATA, SLEEP, sleep_fit
 from tests.studies import beta, births, data, error, flat, teeth, wages
 
-TEETH, BIRTHS, WAGES = (
-    data("datasets", "ToothGrowth"),
-    data("MASS", "birthwt"),
-    data("ISLR", "Wage"),
-)
+TEETH = data("datasets", "ToothGrowth")
+BIRTHS = data("MASS", "birthwt")
+WAGES = data("ISLR", "Wage")
 
 
 def risks(rows, **columns):
@@ -108,10 +106,8 @@ def test_wages_in_dollars_are_an_expectation():
     ],
 )
 def test_original_units_against_quadrature(response, back):
-    fit, rows = (
-        bl.linear(f"{response} ~ dose", TEETH).sample(300, seed=1, sampler="exact"),
-        TEETH[::20],
-    )
+    fit = bl.linear(f"{response} ~ dose", TEETH).sample(300, seed=1, sampler="exact")
+    rows = TEETH[::20]
     nodes, mass = np.polynomial.hermite_e.hermegauss(12)
     sigma = flat(fit.idata["posterior"]["sigma"])[:, None, None]
 

@@ -24,10 +24,8 @@ NEW = pd.DataFrame(
 
 def test_new_times_have_the_joint_distribution_that_conditioning_gives():
     fit, S = fit_of(SERIES), 20_000
-    term, seen = (
-        fit.model._problem.latent[0],
-        ROWS[["g", "t"]].drop_duplicates().sort_values(["g", "t"]),
-    )
+    term = fit.model._problem.latent[0]
+    seen = ROWS[["g", "t"]].drop_duplicates().sort_values(["g", "t"])
     b = fit._fitted().effects[0][..., :1]
     rows = fit.model._design.latent[0].rows
     part = rows(SelectedRows.of(NEW.astype(float)), NEW.g.to_numpy())

@@ -21,11 +21,9 @@ RNG = np.random.default_rng(0)
 X = RNG.poisson(0.2, (300, 6)).astype(float)
 X[:, 0], X[:, 1] = RNG.normal(2000, 3, 300), X[:, 1] > 0
 ETA = (X - X.mean(axis=0)) @ [0.2, 1, -1, 0.5, 0, 0]
-Y, EVENT, WEIGHTS = (
-    ETA + RNG.normal(size=300),
-    RNG.logistic(size=300) < ETA,
-    RNG.integers(3, size=300),
-)
+Y = ETA + RNG.normal(size=300)
+EVENT = RNG.logistic(size=300) < ETA
+WEIGHTS = RNG.integers(3, size=300)
 GRADE = np.digitize(Y, [-1, 1])
 RIDGE = {"prior": bl.Normal(0, 1), "intercept": bl.Flat()}
 MODELS = {

@@ -29,10 +29,8 @@ def test_the_density_is_the_textbooks_with_the_jacobian(right):
         mapped = np.hstack([coordinates.unbounded(psi), x.T])
         jacobian = np.linalg.slogdet(np.subtract(*np.split(mapped[1:], 2)) / 2e-5)[1]
         X, Z, G = dense(model, ROWS, coordinates.report(psi[0]))
-        beta, b = (
-            system.theta(x[:, 0]),
-            np.concatenate([b.ravel() for b in system.effects(x[:, 0])]),
-        )
+        beta = system.theta(x[:, 0])
+        b = np.concatenate([b.ravel() for b in system.effects(x[:, 0])])
         expected = stats.poisson.logpmf(ROWS["count"], np.exp(X @ beta + Z @ b)).sum()
         expected += stats.multivariate_normal(cov=G).logpdf(b) + problem.priors.log_density(beta)
         expected += coordinates.log_prior(psi[0], jacobian=True) + jacobian

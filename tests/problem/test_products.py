@@ -21,12 +21,10 @@ YEARS = pd.DataFrame(
 
 def table(n=200):
     rng = np.random.default_rng(0)
-    x, z, b, g = (
-        rng.normal(size=n),
-        rng.uniform(0, 3, n),
-        rng.integers(0, 2, n),
-        rng.integers(0, 3, n),
-    )
+    x = rng.normal(size=n)
+    z = rng.uniform(0, 3, n)
+    b = rng.integers(0, 2, n)
+    g = rng.integers(0, 3, n)
     eta = 0.4 * x * (z - 1) - 0.3 * x**2 + 0.5 * x * (g == 1) + b / 2
     columns = {"x": x, "z": z, "b": b, "c": rng.integers(0, 2, n), "g": np.array(list("uvw"))[g]}
     columns |= {"y": eta + rng.normal(size=n), "event": rng.random(n) < special.expit(eta)}

@@ -86,11 +86,9 @@ def test_the_gradient_is_that_of_the_density(name):
 @pytest.mark.parametrize(("mean", "single"), [(0, True), (16, False)])
 def test_each_level_gets_its_own_rows_in_a_precision_that_suffices(mean, single):
     rng = np.random.default_rng(0)
-    g, h, x = (
-        (1500 * rng.random(9000) ** 2).astype(int),
-        rng.integers(30, size=9000),
-        rng.random(9000),
-    )
+    g = (1500 * rng.random(9000) ** 2).astype(int)
+    h = rng.integers(30, size=9000)
+    x = rng.random(9000)
     data = pd.DataFrame({"y": rng.poisson(np.exp(mean + x + np.sin(g))), "g": g, "h": h, "x": x})
     density = density_of(model := bl.poisson("y ~ x + (1 + x | g) + (1 | h)", data))
     system, rows = density.system, model._problem.rows.load("")

@@ -58,10 +58,8 @@ def test_a_nest_has_the_same_marginal(right):
         marginal = Marginal(bl.linear(f"y ~ x + {right}", DATA, **PRIORS)._problem)
         problem, coordinates = marginal.problem, marginal.coordinates
         psi = coordinates.natural(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
-        (nest,), precisions = (
-            Evidence.each(system_of(problem), squares_of(problem)),
-            coordinates.precisions(psi[None, None]),
-        )
+        (nest,) = Evidence.each(system_of(problem), squares_of(problem))
+        precisions = coordinates.precisions(psi[None, None])
         found = nest.log_density(precisions, psi[None, None, 0])
         gaps.append(found.item() - marginal.log_evidence(psi))
     assert np.ptp(gaps) < 1e-8

@@ -119,10 +119,8 @@ def test_rows_of_two_kinds_are_never_called_sound(formula, data):
 def test_the_mode_is_not_the_trough(sigma):
     model = bl.linear("y ~ 1", CLUSTERS, sigma=sigma, **CAUCHY)
     found = model.closed_form()
-    mu, scale = (
-        np.linspace(-25, 25, 501),
-        np.geomspace(0.3, 30, 200)[:, None] if sigma is None else 1,
-    )
+    mu = np.linspace(-25, 25, 501)
+    scale = np.geomspace(0.3, 30, 200)[:, None] if sigma is None else 1
     heights = sum(stats.cauchy.logpdf(y, mu, scale) for y in CLUSTERS.y) + stats.norm.logpdf(
         mu, 0, 100
     )

@@ -64,10 +64,8 @@ def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str
         slope, own = left / sigma**2, dict.fromkeys(problem.inferred, total / sigma**2 - problem.n)
     else:
         jacobian, slope = jacobian_of(problem), np.empty_like(x)
-        own, size = (
-            {name: np.empty(x.shape[1]) for name in problem.inferred},
-            max(2**18 // len(jacobian.rows), 1),
-        )
+        own = {name: np.empty(x.shape[1]) for name in problem.inferred}
+        size = max(2**18 // len(jacobian.rows), 1)
         for start in range(0, x.shape[1], size):
             some = slice(start, start + size)
             at = system.at(

@@ -39,10 +39,8 @@ class PlainMarginal:
     def __init__(self, problem: Problem, mode: Mode, axes: Array) -> None:
         assert mode.psi is not None
         self._problem, self._axes, self._rows = problem, axes, mode_rows(problem)
-        self._density, self._coordinates = (
-            plain_density(problem),
-            Coordinates(problem, problem.free),
-        )
+        self._density = plain_density(problem)
+        self._coordinates = Coordinates(problem, problem.free)
         self._psi = np.where(self._coordinates.positive, mode.psi, mode.psi * _INSIDE)
         self.conditions_on_coefficients = searches_coefficients(problem)
         # Taking the terms with most levels first keeps the factor sparse.
@@ -217,10 +215,8 @@ class PlainMarginal:
             )
             Z.append(sparse.csr_array((part.Z.ravel(), places), shape=(height, J * q)))
         if not self.conditions_on_coefficients:
-            along, each = (
-                problem.centring.to_beta(self._axes.T).T,
-                np.zeros((height // n, n, problem.d)),
-            )
+            along = problem.centring.to_beta(self._axes.T).T
+            each = np.zeros((height // n, n, problem.d))
             for own in problem.predictors:
                 each[own.place] = self._rows.X[:, own.columns] @ along[own.span]
             U.append(each.reshape(height, -1))
@@ -228,11 +224,9 @@ class PlainMarginal:
 
     def _sizes(self) -> Array:
         """Of each ψ, which its sd is no larger than. A τ near 0 has that of a level's own error."""
-        problem, coordinates, information = (
-            self._problem,
-            self._coordinates,
-            self._at(self._mode).information(),
-        )
+        problem = self._problem
+        coordinates = self._coordinates
+        information = self._at(self._mode).information()
         sizes = np.where(coordinates.positive, self._psi, 1.0)
         if problem.noise_may_vanish:
             sizes[0] = np.hypot(sizes[0], approximate(problem.pooled).scales["sigma"] / 3)

@@ -37,10 +37,8 @@ def by_quadrature(problem: Problem) -> Reference | None:
         return marginal.log_density(np.log(unit * np.sinh(t))) - np.log(np.tanh(t)).sum()
 
     modes = np.arcsinh(peaks / unit)
-    floor, ends = (
-        max(map(log_density, modes)) - _DROP,
-        np.array([modes.min(axis=0), modes.max(axis=0)]).T,
-    )
+    floor = max(map(log_density, modes)) - _DROP
+    ends = np.array([modes.min(axis=0), modes.max(axis=0)]).T
     for mode, (j, side) in itertools.product(modes, np.ndindex(k, 2)):
         step = (2 * side - 1) * coordinates.spread[j] * np.eye(k)[j]
         while 0 < (mode + step)[j] < 20 and log_density(mode + step) > floor:

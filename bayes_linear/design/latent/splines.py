@@ -104,10 +104,8 @@ def penalised_basis(margins: Sequence[Margin], R: Array) -> Array:
     ).T
     if len(margins) > 1:  # a product of two curves has the penalty 1/λ + 1/μ at unit size
         T = T * np.where(curved.all(axis=1), np.add.outer(*mean_squares).ravel() + 1e-24, 1) ** -0.5
-    T, unpenalised = (
-        T[:, np.argsort(curved.any(axis=1), kind="stable")],
-        int((~curved).all(axis=1).sum()),
-    )
+    T = T[:, np.argsort(curved.any(axis=1), kind="stable")]
+    unpenalised = int((~curved).all(axis=1).sum())
     return T @ _demmler_reinsch(R @ T, unpenalised)[:, unpenalised:]
 
 

@@ -128,10 +128,8 @@ def name_axis(axis: Axis, name: str, scale: TimeScale | None, x: Array, **style:
         ends = date2num(scale.dates(np.array([x.min(), x.max()])))
         locator = AutoDateLocator(minticks=3, maxticks=7)
         ticks = np.array(locator.tick_values(*num2date(ends)))
-        ticks, formatter = (
-            ticks[(ends[0] <= ticks) & (ticks <= ends[1])],
-            ConciseDateFormatter(locator),
-        )
+        ticks = ticks[(ends[0] <= ticks) & (ticks <= ends[1])]
+        formatter = ConciseDateFormatter(locator)
         labels = formatter.format_ticks(ticks)
         axis.set_ticks(x.min() + (ticks - ends[0]) * reach / np.ptp(ends), labels)
         units = formatter.get_offset() and f"to {formatter.get_offset()}"

@@ -88,10 +88,8 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     on_scales = _priors_on_scales(fitted)
     for k, name in enumerate(chosen.names):
         if chosen.positions[k] >= problem.d and on_scales[name][1] is not None:
-            titles[k], values[k] = (
-                f"{name}, at the means",
-                on_scales[name][1].reshape(values[k].shape),
-            )
+            titles[k] = f"{name}, at the means"
+            values[k] = on_scales[name][1].reshape(values[k].shape)
     if not np.ptp(values, axis=(1, 2)).all():
         raise InputError('Draws that never move have no density. Use "trace" to find them.')
     figure, axes = canvas.grid(titles)

@@ -40,15 +40,13 @@ class Run:
         most = min(_AMPLE // work, _MOST_FORKS, settings.draws // _SHORTEST)
         self._forks = max(k for k in range(1, max(most, 1) + 1) if settings.draws % k == 0)
         self._settings, self._work = settings, work * self._forks
-        self._cheap, teams = (
-            3 * self._work < _AMPLE,
-            -(-settings.chains // 2) if work > _AMPLE else 1,
-        )
+        self._cheap = 3 * self._work < _AMPLE
+        teams = -(-settings.chains // 2) if work > _AMPLE else 1
 
         with progress.waiting("Finding the posterior's shape"):
             density = Standardised(problem, rows, settings.chains * self._forks / teams)
         self._density, self._collector = density, Collector(problem, settings, self._forks)
-        target = settings.target_accept or (0.9 if self._cheap else 0.8)
+        target = settings.target_accept or (0.9 if self._cheap else 0.8 if work < _AMPLE else 0.7)
         self._tuning = Tuning(metric := Metric.of(density), 2.0, target)
         rng, w = np.random.default_rng(settings.seed), np.tile(density.centre, (settings.chains, 1))
         w[:, density.separate :] += metric.times(rng.uniform(-1, 1, w[:, density.separate :].shape))
@@ -66,9 +64,8 @@ class Run:
                 for batch in self._batches(Chains.adapting, count):
                     window.append(batch)
                     length = batch["steps"].shape[1]
-                    self._tuning = replace(
-                        self._tuning, steps=batch["steps"][:, length // 2 :].mean()
-                    )
+                    late = batch["steps"][:, length // 2 :]
+                    self._tuning = replace(self._tuning, steps=late.mean())
                     report(done := done + length)
                 if window and k < len(counts) - 1:
                     found = _joined(window)
@@ -78,17 +75,14 @@ class Run:
     def draw(self) -> Draws:
         """A divergence starts the run again with shorter steps. Where its draws prove to be worth
         too little, every other one is dropped and it goes on."""
-        collector, length, stats = (
-            self._collector,
-            self._settings.draws // self._forks,
-            list[Record](),
-        )
+        collector = self._collector
+        length = self._settings.draws // self._forks
+        stats = list[Record]()
+        walk = partial(Chains.draws, kind=collector.kind)
         retries = _RETRIES * (self._settings.target_accept is None)
         while collector.done < length:
             with progress.bar("Sampling", length) as report:
-                for batch in self._batches(
-                    partial(Chains.draws, kind=collector.kind), length - collector.done
-                ):
+                for batch in self._batches(walk, length - collector.done):
                     if retries and batch["diverging"].any():
                         self._tuning = replace(self._tuning, steps=2 * self._tuning.steps)
                         retries, collector.done, stats = retries - 1, 0, []
@@ -97,12 +91,17 @@ class Run:
                     collector.add(psi, np.moveaxis(batch.pop("x"), -1, 0))
                     stats.append(batch)
                     report(collector.done)
-            thinning = self._tuning.thinning
-            if stats and thinning < _MOST_THINNING and collector.worth() < _LEAST_WORTH:
+            if stats and self._pays_to_thin():
                 collector.thin()
                 stats = [{name: x[:, 1::2] for name, x in _joined(stats).items()}]
-                self._tuning = replace(self._tuning, thinning=2 * thinning)
+                self._tuning = replace(self._tuning, thinning=2 * self._tuning.thinning)
         return collector.draws(self._as_of_nuts(_joined(stats)))
+
+    def _pays_to_thin(self) -> bool:
+        """Not where the chains mix so badly that no thinning within the limits would mend it."""
+        tuning = self._tuning
+        most = min(_MOST_THINNING, 2 * MOST_STEPS / tuning.steps) / tuning.thinning
+        return most >= 2 and _LEAST_WORTH / (2 * most) < self._collector.worth() < _LEAST_WORTH
 
     def _as_of_nuts(self, stats: Record) -> Record:
         """By chain, with the depth of a tree of as many steps."""

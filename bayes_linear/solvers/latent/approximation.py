@@ -23,7 +23,7 @@ from bayes_linear.solvers.latent.peaks import latent_peaks
 from bayes_linear.solvers.latent.stack import Precisions, Products, Stack
 from bayes_linear.solvers.latent.system import jacobian_of, system_of
 
-_ROUNDS = 14
+_ROUNDS, _SETTLED = 14, 0.05  # at most; and the posterior sds by which one moves a scale
 _SIDES = np.array([-1.0, 1.0])  # of η, in sds: the simplest rule for a normal average
 _SIMULATED = 2000  # levels, over which the effects' squares are averaged
 _RHOS = np.tanh(np.linspace(-1.5, 4, 12))  # as ψ has them
@@ -45,10 +45,8 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
     coordinates, near, m = Coordinates(problem, problem.free), system.near, system.m
     start, x = coordinates.start(near.scales), np.zeros(system.size)
     for peak in latent_peaks(problem)[:1]:
-        start, x[m:] = (
-            coordinates.natural(peak.phi),
-            system.gamma(problem.centring.to_theta(peak.beta)),
-        )
+        start = coordinates.natural(peak.phi)
+        x[m:] = system.gamma(problem.centring.to_theta(peak.beta))
     psi = [own for _, own in coordinates.each(start)]
     scales = {**near.scales, **dict(zip(problem.free, start.tolist(), strict=False))}
     sd = np.zeros(jacobian.U.shape[:2])  # of η
@@ -64,6 +62,7 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
         value = jacobian.rows.weights @ at(x).ask(problem.family.kernel).mean(axis=1)
         return value - (x[:m] @ Q @ x[:m] + ((offset + G @ x[m:]) ** 2).sum()) / 2, x
 
+    phi = np.full(coordinates.size, np.inf)
     for remaining in reversed(range(_ROUNDS)):
         precisions = [term.precision(own) for term, own in zip(problem.latent, psi, strict=True)]
         Q, here, (G, offset) = system.precision(precisions), at(x), on_priors
@@ -82,7 +81,9 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
                 G = np.vstack([G, np.sqrt(sharp)[:, None] * across[:, m:]])
                 offset = np.append(offset, np.sqrt(sharp) * (bounds.A @ near.theta - centres))
         x = ascend(expand, partial(_along, step), x, most=1).here
-        if not remaining:
+        before, phi = phi, coordinates.unbounded(coordinates.joined(scales, psi))
+        settled = (np.abs(phi - before) < _SETTLED * coordinates.spread).all()
+        if not remaining or (settled and step @ (curvature @ step) < 1):
             break
         sd[:] = 0  # by the term that leaves each row's η most in doubt, given the others
         for k, H, _ in eliminated(system, data, precisions):

@@ -75,13 +75,13 @@ class Piece(NamedTuple):
     summary: Array | None = None
 
 
-def _pieces(rows: Array, gaps: Array, size: int, innermost: bool, nested: bool) -> list[Piece]:
+def _pieces(rows: Array, gaps: Array, size: int, innermost: bool, summarise: bool) -> list[Piece]:
     starts, found = np.flatnonzero(np.isnan(gaps)), []
     cuts = starts[np.unique(starts // size, return_index=True)[1]].tolist()
     may_share = innermost and len(starts) < len(gaps) and rows.shape[1] > 1
     for some in map(slice, cuts, [*cuts[1:], None]):
         T = _period(gaps[some], rows[0, 0, some]) if may_share else 0
-        found.append(Piece(some, T, _summary(rows[0, 1:, some], T) if T and not nested else None))
+        found.append(Piece(some, T, _summary(rows[0, 1:, some], T) if T and summarise else None))
     return found
 
 
@@ -114,6 +114,8 @@ class Blocks:
         nest: Sequence[int],
         parents: Parents,
         crossed: Sequence[int] = (),
+        *,
+        summarise: bool = True,
     ) -> None:
         self.stack, self.nest, self.border = stack, nest, len(A.xx)
         self.outer = [[(s, parents[k, s]) for s in nest[t + 1 :]] for t, k in enumerate(nest)]
@@ -135,7 +137,9 @@ class Blocks:
             self.rows.append(rows := np.concatenate([*parts, A.zx[own].mT], axis=1))
             size = rows.shape[-1] if crossed else max(_CACHED // rows[..., 0].size, _FEWEST_LEVELS)
             innermost = k == nest[0] and not crossed
-            self.pieces.append(_pieces(rows, stack.terms[k].gaps, size, innermost, bool(outer)))
+            self.pieces.append(
+                _pieces(rows, stack.terms[k].gaps, size, innermost, summarise and not outer)
+            )
 
     @staticmethod
     def whole(stack: Stack, A: Products, most: int = MOST_CROSSED) -> Blocks:
@@ -165,11 +169,9 @@ class Cholesky:
         self._roots = {
             k: precisions[k].root / self._sigma for k in (*blocks.nest, *blocks.in_corner.terms)
         }
-        self._rows, self._across, self._corner = (
-            list(blocks.rows),
-            list(blocks.across),
-            blocks.corner,
-        )
+        self._rows = list(blocks.rows)
+        self._across = list(blocks.across)
+        self._corner = blocks.corner
         self._factors: list[list[tuple[slice, Any]]] = []
         for t, k in enumerate(blocks.nest):
             own = replace(precisions[k], root=self._roots[k])

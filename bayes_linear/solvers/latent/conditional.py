@@ -44,11 +44,9 @@ class GivenScales:
         """The log density, its gradient, and the rows' weights if there are rows to weigh."""
         x, problem, system = self.x(v), self.problem, self.system
         if self._from_squares:
-            (squares, left), sigma, weight = (
-                squares_of(problem).residual(x),
-                self.scales["sigma"],
-                None,
-            )
+            squares, left = squares_of(problem).residual(x)
+            sigma = self.scales["sigma"]
+            weight = None
             value, slope = problem.gaussian_log_likelihood(squares, sigma), left / sigma**2
         else:
             at = system.at(jacobian := jacobian_of(problem), x, self.scales)

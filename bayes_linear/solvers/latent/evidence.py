@@ -22,11 +22,10 @@ class Evidence:
         with_y = Products(
             A.zz, np.column_stack([A.zx, zy]), np.block([[A.xx, xy[:, None]], [xy, squares.total]])
         )
-        self._system, self._squares, self._blocks = (
-            system,
-            squares,
-            Blocks(system, with_y, nest, parents),
-        )
+        self._system, self._squares = system, squares
+        # While other terms are held the response's column changes, so it can have no summary.
+        alone = all(k in nest or term.dense for k, term in system.terms.items())
+        self._blocks = Blocks(system, with_y, nest, parents, summarise=alone)
         self.terms = [*nest, *self._blocks.in_corner.terms]
         priors, near = system.problem.priors, system.near
         root = np.column_stack([near.L, priors.location - near.theta]).T * np.sqrt(priors.precision)
@@ -34,10 +33,6 @@ class Evidence:
         self._held = system.places(k for k in system.terms if k not in self.terms)
         self._across = A.zz[:, self._held] if len(self._held) else None
         width = len(A.xx) + sum(system.terms[k].shape[1] for k in nest)
-        if len(self._held):  # then the response's column changes
-            self._blocks.pieces = [
-                [x._replace(summary=None) for x in own] for own in self._blocks.pieces
-            ]
         each = zip(self._blocks.rows, self._blocks.pieces, strict=True)
         cells = sum(
             (rows[..., x.levels] if x.summary is None else x.summary).size
@@ -77,10 +72,8 @@ class Evidence:
         A prior that is not normal counts as flat, unless standard normal `z` is given. Its density
         at the γ that z draws is then a factor, which averages to the true evidence.
         """
-        problem, factor = (
-            self._system.problem,
-            Cholesky(self._blocks, precisions, self._prior, sigma),
-        )
+        problem = self._system.problem
+        factor = Cholesky(self._blocks, precisions, self._prior, sigma)
         total = sum(precisions[k].log_det for k in self.terms) - problem.n * np.log(sigma)
         total = total - factor.log_det(without=1) - factor.L[..., -1, -1] ** 2 / 2
         if z is not None:

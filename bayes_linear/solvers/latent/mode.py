@@ -3,6 +3,7 @@
 Where Laplace's method integrates the effects out, the coefficients are maximised over with them.
 """
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.found import Mode
 from bayes_linear.solvers.latent.conditional import ConditionalMode, GivenScales
-from bayes_linear.solvers.latent.marginal import Marginal
+from bayes_linear.solvers.latent.marginal import ROUGH, Marginal
 from bayes_linear.solvers.latent.peaks import latent_peaks
 from bayes_linear.solvers.latent.search import FURTHEST, maximise
 from bayes_linear.solvers.latent.system import system_of
@@ -44,7 +45,7 @@ def closed_form(problem: Problem) -> Mode:
     with progress.waiting("Finding the mode"):
         marginal = Marginal(problem)
         coordinates, system, d = marginal.coordinates, marginal.system, problem.d
-        if not np.isfinite(marginal.log_evidence(marginal.start)):
+        if not np.isfinite(marginal.log_evidence(marginal.start, None, ROUGH)):
             raise InputError("The model's density cannot be computed. Look for extreme values.")
         best = _search(marginal, coordinates.unbounded(marginal.start))
         for peak in peaks if len(peaks := latent_peaks(problem)) > 1 else ():
@@ -76,23 +77,23 @@ def _search(marginal: Marginal, phi: Array) -> _Found:
     for _ in range(2 * len(problem.latent) + 2):
         # Half the Jacobian keeps the first search off the bounds, where the gradient says nothing.
         psi = coordinates.natural(phi := marginal.rough_mode(phi, 0.5))
-        marginal.log_evidence(psi)
+        marginal.log_evidence(psi, None, ROUGH)
         if not marginal.move_levels(psi):
             break
-    k, gamma, corner = (
-        len(psi),
-        marginal.last.v[-problem.d :],
-        marginal.last.factor.corner(problem.d),
-    )
+    k = len(psi)
+    gamma = marginal.last.v[-problem.d :]
+    corner = marginal.last.factor.corner(problem.d)
     free = problem.d * searches_coefficients(problem)
 
-    def log_density(point: Array) -> Any:
-        """Of one point, or of several that are a difference apart."""
+    def log_density(point: Array, *, aside: bool = False) -> Any:
+        """Of one point, or of several that are a difference apart. The next conditional mode does
+        not start from one that is `aside`."""
         psi, rest = np.split(np.atleast_2d(point), [k], axis=1)
         with np.errstate(divide="ignore"):
             prior = coordinates.log_prior(psi, jacobian=False)
         moved = gamma + linalg.solve_triangular(corner.T, rest.T).T if free else None
-        return (marginal.nearby(psi, moved) + prior).reshape(point.shape[:-1])[()]
+        own = copy.copy(marginal) if aside else marginal
+        return (own.nearby(psi, moved) + prior).reshape(point.shape[:-1])[()]
 
     point, converged = _mode(coordinates, log_density, np.append(psi, np.zeros(free)))
     return _Found(
@@ -150,7 +151,7 @@ def _method(problem: Problem) -> str:
 
 
 def _mode(
-    coordinates: Coordinates, log_density: Callable[[Array], Any], point: Array
+    coordinates: Coordinates, log_density: Callable[..., Any], point: Array
 ) -> tuple[Array, bool]:
     """Over ψ within its bounds, and whatever follows ψ in `point`."""
     k, first = coordinates.size, len(coordinates.parameters)
@@ -166,7 +167,7 @@ def _mode(
     for _ in range(6):
         point, converged = maximise(log_density, point, unit, bounds, 1e-4)
         best, others = log_density(point), list(_beside(coordinates, point, size))
-        values = [log_density(other) for other in others]
+        values = [log_density(other, aside=True) for other in others]
         if not others or max(values) < best + 1e-7:
             for j in np.flatnonzero(coordinates.positive & (point[:k] < 0.02 * size)):
                 zero = np.where(np.arange(len(point)) == j, bounds[0], point)

@@ -11,7 +11,7 @@ from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.latent.cholesky import QUICK
 from bayes_linear.solvers.latent.evidence import Evidence
-from bayes_linear.solvers.latent.marginal import Marginal
+from bayes_linear.solvers.latent.marginal import ROUGH, Marginal
 from bayes_linear.solvers.latent.system import Squares, jacobian_of, squares_of, system_of
 
 _GRID = np.geomspace(1e-7, 30, 36)  # of τ, over its typical size
@@ -47,7 +47,7 @@ def _expansion(problem: Problem) -> tuple[Array, Array, Squares]:
     shapes = [term.shape for term in system.terms.values()]
     quick = system.m - np.prod(shapes[0]) <= QUICK
     quick &= sum(J * q**2 for J, q in shapes) <= _MOST_PRODUCTS
-    if fitted := quick and np.isfinite(marginal.log_evidence(psi)):
+    if fitted := quick and np.isfinite(marginal.log_evidence(psi, None, ROUGH)):
         x = marginal.last.x
     if problem.reducible:
         squares = squares_of(problem)

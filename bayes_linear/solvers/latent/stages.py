@@ -57,11 +57,9 @@ class Stages:
         many, few = _split(system)
         head, response = _head(many, near)
         split, size, d = many.m, few.m, system.problem.d
-        prior, L, theta = (
-            few.precision(near.precisions).toarray(),
-            system.near.L,
-            system.theta(near.x),
-        )
+        prior = few.precision(near.precisions).toarray()
+        L = system.near.L
+        theta = system.theta(near.x)
         if given_first:
             root = np.linalg.cholesky(np.linalg.inv(head + np.pad(prior, (0, d)))[size:, size:])
             to_gamma, c = np.linalg.inv(L), theta

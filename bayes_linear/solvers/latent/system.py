@@ -48,15 +48,11 @@ class Jacobian:
     def covariance(self, columns: Array) -> Array:
         """Of each row's η, (output, output, n), if that of x is columns·columnsᵀ."""
         # With many columns this is most of a fit's time, which single precision halves.
-        kind, size = (
-            np.float32 if columns.shape[1] > 100 else float,
-            _CACHED // columns.shape[1] + 1,
-        )
+        kind = np.float32 if columns.shape[1] > 100 else float
+        size = _CACHED // columns.shape[1] + 1
         b, rest = np.split(columns.astype(kind, copy=False), [self.Z[0].shape[1]])
-        each, found = (
-            [Z.astype(kind, copy=False) for Z in self.Z],
-            np.empty((len(self.Z), *self.U.shape[:2])),
-        )
+        each = [Z.astype(kind, copy=False) for Z in self.Z]
+        found = np.empty((len(self.Z), *self.U.shape[:2]))
         for some in (slice(k, k + size) for k in range(0, len(self.rows), size)):
             change = self.U[:, some].astype(kind, copy=False) @ rest
             for own, Z in zip(change, each, strict=True):
@@ -119,10 +115,8 @@ class System(Stack):
 
     def joined(self, theta: Array, effects: Sequence[Array]) -> Array:
         """The x of what `theta` and `effects` give."""
-        each, gamma = (
-            (_by_column(t.centring, effects[k]) for k, t in self.terms.items()),
-            self.gamma(theta),
-        )
+        each = (_by_column(t.centring, effects[k]) for k, t in self.terms.items())
+        gamma = self.gamma(theta)
         return np.concatenate([*(b.reshape(-1, *gamma.shape[1:]) for b in each), gamma])
 
     def columns(self, rows: Block, output: int, *, dense: bool) -> list[Any]:

@@ -53,20 +53,12 @@ class Transport:
         self._sigma = stages.coefficients.scales.get(unit or "")
         self._couplings = [Operator(-stages.coupling[stage.span]) for stage in stages.each]
         self._maps = [_levels if stage.by_level else _Dense(stage) for stage in stages.each]
-        # The φ that each stage depends on.
-        self._places = [
-            np.r_[
-                np.array(self._with_noise(stage), int),
-                *(coordinates.spans[k] for k in stage.stack.terms),
-            ]
-            for stage in stages.each
-        ]
-        self._sets = [np.append(0, 1 + places) for places in self._places]
+        self._sets = list(map(self._sets_of, stages.each))
 
     def __call__(self, phi: Array, z: Array, *, nudged: bool = False) -> Mapped:
         """Unless it is `nudged`, the pullback's φ̄ is 0."""
         coordinates = self.coordinates
-        sets = self.sets(phi) if nudged else coordinates.natural(phi[:, None])
+        sets = coordinates.natural(phi[:, None] + self._nudges[: None if nudged else 1])
         priors = coordinates.log_prior(sets, jacobian=True)
         x, log_density, pullbacks, u = np.zeros(z.shape), priors[:, 0], [], z
         for t, stage in enumerate(self.stages.each):
@@ -93,9 +85,6 @@ class Transport:
 
         return Mapped(x, sets, log_density, g, u, pull)
 
-    def sets(self, phi: Array) -> Array:
-        return self.coordinates.natural(phi[:, None] + self._nudges)
-
     def last(self, phi: Array, g: Array, z: Array) -> tuple[Array, Array, Pullback]:
         """The b, the u and the pullback of the last stage alone."""
         b, u, _, pullback = self._map(-1, self.coordinates.natural(phi[:, None]), g, z)
@@ -106,6 +95,11 @@ class Transport:
         each = [term.precision(psi[..., spans[k]]) for k, term in stage.stack.terms.items()]
         sharper = self._sigma / psi[..., self._unit, None] if self._with_noise(stage) else 1.0
         return self._maps[t](stage, each, sharper, g, z)
+
+    def _sets_of(self, stage: Stage) -> Any:
+        """The first, and those in which a φ that the stage depends on is nudged."""
+        spans = (self.coordinates.spans[k] for k in stage.stack.terms)
+        return 1 + np.r_[[-1, *self._with_noise(stage)], *spans]
 
     def _with_noise(self, stage: Stage) -> list[int]:
         """The place of the noise's scale, if the stage's κ follows it."""
