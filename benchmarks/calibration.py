@@ -15,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from scipy import interpolate, special, stats
@@ -26,6 +27,7 @@ from bayes_linear.draws import Draws
 from bayes_linear.priors import InverseRootExponential
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.choose import run
+from bayes_linear.samplers.hmc import standardised
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.samplers.tall import Unsound
 from bayes_linear.threads import serial_blas
@@ -397,7 +399,8 @@ def problem_of(case: Case, X: Array, y: Array) -> Problem:
 
 
 def package_sampler(problem: Problem, name: str, settings: Settings) -> Draws:
-    return run(problem, name, settings)[1]
+    with mock.patch.object(standardised, "_LARGE", 0):  # so that 500 levels move one by one
+        return run(problem, name, settings)[1]
 
 
 def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from bayes_linear.analysis import convergence
+from bayes_linear import convergence
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.display import Displayed, Panel
@@ -22,8 +22,7 @@ LEAST_ESS = 400
 LEAST_BFMI = 0.3
 _MOST_AT_MAX_DEPTH = 0.05
 # Among thousands of group effects, some would break those limits by chance, but not these.
-_EFFECTS_R_HAT, _EFFECTS_ESS, _LOOKED_AT = 1.05, 100, 6
-_STILL = 0.05  # a drift that leaves an ESS of about 800 in four chains, far inside those limits
+_EFFECTS_R_HAT, _EFFECTS_ESS = 1.05, 100
 _FEWEST_DRAWS = 8  # in a chain: four in each half
 
 
@@ -137,13 +136,10 @@ def _convergence(table: pd.DataFrame, broken: Any, chains: int, length: int) -> 
 def _effects(name: str, effects: Array) -> list[str]:
     """ArviZ's figures for the few effects whose chains drift most."""
     values = effects.reshape(-1, *effects.shape[2:])
-    if not np.isfinite(drift := convergence.drift(values)).all():
+    worst = convergence.of_least_settled(values)
+    if np.isnan(worst[:, 1]).any():
         return [f"Some effects of {name} never move, or are not finite."]
-    if drift.max() < _STILL:
-        return []
-    with np.errstate(all="ignore"):
-        worst = convergence.figures(values[np.argsort(drift)[-_LOOKED_AT:]].astype(float))
-    ess, r_hat = worst[:, 1].min(), np.nan_to_num(worst[:, 3], nan=1).max()
+    ess, r_hat = worst[:, 1].min(initial=np.inf), np.nan_to_num(worst[:, 3], nan=1).max(initial=1)
     if r_hat <= _EFFECTS_R_HAT and ess >= _EFFECTS_ESS:
         return []
     return [

@@ -16,7 +16,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear import progress
-from bayes_linear.analysis.convergence import standardised
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import (
     by_level,
@@ -27,6 +26,7 @@ from bayes_linear.analysis.subsets import (
     training_rows,
 )
 from bayes_linear.arrays import Array
+from bayes_linear.convergence import standardised
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.problem.problem import Evaluation

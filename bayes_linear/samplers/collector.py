@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_linear import convergence
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.memory import require_memory, require_room_for_effects
@@ -64,15 +65,18 @@ class Collector:
         self._psi[:, here], self.done = psi, here.stop
 
     def worth(self) -> float:
-        """The least ESS of a draw, in the middle or a tail of any coefficient or scale."""
-        from arviz_stats.base import array_stats as az
-
-        values = np.concatenate([self._theta, self._psi], axis=-1).transpose(2, 0, 1)
-        values = values.reshape(len(values), self._settings.chains, -1)
-        if self._settings.draws < _JUDGED or not np.isfinite(values).all():
+        """The least ESS of a draw, in the bulk or a tail. An effect needs a quarter as much."""
+        chains, length = self._settings.chains, self._settings.draws
+        if length < _JUDGED:
             return 1.0
-        below = values <= np.quantile(values, [0.05, 0.5, 0.95], axis=(1, 2), keepdims=True)
-        return float(az.ess(below, method="identity").min() / values[0].size)
+        head = np.moveaxis(np.concatenate([self._theta, self._psi], axis=-1), -1, 0)
+        with np.errstate(all="ignore"):
+            least = [convergence.figures(head.reshape(-1, chains, length))[:, 1:3].min()]
+        for effects in self._effects:
+            least += list(
+                4 * convergence.of_least_settled(effects.reshape(-1, chains, length))[:, 1]
+            )
+        return float(min(least) / (chains * length))
 
     def thin(self) -> None:
         """Keep every other draw."""

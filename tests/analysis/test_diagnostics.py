@@ -4,8 +4,8 @@ import pytest
 from arviz_stats.base import array_stats as stats
 
 import bayes_linear as bl
-from bayes_linear.analysis.convergence import figures
 from bayes_linear.analysis.diagnostics import diagnose
+from bayes_linear.convergence import figures
 from bayes_linear.draws import Draws
 from tests.cases import model_of
 

@@ -13,7 +13,7 @@ from scipy import special, stats
 import bayes_linear as bl
 from bayes_linear import threads
 from bayes_linear.api.constructors import model_of
-from bayes_linear.samplers.hmc import moves, run
+from bayes_linear.samplers.hmc import moves, run, standardised
 from bayes_linear.samplers.hmc.standardised import Standardised
 from bayes_linear.solvers.latent import stages
 from tests.families.test_own_family import Gamma
@@ -35,6 +35,11 @@ MODELS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def levels_apart_in_small_tables(monkeypatch):
+    monkeypatch.setattr(standardised, "_LARGE", 0)
+
+
 def density_of(model):
     return Standardised(model._problem, model._problem.rows.load("").distinct(), 2)
 
@@ -52,11 +57,13 @@ def test_the_density_is_the_textbooks_with_the_jacobian(right, monkeypatch):
     model = bl.negative_binomial(f"count ~ x + {right}", ROWS, center=False, weights="w")
     density, gaps = density_of(model), []
     system, coordinates = density.system, density.coordinates
-    for w in density.centre + np.random.default_rng(0).normal(0, 0.5, (3, len(density.centre))):
-        steps = 1e-5 * np.eye(len(w))[: system.size]
+    for w in np.random.default_rng(0).normal(0, 0.5, (3, density.size)):
+        steps = 1e-5 * np.eye(len(w))
         state = density.at(w + np.vstack([0 * w, steps, -steps]))
-        jacobian = np.linalg.slogdet(np.subtract(*np.split(state.x[1:], 2)) / 2e-5)[1]
-        psi, x = coordinates.natural(w[system.size :]), state.x[0]
+        jacobian = np.linalg.slogdet(
+            np.subtract(*np.split(np.hstack([state.x, state.phi])[1:], 2)) / 2e-5
+        )[1]
+        psi, x = coordinates.natural(state.phi[0]), state.x[0]
         X, Z, G = dense(model, ROWS, coordinates.report(psi))
         beta, b = system.theta(x), np.concatenate([b.ravel() for b in system.effects(x)])
         p = psi[0] / (psi[0] + np.exp(X @ beta + Z @ b))
@@ -72,7 +79,7 @@ def test_the_density_is_the_textbooks_with_the_jacobian(right, monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_gradient_is_that_of_the_density(name):
     density = density_of(MODELS[name]())
-    w = density.centre + np.random.default_rng(0).normal(0, 0.3, len(density.centre))
+    w = np.random.default_rng(0).normal(0, 0.3, density.size)
     steps = 1e-5 * np.eye(len(w))
     state = density.at(w + np.vstack([0 * w, steps, -steps]))
     slopes = np.subtract(*np.split(state.log_density[1:], 2)) / 2e-5
@@ -92,7 +99,7 @@ def test_each_level_gets_its_own_rows_in_a_precision_that_suffices(mean, single)
     data = pd.DataFrame({"y": rng.poisson(np.exp(mean + x + np.sin(g))), "g": g, "h": h, "x": x})
     density = density_of(model := bl.poisson("y ~ x + (1 + x | g) + (1 | h)", data))
     system, rows = density.system, model._problem.rows.load("")
-    w = density.centre + np.pad(rng.normal(size=(2, system.size)), ((0, 0), (0, 4)))
+    w = np.pad(rng.normal(size=(2, system.size)), ((0, 0), (0, 4)))
     state = density.at(w)
     beta = model._problem.centring.to_beta(system.theta(state.x.T))
     eta = model._problem.eta(rows, beta, system.effects(state.x.T))

@@ -21,7 +21,7 @@ from bayes_linear.analysis.check.references import (
     Unavailable,
     reference,
 )
-from bayes_linear.analysis.convergence import standardised
+from bayes_linear.convergence import standardised
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError

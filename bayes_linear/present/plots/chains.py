@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from bayes_linear.analysis.convergence import standardised
 from bayes_linear.analysis.diagnostics import LEAST_BFMI, diagnose
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.convergence import standardised
 from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE, INK, ORANGE, PALETTE, Figure
 from bayes_linear.present.plots import canvas, choose

@@ -23,7 +23,7 @@ class Metric:
 
     @staticmethod
     def of(density: Standardised) -> "Metric":
-        size, lines = len(density.centre), []
+        size, lines = density.size, []
         for span, _, H in (stage for stage in density.stages.each if stage.by_level):
             q, _, J = H.shape
             for a in range(q * (span.start >= density.separate)):

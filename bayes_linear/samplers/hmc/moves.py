@@ -50,8 +50,7 @@ class Chains:
         while True:
             for _ in range(tuning.thinning):
                 self._move(density, tuning)
-            x, phi = self.state.x.astype(kind), self.state.w[:, density.system.size :].copy()
-            yield self._stats | {"x": x, "phi": phi}
+            yield self._stats | {"x": self.state.x.astype(kind), "phi": self.state.phi}
 
     def adapting(self, density: Standardised, tuning: Tuning) -> Iterator[Record]:
         """The number of steps follows the rate of acceptance, by Robbins and Monro's method."""

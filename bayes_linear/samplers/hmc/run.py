@@ -26,7 +26,7 @@ from bayes_linear.threads import across_processes
 _TUNE, _WINDOWS = 120, (0, 0.08, 0.2, 0.5, 0.9, 1)  # by their ends; the last tunes only the step
 _AMPLE = 2**18  # numbers at work, from which the time goes to arithmetic and not to Python
 _MOST_FORKS, _SHORTEST = 10, 100  # of a chain; and draws of a fork
-_LEAST_WORTH, _MOST_THINNING = 0.2, 16  # of a draw, for any scale or coefficient
+_LEAST_WORTH, _MOST_THINNING = 0.2, 16  # of a draw, as `Collector.worth` has it
 _RETRIES = 2  # with shorter steps, after a divergence
 
 type Walk = Callable[[Chains, Standardised, Tuning], Iterator[Record]]
@@ -48,7 +48,7 @@ class Run:
         self._density, self._collector = density, Collector(problem, settings, self._forks)
         target = settings.target_accept or (0.9 if self._cheap else 0.8 if work < _AMPLE else 0.7)
         self._tuning = Tuning(metric := Metric.of(density), 2.0, target)
-        rng, w = np.random.default_rng(settings.seed), np.tile(density.centre, (settings.chains, 1))
+        rng, w = np.random.default_rng(settings.seed), np.zeros((settings.chains, density.size))
         w[:, density.separate :] += metric.times(rng.uniform(-1, 1, w[:, density.separate :].shape))
         starts = zip(np.array_split(w, teams), rng.spawn(teams), strict=True)
         self._teams = [Chains(density, *start) for start in starts]

@@ -1,12 +1,13 @@
 """The posterior of a problem with latent terms, in coordinates w where it is nearly N(0, I).
 
-w is the z of `Transport`, and then φ. Arrays have one row for each of S chains.
+w is the z of `Transport`, and then a coordinate for each scale. Arrays have one row for each of S chains.
 """
 
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
@@ -19,7 +20,9 @@ from bayes_linear.solvers.latent.stages import Stages
 from bayes_linear.solvers.latent.system import system_of
 from bayes_linear.solvers.latent.transport import Transport
 
-_MANY = 500  # levels, from which it pays to move each by itself
+# From so many levels, and levels × rows, it pays to move each level by itself.
+_MANY, _LARGE = 500, 10**7
+_SHARP = 0.2  # the least posterior sd of a φ, below which its tail on the far side is short
 # From so many rows single precision is tried, and kept if it costs the density so few nats.
 _LONG, _MOST_ROUNDING = 5000, 2e-3
 
@@ -27,10 +30,34 @@ _LONG, _MOST_ROUNDING = 5000, 2e-3
 class State(NamedTuple):
     w: Array
     x: Array
+    phi: Array
     g: Array  # as `Mapped` has it
     log_density: Array
     gradient: Array
     by_level: Array  # all of the log density that depends on each separate level's effects
+
+
+class _Scales:
+    """φ, as a function of coordinates that are 0 at the `centre`.
+
+    Where many levels or rows cannot tell a scale from its limit, as when τ may be 0 or α infinite,
+    its logarithm has a long tail on that side and a wall on the other, at which trajectories
+    diverge. So there it is τ², or 1/α, that goes as softplus of the coordinate.
+    """
+
+    def __init__(self, coordinates: Coordinates, centre: Array) -> None:
+        unit = coordinates.problem.family.unit
+        own = [2 if name == unit else -1 for name in coordinates.parameters]
+        self._power = np.append(own, np.full(coordinates.size - len(own), 2))
+        self._centre, self._walled = centre, coordinates.positive & (coordinates.spread < _SHARP)
+
+    def __call__(self, w: Array) -> tuple[Array, Array, Array]:
+        """φ, its slope, and the derivative of the slope's logarithm."""
+        t = np.maximum(self._power * w + np.log(np.e - 1), -300)
+        rise, size = expit(t), np.logaddexp(0, t)
+        phi = self._centre + np.where(self._walled, np.log(size) / self._power, w)
+        bend = self._walled * self._power * (1 - rise - rise / size)
+        return phi, np.where(self._walled, rise / size, 1), bend
 
 
 class Standardised:
@@ -44,9 +71,11 @@ class Standardised:
         self.stages = stages = Stages.of(system, near, given_first=False)
         self._transport = Transport(stages, coordinates)
         phi = coordinates.unbounded(coordinates.joined(near.scales, near.psi))
-        self.centre = np.append(np.zeros(system.size), phi)
+        self._scales = _Scales(coordinates, phi)
+        self.size = system.size + len(phi)
         last, term = stages.each[-1], next(iter(system.terms.values()))
-        apart = last.by_level and not term.linked and term.shape[0] >= _MANY
+        many = term.shape[0] >= max(_MANY, _LARGE / len(rows))
+        apart = many and last.by_level and not term.linked
         self.separate = last.span.stop * apart
         bounds, fixed = problem.priors.bounds, stages.coefficients
         self._warp = bounds and SimpleNamespace(**warp_data(bounds, fixed.theta, fixed.L))
@@ -58,7 +87,7 @@ class Standardised:
 
     @np.errstate(all="ignore")
     def _try_single_precision(self, single: Passes) -> None:
-        w = np.tile(self.centre, (6, 1))
+        w = np.zeros((6, self.size))
         w[:, : self.system.size] = 2 * np.random.default_rng(0).normal(size=(6, self.system.size))
         x, scales = self.at(w).x, self.system.problem.scales()
         errors = single(x, scales, [scales])[1] - self._passes(x, scales, [scales])[1]
@@ -68,7 +97,8 @@ class Standardised:
     def at(self, w: Array, *, value: bool = True) -> State:
         """Without the `value` only the gradient is right."""
         system, coordinates, priors = self.system, self.coordinates, self.system.problem.priors
-        mapped = self._transport(w[:, system.size :], w[:, : system.size], nudged=True)
+        phi, slope, bend = self._scales(w[:, system.size :])
+        mapped = self._transport(phi, w[:, : system.size], nudged=True)
         x, c, fixed = mapped.x, mapped.x[:, system.m :].copy(), self.stages.coefficients
         allowed, jacobian = warp(c, self._warp, np) if self._warp else (c, 0.0)
         x[:, system.m :], theta = self.stages.gamma(allowed), fixed.theta_at(allowed)
@@ -87,15 +117,22 @@ class Standardised:
                 totals[:, j] += self._constant(scales)
             phi_bar[:, :k] += (totals[:, 1:] - totals[:, :1]) / self._transport.nudge[:k]
             log_density = log_density + totals[:, 0] + priors.log_density(theta) + jacobian
+            log_density += np.log(slope).sum(axis=1)
         if value and self.separate:
             by_level = _by_level(levels, mapped.u)
         return State(
-            w, x, mapped.g, log_density, np.concatenate([z_bar, phi_bar], axis=1), by_level
+            w,
+            x,
+            phi,
+            mapped.g,
+            log_density,
+            np.concatenate([z_bar, phi_bar * slope + bend], axis=1),
+            by_level,
         )
 
     def of_levels(self, old: State, z: Array) -> tuple[Array, Array]:
         """`by_level` at another z for the separate effects, and its gradient."""
-        phi, x = old.w[:, self.system.size :], old.x.copy()
+        phi, x = old.phi, old.x.copy()
         x[:, : self.separate], u, pullback = self._transport.last(phi, old.g, z)
         scales = self.coordinates.scales(self.coordinates.natural(phi))
         x_bar, levels = self._passes(x, scales, [scales], largest_alone=True)

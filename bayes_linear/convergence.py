@@ -6,6 +6,8 @@ from scipy.special import ndtri
 from bayes_linear.arrays import Array
 
 _CELLS = 2**17  # draws worked on at once
+_STILL = 0.05  # a drift that leaves an ESS of about 800 in four chains
+_LOOKED_AT = 6
 COLUMNS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
 
@@ -71,3 +73,16 @@ def _normal_scores(values: Array) -> Array:
         edges = np.flatnonzero(np.diff(row[order], prepend=-np.inf, append=np.inf))
         out[order] = np.repeat(by_half_rank[edges[:-1] + edges[1:] - 1], np.diff(edges))
     return scores.reshape(values.shape)
+
+
+def of_least_settled(values: Array) -> Array:
+    """The `figures` of the few parameters that drift most.
+
+    There are none if all are settled, and they are NaN if one never moves or is not finite.
+    """
+    if not np.isfinite(drifts := drift(values)).all():
+        return np.full((1, len(COLUMNS)), np.nan)
+    if drifts.max() < _STILL:
+        return np.empty((0, len(COLUMNS)))
+    with np.errstate(all="ignore"):
+        return figures(values[np.argsort(drifts)[-_LOOKED_AT:]].astype(float))
