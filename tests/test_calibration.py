@@ -60,6 +60,7 @@ def test_the_command_fails_unless_every_verdict_is_the_expected_one(monkeypatch,
     ],
     ids=", ".join,
 )
+@pytest.mark.slow
 def test_intervals_for_the_population_cover(case):
     population, _ = coverage.coverage(case, REPLICATIONS)
     assert abs(population - 0.9) < 4.5 * np.sqrt(0.9 * 0.1 / REPLICATIONS)

@@ -179,6 +179,7 @@ def client(cluster):
         yield client
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_fit_in_memory_and_keeps_its_rows(
     client, family, data, expected, monkeypatch
 ):

@@ -121,7 +121,7 @@ class Operator:
         self._span = slice(M.indices.min(), M.indices.max() + 1) if M.nnz else slice(0)
         M = M[:, self._span]
         self._dense = M.shape[0] * M.shape[1] < (3 + 2 * rows) * M.nnz + 10_000
-        self._M, self._transposed = (None, M.T.toarray("C")) if self._dense else (M, M.T.tocsr())
+        self._M, self._transposed = M, M.T.toarray("C") if self._dense else M.T.tocsr()
 
     def times(self, x: Array) -> Array:
         """x·Mᵀ."""

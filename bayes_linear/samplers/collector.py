@@ -65,13 +65,15 @@ class Collector:
         self._psi[:, here], self.done = psi, here.stop
 
     def worth(self) -> float:
-        """The least ESS of a draw, in the bulk or a tail. An effect needs a quarter as much."""
+        """The least bulk ESS of a draw. Tails and effects need less, so theirs count more."""
         chains, length = self._settings.chains, self._settings.draws
         if length < _JUDGED:
             return 1.0
         head = np.moveaxis(np.concatenate([self._theta, self._psi], axis=-1), -1, 0)
         with np.errstate(all="ignore"):
-            least = [convergence.figures(head.reshape(-1, chains, length))[:, 1:3].min()]
+            least = [
+                (convergence.figures(head.reshape(-1, chains, length))[:, 1:3] * [1, 1.4]).min()
+            ]
         for effects in self._effects:
             least += list(
                 4 * convergence.of_least_settled(effects.reshape(-1, chains, length))[:, 1]

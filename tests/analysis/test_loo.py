@@ -131,6 +131,7 @@ def test_a_row_that_no_parameter_bears_on():
 
 
 @pytest.mark.parametrize("logistic", [False, True])
+@pytest.mark.slow
 def test_the_subsampled_path_agrees_with_smoothing_every_row(monkeypatch, logistic):
     data = table(600)
     if logistic:

@@ -86,6 +86,7 @@ def test_no_line_is_doubled_and_none_is_a_row(right, rows, columns):
 
 
 @pytest.mark.parametrize("right", FORMS)
+@pytest.mark.slow
 def test_each_form_is_sampled_soundly_and_its_slope_is_the_predictions(right):
     fit = fit_of(right)
     assert fit.sampler == "collapsed" and fit.diagnostics.ok

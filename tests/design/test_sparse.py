@@ -79,6 +79,7 @@ def test_the_wide_solver_finds_the_same_mode(name, monkeypatch):
         pytest.param("multinomial", True, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_nuts_finds_the_same_posterior(name, wide, monkeypatch):
     monkeypatch.setattr(build, "_WIDE", 1 if wide else 1000)
     fit = MODELS[name](sparse.csr_array(X)).sample(seed=1)

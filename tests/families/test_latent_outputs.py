@@ -99,13 +99,7 @@ def test_a_level_is_left_out_of_both_formulas():
 @pytest.mark.parametrize(
     "make",
     [
-        pytest.param(
-            lambda: bl.multinomial("choice ~ z + s(x, k=6) + (1 | h) + ar1(t | g)", CHOICES),
-            marks=pytest.mark.xfail(
-                reason="with about one label at each time, the series' sd mixes slowly",
-                raises=bl.FitWarning,
-            ),
-        ),
+        lambda: bl.multinomial("choice ~ z + s(x, k=6) + (1 | h) + ar1(t | g)", CHOICES),
         lambda: bl.linear("y ~ s(x) + (1 | h)", ROWS, sigma="~ s(x, k=5) + (1 | g)"),
         lambda: bl.linear("y ~ s(x) + ar1(t | g) + (1 | g)", ROWS, noise="student"),
         lambda: bl.linear("y ~ z + t + h + s(x) + ar1(t | g)", ROWS, prior=bl.Horseshoe(1)),

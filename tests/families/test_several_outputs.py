@@ -143,6 +143,7 @@ def test_where_the_order_comes_from():
 
 
 @pytest.mark.parametrize("place", [0, 2, 3])
+@pytest.mark.slow
 def test_a_declared_level_that_no_row_has_is_kept(place):
     levels = [*LEVELS[:place], "other", *LEVELS[place:]]
     with pytest.warns(bl.FitWarning, match="other"):

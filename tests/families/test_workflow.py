@@ -68,6 +68,7 @@ def distribution(name, fit, rows):
 
 @pytest.mark.slow_for("cloglog")
 @EACH
+@pytest.mark.slow_for(r"probit")
 def test_the_check_passes_and_can_fail(name):
     fit = build(name).sample(seed=1)
     check = fit.check()

@@ -22,6 +22,7 @@ class Global(bl.Prior):
         return (beta / WIDTH) ** 2 / 2
 
 
+@pytest.mark.slow
 def test_a_prior_that_reads_a_global(monkeypatch):
     prior, data = Global(), {"y": [1.0, 2.0, 3.0]}
     for width in (10.0, 0.1):

@@ -61,6 +61,7 @@ def test_more_columns_than_rows():
         ("stackloss", {"noise": "student"}),
     ],
 )
+@pytest.mark.slow
 def test_other_models_reach_the_reference_log_density(name, options):
     model = model_of(name, **options)
     found = model.find_map()

@@ -107,6 +107,7 @@ def test_unlike_scales_are_standardised_and_the_axis_says_so(linear, table):
     assert linear.plot(terms="x").axes[0].get_xlabel() == "coefficient"
 
 
+@pytest.mark.slow
 def test_many_terms_stay_legible_and_any_left_out_are_counted():
     rng = np.random.default_rng(2)
     X = rng.normal(size=(150, 70)) * np.logspace(-6, 6, 70)

@@ -41,6 +41,7 @@ def test_a_logistic_mode_against_a_general_solver(inner):
 
 
 @pytest.mark.parametrize(("lower", "upper"), [(0, None), (None, -1), (-0.2, 0.1)])
+@pytest.mark.slow
 def test_draws_against_quadrature(lower, upper):
     prior = bl.Truncated(bl.Normal(0, 1), lower, upper)
     fit = bl.linear(X, Y, prior=prior, intercept=bl.Normal(0, 3), sigma=bl.Exponential(1))

@@ -187,6 +187,7 @@ def test_against_nuts(name):
     harness.assert_same_distribution(everything(ours), everything(nuts))
 
 
+@pytest.mark.slow
 def test_against_the_collapsed_sampler():
     model = bl.linear(f"y ~ x + {RIGHTS[2]}", DATA, weights="w")
     ours, collapsed = model.sample(seed=1, sampler="hmc"), model.sample(seed=1)

@@ -105,7 +105,7 @@ def extended(case, reference, folder="extended", *, flat=False):
     return getattr(bl, case["model"])(case["formula"], data, **case["arguments"], **priors)
 
 
-@cases("extended", slow=("sleepstudy_student", "cbpp", "verbagg", "wine"))
+@cases("extended", slow=("sleepstudy_student", "grouseticks", "verbagg", "wine"))
 def test_stans_posterior(reference, case):
     fit = extended(case, reference).sample(seed=1)
     assert (fit.sampler == "collapsed") == (

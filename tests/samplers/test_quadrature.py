@@ -78,6 +78,7 @@ def test_linear(noise, prior, sampler):
 
 
 @pytest.mark.parametrize("sampler", ["nuts", pytest.param("tall", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_student_noise_with_nu_inferred(sampler):
     def log_density(b, sigma, nu):
         rows = sum(stats.t.logpdf(y, nu, b * x, sigma) for x, y in zip(X, Y, strict=True))

@@ -58,6 +58,7 @@ def test_a_prior_on_the_sd_that_contradicts_the_levels():
 
 
 @pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.slow
 def test_single_far_rows_beside_large_levels_raise_no_alarm(seed):
     y = [*np.random.default_rng(seed).normal(size=6000), 4.778, -4.778, 4.778, -4.778]
     g = [*np.arange(12).repeat(500), 12, 13, 14, 15]

@@ -85,6 +85,7 @@ def test_one_absurd_set_of_scales_spoils_no_other():
 
 
 @pytest.mark.parametrize("kind", ["white noise", "no noise", "a level for each series"])
+@pytest.mark.slow
 def test_a_series_whose_mode_is_on_a_bound(kind):
     rng = np.random.default_rng(1)
     g, t = np.indices((5, 30)).reshape(2, -1)

@@ -108,6 +108,7 @@ def test_a_prior_against_the_data_gives_two_peaks_that_one_chain_misses(make, en
 
 @pytest.mark.slow_for("y ~ 1")
 @pytest.mark.parametrize(("formula", "data"), [("y ~ 1", CLUSTERS), ("y ~ x", LINES)])
+@pytest.mark.slow
 def test_rows_of_two_kinds_are_never_called_sound(formula, data):
     model = bl.linear(formula, data, sigma=1, **CAUCHY)
     with pytest.warns(bl.FitWarning, match="more than one mode"):
@@ -116,6 +117,7 @@ def test_rows_of_two_kinds_are_never_called_sound(formula, data):
 
 
 @pytest.mark.parametrize("sigma", [1, None])
+@pytest.mark.slow
 def test_the_mode_is_not_the_trough(sigma):
     model = bl.linear("y ~ 1", CLUSTERS, sigma=sigma, **CAUCHY)
     found = model.closed_form()

@@ -3,6 +3,7 @@
 All that is asked of the family is its kernel and its score.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,7 @@ _SMALL, _WIDE = 16, 300  # rows of a level; and levels of a layer
 class Passes:
     """`kind` is the type of float in which each row is worked out. Sums are in double precision."""
 
-    def __init__(self, system: System, rows: Block, chains: float, kind: type) -> None:
+    def __init__(self, system: System, rows: Block, chains: float, kind: Any) -> None:
         self._largest = term = next(iter(system.terms.values()))
         order = np.argsort(rows.latent[term.part].codes, kind="stable")
         width = system.problem.d + sum(t.shape[0] for t in system.terms.values() if t.dense)
@@ -32,7 +33,7 @@ class Passes:
         self._pieces = [_Piece(system, rows[some], chains, kind) for some in parts]
 
     def __call__(
-        self, x: Array, scales: Scales, sets: list[Scales], *, largest_alone: bool = False
+        self, x: Array, scales: Scales, sets: Sequence[Scales], *, largest_alone: bool = False
     ) -> tuple[Array, Array]:
         """The gradient in x at the `scales`; and at each of the `sets`, the log likelihood of each
         level of the largest term, (S, set, J)."""
@@ -65,12 +66,12 @@ class _Levels:
         firsts = (starts[:width] + r for r, width in enumerate(self._widths))
         self.order = np.concatenate([*firsts, rest + np.arange(len(rest))])
 
-    def spread(self, values: Array, kind: type) -> Array:
+    def spread(self, values: Array, kind: Any) -> Array:
         own = values.take(self._levels, axis=1).astype(kind, copy=False)
         rest = own[:, : len(self._counts)].repeat(self._counts, axis=1)
         return np.hstack([*(own[:, :w] for w in self._widths), rest]) if self._widths else rest
 
-    def add_totals(self, values: Array, out: Array, kind: type | None = None) -> None:
+    def add_totals(self, values: Array, out: Array, kind: Any = None) -> None:
         totals, start = np.zeros((len(out), len(self._levels)), values.dtype), 0
         for width in self._widths:
             totals[:, :width] += values[:, start : (start := start + width)]
@@ -86,7 +87,7 @@ class _Levels:
 
 
 class _Piece:
-    def __init__(self, system: System, rows: Block, chains: float, kind: type) -> None:
+    def __init__(self, system: System, rows: Block, chains: float, kind: Any) -> None:
         term, self._problem, self._kind = next(iter(system.terms.values())), system.problem, kind
         self._levels = _Levels(rows.latent[term.part].codes)
         rows = (jacobian := system.jacobian(rows[self._levels.order])).rows

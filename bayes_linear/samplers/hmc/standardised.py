@@ -1,6 +1,6 @@
 """The posterior of a problem with latent terms, in coordinates w where it is nearly N(0, I).
 
-w is the z of `Transport`, and then a coordinate for each scale. Arrays have one row for each of S chains.
+w is the z of `Transport`, and then a coordinate for each scale. Arrays have a row for each chain.
 """
 
 from types import SimpleNamespace

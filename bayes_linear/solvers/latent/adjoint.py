@@ -38,7 +38,7 @@ class Tangent:
         self._given, self._mode, self._factor, self._kept = given, mode, factor, kept
         system, self._jacobian = given.system, jacobian_of(given.problem)
         self._at = at = system.at(self._jacobian, mode.x, given.scales)
-        self._S = sum(map(self._jacobian.covariance, factor.probes(without=kept)))
+        self._S: Any = sum(map(self._jacobian.covariance, factor.probes(without=kept)))
         self._score = at.score()
         self._slope = self._jacobian.pullback(self._score)
         self._slope[system.m :] += system.prior(mode.x)[1]

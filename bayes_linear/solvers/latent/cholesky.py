@@ -225,9 +225,9 @@ class Cholesky:
                 stack.by_level(y, k)[..., some] = factor.probes()
             self.back_substitute(y, to_x=True)
             yield y
-        for some in itertools.batched(places[: len(places) - without], _PROBES // size + 1):
-            y = np.zeros((size, len(some)))
-            y[some, range(len(some))] = 1
+        for own in itertools.batched(places[: len(places) - without], _PROBES // size + 1):
+            y = np.zeros((size, len(own)))
+            y[own, range(len(own))] = 1
             self.back_substitute(y, to_x=True)
             yield y
 

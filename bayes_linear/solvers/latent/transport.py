@@ -50,7 +50,7 @@ class Transport:
         self._nudges = np.vstack([np.zeros(coordinates.size), np.diag(self.nudge)])
         unit = coordinates.problem.family.unit
         self._unit = [k for k, name in enumerate(coordinates.parameters) if name == unit]
-        self._sigma = stages.coefficients.scales.get(unit or "")
+        self._sigma = stages.coefficients.scales.get(unit or "", 1.0)
         self._couplings = [Operator(-stages.coupling[stage.span]) for stage in stages.each]
         self._maps = [_levels if stage.by_level else _Dense(stage) for stage in stages.each]
         self._sets = list(map(self._sets_of, stages.each))
@@ -60,7 +60,7 @@ class Transport:
         coordinates = self.coordinates
         sets = coordinates.natural(phi[:, None] + self._nudges[: None if nudged else 1])
         priors = coordinates.log_prior(sets, jacobian=True)
-        x, log_density, pullbacks, u = np.zeros(z.shape), priors[:, 0], [], z
+        x, log_density, pullbacks, u = np.zeros(z.shape), priors[:, 0], list[Pullback](), z
         for t, stage in enumerate(self.stages.each):
             g = self.stages.gradient[stage.span] + self._couplings[t].times(x)
             if not stage.stack.terms:

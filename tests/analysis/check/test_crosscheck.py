@@ -79,6 +79,7 @@ def test_a_wrong_triangle_that_both_sides_share(monkeypatch):
     assert failures(model.sample(seed=1, sampler="exact")) == {ROWS}
 
 
+@pytest.mark.slow
 def test_a_wrong_corner(monkeypatch):
     real = mode.lad
     monkeypatch.setattr(mode, "lad", lambda X, y, w, p: real(X, y + 0.01, w, p))
@@ -138,6 +139,7 @@ HORSESHOES = pytest.mark.parametrize(
 @pytest.mark.slow_for("linear")
 @HORSESHOES
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+@pytest.mark.slow
 def test_a_horseshoe_passes_and_fails_for_each_fault(make):
     fit = make().sample(seed=1)
     assert not failures(fit)

@@ -259,6 +259,7 @@ def build(family, groups, **more):
     ("family", "groups"),
     [(name, g) for name in FAMILIES for g in ("", " + (1 | a)")],
 )
+@pytest.mark.slow
 def test_each_familys_likelihood(monkeypatch, family, groups):
     """Every NumPy form is given the same wrong response, so that they agree with each other."""
     assert not failures(checked(model := build(family, groups)))
@@ -312,6 +313,7 @@ PRIORS = {
 @pytest.mark.slow_for(r"^(?!Normal).*groups")
 @WITH_AND_WITHOUT
 @pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.slow
 def test_each_prior(monkeypatch, prior, groups):
     family, options, fault = PRIORS[prior]
     assert not failures(checked(build(family, groups, **options)))
@@ -342,6 +344,7 @@ OF_GROUPS = {
 
 
 @pytest.mark.parametrize("fault", [None, *OF_GROUPS])
+@pytest.mark.slow
 def test_the_prior_of_a_groups_effects(monkeypatch, fault):
     if fault:
         OF_GROUPS[fault](monkeypatch)
@@ -378,6 +381,7 @@ OF_CURVES = {
 
 
 @pytest.mark.parametrize("fault", [None, *OF_CURVES])
+@pytest.mark.slow_for(r"^(?!the corner)")
 def test_smooths_and_series(monkeypatch, fault):
     if fault:
         OF_CURVES[fault](monkeypatch)
