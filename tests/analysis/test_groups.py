@@ -326,7 +326,7 @@ def test_leaving_levels_out_says_whether_by_row_or_by_whole_level(monkeypatch):
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 def test_the_qq_band_covers_where_levels_have_few_rows(family):
     outside = []
-    for seed in range(12):
+    for seed in range(36):  # since now and then half of a true model's points are outside
         rng, g = np.random.default_rng(seed), np.arange(100).repeat(3)
         x = rng.normal(size=len(g))
         eta = 1 + 0.3 * x + rng.normal(size=100)[g]

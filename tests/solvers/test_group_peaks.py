@@ -8,6 +8,7 @@ from scipy import special, stats
 import bayes_linear as bl
 from bayes_linear.solvers.latent.rivals import rival_scales
 from tests.groups import DATA, RIGHTS, SLEEP, SLOPES
+from tests.samplers import harness
 
 Q20 = stats.norm.ppf((np.arange(20) + 0.5) / 20)
 STUDIES = pd.DataFrame(
@@ -91,7 +92,20 @@ def test_the_closed_form_takes_a_levels_higher_mode(odd, near):
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_level_with_two_modes_is_named(seed):
     with pytest.warns(bl.FitWarning, match="effects of g have two modes in 'odd'"):
-        assert split_level((-15, 15)).sample(seed=seed).check().table["status"].eq("passed").any()
+        fit = split_level((-15, 15)).sample(seed=seed, sampler="nuts")
+    assert fit.check().table["status"].eq("passed").any()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+def test_forked_chains_travel_between_a_levels_modes_or_are_not_called_sound():
+    fit = split_level((-15, 15)).sample(seed=1)
+    effect = fit.idata["group_0"]["effect"].sel(level="odd").values[..., 0]
+    above = 1.0 * (effect + harness.draws_of(fit, "Intercept") > 0)
+    # The two rows are about as far from the other levels' mean, so each mode has about half.
+    travels = np.abs(np.diff(above)).sum(axis=1).min() > 15
+    near_half = abs(above.mean() - 0.5) < harness.LIMIT * harness.az.mcse(above)
+    assert (travels and near_half) or not fit.diagnostics.ok
 
 
 @pytest.mark.slow

@@ -33,7 +33,8 @@ class Metric:
         first = min(stage.span.start for stage in density.stages.each if not stage.by_level)
         B = sparse.vstack([*lines, sparse.eye_array(size - first, size, k=first)], format="csr")
         spread = np.minimum(density.coordinates.spread, 0.5)
-        root = np.diag(np.append(np.ones(B.shape[0] - len(spread)), spread))
+        sds = [_sd_along(density, line.toarray()[0]) for line in lines]
+        root = np.diag([*sds, *[1] * (size - first - len(spread)), *spread])
         return Metric(Operator(B[:, density.separate :]), root)
 
     def project(self, w: Array) -> Array:
@@ -63,3 +64,10 @@ class Metric:
         own, found = self.B.times(v), v.copy()
         self.B.add_transposed(own @ matrix - own, found)
         return found
+
+
+@np.errstate(all="ignore")
+def _sd_along(density: Standardised, line: Array) -> float:
+    """By the curvature. It can be hundreds, which tuning would be slow to find."""
+    down, up = density.at(np.outer([-1, 1], line), value=False).gradient @ line
+    return float(((down - up) / 2) ** -0.5) if 0 < down - up < 2 else 1.0

@@ -69,11 +69,10 @@ class Chains:
     @np.errstate(all="ignore")
     def _move(self, density: Standardised, tuning: Tuning) -> None:
         """The separate levels, if there are any, and the rest take turns."""
-        self.state = (
-            self._move_levels(density)
-            if self._levels_next
-            else self._move_the_rest(density, tuning)
-        )
+        if self._levels_next:
+            self.state = self._move_levels(density)
+        else:
+            self.state = self._move_the_rest(density, tuning)
         self._levels_next = bool(density.separate) and not self._levels_next
 
     def _move_levels(self, density: Standardised) -> State:

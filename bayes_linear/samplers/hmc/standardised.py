@@ -50,6 +50,8 @@ class _Scales:
         own = [2 if name == unit else -1 for name in coordinates.parameters]
         self._power = np.append(own, np.full(coordinates.size - len(own), 2))
         self._centre, self._walled = centre, coordinates.positive & (coordinates.spread < _SHARP)
+        for term, span in zip(coordinates.problem.latent, coordinates.spans, strict=True):
+            self._walled[span] &= not (term.linked or term.dense)  # whose levels count as fewer
 
     def __call__(self, w: Array) -> tuple[Array, Array, Array]:
         """φ, its slope, and the derivative of the slope's logarithm."""
@@ -120,15 +122,8 @@ class Standardised:
             log_density += np.log(slope).sum(axis=1)
         if value and self.separate:
             by_level = _by_level(levels, mapped.u)
-        return State(
-            w,
-            x,
-            phi,
-            mapped.g,
-            log_density,
-            np.concatenate([z_bar, phi_bar * slope + bend], axis=1),
-            by_level,
-        )
+        gradient = np.concatenate([z_bar, phi_bar * slope + bend], axis=1)
+        return State(w, x, phi, mapped.g, log_density, gradient, by_level)
 
     def of_levels(self, old: State, z: Array) -> tuple[Array, Array]:
         """`by_level` at another z for the separate effects, and its gradient."""

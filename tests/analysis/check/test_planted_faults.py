@@ -420,7 +420,7 @@ class Miscompiled(Poisson):
 @pytest.mark.slow
 @pytest.mark.parametrize("groups", ["", " + (1 | b)"])
 def test_the_likelihood_that_nuts_is_compiled_with(groups):
-    fit = model_of(Miscompiled(), f"count ~ x{groups}", ROWS).sample(seed=1)
+    fit = model_of(Miscompiled(), f"count ~ x{groups}", ROWS).sample(seed=1, sampler="nuts")
     assert any("mean" in name for name in failures(fit.check()))
 
 
