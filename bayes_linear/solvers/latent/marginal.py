@@ -34,13 +34,13 @@ class Marginal:
         self.coordinates = Coordinates(problem, problem.free)
         self.start = self.coordinates.start(self.system.near.scales)
         self._kept = 0 if rough or problem.restricted else problem.d
-        self._x = np.zeros(self.system.size)
+        self._x = self._v = np.zeros(self.system.size)
         self._hint: Cholesky | None = None
         self._known: tuple[Any, float] | None = None  # a search asks again for where it stands
         self.last: ConditionalMode
 
     def restart(self, theta: Array) -> None:
-        self._x = np.append(np.zeros(self.system.m), self.system.gamma(theta))
+        self._x = self._v = np.append(np.zeros(self.system.m), self.system.gamma(theta))
         self._hint = self._known = None
 
     def move_levels(self, psi: Array) -> bool:
@@ -73,7 +73,10 @@ class Marginal:
         if self._known and self._known[0] == key:
             return self._known[1]
         given, self._known = self.given(psi), None
-        v = np.zeros(self.system.size) if given.quadratic else self._last_effects(psi)
+        if self.problem.reducible:  # whose steps are cheap, and whose density is differenced
+            v, tolerance = self._v.copy(), 1e-9
+        else:
+            v = self._last_effects(psi)
         if gamma is not None:
             v[-len(gamma) :] = gamma
         try:
@@ -83,7 +86,7 @@ class Marginal:
         self.last, factor = mode, mode.factor if given.quadratic else given.factor(mode.v)
         if not np.isfinite(total := mode.log_density - factor.log_det(without=self._kept)):
             return -np.inf
-        self._x, self._hint, self._known = mode.x.copy(), factor, (key, total)
+        self._x, self._v, self._hint, self._known = mode.x.copy(), mode.v, factor, (key, total)
         return total
 
     def _last_effects(self, psi: Array) -> Array:

@@ -166,6 +166,8 @@ def _mode(
         )
     for _ in range(6):
         point, converged = maximise(log_density, point, unit, bounds, 1e-4)
+        if not converged:  # where ρ is 1, rounding swamps differences as short as those
+            point, converged = maximise(log_density, point, unit, bounds, 1e-4, 0.02)
         best, others = log_density(point), list(_beside(coordinates, point, size))
         values = [log_density(other, aside=True) for other in others]
         if not others or max(values) < best + 1e-7:
