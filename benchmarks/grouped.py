@@ -79,6 +79,13 @@ WORK: dict[str, tuple[str, str, Callable[[int], pd.DataFrame]]] = {
         lambda k: tables.clustered("poisson", 100_000 * k, 2000 * k, slope_sd=0.3),
     ),
     "binary smooths": ("logistic", _SMOOTHS, lambda k: tables.smooths(100_000 * k, "logistic")),
+    # With no latent term.
+    "nearly Poisson": ("negative_binomial", _FIVE, lambda _: tables.table("poisson", 30_000, 5)),
+    "overdispersed": (
+        "negative_binomial",
+        _FIVE,
+        lambda _: tables.table("overdispersed", 30_000, 5),
+    ),
 }
 
 

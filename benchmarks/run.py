@@ -289,7 +289,7 @@ def links() -> Iterator[Line]:
         ("small levels", "logistic, 100,000 rows, 20,000 groups", 1),
         ("binary InstEval", "InstEval, y > 3", 1),
         ("counts", "Poisson, 100,000 rows, 2,000 slopes", 1),
-        ("VerbAgg", "VerbAgg, beside Laplace's method", 0.5),
+        ("VerbAgg", "VerbAgg, in time", 0.5),
     ]:
         runs[work], peers = grouped_job("ours", work), {"glmmTMB": grouped_job("glmmTMB", work)}
         with suppress(TimeoutError):  # once it cannot be the faster
@@ -310,6 +310,13 @@ def links() -> Iterator[Line]:
     yield Line(
         f"{name}, memory", f"{large['peak'] / 1e6:,.0f} MB", "2,000 MB", 2e9 / large["peak"], 1
     )
+
+
+def nearly_poisson() -> Iterator[Line]:
+    ours, usual = (grouped_job("ours", work) for work in ("nearly Poisson", "overdispersed"))
+    shown = f"{timing(ours)} ({ours['sampler']})", f"with α = 2, {timing(usual)}"
+    name = "negative binomial, nearly Poisson, 30,000 rows"
+    yield Line(name, *shown, usual["seconds"] / ours["seconds"], 0.5, ours["clean"])
 
 
 def new_formula() -> Iterator[Line]:
@@ -362,6 +369,7 @@ PARTS = {
         families,
         groups,
         links,
+        nearly_poisson,
         new_formula,
         smooths_and_series,
         new_process,

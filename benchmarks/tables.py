@@ -16,6 +16,7 @@ _RESPONSES = {
     "logistic": lambda rng, eta: 1.0 * (rng.random(len(eta)) < expit(eta)),
     "probit": lambda rng, eta: 1.0 * (rng.random(len(eta)) < ndtr(eta)),
     "poisson": lambda rng, eta: 1.0 * rng.poisson(np.exp(eta)),
+    "overdispersed": lambda rng, eta: 1.0 * rng.poisson(rng.gamma(2, np.exp(eta) / 2)),
     "student": lambda rng, eta: eta + rng.standard_t(4, len(eta)),
     "ordinal": lambda rng, eta: np.digitize(
         eta + rng.logistic(size=len(eta)), [-1.5, -0.5, 0.5, 1.5]
