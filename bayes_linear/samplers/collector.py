@@ -76,7 +76,7 @@ class Collector:
             ]
         for effects in self._effects:
             least += list(
-                4 * convergence.of_least_settled(effects.reshape(-1, chains, length))[:, 1]
+                7 * convergence.of_least_settled(effects.reshape(-1, chains, length))[:, 1]
             )
         return float(min(least) / (chains * length))
 

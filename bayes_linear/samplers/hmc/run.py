@@ -46,7 +46,7 @@ class Run:
         with progress.waiting("Finding the posterior's shape"):
             density = Standardised(problem, rows, settings.chains * self._forks / teams)
         self._density, self._collector = density, Collector(problem, settings, self._forks)
-        target = settings.target_accept or (0.9 if self._cheap else 0.8 if work < _AMPLE else 0.7)
+        target = settings.target_accept or (0.9 if self._cheap else 0.8)
         self._tuning = Tuning(metric := Metric.of(density), 2.0, target)
         rng, w = np.random.default_rng(settings.seed), np.zeros((settings.chains, density.size))
         w[:, density.separate :] += metric.times(rng.uniform(-1, 1, w[:, density.separate :].shape))
