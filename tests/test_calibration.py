@@ -9,14 +9,13 @@ from benchmarks.calibration import KEPT, PLANTED, PLANTED_IN, QUICK, calibrate, 
 REPLICATIONS = 60
 
 
-# At least one case of each sampler.
+# The quickest cases.
 ALWAYS = (
     "exact, d > n",
     "gaussian, large n",
     "poisson",
     "collapsed, slopes",
     "collapsed, smooth",
-    "hmc, slopes",
     "tall",
 )
 

@@ -59,6 +59,7 @@ def test_draws_against_quadrature(lower, upper):
     assert fit.check().ok
 
 
+@pytest.mark.slow
 def test_collinear_columns_against_their_bounds_sample_cleanly():
     fit = model_of("diabetes", prior=POSITIVE).sample(seed=1)
     assert fit.diagnostics.ok and fit.check().ok

@@ -19,8 +19,8 @@ CORRECTED = {("0.1.0", "products"), ("0.1.0", "dates"), ("0.2.0", "meta_analysis
 
 
 # Laplace's mode is searched for to 10⁻⁴ sds, and those of 0.2.0 are up to 4·10⁻⁵ from the true one.
-BY_LAPLACE = {"logistic_groups", "poisson_groups", "negative_binomial_groups", "ordinal_groups"}
-BY_LAPLACE |= {"poisson_smooth"}
+SEARCHED = {"logistic_groups", "poisson_groups", "negative_binomial_groups", "ordinal_groups"}
+SEARCHED |= {"poisson_smooth", "series"}  # the last has ρ = 1, where rounding stops the search
 OF_THE_MODE = {"mode", "parameters", "group effects"}
 
 
@@ -69,7 +69,7 @@ def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
             now,
             then,
             1e-7 if "group effects" in then else 1e-9,
-            OF_THE_MODE if name in BY_LAPLACE else (),
+            OF_THE_MODE if name in SEARCHED else (),
         )
 
 
@@ -79,4 +79,4 @@ def test_a_fit_that_the_release_saved_answers_as_it_did(folder, name, tmp_path):
     fit.save(tmp_path / "again.nc")
     then = RELEASES[folder][name]["saved"]
     now = record.fit_answers(bl.load(tmp_path / "again.nc"), rows, then)
-    assert_same(now, then, searched=["mode"] * (name in BY_LAPLACE))
+    assert_same(now, then, searched=["mode"] * (name in SEARCHED))

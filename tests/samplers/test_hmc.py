@@ -214,7 +214,7 @@ def test_draws_that_are_worth_little_are_thinned(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 def test_a_divergence_shortens_the_steps_unless_the_user_chose_them(monkeypatch):
-    monkeypatch.setattr(moves, "_DIVERGENT", 1.0)
+    monkeypatch.setattr(moves, "_DIVERGENT", 0.2)
     model = bl.poisson("count ~ x + (1 | a)", ROWS)
     chosen, left = (model.sample(100, seed=1, target_accept=target) for target in (0.9, None))
     steps = [fit.idata["sample_stats"]["n_steps"].mean() for fit in (chosen, left)]

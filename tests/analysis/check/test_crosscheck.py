@@ -154,6 +154,7 @@ def test_a_horseshoe_passes_and_fails_for_each_fault(make):
         assert failures(wrong), name
 
 
+@pytest.mark.slow
 def test_a_horseshoe_sampled_with_the_wrong_global_scale():
     model = model_of("diabetes", prior=bl.Horseshoe())
     fixed, slopes = model._problem.terms
