@@ -288,24 +288,6 @@ class Problem:
         A, b = self.reduced
         return self.gaussian_log_likelihood(((b - theta @ A.T) ** 2).sum(axis=-1), scales["sigma"])
 
-    @cached_property
-    def constant(self) -> Callable[[Scales], Any]:
-        """What the total log likelihood has beyond `Evaluation.varying`, at S sets of scales.
-
-        That has no η in it, so it is worked out once for each distinct response.
-        """
-        if not (self.family.support.discrete and self.inferred):
-            return lambda scales: 0.0
-        few = self.require_rows("Sampling").reduce(_responses, _responses)
-        local = self._without_rows
-        eta = np.zeros((*[len(self.family.outputs)] * self.family.several, len(few), 1))
-
-        def total(scales: Scales) -> Any:
-            at = Evaluation(local, few, eta, scales)
-            return few.weights @ (at.log_likelihood() - at.varying())
-
-        return total
-
     def gaussian_log_likelihood(self, squares: Any, sigma: Any) -> Any:
         """From Σw(y − η)²."""
         constant = self.family.constant(self.moments.totals)
@@ -359,7 +341,7 @@ class Evaluation:
         return self.ask(self.problem.family.log_likelihood)
 
     def varying(self) -> Array:
-        """The same, less `Problem.constant` and any part that depends on nothing inferred."""
+        """The same, less `constant_of` and any part that depends on nothing inferred."""
         family = self.problem.family
         whole = self.problem.inferred and not family.support.discrete
         return self.ask(family.log_likelihood if whole else family.kernel)
@@ -444,3 +426,22 @@ def remembered[T](compute: Callable[[Problem], T]) -> Callable[[Problem], T]:
         return results[problem]
 
     return recall
+
+
+@remembered
+def constant_of(problem: Problem) -> Callable[[Scales], Any]:
+    """What the total log likelihood has beyond `Evaluation.varying`, at S sets of scales.
+
+    That has no η in it, so it is worked out once for each distinct response.
+    """
+    if not (problem.family.support.discrete and problem.inferred):
+        return lambda scales: 0.0
+    few = problem.require_rows("Sampling").reduce(_responses, _responses)
+    local = replace(problem, rows=None, triangle=None)
+    eta = np.zeros((*[len(problem.family.outputs)] * problem.family.several, len(few), 1))
+
+    def total(scales: Scales) -> Any:
+        at = Evaluation(local, few, eta, scales)
+        return few.weights @ (at.log_likelihood() - at.varying())
+
+    return total

@@ -15,7 +15,7 @@ from bayes_linear import progress
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import add
 from bayes_linear.draws import Draws
-from bayes_linear.problem.problem import Evaluation, Problem
+from bayes_linear.problem.problem import Evaluation, Problem, constant_of
 from bayes_linear.samplers.proposals import metropolis
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.approximation import approximate
@@ -87,7 +87,7 @@ def _log_density(problem: Problem, theta: Array, scales: dict[str, Array]) -> Ar
     """Of θ and the scales' logarithms."""
     given = problem.scales(**scales)
     total = problem.reduce(_total, np.add, theta, given, "Sampling", sparse=True)
-    total += problem.constant(given) + problem.priors.log_density(theta)
+    total += constant_of(problem)(given) + problem.priors.log_density(theta)
     total += sum(problem.inferred[k].log_density(x) + np.log(x) for k, x in scales.items())
     allowed = problem.priors.bounds.inside(theta) if problem.priors.bounds else True
     return np.where(np.isfinite(total) & allowed, total, -np.inf)

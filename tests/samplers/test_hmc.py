@@ -1,5 +1,6 @@
 """Hamiltonian Monte Carlo on standardised effects: its density, its draws, and its run."""
 
+import pickle
 import signal
 import subprocess
 import sys
@@ -262,3 +263,10 @@ def test_a_long_fit_shows_progress_compiles_nothing_and_stops_at_ctrl_c():
             shown += more
         process.send_signal(signal.SIGINT)
         assert b"Tuning" in shown and process.communicate(timeout=60)[0] == b"stopped False\n"
+
+
+@pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+@pytest.mark.parametrize("name", ["slopes", "alpha"])
+def test_its_fit_can_be_pickled(name):
+    fit = MODELS[name]().sample(20, tune=10, seed=1)
+    assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())

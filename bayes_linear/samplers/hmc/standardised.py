@@ -13,7 +13,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.graphs.warp import warp, warp_data, warp_pullback
 from bayes_linear.problem.coordinates import Coordinates
-from bayes_linear.problem.problem import Problem
+from bayes_linear.problem.problem import Problem, constant_of
 from bayes_linear.samplers.hmc.passes import Passes
 from bayes_linear.solvers.latent.approximation import approximate_latent
 from bayes_linear.solvers.latent.stages import Stages
@@ -82,7 +82,7 @@ class Standardised:
         bounds, fixed = problem.priors.bounds, stages.coefficients
         self._warp = bounds and SimpleNamespace(**warp_data(bounds, fixed.theta, fixed.L))
 
-        self._constant = problem.constant
+        self._constant = constant_of(problem)
         self._passes = Passes(system, rows, chains, np.float64)
         if len(rows) >= _LONG and not problem.inferred:  # whose differences need every digit
             self._try_single_precision(Passes(system, rows, chains, np.float32))
