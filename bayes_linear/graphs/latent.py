@@ -181,14 +181,15 @@ def _kernel_data(stages: Stages, roots: dict[int, Any], links: dict[int, int]) -
     By term, `roots` has where each entry of Λ is in its scales, and `links` where its links begin.
     """
     plan, information, entries, ends = [], [], [], np.zeros(3, int)
-    for span, terms, H in ((s.span, s.stack.terms, s.H) for s in stages.each):
-        if H.ndim == 3:
+    for stage in stages.each:
+        span, terms, H = stage.span, stage.stack.terms, stage.H
+        if stage.by_level:
             (k,) = terms
             own, places, link = H.T, roots[k], links.get(k, 0)
         else:
             each = (np.kron(np.eye(term.shape[0]), roots[k]) for k, term in terms.items())
             own, places, link = H, linalg.block_diag(np.zeros((0, 0)), *each), 0
-        width, kappa = len(places) + bool(link), 1 + bool(H.ndim == 3 and not span.start)
+        width, kappa = len(places) + bool(link), 1 + bool(stage.by_level and not span.start)
         plan.append([span.start, span.stop, len(places), width, kappa, link, *ends])
         information.append(own.ravel())
         entries.append(np.column_stack([np.argwhere(places), places[places > 0]]))

@@ -39,8 +39,7 @@ class Tangent:
         system, self._jacobian = given.system, jacobian_of(given.problem)
         self._at = at = system.at(self._jacobian, mode.x, given.scales)
         self._S: Any = sum(map(self._jacobian.covariance, factor.probes(without=kept)))
-        self._score = at.score()
-        self._slope = self._jacobian.pullback(self._score)
+        self._slope = self._jacobian.pullback(at.score())
         self._slope[system.m :] += system.prior(mode.x)[1]
 
         sd = np.sqrt(np.einsum("aan->an", self._S)).clip(1e-100, 1)
