@@ -22,7 +22,7 @@ _SMALL, _WIDE = 16, 300  # rows of a level; and levels of a layer
 
 
 class Passes:
-    """`kind` is the type of float in which each row is worked out. Sums are in double precision."""
+    """`kind` is the type of float in which each row is worked out. The results are doubles."""
 
     def __init__(self, system: System, rows: Block, chains: float, kind: Any) -> None:
         self._largest = term = next(iter(system.terms.values()))
