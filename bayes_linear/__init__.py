@@ -10,6 +10,8 @@ with _uncollected():
     from bayes_linear import datasets, penalties
     from bayes_linear.api.comparison import compare
     from bayes_linear.api.constructors import (
+        beta,
+        gamma,
         linear,
         load,
         logistic,
@@ -18,6 +20,7 @@ with _uncollected():
         normal_mean,
         ordinal,
         poisson,
+        survival,
     )
     from bayes_linear.api.estimate import Estimate
     from bayes_linear.api.fit import Fit
@@ -44,7 +47,7 @@ if TYPE_CHECKING:
     from bayes_linear import metrics as metrics
     from bayes_linear import plots as plots
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "Estimate",
@@ -67,8 +70,10 @@ __all__ = [
     "StudentNoise",
     "StudentT",
     "Truncated",
+    "beta",
     "compare",
     "datasets",
+    "gamma",
     "linear",
     "load",
     "logistic",
@@ -78,6 +83,7 @@ __all__ = [
     "ordinal",
     "penalties",
     "poisson",
+    "survival",
 ]
 
 

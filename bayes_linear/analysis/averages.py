@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
-from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.fitted import Axis, FittedModel
 from bayes_linear.analysis.population import NODES, population_mean
-from bayes_linear.analysis.subsets import affordable, by_level, training_rows
+from bayes_linear.analysis.subsets import affordable, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design import scenarios
 from bayes_linear.design.design import Design
@@ -58,15 +58,15 @@ class Answers:
     labels: list[tuple[str, list[Any]]]
     named: tuple[str, ...]
 
-    def index(self, levels: tuple[Any, ...]) -> pd.Index:
+    def index(self, axis: Axis) -> pd.Index:
         names, columns = zip(*self.labels, strict=True)
         index = pd.MultiIndex.from_arrays(columns, names=names)
-        return by_level(index if len(names) > 1 else index.get_level_values(0), levels)
+        return axis.within(index if len(names) > 1 else index.get_level_values(0))
 
     def draws(self, fitted: FittedModel) -> "DataArray":
         import xarray as xr
 
-        index, (chains, draws) = self.index(fitted.levels), fitted.draws.beta.shape[:2]
+        index, (chains, draws) = self.index(fitted.axis), fitted.draws.beta.shape[:2]
         if isinstance(index, pd.MultiIndex):
             dim, coords = "row", xr.Coordinates.from_pandas_multiindex(index, "row")
         else:
@@ -153,12 +153,10 @@ def averages(
     if over.groups == "population":  # which reads no level, and under the identity adds nothing
         over = replace(over, groups="new" if population else "exclude")
     if not (over.every_draw or over.rough or (fitted.linear and over.groups != "new")):
-        fitted = affordable(
-            fitted,
-            (count or fitted.problem.moments.count)
-            * NODES ** (population * min(len({t.output for t in fitted.problem.latent}), 2)),
-        )
-    shape = len(each), max(len(fitted.levels), 1), len(fitted.beta)
+        integrals = population * min(len({t.output for t in fitted.problem.latent}), 2)
+        integrals += bool(fitted.horizon and fitted.horizon.until)
+        fitted = affordable(fitted, (count or fitted.problem.moments.count) * NODES**integrals)
+    shape = len(each), max(len(fitted.axis.labels), 1), len(fitted.beta)
     others = over.rows is not None and fitted.problem.grouped
     lacked = scenarios.lacking(design, over.rows, each[0]) if others else ()
     totals: dict[Key, Array] = {}

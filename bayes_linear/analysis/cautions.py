@@ -69,7 +69,7 @@ def too_heavy(values: Array) -> NDArray[np.bool_]:
 
 def may_be_heavy(fitted: FittedModel) -> bool:
     """A probability is bounded, and a linear mean has the tails of its coefficients."""
-    return not fitted.linear and fitted.kind in ("real", "count")
+    return not (fitted.linear or fitted.probability or fitted.horizon)
 
 
 def warn_if_heavy(fitted: FittedModel, found: Answers, *, ratios: bool = False) -> None:
@@ -93,7 +93,7 @@ def _width(values: Array) -> Any:
 
 
 def _label(fitted: FittedModel, found: Answers, k: int) -> str:
-    index = found.index(fitted.levels)
+    index = found.index(fitted.axis)
     pairs = zip(index.names, index[k] if index.nlevels > 1 else [index[k]], strict=True)
     parts = [str(x) if name == "effect" else f"{name} = {x}" for name, x in pairs if name != "rows"]
     what = "the effect of " if "effect" in index.names else "the mean" + " at " * bool(parts)

@@ -76,9 +76,9 @@ def _lines(fitted: FittedModel) -> Iterator[_Line]:
         own = columns[predictor.columns.start - whole.start : predictor.columns.stop - whole.start]
         for j, (parts, pick) in enumerate(own[: len(own) - predictor.lines], predictor.span.start):
             # One column of a spline cannot rise while the others stay, so it has no ratio.
-            has_ratio = not output.auxiliary and not any(map(_is_spline, parts))
+            has_ratio = (output.ratios or not output.auxiliary) and not any(map(_is_spline, parts))
             if not parts:
-                yield _Line(fitted.problem.names[j], j, has_ratio)
+                yield from [_Line(fitted.problem.names[j], j, has_ratio)] * (not output.nuisance)
                 continue
             if len(parts) == 1 and pick == (0,) and parts[0].coding and parts[0].coding.picks:
                 for k in set(range(len(parts[0].levels or ()))) - set(parts[0].coding.picks):

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.follow_up import FollowUp
 from bayes_linear.analysis.statistics import (
     ADVICE,
     BEND,
     ONLY_IF_HIGHER,
     PARALLEL,
     STATISTICS,
+    Checked,
     slope_gaps,
 )
 from bayes_linear.analysis.subsets import (
     affordable,
     each_piece,
     generator,
+    limits_of,
     subsample,
     thinned,
     training_rows,
@@ -26,6 +31,7 @@ from bayes_linear.analysis.subsets import (
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError, warn
+from bayes_linear.families.survival import Survival
 from bayes_linear.problem.problem import Evaluation
 
 CHECKED_ROWS = 4000
@@ -35,10 +41,16 @@ _SCREENED_DRAWS = 100
 RARE = 0.01  # a tail probability within this of 0 or 1 counts against the model
 
 
+class Replicated(NamedTuple):
+    simulated: Array  # (draws, rows)
+    rows: Block
+    limits: Array  # at which they were censored
+    note: str  # if rows were left out
+
+
 def replicated(
     fitted: FittedModel, rows: int, draws: int, purpose: str, *, by_trial: bool = False
-) -> tuple[Array, Array, str]:
-    """Simulated responses (draws, rows), the observed ones, and a note if rows were left out."""
+) -> Replicated:
     training_rows(problem := fitted.problem, purpose)
     rng, total = generator(0), round(problem.n if by_trial else problem.moments.weight)
     block = subsample(problem, rows, rng, purpose, by_trial=by_trial)
@@ -48,7 +60,8 @@ def replicated(
     note = f"A random {count:,} of {total:,} {what}." if count < total else ""
     few = thinned(fitted, draws)
     pieces = block.split(few.piece if fitted.levels else count)
-    return np.hstack([few.at(piece).draw(rng).T for piece in pieces]), block.y, note
+    drawn = np.hstack([few.at(piece).draw(rng).T for piece in pieces])
+    return Replicated(drawn.clip(*(limits := limits_of(block, rng))), block, limits, note)
 
 
 def predictive_check(fitted: FittedModel) -> pd.DataFrame:
@@ -61,33 +74,43 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     training_rows(fitted.problem, "predictive_check()")
     rng, few = generator(0), _few(fitted, CHECKED_DRAWS)
     block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
-    at, statistics = few.at(block), STATISTICS[fitted.kind]
+    at = Checked(**vars(few.at(block)), limits=limits_of(block, rng)[..., None])
+    observed, simulated = dict[str, Array](), dict[str, Array]()
     with np.errstate(divide="ignore", invalid="ignore"):
-        observed, simulated = statistics(block.y[:, None], at), statistics(at.draw(rng), at)
-    advice = ADVICE | dict(fitted.problem.family.advice)
+        drawn = at.draw(rng)
+        for statistics in map(STATISTICS.__getitem__, fitted.problem.family.checks):
+            observed |= statistics(block.y[:, None], at)
+            simulated |= statistics(drawn, at)
     table = {}
     for name, values in simulated.items():
         seen = observed[name]
         if not (np.isfinite(values).all() and np.isfinite(seen).all()):
             continue
         tied = np.isclose(values, seen, rtol=1e-12, atol=0)
-        tail = np.where(tied, 0.5, values > seen).mean()
-        verdict = "The model reproduces this."
-        if not RARE <= tail <= 1 - RARE:
-            side = "Higher" if tail < RARE else "Lower"
-            verdict = f"{side} than the model expects."
-            if side == "Higher" or name not in ONLY_IF_HIGHER:
-                verdict += f" {(advice if side == 'Higher' else ADVICE).get(name, BEND)}"
-            if side == "Higher" and name == PARALLEL:
-                verdict += f" It is clearest for {_least_parallel(at)}."
+        tail = float(np.where(tied, 0.5, values > seen).mean())
+        usual = RARE <= tail <= 1 - RARE
+        verdict = "The model reproduces this." if usual else _verdict(name, tail < RARE, at)
         table[name] = (seen.mean(), *np.quantile(values, [0.05, 0.95]), tail, verdict)
     columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
     return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
 
 
+def _verdict(name: str, higher: bool, at: Checked) -> str:
+    family, key = at.problem.family, name.partition(", at ")[0]
+    advice = family.advice.get(key if higher else f"{key}, lower")
+    if isinstance(family, Survival) and name == family.assumption:
+        real = FollowUp(at, at.rows.y[:, None], at.rows.known["event"][:, None])
+        advice = real.clearest_trend() * higher
+    elif advice is None and (higher or name not in ONLY_IF_HIGHER):
+        advice = ADVICE.get(key, BEND)
+    if higher and name == PARALLEL:
+        advice = f"{advice} It is clearest for {_least_parallel(at)}."
+    return f"{'Higher' if higher else 'Lower'} than the model expects. {advice or ''}".strip()
+
+
 def warn_of_misfit(fitted: FittedModel) -> None:
     """If ordered levels have slopes of their own, far beyond what any simulated data set has."""
-    if fitted.kind != "ordinal" or len(fitted.levels) < 3 or not fitted.problem.slopes:
+    if not fitted.support.ordered or len(fitted.levels) < 3 or not fitted.problem.slopes:
         return
     rng, few = generator(0), _few(fitted, _SCREENED_DRAWS)
     at = few.at(subsample(fitted.problem, CHECKED_ROWS, rng, "Sampling"))
@@ -118,8 +141,9 @@ def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
     variance, so the variance of each draw's residuals stands in for it.
     """
     tails(interval)
-    if fitted.levels:
-        raise InputError("Levels have no variance for r2() to explain. Use score() or loo().")
+    if fitted.levels or isinstance(fitted.problem.family, Survival):
+        what = "Levels" if fitted.levels else "Censored times"
+        raise InputError(f"{what} have no variance for r2() to explain. Use score() or loo().")
     rows, few = training_rows(fitted.problem, "r2()"), affordable(fitted)
     family, n = fitted.problem.family, fitted.problem.n
     by_residuals = family.identity and bool(family.parameters.keys() - {family.unit})

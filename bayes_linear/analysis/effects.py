@@ -68,14 +68,14 @@ def effects(
     pairs: str,
 ) -> Answers:
     """A slope, or each contrast, in every scenario and cell."""
-    design = fitted.design
+    design, family = fitted.design, fitted.problem.family
     for name, given, known in (("comparison", comparison, COMPARISONS), ("pairs", pairs, PAIRS)):
         if not isinstance(given, str) or given not in known:
             raise InputError(f"{name} must be one of {in_quotes(known)}, not {given!r}.")
     if isinstance(variable, str) and variable in design.spec.terms.ids:
         raise InputError(f"{variable} names groups. Their effects are in group_effects().")
     require_read(design, variable, "effects()")
-    if comparison == "odds_ratio" and fitted.kind in ("real", "count"):
+    if comparison == "odds_ratio" and not (fitted.probability or family.units == "log odds"):
         raise InputError('Only a probability has odds. Use comparison="ratio".')
     held, varied = settings(design, at)
     each = grid(varied)
@@ -109,7 +109,7 @@ def effects(
 def effects_table(
     fitted: FittedModel, found: Answers, interval: float, comparison: str, rope: Any
 ) -> pd.DataFrame:
-    table = describe(values := found.values, found.index(fitted.levels), interval)
+    table = describe(values := found.values, found.index(fitted.axis), interval)
     table["prob_positive"] = (values > COMPARISONS[comparison]).mean(axis=1)
     if rope is not None:
         table["prob_in_rope"] = ((values >= rope[0]) & (values <= rope[1])).mean(axis=1)

@@ -2,22 +2,41 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from bayes_linear.analysis.horizons import AtHorizon, Horizon
 from bayes_linear.analysis.original import InOriginalUnits, Inverse
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.rows import Block
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
+from bayes_linear.families.support import Support
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.latent import with_new_levels
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.problem.terms.latent import LatentTerm
 
 _CELLS = 2**18  # rows × draws worked on at once
+
+
+class Axis(NamedTuple):
+    name: str = "level"
+    labels: tuple[Any, ...] = ()
+
+    def within(self, index: pd.Index) -> pd.Index:
+        """Each entry of `index` once for every label, if there are any."""
+        if not self.labels:
+            return index
+        each = index.repeat(len(self.labels))
+        arrays = [each.get_level_values(k) for k in range(each.nlevels)]
+        codes = np.tile(np.arange(len(self.labels)), len(index))
+        names = [own or "row" for own in index.names]
+        names.append(self.name + "_" * (self.name in names))
+        return pd.MultiIndex.from_arrays([*arrays, pd.Index(self.labels)[codes]], names=names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +48,11 @@ class FittedModel:
     draws: Draws
     seed: int | None = None  # for new levels. Without one their draws are the same at every call
     inverse: Inverse | None = None  # of the response's transform, if answers are to be without it
+    horizon: Horizon | None = None  # if answers are to be about survival
+
+    def asked(self, **times: Any) -> "FittedModel":
+        """At the horizon that the user's `time`, `times` or `until` names, if one does."""
+        return replace(self, horizon=Horizon.asked(self.problem.family, **times))
 
     def on_scale(self, scale: object) -> "FittedModel":
         if not isinstance(scale, str) or scale not in ("model", "original"):
@@ -75,14 +99,23 @@ class FittedModel:
         return Coordinates(self.problem, {}).each(self.psi)
 
     @property
-    def kind(self) -> str:
-        """Of the response, as `Support` has it."""
-        return self.problem.family.support.kind
+    def support(self) -> Support:
+        return self.problem.family.support
+
+    @property
+    def probability(self) -> bool:
+        """Whether the mean is one."""
+        return not self.horizon.until if self.horizon else self.support.probability
+
+    @property
+    def axis(self) -> Axis:
+        """The mean's leading one: of levels or of times, or with no labels if it has none."""
+        return Axis("time", self.horizon.labels) if self.horizon else Axis("level", self.levels)
 
     @property
     def levels(self) -> tuple[Any, ...]:
-        """Those that the mean has a leading axis for; none unless the response is categorical."""
-        return (self.problem.family.support.categorical and self.design.labels) or ()
+        """None unless the response is categorical."""
+        return (self.support.categorical and self.design.labels) or ()
 
     @property
     def linear(self) -> bool:
@@ -92,7 +125,8 @@ class FittedModel:
     @property
     def piece(self) -> int:
         """How many rows to work on at once."""
-        return max(_CELLS // (len(self.beta) * len(self.problem.family.outputs)), 1)
+        lines = max(len(self.problem.family.outputs), len(self.axis.labels) // 8)
+        return max(_CELLS // (len(self.beta) * lines), 1)
 
     @property
     def linear_piece(self) -> int:
@@ -108,11 +142,9 @@ class FittedModel:
             lambda k: partial(self._normals, k),
         )
         at = self.problem.at(rows, self.beta, self.scales, effects)
-        return (
-            InOriginalUnits(at.problem, at.rows, at.eta, at.scales, self.inverse)
-            if self.inverse
-            else at
-        )
+        if self.horizon:
+            return AtHorizon(**vars(at), horizon=self.horizon)
+        return InOriginalUnits(**vars(at), inverse=self.inverse) if self.inverse else at
 
     def has_new_levels(self, rows: Block) -> bool:
         return any(rows.latent[t.part].unseen(t.shape[0]).any() for t in self.problem.latent)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.sensitivity import log_priors
-from bayes_linear.analysis.simulation import by_draw, require_room
+from bayes_linear.analysis.simulation import by_draw, replicates, require_room
 from bayes_linear.analysis.subsets import generator, row_labels, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
@@ -63,7 +63,7 @@ def to_arviz(
                 fitted, block, Evaluation.log_likelihood
             ).to_dataset()
         if predictive:
-            y = by_draw(fitted, block, lambda at: at.draw(rng))
+            y = replicates(fitted, block, rng)
             groups["posterior_predictive"] = y.astype(kind, copy=False).to_dataset()
     if not weighted:
         return xr.DataTree.from_dict(groups).copy(deep=False)

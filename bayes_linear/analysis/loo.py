@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from bayes_linear import progress
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import (
-    by_level,
     each_piece,
     generator,
     row_labels,
@@ -52,6 +51,8 @@ class Outcomes:
     observed: Array  # on the scale of the mean
     weights: Array
     index: pd.Index
+    sides: Array | float = 0.0  # as `Support` has them
+    truncation: Array | float = -np.inf
 
     @property
     def weighted(self) -> bool:
@@ -59,10 +60,13 @@ class Outcomes:
 
     @staticmethod
     def of(rows: Rows) -> Outcomes:
-        parts = ((b.y, b.observed, b.weights, b.index) for b in rows.blocks())
-        y, observed, weights, index = zip(*parts, strict=True)
-        arrays = np.concatenate(y), np.concatenate(observed), np.concatenate(weights)
-        return Outcomes(*arrays, index[0].append([*index[1:]]))
+        parts, indexes = [], []
+        for b in rows.blocks():
+            censoring = (ask(b.y, **b.known) for ask in (b.support.sides, b.support.truncation))
+            parts.append([b.y, b.observed, b.weights, *censoring])
+            indexes.append(b.index)
+        y, observed, weights, sides, truncation = np.hstack(parts)
+        return Outcomes(y, observed, weights, indexes[0].append(indexes[1:]), sides, truncation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,7 @@ class LeftOut:
     outcomes: Outcomes
     elpd: Array
     p: Array
-    mean: Array  # (level, n), with one line unless the response is categorical
+    mean: Array  # (level, n), if it was asked for
     pareto_k: Array
     heaviest: Array
     good_k: float
@@ -162,7 +166,7 @@ def as_arviz(found: LeftOut, samples: int, dim: str = "row", about: str = "") ->
 
 def loo_predict(fitted: FittedModel) -> pd.DataFrame:
     """`mean`, `observed` and `pareto_k` for every training row, on the training index."""
-    found = leave_out(fitted, "loo_predict()")
+    found = leave_out(fitted, "loo_predict()", means=True)
     warn_of_influence(found)
     observed: Any = found.outcomes.observed
     k, levels = found.pareto_k, fitted.levels
@@ -171,7 +175,7 @@ def loo_predict(fitted: FittedModel) -> pd.DataFrame:
     elif fitted.design.labels is not None:
         observed = np.array(fitted.design.labels, dtype=object)[observed.astype(int)]
     columns = {"mean": found.mean.T.ravel(), "observed": observed, "pareto_k": k}
-    return pd.DataFrame(columns, by_level(found.outcomes.index, levels)).infer_objects()
+    return pd.DataFrame(columns, fitted.axis.within(found.outcomes.index)).infer_objects()
 
 
 def warn_of_influence(found: LeftOut, prefix: str = "", by: str | None = None) -> None:
@@ -188,14 +192,14 @@ def warn_of_influence(found: LeftOut, prefix: str = "", by: str | None = None) -
 
 
 @serial_blas()
-def leave_out(fitted: FittedModel, purpose: str) -> LeftOut:
+def leave_out(fitted: FittedModel, purpose: str, *, means: bool = False) -> LeftOut:
     rows, good_k = training_rows(fitted.problem, purpose), limit_of_k(fitted, purpose)
     outcomes = Outcomes.of(rows)
     if rows.n <= MOST_ROWS:
-        figures = _smoothed(fitted, rows.load(purpose))
+        figures = _smoothed(fitted, rows.load(purpose), means)
         sample, errors = np.empty(0, np.intp), np.empty((2, 0))
     else:
-        figures, sample, errors = _subsampled(fitted, rows)
+        figures, sample, errors = _subsampled(fitted, rows, means)
     elpd, p, k, heaviest = figures[:4]
     return LeftOut(outcomes, elpd, p, figures[4:], k, heaviest, good_k, sample, errors)
 
@@ -209,30 +213,33 @@ def limit_of_k(fitted: FittedModel, purpose: str) -> float:
     return min(1 - 1 / float(np.log10(size)), 0.7)
 
 
-def _subsampled(fitted: FittedModel, rows: Rows) -> tuple[Array, NDArray[np.intp], Array]:
+def _subsampled(
+    fitted: FittedModel, rows: Rows, means: bool
+) -> tuple[Array, NDArray[np.intp], Array]:
     """The figures of `_smoothed` for a tall table, with the `sample` and `errors` of `LeftOut`."""
-    figures = _approximate(fitted, rows)
+    figures = _approximate(fitted, rows, means)
     influential = np.argpartition(figures[1], -INFLUENTIAL_ROWS)[-INFLUENTIAL_ROWS:]
     # The sample depends on the number of rows alone, so that fits to be compared share it.
     sample = np.sort(generator(0).choice(rows.n, SAMPLED_ROWS, replace=False))
     chosen, before = np.union1d(influential, sample), figures[:2, sample]
-    figures[:, chosen] = _smoothed(fitted, rows.take(chosen))
+    figures[:, chosen] = _smoothed(fitted, rows.take(chosen), means)
     errors = np.where(np.isin(sample, influential), 0.0, figures[:2, sample] - before)
     return figures, sample, errors
 
 
-def _smoothed(fitted: FittedModel, block: Block) -> Array:
-    """A line each for elpd, p, Pareto k and the heaviest weight, then the mean; by PSIS."""
+def _smoothed(fitted: FittedModel, block: Block, means: bool) -> Array:
+    """A line each for elpd, p, Pareto k and the heaviest weight, then any mean; by PSIS."""
     r_eff, parts, done = relative_efficiency(fitted), [], 0
     with progress.bar("Leaving rows out", len(block)) as report:
         for piece in block.split(fitted.piece):
             log_lik = (at := fitted.at(piece)).log_likelihood()
-            parts.append(psis_figures(log_lik, _removed(piece, log_lik), at.mean(), r_eff))
+            mean = at.mean() if means else None
+            parts.append(psis_figures(log_lik, _removed(piece, log_lik), mean, r_eff))
             report(done := done + len(piece))
     return np.hstack(parts)
 
 
-def psis_figures(log_lik: Array, removed: Array, mean: Array, r_eff: float) -> Array:
+def psis_figures(log_lik: Array, removed: Array, mean: Array | None, r_eff: float) -> Array:
     equal = np.full(log_lik.shape[1], -np.log(log_lik.shape[1]))
     log_w, k = zip(*(_psis(row, r_eff) for row in removed), strict=True)
     heaviest = np.exp(np.max(log_w, axis=1)) * len(equal)
@@ -240,7 +247,7 @@ def psis_figures(log_lik: Array, removed: Array, mean: Array, r_eff: float) -> A
     return np.array([elpd, p, k, heaviest, *means])
 
 
-def _approximate(fitted: FittedModel, rows: Rows) -> Array:
+def _approximate(fitted: FittedModel, rows: Rows, means: bool) -> Array:
     """As `_smoothed`, but by quadrature over a normal η, with the scales at their medians.
 
     With several outputs the points are a few draws of η, and their mirror images.
@@ -272,8 +279,8 @@ def _approximate(fitted: FittedModel, rows: Rows) -> Array:
         log_lik = at.log_likelihood()
         log_w = log_mass - _removed(block, log_lik)
         log_w -= log_sum(log_w)[:, None]
-        elpd, p, *means = _figures(log_lik, at.mean(), log_mass, log_w)
-        return np.array([elpd, p, *np.full((2, len(block)), np.nan), *means])
+        elpd, p, *rest = _figures(log_lik, at.mean() if means else None, log_mass, log_w)
+        return np.array([elpd, p, *np.full((2, len(block)), np.nan), *rest])
 
     return np.hstack(
         list(each_piece(rows, compute, fitted.linear_piece, "Finding influential rows"))
@@ -285,10 +292,10 @@ def _removed(block: Block, log_lik: Array) -> Array:
     return np.minimum(block.weights, 1)[:, None] * log_lik
 
 
-def _figures(log_lik: Array, mean: Array, log_mass: Array, log_w: Array) -> list[Array]:
+def _figures(log_lik: Array, mean: Array | None, log_mass: Array, log_w: Array) -> list[Array]:
     """elpd, p and the mean, from points weighted by `log_mass` with the row and `log_w` without."""
     elpd = log_sum(log_lik + log_w)
-    means = np.atleast_2d((np.exp(log_w) * mean).sum(axis=-1))
+    means = () if mean is None else np.atleast_2d((np.exp(log_w) * mean).sum(axis=-1))
     return [elpd, log_sum(log_lik + log_mass) - elpd, *means]
 
 

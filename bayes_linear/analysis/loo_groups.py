@@ -42,12 +42,12 @@ def loo_by(fitted: FittedModel, group: object) -> ELPDData:
     r_eff, parts = loo.relative_efficiency(fitted), []
     with progress.bar("Leaving groups out", len(grouping.levels)) as report:
         for log_lik in each_level(few, block, codes, range(len(grouping.levels))):
-            parts.append(loo.psis_figures(log_lik[None], log_lik[None], 0 * log_lik[None], r_eff))
+            parts.append(loo.psis_figures(log_lik[None], log_lik[None], None, r_eff))
             report(len(parts))
-    elpd, p, pareto_k, heaviest, mean = np.hstack(parts)
+    elpd, p, pareto_k, heaviest = np.hstack(parts)
     none = np.empty(0, np.intp), np.empty((2, 0))
     found = loo.LeftOut(
-        level_outcomes(grouping), elpd, p, mean[None], pareto_k, heaviest, good_k, *none
+        level_outcomes(grouping), elpd, p, np.empty(0), pareto_k, heaviest, good_k, *none
     )
     loo.warn_of_influence(found, by=grouping.name)
     return loo.as_arviz(found, len(few.beta), "level", about(grouping.name, joint=True))

@@ -25,7 +25,8 @@ def population_mean(fitted: FittedModel, rows: Block, step: Block | None = None)
     if step is not None:
         along, dv = fitted.at(step.regrouped("exclude")), _covariances(fitted, rows, step)
     total: Any = 0.0
-    for weight, shifts in _product_rule(list(v.values()), at.growth if set(v) == {0} else None):
+    growth = at.growth if set(v) == {0} else None
+    for weight, shifts in _product_rule(list(v.values()), growth, at.sharpness):
         moved, direction = at, along if step is not None else None
         for output, (shift, slope) in zip(v, shifts, strict=True):
             moved = moved.moved(shift, output)
@@ -47,7 +48,9 @@ def _covariances(fitted: FittedModel, rows: Block, others: Block) -> dict[int, A
     return found
 
 
-def _product_rule(each: list[Array], growth: float | None) -> Iterator[tuple[float, Any]]:
+def _product_rule(
+    each: list[Array], growth: float | None, sharpness: float
+) -> Iterator[tuple[float, Any]]:
     """Weights; and for each variance the shift of η at which to take the mean, and its derivative.
 
     A grid is too large beyond two outputs, so Sobol's points and their opposites serve.
@@ -57,7 +60,7 @@ def _product_rule(each: list[Array], growth: float | None) -> Iterator[tuple[flo
         return
     sds = [np.sqrt(v.clip(0)) for v in each]
     half_inverses = [0.5 / np.where(sd > 0, sd, np.inf) for sd in sds]
-    counts = tuple(min(int(6 + 8 * v.max()), _MOST_NODES) for v in each)
+    counts = tuple(min(int(6 + 8 * sharpness**2 * v.max()), _MOST_NODES) for v in each)
     if len(each) == 1 or (len(each) == 2 and max(counts) < 100):
         points, weights = _gauss_hermite(counts)
     else:

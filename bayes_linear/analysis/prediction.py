@@ -10,8 +10,7 @@ import pandas as pd
 from bayes_linear import progress
 from bayes_linear.analysis.cautions import may_be_heavy, too_heavy, warn_of_tail
 from bayes_linear.analysis.diagnostics import tails
-from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.subsets import by_level
+from bayes_linear.analysis.fitted import Axis, FittedModel
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -31,24 +30,24 @@ def tabulate(
     columns: Any,
     piece: int = 2**13,
     groups: str = "include",
-    levels: tuple[Any, ...] = (),
+    axis: Axis = Axis(),  # noqa: B008
 ) -> pd.DataFrame:
     """`compute` of the rows of `data`, on its index; NaN where a row is incomplete.
 
-    It gives (rows, columns), or with `levels` (rows, levels, columns).
+    It gives (rows, columns), or with an `axis` (rows, labels, columns).
     """
     parts, done = [], 0
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
     with progress.bar("Predicting", total) as report:
         for rows in new_rows(design, data, inputs, groups):
             block = rows.block
-            values = np.empty((len(block), *[len(levels)] * bool(levels), len(columns)))
+            values = np.empty((len(block), *[len(axis.labels)] * bool(axis.labels), len(columns)))
             results = across_cores(compute, list(block.split(piece)))
             for k, result in zip(range(0, len(block), piece), results, strict=True):
                 values[k : k + piece] = result
                 report(done := done + len(result))
             values[~rows.complete] = np.nan
-            index = by_level(block.index, levels)
+            index = axis.within(block.index)
             parts.append(pd.DataFrame(values.reshape(-1, len(columns)), index, columns, copy=False))
     return pd.concat(parts)
 
@@ -65,8 +64,8 @@ def predict(
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
     ends = [] if interval is None else tails(interval)
     columns = ["mean", "sd", "lower", "upper"][: 2 + len(ends)]
-    # What is predicted of labels is their probability, which has no noise.
-    with_noise = kind == "outcome" and fitted.kind in ("real", "count")
+    # What is predicted of labels or of survival is a probability, which has no noise.
+    with_noise = kind == "outcome" and not fitted.probability
     if with_noise and fitted.design.spec.errors:
         inputs = {**inputs, fitted.design.spec.support.scaled_by: None}
         _require_errors(fitted.design, data)
@@ -78,7 +77,7 @@ def predict(
         and not (ends or fitted.problem.latent or fitted.problem.wide)
     )
     piece = fitted.linear_piece if quick else fitted.piece
-    table = tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.levels)
+    table = tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis)
     if heavy:
         warn_of_tail(f"the expected response in row {heavy[0][0]}", heavy[0][1])
     return table

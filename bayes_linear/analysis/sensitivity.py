@@ -45,7 +45,7 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
     verdicts = list(map(_verdict, prior, likelihood))
     names = pd.Index([*problem.names, *fitted.draws.scales], name="term")
     table = pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
-    return table.drop(problem.lines)
+    return table.drop(problem.hidden)
 
 
 def log_priors(fitted: FittedModel) -> dict[str, Array]:

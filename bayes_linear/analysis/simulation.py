@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_linear import progress
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.subsets import generator, row_labels
+from bayes_linear.analysis.subsets import generator, limits_of, row_labels
 from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.spec import OFFSETS
 from bayes_linear.design.new_rows import new_rows
@@ -70,9 +70,16 @@ def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group
     import xarray as xr
 
     require_room(fitted, len(block))
-    y = by_draw(fitted, block, lambda at: at.draw(rng))
+    y = replicates(fitted, block, rng)
     observed = xr.Dataset({"y": ("row", np.array(block.y))}, {"row": y["row"]})
     return xr.DataTree.from_dict({group: y.to_dataset(), "observed_data": observed})
+
+
+def replicates(fitted: FittedModel, block: Block, rng: np.random.Generator) -> DataArray:
+    """Of rows that have a response, and censored as those are."""
+    y = by_draw(fitted, block, lambda at: at.draw(rng))
+    y.values.clip(*limits_of(block, rng), out=y.values)
+    return y
 
 
 def by_draw(

@@ -1,12 +1,14 @@
-"""The statistics of a predictive check, for each kind of response.
+"""The statistics of a predictive check, in the sets that a family chooses among.
 
 Each takes responses, (rows, S) or (rows, 1), and gives one figure for each draw.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_linear.analysis.follow_up import FollowUp
 from bayes_linear.arrays import Array
 from bayes_linear.design.sparse import dense
 from bayes_linear.problem.problem import Evaluation
@@ -30,10 +32,21 @@ ADVICE = {
     "event rate": _LEVEL,
     "dispersion": "Look for a missing predictor, or for outliers.",
     "share of zeros": "Look for rows that could only be 0, and fit the others.",
+    "survival": "Look for many tied times, or for a missing predictor.",
     PARALLEL: "Try a multinomial model, in which each level has slopes of its own.",
 }
 # The advice does not hold where these are too low.
 ONLY_IF_HIGHER = ("residual kurtosis", "dispersion", "share of zeros", PARALLEL)
+
+
+@dataclass(frozen=True, eq=False)
+class Checked(Evaluation):
+    """A draw is censored at each row's `limits`, (2, n, 1), as the real response was."""
+
+    limits: Array
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        return super().draw(rng).clip(*self.limits)
 
 
 def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
@@ -41,7 +54,7 @@ def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
     if len(y) < 5:
         return found
     mean, spread = at.mean(), at.problem.family.location_scale
-    e = _standard((y - mean) / (spread(at.eta, **at.given)[1] if spread else 1))
+    e = _standard((y - mean) / (spread(at.eta, **at.given)[1] if spread else at.variance() ** 0.5))
     squares = e * e
     found["residual skewness"] = (squares * e).mean(0)
     found["residual kurtosis"] = (squares * squares).mean(0)
@@ -61,6 +74,30 @@ def _rates(y: Array, at: Evaluation) -> dict[str, Array]:
 
 def _counts(y: Array, at: Evaluation) -> dict[str, Array]:
     return _by_fifth("mean", y, at.mean(), at) | _scatter(y, at) | {"maximum": y.max(0)}
+
+
+def _zeros(y: Array, at: Evaluation) -> dict[str, Array]:
+    return _by_fifth("share of zeros", y == 0, at.eta[1], at)
+
+
+def _limits(y: Array, at: Checked) -> dict[str, Array]:
+    found = _by_fifth("mean", y, at.mean(), at) | {"sd": y.std(0)}
+    for side, limit, end in zip(("lower", "upper"), at.limits, ("minimum", "maximum"), strict=True):
+        if np.isfinite(limit).any():
+            found[f"share at the {side} limit"] = (y == limit).mean(0)
+        else:
+            found[end] = y.min(0) if side == "lower" else y.max(0)
+    return found
+
+
+def _survival(y: Array, at: Checked) -> dict[str, Array]:
+    follow_up = FollowUp(at, y, y < at.limits[1])
+    found = {f"survival, at {t:.3g}": share for t, share in follow_up.survival().items()}
+    if np.ptp(risk := follow_up.risk(), axis=0).all():
+        found |= _by_fifth("share with the event", follow_up.event, risk, at)
+    if len(trends := follow_up.trends()):
+        found[follow_up.family.assumption] = np.abs(trends).max(axis=0)
+    return found
 
 
 def _levels(y: Array, at: Evaluation) -> dict[str, Array]:
@@ -123,10 +160,13 @@ def _standard(values: Array) -> Array:
     return (values - values.mean(0)) / values.std(0)
 
 
-STATISTICS: dict[str, Callable[[Array, Evaluation], dict[str, Array]]] = {
-    "real": _shapes,
-    "proportion": _rates,
-    "count": _counts,
-    "ordinal": _ranks,
-    "nominal": _levels,
+STATISTICS: dict[str, Callable[[Array, Checked], dict[str, Array]]] = {
+    "shape": _shapes,
+    "rates": _rates,
+    "counts": _counts,
+    "zeros": _zeros,
+    "limits": _limits,
+    "survival": _survival,
+    "ranks": _ranks,
+    "levels": _levels,
 }

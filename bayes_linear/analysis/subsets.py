@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_linear import progress
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arguments import require_count
+from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
@@ -90,15 +91,9 @@ def affordable(fitted: FittedModel, rows: int = 0) -> FittedModel:
     return thinned(fitted, max(_AFFORDABLE // cells, _FEWEST_DRAWS))
 
 
-def by_level(index: pd.Index, levels: tuple[Any, ...], name: str = "row") -> pd.Index:
-    """Each entry of `index` once for every level, if there are any."""
-    if not levels:
-        return index
-    each = index.repeat(len(levels))
-    arrays = [each.get_level_values(k) for k in range(each.nlevels)]
-    codes = np.tile(np.arange(len(levels)), len(index))
-    names = [*(own or name for own in index.names), "level"]
-    return pd.MultiIndex.from_arrays([*arrays, pd.Index(levels)[codes]], names=names)
+def limits_of(block: Block, rng: np.random.Generator) -> Array:
+    """(2, n): a simulated response is clipped to these, to be censored as the real one was."""
+    return block.support.limits(rng, block.y, block.weights, **block.known)
 
 
 def each_piece[T](rows: Rows, compute: Callable[[Block], T], size: int, label: str) -> Iterator[T]:

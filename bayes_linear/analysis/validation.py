@@ -57,7 +57,7 @@ class Probabilities:
 
     @staticmethod
     def of(fitted: FittedModel, purpose: str, groups: str = "include") -> "Probabilities":
-        if fitted.kind in ("real", "count"):
+        if not fitted.probability:
             raise InputError(
                 f"{purpose} is for logistic models, and others of labels. Use predictive_check() "
                 "or score() instead."
@@ -85,16 +85,19 @@ def score(fitted: FittedModel, interval: float, groups: str) -> pd.Series:
     require_groups(groups)
     few = affordable(fitted)
     found = {"elpd": _elpd(few, rows, groups)}
-    if fitted.kind in ("real", "count"):
-        found |= _errors(few, rows, ends, groups)
-    else:
+    if fitted.probability:
         found |= _rates(Probabilities.of(few, "score()", groups))
+    elif not fitted.support.censored_by:  # a censored row has no error to measure
+        found |= _errors(few, rows, ends, groups)
     return pd.Series(found, name="score")
 
 
 def log_predictive(fitted: FittedModel, block: Block) -> Array:
     found = log_sum(fitted.at(block).log_likelihood()) - np.log(len(fitted.beta))
-    return found - fitted.inverse.log_slope(block.y) if fitted.inverse else found
+    if fitted.inverse:  # which changes a density, and no probability
+        seen = block.support.sides(block.y, **block.known) == 0
+        found[seen] -= fitted.inverse.log_slope(block.y[seen])
+    return found
 
 
 def _elpd(fitted: FittedModel, rows: Rows, groups: str) -> float:

@@ -78,18 +78,17 @@ def _require_same_data(fitted: Mapping[Any, FittedModel]) -> dict[Any, Any]:
     jacobians: dict[Any, Any] = dict.fromkeys(fitted, 0.0)
     transformed = any(not each.design.spec.terms.response.column for each in fitted.values())
     same = all(np.array_equal(outcomes[first].y, outcomes[name].y) for name in others)
-    if transformed and not same and all(each.kind == "real" for each in fitted.values()):
+    if transformed and not same and not any(each.support.discrete for each in fitted.values()):
         for name, each in fitted.items():
-            y, jacobians[name] = _in_own_units(name, each, outcomes[name].y)
-            outcomes[name] = replace(outcomes[name], y=y)
+            outcomes[name], jacobians[name] = _in_own_units(name, each, outcomes[name])
     for name in others:
         if reason := _difference(fitted[first], outcomes[first], fitted[name], outcomes[name]):
             raise InputError(f"{first!r} and {name!r} cannot be compared: {reason}")
     return jacobians
 
 
-def _in_own_units(name: Hashable, fitted: FittedModel, response: Array) -> tuple[Array, Array]:
-    """The column that the response is a transform of, and the logarithm of that one's slope."""
+def _in_own_units(name: Hashable, fitted: FittedModel, own: Outcomes) -> tuple[Outcomes, Array]:
+    """Of the column that the response is a transform of; and what that adds to a log density."""
     try:
         inverse = Inverse.of(fitted.design)
     except InputError as error:
@@ -98,21 +97,24 @@ def _in_own_units(name: Hashable, fitted: FittedModel, response: Array) -> tuple
         ) from None
     frames = training_rows(fitted.problem, "compare()").frames()
     column = np.concatenate([frame[inverse.column].to_numpy(float) for frame in frames])
-    jacobian = -inverse.log_slope(response)
-    if not (
-        np.isfinite(jacobian).all()
-        and np.allclose(inverse(response), column, 1e-6, 1e-9 * column.std())
-    ):
+    seen, undone = own.sides == 0, inverse(own.y)
+    jacobian = np.where(seen, -inverse.log_slope(own.y), 0.0)
+    agrees = np.isclose(undone, column, 1e-6, 1e-9 * column.std())
+    if not (np.isfinite(jacobian).all() and agrees[seen].all()):
         raise InputError(
             f"{name!r} cannot be compared with a fit of another response: {fitted.design.response} "
             f"is not one-to-one with a finite slope at every value of {inverse.column}, as sqrt is "
             "not at 0. Add a constant inside it."
         )
-    return column, jacobian
+    sides = own.sides * np.sign(inverse(own.y.max() + 1) - inverse(own.y.max()))
+    late = np.isfinite(own.truncation)
+    truncation = np.where(late, inverse(np.where(late, own.truncation, own.y)), -np.inf)
+    y = np.where(agrees, column, undone)
+    return replace(own, y=y, sides=sides, truncation=truncation), jacobian
 
 
 def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) -> str | None:
-    if (a.kind == "real") != (b.kind == "real"):
+    if a.support.discrete != b.support.discrete:
         return "one gives probabilities and the other densities. Compare models of one kind."
     same_rows = "Fit both to the same rows in the same order, dropping missing values first."
     if len(in_a.y) != len(in_b.y):
@@ -122,6 +124,13 @@ def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) 
     numbered = (not f.design.dropped and o.index.equals(numbers) for f, o in ((a, in_a), (b, in_b)))
     if not in_a.index.equals(in_b.index) and not any(numbered):
         return f"their rows have different indexes. {same_rows}"
+    if count := np.count_nonzero(in_a.sides != in_b.sides):
+        return (
+            f"for {count:,} rows one gives a probability, of a censored value or of a zero, where "
+            "the other gives a density or another probability. Fit both with the same censoring."
+        )
+    if not np.allclose(in_a.truncation, in_b.truncation, rtol=1e-9, atol=0):
+        return "their rows enter at different times. Fit both with the same entry=."
     labels = a.design.labels
     y, theirs = in_b.y, b.design.labels
     if labels and theirs and set(theirs) <= set(labels):

@@ -13,9 +13,14 @@ from bayes_linear.arguments import require_number
 from bayes_linear.design.formulas.spec import RESERVED
 from bayes_linear.design.prepare import prepare
 from bayes_linear.draws import guarded
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.families.accelerated_time import TAILS, AcceleratedTime
 from bayes_linear.families.base import Family
+from bayes_linear.families.beta import Beta
 from bayes_linear.families.binomial import Bernoulli, Binomial
+from bayes_linear.families.censored import Censored
+from bayes_linear.families.gamma import Gamma
+from bayes_linear.families.hurdle import Hurdle
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.multinomial import Multinomial
@@ -23,12 +28,18 @@ from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, GaussianNoise, Noise
 from bayes_linear.families.ordinal import Ordinal
 from bayes_linear.families.poisson import Poisson
+from bayes_linear.families.proportional_hazards import ProportionalHazards
 from bayes_linear.families.varying_noise import SIDE, VaryingNoise
+from bayes_linear.families.zero_inflated import ZeroInflated
+from bayes_linear.families.zeros import SIDE as ZERO
 from bayes_linear.priors import Normal
 from bayes_linear.problem.build import build
 from bayes_linear.problem.rows import emptied
+from bayes_linear.solvers.penalty import with_learnt_penalty
 from bayes_linear.solvers.soundness import vetted
 from bayes_linear.threads import serial_blas
+
+DISTRIBUTIONS = ("flexible", *TAILS)
 
 
 def linear(
@@ -41,6 +52,7 @@ def linear(
     sigma: Any = None,
     sigma_prior: Any = None,
     noise: str | Noise = "gaussian",
+    censored: Any = None,
     group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
@@ -59,6 +71,8 @@ def linear(
             formula for its logarithm, such as `"~ x"`.
         sigma_prior: With such a formula, the prior of its coefficients, or `{term: prior}`.
         noise: `"gaussian"`, `"laplace"`, `"student"`, or a noise such as `StudentNoise(nu=4)`.
+        censored: `(lower, upper)`, each a number, a column or None. A row at or beyond a limit is
+            known only to be so. Predictions and effects are of the response before the limits.
         group_sd: For `(1 | g)`, `s(x)` and `ar1(t)`: the prior of their sds, a number if they are
             known, or a dict of those by term or by row of the summary.
         center: Whether the intercept's prior is on the prediction at the predictors' means. The
@@ -75,7 +89,11 @@ def linear(
         )
     rows = {"weights": weights, "offset": offset, "missing": missing}
     family: Family
-    if isinstance(sigma, str) and "~" in sigma:
+    if censored is not None:
+        if isinstance(sigma, str) or sigma_prior is not None or not noise.quadratic:
+            raise InputError("censored= needs Gaussian noise, with a number or a prior in sigma=.")
+        family, rows = Censored(sigma), rows | _limits(censored)
+    elif isinstance(sigma, str) and "~" in sigma:
         family = VaryingNoise(noise)
         rows = rows | {"sides": {SIDE: sigma}, "side_prior": sigma_prior}
     elif sigma_prior is not None:
@@ -89,6 +107,19 @@ def linear(
     else:
         raise InputError("A column of standard errors in sigma= needs Gaussian noise.")
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows)
+
+
+def _limits(censored: Any) -> dict[str, Any]:
+    if not isinstance(censored, tuple | list) or len(censored) != 2:
+        raise InputError(
+            "censored takes (lower, upper), each a number, a column or None, as in (0, None); "
+            f"not {censored!r}."
+        )
+    ends = zip(("lower", "upper"), censored, (-np.inf, np.inf), strict=True)
+    limits = {role: x for role, x, none in ends if not (x is None or np.array_equal(x, none))}
+    if not limits:
+        raise InputError("censored= has no limit. Give one, as in (0, None), or leave it out.")
+    return limits
 
 
 def logistic(
@@ -114,7 +145,7 @@ def logistic(
     successes in each row. `link` is "logit", "probit" or "cloglog". The other arguments are those
     of `linear`.
     """
-    rows = {"event": event, "weights": weights, "offset": offset, "missing": missing}
+    rows = {"label": event, "weights": weights, "offset": offset, "missing": missing}
     if trials is not None and event is not None:
         raise InputError("With trials= the response counts the events, so leave event= out.")
     family = Bernoulli(link) if trials is None else Binomial(link)
@@ -131,6 +162,9 @@ def poisson(
     prior: Any = None,
     intercept: Any = None,
     exposure: Any = None,
+    zero_inflation: str | None = None,
+    hurdle: str | None = None,
+    zero_prior: Any = None,
     group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
@@ -139,11 +173,15 @@ def poisson(
 ) -> Model:
     """A Bayesian regression for counts whose mean and variance are exposure·exp(η).
 
-    `exposure`, a column name, a number or an array, is how much time or room each count had. The
-    other arguments are those of `linear`.
+    `exposure`, a column name, a number or an array, is how much time or room each count had.
+
+    For more zeros than that gives, pass a formula such as "~ age" or "~ 1" for the log odds of a
+    zero. Under `zero_inflation` the other rows may be 0 too, and under `hurdle` they are not.
+    `zero_prior` is the prior of its coefficients. The other arguments are those of `linear`.
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
-    return model_of(Poisson(), formula, data, prior, intercept, center, group_sd, **rows)
+    family, zeros = _with_zeros(Poisson(), zero_inflation, hurdle, zero_prior)
+    return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
 
 
 def negative_binomial(
@@ -155,6 +193,9 @@ def negative_binomial(
     intercept: Any = None,
     alpha: Any = None,
     exposure: Any = None,
+    zero_inflation: str | None = None,
+    hurdle: str | None = None,
+    zero_prior: Any = None,
     group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
@@ -166,9 +207,119 @@ def negative_binomial(
     `alpha` is a number if it is known, or its prior. By default 1/√α is Exponential(1).
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
-    return model_of(
-        NegativeBinomial(alpha), formula, data, prior, intercept, center, group_sd, **rows
-    )
+    family, zeros = _with_zeros(NegativeBinomial(alpha), zero_inflation, hurdle, zero_prior)
+    return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
+
+
+def _with_zeros(base: Family, inflation: Any, hurdle: Any, prior: Any) -> tuple[Family, Any]:
+    """The family, and what else `model_of` needs for it."""
+    if inflation is not None and hurdle is not None:
+        raise InputError("zero_inflation= and hurdle= are two models of the zeros. Choose one.")
+    name, text = ("hurdle", hurdle) if inflation is None else ("zero_inflation", inflation)
+    if text is None:
+        if prior is not None:
+            raise InputError('zero_prior= is for the formula of the zeros, as in hurdle="~ x".')
+        return base, {}
+    if not isinstance(text, str) or "~" not in text:
+        raise InputError(f'{name} takes a formula, such as "~ x" or "~ 1", not {text!r}.')
+    family = Hurdle(base) if inflation is None else ZeroInflated(base)
+    return family, {"sides": {ZERO: text}, "side_prior": prior}
+
+
+def gamma(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    shape: Any = None,
+    hurdle: str | None = None,
+    zero_prior: Any = None,
+    group_sd: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian regression for positive amounts, with mean μ = exp(η) and variance μ²/shape.
+
+    `shape` is a number if it is known, or its prior. By default 1/√shape is Exponential(1). With
+    `hurdle`, as in `poisson`, amounts may be 0. The other arguments are those of `linear`.
+    """
+    rows = {"weights": weights, "offset": offset, "missing": missing}
+    family, zeros = _with_zeros(Gamma(shape), None, hurdle, zero_prior)
+    return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
+
+
+def beta(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    prior: Any = None,
+    intercept: Any = None,
+    precision: Any = None,
+    group_sd: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian regression for shares between 0 and 1, with mean μ = logistic(η).
+
+    Their variance is μ(1 − μ)/(1 + precision). `precision` is a number if it is known, or its
+    prior. By default 1/√precision is Exponential(1). The other arguments are those of `linear`.
+    """
+    rows = {"weights": weights, "offset": offset, "missing": missing}
+    return model_of(Beta(precision), formula, data, prior, intercept, center, group_sd, **rows)
+
+
+def survival(
+    formula: Any,
+    data: Any,
+    /,
+    *,
+    event: Any = None,
+    entry: Any = None,
+    distribution: str = "flexible",
+    prior: Any = None,
+    intercept: Any = None,
+    sigma: Any = None,
+    group_sd: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian regression for the time until an event, which some rows did not reach.
+
+    Args:
+        event: Which times end in the event: a column or an array of booleans or of 0 and 1, or a
+            condition such as `"status == 2"`. Without it, all do.
+        entry: When each row came under observation. Several rows for one subject, one after
+            another, give predictors that change with time.
+        distribution: `"flexible"` for proportional hazards with a learnt baseline, whose
+            coefficients are log hazard ratios; or `"weibull"`, `"lognormal"` or `"loglogistic"`,
+            whose coefficients are log time ratios.
+        sigma: For those three, the scale of log time if it is known, or its prior.
+
+    The other arguments are those of `linear`.
+    """
+    family: Family
+    if not isinstance(distribution, str) or distribution not in DISTRIBUTIONS:
+        raise InputError(
+            f"distribution must be one of {in_quotes(DISTRIBUTIONS)}, not {distribution!r}."
+        )
+    if distribution in TAILS:
+        family = AcceleratedTime(distribution, sigma, late=entry is not None)
+    elif sigma is None:
+        family = ProportionalHazards(late=entry is not None)
+    else:
+        raise InputError('The flexible baseline has no sigma. Pass distribution="weibull" too.')
+    rows = {"event": 1.0 if event is None else event, "entry": entry, "missing": missing}
+    rows |= {"weights": weights, "offset": offset}
+    return model_of(family, formula, data, prior, intercept, center, group_sd, **rows)
 
 
 def ordinal(
@@ -282,4 +433,4 @@ def model_of(
         group_sd=group_sd,
         side_prior=side_prior,
     )
-    return Model(design, vetted(problem, design.crossed))
+    return Model(design, vetted(with_learnt_penalty(problem), design.crossed))

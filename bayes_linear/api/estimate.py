@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linear.analysis.fitted import Axis
 from bayes_linear.analysis.groups import index_of, places_of
+from bayes_linear.analysis.horizons import AtHorizon, Horizon
 from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -49,10 +51,20 @@ class Estimate(Displayed):
         return pd.Series(effects, index_of(self._design, self._problem, places), name="mode")
 
     def predict(
-        self, data: Any, *, offset: Any = None, exposure: Any = None, groups: str = "include"
+        self,
+        data: Any,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        groups: str = "include",
+        times: Any = None,
     ) -> pd.Series:
-        """The expected response at the mode, or the probability of the event or of each level."""
+        """The expected response at the mode, or the probability of the event or of each level.
+
+        With `times`, it is the chance of surviving to each.
+        """
         problem, mode, support = self._problem, self._mode, self._problem.family.support
+        horizon = Horizon.asked(problem.family, times=times)
 
         def compute(rows: Block) -> Array:
             rows, effects = with_new_levels(
@@ -62,20 +74,14 @@ class Estimate(Displayed):
                 lambda k: Coordinates(problem, problem.free).each(np.array([mode.psi]))[k][1],
                 lambda k: lambda *_: np.zeros((problem.latent[k].shape[1], 1)),  # a normal's mode
             )
-            return (
-                problem.at(rows, mode.beta[None], mode.scales, effects).mean()[..., 0].T[..., None]
-            )
+            at = problem.at(rows, mode.beta[None], mode.scales, effects)
+            at = AtHorizon(**vars(at), horizon=horizon) if horizon else at
+            return at.mean()[..., 0].T[..., None]
 
         inputs = {"offset": offset, "exposure": exposure}
-        return tabulate(
-            self._design,
-            data,
-            inputs,
-            compute,
-            ["mean"],
-            groups=groups,
-            levels=support.levels or (),
-        )["mean"]
+        axis = Axis("time", horizon.labels) if horizon else Axis("level", support.levels or ())
+        table = tabulate(self._design, data, inputs, compute, ["mean"], groups=groups, axis=axis)
+        return table["mean"]
 
     def _panel(self) -> Panel:
         facts = [f"log density {self.log_density:.4f}"]
@@ -94,12 +100,14 @@ def estimate(design: Design, problem: Problem, mode: Mode) -> Estimate:
     theta, terms = problem.centring.to_theta(mode.beta), pd.Index(problem.term_names, name="term")
     strengths = [p.strength(x) for p, x in zip(problem.priors.each, theta, strict=True)]
     scales, noise = mode.scales, problem.family.noise
-    sigma = float(scales["sigma"]) if noise and not design.spec.errors else None
+    sigma = float(scales["sigma"]) if problem.family.unit and not design.spec.errors else None
     found = scale_values(problem, mode)
     names = pd.Index([*problem.names, *found], name="term")
     return Estimate(
         coef=pd.Series(mode.beta[problem.term_places], terms, name="coef"),
-        parameters=pd.Series([*mode.beta, *found.values()], names, name="mode").drop(problem.lines),
+        parameters=pd.Series([*mode.beta, *found.values()], names, name="mode").drop(
+            problem.hidden
+        ),
         sigma=sigma,
         log_density=float(mode.log_density or problem.log_density(theta, scales)),
         penalty=pd.Series(np.array(strengths)[problem.term_places], terms, name="penalty")

@@ -112,6 +112,7 @@ class Fit[M: ModelBase](Displayed):
         exposure: Any = None,
         groups: str = "include",
         scale: str = "model",
+        times: Any = None,
     ) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` for each row, on the input's index.
 
@@ -120,12 +121,12 @@ class Fit[M: ModelBase](Displayed):
         skips the quantiles, which are the slow part. `scale="original"` answers in the units of a
         transformed response's column.
         `groups` is "include" for a known level's own effects, "new" to draw every level from the
-        population, or "exclude" to set the effects to zero.
+        population, or "exclude" to set the effects to zero. With `times`, a survival model gives
+        the chance of surviving to each, on the index (row, time).
         """
         inputs = {"offset": offset, "exposure": exposure}
-        return prediction.predict(
-            self._fitted().on_scale(scale), data, inputs, interval, kind, groups
-        )
+        fitted = self._fitted().on_scale(scale).asked(times=times)
+        return prediction.predict(fitted, data, inputs, interval, kind, groups)
 
     def classify(
         self, data: Any, threshold: float = 0.5, *, offset: Any = None, groups: str = "include"
@@ -175,7 +176,7 @@ class Fit[M: ModelBase](Displayed):
         """How well rows with a known response are predicted; for an array model, pass `(X, y)`.
 
         It has `elpd`, and `rmse`, `mae` and the `coverage` of the interval, or for labels `brier`,
-        `auc` and `error_rate`.
+        `auc` and `error_rate`. A censored response has `elpd` alone.
         """
         if rows is None:
             raise InputError("score() takes the rows to predict, with their response.")
@@ -226,6 +227,8 @@ class Fit[M: ModelBase](Displayed):
         over: Any = None,
         scale: str = "model",
         groups: str = cautions.SEEN,
+        time: Any = None,
+        until: Any = None,
         draws: bool = False,
         data: Any = None,
     ) -> pd.DataFrame | DataArray:
@@ -234,7 +237,7 @@ class Fit[M: ModelBase](Displayed):
         They are a name, a list of names, or `{name: values}`. The rest is as for `effects`.
         """
         tails(interval)
-        fitted = self._fitted(data).on_scale(scale)
+        fitted = self._fitted(data).on_scale(scale).asked(time=time, until=until)
         rows = Over("means()", over, column_names("by=", by), groups, draws)
 
         def ask(fitted: FittedModel, rows: Over) -> Answers:
@@ -244,7 +247,7 @@ class Fit[M: ModelBase](Displayed):
         if draws:
             return found.draws(fitted)
         cautions.warn_if_heavy(fitted, found)
-        return describe(found.values, found.index(fitted.levels), interval)
+        return describe(found.values, found.index(fitted.axis), interval)
 
     def effects(
         self,
@@ -260,6 +263,8 @@ class Fit[M: ModelBase](Displayed):
         rope: tuple[float, float] | None = None,
         scale: str = "model",
         groups: str = cautions.SEEN,
+        time: Any = None,
+        until: Any = None,
         draws: bool = False,
         data: Any = None,
     ) -> Any:
@@ -279,11 +284,13 @@ class Fit[M: ModelBase](Displayed):
             scale: `"original"` for the units of a transformed response's column.
             groups: `"population"` averages over all the levels that there could be. The rest are
                 as for `predict`. Left out, it is for the levels seen, and warns where that matters.
+            time: For a survival model, a time or a list: the response is the chance of reaching it.
+            until: Likewise, for the mean time survived up to it.
             draws: Whether to give the draws, (chain, draw, ·), in place of the table.
         """
         tails(interval)
         effects.require_rope(rope)
-        fitted = self._fitted(data).on_scale(scale)
+        fitted = self._fitted(data).on_scale(scale).asked(time=time, until=until)
         rows = Over("effects()", over, column_names("by=", by), groups, draws)
 
         def ask(fitted: FittedModel, rows: Over) -> Answers:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import TextIO
 
+from bayes_linear.analysis.horizons import Horizon
 from bayes_linear.api.constructors import load
 from bayes_linear.cli import values
 from bayes_linear.cli.results import as_json
@@ -21,14 +22,17 @@ def run(args: Namespace, out: TextIO) -> bool:
     if len(at := dict(args.at)) < len(args.at):
         raise InputError("--at sets one column twice. List its values as COLUMN=A,B.")
     fit = load(args.fit)
-    names = ("values", "by", "comparison", "pairs", "rope", "scale", "groups")
+    names = ("values", "by", "comparison", "pairs", "rope", "scale", "groups", "time", "until")
     options = {name: getattr(args, name) for name in names}
     table = fit.effects(args.variable, args.interval, at=at, over=values.file(args), **options)
     if args.json:
         records = table.reset_index().to_dict("records")
         print(as_json({"interval": args.interval, "effects": records}), file=out)
     else:
-        title = f"Effects on {fit.model._design.response}, as a {args.comparison.replace('_', ' ')}"
+        time = args.until if args.time is None else args.time
+        what = fit.model._design.response
+        what = what if time is None else f"the {Horizon((time,), until=args.time is None)}"
+        title = f"Effects on {what}, as a {args.comparison.replace('_', ' ')}"
         whom = _WHOM[args.groups] if fit.model._problem.grouped else ""
         line = f"Averaged over {args.file}{whom}; {100 * args.interval:g}% intervals"
         flat = table.reset_index(list(table.index.names[1:])) if table.index.nlevels > 1 else table

@@ -27,6 +27,25 @@ def _column_or_number(meaning: str) -> dict[str, Any]:
 
 _EXPOSURE = {"exposure": _column_or_number("how much time or room each count had")}
 
+
+def _scale(meaning: str) -> dict[str, Any]:
+    return {"type": values.scale, "help": f"{meaning} if it is known, or its prior"}
+
+
+def _zeros(meaning: str) -> dict[str, Any]:
+    return {"metavar": "FORMULA", "help": f"such as '~ x' or '~ 1', for the log odds of {meaning}"}
+
+
+_HURDLE = {
+    "hurdle": _zeros("any zero"),
+    "zero_prior": {
+        "type": values.coefficient_prior,
+        "metavar": "PRIOR",
+        "help": "for the coefficients of that formula",
+    },
+}
+_COUNTS = _EXPOSURE | {"zero_inflation": _zeros("an excess zero")} | _HURDLE
+
 MODELS = {
     "linear": Command(
         constructors.linear,
@@ -47,6 +66,11 @@ MODELS = {
                 "default": "gaussian",
                 "help": "gaussian (default), laplace, student, or student:NU to fix its tails",
             },
+            "censored": {
+                "type": values.limits,
+                "metavar": "LOWER,UPPER",
+                "help": "each a number, a column or nothing, as in 0, or --censored=-5,5",
+            },
         },
     ),
     "logistic": Command(
@@ -58,12 +82,38 @@ MODELS = {
             "link": {"choices": list(LINKS), "default": "logit", "help": "(default: logit)"},
         },
     ),
-    "poisson": Command(constructors.poisson, "fit a Poisson regression to counts", _EXPOSURE),
+    "poisson": Command(constructors.poisson, "fit a Poisson regression to counts", _COUNTS),
     "negative-binomial": Command(
         constructors.negative_binomial,
         "fit a negative binomial regression to counts that vary more than a Poisson's",
-        {"alpha": {"type": values.scale, "help": "the shape if it is known, or its prior"}}
-        | _EXPOSURE,
+        {"alpha": _scale("the shape")} | _COUNTS,
+    ),
+    "gamma": Command(
+        constructors.gamma,
+        "fit a gamma regression to positive amounts, such as costs",
+        {"shape": _scale("the shape")} | _HURDLE,
+    ),
+    "beta": Command(
+        constructors.beta,
+        "fit a beta regression to shares between 0 and 1",
+        {"precision": _scale("the precision")},
+    ),
+    "survival": Command(
+        constructors.survival,
+        "fit a survival model to times until an event",
+        {
+            "event": {
+                "metavar": "COLUMN",
+                "help": "which times end in the event; or a condition such as 'status == 2'",
+            },
+            "entry": _column_or_number("when each row came under observation"),
+            "distribution": {
+                "choices": constructors.DISTRIBUTIONS,
+                "default": "flexible",
+                "help": "(default: flexible, for proportional hazards with a learnt baseline)",
+            },
+            "sigma": _scale("the scale of log time"),
+        },
     ),
     "ordinal": Command(
         constructors.ordinal,

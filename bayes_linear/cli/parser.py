@@ -13,6 +13,7 @@ _EXAMPLES = """examples:
   bayes-linear linear houses.csv "price ~ area + C(district)" --save fit.nc
   bayes-linear logistic biopsies.csv "diagnosis ~ ." --missing drop --report fit.html
   bayes-linear poisson claims.csv "claims ~ age" --exposure holders
+  bayes-linear survival trial.csv "days ~ arm + age" --event "status == 2"
   bayes-linear predict fit.nc new_houses.csv --output predictions.csv
   bayes-linear effects fit.nc houses.csv area --by district
 
@@ -200,6 +201,8 @@ def _effect_flags(add: Any) -> None:
         help="(default: difference)",
     )
     add("--pairs", choices=PAIRS, default="first", help="which levels to compare (default: first)")
+    add("--time", type=float, metavar="T", help="for survival: in the chance of reaching T")
+    add("--until", type=float, metavar="T", help="for survival: in the mean time survived up to T")
     add("--rope", type=float, nargs=2, metavar=("LOW", "HIGH"), help="effects too small to matter")
     _scale_and_group_flags(add, averaged=True)
     _interval_flag(add)
@@ -216,6 +219,7 @@ def _prediction_flags(add: Any) -> None:
         help="'mean' leaves the noise out of the intervals",
     )
     _scale_and_group_flags(add)
+    add("--times", type=values.times, metavar="A,B,...", help="for the chance of surviving to each")
     add(
         "--threshold",
         type=values.probability,

@@ -28,10 +28,16 @@ def run(args: Namespace, out: TextIO) -> bool:
         raise InputError(
             "--threshold is for logistic fits of two labels, and this is not one. Leave it out."
         )
-    predictions = fit.predict(file, args.interval, args.kind, groups=args.groups, scale=args.scale)
-    if levels := fit._fitted().levels:  # a column for each figure of each level
-        names = [f"{column}[{level}]" for level in levels for column in predictions.columns]
-        index = predictions.index[:: len(levels)].droplevel(-1)
+    options = {name: getattr(args, name) for name in ("groups", "scale", "times")}
+    predictions, levels = (
+        fit.predict(file, args.interval, args.kind, **options),
+        fit._fitted().levels,
+    )
+    if labels := levels or [
+        f"{time:.12g}" for time in args.times or ()
+    ]:  # each has its own columns
+        names = [f"{column}[{label}]" for label in labels for column in predictions.columns]
+        index = predictions.index[:: len(labels)].droplevel(-1)
         predictions = pd.DataFrame(predictions.to_numpy().reshape(len(index), -1), index, names)
     if logistic or levels:
         predictions["class"] = fit.classify(

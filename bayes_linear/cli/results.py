@@ -18,7 +18,7 @@ from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 from bayes_linear.solvers.latent.mode import searches_coefficients
 
-_DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma", "alpha")
+_DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma", "alpha", "shape", "precision")
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,6 +91,22 @@ def column_or_number(text: str) -> str | float:
     return float(text) if text.replace(".", "", 1).isdecimal() else text
 
 
+def limits(text: str) -> tuple[str | float | None, ...]:
+    def limit(end: str) -> str | float | None:
+        try:
+            return float(end)
+        except ValueError:
+            return None if end.lower() in ("", "none") else end
+
+    if len(ends := names(text)) != 2:
+        raise ArgumentTypeError(f"write LOWER,UPPER, as in 0, or ,10 or 0,10; not {text!r}")
+    return tuple(map(limit, ends))
+
+
+def times(text: str) -> list[float]:
+    return [float(time) for time in text.split(",")]
+
+
 def noise(text: str) -> Any:
     return _build(text, NOISES)
 

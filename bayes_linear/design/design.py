@@ -23,7 +23,7 @@ from bayes_linear.design.formulas.layout import (
 )
 from bayes_linear.design.formulas.layout import numbers as numbers_of
 from bayes_linear.design.formulas.limits import check_memory
-from bayes_linear.design.formulas.spec import ModelSpec
+from bayes_linear.design.formulas.spec import ModelSpec, quoted
 from bayes_linear.design.formulas.transforms import State
 from bayes_linear.design.latent import series, smooths
 from bayes_linear.design.latent.encoder import Encoder, Lesson
@@ -170,9 +170,10 @@ class Design:
     def encode(self, selected: SelectedRows, X: Array | None = None) -> Block:
         """Training rows as read-only numbers that share no memory with the caller's."""
         X = self.matrix(selected, X)
-        y, known = self._response(selected), self.known(selected)
+        y, known = self._response(selected), self.known(selected, condition=True)
         for bad, rule in self.spec.support.faults(y, **known):
             selected.refuse(bad, self.response, y, f"{rule}. Correct or remove such rows")
+        y = self.spec.support.read(y, **known)
         arrays = X, y, np.array(selected.input("weights")), self.offset(selected)
         for array in (*arrays, *known.values()):
             if not is_sparse(array):
@@ -185,12 +186,18 @@ class Design:
         pairs = zip(self.latent, block.latent, strict=True)
         return replace(block, latent=tuple(encoder.recoded(part) for encoder, part in pairs))
 
-    def known(self, selected: SelectedRows) -> dict[str, Array]:
-        """The inputs that go to the family."""
-        roles = (role for role in self.spec.support.known if role in selected.inputs)
+    def known(self, selected: SelectedRows, *, condition: bool = False) -> dict[str, Array]:
+        """The inputs that go to the family. Only rows with a response have the `condition`."""
+        support, names = self.spec.support, dict(self.spec.named)
+        roles = (role for role in (*support.known, *support.censored_by) if role in selected.inputs)
         known = {role: np.array(selected.input(role)) for role in roles}
-        for role, name, bad, rule in self.spec.support.known_faults(known):
-            selected.refuse(bad, name + self._in(role), known[role], rule)
+        if condition and (factor := self.spec.condition):
+            names[support.condition] = factor.name
+            known[support.condition] = np.array(numbers_of(factor.name, factor.node, selected, {}))
+        for role, title, bad, rule in support.known_faults(known):
+            column = f", column {names[role]!r}," if role in names else ""
+            rule = rule.replace("{column}", quoted(names.get(role, role)))
+            selected.refuse(bad, title + column, known[role], rule)
         return known
 
     def offset(self, selected: SelectedRows) -> Array:

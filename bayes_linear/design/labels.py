@@ -16,7 +16,7 @@ def choose_levels(
 ) -> tuple[Any, ...]:
     """Of a categorical response. `order` is that of its column, if it declares one."""
     levels = seen
-    if support.kind == "ordinal":
+    if support.ordered:
         levels = _in_order(name, seen, support.levels or order)
     if not 2 <= len(levels) <= MOST_LEVELS:
         raise InputError(

@@ -19,7 +19,7 @@ from bayes_linear.design.formulas.expressions import Column, Match, columns_in, 
 from bayes_linear.design.formulas.factors import column_factor
 from bayes_linear.design.formulas.formula import parse, side_terms, spelt_out
 from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
-from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe
+from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe, quoted
 from bayes_linear.design.formulas.transforms import Spline
 from bayes_linear.design.labels import choose_labels, choose_levels
 from bayes_linear.design.latent.encoder import Distinct
@@ -44,12 +44,15 @@ def prepare(
     support: Support = REAL,
     reserved: tuple[str, ...] = RESERVED,
     intercept: bool = True,
-    event: Any = None,
+    label: Any = None,
     missing: str = "raise",
     sides: Mapping[str, str] | None = None,
     **inputs: Any,
 ) -> tuple[Design, Rows]:
-    """`first` and `second` are a formula and a table, or X and y. `inputs` are by role."""
+    """`first` and `second` are a formula and a table, or X and y. `inputs` are by role.
+
+    `label` is the one of two that counts as the event.
+    """
     sources = {
         role: _source(role, given, support) for role, given in inputs.items() if given is not None
     }
@@ -58,12 +61,12 @@ def prepare(
     )
     X = None
     if isinstance(first, str):
-        formula, spare = parse(spelt_out(first)), list(spec.named.values())
+        formula, spare = parse(spelt_out(first)), spec.input_columns
         table = open_table(second, [*formula.names, *spare, *spec.side_columns])
         spare += [name for text in spec.sides.values() for name in side_terms(text).ids]
         spec = replace(spec, formula=formula.text, dotted=formula.dot_columns(table.columns, spare))
         if not table.in_memory:
-            return _prepare_streamed(table, spec, event)
+            return _prepare_streamed(table, spec, label)
         schema, selected = _read(table, spec)
     elif isinstance(second, str):
         raise InputError(
@@ -71,7 +74,7 @@ def prepare(
         )
     elif isinstance(first, NamedMatrix):
         spec, schema, selected = _read_sparse(first.matrix, second, spec, first.names)
-    elif is_sparse(first) and first.ndim == 2 and first.shape[1] and not (spec.named or spec.sides):
+    elif is_sparse(first) and first.ndim == 2 and first.shape[1] and not spec.beside_x:
         spec, schema, selected = _read_sparse(first, second, spec)
     else:
         spec, schema, selected, X = _read_pair(first, second, spec)
@@ -83,7 +86,7 @@ def prepare(
     # There is nothing to learn of a sparse X's columns.
     learnt = replace(spec, dotted=(), intercept=True) if spec.sparse else spec
     design, _ = _learn(
-        learnt, schema, event, lambda asked: _with_levels(asked.study(kept, dropped), spec, kept)
+        learnt, schema, label, lambda asked: _with_levels(asked.study(kept, dropped), spec, kept)
     )
     design = replace(design, spec=spec) if spec.sparse else design
     return design, _held(design, kept, X if len(kept) == len(selected) else None)
@@ -147,11 +150,8 @@ def _with_levels(result: PassResult, spec: ModelSpec, selected: SelectedRows) ->
 
 
 def _source(role: str, given: Any, support: Support) -> Source:
-    if (
-        role in (support.counted_by, "exposure")
-        and np.isscalar(given)
-        and not isinstance(given, str)
-    ):
+    may_be_number = role in (support.counted_by, *support.censored_by, "exposure")
+    if may_be_number and np.isscalar(given) and not isinstance(given, str):
         return require_number(role, given)
     return given if isinstance(given, str) else None
 
@@ -161,7 +161,13 @@ def _as_labels(spec: ModelSpec) -> frozenset[str]:
     asked += [spec.terms.response] * spec.support.labelled
     compared = (
         name
-        for factor in (spec.terms.response, *spec.terms.factors, *spec.terms.offsets)
+        for factor in (
+            spec.terms.response,
+            *spec.terms.factors,
+            *spec.terms.offsets,
+            spec.condition,
+        )
+        if factor
         for node in walk(factor.node)
         if isinstance(node, Match) and isinstance(node.argument, Column)
         if any(map(is_time, node.choices))
@@ -192,16 +198,17 @@ def _read_pair(
     if matrices.is_array(X) and not isinstance(X, pd.Series):
         X = matrices.as_matrix(X)
     frame = matrices.as_frame(X)
-    if wanted := [*spec.named.values(), *spec.side_columns]:
+    if wanted := [*spec.input_columns, *spec.side_columns]:
         frame = matrices.as_frame(frame, wanted)
     name = _response_name(frame, y)
-    unread = [column for role, column in spec.named.items() if role not in OFFSETS]
+    offsets = [spec.named.get(role) for role in OFFSETS]
+    unread = [column for column in spec.input_columns if column not in offsets]
     unread += [name for text in spec.sides.values() for name in side_terms(text).ids]
     dotted = tuple(column for column in frame.columns if column not in unread)
     shown = tuple(column for column in dotted if column not in spec.named.values())
     formula = describe(name, shown, intercept=spec.intercept)
     spec = replace(spec, formula=formula, dotted=dotted, response=name)
-    if spec.named or spec.sides or not matrices.is_numeric(X):
+    if spec.beside_x or not matrices.is_numeric(X):
         return spec, *_read(open_table(_joined(frame, X, y, name)), spec), None
 
     chunk = Chunk(_joined(frame.iloc[:, :0], X, y, name))
@@ -267,7 +274,7 @@ def _held(design: Design, selected: SelectedRows, X: Array | None = None) -> Mem
 def _learn(
     spec: ModelSpec,
     schema: Schema,
-    event: Any,
+    label: Any,
     run: Callable[[StatePass], PassResult],
     first: PassResult | None = None,
 ) -> tuple[Design, Mapping[int, int]]:
@@ -279,6 +286,8 @@ def _learn(
             f"The response of this model is numbers, but {response.name} holds labels. "
             "Use a logistic model without trials= for two, and an ordinal or multinomial for more."
         )
+    if spec.support.censored_by:
+        _require_plain_numbers(spec, schema)
     plan = StatePlan.of(terms, schema, labelled=spec.support.labelled)
     first = first or run(plan.next_pass({}, {}))
     first.dropped.check(sum(first.counts.values()), spec.missing)
@@ -292,7 +301,7 @@ def _learn(
             labels = choose_levels(response.name, present, spec.support, response.levels or order)
         else:
             values = learning.levels_of if response.levels else learning.ordered_values
-            labels = choose_labels(response.name, values(response, seen, schema), event)
+            labels = choose_labels(response.name, values(response, seen, schema), label)
         if response.column and response.column in schema.levels and labels[0] is not None:
             # Later rows may bring the label that these rows lack.
             known = tuple(dict.fromkeys([*schema.levels[response.column], *labels]))
@@ -326,7 +335,21 @@ def _learn(
     return design, first.counts
 
 
-def _prepare_streamed(table: Table, spec: ModelSpec, event: Any) -> tuple[Design, Rows]:
+def _require_plain_numbers(spec: ModelSpec, schema: Schema) -> None:
+    """Each column of times has a unit and an origin of its own, so two cannot be compared."""
+    limits = (spec.named.get(role) for role in spec.support.censored_by)
+    for timed in {*columns_in(spec.terms.response.node), *limits} & schema.times.keys():
+        raise InputError(
+            f"Column {timed!r} holds dates or durations, and this model needs numbers in one unit, "
+            "such as the days that (end - start).dt.days gives."
+        )
+    if spec.condition and (name := spec.condition.column or "") in schema.levels:
+        role, levels = spec.support.condition, schema.levels[name]
+        each = " or ".join(f'{role}="{quoted(name)} == {level!r}"' for level in levels[:3])
+        raise InputError(f"Column {name!r} holds labels. Say which is the {role}: {each}.")
+
+
+def _prepare_streamed(table: Table, spec: ModelSpec, label: Any) -> tuple[Design, Rows]:
     if spec.arrays:
         raise InputError(
             f"With a large file or a Dask frame, {' and '.join(spec.arrays)} must be given by the "
@@ -348,7 +371,7 @@ def _prepare_streamed(table: Table, spec: ModelSpec, event: Any) -> tuple[Design
         study = functools.partial(_study, schema, spec, state_pass)
         return table.reduce(columns, study, PassResult.merge)
 
-    design, counts = _learn(spec, schema, event, run, None if schema.levels else first)
+    design, counts = _learn(spec, schema, label, run, None if schema.levels else first)
     return design, StreamedRows(table, design, counts)
 
 

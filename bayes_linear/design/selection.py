@@ -68,9 +68,9 @@ class SelectedRows:
         for role, source in spec.inputs.items():
             if isinstance(source, float):
                 inputs.setdefault(role, np.broadcast_to(source, len(self.labels)))
-            elif isinstance(source, str) and source in self.columns:
-                if isinstance(column := self.columns[source], pd.Categorical):
-                    raise InputError(f"The {role}, column {source!r}, must be numbers, not labels.")
+            elif role in spec.named and (name := spec.named[role]) in self.columns:
+                if isinstance(column := self.columns[name], pd.Categorical):
+                    raise InputError(f"The {role}, column {name!r}, must be numbers, not labels.")
                 inputs[role] = column
         return replace(self, inputs=inputs, counted_by=spec.support.counted_by)
 

@@ -104,13 +104,6 @@ def gram_of(X: Any, weights: Array) -> Array:
     return root.T @ root
 
 
-def cross_products(X: Any, weights: Array, left: slice, right: slice) -> Array:
-    """One block of that, for any weights."""
-    if isinstance(X, Centred):
-        return X.gram(weights)[left, right]
-    return X[:, left].T @ (weights[:, None] * X[:, right])
-
-
 class Operator:
     """A fixed sparse matrix M that is applied many times, to so many `rows` of an array.
 

@@ -12,7 +12,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.families.noise import Noise
 from bayes_linear.families.outputs import Output
 from bayes_linear.families.support import REAL, Support
-from bayes_linear.priors import ScalePrior
+from bayes_linear.priors import Prior, ScalePrior
 
 # Where PyMC's distributions round. They take a probability near 0 as a difference from 1, and the
 # logarithms of factorials one by one.
@@ -46,8 +46,6 @@ class Family(ABC):
     identity: ClassVar[bool] = False  # whether the mean is η's first output
     takes_offset: ClassVar[bool] = True  # which needs a first output that leads
     unit: ClassVar[str | None] = None  # the parameter that is in the units of η, if there is one
-    advice: ClassVar[Mapping[str, str]] = {}  # for a statistic of the predictive check that fails
-    growth: ClassVar[float | None] = None  # k, if the mean is exp(k·η)
     largest_step: ClassVar[float] = 10.0  # default prior sd between a two-valued column's values
 
     @abstractmethod
@@ -77,6 +75,10 @@ class Family(ABC):
 
     def score(self, y: Any, eta: Any, **given: Any) -> Any:
         return self.derivatives(y, eta, **given)[0]
+
+    def information(self, y: Any, eta: Any, **given: Any) -> Any:
+        """About η, and never negative. Laplace's method takes it, unless there is a `curvature`."""
+        return self.derivatives(y, eta, **given)[1]
 
     def mean_change(self, eta: Any, step: Any, **parameters: Any) -> Any:
         """The derivative of the mean as η moves along `step`."""
@@ -115,6 +117,11 @@ class Family(ABC):
 
         distribution, arguments = self.pymc(eta, **given)
         return pm.logp(distribution.dist(**arguments), y)
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """Numbers of its own that `pymc_logp` is given too, since compiled code is shared."""
+        return {}
 
     @property
     def structure(self) -> tuple[type, ...]:
@@ -167,6 +174,9 @@ class Family(ABC):
         """Why there is no posterior whatever the data, if there is none."""
         return None
 
+    def vet(self, response: ResponseSummary) -> None:  # noqa: B027
+        """Refuse rows that cannot be fitted, and warn of those that mislead."""
+
     def totals(self, y: Array, offset: Array, **known: Array) -> list[Array]:
         """Figures of each row whose sums the defaults need."""
         return []
@@ -207,6 +217,27 @@ class Family(ABC):
         """Whether minus the log likelihood is convex in η. If not, a mode is a local one."""
         return True
 
+    @property
+    def growth(self) -> float | None:
+        """k, if the mean is a multiple of exp(k·η) in the first output."""
+        return None
+
+    # curvature(y, eta, **given): −∇²ℓ exactly, where that can be negative. Newton's method takes it
+    # wherever its sum over the rows allows, and Laplace's method always.
+    curvature: Callable[..., Any] | None = None
+
+    # learn(responses): the family, once it has seen (y, weights, known) of each block of rows.
+    learn: Callable[..., Family] | None = None
+
+    # basis(y, **known): for a family with `coefficients`, the matrix that they multiply in each
+    # output, by its place. Their values are among the parameters that the mean and a draw get.
+    basis: Callable[..., dict[int, Array]] | None = None
+
+    @property
+    def coefficients(self) -> dict[str, Prior | None]:
+        """Its own, with their priors. Those with none share a normal one, whose sd is learnt."""
+        return {}
+
     # location_scale(eta, **given): μ, σ and the noise ε, if y = μ + σ·ε. It opts in to answers in
     # the original units of a transformed response.
     location_scale: Callable[..., tuple[Any, Any, Noise]] | None = None
@@ -216,13 +247,14 @@ class Family(ABC):
     pymc_without_eta: Callable[..., Any] | None = None
 
     # margins: for a categorical response, (level, margin, output). The likelihood of a row never
-    # falls while none of its level's margins does. It is `escape` for several outputs.
+    # falls while none of its level's margins does. It takes the place of `escape`.
     @property
     def margins(self) -> Array | None:
         return None
 
     # escape(y, **known): 1 or −1 for a row whose likelihood never falls as η rises or falls, and
-    # otherwise 0. It opts in to the search for separation.
+    # otherwise 0; NaN in an output that it does not depend on. It opts in to the search for
+    # separation.
     escape: Callable[..., Array] | None = None
 
     # third_derivative(y, eta, reach, **given): a bound on |d³ℓ/dη³| within `reach` of η, that
@@ -244,4 +276,20 @@ class Family(ABC):
     @property
     def notes(self) -> dict[str, str]:
         """A sentence about each parameter, for the report."""
+        return {}
+
+    def facts(self, response: ResponseSummary) -> list[str]:
+        """About the rows, for the printed model."""
+        return []
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """The sets of statistics in its predictive check, as `analysis.statistics` names them."""
+        if self.support.probability:
+            return ("rates",)
+        return ("counts",) if self.support.discrete else ("shape",)
+
+    @property
+    def advice(self) -> Mapping[str, str]:
+        """For a statistic that is higher than the model expects; or with ", lower" in its key."""
         return {}

@@ -59,6 +59,11 @@ class Bernoulli(Family):
     def derivatives(self, y: Any, eta: Any, **_: Any) -> tuple[Any, Any]:
         return self._link.derivatives(y, eta)
 
+    def information(self, y: Any, eta: Any, trials: Any = 1.0) -> Any:
+        """Fisher's, as in lme4."""
+        slope, variance = self.mean_slope(eta), self.variance(eta)
+        return trials * slope * slope / np.where(variance > 0, variance, np.inf)
+
     def third_derivative(self, y: Array, eta: Array, reach: Any, **_: Any) -> Any:
         return self._link.third_derivative(y, eta, reach)
 

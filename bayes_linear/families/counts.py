@@ -7,13 +7,20 @@ import numpy as np
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
 from bayes_linear.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
+from bayes_linear.families.links import exp, log_rate
 from bayes_linear.families.support import COUNT
 
 HIGHEST = 300.0  # of η. Beyond it a trial step would overflow, where it should only be refused
 LARGEST = 1e15  # of a mean that is drawn from; floats hold whole numbers a little further
 _NODES = 256  # draws that a predictive distribution is mixed from, at the least
+ZEROS = {
+    "share of zeros": (
+        "Give the zeros a formula of their own: zero_inflation= if some rows could only be 0, or "
+        "hurdle= if a first event differs from later ones."
+    ),
+    "share of zeros, lower": "Try hurdle=, which unlike zero_inflation= allows too few zeros.",
+}
 
 
 class Counts(Family):
@@ -24,8 +31,23 @@ class Counts(Family):
     @abstractmethod
     def cdf(self, k: Any, mean: Any, **parameters: Any) -> Any: ...
 
+    @abstractmethod
+    def log_zero(self, eta: Any, **parameters: Any) -> Any:
+        """log P(y = 0), with all its digits however small the mean."""
+
+    @abstractmethod
+    def pymc_log_zero(self, eta: Any, xp: Any, **parameters: Any) -> Any: ...
+
+    @abstractmethod
+    def draw_positive(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
+        """A count that is not 0: a first event at some time before 1, and any that follow it."""
+
+    def log_until_first(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
+        """log P(no event until the first one's time), which is the logarithm of a uniform."""
+        return np.log1p(rng.random(np.shape(eta)) * np.expm1(self.log_zero(eta, **parameters)))
+
     def mean(self, eta: Any, **_: Any) -> Any:
-        return np.exp(np.minimum(eta, HIGHEST))
+        return exp(eta)
 
     mean_slope = mean
 
@@ -40,13 +62,8 @@ class Counts(Family):
 
     def prior_location(self, response: ResponseSummary) -> float:
         """The logarithm of the overall rate. With no counts at all, half of one stands in."""
-        count, exposure = response.totals
-        if not 0 < exposure < np.inf:
-            raise InputError(
-                "The offset is too large to compute with. It is added to the log mean, so for "
-                "an exposure pass exposure=, or its logarithm as the offset."
-            )
-        return float(np.log((count or 0.5) / exposure))
+        count, exposure = response.totals[:2]
+        return log_rate(count or 0.5, exposure)
 
     def pseudo_sd(self, response: ResponseSummary) -> float:
         return max(response.mean, 0.5 / response.n) ** -0.5

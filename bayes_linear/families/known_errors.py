@@ -29,6 +29,9 @@ class KnownErrors(Linear):
     def derivatives(self, y: Any, eta: Any, sigma: Any, se: Any) -> tuple[Any, Any]:
         return super().derivatives(y, eta, sigma * se)
 
+    def information(self, y: Any, eta: Any, sigma: Any, se: Any) -> Any:
+        return super().information(y, eta, sigma * se)
+
     def variance(self, eta: Any, sigma: Any, se: Any = 1.0) -> Any:
         return super().variance(eta, sigma * se) * np.ones_like(eta)
 

@@ -12,6 +12,11 @@ from bayes_linear.priors import Exponential, ScalePrior
 from bayes_linear.priors.scales import require_scale
 
 HELD_NU = 4.0  # with ν and σ both free the density is unbounded, so modes are found at this ν
+_SKEWED = "Try bl.gamma for positive amounts such as costs, or bl.beta for shares."
+_BOUNDED = (
+    "For a floor pass censored=. For amounts that cannot be negative try bl.gamma, with hurdle= "
+    "if some are 0."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,10 @@ class Linear(Family):
     largest_step = math.inf
     typical = {"nu": 10.0}
     advice = {
+        "minimum": _BOUNDED,
+        "maximum, lower": "For a ceiling pass censored=, and for shares below 1 try bl.beta.",
+        "residual skewness": _SKEWED,
+        "residual skewness, lower": f"{_SKEWED} Fit it to the column itself, not its logarithm.",
         "residual kurtosis": 'Try noise="student", or look for wrong values.',
         "residual spread trend": 'Let the noise vary, with sigma="~ x", or transform the response.',
     }
@@ -67,6 +76,9 @@ class Linear(Family):
     def derivatives(self, y: Any, eta: Any, sigma: Any, **shape: Any) -> tuple[Any, Any]:
         weight = self.errors.weight((y - eta) / sigma, **shape) / sigma**2
         return weight * (y - eta), weight
+
+    def information(self, y: Any, eta: Any, sigma: Any, **shape: Any) -> Any:
+        return self.errors.information(**shape) / sigma**2 * np.ones_like(eta)
 
     def parameter_score(self, name: str, y: Any, eta: Any, **given: Any) -> Any:
         if name != "sigma":

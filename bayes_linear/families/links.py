@@ -8,10 +8,27 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from bayes_linear.errors import InputError
+
 
 def softplus(x: Any) -> Any:
     """log(1 + exp(x)) without overflow; several times faster than `np.logaddexp`."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def exp(x: Any) -> Any:
+    """It levels off at e³⁰⁰. A trial step beyond would overflow, where it should be refused."""
+    return np.exp(np.minimum(x, 300))
+
+
+def log_rate(total: float, exposure: float) -> float:
+    """Where the exposure is a sum of exp(offset)."""
+    if not 0 < exposure < np.inf:
+        raise InputError(
+            "The offset is too large to compute with. It is added to a logarithm, so for an "
+            "exposure pass exposure=, or its logarithm as the offset."
+        )
+    return float(np.log(total / exposure))
 
 
 def expit(x: Any) -> Any:
@@ -162,23 +179,23 @@ class CLogLog(Link):
         return math.log(-math.log1p(-p))
 
     def probability(self, eta: Any) -> Any:
-        return -np.expm1(-_hazard(eta))
+        return -np.expm1(-exp(eta))
 
     def slope(self, eta: Any) -> Any:
-        return np.exp(np.minimum(eta, 300) - _hazard(eta))
+        return np.exp(np.minimum(eta, 300) - exp(eta))
 
     def log_probability(self, y: Any, eta: Any) -> Any:
         event = np.log(self.probability(np.maximum(eta, -40))) + np.minimum(eta + 40, 0)
-        return np.where(y == 1, event, -_hazard(eta))
+        return np.where(y == 1, event, -exp(eta))
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
-        score = 1 / special.exprel(hazard := _hazard(eta))
+        score = 1 / special.exprel(hazard := exp(eta))
         weight = np.maximum(score * (hazard + score - 1), 0)
         return np.where(y == 1, score, -hazard), np.where(y == 1, weight, hazard)
 
     def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
         # For an event it peaks at 0.4261, and is never more than half the hazard.
-        return np.where(y == 1, np.minimum(_hazard(eta + reach) / 2, 0.427), _hazard(eta + reach))
+        return np.where(y == 1, np.minimum(exp(eta + reach) / 2, 0.427), exp(eta + reach))
 
     def pymc_arguments(self, eta: Any) -> dict[str, Any]:
         import pytensor.tensor as pt
@@ -189,10 +206,6 @@ class CLogLog(Link):
         hazard = xp.exp(xp.clip(eta, -40, 300))
         event = xp.log1mexp(-xp.minimum(hazard, 500)) + xp.where(eta < -40, eta + 40, 0)
         return y * event - (1 - y) * hazard
-
-
-def _hazard(eta: Any) -> Any:
-    return np.exp(np.minimum(eta, 300))
 
 
 LINKS = {link.name: link for link in (Logit(), Probit(), CLogLog())}

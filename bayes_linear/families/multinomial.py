@@ -10,7 +10,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.families.base import ResponseSummary
 from bayes_linear.families.categorical import Categorical, own, own_tensor
 from bayes_linear.families.outputs import Output
-from bayes_linear.families.support import Support, level_named
+from bayes_linear.families.support import LEVELS, Support, level_named
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Multinomial(Categorical):
     title = "multinomial logistic"
     units = "log odds"
     takes_offset = False
+    checks = ("levels",)
 
     def __str__(self) -> str:
         return f"Categorical(softmax(mu)) against {self.reference!r}"
@@ -31,7 +32,7 @@ class Multinomial(Categorical):
 
     @property
     def support(self) -> Support:
-        return Support("nominal", labelled=True, levels=self.levels)
+        return replace(LEVELS, levels=self.levels)
 
     def with_labels(self, labels: tuple[Any, ...]) -> Self:
         named = self.reference is not None

@@ -8,7 +8,7 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.families.base import ResponseSummary
-from bayes_linear.families.counts import LARGEST, Counts
+from bayes_linear.families.counts import LARGEST, ZEROS, Counts
 from bayes_linear.families.links import LINKS, expit, softplus
 from bayes_linear.priors import InverseRootExponential, ScalePrior
 from bayes_linear.priors.scales import require_scale
@@ -24,6 +24,7 @@ class NegativeBinomial(Counts):
 
     name = "negative_binomial"
     title = "negative binomial"
+    advice = ZEROS
     notes = {"alpha": "The smaller alpha is, the more the counts vary beyond a Poisson model's."}
 
     def __post_init__(self) -> None:
@@ -58,6 +59,10 @@ class NegativeBinomial(Counts):
         p, q = expit(odds := eta - np.log(alpha)), expit(-odds)
         return y * q - alpha * p, (y + alpha) * p * q
 
+    def information(self, y: Any, eta: Any, alpha: Any) -> Any:
+        """Fisher's, as in lme4."""
+        return alpha * expit(eta - np.log(alpha))
+
     def third_derivative(self, y: Array, eta: Array, reach: Any, alpha: Any) -> Any:
         return (y + alpha) * LINKS["logit"].third_derivative(y, eta - np.log(alpha), reach)
 
@@ -78,6 +83,15 @@ class NegativeBinomial(Counts):
         alpha = np.minimum(alpha, 1e7 * (mean + 1))  # as good as Poisson, and no digits are lost
         return special.betainc(alpha, k + 1, alpha / (alpha + mean))
 
+    def log_zero(self, eta: Any, alpha: Any) -> Any:
+        return -alpha * softplus(eta - np.log(alpha))
+
+    def draw_positive(self, rng: np.random.Generator, eta: Any, alpha: Any) -> Any:
+        odds = self.mean(eta) / alpha
+        first = np.expm1(-self.log_until_first(rng, eta, alpha=alpha) / alpha) / odds
+        rate = rng.gamma(alpha + 1, 1 / (1 / odds + first))
+        return 1.0 + rng.poisson(np.clip(rate * (1 - first), 0, LARGEST))
+
     def draw(self, rng: np.random.Generator, eta: Any, alpha: Any) -> Any:
         rate = rng.gamma(alpha, self.mean(eta) / alpha)
         return 1.0 * rng.poisson(np.minimum(rate, LARGEST))
@@ -90,6 +104,9 @@ class NegativeBinomial(Counts):
     def pymc_logp(self, y: Any, eta: Any, xp: Any, alpha: Any) -> Any:
         odds = eta - xp.log(alpha)
         return -alpha * xp.softplus(odds) - y * xp.softplus(-odds)
+
+    def pymc_log_zero(self, eta: Any, xp: Any, alpha: Any) -> Any:
+        return -alpha * xp.softplus(eta - xp.log(alpha))
 
     def pymc_without_eta(self, y: Any, xp: Any, alpha: Any) -> Any:
         """PyMC's own form jumps to the Poisson's at a large α, and is noisy just below it."""

@@ -1,7 +1,7 @@
 """Ordered levels: P(y ≤ k) = F(cₖ − η), with increasing cutpoints c."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from bayes_linear.families.base import LEAST_LOG_PROBABILITY, ResponseSummary
 from bayes_linear.families.categorical import Categorical, own, own_tensor
 from bayes_linear.families.links import LINKS, Symmetric
 from bayes_linear.families.outputs import Output
-from bayes_linear.families.support import Support
+from bayes_linear.families.support import LEVELS, Support
 
 ORDINAL_LINKS = {name: link for name, link in LINKS.items() if isinstance(link, Symmetric)}
 _FAR = 1e3  # stands for infinity, beyond the first cutpoint and the last
@@ -27,6 +27,7 @@ class Ordinal(Categorical):
     link: str = "logit"
 
     name = "ordinal"
+    checks = ("ranks",)
 
     def __post_init__(self) -> None:
         if not isinstance(self.link, str) or self.link not in ORDINAL_LINKS:
@@ -62,7 +63,7 @@ class Ordinal(Categorical):
 
     @property
     def support(self) -> Support:
-        return Support("ordinal", labelled=True, levels=self.levels)
+        return replace(LEVELS, ordered=True, levels=self.levels)
 
     @cached_property
     def outputs(self) -> tuple[Output, ...]:

@@ -2,7 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Sizes(NamedTuple):
+    """Of an output's default priors."""
+
+    centre: float  # of the intercept
+    sd: float  # of the intercept
+    reach: float  # the sd of the change that one sd of a column makes
+    effect: float  # a large latent effect
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,6 @@ class Output:
     slopes: bool = True
     auxiliary: bool = False
     threshold: str = ""
-    # From the response to the default priors, if the family's own do not serve: the intercept's
-    # centre and sd, and the sd of the change that one sd of a column makes.
-    defaults: Callable[[Any], tuple[float, float, float]] | None = None
+    ratios: bool = False  # whether it is auxiliary, and yet its slopes are log ratios
+    nuisance: bool = False  # whether its intercept says nothing alone, and is a row of no table
+    defaults: Callable[[Any], Sizes] | None = None  # from the response, if not the family's own

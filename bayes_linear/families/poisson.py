@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.families.counts import HIGHEST, LARGEST, Counts
+from bayes_linear.families.counts import HIGHEST, LARGEST, ZEROS, Counts
 
 _WIDER = "Try a negative binomial model."
 
@@ -16,7 +16,11 @@ _WIDER = "Try a negative binomial model."
 class Poisson(Counts):
     name = "poisson"
     title = "Poisson"
-    advice = {"dispersion": _WIDER, "share of zeros": _WIDER, "maximum": _WIDER}
+    advice = ZEROS | {
+        "dispersion": _WIDER,
+        "maximum": _WIDER,
+        "share of zeros": f"{_WIDER} {ZEROS['share of zeros']}",
+    }
 
     def __str__(self) -> str:
         return "Poisson(exp(mu))"
@@ -45,6 +49,13 @@ class Poisson(Counts):
     def cdf(self, k: Any, mean: Any) -> Any:
         return special.gammaincc(k + 1, mean)
 
+    def log_zero(self, eta: Any) -> Any:
+        return -self.mean(eta)
+
+    def draw_positive(self, rng: np.random.Generator, eta: Any) -> Any:
+        left = self.mean(eta) + self.log_until_first(rng, eta)
+        return 1.0 + rng.poisson(np.clip(left, 0, LARGEST))
+
     def draw(self, rng: np.random.Generator, eta: Any) -> Any:
         return 1.0 * rng.poisson(np.minimum(self.mean(eta), LARGEST))
 
@@ -58,3 +69,6 @@ class Poisson(Counts):
         size = xp.maximum(y, 1)
         gap = eta - xp.log(size)
         return y * gap - size * xp.expm1(gap)
+
+    def pymc_log_zero(self, eta: Any, xp: Any) -> Any:
+        return -xp.exp(eta)

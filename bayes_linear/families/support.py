@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,38 +10,45 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
 
 type Fault = tuple[Any, str]  # a mask of the rows that break a rule, and the rule in words
+type ColumnFault = tuple[str, str, Any, str]  # the same, after a column's role and its title
 
 
 @dataclass(frozen=True)
 class Support:
     """A `labelled` response is read as each label's place, 0, 1, ..., among any stated `levels`.
 
-    It may come with a column that says how many observations each row is, or that scales each
-    row's noise. `counted_by` and `scaled_by` are the roles of those.
+    Columns may come with it, each in a role that the family is given it by: one that says how many
+    observations each row is (`counted_by`), one that scales each row's noise (`scaled_by`), and
+    those that say how it was `censored_by`. The role of `condition` may be written as one.
     """
 
-    kind: Literal["real", "proportion", "count", "ordinal", "nominal"]
+    discrete: bool = False  # whether its values are whole numbers, each with a probability
+    probability: bool = False  # whether its mean is that of an event, or of each level
+    categorical: bool = False  # whether the mean has a leading axis of levels
+    ordered: bool = False  # whether those have an order
+    positive: bool = False  # whether it is an amount whose mean is above 0
     labelled: bool = False
     levels: tuple[Any, ...] | None = None
     counted_by: str = ""
     scaled_by: str = ""
+    censored_by: tuple[str, ...] = ()
+    condition: str = ""
 
     @property
-    def categorical(self) -> bool:
-        """Whether the mean is a probability for each level, along a leading axis."""
-        return self.kind in ("ordinal", "nominal")
+    def binary(self) -> bool:
+        return self.probability and not self.categorical
 
     @property
-    def discrete(self) -> bool:
-        return self.kind != "real"
+    def counts(self) -> bool:
+        return self.discrete and not self.probability
 
     @property
     def known(self) -> list[str]:
-        """The roles of the columns that come with the response."""
+        """The roles that a new response cannot be simulated without."""
         return [role for role in (self.counted_by, self.scaled_by) if role]
 
-    def known_faults(self, known: Mapping[str, Array]) -> Iterator[tuple[str, str, Any, str]]:
-        """For each of those that is given: its role, its name in words, and then as `faults`."""
+    def known_faults(self, known: Mapping[str, Array]) -> Iterator[ColumnFault]:
+        """Of the columns that are given. In a rule, {column} stands for the column's name."""
         if (role := self.counted_by) in known:
             rule = "It must be a whole number, 0 or more"
             yield role, f"The number of {role}", ~is_count(known[role]), rule
@@ -52,6 +59,22 @@ class Support:
     def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
         """`known` has what else was given of each row."""
         yield from ()
+
+    def read(self, y: Array, **known: Array) -> Array:
+        """The response as the likelihood takes it."""
+        return y
+
+    def sides(self, y: Array, **known: Array) -> Array:
+        """1 or −1 for a row whose value is known only to be above y, or at most y; otherwise 0."""
+        return np.zeros(len(y))
+
+    def truncation(self, y: Array, **known: Array) -> Array:
+        """The value that each row's response was known to be above, or it would not be a row."""
+        return np.full(len(y), -np.inf)
+
+    def limits(self, rng: np.random.Generator, y: Array, weights: Array, **known: Array) -> Array:
+        """(2, n): where a replicate of each row would be censored, below and above."""
+        return np.full((2, len(y)), [[-np.inf], [np.inf]])
 
 
 class _Counts(Support):
@@ -81,8 +104,9 @@ def level_named(argument: str, name: Any, levels: tuple[Any, ...]) -> Any:
     raise InputError(f"{argument}={name!r} is not one of the levels, {in_quotes(levels)}.")
 
 
-REAL = Support("real")
-BINARY = Support("proportion", labelled=True)
-MEASURED = Support("real", scaled_by="se")
-SUCCESSES = _Successes("proportion", counted_by="trials")
-COUNT = _Counts("count")
+REAL = Support()
+BINARY = Support(discrete=True, probability=True, labelled=True)
+MEASURED = Support(scaled_by="se")
+SUCCESSES = _Successes(discrete=True, probability=True, counted_by="trials")
+COUNT = _Counts(discrete=True, positive=True)
+LEVELS = Support(discrete=True, probability=True, categorical=True, labelled=True)

@@ -11,15 +11,15 @@ from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family, ResponseSummary
 from bayes_linear.families.linear import HELD_NU, Linear
 from bayes_linear.families.noise import Noise
-from bayes_linear.families.outputs import Output
+from bayes_linear.families.outputs import Output, Sizes
 from bayes_linear.priors import ScalePrior
 
 SIDE = "log_sigma"
 _FURTHEST = 150.0  # of log σ. Beyond it a trial step would overflow, where it should be refused
 
 
-def _defaults(response: ResponseSummary) -> tuple[float, float, float]:
-    return math.log(response.sd or response.spread()), 2.5, 1.0
+def _defaults(response: ResponseSummary) -> Sizes:
+    return Sizes(math.log(response.sd or response.spread()), 2.5, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class VaryingNoise(Family):
     convex = False
     typical = {"nu": 10.0}
     outputs = Output(), Output(f"{SIDE}: ", SIDE, auxiliary=True, defaults=_defaults)
-    advice = {
-        "residual kurtosis": Linear.advice["residual kurtosis"],
+    advice = Linear.advice | {
         "residual spread trend": "Add to the formula in sigma=, or transform the response.",
     }
     notes = {
@@ -112,7 +111,7 @@ class VaryingNoise(Family):
         return response.mean
 
     def start(self, response: ResponseSummary) -> Array:
-        return np.array([response.mean, _defaults(response)[0]])
+        return np.array([response.mean, _defaults(response).centre])
 
     def pseudo_sd(self, response: ResponseSummary) -> float:
         return response.spread()

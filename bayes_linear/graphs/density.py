@@ -196,8 +196,13 @@ class PlainDensity:
             from pytensor import sparse
         X, offset = sparse.csr_dmatrix() if is_sparse(rows.X) else pt.dmatrix(), pt.dvector()
         parts = [(pt.lvector(), pt.dmatrix()) for _ in self._problem.latent]
-        eta = plain.linear_predictor(self._problem, self._found, X, offset, parts)
-        return [X, offset, *itertools.chain(*parts)], eta
+        bases = {output: pt.dmatrix() for output in self._bases(rows)}
+        eta = plain.linear_predictor(self._problem, self._found, X, offset, parts, bases)
+        return [X, offset, *itertools.chain(*parts), *bases.values()], eta
+
+    def _bases(self, rows: Block) -> dict[int, Array]:
+        basis = self._problem.family.basis
+        return basis(rows.y, **rows.known) if basis else {}
 
     def _arrays(self, rows: Block) -> list[Any]:
         if is_sparse(X := rows.X):
@@ -205,7 +210,8 @@ class PlainDensity:
 
             X = csr_matrix(X)
         parts = (rows.latent[term.part] for term in self._problem.latent)
-        return [X, rows.offset, *(x for part in parts for x in (part.codes, part.Z))]
+        latent = (x for part in parts for x in (part.codes, part.Z))
+        return [X, rows.offset, *latent, *self._bases(rows).values()]
 
     def _slopes(self, known: dict[Any, Any]) -> list[Any]:
         theta, scales, *_, z = self._inputs

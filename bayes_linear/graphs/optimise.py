@@ -30,6 +30,7 @@ from bayes_linear.solvers.mode import closed_form
 START = 3.0  # posterior sds from the closed form, in every coordinate
 _ARRIVED, _LEVEL = 1e-9, 1e-5  # gradients: at which to stop, and up to which a stop is a mode
 _SHORT = 0.1  # a step, in sds, whose gain is taken from the gradient
+_CLIFF = 100  # nats for each square sd, where a Gaussian falls by a half
 _OPTIONS = {"ftol": 0, "maxcor": 60, "maxls": 60, "maxiter": 20_000, "maxfun": 40_000}
 
 type Objective = Callable[[Array], tuple[float, Array]]  # a log density and its gradient
@@ -49,6 +50,7 @@ def find_map(problem: Problem) -> Mode:
     z = np.append(np.full(k, START), z)
     box = np.hstack([np.full((2, k), [[-np.inf], [np.inf]]), box])
     whitened, converged = Whitened(problem, at, mode_rows(problem)), True
+    z = z if problem.kinked else _within_reach(whitened, z)
     for rounding in _roundings(problem) if problem.kinked else [0.0]:
         objective = replace(whitened, rounding=rounding)
         z, finished, steepest = _maximise(objective, z, error, box, smooth=not rounding)
@@ -58,6 +60,14 @@ def find_map(problem: Problem) -> Mode:
     point = whitened.point(z)
     beta = plain_density(problem).reported(point).beta
     return Mode(beta, point.scales, converged, "pm.find_MAP")
+
+
+def _within_reach(objective: Objective, z: Array) -> Array:
+    """A nearer start, if this one lies beyond a cliff, such as where a hazard turns negative."""
+    top = objective(0 * z)[0]
+    while not objective(z)[0] > top - _CLIFF * (1 + z @ z) and z @ z > 1:
+        z = z / 2
+    return z
 
 
 def mode_rows(problem: Problem) -> Block:
@@ -172,7 +182,7 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     for _ in range(20):
         z = z if not bounds or bounds.inside(point(2 * z).theta) else z / 2
     error = rounding_error(problem, approximate(problem.pooled))
-    z, _, steepest = _maximise(objective, z, error)
+    z, _, steepest = _maximise(objective, _within_reach(objective, z), error)
     beta, effects, *_ = density.reported(point(z))
     level, method = steepest < max(_LEVEL, 10 * error), "pm.find_MAP, given the scales"
     return replace(mode, beta=beta, effects=effects, converged=level, method=method)

@@ -112,12 +112,13 @@ class Parameterisation(ABC):
         """Make data of the rows, for coefficients θ = origin + L·z."""
         problem = self.problem
         raw = self.problem.require_rows("NUTS").load("NUTS on this model").distinct()
+        raw = raw.dense() if problem.own else raw
         if is_sparse(raw.X):
             rows, origin = raw, problem.centring.to_beta(origin)
             self.hold_matrix("step", L)
             self.hold_sparse("to_beta", problem.centring.matrix)
             self.hold_sparse("X", problem.by_output(raw.X))
-        elif problem.family.several:
+        elif problem.family.several and not problem.own:
             rows = problem.centred(raw)
             # The outputs share the columns, so z goes to a matrix of coefficients first.
             B = np.zeros((len(problem.family.outputs), rows.X.shape[1], len(L)))
@@ -127,9 +128,9 @@ class Parameterisation(ABC):
             self.data |= {"Xt": rows.X.T, "B": B.reshape(-1, len(L)), "first": first}
         else:
             rows = problem.centred(raw)
-            self.data["Ut"] = problem.eta(rows, L.T, offset=False).T
+            self.data["Ut"] = problem.eta(rows, L.T, offset=False).reshape(-1, len(L)).T
         self.data["eta"] = problem.eta(rows, origin)
-        self.data |= {"y": rows.y, "w": rows.weights, **rows.known}
+        self.data |= {"y": rows.y, "w": rows.weights, **rows.known, **problem.family.constants}
         if problem.family.pymc_without_eta:
             self.data["y_values"], self.data["y_places"] = np.unique(rows.y, return_inverse=True)
         self.held_rows = rows
@@ -157,12 +158,12 @@ class Parameterisation(ABC):
         if is_sparse(self.held_rows.X):
             beta = self.sparse_times("to_beta", self.times("step", z, v, xp), v, xp)
             moved = self.sparse_times("X", beta, v, xp)
-            eta = v.eta + (moved.reshape(v.eta.shape, ndim=2) if family.several else moved)
-        elif family.several:
-            eta = v.eta + xp.matvec(v.B, z).reshape((v.first.shape[0], -1)) @ v.Xt
+        elif "B" in self.data:
+            moved = xp.matvec(v.B, z).reshape((v.first.shape[0], -1)) @ v.Xt
         else:
-            eta = v.eta + xp.vecmat(z, v.Ut)
-        known = {role: getattr(v, role) for role in self.held_rows.known}
+            moved = xp.vecmat(z, v.Ut)
+        eta = v.eta + (moved.reshape(v.eta.shape, ndim=2) if moved.ndim < v.eta.ndim else moved)
+        known = {role: getattr(v, role) for role in (*self.held_rows.known, *family.constants)}
         each = family.pymc_logp(v.y, eta, xp, **(scales := self.scales(v, xp)), **known)
         if family.pymc_without_eta:
             each += family.pymc_without_eta(v.y_values, xp, **scales)[v.y_places.astype("int64")]

@@ -4,7 +4,7 @@ It is the check's second opinion too. So it takes from a problem only what defin
 is the columns, the priors and where they are centred, and calls none of the package's arithmetic.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,11 @@ def plain_model(problem: Problem, design: Design) -> pm.Model:
             index = pm.Data(f"{name}_index", np.array(part.codes), dims="row")
             dims = "row", f"{name}_level" if term.dense else f"{name}_term"
             parts.append((index, pm.Data(f"{name}_Z", np.array(part.Z), dims=dims)))
-        eta = linear_predictor(problem, found, X, offset, parts)
+        bases = family.basis(block.y, **block.known) if family.basis else {}
+        bases = {
+            k: pm.Data(f"basis_{k}", x, dims=("row", "baseline_term")) for k, x in bases.items()
+        }
+        eta = linear_predictor(problem, found, X, offset, parts, bases)
         distribution, arguments = family.pymc(eta, **found.scales, **known)
         y = block.y.astype(int if family.support.discrete else float)
         distribution("y", **arguments, observed=y, dims="row")
@@ -81,7 +85,12 @@ def unknowns(model: pm.Model, problem: Problem, levels: Sequence[Sequence[Any]])
 
 
 def linear_predictor(
-    problem: Problem, found: Unknowns, X: Any, offset: Any, parts: Sequence[tuple[Any, Any]]
+    problem: Problem,
+    found: Unknowns,
+    X: Any,
+    offset: Any,
+    parts: Sequence[tuple[Any, Any]],
+    bases: Mapping[int, Any],
 ) -> Any:
     """X·β for each output. The first also has the offset, and each latent term adds its Z·b."""
     each = [pt.zeros_like(offset)] * len(problem.family.outputs)
@@ -90,6 +99,8 @@ def linear_predictor(
         if _shares_columns(problem):
             beta = pt.zeros(len(problem.centring.centre))[predictor.columns].set(beta)
         each[predictor.place] = _times(X, beta)
+    for output, basis in bases.items():
+        each[output] = basis @ found.beta[problem.own.start :]
     each[0] += offset
     for term, (index, Z), effects in zip(problem.latent, parts, found.effects, strict=True):
         for j in range(len(term.columns)):
@@ -130,7 +141,7 @@ def _uncentred(problem: Problem, theta: Any) -> Any:
         elif predictor.intercept:
             beta = beta[0].inc(-at_centre[-1])
         parts.append(beta)
-    return pt.concatenate(parts)
+    return pt.concatenate([*parts, theta[problem.own.start :]] if problem.own else parts)
 
 
 def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> Any:

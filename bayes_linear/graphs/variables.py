@@ -43,6 +43,8 @@ def coefficient_variables(problem: Problem) -> Iterator[Variable]:
                 None if scalar else prefix + dim + suffix,
                 sorted(places),
             )
+    if problem.own:
+        yield Variable("baseline", "baseline_term", list(problem.own))
 
 
 def latent_variables(

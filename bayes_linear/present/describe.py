@@ -5,6 +5,7 @@ import pandas as pd
 from bayes_linear.design.design import Design
 from bayes_linear.display import Panel
 from bayes_linear.errors import in_quotes
+from bayes_linear.problem.moments import Response
 from bayes_linear.problem.problem import Problem
 
 
@@ -26,17 +27,18 @@ def model_panel(design: Design, problem: Problem) -> Panel:
         event = f"; the event is {response} = {design.event!r}"
     lines = [rows, f"{response} ~ {problem.family}, with mu the linear predictor{event}"]
 
-    for role in (design.spec.support.counted_by, "exposure"):
+    for role in (design.spec.support.counted_by, *design.spec.support.censored_by, "exposure"):
         if role in design.spec.inputs:
             source = design.spec.inputs[role]
             shown = f"{source:g}" if isinstance(source, float) else source or "an array"
             lines[-1] += f"; {role}: {shown}"
     lines += [f"{name} {formula.strip()}" for name, formula in design.spec.sides.items()]
+    lines += problem.family.facts(Response(problem.moments))
     lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
 
     at_means = ", at the predictors' means"
-    priors = {name: str(problem.stated[name]) for name in problem.names}
+    priors = {name: str(problem.stated[name]) for name in problem.names[: problem.own.start]}
     for j in problem.centring.moved.nonzero()[0].tolist():
         priors[problem.names[j]] += at_means
     for name, given in problem.family.parameters.items():

@@ -27,6 +27,7 @@ def percent(p: float) -> str:
 def explain(fitted: FittedModel, interval: float) -> Panel:
     """A line for each contrast. A number goes from its lower quartile to its upper one."""
     design, sample = fitted.design, choose.Sample.of(fitted, _MOST_ROWS, "This section")
+    fitted = choose.with_horizon(fitted, sample.block)
     frame = sample.frame()
     problem = replace(fitted.problem, rows=MemoryRows(sample.block, frame))
     few = replace(fitted if fitted.linear else thinned(fitted, _MOST_DRAWS), problem=problem)
@@ -54,10 +55,11 @@ def explain(fitted: FittedModel, interval: float) -> Panel:
         raise InputError("The model has no predictor whose effect can be shown.")
     table = pd.concat(tables).set_axis(["change", *map(percent, tails(interval))], axis=1)
     what = f"the expected {few.inverse.column if few.inverse else design.response}"
-    if few.kind not in ("real", "count"):
-        each = "each level of " * bool(few.levels)
-        table = 100 * table
-        what = f"the probability of {each}{choose.response(few)}, in percentage points,"
+    if few.probability:
+        table, what = 100 * table, f"the {choose.meaning(few)}, in percentage points,"
+        what = what.replace("probability of ", "probability of each level of ", bool(few.levels))
+    elif few.support.censored_by:
+        what += ", before its limits,"
     lines = [
         f"Each row gives the change in {what} when one predictor is changed and the others stay as "
         "they are, on average over the data. A number goes from its lower to its upper quartile."

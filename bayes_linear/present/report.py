@@ -21,6 +21,7 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.smooths import smooths
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
+from bayes_linear.families.survival import Survival
 from bayes_linear.present.describe import model_panel
 from bayes_linear.present.explain import explain, percent
 from bayes_linear.present.plots import choose, plot
@@ -70,7 +71,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         "predictive": predicts,
     }
     names, values = draws.parameters(problem.names)
-    summary = describe(values.reshape(len(names), -1), names, interval).drop(problem.lines)
+    summary = describe(values.reshape(len(names), -1), names, interval).drop(problem.hidden)
     summary.columns = pd.Index(["mean", "sd", *map(percent, tails(interval))])
     try:
         explained = explain(fitted, interval)
@@ -90,6 +91,8 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         interval=interval,
         percent=percent,
         explained=explained,
+        survival=isinstance(problem.family, Survival),
+        by=next(iter(design.variables), None),
         smooths=list(smooths(fitted)),
         groups=[*dict.fromkeys(t.name for t in problem.latent if not (t.dense or t.linked))],
         check=check._panel(),

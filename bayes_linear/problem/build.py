@@ -15,22 +15,26 @@ from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.families.base import Family
+from bayes_linear.priors import Normal
 from bayes_linear.problem import qr
 from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.defaults import Defaults
 from bayes_linear.problem.latent import latent_terms
-from bayes_linear.problem.moments import Moments
+from bayes_linear.problem.moments import Moments, Response
 from bayes_linear.problem.predictors import predictors_of
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.products import Residuals
 from bayes_linear.problem.stated import terms_of
 from bayes_linear.problem.terms.base import JointTerm, Term
+from bayes_linear.problem.terms.basis import BasisTerm
 
 _LARGEST = 1e75  # the fourth power of a column's size must not overflow or underflow
 
 _WIDE = 1000  # columns of a sparse X, beyond which products with it are far quicker than factors
 
 _HEAVY = 1.5  # the mean of weights that are no counts, beyond which intervals are a fifth too short
+
+_UNLEARNT = Normal(0, 1)  # until `solvers.penalty` has seen the rows
 
 type _Summary = tuple[Moments, Array | None]
 
@@ -49,9 +53,11 @@ def build(
     """`side_prior` is for the coefficients of a side formula, its intercept among them."""
     if design.spec.terms.offsets and not family.takes_offset:
         raise InputError(f"A {family.title} model takes no offset, since no level's η leads.")
+    family = learnt(family, rows)
     predictors, names = predictors_of(design, family)
     moments, R = summarise(rows, family, (*design.names, design.response))
     warn_of_sampling_weights(moments)
+    family.vet(Response(moments, name=design.response))
 
     @cache
     def triangle() -> Array:
@@ -85,7 +91,9 @@ def build(
             (columns, defaults[side].residuals.mixing(scaled[columns]) if some else None)
         )
     family = family.with_defaults(defaults[""].response)
-    centring = Centring(predictors, centre, _together(mixings, rows.d))
+    given = [prior for term in terms for prior in term.stand_ins]
+    terms += BasisTerm.last(family, given + [p or _UNLEARNT for p in family.coefficients.values()])
+    centring = Centring(predictors, centre, _together(mixings, rows.d), len(family.coefficients))
     latent = latent_terms(defaults, family, rows, group_sd)
     problem = Problem(names, family, tuple(terms), centring, moments, R, rows, latent)
     if not design.spec.sparse or R is not None or problem.d <= _WIDE:
@@ -93,6 +101,14 @@ def build(
     if need := _needs_factors(problem):
         return problem.narrowed(need)
     return replace(problem, wide=True)
+
+
+def learnt(family: Family, rows: Rows) -> Family:
+    return family.learn(rows.reduce(_response, list.__add__)) if family.learn else family
+
+
+def _response(block: Block) -> list[tuple[Array, Array, Mapping[str, Array]]]:
+    return [(block.y, block.weights, block.known)]
 
 
 def warn_of_sampling_weights(moments: Moments) -> None:
@@ -110,6 +126,8 @@ def _needs_factors(problem: Problem) -> str | None:
     """What rules out a wide problem, if anything does."""
     if problem.joint:
         return problem.joint.word.capitalize()
+    if problem.own:
+        return f"A {problem.family.title} model"
     if problem.priors.bounds:
         return "A model with cutpoints or bounded priors"
     if problem.priors.flat[problem.slopes].any():

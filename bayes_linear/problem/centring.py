@@ -25,6 +25,7 @@ class Centring:
     predictors: tuple[Predictor, ...]
     centre: Array
     mixing: Array | None = None
+    own: int = 0  # how many coefficients of the family's follow, which are the same in both
 
     def columns(self, X: Any) -> Any:
         """A new matrix, whose coefficients are θ."""
@@ -68,7 +69,8 @@ class Centring:
     @cached_property
     def _mixing(self) -> Array:
         assert self.mixing is not None
-        return block_diag(*(self.mixing[p.columns, p.columns] for p in self.predictors))
+        blocks = (self.mixing[p.columns, p.columns] for p in self.predictors)
+        return block_diag(*blocks, np.eye(self.own))
 
     @cached_property
     def _unmixing(self) -> Array:
@@ -77,7 +79,7 @@ class Centring:
     @cached_property
     def _shifts(self) -> Array:
         """For each predictor, what centring adds to its intercept."""
-        shifts = np.zeros((len(self.predictors), self.predictors[-1].span.stop))
+        shifts = np.zeros((len(self.predictors), self.predictors[-1].span.stop + self.own))
         for line, own in zip(shifts, self.predictors, strict=True):
             # A threshold is compared with the first output, so it moves the other way.
             source, sign = (self.predictors[0], -1) if own.output.threshold else (own, 1)

@@ -10,7 +10,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.layout import Layout
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
-from bayes_linear.families.outputs import Output
+from bayes_linear.families.outputs import Output, Sizes
 from bayes_linear.priors import Horseshoe, Normal
 from bayes_linear.problem.moments import Moments, Response
 from bayes_linear.problem.predictors import Predictor
@@ -48,14 +48,14 @@ class Defaults:
         """That of a large latent effect, which is the same with an intercept or without."""
         response = Response(self.moments, True, self.design.response)
         own = self._output.defaults
-        return own(response)[2] if own else self.family.prior_scale(response)
+        return own(response).effect if own else self.family.prior_scale(response)
 
     @property
     def _output(self) -> Output:
         return next(output for output in self.family.outputs if output.side == self.side)
 
     def intercept(self) -> Normal:
-        mean, sd, reach = self._sizes
+        mean, sd, reach, _ = self._sizes
         if self.centred:
             return Normal(mean, sd)
         # The default describes the prediction at the predictors' means. Moved to x = 0 it must
@@ -67,7 +67,7 @@ class Defaults:
         return Normal(mean, float(np.hypot(sd, reach * np.linalg.norm(distance))))
 
     def slope(self, j: int) -> Normal:
-        sd, step = self._sizes[2] / self._column(j), self.residuals.step[j]
+        sd, step = self._sizes.reach / self._column(j), self.residuals.step[j]
         return Normal(0, min(sd, self.family.largest_step / step) if step > 0 else sd)
 
     def horseshoe(self, prior: Horseshoe, predictor: Predictor) -> HorseshoeTerm:
@@ -83,18 +83,17 @@ class Defaults:
             predictor,
             prior=Horseshoe(guess),
             global_scale=guess / (d - guess) * error,
-            slab=self._sizes[2],
+            slab=self._sizes.reach,
             column_sd=np.array([self._column(j) for j in slopes]),
             unit=self.family.unit,
         )
 
     @cached_property
-    def _sizes(self) -> tuple[float, float, float]:
-        """As `Output.defaults` gives them."""
+    def _sizes(self) -> Sizes:
         if self._output.defaults:
             return self._output.defaults(self.response)
-        reach = _WIDTH * self.family.prior_scale(self.response)
-        return self.family.prior_location(self.response), reach, reach
+        size = self.family.prior_scale(self.response)
+        return Sizes(self.family.prior_location(self.response), _WIDTH * size, _WIDTH * size, size)
 
     def _column(self, j: int) -> float:
         if (spread := self.residuals.spread[j]) > 0:

@@ -26,13 +26,18 @@ class Predictor:
 
 
 def predictors_of(design: Design, family: Family) -> tuple[tuple[Predictor, ...], tuple[str, ...]]:
-    """One for each output that has coefficients, and the names of those."""
+    """One for each output that has coefficients, and the names of those and the family's own."""
     found, names = [], list[str]()
     for place, output in enumerate(family.outputs):
         layout, whole = design.formulas[output.side]
         if output.threshold and not layout.has_intercept:
             raise InputError(
                 "The cutpoints take the place of the intercept, so there is none to remove. "
+                "Leave out intercept=False, and any 0 or -1 in the formula."
+            )
+        if output.nuisance and not layout.has_intercept:
+            raise InputError(
+                "The baseline takes the place of the intercept, so there is none to remove. "
                 "Leave out intercept=False, and any 0 or -1 in the formula."
             )
         first = int(layout.has_intercept)
@@ -43,6 +48,7 @@ def predictors_of(design: Design, family: Family) -> tuple[tuple[Predictor, ...]
             lines = sum(1 for p in layout.products if p and p[0].factor.stands_for) * output.slopes
             found.append(Predictor(place, output, span, columns, start < first, lines))
             names += [output.threshold or output.prefix + name for name in layout.names[start:stop]]
+    names += family.coefficients
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two coefficients would be called {in_quotes(repeated)}. Rename one.")
     return tuple(found), tuple(names)

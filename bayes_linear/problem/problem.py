@@ -15,7 +15,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.limits import MAX_COLUMNS
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, Rows
-from bayes_linear.design.sparse import as_csr, stacked
+from bayes_linear.design.sparse import as_csr, stacked, times
 from bayes_linear.errors import InputError
 from bayes_linear.families.base import Family
 from bayes_linear.priors import Distribution, IndependentPriors, Prior, ScalePrior
@@ -23,6 +23,7 @@ from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.predictors import Predictor
 from bayes_linear.problem.terms.base import JointTerm, Term
+from bayes_linear.problem.terms.basis import BasisTerm
 from bayes_linear.problem.terms.fixed import FixedTerm
 from bayes_linear.problem.terms.latent import LatentTerm
 
@@ -75,8 +76,14 @@ class Problem:
 
     @cached_property
     def columns(self) -> Any:
-        """The design column of each coefficient."""
-        return np.concatenate([np.r_[predictor.columns] for predictor in self.predictors])
+        """The design column of each coefficient. The family's `own` count as the intercept's."""
+        each = (np.r_[predictor.columns] for predictor in self.predictors)
+        return np.concatenate([*each, np.zeros(len(self.own), int)])
+
+    @property
+    def own(self) -> range:
+        """The places of the family's own coefficients, which come last."""
+        return range(self.predictors[-1].span.stop, self.d)
 
     @cached_property
     def slopes(self) -> list[int]:
@@ -84,15 +91,18 @@ class Problem:
         return [j for p in self.predictors if not p.output.auxiliary for j in p.slopes]
 
     @cached_property
-    def lines(self) -> list[str]:
-        """The names of the smooths' lines, which say nothing alone, and are rows of no table."""
-        return [x for p in self.predictors for x in self.names[p.span.stop - p.lines : p.span.stop]]
+    def hidden(self) -> list[str]:
+        """The coefficients that say nothing alone, and are rows of no table: the smooths' lines,
+        and the family's own with any intercept that belongs to them."""
+        lines = (j for p in self.predictors for j in range(p.span.stop - p.lines, p.span.stop))
+        intercepts = (p.span.start for p in self.predictors if p.output.nuisance)
+        return [self.names[j] for j in (*intercepts, *lines, *self.own)]
 
     @cached_property
     def term_places(self) -> list[int]:
-        """Of the coefficients that are neither auxiliary nor lines."""
-        own = (p for p in self.predictors if not p.output.auxiliary)
-        return [j for p in own for j in range(p.span.start, p.span.stop - p.lines)]
+        """Of the coefficients that are neither auxiliary nor hidden."""
+        each = (range(self.d)[p.span] for p in self.predictors if not p.output.auxiliary)
+        return [j for places in each for j in places if self.names[j] not in self.hidden]
 
     @cached_property
     def term_names(self) -> tuple[str, ...]:
@@ -105,7 +115,7 @@ class Problem:
 
     def with_priors(self, each: Sequence[Prior]) -> Problem:
         terms = (FixedTerm.leading(p, each[p.span])[0] for p in self.predictors)
-        return replace(self, terms=tuple(terms))
+        return replace(self, terms=(*terms, *BasisTerm.last(self.family, each)))
 
     @property
     def scale_names(self) -> list[str]:
@@ -208,13 +218,7 @@ class Problem:
         return replace(rows, X=self.centring.columns(rows.X))
 
     def eta(
-        self,
-        rows: Any,
-        coefficients: Any,
-        effects: Effects = (),
-        *,
-        offset: bool = True,
-        xp: Any = np,
+        self, rows: Any, coefficients: Any, effects: Effects = (), *, offset: bool = True
     ) -> Any:
         """The linear predictor: of β on rows as they are, or of θ on `centred` ones.
 
@@ -223,16 +227,17 @@ class Problem:
         """
         sums: dict[int, Any] = {}
         for term in self.terms:
-            part = term.eta(rows, coefficients)
-            sums[term.output] = sums[term.output] + part if term.output in sums else part
+            for output, matrix in term.matrices(rows).items():
+                part = times(matrix, coefficients[..., term.span].T)
+                sums[output] = sums[output] + part if output in sums else part
         each = [
-            sums[k] if k in sums else xp.zeros_like(part) for k in range(len(self.family.outputs))
+            sums[k] if k in sums else np.zeros_like(part) for k in range(len(self.family.outputs))
         ]
         for latent, b in zip(self.latent, effects, strict=True):
             each[latent.output] += rows.latent[latent.part].times(b)
-        if offset:
+        if offset and rows.offset.any():
             each[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
-        return xp.stack(each) if self.family.several else each[0]
+        return np.stack(each) if self.family.several else each[0]
 
     def by_output(self, X: Any) -> Any:
         """For a sparse X, the matrix from β to each output's η in turn, without the offset."""
@@ -247,12 +252,19 @@ class Problem:
     def pullback(self, rows: Block, score: Array) -> Array:
         """From a derivative in η to that in the coefficients, (d,) or (S, d)."""
         scores = score if self.family.several else [score]
-        return np.concatenate([t.pullback(rows, scores[t.output]) for t in self.terms], axis=-1)
+        each = (sum(scores[k].T @ M for k, M in t.matrices(rows).items()) for t in self.terms)
+        return np.concatenate(list(each), axis=-1)
 
     def at(
         self, rows: Block, coefficients: Array, scales: Scales, effects: Effects = ()
     ) -> Evaluation:
-        return Evaluation(self, rows, self.eta(rows, coefficients, effects), scales)
+        eta = self.eta(rows, coefficients, effects)
+        return Evaluation(self, rows, eta, self.with_own(scales, coefficients))
+
+    def with_own(self, scales: Scales, coefficients: Array) -> Scales:
+        """With any of the family's own coefficients, whose axis of draws is last too."""
+        own = coefficients[..., self.own.start :].T
+        return {**scales, "coefficients": own} if self.own else scales
 
     def reduce[T](
         self,
@@ -276,7 +288,7 @@ class Problem:
 
         outputs = len(self.family.outputs)
         width = outputs * (theta.size // self.d if theta.ndim > 1 else outputs)
-        sparse &= self.centring.mixing is None
+        sparse &= self.centring.mixing is None and not self.own
         return reduce_rows(self.require_rows(purpose), piece, merge, width, sparse=sparse)
 
     def log_likelihood(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
@@ -389,18 +401,18 @@ class Evaluation:
         return self.problem.family.variance(self.eta, **self.given)
 
     def information(self) -> Array:
-        """Fisher's, about each row's η; with several outputs, the family's own weights."""
-        family, rows = self.problem.family, self.rows
-        if family.several:
-            return self.derivatives()[1]
-        if noise := family.noise:
-            shape = {name: self.scales[name] for name in noise.parameters}
-            each = noise.information(**shape) / self.scales["sigma"] ** 2
-            return self.column(rows.precision) * each * np.ones_like(self.eta)
-        slope = family.mean_slope(self.eta, **self.scales)
-        with np.errstate(all="ignore"):
-            each = np.where(self.variance() > 0, slope / self.variance() * slope, 0.0)
-        return self.column(rows.observations) * each
+        """About each row's η, times its weight."""
+        return self.column(self.rows.weights) * self.ask(self.problem.family.information)
+
+    def curvature(self) -> Array:
+        """What Laplace's method weighs the rows by."""
+        exact = self.problem.family.curvature
+        return self.column(self.rows.weights) * self.ask(exact) if exact else self.information()
+
+    @property
+    def sharpness(self) -> float:
+        """About how many times faster than a logistic curve the mean bends in η."""
+        return 1.0
 
     def draw(self, rng: np.random.Generator) -> Array:
         return self.problem.family.draw(rng, self.eta, **self.given)

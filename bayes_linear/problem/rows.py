@@ -10,7 +10,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.rows import Block, ChangedRows, JoinedRows, MemoryRows, Rows
 from bayes_linear.errors import InputError, listing
-from bayes_linear.problem.build import merge, summarise, warn_of_sampling_weights
+from bayes_linear.problem.build import learnt, merge, summarise, warn_of_sampling_weights
 from bayes_linear.problem.latent import census
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.problem import Problem
@@ -28,7 +28,8 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     old = problem.rows if enough else problem.require_rows("update()")
     keep = old is not None and (old.in_memory or not enough)
     joined = JoinedRows(old, rows) if old is not None and keep else None
-    problem = replace(problem, moments=moments, triangle=R, rows=joined)
+    family = learnt(problem.family, rows)
+    problem = replace(problem, family=family, moments=moments, triangle=R, rows=joined)
     if joined is None or not problem.latent:
         return problem
     every = ChangedRows(joined, design.recoded) if any(t.linked for t in problem.latent) else joined

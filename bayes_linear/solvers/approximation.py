@@ -60,21 +60,26 @@ def approximate(problem: Problem) -> Approximation:
     if problem.wide:
         return _diagonal(problem)
     if problem.family.noise is None:
-        near = by_newton(problem, _pilot(problem), problem.family.typical)
+        near = by_newton(problem, _pilot(problem), _typical(problem))
     else:
         near = _gaussian(problem)
         near = near if problem.reducible else reweighted(problem, near)
     return _confined(problem, near) if problem.priors.bounds else near
 
 
+def _typical(problem: Problem) -> dict[str, float]:
+    """Where a search for each inferred parameter starts."""
+    start = {name: problem.family.typical.get(name, 1.0) for name in problem.inferred}
+    if (unit := problem.family.unit) in start:
+        start[unit] = problem.moments.sd[-1] / 2 or 1.0
+    return start
+
+
 def _diagonal(problem: Problem) -> Approximation:
     """With few rows for its columns, the scales stay where they start: at the mode they run off."""
     from scipy.sparse import diags_array
 
-    family = problem.family
-    start = {name: family.typical.get(name, 1.0) for name in problem.inferred}
-    if family.unit in start:
-        start[family.unit] = problem.moments.sd[-1] / 2 or 1.0
+    start = _typical(problem)
     solve = wide.joint_mode if problem.free and problem.n > 2 * problem.d else wide.at_scales
     mode = solve(problem, _pilot(problem), problem.scales(**start), 0.5)
     spreads = dict.fromkeys(problem.inferred, 2 * problem.n**-0.5)
@@ -180,7 +185,9 @@ def _pilot(problem: Problem) -> Array:
     for predictor in (predictor for predictor in problem.predictors if predictor.intercept):
         intercepts = np.ravel(problem.family.start(Response(problem.moments)))
         start[predictor.span.start] = intercepts[predictor.place % len(intercepts)]
-    if rows.n < 4 * _PILOT_ROWS or rows.sparse or problem.free or problem.family.identity:
+    start[problem.own] = problem.priors.location[problem.own]
+    unsuited = rows.sparse or problem.free or problem.own or problem.family.identity
+    if rows.n < 4 * _PILOT_ROWS or unsuited:
         return start
     positions = np.sort(np.random.default_rng(0).choice(rows.n, _PILOT_ROWS, replace=False))
     sample = replace(problem, rows=MemoryRows(rows.take(positions), pd.DataFrame()))

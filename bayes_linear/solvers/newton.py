@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import add
-from bayes_linear.design.sparse import cross_products, gram_of
+from bayes_linear.design.sparse import Centred, gram_of
 from bayes_linear.priors import IndependentPriors
 from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
@@ -22,12 +22,16 @@ from bayes_linear.solvers.lasso import lasso
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """The log likelihood at θ + Δ is about value + gradient·Δ − ‖RΔ‖²/2, plus a constant."""
+    """The log likelihood at θ + Δ is about value + gradient·Δ − ‖RΔ‖²/2, plus a constant.
+
+    If it is `exact`, R is of the family's `curvature`, and otherwise of its weights.
+    """
 
     theta: Array
     value: float
     gradient: Array
     R: Array
+    exact: bool = False
 
 
 def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
@@ -37,23 +41,32 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
         value = problem.log_likelihood(theta, scales)
         return Expansion(theta, value, A.T @ (b - A @ theta) / sigma**2, A / sigma)
 
-    value, gradient, gram = problem.reduce(_sums, add, theta, scales, sparse=True)
-    R, failed = lapack.dpotrf(gram)
-    if failed or qr.condition(R) > qr.GRAM_CONDITION:
-        R = problem.reduce(_triangle, qr.merge, theta, scales)
-    return Expansion(theta, value, gradient, R)
+    for exact in (True, False)[problem.family.curvature is None :]:
+        sums = partial(_sums, exact=exact)
+        value, gradient, gram = problem.reduce(sums, add, theta, scales, sparse=True)
+        R, failed = lapack.dpotrf(gram)
+        if not (failed or qr.condition(R) > qr.GRAM_CONDITION):
+            return Expansion(theta, value, gradient, R, exact)
+    return Expansion(theta, value, gradient, problem.reduce(_triangle, qr.merge, theta, scales))
 
 
-def _sums(at: Evaluation) -> tuple[float, Array, Array]:
-    slope, weight = at.derivatives()
-    value = at.rows.weights @ at.ask(at.problem.family.kernel)
-    gradient = at.problem.pullback(at.rows, slope)
-    if weight.ndim == 1:
-        return value, gradient, gram_of(at.rows.X, weight)
-    gram = np.empty((at.problem.d,) * 2)
-    for a, b in itertools.combinations_with_replacement(at.problem.terms, 2):
-        block = cross_products(at.rows.X, weight[a.output, b.output], a.columns, b.columns)
-        gram[a.span, b.span], gram[b.span, a.span] = block, block.T
+def _sums(at: Evaluation, *, exact: bool) -> tuple[float, Array, Array]:
+    problem, X = at.problem, at.rows.X
+    slope, weight = (at.score(), at.curvature()) if exact else at.derivatives()
+    value = at.rows.weights @ at.ask(problem.family.kernel)
+    gradient = problem.pullback(at.rows, slope)
+    if weight.ndim == 1 and not exact:
+        return value, gradient, gram_of(X, weight)
+    gram, outputs = np.zeros((problem.d,) * 2), len(problem.family.outputs)
+    weight = weight.reshape(outputs, outputs, -1)
+    parts = [(t, k, M) for t in problem.terms for k, M in t.matrices(at.rows).items()]
+    for (a, j, A), (b, k, B) in itertools.combinations_with_replacement(parts, 2):
+        if not (w := weight[j, k]).any():
+            continue
+        block = X.gram(w)[a.columns, b.columns] if isinstance(X, Centred) else (A.T * w) @ B
+        gram[a.span, b.span] += block
+        if (a, j) != (b, k):
+            gram[b.span, a.span] += block.T
     return value, gradient, gram
 
 
@@ -68,7 +81,10 @@ def _root(at: Evaluation, weight: Array) -> Array:
         return np.multiply(X, np.sqrt(weight)[:, None], out=X)
     values, vectors = np.linalg.eigh(np.moveaxis(weight, -1, 0))
     roots = vectors * np.sqrt(values.clip(0))[:, None]
-    blocks = [roots[:, t.output, :, None] * X[:, None, t.columns] for t in at.problem.terms]
+    blocks = [
+        sum(roots[:, k, :, None] * M[:, None] for k, M in term.matrices(at.rows).items())
+        for term in at.problem.terms
+    ]
     return np.concatenate(blocks, axis=-1).reshape(-1, at.problem.d)
 
 

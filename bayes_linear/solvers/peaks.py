@@ -93,6 +93,7 @@ def between_priors_and_data(problem: Problem) -> Iterator[Array]:
     data = here.theta + solve_gram(with_prior(here.R, 1e-6 * near.precision), here.gradient)
     reach = np.array([prior.unbounded.scale for prior in priors.each])
     conflict = np.abs([near.theta - priors.location, data - priors.location]).max(axis=0) / reach
+    conflict[problem.own] = 0  # a penalty is there to overrule the rows
     if len(strained := [j for j in np.argsort(-conflict) if conflict[j] > _APART]):
         widened = [
             Normal(p.location, 1e3 * p.scale) if p.unbounded.proper else p for p in priors.each

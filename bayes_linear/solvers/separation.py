@@ -16,7 +16,7 @@ _SLACK = 1e-7
 
 def announce_separation(problem: Problem) -> bool:
     """An error under flat priors, and a warning under proper ones. Says whether there was any."""
-    flat = problem.priors.flat
+    flat, every = problem.priors.flat, np.arange(problem.d) < problem.own.start
     if not (problem.family.escape or problem.family.margins is not None) or _certainly_overlaps(
         problem
     ):
@@ -27,9 +27,9 @@ def announce_separation(problem: Problem) -> bool:
             "limit, so there is no mode and no posterior. Use a proper prior, such as the default."
         )
     # A joint prior is chosen for wide tables, where separation is the rule and it is the remedy.
-    names = [] if flat.all() or problem.joint else _separating(problem, flat | True)
+    names = [] if flat.all() or problem.joint else _separating(problem, every)
     # A level with no rows, which only its cutpoint answers to, has had a warning of its own.
-    if set(names) & set(problem.term_names):
+    if set(names) - {problem.names[j] for j in problem.priors.increasing}:
         warn(
             f"{_describe(problem, names)} Only the prior keeps the coefficients finite, so "
             "their size reflects the prior as much as the data."
@@ -48,16 +48,18 @@ def _describe(problem: Problem, names: list[str]) -> str:
 
 
 def _escape(at: Evaluation) -> Array:
+    """(output, n)."""
     assert at.problem.family.escape is not None
-    return at.problem.family.escape(at.rows.y, **at.rows.known)
+    return np.atleast_2d(at.problem.family.escape(at.rows.y, **at.rows.known))
 
 
 def _margins(at: Evaluation, scale: Array) -> Array:
     """A row for each margin that must not fall, as a function of θ·scale."""
     problem, X = at.problem, at.rows.X[:, at.problem.columns] / scale
+    outputs = [p.place for p in problem.predictors for _ in np.r_[p.span]] + [-1] * len(problem.own)
     if problem.family.margins is None:
-        return np.vstack([X[_escape(at) >= 0], -X[_escape(at) <= 0]])
-    outputs = [p.place for p in problem.predictors for _ in np.r_[p.span]]
+        each = ((X * np.equal(outputs, k), signs) for k, signs in enumerate(_escape(at)))
+        return np.vstack([part for x, signs in each for part in (x[signs >= 0], -x[signs <= 0])])
     own = problem.family.margins[:, :, outputs][at.rows.y.astype(np.intp)]
     return (own * X[:, None]).reshape(-1, problem.d)
 
@@ -70,25 +72,27 @@ def _certainly_overlaps(problem: Problem) -> bool:
     their signs as long as the step changes none of them by as much as its size.
     """
     near = approximate(problem)
-    assert near.expansion is not None
-    R, lengths = equilibrated(near.expansion.R)
+    here = near.expansion
+    assert here is not None
+    R, lengths = equilibrated(here.R)
     pseudo = np.linalg.pinv(R, rcond=1e-10)
-    step = pseudo @ (pseudo.T @ (near.expansion.gradient / lengths)) / lengths
+    step = pseudo @ (pseudo.T @ (here.gradient / lengths)) / lengths
 
     def largest(at: Evaluation) -> float:
-        (score, weight), moved = at.derivatives(), at.problem.eta(at.rows, step, offset=False)
+        score, weight = (at.score(), at.curvature()) if here.exact else at.derivatives()
+        moved = np.atleast_2d(at.problem.eta(at.rows, step, offset=False))
+        change = np.einsum("abn,bn->an", weight.reshape(len(moved), *moved.shape), moved)
         if (margins := at.problem.family.margins) is not None:
-            y, change = at.rows.y.astype(np.intp), np.einsum("abn,bn->an", weight, moved)
+            y = at.rows.y.astype(np.intp)
             shares = np.linalg.pinv(margins)[y]
             size, change = (np.abs(np.vecmat(x.T, shares)) for x in (score, change))
             used = margins.any(axis=2)[y]
             return max((change[used] / (size[used] + 1e-12)).max(), np.abs(moved).max())
         with np.errstate(invalid="ignore", divide="ignore"):
-            return np.abs(moved * np.fmax(weight / np.abs(score), 1))[_escape(at) != 0].max(
-                initial=0
-            )
+            shares = np.fmax(np.abs(change / score), np.abs(moved))
+        return shares[np.abs(_escape(at)) == 1].max(initial=0)
 
-    return problem.reduce(largest, max, near.expansion.theta, near.scales, sparse=True) < 0.5
+    return problem.reduce(largest, max, here.theta, near.scales, sparse=True) < 0.5
 
 
 def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:

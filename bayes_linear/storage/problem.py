@@ -14,6 +14,7 @@ from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.predictors import predictors_of
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.terms.base import Term
+from bayes_linear.problem.terms.basis import BasisTerm
 from bayes_linear.problem.terms.fixed import FixedTerm
 from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
 from bayes_linear.problem.terms.latent import LatentTerm
@@ -65,7 +66,7 @@ def problem_from(
 ) -> Problem:
     priors, terms = list(map(prior_from, model["priors"])), list[Term]()
     predictors = predictors_of(design, family)[0]
-    if len(priors) != predictors[-1].span.stop:
+    if len(priors) != predictors[-1].span.stop + len(family.coefficients):
         raise ValueError("its priors and its formula do not agree")
     for predictor in predictors:
         stated, span = priors[predictor.span], predictor.span
@@ -79,8 +80,10 @@ def problem_from(
     return Problem(
         names=tuple(model["terms"]),
         family=family,
-        terms=tuple(terms),
-        centring=Centring(predictors, arrays["centre"], arrays.get("mixing")),
+        terms=(*terms, *BasisTerm.last(family, priors)),
+        centring=Centring(
+            predictors, arrays["centre"], arrays.get("mixing"), len(family.coefficients)
+        ),
         moments=Moments(
             count=model["rows"],
             weight=model["total_weight"],

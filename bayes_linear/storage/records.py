@@ -7,8 +7,13 @@ from typing import Any, NoReturn, Self
 
 from bayes_linear import priors
 from bayes_linear.errors import InputError
+from bayes_linear.families.accelerated_time import AcceleratedTime
 from bayes_linear.families.base import Family
+from bayes_linear.families.beta import Beta
 from bayes_linear.families.binomial import Bernoulli, Binomial
+from bayes_linear.families.censored import Censored
+from bayes_linear.families.gamma import Gamma
+from bayes_linear.families.hurdle import Hurdle
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.multinomial import Multinomial
@@ -16,7 +21,9 @@ from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.noise import NOISES, Noise
 from bayes_linear.families.ordinal import Ordinal
 from bayes_linear.families.poisson import Poisson
+from bayes_linear.families.proportional_hazards import ProportionalHazards
 from bayes_linear.families.varying_noise import VaryingNoise
+from bayes_linear.families.zero_inflated import ZeroInflated
 from bayes_linear.priors import Distribution, Prior, ScalePrior, Truncated
 
 type Record = dict[str, Any]
@@ -33,6 +40,13 @@ _FAMILIES = {
         Ordinal,
         Multinomial,
         VaryingNoise,
+        Censored,
+        Gamma,
+        Beta,
+        ZeroInflated,
+        Hurdle,
+        AcceleratedTime,
+        ProportionalHazards,
     )
 }
 
@@ -110,6 +124,8 @@ def family_from(record: Record) -> Family:
 
 
 def _field_record(value: Any) -> Any:
+    if isinstance(value, Family):
+        return {"family": family_record(value)}
     if isinstance(value, Noise):
         _require_ours(value, NOISES, "noise")
         return {"noise": {"name": value.name, "parameters": vars(value)}}
@@ -119,6 +135,8 @@ def _field_record(value: Any) -> Any:
 def _field_from(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
+    if "family" in value:
+        return family_from(value["family"])
     if "noise" not in value:
         return prior_from(value)
     if (name := value["noise"]["name"]) not in NOISES:

@@ -95,18 +95,22 @@ class PlainMarginal:
         else:
             rows = self._rows[rng.integers(len(self._rows), size=_SIMULATED)]
         at = self._at(self._mode, rows)
-        at = replace(at, rows=replace(rows, y=at.draw(rng)))
+        if not family.curvature:  # which is PyMC's row by row
+            at = replace(at, rows=replace(rows, y=at.draw(rng)))
         outputs = {term.output: term.prefix.strip(": ") for term in self._problem.latent}
         for output, label in outputs.items():
-            ours = family.of_output(at.information(), output, 2)
-            h = 1e-4 / np.maximum(np.sqrt(ours / at.rows.weights), 0 if family.identity else 1)
+            ours, size = (
+                family.of_output(x, output, 2) for x in (at.curvature(), at.information())
+            )
+            each_row = size / rows.weights
+            h = 1e-4 / np.sqrt(each_row + (1e-6 * each_row.mean() if family.identity else 1))
             each = (
                 self._density.likelihood_at(at.moved(x, output).eta, at.scales, at.rows)
                 for x in (h, -h)
             )
             up, down = (family.of_output(found.score, output) for found in each)
             theirs = (down - up) / (2 * h)
-            misses = (ours - theirs) / ours.mean()
+            misses = (ours - theirs) / size.mean()
             gap = misses.mean() / np.hypot(misses.std() / np.sqrt(len(misses)), 1e-4)
             name, pair = "rows' information against PyMC's curvature", (ours.mean(), theirs.mean())
             yield compared(name, label, pair, gap, chance_tolerance(len(outputs)), "MCSE")
@@ -160,14 +164,15 @@ class PlainMarginal:
         return Evaluation(self._problem, rows, self._density.eta(point, rows), point.scales)
 
     def _factor(self, point: Point, at: Evaluation | None = None, *, newton: bool = False) -> Any:
-        """Of AᵀWA + K: by Fisher's information, or with the weights of a `newton` step."""
+        """Of AᵀWA + K: as Laplace's method has it, or with the weights of a `newton` step."""
         problem, (_, _, roots, links) = self._problem, self._density.reported(point)
         m = sum(z.size for z in point.z)
         if problem.reducible:
             products = self._gaussian_products / point.scales["sigma"] ** 2
         else:
             assert at is not None
-            products = self._products(at.derivatives()[1] if newton else at.information())
+            rough = newton and not problem.family.curvature
+            products = self._products(at.derivatives()[1] if rough else at.curvature())
         each = [
             sparse.kron(sparse.eye_array(len(point.z[k])), roots[k], "csr") for k in self._order
         ]
@@ -217,8 +222,9 @@ class PlainMarginal:
         if not self.conditions_on_coefficients:
             along = problem.centring.to_beta(self._axes.T).T
             each = np.zeros((height // n, n, problem.d))
-            for own in problem.predictors:
-                each[own.place] = self._rows.X[:, own.columns] @ along[own.span]
+            for fixed in problem.terms:
+                for output, matrix in fixed.matrices(self._rows).items():
+                    each[output] += matrix @ along[fixed.span]
             U.append(each.reshape(height, -1))
         return sparse.hstack(Z, format="csr"), np.hstack(U)
 

@@ -7,8 +7,12 @@ from typing import Any
 from bayes_linear.errors import InputError
 
 _ABSENT = (
-    "There is no model of censored or truncated responses, or of survival times, yet. Build the "
+    "There is no model of truncated responses, but for the entry= of bl.survival. Build the "
     "nearest model, and change the likelihood in its to_pymc()"
+)
+_CENSORED = (
+    'Write bl.linear("{y} ~ ...", data, censored=(lower, upper)), or for times '
+    'bl.survival("{y} ~ ...", data, event=...)'
 )
 _TRIALS = 'Write bl.logistic("{y} ~ ...", data, trials={given})'
 # brms's additions to a response, as in y | se(v).
@@ -17,7 +21,7 @@ _ADDITIONS = {
     "se": 'Write bl.linear("{y} ~ ...", data, sigma={given})',
     "weights": 'Write "{y} ~ ..." and pass weights={given}',
     "rate": 'Write bl.poisson("{y} ~ ...", data, exposure={given})',
-    "cens": _ABSENT,
+    "cens": _CENSORED,
     "trunc": _ABSENT,
 }
 
@@ -51,8 +55,16 @@ def advice_on(name: str, written: Sequence[str]) -> str | None:
         return "Write ar1(time), or ar1(time | g)"
     if name == "relevel":
         return f'Write C({first}, Treatment("..."))'
-    if name in ("Surv", "censored", "truncated"):
-        return _ABSENT
+    if name == "Surv":
+        *entry, time, event = written[:3] if len(written) > 1 else (first, second)
+        late = "".join(f", entry={_argument(x)}" for x in entry)
+        return f'Write bl.survival("{time} ~ ...", data, event={_argument(event)}{late})'
+    if name == "strata":
+        return f"There are no strata. Write C({first}) or (1 | {first}), or fit each level apart"
+    if name in ("frailty", "cluster"):
+        return f"Write (1 | {first})"
+    if name in ("censored", "truncated"):
+        return _ABSENT if name == "truncated" else _CENSORED.format(y=first)
     if name in ("p", "prop", "proportion"):
         return _TRIALS.format(y=first, given=_argument(second))
     if name != "cbind":

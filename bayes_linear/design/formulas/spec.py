@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from bayes_linear.design.formulas.expressions import Column, Operation, columns_in
-from bayes_linear.design.formulas.factors import Factor, column_factor
+from bayes_linear.design.formulas.expressions import Column, Operation, columns_in, learners_in
+from bayes_linear.design.formulas.factors import Factor, column_factor, read_factor
 from bayes_linear.design.formulas.formula import Terms, checked, parse, side_terms
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
 
 RESERVED = ("sigma", "nu")
 OFFSETS = ("offset", "exposure")  # the roles that are part of η, and so of every prediction
+_CONDITION = re.compile(r"[=<>~&|`]|\sin\s*[\[(]")  # a column with such a name needs backticks
 
 # What came with the rows: a column's name, one number for all, or None for an array.
 type Source = str | float | None
@@ -46,8 +48,26 @@ class ModelSpec:
 
     @property
     def named(self) -> dict[str, str]:
-        """The column of each input that has one."""
-        return {role: name for role, name in self.inputs.items() if isinstance(name, str)}
+        """The column of each input that has one, but for the `condition`."""
+        written = ((role, x) for role, x in self.inputs.items() if isinstance(x, str))
+        return {role: name for role, name in written if role != self.support.condition}
+
+    @functools.cached_property
+    def condition(self) -> Factor | None:
+        """The input that is a column or a condition on some, such as "status == 2"."""
+        text = self.inputs.get(role := self.support.condition)
+        if not isinstance(text, str):
+            return None
+        if not _CONDITION.search(text):
+            return column_factor(text)
+        node = read_factor(f"I({text})").node
+        if learners_in(node) or not columns_in(node):
+            raise InputError(f'{role}= takes a column, or a condition such as "status == 2".')
+        return Factor(text, node)
+
+    @property
+    def input_columns(self) -> list[str]:
+        return [*self.named.values(), *(columns_in(self.condition.node) if self.condition else ())]
 
     @property
     def errors(self) -> str | None:
@@ -80,6 +100,11 @@ class ModelSpec:
         return checked(terms)
 
     @property
+    def beside_x(self) -> bool:
+        """Whether any of X's columns may be read by name."""
+        return bool(self.input_columns or self.sides)
+
+    @property
     def side_columns(self) -> list[str]:
         each = map(side_terms, self.sides.values())
         return [name for terms in each for name in (*terms.variables, *terms.ids)]
@@ -88,16 +113,16 @@ class ModelSpec:
     def columns(self) -> tuple[str, ...]:
         """All that training reads."""
         response = columns_in(self.terms.response.node)
-        read = [*response, *self.terms.variables, *self.terms.ids, *self.named.values()]
+        read = [*response, *self.terms.variables, *self.terms.ids, *self.input_columns]
         return tuple(dict.fromkeys(read))
+
+
+def quoted(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"
 
 
 def describe(response: str, predictors: tuple[str, ...], *, intercept: bool) -> str:
     """A formula to show for a model built from (X, y)."""
-
-    def quoted(name: str) -> str:
-        return name if name.isidentifier() else f"`{name}`"
-
     if len(predictors) > 12:
         shown = [*map(quoted, predictors[:2]), "...", quoted(predictors[-1])]
     else:

@@ -20,6 +20,7 @@ from bayes_linear.present.plots import (
     parameters,
     residuals,
     smooths,
+    survival,
 )
 
 KINDS: dict[str, Callable[..., Figure]] = {
@@ -32,6 +33,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "energy": chains.energy,
     "curve": curve.curve,
     "smooths": smooths.terms,
+    "survival": survival.curves,
     "residuals": residuals.residuals,
     "qq": residuals.qq,
     "prior_predictive": criticism.prior_predictive,

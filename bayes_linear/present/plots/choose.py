@@ -14,6 +14,7 @@ from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing
+from bayes_linear.families.survival import Survival
 
 type Terms = str | Iterable[str] | None
 
@@ -35,7 +36,7 @@ def parameters(fitted: FittedModel, terms: Terms) -> Chosen:
     names, values = fitted.draws.parameters(fitted.problem.names)
     note = ""
     if terms is None:
-        terms = rows = [name for name in names if name not in fitted.problem.lines]
+        terms = rows = [name for name in names if name not in fitted.problem.hidden]
         if len(rows) > MOST_PANELS:
             scales = list(fitted.draws.scales)
             terms = rows[: MOST_PANELS - len(scales)] + scales
@@ -58,7 +59,7 @@ def position(name: Any, names: list[str], what: str) -> int:
 def strongest(fitted: FittedModel, count: int) -> list[str]:
     """The slopes whose means are the most sds from zero, in the model's order."""
     problem = fitted.problem
-    shown = [j for j, name in enumerate(problem.names) if name not in problem.lines]
+    shown = [j for j, name in enumerate(problem.names) if name not in problem.hidden]
     slopes = sorted({*problem.slopes} & {*shown}) or shown
     with np.errstate(all="ignore"):
         distance = np.abs(fitted.beta.mean(axis=0) / fitted.beta.std(axis=0))[slopes]
@@ -100,6 +101,22 @@ def response(fitted: FittedModel) -> str:
     """The response's name; for a logistic model, the event."""
     design = fitted.design
     return design.response if design.event is None else f"{design.response} = {design.event}"
+
+
+def meaning(fitted: FittedModel) -> str:
+    """Of the mean, for an axis."""
+    return str(fitted.horizon or "probability of " * fitted.probability + response(fitted))
+
+
+def with_horizon(fitted: FittedModel, block: Block, time: Any = None) -> FittedModel:
+    """A survival model at that time, or at a round one near the middle of these rows' events."""
+    if time is None and isinstance(fitted.problem.family, Survival):
+        middle = np.median(block.y[block.known["event"] >= block.known["event"].max()])
+        unit = 10 ** np.floor(np.log10(np.ptp(block.y) or middle) - 1)
+        time = float(f"{middle // unit * unit or middle:.6g}")
+    if np.ndim(time):
+        raise InputError(f"time takes one time, not {time!r}.")
+    return fitted.asked(time=time)
 
 
 def means(fitted: FittedModel, block: Block) -> Array:

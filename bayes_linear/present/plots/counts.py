@@ -14,12 +14,15 @@ _MOST_BINS = 40
 
 def rootogram(fitted: FittedModel) -> Figure:
     """Frequencies on a square-root scale, on which rare counts show as well as common ones."""
-    if fitted.kind == "real" or fitted.design.labels:
+    if not fitted.support.discrete or fitted.design.labels:
         raise InputError('The rootogram is for counts. Use "predictive".')
-    simulated, observed, note = replicated(fitted, CHECKED_ROWS, 500, "The rootogram")
+    simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, 500, "The rootogram")
+    observed = rows.y
     low, high = np.quantile(np.append(simulated[:20], observed), [0.001, 0.995], method="nearest")
     low = 0 if low < high / 4 else low
     width = int((high - low) // _MOST_BINS) + 1
+    alone = width > 1 and low == 0  # 0 has a bar of its own, as wide as the others
+    low -= alone * (width - 1)
     at = np.arange(low, high + 1, width)
 
     def frequencies(y: np.ndarray) -> np.ndarray:
@@ -44,6 +47,9 @@ def rootogram(fitted: FittedModel) -> Figure:
     ticks = np.square(MaxNLocator(6, integer=True).tick_values(0, np.sqrt(top)))
     ax.set(yticks=ticks, ylim=(0, top), ylabel="rows (square-root scale)")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if alone:
+        marks = [t for t in ax.get_xticks() if 0 < t <= at[-1] + width]
+        ax.set_xticks([x[0], *marks], [f"{t:.0f}" for t in (0, *marks)])
     ax.set_xlabel(canvas.label(choose.response(fitted)))
-    bins = f"Counts are in bins of {width:,}." if width > 1 else ""
+    bins = f"Counts {'above 0 ' * bool(alone)}are in bins of {width:,}." if width > 1 else ""
     return canvas.finish(figure, legend, bins, "Each end holds all that lies beyond it.", note)

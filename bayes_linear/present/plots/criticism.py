@@ -19,8 +19,9 @@ from bayes_linear.analysis.subsets import generator
 from bayes_linear.analysis.validation import on_other_rows
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.families.survival import Survival
 from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
-from bayes_linear.present.plots import canvas, choose, levels
+from bayes_linear.present.plots import canvas, choose, levels, survival
 from bayes_linear.present.plots.canvas import label
 from bayes_linear.present.plots.counts import rootogram
 
@@ -29,18 +30,21 @@ _CURVES, _NAMED_ROWS = 50, 6
 
 def predictive(fitted: FittedModel) -> Figure:
     """The observed response against data sets simulated from the fit."""
-    if fitted.kind == "count":
+    if fitted.support.counts:
         return rootogram(fitted)
+    if isinstance(fitted.problem.family, Survival):
+        return survival.replicates(fitted, "The predictive plot", "simulated data sets")
     if fitted.levels:
         return levels.predictive(fitted)
     (figure, ax), purpose = canvas.single(), "The predictive plot"
-    if fitted.kind == "proportion":
-        simulated, observed, note = replicated(fitted, CHECKED_ROWS, 1000, purpose, by_trial=True)
-        legend = levels.events(ax, simulated, observed)
+    if fitted.probability:
+        simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, 1000, purpose, by_trial=True)
+        legend = levels.events(ax, simulated, rows.y)
         ax.set_ylabel(label(f"share with {choose.response(fitted)}", 40))
     else:
-        simulated, observed, note = replicated(fitted, CHECKED_ROWS, _CURVES, purpose)
-        legend = _distributions(ax, simulated, observed)
+        simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, _CURVES, purpose)
+        piled = rows.support.sides(rows.y, **rows.known).any()
+        legend = _distributions(ax, simulated, rows.y, smooth=not piled)
         ax.set_xlabel(label(choose.response(fitted)))
     return canvas.finish(figure, legend, note)
 
@@ -48,11 +52,14 @@ def predictive(fitted: FittedModel) -> Figure:
 def prior_predictive(fitted: FittedModel) -> Figure:
     """The observed response against data sets simulated from the priors alone."""
     before = replace(fitted, draws=prior_draws(fitted.problem, 1000, generator(0)))
+    if isinstance(fitted.problem.family, Survival):
+        return survival.replicates(before, "The prior predictive plot", "data sets from the priors")
     (figure, ax), labels = canvas.single(), fitted.levels[: levels.MOST_PANELS]
-    by_share, purpose = fitted.kind not in ("real", "count"), "The prior predictive plot"
-    simulated, observed, note = replicated(
+    by_share, purpose = fitted.probability, "The prior predictive plot"
+    simulated, rows, _, note = replicated(
         before, CHECKED_ROWS, 300 if by_share else _CURVES, purpose, by_trial=by_share
     )
+    observed = rows.y
     legend: canvas.Legend = {}
     if by_share:
         codes, spread = range(len(labels)) if labels else [1], generator(0).uniform(-0.3, 0.3, 300)
@@ -73,8 +80,8 @@ def prior_predictive(fitted: FittedModel) -> Figure:
             legend["data sets from the priors"] = ax.ecdf(y, color=SKY, alpha=0.4, lw=1)
         legend["observed"] = ax.ecdf(observed, color=INK, lw=2)
         low, high = np.quantile(simulated, [0.01, 0.99])
-        if fitted.kind == "count":
-            ax.set_xscale("symlog", linthresh=1)
+        if fitted.support.positive and high > 1:
+            ax.set_xscale("symlog", linthresh=observed[observed > 0].min(initial=1))
         ax.set_xlim(min(low, observed.min()), max(high, observed.max(), low + 1e-9))
         ax.set(xlabel=label(choose.response(fitted)), ylabel="share of rows at or below")
     advice = "Sensible priors reach well beyond the data, but not to the absurd."
@@ -86,15 +93,15 @@ def calibration(fitted: FittedModel, *, over: Any = None) -> Figure:
     fitted = on_other_rows(fitted, over)
     if fitted.levels:
         return levels.calibration(fitted, levels.rows_note(over))
-    if fitted.kind != "proportion":
+    if not fitted.probability:
         raise InputError('The calibration plot is for logistic models. Use "predictive".')
     if not fitted.design.variables and "offset" not in fitted.design.spec.inputs:
         raise InputError('Without predictors every row has the same probability. Use "predictive".')
-    simulated, observed, note = replicated(
+    simulated, rows, _, note = replicated(
         fitted, CHECKED_ROWS, 1000, "The calibration plot", by_trial=True
     )
     figure, ax = canvas.single(5.8, 4.2)
-    data = _as_arviz(simulated, observed)
+    data = _as_arviz(simulated, rows.y)
     azp.plot_ppc_pava(
         data,
         plot_collection=canvas.collection(data["observed_data"].dataset, ax),
@@ -159,11 +166,11 @@ def _as_arviz(simulated: Array, observed: Array) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def _distributions(ax: Axes, simulated: Array, observed: Array) -> canvas.Legend:
+def _distributions(ax: Axes, simulated: Array, observed: Array, *, smooth: bool) -> canvas.Legend:
     # Smoothing would hide that a response takes few values, and far outliers defeat it.
     low, high = np.quantile(np.append(simulated[0], observed), [0.05, 0.95])
     reach = np.ptp(np.vstack([simulated, observed]))
-    smooth = len(np.unique(observed)) >= 20 and reach < 20 * (high - low)
+    smooth &= len(np.unique(observed)) >= 20 and reach < 20 * (high - low)
     smooth &= not np.allclose(observed, observed[0], atol=1e-6)  # ArviZ would call these binary
     legend: canvas.Legend = {
         "observed": Line2D([], [], color=INK, lw=2),
@@ -173,7 +180,8 @@ def _distributions(ax: Axes, simulated: Array, observed: Array) -> canvas.Legend
         for y in simulated:
             ax.ecdf(y, color=SKY, alpha=0.3, lw=1)
         ax.ecdf(observed, color=INK, lw=2)
-        ax.set_xlim(low - (high - low), high + (high - low))
+        least, most = np.vstack([simulated, observed]).min(), high + (high - low)
+        ax.set_xlim(max(low - (high - low), least - (most - least) / 50), most)
         ax.set_ylabel("share of rows at or below")
         return legend
     data = _as_arviz(simulated, observed)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy import special
 
 from bayes_linear.analysis.averages import shown
 from bayes_linear.analysis.diagnostics import tails
@@ -28,21 +29,25 @@ def curve(
     by: str | None = None,
     interval: float = 0.9,
     adjust: bool = True,
+    time: float | None = None,
 ) -> Figure:
     """The mean and its bands, with the other predictors at their medians or commonest levels.
 
     With `adjust`, the points are moved to those values too. For a linear model they are partial
     residuals, so the outcome band should hold its share of them; counts are rescaled. `by` is a
-    column for each of whose values, or of three typical ones, there is a curve.
+    column for each of whose values, or of three typical ones, there is a curve. A survival
+    model's is of the chance of surviving to a `time`.
     """
     tails(interval)
-    design, logistic = fitted.design, fitted.kind == "proportion"
+    design = fitted.design
     if not design.variables:
         raise InputError('This model has no predictor to draw a curve along. Use "predictive".')
     variable = variable or next((name for name in design.variables if name != by), by) or ""
     choose.position(variable, list(design.variables), "variable")
     sample = choose.Sample.of(fitted, _MOST_POINTS, "The curve")
     block, frame = sample.block, sample.frame()
+    fitted = choose.with_horizon(fitted, block, time)
+    logistic, adjust = fitted.probability, adjust and _movable(fitted)
     if by is not None:
         choose.position(
             by, [name for name in fitted_columns(fitted) if name != variable], "other variable"
@@ -86,11 +91,11 @@ def curve(
     y, points = block.observed, "data"
     if design.labels is not None:
         y = y + (2 * y - 1) * np.random.default_rng(0).uniform(0, 0.04, len(y))
-    elif adjust and (others or inputs or not own_effects) and not logistic:
+    elif adjust and (others or inputs or not own_effects):
         own = choose.means(fitted, block)
         moved = along(frame[variable], "mean", None)["mean"].to_numpy()
-        y, points = y * moved / own if fitted.kind == "count" else y - own + moved, "data, adjusted"
-    legend = {points: scatter(ax, x, y)}
+        y, points = _moved(fitted, y, own, moved), "data, adjusted"
+    legend = {} if fitted.horizon else {points: scatter(ax, x, y)}
 
     steps: Any = levels or _steps(fitted, variable, x)
     at = np.arange(len(levels)) if levels else steps
@@ -108,10 +113,22 @@ def curve(
         legend["mean"] = ax.hlines(band["mean"], at - 0.35, at + 0.35, color=BLUE, gid="curve")
     else:
         (legend["mean"],) = ax.plot(at, band["mean"], color=BLUE, gid="curve")
-    ax.set_ylabel(label(f"{'probability of ' * logistic}{choose.response(fitted)}", 40))
+    ax.set_ylabel(label(choose.meaning(fitted), 40))
     if others:
         note += "." if points == "data" else ", and the points are moved to match."
     return canvas.finish(figure, legend, note, grouped, sample.note)
+
+
+def _movable(fitted: FittedModel) -> bool:
+    """Whether a row's value can be moved with its mean, and stay what it was."""
+    return not (fitted.probability or fitted.support.censored_by)
+
+
+def _moved(fitted: FittedModel, y: Array, own: Array, mean: Array) -> Array:
+    """Rows whose means were their `own`, at another."""
+    if fitted.problem.family.units == "log odds":
+        return special.expit(special.logit(y) - special.logit(own) + special.logit(mean))
+    return y * mean / own if fitted.support.positive else y - own + mean
 
 
 def fitted_columns(fitted: FittedModel) -> list[str]:
@@ -141,8 +158,7 @@ def _several(
         figure, axes, _ = panels(fitted)
     else:
         figure, *axes = canvas.single(5.8, 4.2)
-        what = "probability of " * (fitted.kind not in ("real", "count"))
-        axes[0].set_ylabel(label(what + choose.response(fitted), 40))
+        axes[0].set_ylabel(label(choose.meaning(fitted), 40))
     for ax in axes:
         x, ticks = place(ax, fitted, variable, frame[variable])
     steps, legend = ticks or _steps(fitted, variable, x), dict[str, Any]()
@@ -155,16 +171,12 @@ def _several(
             name = f"{by} = {shown(fitted.design, by, value)}" if by else str(level)
             shift = 0.6 * ((line + 0.5) / count - 0.5) if ticks else None
             legend[name] = _line(axes[k if by else 0], steps, own, colours[line], shift)
-        if (
-            by
-            and fitted.kind in ("real", "count")
-            and (rows := (frame[by] == value).to_numpy()).any()
-        ):
+        if by and not fitted.probability and (rows := (frame[by] == value).to_numpy()).any():
             y = sample.block.y[rows]
             if adjust:
                 mean = choose.means(fitted, sample.block[np.flatnonzero(rows)])
                 moved = along(frame[variable][rows], "mean", None, value)["mean"].to_numpy()
-                y = y * moved / mean if fitted.kind == "count" else y - mean + moved
+                y = _moved(fitted, y, mean, moved)
             at = x[rows].round() + (x[rows] - x[rows].round()) / count + shift if ticks else x[rows]
             if len(values) == frame[by].nunique() or levels_of(fitted.design, by):
                 scatter(axes[0], at, y, colours[j])

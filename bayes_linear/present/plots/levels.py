@@ -27,7 +27,8 @@ def panels(fitted: FittedModel) -> tuple[Figure, list[Axes], str]:
 
 
 def predictive(fitted: FittedModel) -> Figure:
-    simulated, observed, note = replicated(fitted, CHECKED_ROWS, 1000, "The predictive plot")
+    simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, 1000, "The predictive plot")
+    observed = rows.y
     figure, axes, some = panels(fitted)
     for k, ax in enumerate(axes):
         legend = events(ax, simulated == k, observed == k, 5)

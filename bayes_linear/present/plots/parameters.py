@@ -100,7 +100,7 @@ def coefficients(
 def pairs(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     """The draws of each pair of parameters; by default, of the most strongly correlated."""
     names, values = fitted.draws.parameters(fitted.problem.names)
-    rows = [j for j, name in enumerate(names) if name not in fitted.problem.lines]
+    rows = [j for j, name in enumerate(names) if name not in fitted.problem.hidden]
     names, values, note = [names[j] for j in rows], values[rows], ""
     if terms is None and len(names) > _USUAL_PAIRS:
         # The intercept is tied to every slope whose column is far from zero, which is no news.

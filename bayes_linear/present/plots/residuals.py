@@ -23,19 +23,25 @@ _MOST_POINTS, _MOST_BINNED = 4000, 20_000
 
 def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
     """Residuals against the fitted values or a predictor; for a logistic model, their averages."""
-    logistic = fitted.kind == "proportion"
+    logistic = fitted.support.binary
     if variable is not None:
         choose.position(variable, list(fitted.design.variables), "variable")
     most = _MOST_BINNED if logistic or fitted.levels else _MOST_POINTS
     sample = choose.Sample.of(fitted, most, "The residual plot")
     block, few = sample.block, thinned(fitted, 1000)
-    mean, w = choose.means(few, block), block.observations
+    w, name = block.observations, choose.meaning(fitted)
     if fitted.levels:
-        return _by_level(fitted, sample, mean, variable)
-    errors, label = block.observed - mean, "observed − fitted"
-    if fitted.kind == "count" or fitted.problem.family.several:  # whose spread is not constant
-        variances = [few.at(part).variance().mean(axis=1) for part in block.split(few.piece)]
-        errors, label = errors / np.sqrt(np.concatenate(variances)), f"({label}) / sd"
+        return _by_level(fitted, sample, choose.means(few, block), variable)
+    if fitted.support.censored_by:  # whose rows have no difference from a mean
+        family = fitted.problem.family
+        mean, name = family.first(few.mean_eta(block)), family.units or name
+        errors, label = _quantile_residuals(few, block, generator(0)), "quantile residual"
+    else:
+        mean, label = choose.means(few, block), "observed − fitted"
+        errors = block.observed - mean
+        if not (logistic or fitted.problem.family.noise):  # so the spread is not constant
+            variances = [few.at(part).variance().mean(axis=1) for part in block.split(few.piece)]
+            errors, label = errors / np.sqrt(np.concatenate(variances)), f"({label}) / sd"
     figure, ax = canvas.single()
     ax.axhline(0, color=GREY, lw=0.8)
     levels: list[Any] = []
@@ -43,8 +49,8 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
         x = sample.positions.astype(float)
         ax.set_xlabel("rows, in order")
     elif variable is None:
-        x, name = mean, choose.response(fitted)
-        ax.set_xlabel(canvas.label(f"fitted {'probability of ' * logistic}{name}"))
+        x = mean
+        ax.set_xlabel(canvas.label(f"fitted {name}"))
     else:
         x, levels = place(ax, fitted, variable, sample.frame()[variable])
     group = x.round().astype(int) if levels else _bins(x, w, 40 if logistic else 12)
@@ -83,7 +89,7 @@ def _by_level(
 
 def qq(fitted: FittedModel) -> Figure:
     """The residuals in order, against those that the model expects."""
-    if fitted.kind == "nominal":
+    if fitted.levels and not fitted.support.ordered:
         raise InputError('Levels in no order have no quantiles. Use "residuals".')
     training_rows(problem := fitted.problem, "The QQ plot")
     rng, few = generator(0), thinned(fitted, 1000)
@@ -92,19 +98,19 @@ def qq(fitted: FittedModel) -> Figure:
         # draw they have the distribution that the model says (Johnson 2007).
         few = at_draws(fitted, np.full(1000, len(fitted.beta) - 1))
     block = subsample(problem, _MOST_POINTS, rng, "The QQ plot")
-    found, quantile, name = [], special.ndtri, "quantile residual"
-    for part in block.split(few.piece):
-        at, y = few.at(part), part.y[:, None]
-        if problem.family.location_scale:
+    quantile: Any
+    if problem.family.location_scale and not block.support.censored_by:
+        each = []
+        for at in map(few.at, block.split(few.piece)):
             mu, sigma, noise = problem.family.location_scale(at.eta, **at.given)
-            shape = {name: np.median(few.scales[name]) for name in noise.parameters}
-            quantile, name = partial(noise.quantile, **shape), "(observed − fitted) / sigma"
-            found.append(((y - mu) / sigma).mean(axis=1))
-        else:  # where y ranks among simulated values, with ties broken at random
-            drawn = at.draw(rng)
-            rank = (drawn < y).sum(axis=1) + rng.random(len(y)) * (1 + (drawn == y).sum(axis=1))
-            found.append(special.ndtri(rank / (drawn.shape[1] + 1)))
-    errors, ranks = np.sort(np.concatenate(found)), np.arange(1, len(block) + 1)
+            each.append(((at.rows.y[:, None] - mu) / sigma).mean(axis=1))
+        shape = {name: np.median(few.scales[name]) for name in noise.parameters}
+        quantile, name = partial(noise.quantile, **shape), "(observed − fitted) / sigma"
+        errors = np.concatenate(each)
+    else:
+        errors, quantile = _quantile_residuals(few, block, rng), special.ndtri
+        name = "quantile residual"
+    errors, ranks = np.sort(errors), np.arange(1, len(block) + 1)
     low, x, high = quantile(special.betaincinv(ranks, ranks[::-1], [[0.025], [0.5], [0.975]]))
     figure, ax = canvas.single(5.8, 4.4)
     legend: canvas.Legend = {
@@ -117,6 +123,22 @@ def qq(fitted: FittedModel) -> Figure:
     ends = "Ends that leave the band show tails that the model lacks."
     one = "The residuals are at one draw of the group effects." * bool(problem.latent)
     return canvas.finish(figure, legend, ends, one, note)
+
+
+def _quantile_residuals(fitted: FittedModel, block: Block, rng: np.random.Generator) -> Array:
+    """Where each y ranks among simulated values, as a normal score (Dunn and Smyth 1996).
+
+    Ties are broken at random, and a censored row ties with all that it might have been.
+    """
+    found = []
+    for part in block.split(fitted.piece):
+        drawn, y = fitted.at(part).draw(rng), part.y[:, None]
+        tied = (drawn == y) | (
+            np.sign(drawn - y) == part.support.sides(part.y, **part.known)[:, None]
+        )
+        rank = ((drawn < y) & ~tied).sum(axis=1) + rng.random(len(y)) * (1 + tied.sum(axis=1))
+        found.append(special.ndtri(rank / (drawn.shape[1] + 1)))
+    return np.concatenate(found)
 
 
 def _bins(x: Array, weights: Array, most: int) -> NDArray[np.intp]:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.sparse import times
 from bayes_linear.priors import Distribution, Prior
 
 
@@ -24,13 +23,9 @@ class Term(ABC):
     columns: slice
     output: int = 0
 
-    def eta(self, rows: Any, coefficients: Any) -> Any:
-        """(n,) for coefficients (d,), and (n, S) for (S, d); of arrays and tensors alike."""
-        return times(rows.X[:, self.columns], coefficients[..., self.span].T)
-
-    def pullback(self, rows: Any, score: Array) -> Array:
-        """From a derivative in η, (n,) or (n, S), to that in the term's own coefficients."""
-        return score.T @ rows.X[:, self.columns]
+    def matrices(self, rows: Any) -> dict[int, Any]:
+        """What its coefficients multiply, for each output that they have a part in."""
+        return {self.output: rows.X[:, self.columns]}
 
     @property
     @abstractmethod

@@ -74,7 +74,7 @@ class Tangent:
         return each.sum() + self._jacobian.pullback(at.score()) @ self._shift
 
     def _trace(self, at: Evaluation) -> Array:
-        return np.einsum("abn,abn->n", at.information().reshape(self._S.shape), self._S)
+        return np.einsum("abn,abn->n", at.curvature().reshape(self._S.shape), self._S)
 
     def _of_priors(self) -> Array:
         """t's part from the curvature of the coefficients' priors."""

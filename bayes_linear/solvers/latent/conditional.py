@@ -3,6 +3,7 @@
 It is lme4's penalised iteratively reweighted least squares (Bates and others 2015).
 """
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,15 +61,23 @@ class GivenScales:
         return value + prior[0], gradient, weight
 
     def factor(self, v: Array, weight: Any = None) -> Cholesky:
-        """Of the curvature that the rows' `weight` gives; without one, of Fisher's information."""
+        """Of the curvature that the rows' `weight` gives; without one, Laplace's method's."""
         problem, prior = self.problem, self.system.prior(v)[2]
         if problem.reducible:
             return Cholesky(_blocks_of(problem), self.precisions, prior, self.scales["sigma"])
         if weight is None:
-            products = information(problem, self.x(v), self.scales)
+            products = information(problem, self.x(v), self.scales, exact=True)
         else:
             products = jacobian_of(problem).products(weight)
         return Cholesky(Blocks.whole(self.system, products), self.precisions, prior)
+
+    def _for_step(self, v: Array, weight: Any) -> Cholesky:
+        """The exact curvature is the quicker way up, wherever it is positive."""
+        if self.problem.family.curvature:
+            with contextlib.suppress(np.linalg.LinAlgError), np.errstate(invalid="ignore"):
+                if np.isfinite((exact := self.factor(v)).log_det()):
+                    return exact
+        return self.factor(v, weight)
 
     def mode(
         self,
@@ -95,7 +104,7 @@ class GivenScales:
             white = whitened(gradient, factor) if factor else np.full(1, np.inf)
             short = np.linalg.norm(white) <= max(min(previous / 4, 0.5), tolerance)
             if not factor or not (self.quadratic or short):
-                white = whitened(gradient, factor := self.factor(v, weight))
+                white = whitened(gradient, factor := self._for_step(v, weight))
             if np.isnan(previous := float(np.linalg.norm(white))):
                 raise np.linalg.LinAlgError
             return Step(previous, lambda share, by=factor: v + share * by.backward(white))  # type: ignore[misc]

@@ -218,9 +218,9 @@ def jacobian_of(problem: Problem) -> Jacobian:
     return system_of(problem).jacobian(problem.require_rows(_PURPOSE).load(_PURPOSE))
 
 
-def information(problem: Problem, x: Array, scales: Scales) -> Products:
-    """Fisher's, about x."""
+def information(problem: Problem, x: Array, scales: Scales, *, exact: bool = False) -> Products:
+    """About x. The `exact` one, which Laplace's method takes, may be indefinite."""
     if problem.reducible:
         return squares_of(problem).products * scales["sigma"] ** -2
-    jacobian = jacobian_of(problem)
-    return jacobian.products(system_of(problem).at(jacobian, x, scales).information())
+    at = system_of(problem).at(jacobian := jacobian_of(problem), x, scales)
+    return jacobian.products(at.curvature() if exact else at.information())
