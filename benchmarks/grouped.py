@@ -1,8 +1,9 @@
-"""The timed work with latent terms: python -m benchmarks.grouped TOOL WORK.
+"""The timed work beside R's packages: python -m benchmarks.grouped TOOL WORK.
 
 As in `jobs`, it prints one JSON object. R's packages need `Rscript` on the PATH.
 """
 
+import io
 import json
 import re
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,26 @@ from benchmarks import tables
 from benchmarks.jobs import Later, Result, peak_bytes, repeated
 
 _FIVE, _SMOOTHS = "y ~ x0 + x1 + x2 + x3 + x4", "y ~ s(x0) + s(x1) + s(x2)"
+_TEN = f"y ~ {' + '.join(f'x{j}' for j in range(10))}"
 _COMPARED = 10  # rows whose fitted values stand for a model of smooths
+
+
+# Those families that are not a constructor at its defaults. `peers.R` has the same names.
+_VARIANTS: dict[str, tuple[str, dict[str, str]]] = {
+    "survival": ("survival", {"event": "died"}),
+    "weibull": ("survival", {"event": "died", "distribution": "weibull"}),
+    "inflated": ("negative_binomial", {"zero_inflation": "~ x0 + x1"}),
+    "salamanders": ("negative_binomial", {"zero_inflation": "~ mined"}),
+}
+
+
+def _salamanders(_: int) -> pd.DataFrame:
+    script = "write.csv(glmmTMB::Salamanders, row.names = FALSE)"
+    return pd.read_csv(io.BytesIO(subprocess.check_output(["Rscript", "-e", script])))
+
+
+def _outcomes(kind: str, times: int) -> pd.DataFrame:
+    return tables.outcomes(kind, 100_000 * times)
 
 
 def _lme4(name: str, times: float = 1) -> pd.DataFrame:
@@ -48,7 +69,7 @@ WORK: dict[str, tuple[str, str, Callable[[int], pd.DataFrame]]] = {
     ),
     "slopes": (
         "linear",
-        f"y ~ {' + '.join(f'x{j}' for j in range(10))} + (1 + x0 | g)",
+        f"{_TEN} + (1 + x0 | g)",
         lambda k: tables.varying_slopes(1_000_000 * k),
     ),
     "smooths": ("linear", _SMOOTHS, lambda k: tables.smooths(100_000 * k)),
@@ -79,7 +100,12 @@ WORK: dict[str, tuple[str, str, Callable[[int], pd.DataFrame]]] = {
         lambda k: tables.clustered("poisson", 100_000 * k, 2000 * k, slope_sd=0.3),
     ),
     "binary smooths": ("logistic", _SMOOTHS, lambda k: tables.smooths(100_000 * k, "logistic")),
+    "Salamanders": ("salamanders", "count ~ spp + mined + (1 | site)", _salamanders),
     # With no latent term.
+    **{
+        kind: (kind, _TEN, partial(_outcomes, kind))
+        for kind in ("survival", "weibull", "gamma", "beta", "inflated")
+    },
     "nearly Poisson": ("negative_binomial", _FIVE, lambda _: tables.table("poisson", 30_000, 5)),
     "overdispersed": (
         "negative_binomial",
@@ -99,7 +125,8 @@ def load(work: str) -> tuple[str, str, pd.DataFrame]:
 def ours(family: str, formula: str, frame: Any, seed: int) -> Later:
     import bayes_linear as bl
 
-    fit = getattr(bl, family)(formula, frame).sample(seed=seed)
+    name, options = _VARIANTS.get(family, (family, {}))
+    fit = getattr(bl, name)(formula, frame, **options).sample(seed=seed)
 
     def result() -> Result:
         summary, d = fit.summary(), len(fit.model.terms)

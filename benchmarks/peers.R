@@ -3,7 +3,11 @@ arguments <- commandArgs(trailingOnly = TRUE)
 tool <- arguments[1]
 rows <- read.csv(arguments[2])
 formula <- arguments[3]
-family <- switch(arguments[4], linear = gaussian(), logistic = binomial(), poisson = poisson())
+family <- switch(arguments[4],
+  linear = gaussian(), logistic = binomial(), poisson = poisson(), gamma = Gamma("log"),
+  beta = glmmTMB::beta_family(), inflated = , salamanders = glmmTMB::nbinom2()
+)
+zeros <- switch(arguments[4], inflated = ~ x0 + x1, salamanders = ~mined, ~0)
 for (bar in regmatches(formula, gregexpr("(?<=\\| )\\w+", formula, perl = TRUE))[[1]]) {
   rows[[bar]] <- factor(rows[[bar]])
 }
@@ -22,8 +26,16 @@ if (tool == "lme4") {
   suppressMessages(library(glmmTMB))
   if ("t" %in% names(rows)) rows$t <- factor(rows$t)
   formula <- as.formula(sub("ar1(t", "ar1(0 + t", formula, fixed = TRUE))
-  fit <- function() glmmTMB(formula, rows, family, se = FALSE)
+  fit <- function() glmmTMB(formula, rows, family, zeros, se = FALSE)
   shown <- function(found) fixef(found)$cond
+} else if (tool %in% c("coxph", "survreg")) {
+  suppressMessages(library(survival))
+  formula <- as.formula(sub("y ~", "Surv(y, died) ~", formula, fixed = TRUE))
+  fit <- function() get(tool)(formula, rows)
+  shown <- coef
+} else if (tool == "glm") {
+  fit <- function() glm(as.formula(formula), family, rows)
+  shown <- coef
 } else {
   suppressMessages(library(mgcv))
   formula <- as.formula(gsub(")", ', bs = "cr")', formula, fixed = TRUE))
@@ -35,4 +47,6 @@ if (tool == "lme4") {
   shown <- function(found) predict(found, rows[1:10, ], type = "response")
 }
 seconds <- system.time(found <- fit())[["elapsed"]]
+# A short fit is timed again, without what its first call loads.
+if (seconds < 3) seconds <- median(replicate(3, system.time(fit())[["elapsed"]]))
 cat(sprintf('{"seconds": %g, "mean": [%s]}\n', seconds, paste(shown(found), collapse = ", ")))

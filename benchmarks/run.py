@@ -312,6 +312,28 @@ def links() -> Iterator[Line]:
     )
 
 
+def likelihoods() -> Iterator[Line]:
+    for work, name, tool, target in [
+        ("survival", "survival, learnt baseline", "coxph", 1 / 3),
+        ("weibull", "Weibull times", "survreg", 1 / 3),
+        ("gamma", "gamma costs", "glm", 1 / 3),
+        ("beta", "beta shares", "glmmTMB", 1),
+        ("inflated", "zero-inflated negative binomial", "glmmTMB", 1),
+    ]:
+        ours, peer = grouped_job("ours", work), grouped_job(tool, work)
+        shown = f"{timing(ours)} ({ours['sampler']})", f"{tool} {timing(peer)}"
+        figures = peer["seconds"] / ours["seconds"], target, ours["clean"] and ours["ess"] >= 1000
+        yield Line(f"{name}, 100,000 × 10", *shown, *figures, gap(ours, peer))
+        large = grouped_job("ours", f"{work}-10")
+        shown = tuple(f"{timing(run)}, {run['peak'] / 1e6:,.0f} MB" for run in (large, ours))
+        figures = 10 * ours["seconds"] / large["seconds"], 1, large["clean"] and large["ess"] >= 1000
+        yield Line(f"{name}, ten times as many", shown[0], f"10 × {shown[1]}", *figures)
+    ours, peer = (grouped_job(tool, "Salamanders") for tool in ("ours", "glmmTMB"))
+    shown = f"{timing(ours)} ({ours['sampler']})", f"glmmTMB {timing(peer)}"
+    sound = ours["clean"] and ours["ess"] >= 1000
+    yield Line("Salamanders", *shown, peer["seconds"] / ours["seconds"], 0.1, sound)
+
+
 def nearly_poisson() -> Iterator[Line]:
     ours, usual = (grouped_job("ours", work) for work in ("nearly Poisson", "overdispersed"))
     shown = f"{timing(ours)} ({ours['sampler']})", f"with α = 2, {timing(usual)}"
@@ -369,6 +391,7 @@ PARTS = {
         families,
         groups,
         links,
+        likelihoods,
         nearly_poisson,
         new_formula,
         smooths_and_series,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import special
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import expit, ndtr
@@ -120,3 +121,24 @@ def clustered(family: str, n: int, levels: int, slope_sd: float = 0.0) -> pd.Dat
     eta = [0.5, -0.4, 0.3, -0.2, 0.1] @ X - 0.3 + effects[g, 0] + effects[g, 1] * X[0]
     columns = {f"x{j}": x for j, x in enumerate(X)}
     return pd.DataFrame({"y": _RESPONSES[family](rng, eta), "g": g, **columns})
+
+
+def outcomes(kind: str, n: int) -> pd.DataFrame:
+    """Ten predictors of times, costs, shares or counts with excess zeros."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 10)) + 0.5 * rng.normal(size=(n, 1))
+    eta, more = X @ rng.normal(0, 0.15, 10), {}
+    if kind in ("survival", "weibull"):
+        # The first has a baseline that rises and falls: a log-logistic's.
+        H = rng.exponential(size=n) * np.exp(-eta)
+        times = 100 * (np.expm1(H.clip(max=50)) ** 0.5 if kind == "survival" else H**0.7)
+        ends = rng.uniform(20, 500, n)
+        y, more = np.minimum(times, ends), {"died": 1 * (times < ends)}
+    elif kind == "gamma":
+        y = rng.gamma(2, np.exp(5 + eta) / 2)
+    elif kind == "beta":
+        y = rng.beta(12 * special.expit(eta - 0.5), 12 * special.expit(0.5 - eta))
+    else:
+        counts = rng.poisson(rng.gamma(2, np.exp(1 + eta) / 2))
+        y = counts * (rng.random(n) > special.expit(0.5 * X[:, 0] - 0.3 * X[:, 1] - 1))
+    return pd.DataFrame(X).add_prefix("x").assign(y=y, **more)

@@ -154,8 +154,10 @@ def averages(
         over = replace(over, groups="new" if population else "exclude")
     if not (over.every_draw or over.rough or (fitted.linear and over.groups != "new")):
         integrals = population * min(len({t.output for t in fitted.problem.latent}), 2)
-        integrals += bool(fitted.horizon and fitted.horizon.until)
-        fitted = affordable(fitted, (count or fitted.problem.moments.count) * NODES**integrals)
+        cost = NODES**integrals
+        if horizon := fitted.horizon:  # survival falls steeply in η, so its integrals take more
+            cost *= len(horizon.times) * NODES**horizon.until * 4**integrals
+        fitted = affordable(fitted, (count or fitted.problem.moments.count) * cost)
     shape = len(each), max(len(fitted.axis.labels), 1), len(fitted.beta)
     others = over.rows is not None and fitted.problem.grouped
     lacked = scenarios.lacking(design, over.rows, each[0]) if others else ()

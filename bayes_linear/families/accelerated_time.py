@@ -7,9 +7,9 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.families.base import ResponseSummary
+from bayes_linear.families.base import ResponseSummary, custom
 from bayes_linear.families.links import exp, log_rate
-from bayes_linear.families.survival import HORIZON, Survival, custom, pymc_censored
+from bayes_linear.families.survival import HORIZON, Survival, pymc_censored
 from bayes_linear.families.tails import GumbelTail, LogisticTail, NormalTail, Tail
 from bayes_linear.priors import Exponential, ScalePrior
 from bayes_linear.priors.scales import require_scale

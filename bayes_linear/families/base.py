@@ -293,3 +293,16 @@ class Family(ABC):
     def advice(self) -> Mapping[str, str]:
         """For a statistic that is higher than the model expects; or with ", lower" in its key."""
         return {}
+
+
+def custom(logp: Callable[..., Any], random: Any = None, dtype: str = "float64") -> Any:
+    """What `Family.pymc` gives for a class. The functions take its arguments in their order."""
+    import pymc as pm
+
+    how = {"logp": logp, "random": random, "dtype": dtype}
+
+    def variable(name: str, observed: Any, dims: Any, **given: Any) -> Any:
+        return pm.CustomDist(name, *given.values(), observed=observed, dims=dims, **how)
+
+    variable.dist = lambda **given: pm.CustomDist.dist(*given.values(), **how)  # type: ignore[attr-defined]
+    return variable

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.families.base import custom
 from bayes_linear.families.support import Fault, Support
 from bayes_linear.families.zeros import LOGIT, Zeros, matrix
 
@@ -118,6 +119,26 @@ class Hurdle(Zeros):
 
     def draw_other(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
         return (self.base.draw_positive if self._counts else self.base.draw)(rng, eta, **parameters)
+
+    def pymc(self, eta: Any, **parameters: Any) -> tuple[Any, dict[str, Any]]:
+        """PyMC's own hurdle of counts takes f(0) from a distribution function, whose gradient
+        takes minutes in NumPy."""
+        import pymc as pm
+
+        if not self._counts:
+            return super().pymc(eta, **parameters)
+
+        def logp(y: Any, first: Any, zeta: Any, *values: Any) -> Any:
+            count, arguments = self.base.pymc(first, **dict(zip(parameters, values, strict=True)))
+            own, none = (pm.logp(count.dist(**arguments), x) for x in (y, 0))
+            is_zero = pm.logp(pm.Bernoulli.dist(logit_p=zeta), pm.math.eq(y, 0))
+            return is_zero + (y > 0) * (own - pm.math.log1mexp(none))
+
+        def random(first: Any, zeta: Any, *values: Any, rng: Any, size: Any) -> Any:
+            both = np.array([np.broadcast_to(x, size or first.shape) for x in (first, zeta)])
+            return self.draw(rng, both, **dict(zip(parameters, values, strict=True))).astype(int)
+
+        return custom(logp, random, "int64"), {"eta": eta[0], "zeta": eta[1]} | parameters
 
     def pymc_rounds(self, y: Any, eta: Any, **parameters: Any) -> Any:
         return super().pymc_rounds(y, eta, **parameters) | (self._counts & (eta[0] < _RAREST))

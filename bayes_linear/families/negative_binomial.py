@@ -87,7 +87,7 @@ class NegativeBinomial(Counts):
         return -alpha * softplus(eta - np.log(alpha))
 
     def draw_positive(self, rng: np.random.Generator, eta: Any, alpha: Any) -> Any:
-        odds = self.mean(eta) / alpha
+        odds = np.maximum(self.mean(eta) / alpha, 1e-300)
         first = np.expm1(-self.log_until_first(rng, eta, alpha=alpha) / alpha) / odds
         rate = rng.gamma(alpha + 1, 1 / (1 / odds + first))
         return 1.0 + rng.poisson(np.clip(rate * (1 - first), 0, LARGEST))

@@ -16,10 +16,10 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.families.base import ResponseSummary
+from bayes_linear.families.base import ResponseSummary, custom
 from bayes_linear.families.links import exp, log_rate
 from bayes_linear.families.outputs import Output
-from bayes_linear.families.survival import HORIZON, NO_EVENT, Survival, custom, pymc_censored
+from bayes_linear.families.survival import HORIZON, NO_EVENT, Survival, pymc_censored
 from bayes_linear.priors import Normal, Prior
 
 _MOST_PIECES, _EVENTS, _FEWEST_EVENTS = (

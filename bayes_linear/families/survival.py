@@ -7,7 +7,7 @@ or only of the last sight of it. With the hazard h and its integral H,
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -120,22 +120,6 @@ class Survival(Family):
     def facts(self, response: ResponseSummary) -> list[str]:
         events = response.totals[0]
         return [f"{events:,.0f} rows end in the event, and {response.n - events:,.0f} are censored"]
-
-
-def custom(logp: Callable[..., Any], random: Callable[..., Any] | None = None) -> Any:
-    """PyMC's distribution with this log density, whose arguments it takes by name, in order."""
-    import pymc as pm
-
-    def variable(name: str, observed: Any, dims: Any, **given: Any) -> Any:
-        return pm.CustomDist(
-            name, *given.values(), logp=logp, random=random, observed=observed, dims=dims
-        )
-
-    def dist(**given: Any) -> Any:
-        return pm.CustomDist.dist(*given.values(), logp=logp, random=random)
-
-    variable.dist = dist  # type: ignore[attr-defined]
-    return variable
 
 
 def pymc_censored(time: Any, y: Any, event: Any) -> Any:

@@ -130,7 +130,8 @@ class Parameterisation(ABC):
             rows = problem.centred(raw)
             self.data["Ut"] = problem.eta(rows, L.T, offset=False).reshape(-1, len(L)).T
         self.data["eta"] = problem.eta(rows, origin)
-        self.data |= {"y": rows.y, "w": rows.weights, **rows.known, **problem.family.constants}
+        self.data |= {"y": rows.y, "w": rows.weights}
+        self.data |= {f"known_{k}": x for k, x in {**rows.known, **problem.family.constants}.items()}
         if problem.family.pymc_without_eta:
             self.data["y_values"], self.data["y_places"] = np.unique(rows.y, return_inverse=True)
         self.held_rows = rows
@@ -163,7 +164,7 @@ class Parameterisation(ABC):
         else:
             moved = xp.vecmat(z, v.Ut)
         eta = v.eta + (moved.reshape(v.eta.shape, ndim=2) if moved.ndim < v.eta.ndim else moved)
-        known = {role: getattr(v, role) for role in (*self.held_rows.known, *family.constants)}
+        known = {k: getattr(v, f"known_{k}") for k in (*self.held_rows.known, *family.constants)}
         each = family.pymc_logp(v.y, eta, xp, **(scales := self.scales(v, xp)), **known)
         if family.pymc_without_eta:
             each += family.pymc_without_eta(v.y_values, xp, **scales)[v.y_places.astype("int64")]
