@@ -24,13 +24,15 @@ from scipy.sparse import csr_array
 import bayes_linear as bl
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
-from bayes_linear.priors import InverseRootExponential
+from bayes_linear.priors import Gamma, InverseRootExponential
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.choose import run
 from bayes_linear.samplers.hmc import standardised
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.samplers.tall import Unsound
 from bayes_linear.threads import serial_blas
+from benchmarks import outcomes
+from benchmarks.outcomes import Limited, WithZeros
 
 KEPT = 39  # thinned draws in a replication, so ranks run from 0 to 39
 FALSE_ALARM = 0.01  # for all cases together
@@ -104,11 +106,66 @@ DISCRETE: dict[str, tuple[Any, Any, Any]] = {
 
 SEVERAL = ("ordinal", "multinomial", "varying noise")  # of three levels; log σ is linear in x0
 SPREAD = bl.Normal(0, 0.5)
+ENTRY, FOLLOW_UP, LIMITS, HORIZON = 0.2, 3.0, (0, 2), 1.0
+
+
+def _survival(formula: Any, data: Any, **options: Any) -> Any:
+    """Every other row enters late, and all are followed until the same time."""
+    y = data["y"] if isinstance(data, dict) else data
+    return bl.survival(formula, data, event=y < FOLLOW_UP, entry=_entries(len(y)), **options)
+
+
+def _entries(n: int) -> Array:
+    return ENTRY * (np.arange(n) % 2)
+
+
+def _followed(time: Any, n: int) -> Limited:
+    return Limited(time, upper=FOLLOW_UP, entry=_entries(n))
+
+
+def _with_zeros(make: Any, scale: str, other: Any, how: str) -> tuple[Any, str, Any]:
+    def distribution(eta: Array, x: Any) -> WithZeros:
+        return WithZeros(other(eta[0], x), eta[1], how == "hurdle")
+
+    return partial(make, zero_prior=SPREAD, **{how: "~ x0"}), scale, distribution
+
+
+# The package's model, the name of its scale, and the distribution given η and that.
+ZEROS = {
+    "zero-inflated poisson": _with_zeros(bl.poisson, "", outcomes.poisson, "zero_inflation"),
+    "zero-inflated negative binomial": _with_zeros(
+        bl.negative_binomial, "alpha", outcomes.negative_binomial, "zero_inflation"
+    ),
+    "hurdle poisson": _with_zeros(bl.poisson, "", outcomes.poisson, "hurdle"),
+    "hurdle negative binomial": _with_zeros(
+        bl.negative_binomial, "alpha", outcomes.negative_binomial, "hurdle"
+    ),
+    "hurdle gamma": _with_zeros(bl.gamma, "shape", outcomes.gamma, "hurdle"),
+}
+OUTCOMES: dict[str, tuple[Any, str, Any]] = ZEROS | {
+    "gamma": (bl.gamma, "shape", outcomes.gamma),
+    "beta": (bl.beta, "precision", outcomes.beta),
+    "censored": (
+        partial(bl.linear, censored=LIMITS),
+        "sigma",
+        lambda eta, sigma: Limited(stats.norm(eta, sigma), *LIMITS),
+    ),
+    # Its baseline is one curve and no draw from the prior, so its ranks are only nearly uniform.
+    "flexible": (_survival, "", lambda eta, _: _followed(outcomes.hump(eta), eta.shape[-1])),
+    **{
+        name: (
+            partial(_survival, distribution=name),
+            "sigma",
+            lambda eta, sigma, time=time: _followed(time(eta, sigma), eta.shape[-1]),
+        )
+        for name, time in outcomes.TIMES.items()
+    },
+}
 
 
 @dataclass(frozen=True)
 class Case:
-    """`family` is a noise, a key of `DISCRETE` or one of `SEVERAL`, and `scale` is its σ or α.
+    """`family` is a noise, a key of `DISCRETE` or `OUTCOMES` or one of `SEVERAL`, with a `scale`.
 
     With `rare`, the last column is 1 in five rows.
     """
@@ -129,11 +186,20 @@ class Case:
 
     @property
     def scale_name(self) -> str:
+        if self.family in OUTCOMES:
+            return OUTCOMES[self.family][1]
         return "alpha" if self.family in DISCRETE else "sigma"
 
 
 _GAUSSIAN, _EXPONENTIAL = bl.GaussianNoise(), bl.Exponential(1)
+# Of σ, α, the shape and the precision. Nearer 0, simulated values round to their bounds.
+_SCALES = {"": None, "sigma": Gamma(8, 10), "precision": Gamma(8, 0.3)}
+_SCALES |= dict.fromkeys(("alpha", "shape"), Gamma(4, 2))
 QUICK = {
+    **{
+        name: Case("nuts", name, _SCALES[scale], NARROW, 150 if name == "flexible" else 40, 5)
+        for name, (_, scale, _) in OUTCOMES.items()
+    },
     "exact, known sigma": Case("exact", _GAUSSIAN, 1.5, NORMAL, 10, thin=1),
     "exact, d > n": Case("exact", _GAUSSIAN, bl.HalfCauchy(1), NORMAL * 4, 6, thin=1),
     "gaussian, large n": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 70),
@@ -185,6 +251,14 @@ CASES = QUICK | {
     "hmc, smooth": Case("hmc", "logistic", None, NORMAL, 60, 5, groups=SMOOTH),
     "hmc, series": Case("hmc", "poisson", None, NARROW, 40, 5, groups=SERIES),
     "hmc, all kinds": Case("hmc", "poisson", None, NARROW, 40, 5, groups=ALL_KINDS),
+    **{
+        f"hmc, {name}": replace(QUICK[name], sampler="hmc", groups=CROSSED)
+        for name in ("weibull", "beta", "censored", "zero-inflated poisson", "hurdle gamma")
+    },
+    **{
+        f"tall, {name}": replace(QUICK[name], sampler="tall", n=2000, thin=3)
+        for name in ("flexible", "lognormal", "gamma", "hurdle poisson")
+    },
     "sparse, logistic": Case("nuts", "logistic", None, NORMAL * 3, 25, wide=True),
     "tall, student": Case("tall", bl.StudentNoise(), _EXPONENTIAL, NORMAL, 500, thin=3),
     "tall, ordinal": Case("tall", "ordinal", None, NORMAL, 500, thin=3),
@@ -214,6 +288,8 @@ def from_prior(prior: Any, rng: np.random.Generator) -> float:
             return beta if prior.bounds[0] < beta < prior.bounds[1] else from_prior(prior, rng)
         case bl.Exponential(lam):
             return rng.exponential(1 / lam)
+        case Gamma(alpha, beta):
+            return rng.gamma(alpha, 1 / beta)
         case InverseRootExponential(lam):
             return rng.exponential(1 / lam) ** -2
         case bl.HalfNormal(sigma):
@@ -250,6 +326,8 @@ def likelihood(case: Case, eta: Array, scales: dict[str, Any]) -> tuple[Any, tup
     """SciPy's distribution of the response, and its arguments."""
     scale = scales.get(case.scale_name, case.scale)
     match case.family:
+        case name if name in OUTCOMES:
+            return OUTCOMES[name][2](eta, scale), ()
         case "varying noise":
             return stats.norm, (eta[0], np.exp(eta[1]))
         case "ordinal":
@@ -359,7 +437,7 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Any, ...]:
     if case.family == "ordinal":
         cuts = np.sort([from_prior(INTERCEPT, rng) for _ in range(2)])
         beta = np.append(slopes, cuts + X.mean(axis=0) @ slopes)
-    elif case.family in SEVERAL:
+    elif case.family in (*SEVERAL, *ZEROS):
         priors = (INTERCEPT, *case.slopes) if case.family == "multinomial" else (SPREAD,) * 2
         first, *rest = (from_prior(prior, rng) for prior in priors)
         beta = np.array([*beta, first - X.mean(axis=0)[: len(rest)] @ rest, *rest])
@@ -371,6 +449,8 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Any, ...]:
         case.family == "multinomial"
     ):
         return simulate(case, rng)  # choosing by the data alone leaves ranks uniform
+    if case.family in OUTCOMES and len(set(y)) < 3:  # as when all are censored
+        return simulate(case, rng)
     return X, y, beta, effects, scales | more
 
 
@@ -379,10 +459,13 @@ def problem_of(case: Case, X: Array, y: Array) -> Problem:
     priors: dict[str, Any] = {"prior": prior, "intercept": INTERCEPT}
     make = {
         **{name: each[0] for name, each in DISCRETE.items()},
+        **{name: each[0] for name, each in OUTCOMES.items()},
         "ordinal": partial(bl.ordinal, levels=[0, 1, 2]),
         "multinomial": bl.multinomial,
         "varying noise": partial(bl.linear, sigma="~ x0", sigma_prior=SPREAD),
     }.get(case.family, partial(bl.linear, noise=case.family))
+    if case.family == "flexible":
+        del priors["intercept"]  # which is the baseline's
     if case.scale is not None:
         priors[case.scale_name] = case.scale
     with warnings.catch_warnings(action="ignore", category=bl.FitWarning):  # of separation
@@ -412,6 +495,8 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     except Unsound:  # a refusal rests on the data alone, as when a level has hardly any rows
         return replicate(case, sampler, rng)
     kept = np.s_[0, :: case.thin]
+    if case.family == "flexible":
+        return _slopes_and_survival(problem, X, beta, draws.beta[kept])
     beta = np.vstack([beta, draws.beta[kept]])
     stacked = {name: np.append(x, draws.scales[name][kept])[:, None] for name, x in scales.items()}
     drawn = [b.transpose(2, 3, 0, 1)[kept] for b in draws.effects]
@@ -425,6 +510,14 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     return np.column_stack(
         [beta, *stacked.values(), *first, log_density(y, *arguments).sum(axis=1)]
     )
+
+
+def _slopes_and_survival(problem: Problem, X: Array, beta: Array, drawn: Array) -> Array:
+    """As `replicate`, with the first row's cumulative hazard in place of the baseline's terms."""
+    at = problem.at(problem.require_rows("").load("")[:1], drawn, {})
+    H = at.problem.family.cumulative_hazard(HORIZON, at.eta, **at.scales)  # type: ignore[attr-defined]
+    true = -outcomes.hump(beta[0] + X[0] @ beta[1:]).logsf(HORIZON)
+    return np.column_stack([np.vstack([beta, drawn[:, : len(beta)]])[:, 1:], np.append(true, H)])
 
 
 def uniformity(ranks: Any, rng: np.random.Generator) -> float:
@@ -515,7 +608,7 @@ def main() -> int:
     runs.sort(key=lambda each: each[0])
     runs += [(f"planted: {fault}", PLANTED_IN, sampler) for fault, sampler in PLANTED.items()]
     print(
-        "| Sampler | Family | σ or α | Slopes | n × d | Thinning | Lag 1 | Coverage | p | Uniform |"
+        "| Sampler | Family | Scale | Slopes | n × d | Thinning | Lag 1 | Coverage | p | Uniform |"
     )
     print("|---" * 10 + "|")
     surprises = 0

@@ -326,7 +326,11 @@ def likelihoods() -> Iterator[Line]:
         yield Line(f"{name}, 100,000 × 10", *shown, *figures, gap(ours, peer))
         large = grouped_job("ours", f"{work}-10")
         shown = tuple(f"{timing(run)}, {run['peak'] / 1e6:,.0f} MB" for run in (large, ours))
-        figures = 10 * ours["seconds"] / large["seconds"], 1, large["clean"] and large["ess"] >= 1000
+        figures = (
+            10 * ours["seconds"] / large["seconds"],
+            1,
+            large["clean"] and large["ess"] >= 1000,
+        )
         yield Line(f"{name}, ten times as many", shown[0], f"10 × {shown[1]}", *figures)
     ours, peer = (grouped_job(tool, "Salamanders") for tool in ("ours", "glmmTMB"))
     shown = f"{timing(ours)} ({ours['sampler']})", f"glmmTMB {timing(peer)}"

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import special
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import expit, ndtr
@@ -137,8 +136,8 @@ def outcomes(kind: str, n: int) -> pd.DataFrame:
     elif kind == "gamma":
         y = rng.gamma(2, np.exp(5 + eta) / 2)
     elif kind == "beta":
-        y = rng.beta(12 * special.expit(eta - 0.5), 12 * special.expit(0.5 - eta))
+        y = rng.beta(12 * expit(eta - 0.5), 12 * expit(0.5 - eta))
     else:
         counts = rng.poisson(rng.gamma(2, np.exp(1 + eta) / 2))
-        y = counts * (rng.random(n) > special.expit(0.5 * X[:, 0] - 0.3 * X[:, 1] - 1))
+        y = counts * (rng.random(n) > expit(0.5 * X[:, 0] - 0.3 * X[:, 1] - 1))
     return pd.DataFrame(X).add_prefix("x").assign(y=y, **more)

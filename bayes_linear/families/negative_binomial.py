@@ -9,7 +9,7 @@ from scipy import special
 from bayes_linear.arrays import Array
 from bayes_linear.families.base import ResponseSummary
 from bayes_linear.families.counts import LARGEST, ZEROS, Counts
-from bayes_linear.families.links import LINKS, expit, softplus
+from bayes_linear.families.links import LINKS, expit
 from bayes_linear.priors import InverseRootExponential, ScalePrior
 from bayes_linear.priors.scales import require_scale
 
@@ -50,10 +50,13 @@ class NegativeBinomial(Counts):
 
     def kernel(self, y: Any, eta: Any, alpha: Any) -> Any:
         odds = eta - np.log(alpha)
-        return -(y + alpha) * softplus(-np.abs(odds)) - np.maximum(alpha * odds, -y * odds)
+        return -(y + alpha) * np.log1p(np.exp(-np.abs(odds))) - np.maximum(alpha * odds, -y * odds)
 
     def log_likelihood(self, y: Any, eta: Any, alpha: Any) -> Any:
         return self.kernel(y, eta, alpha) - special.betaln(alpha, y + 1) - np.log(alpha + y)
+
+    def score(self, y: Any, eta: Any, alpha: Any) -> Any:
+        return (y - (mean := self.mean(eta))) / (1 + mean / alpha)
 
     def derivatives(self, y: Any, eta: Any, alpha: Any) -> tuple[Any, Any]:
         p, q = expit(odds := eta - np.log(alpha)), expit(-odds)
@@ -84,7 +87,7 @@ class NegativeBinomial(Counts):
         return special.betainc(alpha, k + 1, alpha / (alpha + mean))
 
     def log_zero(self, eta: Any, alpha: Any) -> Any:
-        return -alpha * softplus(eta - np.log(alpha))
+        return -alpha * np.log1p(self.mean(eta) / alpha)
 
     def draw_positive(self, rng: np.random.Generator, eta: Any, alpha: Any) -> Any:
         odds = np.maximum(self.mean(eta) / alpha, 1e-300)

@@ -22,11 +22,8 @@ from bayes_linear.families.outputs import Output
 from bayes_linear.families.survival import HORIZON, NO_EVENT, Survival, pymc_censored
 from bayes_linear.priors import Normal, Prior
 
-_MOST_PIECES, _EVENTS, _FEWEST_EVENTS = (
-    24,
-    12,
-    8,
-)  # of the events in a piece: aimed at, and at least
+_MOST_PIECES = 24
+_EVENTS, _FEWEST_EVENTS = 12, 8  # in a piece: aimed at, and at least
 _SMALLEST = 0.005  # share of the events in the first piece, and in the last
 _FLATTEST = 1e-5  # a slope below which its logarithm goes straight on, so that a search turns back
 _WEIBULL_SD = np.pi / np.sqrt(6)  # of log time, where the slope is 1
@@ -155,10 +152,17 @@ class ProportionalHazards(Survival):
         return exp(eta[0] + eta[1]), early
 
     def kernel(self, y: Any, eta: Any, event: Any, entry: Any = None, **_: Any) -> Any:
-        H, early = self._cumulative(eta, entry)
-        slope = np.maximum(eta[2], _FLATTEST)
-        log_slope = np.log(slope) + (eta[2] - slope) / _FLATTEST
-        return event * (eta[0] + eta[1] + log_slope) - np.maximum(H - early, 0)
+        total, slope = eta[0] + eta[1], eta[2]
+        H = exp(total)
+        if self.late:
+            H = np.maximum(H - exp(eta[0] + eta[3]) * (entry > self.origin), 0)
+        if slope.min(initial=1) < _FLATTEST:
+            slope = np.maximum(slope, _FLATTEST)
+            total += (eta[2] - slope) / _FLATTEST
+        total += np.log(slope)
+        total *= event
+        total -= H
+        return total
 
     def log_likelihood(self, y: Any, eta: Any, event: Any, **given: Any) -> Any:
         return self.kernel(y, eta, event, **given) - event * np.log(self.spread * (y - self.origin))

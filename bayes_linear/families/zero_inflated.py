@@ -96,6 +96,7 @@ class ZeroInflated(Zeros):
 
 
 def _mixed(y: Any, zeta: Any, count: Any) -> Any:
-    """From the count's log probability."""
-    either = np.maximum(zeta, count) + np.log1p(np.exp(-np.abs(zeta - count)))
-    return np.where(y == 0, either, count) - softplus(zeta)
+    """From the count's log probability, which it overwrites."""
+    zero = np.flatnonzero(y == 0)
+    count[zero] = zeta[zero] + softplus(count[zero] - zeta[zero])
+    return count - softplus(zeta)

@@ -131,7 +131,9 @@ class Parameterisation(ABC):
             self.data["Ut"] = problem.eta(rows, L.T, offset=False).reshape(-1, len(L)).T
         self.data["eta"] = problem.eta(rows, origin)
         self.data |= {"y": rows.y, "w": rows.weights}
-        self.data |= {f"known_{k}": x for k, x in {**rows.known, **problem.family.constants}.items()}
+        self.data |= {
+            f"known_{k}": x for k, x in {**rows.known, **problem.family.constants}.items()
+        }
         if problem.family.pymc_without_eta:
             self.data["y_values"], self.data["y_places"] = np.unique(rows.y, return_inverse=True)
         self.held_rows = rows

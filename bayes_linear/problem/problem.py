@@ -48,6 +48,7 @@ class Problem:
     rows: Rows | None  # None once discarded
     latent: tuple[LatentTerm, ...] = ()
     wide: bool = False
+    guess: Array | None = None  # a θ from which a search may start
 
     @property
     def too_wide(self) -> bool:
@@ -225,19 +226,22 @@ class Problem:
         It is (n,) for coefficients (d,), and (n, S) for (S, d). A family with several outputs gets
         one more axis in front. Without the `offset` it is linear in coefficients and effects.
         """
-        sums: dict[int, Any] = {}
+        outputs, unset = len(self.family.outputs), set(range(len(self.family.outputs)))
+        each = np.empty((outputs, len(rows.offset), *coefficients.shape[:-1]))
         for term in self.terms:
             for output, matrix in term.matrices(rows).items():
-                part = times(matrix, coefficients[..., term.span].T)
-                sums[output] = sums[output] + part if output in sums else part
-        each = [
-            sums[k] if k in sums else np.zeros_like(part) for k in range(len(self.family.outputs))
-        ]
+                own = coefficients[..., term.span].T
+                if output in unset and isinstance(matrix, np.ndarray):
+                    np.matmul(matrix, own, out=each[output])
+                else:
+                    each[output] = times(matrix, own) + (0 if output in unset else each[output])
+                unset.discard(output)
+        each[list(unset)] = 0
         for latent, b in zip(self.latent, effects, strict=True):
             each[latent.output] += rows.latent[latent.part].times(b)
         if offset and rows.offset.any():
             each[0] += rows.offset if coefficients.ndim == 1 else rows.offset[:, None]
-        return np.stack(each) if self.family.several else each[0]
+        return each if self.family.several else each[0]
 
     def by_output(self, X: Any) -> Any:
         """For a sparse X, the matrix from β to each output's η in turn, without the offset."""
@@ -287,7 +291,7 @@ class Problem:
             return summarise(local.at(local.centred(block), theta, scales, effects))
 
         outputs = len(self.family.outputs)
-        width = outputs * (theta.size // self.d if theta.ndim > 1 else outputs)
+        width = outputs * ((theta.size // self.d if theta.ndim > 1 else outputs) + len(self.own))
         sparse &= self.centring.mixing is None and not self.own
         return reduce_rows(self.require_rows(purpose), piece, merge, width, sparse=sparse)
 

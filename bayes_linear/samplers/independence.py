@@ -6,17 +6,16 @@ products of matrices. That costs a small part of what as many of NUTS's gradient
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
-from bayes_linear.design.passes import add
 from bayes_linear.draws import Draws
-from bayes_linear.problem.problem import Evaluation, Problem, constant_of
-from bayes_linear.samplers.proposals import metropolis
+from bayes_linear.problem.problem import Problem
+from bayes_linear.samplers.proposals import walk
+from bayes_linear.samplers.screening import Screen, log_likelihood, scores, settled
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.approximation import approximate
 
@@ -60,59 +59,60 @@ class Gaussian:
     axes: tuple[Axis, ...]
     mean: Array
     root: Array
+    screen: Screen | None = None
 
-    def split(self, z: Array) -> tuple[Array, dict[str, Array], Array, Array]:
-        """θ, the scales, and the first two derivatives of their logarithms in s."""
+    def points(self, z: Array) -> tuple[Array, Array, Array]:
+        """θ with the scales' logarithms; and the first two derivatives of those in s."""
         theta, s = np.split(self.mean + z @ self.root.T, [self.problem.d], axis=1)
         each = [axis(own) for axis, own in zip(self.axes, s.T, strict=True)]
         logs, slopes, bends = np.reshape(each, (len(each), 3, len(z))).swapaxes(0, 1)
-        return theta, dict(zip(self.problem.inferred, np.exp(logs), strict=True)), slopes, bends
+        return np.hstack([theta, logs.T]), slopes, bends
 
-    def log_density(self, z: Array) -> Array:
-        """The posterior's, up to a constant."""
-        theta, scales, slopes, _ = self.split(z)
-        return _log_density(self.problem, theta, scales) + np.log(slopes).sum(axis=0)
+    def log_density(self, z: Array, screen: Screen | None = None) -> Array:
+        """The posterior's, up to a constant; or a `screen`'s estimate of it."""
+        x, slopes, _ = self.points(z)
+        return _log_density(self.problem, x, screen) + np.log(slopes).sum(axis=0)
 
-    def gradient(self, z: Array) -> Array:
-        problem, (theta, scales, slopes, bends) = self.problem, self.split(z)
-        given = problem.scales(**scales)
-        slope, *own = problem.reduce(_scores, add, theta, given, "Sampling", sparse=True)
-        slope -= problem.priors.subgradient(theta)
+    def gradient(self, z: Array, of_rows: Array) -> Array:
+        """From the rows' `scores` there."""
+        problem, (x, slopes, bends) = self.problem, self.points(z)
+        (theta, scales), slope = _split(problem, x), of_rows.T.copy()
+        slope[: problem.d] -= problem.priors.subgradient(theta).T
         of_priors = [1 - x * problem.inferred[name].gradient(x) for name, x in scales.items()]
-        in_s = np.add(own, of_priors).reshape(slopes.shape) * slopes + bends / slopes
-        return np.hstack([slope, in_s.T]) @ self.root
+        in_logs = slope[problem.d :] + np.reshape(of_priors, slopes.shape)
+        slope[problem.d :] = in_logs * slopes + bends / slopes
+        return slope.T @ self.root
 
 
-def _log_density(problem: Problem, theta: Array, scales: dict[str, Array]) -> Array:
+def _split(problem: Problem, x: Array) -> tuple[Array, dict[str, Array]]:
+    return x[:, : problem.d], dict(zip(problem.inferred, np.exp(x.T[problem.d :]), strict=True))
+
+
+def _log_density(problem: Problem, x: Array, screen: Screen | None = None) -> Array:
     """Of θ and the scales' logarithms."""
-    given = problem.scales(**scales)
-    total = problem.reduce(_total, np.add, theta, given, "Sampling", sparse=True)
-    total += constant_of(problem)(given) + problem.priors.log_density(theta)
+    theta, scales = _split(problem, x)
+    total = screen.log_likelihood(x) if screen else log_likelihood(problem, x)
+    total += problem.priors.log_density(theta)
     total += sum(problem.inferred[k].log_density(x) + np.log(x) for k, x in scales.items())
     allowed = problem.priors.bounds.inside(theta) if problem.priors.bounds else True
     return np.where(np.isfinite(total) & allowed, total, -np.inf)
 
 
-def _total(at: Evaluation) -> Any:
-    return at.rows.weights @ at.varying()
-
-
 def _axis(problem: Problem, name: str) -> Axis:
     near = approximate(problem)
+    mode = np.append(near.theta, np.log([near.scales[k] for k in problem.inferred]))
+    own = np.append(np.zeros(problem.d, bool), [k == name for k in problem.inferred])
 
     def log_density(logs: Array) -> Array:
-        scales = {k: np.full(len(logs), near.scales[k]) for k in problem.inferred}
-        return _log_density(
-            problem, np.tile(near.theta, (len(logs), 1)), scales | {name: np.exp(logs)}
-        )
+        return _log_density(problem, np.where(own, logs[:, None], mode))
 
-    return Axis(
-        log_density, np.log(near.scales[name]), min(near.spreads[name], 5 * problem.n**-0.5)
-    )
+    return Axis(log_density, mode[own].item(), min(near.spreads[name], 5 * problem.n**-0.5))
 
 
-def _scores(at: Evaluation) -> tuple[Any, ...]:
-    return at.gradient(), *map(at.parameter_score, at.problem.inferred)
+def _sphere(k: int, rng: np.random.Generator) -> Array:
+    """Opposite points that have a standard normal's mean and covariance."""
+    Q = np.linalg.qr(rng.standard_normal((k, k)))[0]
+    return np.sqrt(k) * np.vstack([Q, -Q])
 
 
 @np.errstate(all="ignore")
@@ -126,10 +126,11 @@ def nearest(problem: Problem) -> Gaussian | None:
     mean, root = np.pad(near.theta, (0, len(axes))), np.eye(k := d + len(axes))
     root[:d, :d] = near.L
     for _ in range(_ROUNDS):
-        here, Q = Gaussian(problem, axes, mean, root), np.linalg.qr(rng.standard_normal((k, k)))[0]
-        if not np.isfinite(slopes := here.gradient(np.sqrt(k) * np.vstack([Q, -Q]))).all():
+        here, z = Gaussian(problem, axes, mean, root), _sphere(k, rng)
+        of_rows = scores(problem, x := here.points(z)[0])
+        if not np.isfinite(slopes := here.gradient(z, of_rows)).all():
             return None
-        curvature = Q.T @ (slopes[k:] - slopes[:k]) / (2 * np.sqrt(k))
+        curvature = -z.T @ slopes / (2 * k)
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         change = vectors / np.sqrt(np.maximum(np.abs(values), 0.01))
         length = np.linalg.norm(white := slopes.mean(axis=0) @ change)
@@ -139,7 +140,7 @@ def nearest(problem: Problem) -> Gaussian | None:
             step = steps[here.log_density(steps).argmax()]
         mean, root = mean + root @ step, root @ change
         if length < 1 and 0.6 < values[0] <= values[-1] < 1.6:
-            return Gaussian(problem, axes, mean, root)
+            return Gaussian(problem, axes, mean, root, Screen.of(problem, x, of_rows))
     return None
 
 
@@ -149,7 +150,8 @@ def has_long_tail(near: Gaussian) -> bool:
     along = near.root / np.linalg.norm(near.root, axis=1, keepdims=True)
     z = np.random.default_rng(0).standard_normal(along.shape)
     z = z + (np.array([0, -_FAR, _FAR])[:, None] - np.vecdot(z, along))[..., None] * along
-    values = near.log_density(z.reshape(-1, len(along))).reshape(3, -1) + np.vecdot(z, z) / 2
+    values = near.log_density(z.reshape(-1, len(along)), near.screen).reshape(3, -1)
+    values += np.vecdot(z, z) / 2
     return not (values[1:] - values[0] < _HEAVIER).all()
 
 
@@ -162,17 +164,21 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
     freedom = 5 * k + 50  # tails heavier than the posterior's, at little cost to the weights
     in_memory = problem.require_rows("Sampling").in_memory
 
-    def propose(count: int) -> tuple[Array, Array]:
-        """(chain, count, k), and their log weights."""
-        z = rng.standard_normal((chains * count, k))
-        z /= np.sqrt(rng.chisquare(freedom, (len(z), 1)) / freedom)
+    def weigh(z: Array, screen: Screen | None = None) -> Array:
+        """The log weights of some proposals."""
         weights = (freedom + k) / 2 * np.log1p(np.vecdot(z, z) / freedom)
         size = _BATCH if in_memory else len(z)
         with progress.bar("Sampling", len(z)) as report, np.errstate(all="ignore"):
             for start in range(0, len(z), size):
-                weights[start : start + size] += near.log_density(z[start : start + size])
+                weights[start : start + size] += near.log_density(z[start : start + size], screen)
                 report(start)
-        return z.reshape(chains, count, k), weights.reshape(chains, count)
+        return weights
+
+    def propose(count: int) -> tuple[Array, Array]:
+        """(chain, count, k), and their log weights."""
+        z = rng.standard_normal((chains * count, k))
+        z /= np.sqrt(rng.chisquare(freedom, (len(z), 1)) / freedom)
+        return z.reshape(chains, count, k), weigh(z, near.screen).reshape(chains, count)
 
     tune = 1 + (_TUNE if settings.tune is None else settings.tune)
     first, first_weights = propose(tune)
@@ -184,12 +190,18 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
     )
     if _worth(weights) < _LEAST_WORTH and only_if_sound:
         return None
-    at = metropolis(weights, rng)
+    slack, count = rng.standard_exponential(weights[:, 1:].shape), problem.moments.count
+    if near.screen:
+        sizes = 1 + (np.vecdot(z, z) / k) ** 1.5
+        at, whole = settled(weights, sizes, lambda some: weigh(z[some]), slack)
+        touched = near.screen.few.require_rows("Sampling").n + count * whole
+    else:
+        at, touched = walk(weights, slack), np.full(weights.shape, count)
     moved = (at == np.arange(1, z.shape[1]))[:, tune - 1 :].reshape(chains, -1, steps)
     kept = np.take_along_axis(z, at[:, tune + steps - 2 :: steps, None], axis=1)
-    touched = np.full(moved.shape[:2], steps * problem.moments.count)
+    touched = touched[:, tune:].reshape(moved.shape).sum(axis=2)
     stats = {"acceptance_rate": moved.mean(axis=2), "rows_touched": touched}
-    return settings.collect(problem, *near.split(kept.reshape(-1, k))[:2], stats)
+    return settings.collect(problem, *_split(problem, near.points(kept.reshape(-1, k))[0]), stats)
 
 
 def _worth(log_weights: Array) -> float:

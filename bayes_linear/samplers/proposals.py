@@ -150,8 +150,12 @@ def metropolis(weights: Array, rng: np.random.Generator) -> Any:
 
     A chain starts at its first point.
     """
-    bars = weights[:, 1:] + rng.standard_exponential(weights[:, 1:].shape)
-    return np.array(list(map(_walk, weights.tolist(), bars.tolist())))
+    return walk(weights, rng.standard_exponential(weights[:, 1:].shape))
+
+
+def walk(weights: Array, slack: Array) -> Any:
+    """The same, given how far below the present point's weight each proposal may be."""
+    return np.array(list(map(_walk, weights.tolist(), (weights[:, 1:] + slack).tolist())))
 
 
 def _walk(weights: list[float], bars: list[float]) -> list[int]:

@@ -181,6 +181,8 @@ def reshaped(problem: Problem, near: Approximation) -> Approximation:
 
 def _pilot(problem: Problem) -> Array:
     """A start for Newton's method; on a tall table, the mode for a sample of its rows."""
+    if problem.guess is not None:
+        return problem.guess
     rows, start = problem.require_rows("Fitting"), np.zeros(problem.d)
     for predictor in (predictor for predictor in problem.predictors if predictor.intercept):
         intercepts = np.ravel(problem.family.start(Response(problem.moments)))

@@ -33,4 +33,5 @@ def with_learnt_penalty(problem: Problem) -> Problem:
     mass = special.softmax(evidence - _TAUS / _USUAL + np.log(_TAUS))
     learnt = Normal(0, np.sqrt(mass @ _TAUS**2))
     each = [learnt if j in bends else prior for j, prior in enumerate(problem.priors.each)]
-    return replace(problem, terms=(*problem.terms[:-1], *BasisTerm.last(problem.family, each)))
+    terms = *problem.terms[:-1], *BasisTerm.last(problem.family, each)
+    return replace(problem, terms=terms, guess=near.theta)

@@ -9,6 +9,7 @@ from scipy import special
 
 import bayes_linear as bl
 from bayes_linear.samplers import independence
+from bayes_linear.samplers.screening import scores
 from tests.samplers import harness
 
 RNG, N = np.random.default_rng(0), 4000
@@ -50,7 +51,7 @@ def test_its_gradient_is_that_of_its_density(name):
     near = independence.nearest(MODELS[name]()._problem)
     z, steps = np.full((1, len(near.mean)), 0.7), 1e-4 * np.eye(len(near.mean))
     slopes = (near.log_density(z + steps) - near.log_density(z - steps)) / 2e-4
-    assert_allclose(near.gradient(z)[0], slopes, atol=1e-3)
+    assert_allclose(near.gradient(z, scores(near.problem, near.points(z)[0]))[0], slopes, atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:Separation")

@@ -162,3 +162,38 @@ def test_mgcvs_estimate(reference, case):
         for name, value in case["flat_estimate"].items():
             assert abs(found.parameters[name] - value) < 0.02 * case["posterior"][name]["sd"]
         assert (np.abs(found.predict(rows) - list(case["flat_eta"].values())) < 0.02 * sds).all()
+
+
+def _is_outcome(case):
+    return "posterior" in case and "eta" not in case
+
+
+_SLOW = "veteran_loglogistic", "articles_hurdle", "salamanders", "food_beta", "cars_gamma"
+
+
+@cases("further", _is_outcome, slow=_SLOW)
+def test_stans_survival_censoring_amounts_and_zeros(reference, case):
+    assert_matches(extended(case, reference, "further").sample(seed=1), case)
+
+
+@cases("further", lambda case: _is_outcome(case) and "flat_estimate" in case)
+def test_survregs_and_glmmtmbs_estimates(reference, case):
+    model = extended(case, reference, "further", flat=True)
+    found = model.closed_form().parameters
+    assert {row.status for row in check_modes(model._problem)} == {"passed"}
+    for name, value in case["flat_estimate"].items():
+        assert abs(found[name] - value) < 0.02 * case["posterior"][name]["sd"]
+
+
+@cases("further", lambda case: "cox" in case)
+def test_coxph_and_survfit(reference, case):
+    fit = extended(case | {"priors": {}}, reference, "further").sample(seed=1)
+    assert fit.diagnostics.ok and fit.check().ok and fit.check().complete
+    summary, cox = fit.summary(), pd.DataFrame(case["cox"]).T
+    assert list(summary.index) == list(cox.index)
+    assert ((summary["mean"] - cox["estimate"]).abs() < 0.3 * cox["se"]).all()
+    assert ((summary["sd"] / cox["se"] - 1).abs() < 0.1).all()
+    curve = pd.DataFrame(case["survival_of_row_0"]).T
+    row = pd.read_csv(reference / "further" / case["data"]).head(1)
+    found = fit.predict(row, times=curve.index.astype(float))["mean"].to_numpy()
+    assert (np.abs(found - curve["estimate"]) < curve["se"]).all()

@@ -115,8 +115,9 @@ class Standardised:
         log_density = by_level = mapped.log_density
         if value or k:
             totals = levels.sum(axis=-1)
-            for j, scales in enumerate(sets * bool(k)):
-                totals[:, j] += self._constant(scales)
+            if k:
+                every = mapped.sets[:, : 1 + k].reshape(-1, mapped.sets.shape[-1])
+                totals += np.resize(self._constant(coordinates.scales(every)), totals.shape)
             phi_bar[:, :k] += (totals[:, 1:] - totals[:, :1]) / self._transport.nudge[:k]
             log_density = log_density + totals[:, 0] + priors.log_density(theta) + jacobian
             log_density += np.log(slope).sum(axis=1)

@@ -47,6 +47,10 @@ ROWS = table(120).assign(
     se=lambda d: 1 + d.w / 4,
     k=lambda d: d["count"].clip(0, 3),
     level=lambda d: np.digitize(d.y, [-0.5, 1]),
+    size=lambda d: np.exp(d.y / 2),
+    share=lambda d: d["size"] / (1 + d["size"]),
+    spent=lambda d: d["size"] * (d["count"] > 0),
+    start=lambda d: d["size"].min() / 2 * (d.index % 2),
 )
 WITH_AND_WITHOUT = pytest.mark.parametrize("groups", ["", " + (1 | a)"], ids=["plain", "groups"])
 
@@ -247,6 +251,19 @@ FAMILIES = {
     "ordered probit": partial(bl.ordinal, response="level", link="probit"),
     "multinomial": partial(bl.multinomial, response="level"),
 }
+OUTCOMES = {
+    "censored": partial(bl.linear, response="y", censored=(-0.5, 2)),
+    "gamma": partial(bl.gamma, response="size"),
+    "beta": partial(bl.beta, response="share"),
+    "zero-inflated": partial(bl.poisson, response="count", zero_inflation="~ z"),
+    "hurdle": partial(bl.negative_binomial, response="count", hurdle="~ z"),
+    "hurdle gamma": partial(bl.gamma, response="spent", hurdle="~ z"),
+    **{
+        name: partial(bl.survival, response="size", event="event", entry="start", distribution=name)
+        for name in ("flexible", "weibull", "lognormal", "loglogistic")
+    },
+}
+FAMILIES |= OUTCOMES
 
 
 def build(family, groups, **more):
@@ -270,9 +287,28 @@ def test_each_familys_likelihood(monkeypatch, family, groups):
 
 
 def _on_other_response(real, at, *arguments):
-    y = at.rows.y.copy()
+    y, known = at.rows.y.copy(), dict(at.rows.known)
     y[np.argsort(y)[-1:]] = np.sort(y)[:1]
-    return real(replace(at, rows=replace(at.rows, y=y)), *arguments)
+    if "event" in known:  # the flexible baseline has its times in η already
+        known["event"] = known["event"] * (y != y.min())
+    return real(replace(at, rows=replace(at.rows, y=y, known=known)), *arguments)
+
+
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_a_score_that_is_not_its_likelihoods(monkeypatch, family):
+    kind = type(build(family, "")._problem.family)
+    assert not failures(checked(build(family, "")))
+    for name in ("score", "derivatives"):
+        wrap(kind, name, lambda real, own, y, eta, **k: real(own, y, eta + 1e-3, **k))(monkeypatch)
+    assert MAP in failures(checked(build(family, "")))
+
+
+@pytest.mark.parametrize("family", ["beta", "zero-inflated"])
+def test_a_wrong_curvature(monkeypatch, family):
+    """Laplace's determinant is then another, and no longer PyMC's."""
+    assert not failures(checked(build(family, " + (1 | a)")))
+    monkeypatch.setattr(Evaluation, "curvature", lambda at: 1.1 * at.information())
+    assert failures(checked(build(family, " + (1 | a)")))
 
 
 def wider(kind, field):
