@@ -151,7 +151,7 @@ OUTCOMES: dict[str, tuple[Any, str, Any]] = ZEROS | {
         lambda eta, sigma: Limited(stats.norm(eta, sigma), *LIMITS),
     ),
     # Its baseline is one curve and no draw from the prior, so its ranks are only nearly uniform.
-    "flexible": (_survival, "", lambda eta, _: _followed(outcomes.hump(eta), eta.shape[-1])),
+    "flexible": (_survival, "", lambda eta, _: _followed(outcomes.Hump(eta), eta.shape[-1])),
     **{
         name: (
             partial(_survival, distribution=name),
@@ -516,7 +516,7 @@ def _slopes_and_survival(problem: Problem, X: Array, beta: Array, drawn: Array) 
     """As `replicate`, with the first row's cumulative hazard in place of the baseline's terms."""
     at = problem.at(problem.require_rows("").load("")[:1], drawn, {})
     H = at.problem.family.cumulative_hazard(HORIZON, at.eta, **at.scales)  # type: ignore[attr-defined]
-    true = -outcomes.hump(beta[0] + X[0] @ beta[1:]).logsf(HORIZON)
+    true = -np.log(outcomes.Hump(beta[0] + X[0] @ beta[1:]).sf(HORIZON))
     return np.column_stack([np.vstack([beta, drawn[:, : len(beta)]])[:, 1:], np.append(true, H)])
 
 

@@ -75,15 +75,14 @@ TIMES: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-class _Hump(stats.rv_continuous):
-    """A hazard of k·2t/(1 + t²), which rises and then falls."""
+@dataclass(frozen=True)
+class Hump:
+    """Times with the hazard exp(η)·2t/(1 + t²), which rises and then falls."""
 
-    def _sf(self, t: Any, k: Any) -> Any:
-        return (1 + t * t) ** -k
+    eta: Any
 
-    def _isf(self, p: Any, k: Any) -> Any:
-        return np.sqrt(np.expm1(np.minimum(-np.log(p) / k, 300)))
+    def sf(self, t: Any) -> Any:
+        return (1 + np.square(t)) ** -np.exp(self.eta)
 
-
-def hump(eta: Any) -> Any:
-    return _Hump(a=0)(np.exp(eta))
+    def isf(self, p: Any) -> Any:
+        return np.sqrt(np.expm1(np.minimum(-np.log(p) / np.exp(self.eta), 300)))

@@ -131,7 +131,8 @@ class AcceleratedTime(Survival):
             own = pymc_censored(time := self._tail.pymc_time(eta, sigma), y, event)
             if entry is None:
                 return own
-            return own - (entry > 0) * pm.logccdf(time, pm.math.where(entry > 0, entry, y))
+            early = pm.logccdf(time, pm.math.where(entry > 0, entry, y))
+            return own - pm.math.where(entry > 0, early, 0)
 
         def random(eta: Any, sigma: Any, event: Any, *entry: Any, rng: Any, size: Any) -> Any:
             eta = np.broadcast_to(eta, size or eta.shape)

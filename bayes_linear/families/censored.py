@@ -134,15 +134,23 @@ class Censored(Family):
         return replace(self, sigma=Exponential(1 / self.prior_scale(response)))
 
     def prior_scale(self, response: ResponseSummary) -> float:
-        """The sd of a normal that has the rows' sd once as much of it is censored."""
-        p = min(response.totals[1] / response.n, 1 - 1e-9)
-        c = special.ndtri(p)
-        mean = c * p + np.exp(-c * c / 2) / np.sqrt(2 * np.pi)
-        spread = response.spread() / np.sqrt(c * mean + p - mean**2)
-        return max(spread, self.sigma if isinstance(self.sigma, float) else 0.0)
+        return max(_uncensored(response)[1], self.sigma if isinstance(self.sigma, float) else 0.0)
 
     def prior_location(self, response: ResponseSummary) -> float:
+        return _uncensored(response)[0]
+
+    def start(self, response: ResponseSummary) -> float:
         return response.mean
+
+
+def _uncensored(response: ResponseSummary) -> tuple[float, float]:
+    """The mean and sd of a normal that has the rows' own, once as much of one tail is censored."""
+    below, seen, above = response.totals
+    p = min(seen / response.n, 1 - 1e-9)
+    c = special.ndtri(p)
+    mean = c * p + np.exp(-c * c / 2) / np.sqrt(2 * np.pi)  # of max(c + z, 0)
+    sd = response.spread() / np.sqrt(c * mean + p - mean**2)
+    return response.mean + (below - above) / (below + above or 1) * (c - mean) * sd, sd
 
 
 def _seen(y: Any, limits: dict[str, Any]) -> tuple[Any, Any]:

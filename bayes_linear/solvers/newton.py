@@ -122,6 +122,7 @@ def newton(
     Returns the mode, the expansion one step before it, and whether it converged.
     """
 
+    @np.errstate(over="ignore", invalid="ignore")  # a step that far is halved
     def expand(theta: Array) -> tuple[float, Expansion]:
         return (here := expand_at(theta)).value + priors.log_density(theta), here
 

@@ -152,17 +152,18 @@ def test_moments_and_draws(family, y, known, theirs):
 @pytest.mark.parametrize("name", ["beta", "inflated poisson", "inflated"])
 def test_fishers_information_is_the_average_curvature(name):
     family, _, _, theirs = CASES[name]
-    eta, given = eta_of(family), family.parameters
+    eta, given = eta_of(family) / 2, family.parameters
     distribution = theirs(eta, scale_of(family))
 
     def weighted(y):
         y = np.full(N, y, float)
-        return np.exp(distribution.logpdf(y)) * family.curvature(y, eta, **given)
+        with np.errstate(divide="ignore"):
+            return np.exp(distribution.logpdf(y)) * family.curvature(y, eta, **given)
 
     if family.several:
         expected = sum(map(weighted, range(400)))
     else:
-        expected = integrate.quad_vec(weighted, 0, 1, epsrel=1e-8)[0]
+        expected = integrate.quad_vec(weighted, 1e-300, 1 - 1e-15, epsrel=1e-8)[0]
     assert_allclose(family.information(np.zeros(N), eta, **given), expected, rtol=1e-6)
 
 

@@ -97,6 +97,12 @@ def test_groups_smooths_and_series(name, terms):
     assert fit.check().ok, fit.check()
 
 
+def test_a_series_keeps_a_negative_curvature():
+    """A zero where many were expected bends the likelihood the wrong way."""
+    found = model("inflated", "x + ar1(t | g)", D[:450])._problem
+    assert {row.status for row in check_modes(found)} == {"passed"}
+
+
 @pytest.mark.parametrize("how", ["hurdle", "zero_inflation"])
 def test_latent_terms_in_the_zeros_formula(how):
     zeros = {how: "~ s(z, k=4) + x + (1 | g)"}

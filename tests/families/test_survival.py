@@ -21,7 +21,7 @@ def trial(n=400, seed=0, fading=False):
     d = pd.DataFrame({"age": rng.normal(60, 10, n), "arm": rng.choice(["a", "b"], n)})
     d["site"], treated = np.arange(n) % 12, d.arm == "b"
     eta = 0.03 * (d.age - 60) - 0.6 * treated * (not fading) + np.sin(d.site) / 2
-    t = outcomes.hump(eta).isf(rng.random(n)) ** np.where(treated & fading, 0.4, 1)
+    t = outcomes.Hump(eta).isf(rng.random(n)) ** np.where(treated & fading, 0.4, 1)
     end = rng.uniform(0.5, 6, n)
     return d.assign(time=100 * np.minimum(t, end), died=t < end, status=1 + (t < end))
 
@@ -99,11 +99,11 @@ def test_hazard_ratios_are_coxs():
 def test_a_tall_table_finds_the_true_curve():
     rng, times = np.random.default_rng(0), [0.1, 0.5, 1, 2, 4]
     x = rng.normal(size=25_000)
-    t = outcomes.hump(x / 2).isf(rng.random(len(x)))
+    t = outcomes.Hump(x / 2).isf(rng.random(len(x)))
     fit = bl.survival("t ~ x", {"t": t.clip(max=5), "x": x}, event=t < 5).sample(500, seed=1)
     found = fit.predict(pd.DataFrame({"x": [1.0]}), times=times)
     assert fit.sampler == "tall"
-    assert (np.abs(found["mean"] - outcomes.hump(0.5).sf(times)) < 4 * found["sd"]).all()
+    assert (np.abs(found["mean"] - outcomes.Hump(0.5).sf(times)) < 4 * found["sd"]).all()
 
 
 def test_the_penalty_follows_the_bends():
@@ -241,7 +241,7 @@ def test_bad_horizons(options, message):
 
 def test_only_survival_has_a_horizon():
     with pytest.raises(bl.InputError, match="times= is for survival models"):
-        bl.linear(FORMULA, D).sample(seed=1).predict(D, times=[1])
+        bl.linear(FORMULA, D).sample(seed=1, sampler="exact").predict(D, times=[1])
 
 
 @pytest.mark.parametrize("kind", ["flexible", "weibull"])
