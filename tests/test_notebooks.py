@@ -36,7 +36,7 @@ def figures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
 
 
-@pytest.mark.slow_for("^0[2-7]")
+@pytest.mark.slow_for("^0[2-9]")
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_runs_without_errors_or_warnings(path, tmp_path, monkeypatch):
     monkeypatch.setenv("TQDM_DISABLE", "1")  # without widgets, progress is written as warnings are

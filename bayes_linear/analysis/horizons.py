@@ -99,7 +99,7 @@ class AtHorizon(Evaluation):
         return self._integral(t, count)
 
     def _integral(self, t: float, count: int) -> Array:
-        """By Gauss-Legendre quadrature in the cube root of time, since hazards change most early."""
+        """By Gauss-Legendre quadrature in the cube root of time, as hazards change most early."""
         start = min(self._family.origin, t)
         nodes, weights = np.polynomial.legendre.leggauss(count)
         pairs = zip((nodes + 1) / 2, weights / 2, strict=True)

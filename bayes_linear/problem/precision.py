@@ -196,7 +196,7 @@ class ChainFactor:
         self._tau = np.minimum(prior.root[..., None], 1e100)  # an overflow would spoil every set
         diagonal, left = prior.bands()
         # A curvature can be negative. One that is so only by rounding would spoil every set too.
-        own = np.where(H < -1e-9 * np.abs(H).max(), H, np.maximum(H, 0))[..., 0, 0, :]
+        own = np.where(-1e-9 * np.abs(H).max() > H, H, np.maximum(H, 0))[..., 0, 0, :]
         diagonal = self._tau[..., 0, 0] ** 2 * own + diagonal
         left = np.broadcast_to(left, diagonal.shape).ravel()
         D, below, _ = lapack.dpttrf(diagonal.ravel(), left[1:] if left.size > 1 else left, True)

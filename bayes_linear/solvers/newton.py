@@ -128,7 +128,9 @@ def newton(
 
     start = priors.bounds.clipped(start) if priors.bounds else start
     here, ahead, converged = ascend(expand, partial(_step, priors=priors), start, tolerance)
-    return ahead.point(1) if converged else here.theta, here, converged
+    # Under separation a step that is short in sds can be of any size, and the last is not tried.
+    wild = np.linalg.norm(ahead.point(1) - here.theta) > 10 * (1 + np.linalg.norm(here.theta))
+    return ahead.point(1) if converged and not wild else here.theta, here, converged
 
 
 def _step(here: Expansion, priors: IndependentPriors) -> Step:

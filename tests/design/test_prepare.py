@@ -54,7 +54,7 @@ def test_any_coding_of_a_binary_response(y, labels):
     [(("yes", "no"), "no"), ((4, 2), np.int8(2)), ((4, 2), "2"), ((True, False), "false")],
 )
 def test_the_event_can_be_chosen(pair, event):
-    design, block = build("y ~ x", D.assign(y=coded(*pair)), True, event=event)
+    design, block = build("y ~ x", D.assign(y=coded(*pair)), True, label=event)
     assert (design.labels, block.y.tolist()) == (pair, PATTERN)
 
 
@@ -76,7 +76,7 @@ def test_a_condition_as_the_response(formula):
 )
 def test_a_response_that_is_not_binary(y, event, message):
     with pytest.raises(InputError, match=message):
-        build("y ~ x", D.assign(y=y), True, event=event)
+        build("y ~ x", D.assign(y=y), True, label=event)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_response_that_is_not_binary(y, event, message):
     ],
 )
 def test_one_label_is_not_recoded(only, event, labels, value):
-    design, block = build("y ~ x", D.assign(y=only), True, event=event)
+    design, block = build("y ~ x", D.assign(y=only), True, label=event)
     assert (repr(design.labels), block.y.tolist()) == (repr(labels), [value] * 5)
     if labels[0] is not None:
         _, rows = more_rows(design, D.assign(y=coded(*labels)))

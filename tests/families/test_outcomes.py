@@ -1,4 +1,4 @@
-"""Survival, censoring, amounts, shares and zeros through the whole workflow; and their bad input."""
+"""Survival, censoring, amounts, shares and zeros through the whole workflow; and bad input."""
 
 import json
 import pickle

@@ -221,7 +221,7 @@ def test_the_flexible_baseline_says_what_it_does_not_know():
     later = fit.model.update(D.head(1).assign(time=6000.0, died=False))
     later.closed_form().predict(D[:1], times=5000)
     for ask in (lambda: fit.predict(D[:1]), lambda: fit.effects("arm")):
-        with pytest.raises(bl.InputError, match="times=.*until="):
+        with pytest.raises(bl.InputError, match=r"times=.*until="):
             ask()
 
 

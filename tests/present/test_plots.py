@@ -69,7 +69,9 @@ def test_every_kind_renders_outside_pyplot_or_says_what_to_use(request, name, ki
         with pytest.raises(bl.InputError, match="for logistic models"):
             fit.plot(kind)
         return
-    if kind == "rootogram" or (name == "linear" and kind in ("energy", "calibration")):
+    if kind in ("rootogram", "survival") or (
+        name == "linear" and kind in ("energy", "calibration")
+    ):
         with pytest.raises(bl.InputError, match=r'[Uu]se "(trace|predictive)"'):
             fit.plot(kind)
         return

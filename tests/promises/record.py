@@ -76,6 +76,14 @@ OF_SITES |= {
     "series": lambda: bl.linear("y ~ x + ar1(w | site)", SITES),
     "poisson_smooth": lambda: bl.poisson("count ~ s(x, k=5) + ar1(w) + (1 | site)", SITES),
 }
+OF_SITES |= {
+    "flexible": lambda: bl.survival("z ~ x + g", SITES, event="outcome == 'yes'"),
+    "weibull": lambda: bl.survival("z ~ x + (1 | site)", SITES, distribution="weibull"),
+    "censored": lambda: bl.linear("y ~ x", SITES, censored=(0, None)),
+    "beta": lambda: bl.beta("I(z / (1 + z)) ~ x", SITES),
+    "inflated": lambda: bl.negative_binomial("count ~ x", SITES, zero_inflation="~ 1"),
+    "hurdle": lambda: bl.gamma("count ~ x", SITES, hurdle="~ z"),
+}
 MODELS |= OF_SITES
 TABLES = {"alpha": ROWS.assign(alpha=ROWS.x, sigma=ROWS.z), "dates": DATED}
 TABLES |= dict.fromkeys(OF_SITES, SITES)
@@ -170,6 +178,7 @@ def fit_answers(fit, rows, wanted=None):
             "summary": fit.summary,
             "predict": lambda: fit.predict(rows.head(3)),
             "predict mean": lambda: fit.predict(rows.head(3), 0.5, "mean"),
+            "survival": lambda: fit.predict(rows.head(3), times=[1]),
             "classify": lambda: fit.classify(rows.head(6)),
             "mode": lambda: fit.model.closed_form(data=rows).coef,
             "loo": lambda: {"elpd": fit.loo(data=rows).elpd},

@@ -6,14 +6,21 @@ import pytest
 import xarray as xr
 
 import bayes_linear as bl
+from bayes_linear.families.accelerated_time import AcceleratedTime
+from bayes_linear.families.beta import Beta
 from bayes_linear.families.binomial import Bernoulli, Binomial
+from bayes_linear.families.censored import Censored
+from bayes_linear.families.gamma import Gamma
+from bayes_linear.families.hurdle import Hurdle
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
 from bayes_linear.families.multinomial import Multinomial
 from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.ordinal import Ordinal
 from bayes_linear.families.poisson import Poisson
+from bayes_linear.families.proportional_hazards import ProportionalHazards
 from bayes_linear.families.varying_noise import VaryingNoise
+from bayes_linear.families.zero_inflated import ZeroInflated
 from bayes_linear.priors import InverseRootExponential
 from bayes_linear.storage.records import family_record
 from tests.groups import SLEEP, SLOPES
@@ -67,6 +74,25 @@ FAMILIES = {
         "errors": {"noise": {"name": "gaussian", "parameters": {}}},
     },
     NegativeBinomial(2.0): {"name": "negative_binomial", "alpha": 2},
+    Censored(2.0): {"name": "censored", "sigma": 2},
+    Beta(2.0): {"name": "beta", "precision": 2},
+    Hurdle(Gamma(2.0)): {"name": "hurdle", "base": {"family": {"name": "gamma", "shape": 2}}},
+    ZeroInflated(Poisson()): {"name": "zero_inflated", "base": {"family": {"name": "poisson"}}},
+    AcceleratedTime("weibull", 2.0): {
+        "name": "accelerated_time",
+        "distribution": "weibull",
+        "sigma": 2,
+        "late": False,
+    },
+    ProportionalHazards(True, 1.0, 2.0, 3.0, (4.0,), 5.0): {
+        "name": "proportional_hazards",
+        "late": True,
+        "origin": 1,
+        "centre": 2,
+        "spread": 3,
+        "knots": (4,),
+        "last": 5,
+    },
 }
 
 

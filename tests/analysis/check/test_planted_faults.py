@@ -294,12 +294,16 @@ def _on_other_response(real, at, *arguments):
     return real(replace(at, rows=replace(at.rows, y=y, known=known)), *arguments)
 
 
+def _off_a_little(real, family, y, eta, *rest, **given):
+    return real(family, y, eta + 1e-3, *rest, **given)
+
+
 @pytest.mark.parametrize("family", OUTCOMES)
 def test_a_score_that_is_not_its_likelihoods(monkeypatch, family):
     kind = type(build(family, "")._problem.family)
     assert not failures(checked(build(family, "")))
     for name in ("score", "derivatives"):
-        wrap(kind, name, lambda real, own, y, eta, **k: real(own, y, eta + 1e-3, **k))(monkeypatch)
+        wrap(kind, name, _off_a_little)(monkeypatch)
     assert MAP in failures(checked(build(family, "")))
 
 
