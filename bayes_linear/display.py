@@ -1,13 +1,15 @@
 """How results show themselves: the same titled table as text, and as HTML in a notebook."""
 
+import shutil
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-_WIDTH = 100
+_WIDTH = 80
 
 
 def number(value: object) -> str:
@@ -19,6 +21,23 @@ def number(value: object) -> str:
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return f"{value:#.4g}" if abs(value) >= 1e-3 else f"{value:.3g}"
+
+
+class Table(pd.DataFrame):
+    """A frame that prints every column, where pandas would hide the middle ones: the intervals.
+
+    Whatever is made from it, a pickle too, is a plain frame.
+    """
+
+    def __repr__(self) -> str:
+        return self.to_string(
+            float_format=lambda x: number(float(x)),
+            line_width=shutil.get_terminal_size().columns,
+            max_rows=pd.get_option("display.max_rows"),
+        )
+
+    def __reduce__(self) -> Any:
+        return pd.DataFrame, (pd.DataFrame(self),)
 
 
 @dataclass(frozen=True, eq=False)

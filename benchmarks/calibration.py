@@ -451,6 +451,8 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[Any, ...]:
         return simulate(case, rng)  # choosing by the data alone leaves ranks uniform
     if case.family in OUTCOMES and len(set(y)) < 3:  # as when all are censored
         return simulate(case, rng)
+    if case.family == "beta" and y.max() == 1:  # by rounding
+        return simulate(case, rng)
     return X, y, beta, effects, scales | more
 
 

@@ -10,14 +10,14 @@ import pandas as pd
 
 from bayes_linear import progress
 from bayes_linear.analysis.fitted import Axis, FittedModel
-from bayes_linear.analysis.population import NODES, population_mean
+from bayes_linear.analysis.population import NODES, population_mean, to_read
 from bayes_linear.analysis.subsets import affordable, training_rows
 from bayes_linear.arrays import Array
 from bayes_linear.design import scenarios
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.derivatives import layout_slope, slope
+from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.latent.grouping import Key, cells_of, in_order
-from bayes_linear.design.new_rows import require_groups
 from bayes_linear.design.rows import Block
 from bayes_linear.design.scenarios import Paired, Scenario
 from bayes_linear.design.selection import SelectedRows
@@ -42,9 +42,10 @@ class Over:
     purpose: str
     rows: Any = None
     by: tuple[str, ...] = ()
-    groups: str = "include"
+    groups: Groups = "include"
     every_draw: bool = False
     rough: bool = False
+    weights: str | None = None  # a column of `rows`
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,12 +149,9 @@ def averages(
 ) -> tuple[Array, list[Key]]:
     """(scenario, cell, level, S), and the cells: the values of `over.by` that some row has."""
     design, count = fitted.design, _count(fitted, over)
-    require_groups(over.groups, averaged=True)
-    population = over.groups == "population" and bool(fitted.problem.grouped) and not fitted.linear
-    if over.groups == "population":  # which reads no level, and under the identity adds nothing
-        over = replace(over, groups="new" if population else "exclude")
-    if not (over.every_draw or over.rough or (fitted.linear and over.groups != "new")):
-        integrals = population * min(len({t.output for t in fitted.problem.latent}), 2)
+    groups, among = to_read(fitted, over.groups)
+    if not (over.every_draw or over.rough or (fitted.linear and "new" not in groups)):
+        integrals = min(len({fitted.problem.latent[k].output for k in among}), 2)
         cost = NODES**integrals
         if horizon := fitted.horizon:  # survival falls steeply in η, so its integrals take more
             cost *= len(horizon.times) * NODES**horizon.until * 4**integrals
@@ -165,7 +163,7 @@ def averages(
     weights: dict[Key, float] = {}
     with progress.bar("Averaging", count) as report:
         done = 0
-        for selected, block in _rows(fitted, over, each[0]):
+        for selected, block in _rows(fitted, over, each[0], groups):
             places, cells = cells_of(over.by, selected) if over.by else (None, [()])
             done += len(block)
             if over.rough and count:
@@ -176,10 +174,10 @@ def averages(
             W, sums = _indicator(places, len(cells), block.observations), []
             for scenario in each:
                 changed, rows = scenarios.under(
-                    design, selected, block, scenario, over.groups, compared, lacked
+                    design, selected, block, scenario, groups, compared, lacked
                 )
-                step = _slopes(design, changed, rows, slope_in, over.groups) if slope_in else None
-                sums.append(_sums(fitted, W, rows, step, population=population))
+                step = _slopes(design, changed, rows, slope_in, groups) if slope_in else None
+                sums.append(_sums(fitted, W, rows, step, among))
             for cell, total, weight in zip(
                 cells, np.stack(sums, axis=1), W.sum(axis=1), strict=True
             ):
@@ -187,7 +185,9 @@ def averages(
                 weights[cell] = weights.get(cell, 0) + weight
             report(done)
     if not totals:
-        raise InputError("over= has no rows to average over.")
+        raise InputError(
+            f"over= has no rows{' of any weight' * bool(over.weights)} to average over."
+        )
     ordered = list(in_order(over.by, totals, design.schema))
     return np.stack([totals.pop(cell) / weights[cell] for cell in ordered], axis=1), ordered
 
@@ -204,16 +204,16 @@ def _spaced(places: Any, size: int, stride: int) -> Any:
     return np.flatnonzero((ranks < _FEWEST_IN_CELL) | (ranks % stride == 0))
 
 
-def _rows(fitted: FittedModel, over: Over, fixed: Scenario) -> Iterator[Paired]:
+def _rows(fitted: FittedModel, over: Over, fixed: Scenario, groups: Choices) -> Iterator[Paired]:
     design = fitted.design
     if over.rows is not None:
-        return scenarios.other(design, over.rows, fixed, over.by, over.groups)
+        return scenarios.other(design, over.rows, fixed, over.by, groups, over.weights)
     if absent := [name for name in over.by if name not in design.spec.columns]:
         raise InputError(
             f"by= names {in_quotes(absent)}, which the model does not read and so has not kept. "
             "Pass a table that has it, as over=."
         )
-    return scenarios.training(design, training_rows(fitted.problem, over.purpose), over.groups)
+    return scenarios.training(design, training_rows(fitted.problem, over.purpose), groups)
 
 
 def _require_room(cells: int, shape: tuple[int, ...], over: Over) -> None:
@@ -237,9 +237,7 @@ def _indicator(places: Any, cells: int, weights: Array) -> Any:
     return sparse.csc_array((weights, places, np.arange(len(places) + 1)), (cells, len(places)))
 
 
-def _sums(
-    fitted: FittedModel, W: Any, rows: Block, step: Block | None, *, population: bool
-) -> Array:
+def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None, among: list[int]) -> Array:
     """(cell, level, S): the weighted sums of the mean, or of its derivative along `step`."""
     problem = fitted.problem
     if fitted.linear and not fitted.has_new_levels(rows):
@@ -253,8 +251,10 @@ def _sums(
         return total[:, None]
 
     def piece(some: slice) -> Array:
-        if population:
-            values = population_mean(fitted, rows[some], None if step is None else step[some])
+        if among:
+            values = population_mean(
+                fitted, among, rows[some], None if step is None else step[some]
+            )
         elif step is None:
             values = fitted.at(rows[some]).mean()
         else:
@@ -267,7 +267,7 @@ def _sums(
 
 
 def _slopes(
-    design: Design, selected: SelectedRows, block: Block, variable: str, groups: str
+    design: Design, selected: SelectedRows, block: Block, variable: str, groups: Choices
 ) -> Block:
     """The rows' derivatives in a variable."""
     with np.errstate(all="ignore"):
@@ -278,7 +278,8 @@ def _slopes(
         d_offset = sum(offsets, np.zeros(len(selected)))
         pairs = zip(design.latent, block.latent, strict=True)
         parts = [replace(part, Z=encoder.slope(selected, variable)) for encoder, part in pairs]
-    parts = [part.regrouped(groups) for part in parts] if groups == "exclude" else parts
+    kept = groups.swapped(new="include")  # as the block has them already
+    parts = [part.regrouped(word) for part, word in zip(parts, kept, strict=True)]
     each = [np.isfinite(x).all(axis=1) for x in (dX, d_offset[:, None], *(g.Z for g in parts))]
     if not (finite := np.logical_and.reduce(each)).all():
         row = int(finite.argmin())

@@ -8,58 +8,93 @@ import pandas as pd
 
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.design.formulas.expressions import Learned, Operation
+from bayes_linear.arrays import Array
+from bayes_linear.design.formulas.expressions import ARITHMETIC, Learned, Operation
 from bayes_linear.design.formulas.layout import Part, choices
 from bayes_linear.design.formulas.transforms import Spline
 from bayes_linear.errors import InputError
 
+_NATURAL = ("log", "logit")
+_WIDEST = 10.0  # sd of a column that may be of logarithms
 
-class _Line(NamedTuple):
+
+class Line(NamedTuple):
     label: str
     place: int | None  # among the parameters; None for a reference level
     has_ratio: bool
+    spline: bool = False  # whether it is one column of one
 
 
 def table(fitted: FittedModel, interval: float, exponentiate: bool) -> pd.DataFrame:
     """`estimate`, `lower` and `upper`. A reference level has no interval."""
     ends, problem = tails(interval), fitted.problem
-    if not isinstance(exponentiate, bool | np.bool_):
-        raise InputError(f"exponentiate must be True or False, not {exponentiate!r}.")
     names, values = fitted.draws.parameters(problem.names)
-    values, lines = values.reshape(len(names), -1), list(_lines(fitted))
-    figures = np.vstack([values.mean(axis=1), np.quantile(values, ends, axis=1)]).T
-    if exponentiate:
-        response = fitted.design.spec.terms.response.node
-        logged = isinstance(response, Operation) and response.name == "log"
-        if not (problem.family.units.startswith("log ") or (logged and problem.family.identity)):
-            raise InputError(
-                "exponentiate=True is for coefficients that are logarithms: under a logit or log "
-                "link, or with a response such as log(y)."
-            )
+    ratios, lines = as_ratios(fitted, exponentiate), list(lines_of(fitted))
+    figures = estimates(values.reshape(len(names), -1), ends, ratios=ratios)
+    if ratios:
         lines = [line for line in lines if line.has_ratio]
-        with np.errstate(over="ignore"):
-            figures = np.exp(np.quantile(values, [0.5, *ends], axis=1)).T
     else:
-        lines += [_Line(names[j], j, False) for j in range(problem.d, len(names))]
+        lines += [Line(names[j], j, False) for j in range(problem.d, len(names))]
     reference = [float(exponentiate), np.nan, np.nan]
     rows = [reference if line.place is None else figures[line.place] for line in lines]
     index = pd.Index([line.label for line in lines], name="term")
     return pd.DataFrame(np.reshape(rows, (-1, 3)), index, ["estimate", "lower", "upper"])
 
 
+def estimates(values: Array, ends: list[float], *, ratios: bool) -> Array:
+    """(quantity, 3): the mean, or a ratio's median, whose mean few draws decide; then `ends`."""
+    if ratios:
+        with np.errstate(over="ignore"):
+            return np.exp(np.quantile(values, [0.5, *ends], axis=1)).T
+    return np.vstack([values.mean(axis=1), np.quantile(values, ends, axis=1)]).T
+
+
+def ratio_name(fitted: FittedModel) -> str:
+    """What exp of a coefficient is."""
+    family = fitted.problem.family
+    what = family.units.removeprefix("log ")
+    name = {"": "ratio", "mean": "ratio of means"}.get(what, f"{what} ratio")
+    return name + ", or odds ratio of a zero" * any(output.ratios for output in family.outputs)
+
+
+def as_ratios(fitted: FittedModel, exponentiate: object) -> bool:
+    """The argument, vetted. A linear model's column may hold logarithms, as only its user knows."""
+    if not isinstance(exponentiate, bool | np.bool_):
+        raise InputError(f"exponentiate must be True or False, not {exponentiate!r}.")
+    family, response = fitted.problem.family, fitted.design.spec.terms.response.node
+    if not exponentiate or family.units.startswith("log "):
+        return bool(exponentiate)
+    outermost = response.name if isinstance(response, Operation) else None
+    if not family.identity or outermost not in (None, *_NATURAL, *ARITHMETIC):
+        raise InputError(
+            "exponentiate=True is for coefficients that are logarithms: under a logit or log "
+            "link, or with a response such as log(y) or a column of log ratios."
+        )
+    if outermost not in _NATURAL and (sd := fitted.problem.moments.sd[-1]) > _WIDEST:
+        raise InputError(
+            f"exponentiate=True is for coefficients that are logarithms. With an sd of {sd:.3g}, "
+            f"{fitted.design.response} is no logarithm of a ratio. Model log(y), or leave it out."
+        )
+    return True
+
+
+def labels(fitted: FittedModel) -> dict[str, str]:
+    """Each coefficient's label in `table`, by its name in the summary."""
+    names = fitted.problem.names
+    return {names[line.place]: line.label for line in lines_of(fitted) if line.place is not None}
+
+
 def odds_ratios(fitted: FittedModel, interval: float) -> pd.DataFrame:
-    """By the median, because a few large draws decide the mean of exp(β)."""
     problem = fitted.problem
     if problem.family.units != "log odds":
         raise InputError(
             "odds_ratios() is for logistic models with the logit link. Use summary() or effects()."
         )
-    ends, wanted = tails(interval), {line.place for line in _lines(fitted) if line.has_ratio}
+    ends, wanted = tails(interval), {line.place for line in lines_of(fitted) if line.has_ratio}
     places = [j for j in problem.slopes if j in wanted]
-    with np.errstate(over="ignore"):
-        ratios = np.exp(np.quantile(fitted.beta[:, places], [0.5, *ends], axis=0))
+    ratios = estimates(fitted.beta[:, places].T, ends, ratios=True)
     index = pd.Index([problem.names[j] for j in places], name="term")
-    return pd.DataFrame(ratios.T, index, ["median", "lower", "upper"])
+    return pd.DataFrame(ratios, index, ["median", "lower", "upper"])
 
 
 def prob_positive(fitted: FittedModel) -> pd.Series:
@@ -69,23 +104,22 @@ def prob_positive(fitted: FittedModel) -> pd.Series:
     )
 
 
-def _lines(fitted: FittedModel) -> Iterator[_Line]:
+def lines_of(fitted: FittedModel) -> Iterator[Line]:
     for predictor in fitted.problem.predictors:
         output, (layout, whole) = predictor.output, fitted.design.formulas[predictor.output.side]
         columns = [(parts, pick) for parts in layout.products for pick in choices(parts)]
         own = columns[predictor.columns.start - whole.start : predictor.columns.stop - whole.start]
         for j, (parts, pick) in enumerate(own[: len(own) - predictor.lines], predictor.span.start):
             # One column of a spline cannot rise while the others stay, so it has no ratio.
-            has_ratio = (output.ratios or not output.auxiliary) and not any(map(_is_spline, parts))
+            spline = any(map(_is_spline, parts))
+            has_ratio = (output.ratios or not output.auxiliary) and not spline
             if not parts:
-                yield from [_Line(fitted.problem.names[j], j, has_ratio)] * (not output.nuisance)
+                yield from [Line(fitted.problem.names[j], j, has_ratio)] * (not output.nuisance)
                 continue
             if len(parts) == 1 and pick == (0,) and parts[0].coding and parts[0].coding.picks:
                 for k in set(range(len(parts[0].levels or ()))) - set(parts[0].coding.picks):
-                    yield _Line(
-                        f"{output.prefix}{_level(parts[0], k)} (reference)", None, has_ratio
-                    )
-            yield _Line(output.prefix + " × ".join(map(_label, parts, pick)), j, has_ratio)
+                    yield Line(f"{output.prefix}{_level(parts[0], k)} (reference)", None, has_ratio)
+            yield Line(output.prefix + " × ".join(map(_label, parts, pick)), j, has_ratio, spline)
 
 
 def _label(part: Part, j: int) -> str:

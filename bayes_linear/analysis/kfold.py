@@ -37,7 +37,8 @@ def kfold(fitted: FittedModel, k: int, seed: int, by: str | None, joint: bool) -
 
     if not isinstance(joint, bool | np.bool_) or (joint and by is None):
         raise InputError('joint is True or False, and True needs a group, as in by="g".')
-    found, dim = by_folds(fitted, k, seed, by, joint=joint), "level" if joint else "row"
+    levels = None if by is None else loo_groups.Levels.of(fitted, by)
+    found, dim = by_folds(fitted, k, seed, levels, joint=joint), "level" if joint else "row"
     elpd, se, _ = found.total(found.elpd, found.errors[0])
     coords = xr.Coordinates({dim: row_labels(found.outcomes.index)})
     return KFold(
@@ -60,15 +61,18 @@ def kfold(fitted: FittedModel, k: int, seed: int, by: str | None, joint: bool) -
 
 @serial_blas()
 def by_folds(
-    fitted: FittedModel, k: int, seed: int, by: str | None = None, *, joint: bool = False
+    fitted: FittedModel,
+    k: int,
+    seed: int,
+    by: loo_groups.Levels | None = None,
+    *,
+    joint: bool = False,
 ) -> LeftOut:
     """Each fold is predicted by the model of the others, with the same priors and design."""
     rows, rng = training_rows(fitted.problem, "kfold()"), generator(require_count("seed", seed, 0))
     block = rows.load("kfold()")
-    grouping, codes = (
-        (None, np.empty(0, int)) if by is None else loo_groups.levels_of(fitted, block, by)
-    )
-    outcomes = loo_groups.level_outcomes(grouping) if joint and grouping else Outcomes.of(rows)
+    codes = by.codes if by else np.empty(0, int)
+    outcomes = by.outcomes if joint and by else Outcomes.of(rows)
     elpd = np.zeros(count := len(outcomes.y))
     shares, doubts = _shares(fitted, block, require_count("k", k, 2), rng, by), list[str]()
     with progress.bar("Refitting", k) as report:
@@ -97,13 +101,19 @@ def by_folds(
     return LeftOut(outcomes, elpd, p, unknown[None], unknown, unknown, np.nan, *none)
 
 
-def _shares(fitted: FittedModel, block: Block, k: int, rng: np.random.Generator, by: Any) -> Array:
+def _shares(
+    fitted: FittedModel,
+    block: Block,
+    k: int,
+    rng: np.random.Generator,
+    by: loo_groups.Levels | None,
+) -> Array:
     """(k, n): how much of each row's weight each fold holds.
 
     The copies of a row whose weight is whole are dealt like other rows, and labels evenly.
     """
     if by is not None:
-        codes = loo_groups.levels_of(fitted, block, by)[1]
+        codes = by.codes
         order, copies = rng.permutation(codes.max() + 1), np.ones(codes.max() + 1)
     else:
         codes, order = np.arange(len(block)), rng.permutation(len(block))
@@ -111,7 +121,7 @@ def _shares(fitted: FittedModel, block: Block, k: int, rng: np.random.Generator,
         if fitted.design.labels is not None:
             order = order[np.argsort(pd.factorize(block.y)[0][order], kind="stable")]
     if k > copies.sum():
-        what = "rows" if by is None else f"levels of {by}"
+        what = "rows" if by is None else f"levels of {by.grouping.name}"
         raise InputError(f"k is {k}, and there are only {copies.sum():,.0f} {what} to leave out.")
     if copies.max() > 1:  # dealt in turn, a row's copies would be spread more evenly than chance
         return rng.multinomial(copies.astype(np.int64), np.full(k, 1 / k)).T.astype(float)

@@ -10,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,37 +30,58 @@ from bayes_linear.threads import serial_blas
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
+_PURPOSE = "Leaving out a level"
 _NODES = {1: 21, 2: 7, 3: 5}  # on each axis, by the number of effects
 _POINTS = 256  # where there are more effects than that
 
 
-@serial_blas()
+class Levels(NamedTuple):
+    """Of a group or of some series, with each training row's place among them."""
+
+    grouping: Grouping
+    codes: Any
+
+    @staticmethod
+    def of(fitted: FittedModel, group: object) -> Levels:
+        if not (parts := parts_by_group(fitted)):
+            raise InputError(
+                "This needs a term such as (1 | g) or ar1(t | g), and the model has none."
+            )
+        if not isinstance(group, str) or group not in parts:
+            raise InputError(f"Name one of the model's groups, {in_quotes(parts)}, not {group!r}.")
+        blocks, part = training_rows(fitted.problem, _PURPOSE).blocks(), parts[group]
+        codes = np.concatenate([block.latent[part].units for block in blocks])
+        return Levels(fitted.design.latent[part].grouping, codes)
+
+    @property
+    def outcomes(self) -> loo.Outcomes:
+        ones = np.ones(len(self.grouping.levels))
+        return loo.Outcomes(ones, ones, ones, pd.Index(self.grouping.labels))
+
+
+def parts_by_group(fitted: FittedModel) -> dict[str, int]:
+    return {e.grouping.name: k for k, e in enumerate(fitted.design.latent) if e.grouping.by}
+
+
 def loo_by(fitted: FittedModel, group: object) -> ELPDData:
-    block = training_rows(fitted.problem, purpose := "loo(by=)").load(purpose)
-    grouping, codes = levels_of(fitted, block, group)
-    good_k = loo.limit_of_k(few := for_integrals(fitted), purpose)
+    found = leave_out(fitted, levels := Levels.of(fitted, group))
+    loo.warn_of_influence(found, by=(name := levels.grouping.name))
+    return loo.as_arviz(found, len(for_integrals(fitted).beta), "level", about(name, joint=True))
+
+
+@serial_blas()
+def leave_out(fitted: FittedModel, levels: Levels) -> loo.LeftOut:
+    """The `levels` may be those of another fit of the same rows."""
+    block, count = training_rows(fitted.problem, _PURPOSE).load(_PURPOSE), len(levels.outcomes.y)
+    good_k = loo.limit_of_k(few := for_integrals(fitted), _PURPOSE)
     r_eff, parts = loo.relative_efficiency(fitted), []
-    with progress.bar("Leaving groups out", len(grouping.levels)) as report:
-        for log_lik in each_level(few, block, codes, range(len(grouping.levels))):
+    with progress.bar("Leaving groups out", count) as report:
+        for log_lik in each_level(few, block, levels.codes, range(count)):
             parts.append(loo.psis_figures(log_lik[None], log_lik[None], None, r_eff))
             report(len(parts))
     elpd, p, pareto_k, heaviest = np.hstack(parts)
     none = np.empty(0, np.intp), np.empty((2, 0))
-    found = loo.LeftOut(
-        level_outcomes(grouping), elpd, p, np.empty(0), pareto_k, heaviest, good_k, *none
-    )
-    loo.warn_of_influence(found, by=grouping.name)
-    return loo.as_arviz(found, len(few.beta), "level", about(grouping.name, joint=True))
-
-
-def levels_of(fitted: FittedModel, block: Block, group: object) -> tuple[Grouping, Any]:
-    """The grouping of a group or of some series, and each row's level of it."""
-    pairs = zip(fitted.design.latent, block.latent, strict=True)
-    if not (found := {e.grouping.name: (e.grouping, x.units) for e, x in pairs if e.grouping.by}):
-        raise InputError("This needs a term such as (1 | g) or ar1(t | g), and the model has none.")
-    if not isinstance(group, str) or group not in found:
-        raise InputError(f"Name one of the model's groups, {in_quotes(found)}, not {group!r}.")
-    return found[group]
+    return loo.LeftOut(levels.outcomes, elpd, p, np.empty(0), pareto_k, heaviest, good_k, *none)
 
 
 def about(group: str, *, joint: bool) -> str:
@@ -73,11 +94,6 @@ def about(group: str, *, joint: bool) -> str:
         f"By row: each row of a new level of {group} is predicted by itself. For the figure of "
         f"loo(by={group!r}), which is by whole level, pass joint=True."
     )
-
-
-def level_outcomes(grouping: Grouping) -> loo.Outcomes:
-    ones = np.ones(len(grouping.levels))
-    return loo.Outcomes(ones, ones, ones, pd.Index(grouping.labels))
 
 
 def for_integrals(fitted: FittedModel) -> FittedModel:
@@ -104,6 +120,8 @@ def _lies_within(inner: Any, outer: Any) -> bool:
 
 def integrated(fitted: FittedModel, rows: Block, terms: list[int]) -> Array:
     """(S,): the log likelihood of the rows, with their effects in `terms` integrated out."""
+    if not terms:
+        return rows.weights @ fitted.at(rows).log_likelihood()
     problem, eta, found = fitted.problem, fitted.at(rows).eta, []
     for k in terms:
         term = problem.latent[k]

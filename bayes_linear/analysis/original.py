@@ -1,10 +1,12 @@
 """From a transformed response, such as log(wage), back to the column's own units."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -21,7 +23,7 @@ _NODES = 24
 
 @dataclass(frozen=True)
 class Inverse:
-    """The `column` is a + b·h(c + d·t), where t is the response and h is exp, sinh or a power."""
+    """The `column` is a + b·h(c + d·t): t is the response, and h is exp, expit, sinh or a power."""
 
     column: str = ""
     h: str | float = 1.0
@@ -37,7 +39,8 @@ class Inverse:
             if (undone := found._through(node, design)) is None:
                 raise InputError(
                     f"{design.response} cannot be undone. The response must be one column under a "
-                    "logarithm, a root, a power or arcsinh, with constants added or multiplied."
+                    "logarithm, logit, a root, a power or arcsinh, with constants added or "
+                    "multiplied."
                 )
             found, node = undone
         return replace(found, column=node.name)
@@ -53,7 +56,9 @@ class Inverse:
         """The logarithm of the size of the derivative."""
         u = self.c + self.d * t
         with np.errstate(divide="ignore"):
-            if isinstance(self.h, str):
+            if self.h == "expit":
+                own = special.log_expit(u) + special.log_expit(-u)
+            elif isinstance(self.h, str):
                 own = u if self.h == "exp" else np.log(np.cosh(u))
             else:
                 own = np.log(abs(self.h) * np.abs(u) ** (self.h - 1))
@@ -64,6 +69,11 @@ class Inverse:
         m, s = self.c + self.d * mu, self.d * sigma
         if self.h == "exp":
             return np.exp(k * m) * noise.generating(k * s)
+        if self.h == "expit":
+            return sum(
+                w * self._h(m + s * noise.quantile(p, **shape)) ** k
+                for p, w in _trapezoids(np.abs(s).max())
+            )
         if isinstance(self.h, str):
             wave = np.sinh(m) if k == 1 else np.cosh(2 * m)
             return (wave * noise.generating(k * s) - (k - 1)) / k
@@ -85,6 +95,8 @@ class Inverse:
         return not isinstance(self.h, str) and self.h > 0 and self.h.is_integer()
 
     def _h(self, u: Any) -> Any:
+        if self.h == "expit":  # SciPy's takes no complex step
+            return special.expit(u) if np.isrealobj(u) else (1 + np.tanh(u / 2)) / 2
         if isinstance(self.h, str):
             return getattr(np, self.h)(u)
         # No value of the column gives a negative power, so the model's mass there is put at 0.
@@ -110,6 +122,8 @@ class Inverse:
                 return None
             case Operation(name, (inner,)) if name in _LOGS:
                 return self._bent("exp", _LOGS[name])._then(-(name == "log1p"), 1), inner
+            case Operation("logit", (inner,)):
+                return self._bent("expit"), inner
             case Operation("arcsinh", (inner,)):
                 return self._bent("sinh"), inner
             case Operation(name, (inner,)) if name in _POWERS:
@@ -125,6 +139,15 @@ class Inverse:
 
     def _bent(self, h: str | float, times: float = 1.0) -> "Inverse":
         return Inverse(h=h, c=times * self.a, d=times * self.b)
+
+
+def _trapezoids(sigma: float) -> Iterable[tuple[float, float]]:
+    """Probabilities that are evenly spaced as normal scores, and their weights.
+
+    The poles of expit(σ·z) are π/σ off the line, so at a step of 1/σ the error is about exp(−2π²).
+    """
+    z = np.linspace(-6, 6, 1 + 12 * math.ceil(np.clip(sigma, 3, 50)))
+    return zip(special.ndtr(z), special.softmax(-z * z / 2), strict=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The expected response of a row, averaged over the population of every group's levels.
+"""The expected response of a row, averaged over the population of some groups' levels.
 
 Given a draw, a row's effects add N(0, v) to η, where v = Σ zᵀ·Cov·z over the terms. So the average
 is an integral in one dimension for each output that has effects, and no level is simulated.
@@ -13,17 +13,35 @@ from scipy import special
 
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
+from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.rows import Block
 
 NODES = 16  # about how many an integral takes
 _MOST_NODES, _POINTS = 4000, 256
 
 
-def population_mean(fitted: FittedModel, rows: Block, step: Block | None = None) -> Array:
+def to_read(fitted: FittedModel, groups: Groups | Choices) -> tuple[Choices, list[int]]:
+    """How rows are to be read, and the places of the terms to integrate over.
+
+    A population's rows name no level, and under the identity its effects add nothing to a mean.
+    """
+    choices = Choices.of(fitted.design.latent, groups, averaged=True)
+    if fitted.linear:
+        return choices.swapped(population="exclude"), []
+    latent = fitted.problem.latent
+    among = [k for k in fitted.problem.grouped if choices[latent[k].part] == "population"]
+    return choices.swapped(population="new"), among
+
+
+def population_mean(
+    fitted: FittedModel, among: list[int], rows: Block, step: Block | None = None
+) -> Array:
     """(rows, S), or (level, rows, S): E mean(η + √v·z), or its derivative along `step`."""
-    at, v = fitted.at(rows.regrouped("exclude")), _covariances(fitted, rows, rows)
+    parts = {fitted.problem.latent[k].part for k in among}
+    without = ["exclude" if part in parts else "include" for part in range(len(rows.latent))]
+    at, v = fitted.at(rows.regrouped(without)), _covariances(fitted, among, rows, rows)
     if step is not None:
-        along, dv = fitted.at(step.regrouped("exclude")), _covariances(fitted, rows, step)
+        along, dv = fitted.at(step.regrouped(without)), _covariances(fitted, among, rows, step)
     total: Any = 0.0
     growth = at.growth if set(v) == {0} else None
     for weight, shifts in _product_rule(list(v.values()), growth, at.sharpness):
@@ -35,10 +53,12 @@ def population_mean(fitted: FittedModel, rows: Block, step: Block | None = None)
     return total
 
 
-def _covariances(fitted: FittedModel, rows: Block, others: Block) -> dict[int, Array]:
+def _covariances(
+    fitted: FittedModel, among: list[int], rows: Block, others: Block
+) -> dict[int, Array]:
     """By output, (rows, S): of what the effects add to η, for each row's Z here and in `others`."""
     found: dict[int, Array] = {}
-    for k in fitted.problem.grouped:
+    for k in among:
         term, root = fitted.problem.latent[k], fitted.roots[k]
         Z, other = rows.latent[term.part].Z, others.latent[term.part].Z
         pairs = (Z[:, :, None] * other[:, None, :]).reshape(len(Z), -1)

@@ -11,9 +11,11 @@ from bayes_linear import progress
 from bayes_linear.analysis.cautions import may_be_heavy, too_heavy, warn_of_tail
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import Axis, FittedModel
+from bayes_linear.analysis.population import population_mean, to_read
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
+from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
@@ -29,7 +31,7 @@ def tabulate(
     compute: Callable[[Block], Array],
     columns: Any,
     piece: int = 2**13,
-    groups: str = "include",
+    groups: Groups | Choices = "include",
     axis: Axis = Axis(),  # noqa: B008
 ) -> pd.DataFrame:
     """`compute` of the rows of `data`, on its index; NaN where a row is incomplete.
@@ -58,7 +60,7 @@ def predict(
     inputs: Mapping[str, Any],
     interval: float | None,
     kind: str,
-    groups: str = "include",
+    groups: Groups | Choices = "include",
 ) -> pd.DataFrame:
     if kind not in ("outcome", "mean"):
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
@@ -81,6 +83,20 @@ def predict(
     if heavy:
         warn_of_tail(f"the expected response in row {heavy[0][0]}", heavy[0][1])
     return table
+
+
+def predict_population(
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], interval: float, groups: Choices
+) -> pd.DataFrame:
+    """The expected response of each row, where some `groups` are to be integrated over."""
+    read, among = to_read(fitted, groups)
+
+    def compute(rows: Block) -> Array:
+        each = population_mean(fitted, among, rows)
+        return np.array([each.mean(axis=-1), *np.quantile(each, tails(interval), axis=-1)]).T
+
+    columns = ["mean", "lower", "upper"]
+    return tabulate(fitted.design, data, inputs, compute, columns, fitted.piece, read, fitted.axis)
 
 
 def predictor(
@@ -167,7 +183,7 @@ def _quantiles(values: Array, ends: list[float]) -> list[Array]:
 
 
 def classify(
-    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], threshold: float, groups: str
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], threshold: float, groups: Groups
 ) -> pd.Series:
     labels = fitted.design.labels
     if labels is None:

@@ -13,6 +13,7 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import generator, limits_of, row_labels
 from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.spec import OFFSETS
+from bayes_linear.design.latent.choices import Groups
 from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
@@ -29,7 +30,7 @@ def predict_draws(
     inputs: Mapping[str, Any],
     kind: str,
     seed: int | None,
-    groups: str,
+    groups: Groups,
 ) -> DataArray:
     """(chain, draw, row), and a level where there are several; NaN where a row is incomplete."""
     if not isinstance(kind, str) or kind not in ("outcome", "mean", "link"):

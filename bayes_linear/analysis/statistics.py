@@ -96,7 +96,7 @@ def _survival(y: Array, at: Checked) -> dict[str, Array]:
     if np.ptp(risk := follow_up.risk(), axis=0).all():
         found |= _by_fifth("share with the event", follow_up.event, risk, at)
     if len(trends := follow_up.trends()):
-        found[follow_up.family.assumption] = np.abs(trends).max(axis=0)
+        found[follow_up.family.assumption] = np.square(trends).sum(axis=0)
     return found
 
 

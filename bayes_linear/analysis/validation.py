@@ -16,7 +16,7 @@ from bayes_linear.analysis.prediction import predictor
 from bayes_linear.analysis.subsets import affordable, each_piece, training_rows
 from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
-from bayes_linear.design.new_rows import require_groups
+from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.passes import reduce_rows
 from bayes_linear.design.prepare import more_rows
 from bayes_linear.design.rows import Block, Rows
@@ -56,16 +56,19 @@ class Probabilities:
     others: Array
 
     @staticmethod
-    def of(fitted: FittedModel, purpose: str, groups: str = "include") -> "Probabilities":
+    def of(
+        fitted: FittedModel, purpose: str, groups: Groups | Choices = "include"
+    ) -> "Probabilities":
         if not fitted.probability:
             raise InputError(
                 f"{purpose} is for logistic models, and others of labels. Use predictive_check() "
                 "or score() instead."
             )
         rows, few = training_rows(fitted.problem, purpose), affordable(fitted)
+        choices = Choices.of(fitted.design.latent, groups)
 
         def of(block: Block) -> Array:
-            p, w = few.at(block.regrouped(groups)).mean().mean(axis=-1), block.observations
+            p, w = few.at(block.regrouped(choices)).mean().mean(axis=-1), block.observations
             y = np.equal.outer(range(len(p)), block.y) if fitted.levels else block.observed
             return np.reshape([p, w * y, w - w * y], (3, -1, len(block)))
 
@@ -79,11 +82,10 @@ class Probabilities:
         return zip(rounded, self.events, self.others, strict=True)
 
 
-def score(fitted: FittedModel, interval: float, groups: str) -> pd.Series:
+def score(fitted: FittedModel, interval: float, asked: Groups) -> pd.Series:
     """`elpd`, the sum of the rows' log predictive densities, and figures that suit the response."""
     ends, rows = tails(interval), training_rows(fitted.problem, "score()")
-    require_groups(groups)
-    few = affordable(fitted)
+    groups, few = Choices.of(fitted.design.latent, asked), affordable(fitted)
     found = {"elpd": _elpd(few, rows, groups)}
     if fitted.probability:
         found |= _rates(Probabilities.of(few, "score()", groups))
@@ -100,14 +102,16 @@ def log_predictive(fitted: FittedModel, block: Block) -> Array:
     return found
 
 
-def _elpd(fitted: FittedModel, rows: Rows, groups: str) -> float:
+def _elpd(fitted: FittedModel, rows: Rows, groups: Choices) -> float:
     def total(block: Block) -> Any:
         return block.weights @ log_predictive(fitted, block.regrouped(groups))
 
     return float(sum(each_piece(rows, total, fitted.piece, "Scoring")))
 
 
-def _errors(fitted: FittedModel, rows: Rows, ends: list[float], groups: str) -> dict[str, float]:
+def _errors(
+    fitted: FittedModel, rows: Rows, ends: list[float], groups: Choices
+) -> dict[str, float]:
     predict = predictor(fitted, ends, with_noise=True)
 
     def sums(block: Block) -> Array:

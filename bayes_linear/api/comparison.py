@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayes_linear.analysis import loo_groups
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.kfold import by_folds
 from bayes_linear.analysis.loo import LeftOut, Outcomes, leave_out, warn_of_influence
@@ -15,7 +16,8 @@ from bayes_linear.analysis.original import Inverse
 from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.api.fit import Fit
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
+from bayes_linear.display import Table
+from bayes_linear.errors import InputError, in_quotes
 
 # Below these a difference, or its standard error, means little (Sivula and others, 2020).
 _LEAST_DIFFERENCE = 4
@@ -23,7 +25,13 @@ _FEWEST_ROWS = 100
 
 
 def compare(
-    fits: Mapping[Any, Fit], *, method: str = "loo", k: int = 10, seed: int = 0, data: Any = None
+    fits: Mapping[Any, Fit],
+    *,
+    by: str | None = None,
+    method: str = "loo",
+    k: int = 10,
+    seed: int = 0,
+    data: Any = None,
 ) -> pd.DataFrame:
     """A row for each fit, best first, with ArviZ's column names and a `verdict`; unrounded.
 
@@ -33,6 +41,7 @@ def compare(
     Args:
         fits: `{name: fit}`, two or more, of the same response on the same rows. Transforms of one
             column, such as `log(wage)` and `wage`, are compared in the column's own units.
+        by: A group, whose levels are left out whole. At least one of the fits must have it.
         method: `"loo"`, or `"kfold"` to refit each with the same `k` folds, which `seed` deals.
         data: The training rows, for fits that no longer hold them: one table, or `{name: rows}`.
     """
@@ -42,10 +51,18 @@ def compare(
     if not isinstance(method, str) or method not in ("loo", "kfold"):
         raise InputError(f'method must be "loo" or "kfold", not {method!r}.')
     jacobians, found = _require_same_data(fitted), {}
+    levels = None if by is None else _shared_levels(fitted, by)
     for name, each in fitted.items():
-        own = leave_out(each, "compare()") if method == "loo" else by_folds(each, k, seed)
-        warn_of_influence(own, f"In {name!r}: ")
-        found[name] = replace(own, elpd=own.elpd + jacobians[name])
+        if method == "kfold":
+            own = by_folds(each, k, seed, levels, joint=bool(levels))
+        else:
+            own = loo_groups.leave_out(each, levels) if levels else leave_out(each, "compare()")
+        warn_of_influence(own, f"In {name!r}: ", by)
+        jacobian = jacobians[name]
+        if levels:
+            weights = Outcomes.of(training_rows(each.problem, "compare()")).weights
+            jacobian = np.bincount(levels.codes, weights * jacobian, len(own.elpd))
+        found[name] = replace(own, elpd=own.elpd + jacobian)
 
     # ArviZ's own `compare` cannot count a row more than once.
     totals = {name: each.total(each.elpd, each.errors[0]) for name, each in found.items()}
@@ -54,10 +71,10 @@ def compare(
     shares = _stacking(np.array([found[name].elpd for name in order]), best.outcomes.weights)
     table = [
         {"rank": rank, "elpd": totals[name][0], "se": totals[name][1], "weight": share}
-        | _against(found[name], best)
+        | _against(found[name], best, "levels" if levels else "rows")
         for rank, (name, share) in enumerate(zip(order, shares, strict=True))
     ]
-    return pd.DataFrame(table, pd.Index(order, name="fit", tupleize_cols=False))
+    return Table(table, pd.Index(order, name="fit", tupleize_cols=False))
 
 
 def _restored(name: Hashable, fit: Any, data: Any, fits: Mapping[Any, Fit]) -> FittedModel:
@@ -66,6 +83,24 @@ def _restored(name: Hashable, fit: Any, data: Any, fits: Mapping[Any, Fit]) -> F
     if isinstance(data, Mapping) and set(data) <= set(fits):
         data = data.get(name)
     return fit._fitted(data if fit.model._problem.rows is None else None)
+
+
+def _shared_levels(fitted: Mapping[Any, FittedModel], by: object) -> loo_groups.Levels:
+    """A fit that lacks the group, such as one that pools its levels, takes them from the others."""
+    every = {name: loo_groups.parts_by_group(each) for name, each in fitted.items()}
+    if not (having := [name for name in fitted if by in list(every[name])]):
+        known = list(dict.fromkeys(group for groups in every.values() for group in groups))
+        raise InputError(
+            f"by= takes a group of one of the fits, as g is in (1 | g), and {by!r} is not one. "
+            f"They have {in_quotes(known) if known else 'none'}."
+        )
+    first, *others = (loo_groups.Levels.of(fitted[name], by) for name in having)
+    for name, other in zip(having[1:], others, strict=True):
+        if not np.array_equal(pd.factorize(first.codes)[0], pd.factorize(other.codes)[0]):
+            raise InputError(
+                f"{having[0]!r} and {name!r} cannot be compared: their rows differ in {by}."
+            )
+    return first
 
 
 def _require_same_data(fitted: Mapping[Any, FittedModel]) -> dict[Any, Any]:
@@ -151,14 +186,14 @@ def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) 
     return None
 
 
-def _against(found: LeftOut, best: LeftOut) -> dict[str, Any]:
+def _against(found: LeftOut, best: LeftOut, unit: str) -> dict[str, Any]:
     gap, dse, subsampling = found.total(found.elpd - best.elpd, found.errors[0] - best.errors[0])
     if found is best:
         verdict = "Predicts best."
     elif -gap < max(_LEAST_DIFFERENCE, 2 * np.hypot(dse, subsampling)):
         verdict = "Not clearly worse than the best."
     elif found.outcomes.weights.sum() < _FEWEST_ROWS:
-        verdict = "Worse than the best, though with so few rows dse is often too small."
+        verdict = f"Worse than the best, though with so few {unit} dse is often too small."
     else:
         verdict = "Worse than the best."
     return {

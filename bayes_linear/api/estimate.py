@@ -14,6 +14,7 @@ from bayes_linear.analysis.horizons import AtHorizon, Horizon
 from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
+from bayes_linear.design.latent.choices import Groups
 from bayes_linear.design.rows import Block
 from bayes_linear.display import Displayed, Panel, number
 from bayes_linear.errors import warn
@@ -56,7 +57,7 @@ class Estimate(Displayed):
         *,
         offset: Any = None,
         exposure: Any = None,
-        groups: str = "include",
+        groups: Groups = "include",
         times: Any = None,
     ) -> pd.Series:
         """The expected response at the mode, or the probability of the event or of each level.

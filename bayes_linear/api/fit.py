@@ -23,14 +23,15 @@ from bayes_linear.analysis import (
     simulation,
     validation,
 )
-from bayes_linear.analysis.averages import Answers, Over, column_names
 from bayes_linear.analysis.check import crosscheck
 from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose_all, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import group_effects
+from bayes_linear.analysis.questions import Question
 from bayes_linear.analysis.smooths import smooths
 from bayes_linear.api.base import ModelBase
-from bayes_linear.display import Displayed, Panel
+from bayes_linear.design.latent.choices import Groups
+from bayes_linear.display import Displayed, Panel, Table
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.present.describe import title
@@ -88,7 +89,7 @@ class Fit[M: ModelBase](Displayed):
         """A row for each term, then each inferred parameter such as `sigma`; nothing is rounded."""
         names, values = self._draws().parameters(self.model._problem.names)
         table = describe(values.reshape(len(names), -1), pd.Index(names, name="term"), interval)
-        return table.join(self.diagnostics.table, how="right")
+        return Table(table.join(self.diagnostics.table, how="right"))
 
     def group_effects(self, group: str | None = None, interval: float = 0.9) -> pd.DataFrame:
         """How each level of a group departs from the population, on the index (level, term).
@@ -110,7 +111,7 @@ class Fit[M: ModelBase](Displayed):
         *,
         offset: Any = None,
         exposure: Any = None,
-        groups: str = "include",
+        groups: Groups = "include",
         scale: str = "model",
         times: Any = None,
     ) -> pd.DataFrame:
@@ -121,15 +122,15 @@ class Fit[M: ModelBase](Displayed):
         skips the quantiles, which are the slow part. `scale="original"` answers in the units of a
         transformed response's column.
         `groups` is "include" for a known level's own effects, "new" to draw every level from the
-        population, or "exclude" to set the effects to zero. With `times`, a survival model gives
-        the chance of surviving to each, on the index (row, time).
+        population, or "exclude" to set the effects to zero; or `{group: choice}`. With `times`, a
+        survival model gives the chance of surviving to each, on the index (row, time).
         """
         inputs = {"offset": offset, "exposure": exposure}
         fitted = self._fitted().on_scale(scale).asked(times=times)
         return prediction.predict(fitted, data, inputs, interval, kind, groups)
 
     def classify(
-        self, data: Any, threshold: float = 0.5, *, offset: Any = None, groups: str = "include"
+        self, data: Any, threshold: float = 0.5, *, offset: Any = None, groups: Groups = "include"
     ) -> pd.Series:
         """The event's label where its probability is at least `threshold`, else the other.
 
@@ -147,7 +148,7 @@ class Fit[M: ModelBase](Displayed):
         offset: Any = None,
         exposure: Any = None,
         trials: Any = None,
-        groups: str = "include",
+        groups: Groups = "include",
     ) -> DataArray:
         """Simulated responses, with dims (chain, draw, row); 1 is a logistic model's event.
 
@@ -171,7 +172,7 @@ class Fit[M: ModelBase](Displayed):
         )
 
     def score(
-        self, rows: Any, interval: float = 0.9, *, scale: str = "model", groups: str = "include"
+        self, rows: Any, interval: float = 0.9, *, scale: str = "model", groups: Groups = "include"
     ) -> pd.Series:
         """How well rows with a known response are predicted; for an array model, pass `(X, y)`.
 
@@ -225,8 +226,9 @@ class Fit[M: ModelBase](Displayed):
         by: Any = None,
         at: Mapping[str, Any] | None = None,
         over: Any = None,
+        weights: str | None = None,
         scale: str = "model",
-        groups: str = cautions.SEEN,
+        groups: Groups = cautions.SEEN,
         time: Any = None,
         until: Any = None,
         draws: bool = False,
@@ -237,17 +239,11 @@ class Fit[M: ModelBase](Displayed):
         They are a name, a list of names, or `{name: values}`. The rest is as for `effects`.
         """
         tails(interval)
-        fitted = self._fitted(data).on_scale(scale).asked(time=time, until=until)
-        rows = Over("means()", over, column_names("by=", by), groups, draws)
-
-        def ask(fitted: FittedModel, rows: Over) -> Answers:
-            return effects.means(fitted, variables, at, rows)
-
-        cautions.warn_if_taken_for_population(fitted, rows, found := ask(fitted, rows), ask)
+        question = Question(by, at, over, weights, scale, groups, time, until)
+        fitted, found = question.means(self._fitted(data), variables, draws=draws)
         if draws:
             return found.draws(fitted)
-        cautions.warn_if_heavy(fitted, found)
-        return describe(found.values, found.index(fitted.axis), interval)
+        return Table(describe(found.values, found.index(fitted.axis), interval))
 
     def effects(
         self,
@@ -258,11 +254,12 @@ class Fit[M: ModelBase](Displayed):
         by: Any = None,
         at: Mapping[str, Any] | None = None,
         over: Any = None,
+        weights: str | None = None,
         comparison: str = "difference",
         pairs: str = "first",
         rope: tuple[float, float] | None = None,
         scale: str = "model",
-        groups: str = cautions.SEEN,
+        groups: Groups = cautions.SEEN,
         time: Any = None,
         until: Any = None,
         draws: bool = False,
@@ -278,6 +275,7 @@ class Fit[M: ModelBase](Displayed):
             by: Columns, within each of whose values the rows are averaged apart.
             at: `{column: value}` to set in every row; a list of values gives an answer for each.
             over: A table to average over, in place of the training rows.
+            weights: A column of that table, by which its rows count, as a census's cells do.
             comparison: `"difference"`, `"ratio"` or `"odds_ratio"`, of the averages.
             pairs: Each value against the `"first"`, `"consecutive"` ones, or `"all"`.
             rope: A range of effects too small to matter, which adds `prob_in_rope`.
@@ -290,17 +288,13 @@ class Fit[M: ModelBase](Displayed):
         """
         tails(interval)
         effects.require_rope(rope)
-        fitted = self._fitted(data).on_scale(scale).asked(time=time, until=until)
-        rows = Over("effects()", over, column_names("by=", by), groups, draws)
-
-        def ask(fitted: FittedModel, rows: Over) -> Answers:
-            return effects.effects(fitted, variable, values, at, rows, comparison, pairs)
-
-        cautions.warn_if_taken_for_population(fitted, rows, found := ask(fitted, rows), ask)
+        question = Question(by, at, over, weights, scale, groups, time, until)
+        fitted, found = question.effects(
+            self._fitted(data), variable, values, comparison, pairs, draws=draws
+        )
         if draws:
             return found.draws(fitted)
-        cautions.warn_if_heavy(fitted, found, ratios=comparison != "difference")
-        return effects.effects_table(fitted, found, interval, comparison, rope)
+        return Table(effects.effects_table(fitted, found, interval, comparison, rope))
 
     def hypothesis(self, statement: str, interval: float = 0.9) -> pd.Series:
         """The `probability` of a statement such as "a + b > 5" about the summary's rows.
@@ -322,7 +316,7 @@ class Fit[M: ModelBase](Displayed):
         return coefficients.prob_positive(self._fitted())
 
     def plot(self, kind: str = "coefficients", *, data: Any = None, **options: Any) -> Figure:
-        """A Matplotlib figure. An unknown `kind` gets an error that lists the known ones."""
+        """A Matplotlib figure, or that of `ax=`. An unknown `kind` gets a list of the kinds."""
         from bayes_linear.present.plots import plot
 
         return plot(self._fitted(data), kind, **options)

@@ -171,10 +171,12 @@ def _scale_and_group_flags(add: Any, *, averaged: bool = False) -> None:
     )
     add(
         "--groups",
-        choices=["include", "new", "exclude", *["population"] * averaged],
+        type=values.groups,
         default="include",
-        help="use each level's own effects (default), treat every level as new, or set them to 0"
-        + "; 'population' averages over all the levels that there could be" * averaged,
+        metavar="CHOICE",
+        help="'include' each level's effects (default), treat levels as 'new', or 'exclude' them"
+        + "; 'population' averages over all the levels that there could be" * averaged
+        + "; or GROUP=CHOICE,...",
     )
 
 
@@ -194,6 +196,7 @@ def _effect_flags(add: Any) -> None:
         metavar="COLUMN=VALUE",
         help="set another column in every row, or to each of A,B,...; repeatable",
     )
+    add("--weights", metavar="COLUMN", help="count the rows by it, as the cells of a census")
     add(
         "--comparison",
         choices=list(COMPARISONS),

@@ -58,6 +58,11 @@ def setting(text: str) -> tuple[str, Any]:
     return name.strip(), given if len(given) > 1 else given[0]
 
 
+def groups(text: str) -> str | dict[str, str]:
+    """A choice for every group, or GROUP=CHOICE,..."""
+    return dict(map(setting, names(text))) if "=" in text else text
+
+
 def intercept(text: str) -> Any:
     return coefficient_prior(text, none=lambda: False)
 

@@ -15,6 +15,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.design import matrices
 from bayes_linear.design.design import BLOCK_ROWS, Design
 from bayes_linear.design.formulas.spec import ModelSpec
+from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.latent.grouping import Grouping, cells_of, label
 from bayes_linear.design.latent.rows import LatentRows
 from bayes_linear.design.rows import Block
@@ -35,14 +36,14 @@ class NewRows:
 
 
 def new_rows(
-    design: Design, data: Any, given: Mapping[str, Any], groups: str = "include"
+    design: Design, data: Any, given: Mapping[str, Any], groups: Groups | Choices = "include"
 ) -> Iterator[NewRows]:
     """The rows of `data` in blocks of bounded size. There is at least one block.
 
     `given` has the roles that the prediction needs, if the model has them. The value is a number
     or one for each row where the model's came as an array, and otherwise None.
     """
-    require_groups(groups)
+    choices = Choices.of(design.latent, groups)
     spec, index = design.spec, matrices.own_index(data)
     fixed, arrays = {role: s for role, s in spec.inputs.items() if role in given}, {}
     for role, values in given.items():
@@ -60,22 +61,13 @@ def new_rows(
         elif values is not None:
             n = None if index is None else len(index)
             arrays[role] = matrices.as_numbers(values, role, n, index)
-    return _encoded(design, data, replace(spec, inputs=fixed), arrays, groups)
+    return _encoded(design, data, replace(spec, inputs=fixed), arrays, choices)
 
 
-def require_groups(groups: object, *, averaged: bool = False) -> None:
-    known = ("include", "new", "exclude", *["population"] * averaged)
-    if not isinstance(groups, str) or groups not in known:
-        raise InputError(
-            f'groups must be "include", "new" or "exclude", not {groups!r}. means() and effects() '
-            'also take "population".'
-        )
-
-
-def id_columns(design: Design, present: Collection[str], groups: str) -> list[str]:
+def id_columns(design: Design, present: Collection[str], groups: Choices) -> list[str]:
     """Those to read. Where every level is new, rows without an id are each a level."""
-    ids = design.spec.terms.ids if groups != "exclude" else ()
-    return [name for name in ids if groups == "include" or name in present]
+    needed, wanted = (groups.columns(design.latent, word) for word in ("include", "new"))
+    return [name for name in design.spec.terms.ids if name in needed | wanted & set(present)]
 
 
 def named(spec: ModelSpec, data: Any) -> Any:
@@ -124,9 +116,9 @@ def _pieces(design: Design, data: Any, columns: tuple[str, ...]) -> Iterator[Sel
 
 
 def _encoded(
-    design: Design, data: Any, spec: ModelSpec, arrays: Mapping[str, Array], groups: str
+    design: Design, data: Any, spec: ModelSpec, arrays: Mapping[str, Array], groups: Choices
 ) -> Iterator[NewRows]:
-    done, warned, optional = 0, False, groups == "new" and design.spec.terms.ids
+    done, warned, optional = 0, False, "new" in groups and design.spec.terms.ids
     ids = id_columns(design, open_table(data, design.variables).columns if optional else (), groups)
     columns = tuple(dict.fromkeys([*design.variables, *ids, *spec.named.values()]))
     encoded = partial(encode, design, LatentReader(design, groups))
@@ -154,24 +146,25 @@ class LatentReader:
     """The latent terms of one block of new rows after another."""
 
     design: Design
-    groups: str
+    groups: Choices
     done: int = 0
     warned: bool = False
 
     def read(self, selected: SelectedRows) -> list[LatentRows]:
         found = [
-            one.rows(selected, self._codes(one.grouping, selected)) for one in self.design.latent
+            one.rows(selected, self._codes(one.grouping, word, selected))
+            for one, word in zip(self.design.latent, self.groups, strict=True)
         ]
         self.done += len(selected)
         return found
 
-    def _codes(self, grouping: Grouping, selected: SelectedRows) -> Any:
-        if self.groups == "exclude" or not len(selected):
+    def _codes(self, grouping: Grouping, word: str, selected: SelectedRows) -> Any:
+        if word == "exclude" or not len(selected):
             return None
         if not set(grouping.by) <= set(selected.columns):  # so each row is a level
             return -1 - self.done - np.arange(len(selected))
-        codes = grouping.codes(selected, as_new=self.groups == "new")
-        if self.groups == "include" and not self.warned and (codes < 0).any():
+        codes = grouping.codes(selected, as_new=word == "new")
+        if word == "include" and not self.warned and (codes < 0).any():
             self._warn(grouping, selected.take(np.flatnonzero(codes < 0)))
         return codes
 

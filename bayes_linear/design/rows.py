@@ -66,8 +66,10 @@ class Block:
         latent = tuple(part.map(lambda x: x[rows]) for part in self.latent)
         return Block(*arrays, self.index[rows], known, latent, self.support)
 
-    def regrouped(self, groups: str) -> Block:
-        return replace(self, latent=tuple(part.regrouped(groups) for part in self.latent))
+    def regrouped(self, groups: Sequence[str]) -> Block:
+        """`groups` has a word for each latent term."""
+        pairs = zip(self.latent, groups, strict=True)
+        return replace(self, latent=tuple(part.regrouped(word) for part, word in pairs))
 
     def dense(self) -> Block:
         return replace(self, X=dense(self.X)) if is_sparse(self.X) else self

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_linear.arguments import require_number
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.layout import numbers
+from bayes_linear.design.latent.choices import Choices
 from bayes_linear.design.latent.grouping import Grouping
 from bayes_linear.design.new_rows import LatentReader, encode, id_columns, named
 from bayes_linear.design.rows import Block, Rows
@@ -47,7 +48,7 @@ def values_of(design: Design, name: str, given: Sequence[Any]) -> list[Any]:
     return [require_number(f"Each of the values of {name}", value) for value in plain]
 
 
-def training(design: Design, rows: Rows, groups: str) -> Iterator[Paired]:
+def training(design: Design, rows: Rows, groups: Choices) -> Iterator[Paired]:
     """No block spans two frames."""
     blocks = (piece for block in rows.blocks() for piece in block.split(design.block_rows))
     if design.spec.sparse:  # whose columns are too many to take out of frames one by one
@@ -64,11 +65,16 @@ def training(design: Design, rows: Rows, groups: str) -> Iterator[Paired]:
 
 
 def other(
-    design: Design, data: Any, fixed: Scenario, by: Sequence[str], groups: str
+    design: Design,
+    data: Any,
+    fixed: Scenario,
+    by: Sequence[str],
+    groups: Choices,
+    weights: str | None,
 ) -> Iterator[Paired]:
     """The rows of `data`, which need no response and none of the `fixed` columns.
 
-    They count by the model's columns of weights and trials, if they have those.
+    They count by their column `weights`, or else by any columns of the model's weights and trials.
     """
     spec, data = design.spec, named(design.spec, data)
     for role in {"offset", "exposure"}.intersection(spec.arrays):
@@ -80,15 +86,17 @@ def other(
     present = open_table(data, needed).columns
     ids = [name for name in id_columns(design, present, groups) if name not in fixed]
     # A predictor that is set also tells which level a row has, and keeps.
-    grouped = {name for by in design.groupings for name in by}
-    ids += [x for x in design.variables if x in grouped and x in present and groups != "exclude"]
+    grouped = groups.columns(design.latent, "include", "new")
+    ids += [x for x in design.variables if x in grouped and x in present]
     counting = "weights", spec.support.counted_by
     counts = {k: x for k, x in spec.named.items() if k in counting and x in present}
+    counts, schema = {"weights": weights} if weights else counts, design.schema
+    schema = replace(schema, columns=tuple(dict.fromkeys([*schema.columns, *counts.values()])))
     inputs = {k: x for k, x in spec.inputs.items() if k in ("offset", "exposure")} | counts
     columns = list(dict.fromkeys([*needed, *ids, *counts.values()]))
     table, reader = open_table(data, columns), LatentReader(design, groups)
     for chunk in table.chunks(columns or table.columns[:1]):
-        whole = SelectedRows.of(design.schema.clean(chunk), chunk.locate)
+        whole = SelectedRows.of(schema.clean(chunk), chunk.locate)
         extra = {
             name: pd.Categorical(chunk.frame[name]) for name in by if name not in whole.columns
         }
@@ -97,6 +105,12 @@ def other(
             whole, columns={**whole.columns, **extra, **_filled(design, absent, len(whole))}
         )
         kept, dropped = sift(whole, replace(spec, inputs=inputs))
+        if dropped.rows and weights:
+            raise InputError(
+                f"over= lacks a value of {in_quotes(dropped.by_column)}, first at {dropped.first}. "
+                "Without those rows the average would be of another population: fill them in, or "
+                "leave them out yourself."
+            )
         if dropped.rows:
             dropped.check(len(kept), spec.missing)
         for selected in kept.split(design.block_rows):
@@ -120,7 +134,7 @@ def under(
     selected: SelectedRows,
     block: Block,
     scenario: Scenario,
-    groups: str,
+    groups: Choices,
     compared: str | None = None,
     lacked: Collection[str] = (),
 ) -> Paired:
@@ -145,13 +159,13 @@ def under(
         new, old = (numbers(factor.name, factor.node, c, design.state) for c in (changed, selected))
         offset += new - old
     parts = []
-    for encoder, part in zip(design.latent, block.latent, strict=True):
-        grouping, codes = encoder.grouping, None if groups == "exclude" else part.units
+    for encoder, part, word in zip(design.latent, block.latent, groups, strict=True):
+        grouping, codes = encoder.grouping, None if word == "exclude" else part.units
         held = {compared: selected[compared]} if compared and grouping.by != (compared,) else {}
         setting = scenario.keys() - held
         named = names_level(design, grouping, setting) or setting & {*grouping.by} & {*lacked}
         if named and codes is not None and columns.keys() >= set(grouping.by):
-            codes = grouping.codes(replace(changed, columns=columns | held), as_new=groups == "new")
+            codes = grouping.codes(replace(changed, columns=columns | held), as_new=word == "new")
         parts.append(encoder.rows(changed, codes))
     return changed, replace(block, X=X, offset=offset, latent=tuple(parts))
 

@@ -14,27 +14,27 @@ import jinja2
 import matplotlib as mpl
 import pandas as pd
 
-from bayes_linear.analysis import criticism
+from bayes_linear.analysis import coefficients, criticism
 from bayes_linear.analysis.check import crosscheck
 from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose_all, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.smooths import smooths
 from bayes_linear.display import Panel
-from bayes_linear.errors import InputError
-from bayes_linear.families.survival import Survival
+from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.present.describe import model_panel
-from bayes_linear.present.explain import explain, percent
+from bayes_linear.present.findings import Findings, findings, percent
 from bayes_linear.present.plots import choose, plot
 from bayes_linear.samplers.choose import SAMPLERS
 from bayes_linear.storage.atomic import replacing, writable
 from bayes_linear.threads import serial_blas
 
 _PANELS = 4  # as many as can be read on a phone
+_SLOPES = 40
 _PACKAGES = ("bayes-linear", "pymc", "nutpie", "arviz", "numpy", "scipy", "pandas", "formulaic")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Verdict:
     """One line of the verdict. `status` is passed, doubtful, failed or unavailable."""
 
     status: str
@@ -65,7 +65,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
     design, problem, draws = fitted.design, fitted.problem, fitted.draws
     diagnostics, check = diagnose_all(problem, draws), crosscheck.check(problem, draws)
     statistics, predicts = _predictive_check(fitted)
-    findings = {
+    verdicts = {
         "diagnostics": _sampling(diagnostics),
         "crosscheck": _agreement(check),
         "predictive": predicts,
@@ -73,10 +73,13 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
     names, values = draws.parameters(problem.names)
     summary = describe(values.reshape(len(names), -1), names, interval).drop(problem.hidden)
     summary.columns = pd.Index(["mean", "sd", *map(percent, tails(interval))])
-    try:
-        explained = explain(fitted, interval)
-    except InputError as why:
-        explained = Panel("", (str(why),))
+    found, lines = findings(fitted, interval), list(coefficients.lines_of(fitted))
+    # One column of a spline says nothing alone.
+    splines = {names[line.place] for line in lines if line.place is not None and line.spline}
+    ratios = None
+    if problem.family.units.startswith("log ") and problem.slopes:
+        ratios = coefficients.table(fitted, interval, exponentiate=True)
+        ratios.columns = pd.Index(["ratio", *summary.columns[2:]])
     scales = list(draws.scales)[:1]
     clearest = [*choose.strongest(fitted, _PANELS - len(scales)), *scales]
     slowest = list(diagnostics.table["ess_bulk"].fillna(0).nsmallest(_PANELS).index)
@@ -84,15 +87,19 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         design=design,
         problem=problem,
         response=choose.response(fitted),
-        verdict=_verdict(findings, complete=check.complete),
-        findings=findings,
+        verdict=_verdict(verdicts, complete=check.complete),
+        verdicts=verdicts,
         model=model_panel(design, problem),
-        summary=Panel("", table=summary),
+        summary=Panel("", table=summary.rename(coefficients.labels(fitted))),
+        ratios=Panel(coefficients.ratio_name(fitted), table=ratios),
+        slopes=[
+            x for x in choose.strongest(fitted, _SLOPES) if problem.slopes and x not in splines
+        ],
         interval=interval,
         percent=percent,
-        explained=explained,
-        survival=isinstance(problem.family, Survival),
-        by=next(iter(design.variables), None),
+        found=found,
+        lead=_lead(fitted, found),
+        finding_picture=_pictures(found.fitted),
         smooths=list(smooths(fitted)),
         groups=[*dict.fromkeys(t.name for t in problem.latent if not (t.dense or t.linked))],
         check=check._panel(),
@@ -111,37 +118,48 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
     )
 
 
-def _verdict(findings: dict[str, Finding], *, complete: bool) -> Finding:
-    statuses = {finding.status for finding in findings.values()}
+def _lead(fitted: FittedModel, found: Findings) -> tuple[str, str] | None:
+    """The kind and the caption of a plot of the whole, where no predictor's is that."""
+    if fitted.problem.rows is None:
+        return None
+    if fitted.design.spec.errors:
+        return "forest", "Each estimate, and what they come to together."
+    if found.fitted.horizon and all(one.kind != "survival" for one in found.each):
+        return "survival", "The share that survives, by the model and as counted in the data."
+    return None
+
+
+def _verdict(verdicts: dict[str, Verdict], *, complete: bool) -> Verdict:
+    statuses = {verdict.status for verdict in verdicts.values()}
     if "failed" in statuses:
-        return Finding("failed", "Do not rely on these results yet.")
+        return Verdict("failed", "Do not rely on these results yet.")
     if "doubtful" in statuses:
-        return Finding("doubtful", "The computation looks sound, but the model misses something.")
+        return Verdict("doubtful", "The computation looks sound, but the model misses something.")
     if "unavailable" in statuses or not complete:
-        return Finding("unavailable", "No check failed, but not all could be made.")
-    return Finding("passed", "This fit passed every check.")
+        return Verdict("unavailable", "No check failed, but not all could be made.")
+    return Verdict("passed", "This fit passed every check.")
 
 
-def _sampling(diagnostics: Diagnostics) -> Finding:
+def _sampling(diagnostics: Diagnostics) -> Verdict:
     text = " ".join([diagnostics.verdict, *diagnostics.problems])
-    return Finding("passed" if diagnostics.ok else "failed", text)
+    return Verdict("passed" if diagnostics.ok else "failed", text)
 
 
-def _agreement(check: crosscheck.Check) -> Finding:
+def _agreement(check: crosscheck.Check) -> Verdict:
     made = (check.table["status"] != "unavailable").any()
-    return Finding("passed" if check.ok else "failed" if made else "unavailable", check.verdict)
+    return Verdict("passed" if check.ok else "failed" if made else "unavailable", check.verdict)
 
 
-def _predictive_check(fitted: FittedModel) -> tuple[Panel | None, Finding]:
+def _predictive_check(fitted: FittedModel) -> tuple[Panel | None, Verdict]:
     if fitted.problem.rows is None:
         why = "This needs the training rows, which the fit no longer holds. Pass them as data=."
-        return None, Finding("unavailable", why)
+        return None, Verdict("unavailable", why)
     try:
         table = criticism.predictive_check(fitted)
     except InputError as error:
-        return None, Finding("unavailable", str(error))
+        return None, Verdict("unavailable", str(error))
     if table.empty:
-        return None, Finding("unavailable", "The simulated data are not finite.")
+        return None, Verdict("unavailable", "The simulated data are not finite.")
     odd = table[~table["tail_probability"].between(criticism.RARE, 1 - criticism.RARE)]
     shown = table.drop(columns="verdict").set_axis(["data", "5%", "95%", "share above"], axis=1)
     lines = tuple(f"{str(name).capitalize()}: {text}" for name, text in odd["verdict"].items())
@@ -151,13 +169,14 @@ def _predictive_check(fitted: FittedModel) -> tuple[Panel | None, Finding]:
         )
     else:
         text = f"Data simulated from the model resemble the real data in all {len(table)} respects."
-    return Panel("", lines, shown), Finding("doubtful" if len(odd) else "passed", text)
+    return Panel("", lines, shown), Verdict("doubtful" if len(odd) else "passed", text)
 
 
 def _pictures(fitted: FittedModel) -> Callable[..., Picture]:
     def picture(kind: str, **options: Any) -> Picture:
         try:
-            figure = plot(fitted, kind, **options)
+            with warnings.catch_warnings(action="ignore", category=FitWarning):  # the page tells
+                figure = plot(fitted, kind, **options)
         except InputError as why:
             return Picture(missing=str(why))
         # Text is left for the browser to set, so it has the scripts that Matplotlib's font lacks.

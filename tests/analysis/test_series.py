@@ -130,7 +130,7 @@ def test_leaving_out_a_whole_series_integrates_over_it():
     fit = fit_of("z + ar1(t | g) + (1 | g)")
     few, own = thinned(fit._fitted(), 5), ROWS[ROWS.g == 2]
     block = few.problem.rows.load("")
-    (found,) = loo_groups.each_level(few, block, loo_groups.levels_of(few, block, "g")[1], [2])
+    (found,) = loo_groups.each_level(few, block, loo_groups.Levels.of(few, "g").codes, [2])
     for k, beta in enumerate(few.beta):
         sigma, group, sd, rho = (x[0, k] for x in few.draws.scales.values())
         V = sd**2 * rho ** np.abs(np.subtract.outer(*[own.t.to_numpy()] * 2)) + group**2

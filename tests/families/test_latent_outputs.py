@@ -79,7 +79,7 @@ def test_the_population_is_integrated_over_every_output(response, tolerance):
     z = np.linspace(-6, 6, 61)
     points = np.array(np.meshgrid(*[z] * len(sds))).reshape(len(sds), -1)
     weights = special.softmax(-(points**2).sum(axis=0) / 2)
-    for k, found in enumerate(population_mean(fitted, rows[:1])[:, 0].T):
+    for k, found in enumerate(population_mean(fitted, fitted.problem.grouped, rows[:1])[:, 0].T):
         eta = np.pad(fitted.beta[k, :, None] + sds[:, k, None] * points, ((1, 0), (0, 0)))
         assert_allclose(found, special.softmax(eta, axis=0) @ weights, atol=tolerance)
 

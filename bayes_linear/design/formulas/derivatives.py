@@ -33,6 +33,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "log2": lambda x: (1 / (x * np.log(2)),),
     "log10": lambda x: (1 / (x * np.log(10)),),
     "log1p": lambda x: (1 / (1 + x),),
+    "logit": lambda x: (1 / (x * (1 - x)),),
     "exp2": lambda x: (np.exp2(x) * np.log(2),),
     "exp10": lambda x: (10.0**x * np.log(10),),
     "sqrt": lambda x: (0.5 / np.sqrt(x),),

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.transforms import State, Transform
@@ -76,6 +77,7 @@ _UNARY = (
 FUNCTIONS: dict[str, tuple[Callable[..., Array], int]] = {
     **{name: (getattr(np, name), 1) for name in _UNARY.split()},
     "exp10": (_exp10, 1),
+    "logit": (special.logit, 1),
     "power": (np.power, 2),
     "minimum": (np.minimum, 2),
     "maximum": (np.maximum, 2),

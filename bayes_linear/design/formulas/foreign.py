@@ -53,6 +53,8 @@ def advice_on(name: str, written: Sequence[str]) -> str | None:
         return f"Write s({', '.join(written)})"
     if name in ("ar", "arma", "corAR1"):
         return "Write ar1(time), or ar1(time | g)"
+    if name == "qlogis":
+        return f"Write logit({first})"
     if name == "relevel":
         return f'Write C({first}, Treatment("..."))'
     if name == "Surv":

@@ -1,20 +1,25 @@
-"""The plots of a fit. Each kind is a function whose keyword arguments are its options."""
+"""The plots of a fit. Each kind is a function of it and any axes, whose keywords are options."""
 
 import inspect
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.questions import Question
 from bayes_linear.errors import InputError
-from bayes_linear.figures import Figure
 from bayes_linear.present.plots import (
+    answers,
     chains,
     counts,
     criticism,
     curve,
     densities,
+    forest,
     groups,
     levels,
     parameters,
@@ -25,6 +30,9 @@ from bayes_linear.present.plots import (
 
 KINDS: dict[str, Callable[..., Figure]] = {
     "coefficients": parameters.coefficients,
+    "means": answers.means,
+    "effects": answers.effects,
+    "forest": forest.forest,
     "pairs": parameters.pairs,
     "prior_posterior": densities.prior_posterior,
     "crosscheck": densities.crosscheck,
@@ -47,12 +55,14 @@ KINDS: dict[str, Callable[..., Figure]] = {
 }
 
 
-def plot(fitted: FittedModel, kind: str, **options: Any) -> Figure:
+def plot(fitted: FittedModel, kind: str, ax: Any = None, **options: Any) -> Figure:
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(f"There is no plot {kind!r}. Choose from {', '.join(KINDS)}.")
+    if not isinstance(ax, Axes | None):
+        raise InputError(f"ax takes one set of Matplotlib's axes, not a {type(ax).__name__}.")
     for name in options:
         if name not in (known := _options(kind)):
-            own = f"It takes {', '.join(known)}." if known else "It takes none."
+            own = f"It takes {', '.join([*known, 'ax'])}."
             others = ", ".join(other for other in KINDS if name in _options(other))
             hint = f" {name}= is for {others}." if others else ""
             raise InputError(f"The {kind} plot has no option {name!r}. {own}{hint}")
@@ -61,8 +71,9 @@ def plot(fitted: FittedModel, kind: str, **options: Any) -> Figure:
         raise InputError("A plot needs at least 4 draws a chain. Sample with draws=1000.")
     if not all(np.isfinite(values).all() for values in (draws.beta, *draws.scales.values())):
         raise InputError("Some draws are not finite, so there is no plot. Read fit.diagnostics.")
-    return KINDS[kind](fitted, **options)
+    return KINDS[kind](fitted, ax, **options)
 
 
 def _options(kind: str) -> list[str]:
-    return list(inspect.signature(KINDS[kind]).parameters)[1:]
+    names = list(inspect.signature(KINDS[kind]).parameters)[2:]
+    return names[:-1] + [x.name for x in fields(Question)] if "question" in names else names

@@ -16,13 +16,19 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num, num2date
-from matplotlib.ticker import MaxNLocator
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bayes_linear.arrays import Array
-from bayes_linear.figures import PALETTE, Figure, literal, new_figure, tidy
+from bayes_linear.errors import InputError
+from bayes_linear.figures import PALETTE, literal, new_figure, tidy
 from bayes_linear.tables.columns.times import TimeScale
 
 type Legend = dict[str, Artist]
+type Given = Axes | None  # by the caller
+type Frame = Figure | Axes  # what a legend and notes go on: our figure, or the caller's axes
+
+ONE_TERM = "Choose one with terms=."
 
 
 def label(text: object, width: int = 60, lines: int = 2) -> str:
@@ -43,23 +49,36 @@ def colours(count: int) -> list[Any]:
     return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
-def single(width: float = 5.8, height: float = 3.8) -> tuple[Figure, Axes]:
-    figure = new_figure(width, height)
-    return figure, tidy(figure.subplots())
+def single(ax: Given, width: float = 5.8, height: float = 3.8) -> tuple[Frame, Axes]:
+    """The caller's axes, in the caller's style, or else new ones."""
+    frame, (own,) = panels(ax, 1, 1, width, height)
+    return frame, own
 
 
-def grid(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+def panels(
+    ax: Given, count: int, columns: int, width: float, height: float, how: str = ""
+) -> tuple[Frame, list[Axes]]:
+    """So many axes, in a figure of this size. `how` says how to ask for a plot of only one."""
+    if ax is None:
+        figure, rows = new_figure(width, height), -(-count // columns)
+        return figure, [tidy(figure.add_subplot(rows, columns, k + 1)) for k in range(count)]
+    if count > 1:
+        raise InputError(f"ax= is for a plot of one panel, and this has {count}. {how}".strip())
+    return ax, [ax]
+
+
+def grid(ax: Given, titles: Sequence[str], how: str = "") -> tuple[Frame, list[Axes]]:
     """A panel for each title."""
     count = len(titles)
     columns = count if count <= 3 else min(int(np.ceil(np.sqrt(count))), 4 if count <= 24 else 6)
-    rows = -(-count // columns)
     width, height = (5.8, 3.0) if count == 1 else (2.9, 2.0) if count <= 9 else (2.3, 1.6)
-    figure = new_figure(width * columns, height * rows + 0.6)
-    axes = [small(figure.add_subplot(rows, columns, k + 1)) for k in range(count)]
-    for ax, title in zip(axes, titles, strict=True):
+    frame, axes = panels(
+        ax, count, columns, width * columns, height * -(-count // columns) + 0.6, how
+    )
+    for panel, title in zip(axes, titles, strict=True):
         # A fixed height spares Matplotlib a search for one, which is slow with many panels.
-        ax.set_title(label(title, int(10.5 * width)), fontsize=10, y=1)
-    return figure, axes
+        small(panel).set_title(label(title, int(10.5 * width)), fontsize=10, y=1)
+    return frame, axes
 
 
 def small(ax: Axes) -> Axes:
@@ -69,7 +88,7 @@ def small(ax: Axes) -> Axes:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 4, 5, 10]))
         axis.get_offset_text().set_fontsize(8)
-    return tidy(ax)
+    return ax
 
 
 def without_heights(ax: Axes) -> None:
@@ -79,27 +98,43 @@ def without_heights(ax: Axes) -> None:
     ax.spines["left"].set_visible(False)
 
 
-def finish(figure: Figure, legend: Legend | None = None, *notes: str) -> Figure:
+def finish(frame: Frame, legend: Legend | None = None, *notes: str) -> Figure:
     """Put the legend above the panels and the notes below them."""
-    width = figure.get_figwidth()
+    figure, legend = frame.get_figure(root=True), legend or {}
+    assert figure is not None
+    width = frame.bbox.width / figure.dpi
+    on_axes: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "fontsize": 8}
+    if isinstance(frame, Axes) and frame.get_title():
+        on_axes = {"loc": "best", "fontsize": 8, "ncols": 1, "frameon": True}
     if legend:
         fits = int(13 * width // (max(map(len, legend)) + 6))
         columns = len(legend) if sum(len(name) + 6 for name in legend) < 14 * width else fits
-        figure.legend(
-            list(legend.values()),
-            [literal(name) for name in legend],
-            loc="outside upper center",
-            ncols=max(columns, 1),
-            frameon=False,
-            columnspacing=1.2,
-            handlelength=1.4,
-            handletextpad=0.5,
-            fontsize=9,
-        )
-    if text := " ".join(filter(None, notes)):
-        note = figure.supxlabel(label(text, int(14 * width), 8), fontsize=8.5, color="#555555")
-        note.set_gid("note")
+        style: dict[str, Any] = {"loc": "outside upper center", "fontsize": 9}
+        style |= {"ncols": max(columns, 1), "columnspacing": 1.2, "frameon": False}
+        style |= {"handlelength": 1.4, "handletextpad": 0.5}
+        style |= on_axes if isinstance(frame, Axes) else {}
+        frame.legend(list(legend.values()), [literal(name) for name in legend], **style)
+    if text := label(" ".join(filter(None, notes)), max(int(14 * width), 30), 12):
+        style = {"color": "#555555", "gid": "note"}
+        if isinstance(frame, Axes):
+            style |= {"textcoords": "offset points", "ha": "center", "va": "top", "size": 7.5}
+            frame.annotate(text, (0.5, 0), (0, -4), xycoords=frame.xaxis.label, **style)
+        else:
+            frame.supxlabel(text, fontsize=8.5, **style)
     return figure
+
+
+def ratio_axis(axis: Axis) -> None:
+    """A logarithmic one, once its marks are drawn, with ticks that read as plain numbers."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    low, high = axis.get_view_interval()
+    if high < 3 * low:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    else:
+        subs = (1, 1.5, 2, 3, 5, 7) if high < 10 * low else (1, 2, 5) if high < 200 * low else (1,)
+        axis.set_major_locator(LogLocator(subs=subs, numticks=9))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(NullLocator())
 
 
 def posterior(values: Array, stats: dict[str, Any] | None = None) -> xr.DataTree:

@@ -5,6 +5,7 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -12,15 +13,15 @@ from bayes_linear.analysis.diagnostics import LEAST_BFMI, diagnose
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.convergence import standardised
 from bayes_linear.errors import InputError
-from bayes_linear.figures import BLUE, INK, ORANGE, PALETTE, Figure
+from bayes_linear.figures import BLUE, INK, ORANGE, PALETTE
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.choose import Terms
 
 
-def trace(fitted: FittedModel, *, terms: Terms = None) -> Figure:
+def trace(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None) -> Figure:
     """Each parameter's draws in order, a colour for each chain."""
     chosen = choose.parameters(fitted, terms)
-    figure, axes = canvas.grid(chosen.names)
+    frame, axes = canvas.grid(given, chosen.labels, canvas.ONE_TERM)
     data = canvas.posterior(chosen.values, fitted.draws.stats)
     target, legend = _by_chain(data, axes)
     azp.plot_trace(
@@ -36,15 +37,15 @@ def trace(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     if np.any(fitted.draws.stats.get("diverging", False)):
         legend["divergence"] = Line2D([], [], color=INK, marker="|", ls="")
     note = "Draws in order. Sound chains overlap, and do not drift."
-    return canvas.finish(figure, legend, note, chosen.note)
+    return canvas.finish(frame, legend, note, chosen.note)
 
 
-def rank(fitted: FittedModel, *, terms: Terms = None) -> Figure:
+def rank(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None) -> Figure:
     """How far each chain's ranks, among the draws of all chains, are from uniform."""
     chosen = choose.parameters(fitted, terms)
     if chosen.values.shape[1] < 2:
         raise InputError('The rank plot compares chains. Sample with chains=4, or use "trace".')
-    figure, axes = canvas.grid(chosen.names)
+    frame, axes = canvas.grid(given, chosen.labels, canvas.ONE_TERM)
     # The envelope is for independent draws. Chains that disagree have a tiny ESS, though, and
     # thinning them to it would leave too few draws to show that they do.
     ess = np.nan_to_num(array_stats.ess(standardised(chosen.values)[0]), nan=1).min()
@@ -64,10 +65,10 @@ def rank(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     )
     legend["99% band"] = Patch(color=INK, alpha=0.1, lw=0)
     note = "Distribution of fractional ranks, less the uniform. Chains that agree stay in the band."
-    return canvas.finish(figure, legend, note, chosen.note)
+    return canvas.finish(frame, legend, note, chosen.note)
 
 
-def energy(fitted: FittedModel) -> Figure:
+def energy(fitted: FittedModel, given: canvas.Given) -> Figure:
     """The energies that NUTS visited, against the changes in energy from one draw to the next."""
     draws = fitted.draws
     if "energy" not in draws.stats:
@@ -75,7 +76,7 @@ def energy(fitted: FittedModel) -> Figure:
             'This sampler has no energies. Sample with sampler="nuts", or use "trace" or "rank".'
         )
     data = canvas.posterior(choose.parameters(fitted, None).values, draws.stats)
-    figure, ax = canvas.single()
+    frame, ax = canvas.single(given)
     colours = {"marginal": BLUE, "transition": ORANGE}
     layout = xr.Dataset({"energy_": ("energy", [0, 0])}, {"energy": list(colours)})
     azp.plot_energy(
@@ -93,7 +94,7 @@ def energy(fitted: FittedModel) -> Figure:
     bfmi = diagnose(draws, fitted.problem.names).bfmi
     assert bfmi is not None
     return canvas.finish(
-        figure,
+        frame,
         {name: Patch(color=colour, alpha=0.5) for name, colour in colours.items()},
         "Transitions much narrower than the marginal mean that the tails are explored slowly.",
         f"Least BFMI {bfmi.min():.2f}; at least {LEAST_BFMI} is wanted.",

@@ -1,5 +1,6 @@
 """Which parameters and which rows a plot shows."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -9,9 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayes_linear.analysis import coefficients
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.arrays import Array
+from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.families.survival import Survival
@@ -19,6 +22,12 @@ from bayes_linear.families.survival import Survival
 type Terms = str | Iterable[str] | None
 
 MOST_PANELS = 66
+_WHOM = {
+    "include": "the levels of {} that were seen",
+    "population": "the population that the levels of {} come from",
+    "new": "new levels of {}",
+    "exclude": "a level of {} whose effects are 0",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +36,7 @@ class Chosen:
 
     positions: list[int]
     names: list[str]
+    labels: list[str]  # as `table()` has them
     values: Array
     note: str = ""
 
@@ -44,8 +54,12 @@ def parameters(fitted: FittedModel, terms: Terms) -> Chosen:
     wanted = [terms] if isinstance(terms, str) or not isinstance(terms, Iterable) else list(terms)
     if not wanted:
         raise InputError(f"terms is empty. Choose from {listing(names)}.")
+    labels = coefficients.labels(fitted)
+    named = {label: name for name, label in labels.items() if label not in names}
+    wanted = [named.get(name, name) if isinstance(name, str) else name for name in wanted]
     positions = list(dict.fromkeys(position(name, names, "parameter") for name in wanted))
-    return Chosen(positions, [names[j] for j in positions], values[positions], note)
+    names = [names[j] for j in positions]
+    return Chosen(positions, names, [labels.get(x, x) for x in names], values[positions], note)
 
 
 def position(name: Any, names: list[str], what: str) -> int:
@@ -97,6 +111,10 @@ class Sample:
         return pd.concat(found, ignore_index=True)
 
 
+def columns(fitted: FittedModel) -> list[str]:
+    return [*fitted.design.variables, *fitted.design.spec.terms.ids]
+
+
 def response(fitted: FittedModel) -> str:
     """The response's name; for a logistic model, the event."""
     design = fitted.design
@@ -105,7 +123,19 @@ def response(fitted: FittedModel) -> str:
 
 def meaning(fitted: FittedModel) -> str:
     """Of the mean, for an axis."""
+    if fitted.inverse:
+        return fitted.inverse.column
     return str(fitted.horizon or "probability of " * fitted.probability + response(fitted))
+
+
+def whom(fitted: FittedModel, groups: Groups | Choices) -> str:
+    """Which levels of the groups an answer is about, in a sentence."""
+    problem, named = fitted.problem, defaultdict[str, dict[str, None]](dict)
+    choices = Choices.of(fitted.design.latent, groups, averaged=True)
+    for term in (problem.latent[k] for k in problem.grouped):
+        named[choices[term.part]][term.name] = None
+    parts = [_WHOM[word].format(listing(list(names))) for word, names in named.items()]
+    return f"For {', and '.join(parts)}." * bool(parts)
 
 
 def with_horizon(fitted: FittedModel, block: Block, time: Any = None) -> FittedModel:

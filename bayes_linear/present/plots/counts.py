@@ -1,18 +1,19 @@
 """How often each count occurs, against how often the model expects it."""
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayes_linear.analysis.criticism import CHECKED_ROWS, replicated
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.errors import InputError
-from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
+from bayes_linear.figures import BLUE, INK, ORANGE, SKY
 from bayes_linear.present.plots import canvas, choose
 
 _MOST_BINS = 40
 
 
-def rootogram(fitted: FittedModel) -> Figure:
+def rootogram(fitted: FittedModel, given: canvas.Given) -> Figure:
     """Frequencies on a square-root scale, on which rare counts show as well as common ones."""
     if not fitted.support.discrete or fitted.design.labels:
         raise InputError('The rootogram is for counts. Use "predictive".')
@@ -32,7 +33,7 @@ def rootogram(fitted: FittedModel) -> Figure:
     seen, expected = frequencies(observed), np.array([frequencies(y) for y in simulated])
     least, most = np.quantile(expected, [0.05, 0.95], axis=0, method="nearest")
     outside, x = (seen < least) | (seen > most), at + (width - 1) / 2
-    figure, ax = canvas.single()
+    frame, ax = canvas.single(given)
     band = ax.bar(x, most - least, 0.8 * width, least, color=SKY, alpha=0.6, gid="band")
     legend: canvas.Legend = {
         "90% of simulated data sets": band[0],
@@ -52,4 +53,4 @@ def rootogram(fitted: FittedModel) -> Figure:
         ax.set_xticks([x[0], *marks], [f"{t:.0f}" for t in (0, *marks)])
     ax.set_xlabel(canvas.label(choose.response(fitted)))
     bins = f"Counts {'above 0 ' * bool(alone)}are in bins of {width:,}." if width > 1 else ""
-    return canvas.finish(figure, legend, bins, "Each end holds all that lies beyond it.", note)
+    return canvas.finish(frame, legend, bins, "Each end holds all that lies beyond it.", note)

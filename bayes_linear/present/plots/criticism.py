@@ -8,6 +8,7 @@ import arviz_plots as azp
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -20,7 +21,7 @@ from bayes_linear.analysis.validation import on_other_rows
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.families.survival import Survival
-from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
+from bayes_linear.figures import BLUE, INK, ORANGE, SKY
 from bayes_linear.present.plots import canvas, choose, levels, survival
 from bayes_linear.present.plots.canvas import label
 from bayes_linear.present.plots.counts import rootogram
@@ -28,15 +29,15 @@ from bayes_linear.present.plots.counts import rootogram
 _CURVES, _NAMED_ROWS = 50, 6
 
 
-def predictive(fitted: FittedModel) -> Figure:
+def predictive(fitted: FittedModel, given: canvas.Given) -> Figure:
     """The observed response against data sets simulated from the fit."""
     if fitted.support.counts:
-        return rootogram(fitted)
+        return rootogram(fitted, given)
     if isinstance(fitted.problem.family, Survival):
-        return survival.replicates(fitted, "The predictive plot", "simulated data sets")
+        return survival.replicates(fitted, given, "The predictive plot", "simulated data sets")
     if fitted.levels:
-        return levels.predictive(fitted)
-    (figure, ax), purpose = canvas.single(), "The predictive plot"
+        return levels.predictive(fitted, given)
+    (frame, ax), purpose = canvas.single(given), "The predictive plot"
     if fitted.probability:
         simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, 1000, purpose, by_trial=True)
         legend = levels.events(ax, simulated, rows.y)
@@ -46,15 +47,17 @@ def predictive(fitted: FittedModel) -> Figure:
         piled = rows.support.sides(rows.y, **rows.known).any()
         legend = _distributions(ax, simulated, rows.y, smooth=not piled)
         ax.set_xlabel(label(choose.response(fitted)))
-    return canvas.finish(figure, legend, note)
+    return canvas.finish(frame, legend, note)
 
 
-def prior_predictive(fitted: FittedModel) -> Figure:
+def prior_predictive(fitted: FittedModel, given: canvas.Given) -> Figure:
     """The observed response against data sets simulated from the priors alone."""
     before = replace(fitted, draws=prior_draws(fitted.problem, 1000, generator(0)))
     if isinstance(fitted.problem.family, Survival):
-        return survival.replicates(before, "The prior predictive plot", "data sets from the priors")
-    (figure, ax), labels = canvas.single(), fitted.levels[: levels.MOST_PANELS]
+        return survival.replicates(
+            before, given, "The prior predictive plot", "data sets from the priors"
+        )
+    (frame, ax), labels = canvas.single(given), fitted.levels[: levels.MOST_PANELS]
     by_share, purpose = fitted.probability, "The prior predictive plot"
     simulated, rows, _, note = replicated(
         before, CHECKED_ROWS, 300 if by_share else _CURVES, purpose, by_trial=by_share
@@ -85,14 +88,14 @@ def prior_predictive(fitted: FittedModel) -> Figure:
         ax.set_xlim(min(low, observed.min()), max(high, observed.max(), low + 1e-9))
         ax.set(xlabel=label(choose.response(fitted)), ylabel="share of rows at or below")
     advice = "Sensible priors reach well beyond the data, but not to the absurd."
-    return canvas.finish(figure, legend, advice, note)
+    return canvas.finish(frame, legend, advice, note)
 
 
-def calibration(fitted: FittedModel, *, over: Any = None) -> Figure:
+def calibration(fitted: FittedModel, given: canvas.Given, *, over: Any = None) -> Figure:
     """Whether the model's probabilities come true as often as they say."""
     fitted = on_other_rows(fitted, over)
     if fitted.levels:
-        return levels.calibration(fitted, levels.rows_note(over))
+        return levels.calibration(fitted, given, levels.rows_note(over))
     if not fitted.probability:
         raise InputError('The calibration plot is for logistic models. Use "predictive".')
     if not fitted.design.variables and "offset" not in fitted.design.spec.inputs:
@@ -100,7 +103,7 @@ def calibration(fitted: FittedModel, *, over: Any = None) -> Figure:
     simulated, rows, _, note = replicated(
         fitted, CHECKED_ROWS, 1000, "The calibration plot", by_trial=True
     )
-    figure, ax = canvas.single(5.8, 4.2)
+    frame, ax = canvas.single(given, 5.8, 4.2)
     data = _as_arviz(simulated, rows.y)
     azp.plot_ppc_pava(
         data,
@@ -118,17 +121,17 @@ def calibration(fitted: FittedModel, *, over: Any = None) -> Figure:
         "observed": Line2D([], [], color=INK),
         "90% band if calibrated": Patch(color=BLUE, alpha=0.2, lw=0),
     }
-    return canvas.finish(figure, legend, levels.rows_note(over), note)
+    return canvas.finish(frame, legend, levels.rows_note(over), note)
 
 
-def pareto_k(fitted: FittedModel) -> Figure:
+def pareto_k(fitted: FittedModel, given: canvas.Given) -> Figure:
     """Each row's Pareto k, which is high if the fit leans on that row. The worst are named."""
     found = leave_out(fitted, "The Pareto k plot")
     known = ~np.isnan(found.pareto_k)
     values, index, limit = found.pareto_k[known], found.outcomes.index[known], found.good_k
     # An infinite k would vanish from the plot, though it is the worst of all.
     shown = np.minimum(values, max(values[np.isfinite(values)].max(initial=0), 1.5))
-    figure, ax = canvas.single()
+    frame, ax = canvas.single(given)
     plain = SimpleNamespace(pareto_k=xr.DataArray(shown, dims="row"), good_k=limit)
     azp.plot_khat(
         plain,
@@ -136,7 +139,10 @@ def pareto_k(fitted: FittedModel) -> Figure:
         visuals={
             "khat": {"color": BLUE, "size": 10, "alpha": 0.6, "width": 0, "rasterized": True},
             "xlabel": {"text": "rows, in order"},
-            "ylabel": {"text": "Pareto k"},
+            "ylabel": {
+                "text": "Pareto k"
+                + f", cut off at {shown.max():.2g}" * bool((shown < values).any())
+            },
         },
     )
     line = ax.axhline(limit, color=ORANGE, ls="--", lw=1)
@@ -152,7 +158,7 @@ def pareto_k(fitted: FittedModel) -> Figure:
     if harmless := above - len(high):
         count += f" For {harmless:,} that is harmless, because the weights are nearly equal."
     note = "" if known.all() else f"Of {len(known):,}, these are the most influential and a sample."
-    return canvas.finish(figure, {f"limit, {limit:.2g}": line}, count, note)
+    return canvas.finish(frame, {f"limit, {limit:.2g}": line}, count, note)
 
 
 def _as_arviz(simulated: Array, observed: Array) -> xr.DataTree:

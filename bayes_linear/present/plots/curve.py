@@ -1,34 +1,45 @@
 """The fitted response along one predictor, over the data."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy import special
 
 from bayes_linear.analysis.averages import shown
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.prediction import predict
+from bayes_linear.analysis.population import to_read
+from bayes_linear.analysis.prediction import predict, predict_population
+from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
+from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.scenarios import levels_of
 from bayes_linear.errors import InputError
-from bayes_linear.figures import BLUE, INK, Figure
+from bayes_linear.figures import BLUE
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.canvas import label
 from bayes_linear.present.plots.levels import panels
+from bayes_linear.present.plots.rows import JITTERED, place, scatter
 
 _MOST_POINTS, _STEPS, _MOST_CURVES = 4000, 120, 8
+_DRAWS = 400  # that are enough to move a point
 
 
 def curve(
     fitted: FittedModel,
+    given: canvas.Given,
     *,
     variable: str | None = None,
     by: str | None = None,
     interval: float = 0.9,
     adjust: bool = True,
+    scale: str = "model",
+    groups: Groups | None = None,
     time: float | None = None,
 ) -> Figure:
     """The mean and its bands, with the other predictors at their medians or commonest levels.
@@ -44,66 +55,133 @@ def curve(
         raise InputError('This model has no predictor to draw a curve along. Use "predictive".')
     variable = variable or next((name for name in design.variables if name != by), by) or ""
     choose.position(variable, list(design.variables), "variable")
-    sample = choose.Sample.of(fitted, _MOST_POINTS, "The curve")
-    block, frame = sample.block, sample.frame()
-    fitted = choose.with_horizon(fitted, block, time)
-    logistic, adjust = fitted.probability, adjust and _movable(fitted)
     if by is not None:
-        choose.position(
-            by, [name for name in fitted_columns(fitted) if name != variable], "other variable"
+        choose.position(by, [x for x in choose.columns(fitted) if x != variable], "other variable")
+    sample = choose.Sample.of(fitted, _MOST_POINTS, "The curve")
+    fitted = choose.with_horizon(fitted.on_scale(scale), sample.block, time)
+    along = _Along(fitted, sample, variable, by, interval, _choices(fitted, by, groups), adjust)
+    frame, legend, some = (_several if by or fitted.levels else _one)(along, given)
+    held = "Other predictors are at their medians or commonest levels." * bool(along.held)
+    return canvas.finish(frame, legend, some, held, choose.whom(fitted, along.groups), sample.note)
+
+
+def _choices(fitted: FittedModel, by: str | None, groups: Groups | None) -> Choices:
+    """Curves by a group are those of its levels. No other group has a level to include."""
+    latent = fitted.design.latent
+    known = [set(one.grouping.by) <= {by} for one in latent]
+    if groups is None:
+        own = all(known) or by in fitted.design.spec.terms.ids
+        choices = Choices("include" if own and has else "exclude" for has in known)
+    else:
+        choices = Choices.of(latent, groups, averaged=True)
+    if by in fitted.design.spec.terms.ids and by not in choices.columns(latent, "include"):
+        raise InputError(f"A curve for each {by} needs a term such as (1 | {by}), included.")
+    for one, word, has in zip(latent, choices, known, strict=True):
+        if word == "include" and not has:
+            raise InputError(
+                f"A curve has no level of {one.grouping.name} to include. Pass groups="
+                '"population", "new" or "exclude", or draw a curve for each level with by=.'
+            )
+    return choices
+
+
+@dataclass(frozen=True, eq=False)
+class _Along:
+    """Predictions as the `variable` changes, and the `sample`'s rows to draw beside them."""
+
+    fitted: FittedModel
+    sample: choose.Sample
+    variable: str
+    by: str | None
+    interval: float
+    groups: Choices
+    adjust: bool
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return self.sample.frame()
+
+    @cached_property
+    def held(self) -> dict[str, Any]:
+        others = (x for x in self.fitted.design.variables if x not in (self.variable, self.by))
+        return {name: _typical(self.frame[name], self.sample.block.weights) for name in others}
+
+    @cached_property
+    def inputs(self) -> dict[str, float]:
+        arrays, typical = self.fitted.design.spec.arrays, float(np.median(self.sample.block.offset))
+        inputs = {"exposure": np.exp(min(typical, 700))}
+        inputs = {"exposure": 1.0, "offset": typical} if "offset" in arrays else inputs
+        return {role: value for role, value in inputs.items() if role in arrays}
+
+    def _rows(self, values: Any, of: Any) -> pd.DataFrame:
+        return pd.DataFrame(
+            {self.variable: values} | self.held | ({self.by: of} if self.by else {})
         )
-    others = [name for name in design.variables if name not in (variable, by)]
-    held = {name: _typical(frame[name], block.weights) for name in others}
-    typical = float(np.median(block.offset))
-    inputs = (
-        {"exposure": 1.0, "offset": typical}
-        if "offset" in design.spec.arrays
-        else {"exposure": np.exp(min(typical, 700))}
-    )
-    inputs = {role: value for role, value in inputs.items() if role in design.spec.arrays}
 
-    # Curves by a group are those of its levels, if there is no other group to choose a level of.
-    own_effects = {name for columns in design.groupings for name in columns} <= {by}
-    if by in design.spec.terms.ids and not own_effects:
-        raise InputError(f"A curve for each {by} needs a model in which it is the only group.")
+    def band(self, values: Any, kind: str = "mean", of: Any = None) -> pd.DataFrame:
+        """`of` is the value of `by`. A new row of the population is one of a new level."""
+        rows, (groups, among) = self._rows(values, of), to_read(self.fitted, self.groups)
+        if kind == "mean" and among:
+            return predict_population(self.fitted, rows, self.inputs, self.interval, self.groups)
+        groups = groups if kind == "mean" else self.groups.swapped(population="new")
+        return predict(self.fitted, rows, self.inputs, self.interval, kind, groups)
 
-    def along(
-        values: Any, kind: str, interval: float | None = interval, of: Any = None
-    ) -> pd.DataFrame:
-        rows = pd.DataFrame({variable: values} | held | ({by: of} if by else {}))
-        return predict(
-            fitted, rows, inputs, interval, kind, "include" if own_effects else "exclude"
+    @cached_property
+    def moves(self) -> str:
+        """What the points are adjusted for, if anything."""
+        fitted = self.fitted
+        if not self.adjust or fitted.probability or fitted.support.censored_by:
+            return ""
+        groups = any(
+            self.groups[fitted.problem.latent[k].part] == "exclude" for k in fitted.problem.grouped
         )
+        moved = ["other predictors"] * bool(self.held or self.inputs) + ["groups"] * groups
+        return " and ".join(moved)
 
-    note = "Other predictors are at their medians or commonest levels" if others else ""
-    grouped = "The curve is for a level whose group effects are 0." * (not own_effects)
-    if by or fitted.levels:
-        figure, legend, some = _several(
-            fitted, sample, variable, by, along, adjust=adjust and bool(others)
+    def points(self, rows: Any, of: Any = None) -> Array:
+        """These rows' responses. Under a population's curve they keep their levels' effects."""
+        fitted, block = replace(self.fitted, inverse=None), self.sample.block[rows]
+        y = block.observed
+        if self.moves:
+            fitted = fitted if fitted.linear else thinned(fitted, _DRAWS)
+            kept = self.groups.swapped(exclude="include", population="exclude", new="exclude")
+            own = choose.means(fitted, block.regrouped(kept))
+            table = self._rows(self.frame[self.variable].iloc[rows], of)
+            groups = self.groups.swapped(population="exclude", new="exclude")
+            mean = predict(fitted, table, self.inputs, None, "mean", groups)["mean"].to_numpy()
+            if fitted.problem.family.units == "log odds":
+                y = special.expit(special.logit(y) - special.logit(own) + special.logit(mean))
+            else:
+                y = y * mean / own if fitted.support.positive else y - own + mean
+        return self.fitted.inverse(y) if self.fitted.inverse else y
+
+    def name_axes(self, ax: Axes, *, points: bool, levels: bool) -> None:
+        """Points that are not where the data have them say so."""
+        name = choose.meaning(self.fitted)
+        if points and self.moves:
+            name += f" (points adjusted for {self.moves})"
+        ax.set_ylabel(
+            label(name + JITTERED * (points and self.fitted.design.labels is not None), 40)
         )
-        bands = f"Bands hold {100 * interval:g}% for the mean."
-        return canvas.finish(
-            figure, legend, bands, note + "." * bool(note), grouped, some, sample.note
-        )
+        ax.set_xlabel(ax.get_xlabel() + JITTERED * (points and levels))
 
-    figure, ax = canvas.single(5.8, 4.2)
-    x, levels = place(ax, fitted, variable, frame[variable])
-    y, points = block.observed, "data"
-    if design.labels is not None:
-        y = y + (2 * y - 1) * np.random.default_rng(0).uniform(0, 0.04, len(y))
-    elif adjust and (others or inputs or not own_effects):
-        own = choose.means(fitted, block)
-        moved = along(frame[variable], "mean", None)["mean"].to_numpy()
-        y, points = _moved(fitted, y, own, moved), "data, adjusted"
-    legend = {} if fitted.horizon else {points: scatter(ax, x, y)}
 
-    steps: Any = levels or _steps(fitted, variable, x)
+def _one(along: _Along, given: canvas.Given) -> tuple[canvas.Frame, canvas.Legend, str]:
+    fitted, (frame, ax) = along.fitted, canvas.single(given, 5.8, 4.2)
+    x, levels = place(ax, fitted, along.variable, along.frame[along.variable])
+    legend: canvas.Legend = {}
+    if not fitted.horizon:
+        y = along.points(np.arange(len(x)))
+        if fitted.design.labels is not None:
+            y = y + (2 * y - 1) * np.random.default_rng(0).uniform(0, 0.04, len(y))
+        legend["data" + ", adjusted" * bool(along.moves)] = scatter(ax, x, y)
+    steps: Any = levels or _steps(fitted, along.variable, x)
     at = np.arange(len(levels)) if levels else steps
-    with_outcomes = not logistic and not design.spec.errors
+    with_outcomes = not fitted.probability and not fitted.design.spec.errors
     for kind, alpha in [("outcome", 0.15)] * with_outcomes + [("mean", 0.4)]:
-        band = along(steps, kind)
+        band = along.band(steps, kind)
         style: dict[str, Any] = {"color": BLUE, "alpha": alpha, "lw": 0, "gid": kind}
-        name = f"{100 * interval:g}% for {'a new row' if kind == 'outcome' else 'the mean'}"
+        name = f"{100 * along.interval:g}% for {'a new row' if kind == 'outcome' else 'the mean'}"
         if levels:
             bars = ax.bar(at, band["upper"] - band["lower"], 0.7, band["lower"], **style)
             legend[name], ax.use_sticky_edges = bars[0], False
@@ -113,75 +191,46 @@ def curve(
         legend["mean"] = ax.hlines(band["mean"], at - 0.35, at + 0.35, color=BLUE, gid="curve")
     else:
         (legend["mean"],) = ax.plot(at, band["mean"], color=BLUE, gid="curve")
-    ax.set_ylabel(label(choose.meaning(fitted), 40))
-    if others:
-        note += "." if points == "data" else ", and the points are moved to match."
-    return canvas.finish(figure, legend, note, grouped, sample.note)
+    along.name_axes(ax, points=not fitted.horizon, levels=bool(levels))
+    return frame, legend, ""
 
 
-def _movable(fitted: FittedModel) -> bool:
-    """Whether a row's value can be moved with its mean, and stay what it was."""
-    return not (fitted.probability or fitted.support.censored_by)
-
-
-def _moved(fitted: FittedModel, y: Array, own: Array, mean: Array) -> Array:
-    """Rows whose means were their `own`, at another."""
-    if fitted.problem.family.units == "log odds":
-        return special.expit(special.logit(y) - special.logit(own) + special.logit(mean))
-    return y * mean / own if fitted.support.positive else y - own + mean
-
-
-def fitted_columns(fitted: FittedModel) -> list[str]:
-    return [*fitted.design.variables, *fitted.design.spec.terms.ids]
-
-
-def _several(
-    fitted: FittedModel,
-    sample: choose.Sample,
-    variable: str,
-    by: str | None,
-    along: Any,
-    *,
-    adjust: bool,
-) -> tuple[Figure, canvas.Legend, str]:
+def _several(along: _Along, given: canvas.Given) -> tuple[canvas.Frame, canvas.Legend, str]:
     """A colour for each value of `by`, or else for each level; with both, levels get panels."""
-    frame, levels, some = sample.frame(), fitted.levels, ""
+    fitted, rows, by, levels = along.fitted, along.frame, along.by, along.fitted.levels
+    note, points = f"Bands hold {100 * along.interval:g}% for the mean.", False
     values: list[Any] = [None]
     if by:
-        values = list(levels_of(fitted.design, by) or sorted(frame[by].unique()))
-        if len(values) > _MOST_CURVES and not levels_of(fitted.design, by):
-            values = list(np.unique(np.quantile(frame[by], [0.1, 0.5, 0.9], method="nearest")))
-        some = f"The first {_MOST_CURVES} of {len(values):,} levels of {by}." * (
-            len(values) > _MOST_CURVES
-        )
+        values = list(levels_of(fitted.design, by) or sorted(rows[by].unique()))
+        points = not (fitted.probability or fitted.horizon)
+        if len(values) > _MOST_CURVES and levels_of(fitted.design, by):
+            note += f" The first {_MOST_CURVES} of {len(values):,} levels of {by}."
+        elif len(values) > _MOST_CURVES:
+            values = list(np.unique(np.quantile(rows[by], [0.1, 0.5, 0.9], method="nearest")))
+            points = False
     if by and levels:
-        figure, axes, _ = panels(fitted)
+        frame, axes, _ = panels(fitted, given)
     else:
-        figure, *axes = canvas.single(5.8, 4.2)
-        axes[0].set_ylabel(label(choose.meaning(fitted), 40))
+        frame, *axes = canvas.single(given, 5.8, 4.2)
     for ax in axes:
-        x, ticks = place(ax, fitted, variable, frame[variable])
-    steps, legend = ticks or _steps(fitted, variable, x), dict[str, Any]()
+        x, ticks = place(ax, fitted, along.variable, rows[along.variable])
+    steps, legend = ticks or _steps(fitted, along.variable, x), dict[str, Any]()
     values = values[:_MOST_CURVES]
     colours = canvas.colours(count := len(values) if by else len(levels))
     for j, value in enumerate(values):
-        found = along(steps, "mean", of=value)
+        found = along.band(steps, of=value)
         for k, level in enumerate(levels[: len(axes) if by else None] or [None]):
             own, line = found.iloc[k :: len(levels) or 1], j if by else k
             name = f"{by} = {shown(fitted.design, by, value)}" if by else str(level)
             shift = 0.6 * ((line + 0.5) / count - 0.5) if ticks else None
             legend[name] = _line(axes[k if by else 0], steps, own, colours[line], shift)
-        if by and not fitted.probability and (rows := (frame[by] == value).to_numpy()).any():
-            y = sample.block.y[rows]
-            if adjust:
-                mean = choose.means(fitted, sample.block[np.flatnonzero(rows)])
-                moved = along(frame[variable][rows], "mean", None, value)["mean"].to_numpy()
-                y = _moved(fitted, y, mean, moved)
-            at = x[rows].round() + (x[rows] - x[rows].round()) / count + shift if ticks else x[rows]
-            if len(values) == frame[by].nunique() or levels_of(fitted.design, by):
-                scatter(axes[0], at, y, colours[j])
-                some = some or "The points are moved to match." * adjust
-    return figure, legend, some
+        if points and len(some := np.flatnonzero(rows[by] == value)):
+            at = x[some]
+            at = at if shift is None else at.round() + (at - at.round()) / count + shift
+            scatter(axes[0], at, along.points(some, value), colours[j])
+    if not (by and levels):
+        along.name_axes(axes[0], points=points, levels=bool(ticks))
+    return frame, legend, note
 
 
 def _line(ax: Axes, steps: Any, found: pd.DataFrame, colour: Any, shift: float | None) -> Any:
@@ -194,28 +243,6 @@ def _line(ax: Axes, steps: Any, found: pd.DataFrame, colour: Any, shift: float |
     return ax.plot(at, found["mean"], "o", color=colour, mec="white", ms=7, zorder=4, gid="curve")[
         0
     ]
-
-
-def place(ax: Axes, fitted: FittedModel, name: str, column: pd.Series) -> tuple[Array, list[Any]]:
-    """Label the horizontal axis for a column. Gives each row's place on it, and any levels."""
-    ax.set_xlabel(label(name))
-    levels = list(fitted.design.levels.get(name, ()))
-    if not levels and pd.api.types.is_numeric_dtype(column) and column.nunique() > 2:
-        x = column.to_numpy(float)
-        canvas.name_axis(ax.xaxis, name, fitted.design.schema.times.get(name), x)
-        return x, []
-    levels = levels or sorted(column.unique())
-    names = [label(f"{x:.10g}" if isinstance(x, float) else x, 20, 1) for x in levels]
-    ax.set_xticks(range(len(levels)), names, rotation=90 * (sum(map(len, names)) > 45))
-    ax.tick_params(axis="x", labelsize=min(10, 300 / len(levels)))
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(column))
-    return pd.Index(levels, dtype=object).get_indexer(column.astype(object)) + jitter, levels
-
-
-def scatter(ax: Axes, x: Array, y: Array, colour: Any = INK) -> Any:
-    """Rows as points, the fainter the more of them there are."""
-    size, alpha = (16, 0.7) if len(x) <= 100 else (9, 0.4) if len(x) <= 1000 else (6, 0.25)
-    return ax.scatter(x, y, size, color=colour, alpha=alpha, lw=0, rasterized=True, gid="rows")
 
 
 def _steps(fitted: FittedModel, variable: str, x: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import arviz_plots as azp
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import stats
 
@@ -13,7 +14,7 @@ from bayes_linear.analysis.check.references import exact_mixture
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.figures import BLUE, INK, ORANGE, SKY, Figure
+from bayes_linear.figures import BLUE, INK, ORANGE, SKY
 from bayes_linear.present.plots import canvas, choose
 from bayes_linear.present.plots.choose import Terms
 from bayes_linear.problem.problem import Problem
@@ -36,10 +37,10 @@ _SOLVERS: dict[str, tuple[Callable[[Problem], Mode], dict[str, Any]]] = {
 }
 
 
-def crosscheck(fitted: FittedModel, *, terms: Terms = None) -> Figure:
+def crosscheck(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None) -> Figure:
     """Histograms of the draws under the exact density, with the mode found both ways."""
     problem, chosen = fitted.problem, choose.parameters(fitted, terms)
-    figure, axes = canvas.grid(chosen.names)
+    frame, axes = canvas.grid(given, chosen.labels, canvas.ONE_TERM)
     exact = _exact_densities(problem) if has_exact_posterior(problem) else None
     legend: canvas.Legend = {}
     for ax, j, values in zip(axes, chosen.positions, chosen.values, strict=True):
@@ -74,13 +75,13 @@ def crosscheck(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     for ax in axes:
         canvas.without_heights(ax)
         ax.tick_params(axis="x", pad=5)
-    return canvas.finish(figure, legend, *notes, chosen.note)
+    return canvas.finish(frame, legend, *notes, chosen.note)
 
 
-def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
+def prior_posterior(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None) -> Figure:
     """Each prior's density where the posterior is, on the scale that the prior is written on."""
     problem, chosen = fitted.problem, choose.parameters(fitted, terms)
-    titles, values = list(chosen.names), chosen.values
+    titles, values = list(chosen.labels), chosen.values
     theta, moved = problem.centring.to_theta(fitted.draws.beta), problem.centring.moved
     for k, j in enumerate(chosen.positions):
         if j < problem.d and moved[j]:
@@ -88,11 +89,11 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
     on_scales = _priors_on_scales(fitted)
     for k, name in enumerate(chosen.names):
         if chosen.positions[k] >= problem.d and on_scales[name][1] is not None:
-            titles[k] = f"{name}, at the means"
+            titles[k] = f"{titles[k]}, at the means"
             values[k] = on_scales[name][1].reshape(values[k].shape)
     if not np.ptp(values, axis=(1, 2)).all():
         raise InputError('Draws that never move have no density. Use "trace" to find them.')
-    figure, axes = canvas.grid(titles)
+    frame, axes = canvas.grid(given, titles, canvas.ONE_TERM)
     data = canvas.posterior(values)
     azp.plot_dist(
         data,
@@ -126,7 +127,7 @@ def prior_posterior(fitted: FittedModel, *, terms: Terms = None) -> Figure:
         "posterior": Line2D([], [], color=BLUE),
     }
     note = "A prior that is low and level across its panel has little say."
-    return canvas.finish(figure, legend, note, chosen.note)
+    return canvas.finish(frame, legend, note, chosen.note)
 
 
 def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, Any]]:

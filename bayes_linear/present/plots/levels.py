@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayes_linear.analysis import validation
 from bayes_linear.analysis.criticism import CHECKED_ROWS, replicated
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
-from bayes_linear.figures import BLUE, GREY, INK, SKY, Figure
+from bayes_linear.figures import BLUE, GREY, INK, SKY
 from bayes_linear.metrics.ranking import area, weighted_roc
 from bayes_linear.present.plots import canvas, choose
 
@@ -18,23 +19,23 @@ MOST_PANELS = 12
 _FEWEST_ROWS, _MOST_STEPS = 5, 2000
 
 
-def panels(fitted: FittedModel) -> tuple[Figure, list[Axes], str]:
+def panels(fitted: FittedModel, given: canvas.Given) -> tuple[canvas.Frame, list[Axes], str]:
     """One for each level, as far as there is room."""
     shown = fitted.levels[:MOST_PANELS]
-    figure, axes = canvas.grid([f"{fitted.design.response} = {level}" for level in shown])
+    frame, axes = canvas.grid(given, [f"{fitted.design.response} = {level}" for level in shown])
     some = len(shown) < len(fitted.levels)
-    return figure, axes, f"The first {len(shown)} of {len(fitted.levels)} levels." * some
+    return frame, axes, f"The first {len(shown)} of {len(fitted.levels)} levels." * some
 
 
-def predictive(fitted: FittedModel) -> Figure:
+def predictive(fitted: FittedModel, given: canvas.Given) -> Figure:
     simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, 1000, "The predictive plot")
     observed = rows.y
-    figure, axes, some = panels(fitted)
+    frame, axes, some = panels(fitted, given)
     for k, ax in enumerate(axes):
         legend = events(ax, simulated == k, observed == k, 5)
         ax.set_xlabel("")
     axis = "The share of each level in equal groups of rows, from the least to the most likely."
-    return canvas.finish(figure, legend, axis, some, note)
+    return canvas.finish(frame, legend, axis, some, note)
 
 
 def events(ax: Axes, simulated: Any, observed: Any, most: int = 10) -> canvas.Legend:
@@ -52,8 +53,8 @@ def events(ax: Axes, simulated: Any, observed: Any, most: int = 10) -> canvas.Le
     }
 
 
-def calibration(fitted: FittedModel, where: str) -> Figure:
-    table, (figure, axes, some) = validation.calibration(fitted, 8), panels(fitted)
+def calibration(fitted: FittedModel, given: canvas.Given, where: str) -> Figure:
+    table, (frame, axes, some) = validation.calibration(fitted, 8), panels(fitted, given)
     for level, ax in zip(fitted.levels, axes, strict=False):
         own = table.loc[level]
         top = max(own["upper"].max(), own["predicted"].max())
@@ -63,13 +64,13 @@ def calibration(fitted: FittedModel, where: str) -> Figure:
             "if calibrated": ax.plot([0, top], [0, top], color=GREY, ls="--", lw=1)[0],
         }
     axis = "How often each level occurred, against its predicted probability."
-    return canvas.finish(figure, legend, axis, where, some)
+    return canvas.finish(frame, legend, axis, where, some)
 
 
-def roc(fitted: FittedModel, *, over: Any = None) -> Figure:
+def roc(fitted: FittedModel, given: canvas.Given, *, over: Any = None) -> Figure:
     """True against false positives as the threshold falls; for several levels, each against all."""
     found = validation.Probabilities.of(validation.on_other_rows(fitted, over), "The ROC plot")
-    (figure, ax), legend = canvas.single(5.4, 5.0), dict[str, Any]()
+    (frame, ax), legend = canvas.single(given, 5.4, 5.0), dict[str, Any]()
     names = fitted.levels[:MOST_PANELS] or [choose.response(fitted)]
     for name, each, colour in zip(names, found.each(), canvas.colours(len(names)), strict=False):
         curve = weighted_roc(*each)
@@ -81,7 +82,7 @@ def roc(fitted: FittedModel, *, over: Any = None) -> Figure:
     ax.plot([0, 1], [0, 1], color=GREY, ls="--", lw=1)
     legend["chance"] = Line2D([], [], color=GREY, ls="--", lw=1)
     ax.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
-    return canvas.finish(figure, legend, rows_note(over))
+    return canvas.finish(frame, legend, rows_note(over))
 
 
 def rows_note(over: Any) -> str:

@@ -2,14 +2,15 @@
 
 import arviz_plots as azp
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bayes_linear.analysis.coefficients import Line, as_ratios, estimates, lines_of, ratio_name
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.display import number
-from bayes_linear.errors import InputError
-from bayes_linear.figures import BLUE, GREY, ORANGE, Figure, new_figure
-from bayes_linear.present.plots import canvas, choose
+from bayes_linear.errors import InputError, listing
+from bayes_linear.figures import BLUE, ORANGE
+from bayes_linear.present.plots import canvas, choose, intervals
 from bayes_linear.present.plots.canvas import label
 from bayes_linear.present.plots.choose import Terms
 
@@ -19,85 +20,67 @@ _USUAL_PAIRS, _MOST_PAIRS = 5, 10
 
 def coefficients(
     fitted: FittedModel,
+    given: canvas.Given,
     *,
     terms: Terms = None,
     interval: float = 0.9,
     standardise: bool | None = None,
+    exponentiate: bool = False,
 ) -> Figure:
-    """Means and intervals of the slopes, with the means in the data's units written alongside.
+    """The slopes, or their ratios, as `table()` has them.
 
-    Slopes are drawn per sd of their columns if `standardise`; by default, if those sds differ
-    more than tenfold, since one axis would then show only the slopes with the smallest units. A
-    column of two values, such as a dummy, is drawn for the step from one to the other.
+    Slopes are per sd of their columns if `standardise`; by default, if those sds differ more than
+    tenfold, since one axis would then show only the slopes with the smallest units. A column of
+    two values, such as a dummy, is drawn for the step from one to the other.
     """
-    tails(interval)
+    ends, ratios = tails(interval), as_ratios(fitted, exponentiate)
     if not isinstance(standardise, bool | np.bool_ | None):
         raise InputError(f"standardise must be True, False or None, not {standardise!r}.")
-    problem, note = fitted.problem, ""
-    if terms is None:
-        terms = choose.strongest(fitted, _MOST_SLOPES)
-        if (slopes := len(problem.slopes)) > _MOST_SLOPES:
-            note = f"The {_MOST_SLOPES} of {slopes} slopes most clearly not zero."
-    chosen = choose.parameters(fitted, terms)
+    problem, (lines, note) = fitted.problem, _lines(fitted, terms, ratios=ratios)
+    real = np.array([line.place is not None for line in lines])
+    places = [line.place for line in lines if line.place is not None]
     step = problem.moments.high - problem.moments.low
     sizes = np.where(np.isnan(step), problem.moments.sd, step)[problem.columns]
-    sd = np.array([sizes[j] if j < problem.d else 0.0 for j in chosen.positions])
+    sd = np.array([sizes[j] if j < problem.d else 0.0 for j in places])
     if standardise is None:
-        standardise = bool(sd.any() and sd.max() > 10 * sd[sd > 0].min())
-    scale = np.where(sd > 0, sd, 1.0) if standardise else np.ones(len(sd))
+        standardise = not ratios and bool(sd.any() and sd.max() > 10 * sd[sd > 0].min())
+    values = fitted.draws.parameters(problem.names)[1][places].reshape(len(places), -1)
+    values = values * np.where(standardise * sd > 0, sd, 1.0)[:, None]
+    figures = np.tile([float(ratios), np.nan, np.nan], (len(lines), 1))
+    figures[real] = estimates(values, ends, ratios=ratios)
 
-    names = [label(name, 36, 1) for name in chosen.names]
-    figure, ax = canvas.single(4.8 + 0.07 * max(map(len, names)), 1.5 + 0.23 * len(names))
-    data, places = canvas.posterior(chosen.values * scale[:, None, None]), np.arange(len(names))
-    inner = min(0.5, interval / 1.5)
-    azp.plot_forest(
-        data,
-        plot_collection=canvas.collection(
-            data["posterior"].dataset, ax, aes={"y": ["term"]}, y=places
-        ),
-        combined=True,
-        point_estimate="mean",
-        ci_kind="eti",
-        ci_probs=(inner, interval),
-        labels=[],
-        visuals={
-            "twig": {"color": BLUE, "width": 1.2},
-            "trunk": {"color": BLUE, "width": 3.5},
-            "point_estimate": {"color": BLUE, "size": 22, "zorder": 3},
-            "ticklabels": False,
-            "remove_axis": False,
-        },
-    )
-    if problem.names != ("mu",):
-        ax.axvline(0, color=GREY, lw=0.8, zorder=1)
-    ax.set_yticks(places, names, fontsize=9)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-    ax.locator_params(axis="x", nbins=5)
-    ax.grid(axis="y", color="#EEEEEE")
-    ax.set_axisbelow(True)
-    ax.spines["left"].set_visible(False)
-    means = ax.secondary_yaxis("right")
-    means.set_yticks(places, [number(float(x)) for x in chosen.values.mean(axis=(1, 2))])
-    means.tick_params(length=0, labelsize=9)
-    means.spines["right"].set_visible(False)
-    two_valued = any(j < problem.d and step[problem.columns[j]] > 0 for j in chosen.positions)
-    dummies = "A column of two values is drawn for its whole step." * bool(
-        standardise and two_valued
-    )
-    unit = "coefficient × sd of its column" if standardise else "coefficient"
-    ax.set_xlabel(f"{unit} ({problem.family.units})" if problem.family.units else unit)
-    legend: canvas.Legend = {
-        "mean": Line2D([], [], color=BLUE, marker="o", mfc="white", ms=5, ls=""),
-        f"{100 * inner:.3g}%": Line2D([], [], color=BLUE, lw=3.5),
-        f"{100 * interval:g}% interval": Line2D([], [], color=BLUE, lw=1.2),
-    }
-    return canvas.finish(
-        figure, legend, "At the right: the mean, in the data's units.", dummies, note
-    )
+    frame, ax = intervals.frame_for(given, [line.label for line in lines])
+    intervals.draw(ax, figures, facecolors=[BLUE if own else "white" for own in real])
+    units = problem.family.units
+    name = ratio_name(fitted) if ratios else "coefficient" + f" ({units})" * bool(units)
+    null = None if problem.names == ("mu",) else float(ratios)
+    intervals.complete(ax, figures, name + ", for one sd" * bool(standardise), null, ratios=ratios)
+    marks = f"{'Medians' if ratios else 'Means'}, with {100 * interval:g}% intervals."
+    scaled = "Each is for one sd of its column, or for the whole step in a column of two values."
+    return canvas.finish(frame, None, marks, scaled * bool(standardise), note)
 
 
-def pairs(fitted: FittedModel, *, terms: Terms = None) -> Figure:
+def _lines(fitted: FittedModel, terms: Terms, *, ratios: bool) -> tuple[list[Line], str]:
+    """The parameters to show, and a note. Among ratios, a reference level has a line of its own."""
+    every, note = list(lines_of(fitted)), ""
+    if terms is None and (slopes := len(fitted.problem.slopes)) > _MOST_SLOPES:
+        note = f"The {_MOST_SLOPES} of {slopes} slopes most clearly not zero."
+    chosen = choose.parameters(
+        fitted, choose.strongest(fitted, _MOST_SLOPES) if terms is None else terms
+    )
+    having = {line.place for line in every if line.has_ratio}
+    pairs = zip(chosen.labels, chosen.positions, strict=True)
+    lines = [Line(name, j, j in having) for name, j in pairs]
+    without = [line.label for line in lines if not line.has_ratio]
+    if ratios and without and (terms is not None or len(without) == len(lines)):
+        raise InputError(f"There is no ratio for {listing(without)}. Leave exponentiate out.")
+    if ratios and terms is None:
+        wanted = {*chosen.positions, *[None] * (not note)}
+        lines = [line for line in every if line.has_ratio and line.place in wanted]
+    return lines, note
+
+
+def pairs(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None) -> Figure:
     """The draws of each pair of parameters; by default, of the most strongly correlated."""
     names, values = fitted.draws.parameters(fitted.problem.names)
     rows = [j for j, name in enumerate(names) if name not in fitted.problem.hidden]
@@ -117,8 +100,9 @@ def pairs(fitted: FittedModel, *, terms: Terms = None) -> Figure:
             'Choose them with terms=, or use "coefficients".'
         )
     side = count - 1
-    figure = new_figure(max(1.75 * side + 0.8, 5), max(1.55 * side + 0.8, 4))
-    axes = figure.subplots(side, side, sharex="col", sharey="row", squeeze=False)
+    size = max(1.75 * side + 0.8, 5), max(1.55 * side + 0.8, 4)
+    frame, flat = canvas.panels(given, side**2, side, *size, "Choose two with terms=.")
+    axes = np.reshape(np.array(flat, object), (side, side))
     diverging = fitted.draws.stats.get("diverging", np.zeros(values.shape[1:], bool))
     for row, panels in enumerate(axes, 1):
         data = canvas.posterior(chosen.values[:row], {"diverging": diverging})
@@ -133,9 +117,10 @@ def pairs(fitted: FittedModel, *, terms: Terms = None) -> Figure:
                 "ylabel": False,
             },
         )
-        panels[0].set_ylabel(label(chosen.names[row], 18), fontsize=9)
-        axes[-1, row - 1].set_xlabel(label(chosen.names[row - 1], 20), fontsize=9)
+        panels[0].set_ylabel(label(chosen.labels[row], 18), fontsize=9)
+        axes[-1, row - 1].set_xlabel(label(chosen.labels[row - 1], 20), fontsize=9)
         for column, ax in enumerate(panels):
             canvas.small(ax).set_visible(column < row)
+            ax.tick_params(labelleft=column == 0, labelbottom=row == side)
     legend: canvas.Legend = {"divergence": Line2D([], [], color=ORANGE, marker="o", ms=4, ls="")}
-    return canvas.finish(figure, legend if diverging.any() else None, note)
+    return canvas.finish(frame, legend if diverging.any() else None, note)

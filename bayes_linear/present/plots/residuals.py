@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy import special, stats
 
@@ -13,15 +14,15 @@ from bayes_linear.analysis.subsets import at_draws, generator, subsample, thinne
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
-from bayes_linear.figures import BLUE, GREY, ORANGE, Figure
+from bayes_linear.figures import BLUE, GREY, ORANGE
 from bayes_linear.present.plots import canvas, choose
-from bayes_linear.present.plots.curve import place, scatter
 from bayes_linear.present.plots.levels import panels
+from bayes_linear.present.plots.rows import JITTERED, place, scatter
 
 _MOST_POINTS, _MOST_BINNED = 4000, 20_000
 
 
-def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
+def residuals(fitted: FittedModel, given: canvas.Given, *, variable: str | None = None) -> Figure:
     """Residuals against the fitted values or a predictor; for a logistic model, their averages."""
     logistic = fitted.support.binary
     if variable is not None:
@@ -31,7 +32,7 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
     block, few = sample.block, thinned(fitted, 1000)
     w, name = block.observations, choose.meaning(fitted)
     if fitted.levels:
-        return _by_level(fitted, sample, choose.means(few, block), variable)
+        return _by_level(fitted, given, sample, choose.means(few, block), variable)
     if fitted.support.censored_by:  # whose rows have no difference from a mean
         family = fitted.problem.family
         mean, name = family.first(few.mean_eta(block)), family.units or name
@@ -42,7 +43,7 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
         if not (logistic or fitted.problem.family.noise):  # so the spread is not constant
             variances = [few.at(part).variance().mean(axis=1) for part in block.split(few.piece)]
             errors, label = errors / np.sqrt(np.concatenate(variances)), f"({label}) / sd"
-    figure, ax = canvas.single()
+    frame, ax = canvas.single(given)
     ax.axhline(0, color=GREY, lw=0.8)
     levels: list[Any] = []
     if variable is None and not np.ptp(mean):
@@ -61,17 +62,22 @@ def residuals(fitted: FittedModel, *, variable: str | None = None) -> Figure:
         legend = _binned(ax, block, mean, group, centre, average)
     else:
         legend = {"row": scatter(ax, x, errors)}
+        ax.set_xlabel(ax.get_xlabel() + JITTERED * bool(levels))
         if len(total) > 1:
             style = "o" if levels else "o-"
             (legend["average"],) = ax.plot(centre, average, style, color=ORANGE, ms=4)
         ax.set_ylabel(label)
-    return canvas.finish(figure, legend, sample.note)
+    return canvas.finish(frame, legend, sample.note)
 
 
 def _by_level(
-    fitted: FittedModel, sample: choose.Sample, means: Array, variable: str | None
+    fitted: FittedModel,
+    given: canvas.Given,
+    sample: choose.Sample,
+    means: Array,
+    variable: str | None,
 ) -> Figure:
-    (figure, axes, some), block, legend = panels(fitted), sample.block, dict[str, Any]()
+    (frame, axes, some), block, legend = panels(fitted, given), sample.block, dict[str, Any]()
     for k, (ax, p) in enumerate(zip(axes, means, strict=False)):
         x, levels = place(ax, fitted, variable, sample.frame()[variable]) if variable else (p, [])
         group = x.round().astype(int) if levels else _bins(x, block.weights, 15)
@@ -84,10 +90,10 @@ def _by_level(
         legend |= _binned(ax, block, p, group, centre, average)
         ax.set_ylabel("")
     axis = f"Observed less fitted share of each level{', by its probability' * (not variable)}."
-    return canvas.finish(figure, legend, axis, some, sample.note)
+    return canvas.finish(frame, legend, axis, some, sample.note)
 
 
-def qq(fitted: FittedModel) -> Figure:
+def qq(fitted: FittedModel, given: canvas.Given) -> Figure:
     """The residuals in order, against those that the model expects."""
     if fitted.levels and not fitted.support.ordered:
         raise InputError('Levels in no order have no quantiles. Use "residuals".')
@@ -112,7 +118,7 @@ def qq(fitted: FittedModel) -> Figure:
         name = "quantile residual"
     errors, ranks = np.sort(errors), np.arange(1, len(block) + 1)
     low, x, high = quantile(special.betaincinv(ranks, ranks[::-1], [[0.025], [0.5], [0.975]]))
-    figure, ax = canvas.single(5.8, 4.4)
+    frame, ax = canvas.single(given, 5.8, 4.4)
     legend: canvas.Legend = {
         "95% expected here": ax.fill_between(x, low, high, color=BLUE, alpha=0.2, lw=0),
         "row": scatter(ax, x, errors),
@@ -122,7 +128,7 @@ def qq(fitted: FittedModel) -> Figure:
     note = f"A random {len(block):,} of {total:,} rows." * (len(block) < total)
     ends = "Ends that leave the band show tails that the model lacks."
     one = "The residuals are at one draw of the group effects." * bool(problem.latent)
-    return canvas.finish(figure, legend, ends, one, note)
+    return canvas.finish(frame, legend, ends, one, note)
 
 
 def _quantile_residuals(fitted: FittedModel, block: Block, rng: np.random.Generator) -> Array:

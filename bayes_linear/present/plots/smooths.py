@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
+from matplotlib.figure import Figure
 
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
@@ -15,14 +16,16 @@ from bayes_linear.design.formulas.factors import Factor
 from bayes_linear.design.latent.series import SeriesEncoder
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.errors import InputError
-from bayes_linear.figures import BLUE, GREY, INK, Figure, new_figure
+from bayes_linear.figures import BLUE, GREY, INK
 from bayes_linear.present.plots import canvas, choose
 
 _MOST_PANELS, _MOST_SERIES, _MOST_ROWS, _MOST_TIMES = 24, 6, 1000, 2000
 _STEPS = {1: 200, 2: 40}  # on each axis, by the number of axes
 
 
-def terms(fitted: FittedModel, *, interval: float = 0.9, columns: int = 3) -> Figure:
+def terms(
+    fitted: FittedModel, given: canvas.Given, *, interval: float = 0.9, columns: int = 3
+) -> Figure:
     """A panel for each: a curve or a series with its band, or a surface's mean."""
     ends, latent = tails(interval), fitted.problem.latent
     curves = {smooth.place: smooth for smooth in smooths(fitted)}
@@ -32,11 +35,12 @@ def terms(fitted: FittedModel, *, interval: float = 0.9, columns: int = 3) -> Fi
     rows = -(-len(shown) // most)
     columns = -(-len(shown) // rows)
     width, height = (5.4, 3.2) if columns == 1 else (3.4, 2.7)
-    figure, notes = new_figure(width * columns, height * rows + 0.6), []
+    frame, axes = canvas.panels(given, len(shown), columns, width * columns, height * rows + 0.6)
+    notes = []
     sample = choose.Sample.of(fitted, _MOST_ROWS, "") if curves and fitted.problem.rows else None
     seen = SelectedRows.of(sample.frame()) if sample else None
-    for place, k in enumerate(shown, 1):
-        ax, title = canvas.small(figure.add_subplot(rows, columns, place)), latent[k].title
+    for ax, k in zip(map(canvas.small, axes), shown, strict=True):
+        title = latent[k].title
         if k in curves:
             notes.append(_smooth(ax, curves[k], seen, ends))
             title += f", {curves[k].freedom[0]:.1f} df"
@@ -44,8 +48,8 @@ def terms(fitted: FittedModel, *, interval: float = 0.9, columns: int = 3) -> Fi
             notes.append(_series(ax, fitted, k, ends))
         ax.set_title(canvas.label(title, int(10 * width)), fontsize=10)
     cut = f"The first {len(shown)} of {len(every)} terms." * (shown != every)
-    bands = f"Bands hold {100 * interval:g}%." * any(ax.lines for ax in figure.axes)
-    return canvas.finish(figure, None, bands, *dict.fromkeys(notes), cut)
+    bands = f"Bands hold {100 * interval:g}%." * any(ax.lines for ax in axes)
+    return canvas.finish(frame, None, bands, *dict.fromkeys(notes), cut)
 
 
 def _smooth(ax: Axes, smooth: Smooth, seen: SelectedRows | None, ends: list[float]) -> str:

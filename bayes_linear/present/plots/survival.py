@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayes_linear.analysis.averages import shown
@@ -19,15 +20,16 @@ from bayes_linear.design.rows import Block
 from bayes_linear.design.scenarios import levels_of
 from bayes_linear.errors import InputError
 from bayes_linear.families.survival import Survival, hazards
-from bayes_linear.figures import BLUE, GREY, INK, SKY, Figure
+from bayes_linear.figures import BLUE, GREY, INK, SKY
 from bayes_linear.present.plots import canvas, choose
-from bayes_linear.present.plots.curve import fitted_columns
 
 _MOST_ROWS, _AVERAGED, _DRAWS = 200_000, 1500, 500
 _STEPS, _MOST_CURVES, _REPLICATES = 60, 8, 50
 
 
-def curves(fitted: FittedModel, *, by: str | None = None, interval: float = 0.9) -> Figure:
+def curves(
+    fitted: FittedModel, given: canvas.Given, *, by: str | None = None, interval: float = 0.9
+) -> Figure:
     """A curve for each value of the column `by`, or for each third of a number's values.
 
     It is the average over that value's own rows, as the Kaplan-Meier curve is.
@@ -37,7 +39,7 @@ def curves(fitted: FittedModel, *, by: str | None = None, interval: float = 0.9)
         raise InputError('The survival plot is for survival models. Use "predictive".')
     sample = choose.Sample.of(fitted, _MOST_ROWS, "The survival plot")
     parts = _parts(fitted, sample, by)
-    (figure, ax), legend = canvas.single(5.8, 4.2), dict[str, Any]()
+    (frame, ax), legend = canvas.single(given, 5.8, 4.2), dict[str, Any]()
     colours = canvas.colours(len(parts)) if by else [BLUE]
     for (name, places), colour in zip(parts.items(), colours, strict=True):
         rows = sample.block[places]
@@ -49,25 +51,25 @@ def curves(fitted: FittedModel, *, by: str | None = None, interval: float = 0.9)
     legend["Kaplan-Meier"] = Line2D([], [], color=GREY if by else BLUE, lw=0.9)
     _label(ax, fitted, sample.block)
     bands = f"Bands hold {100 * interval:g}%. Each curve averages over its own rows."
-    return canvas.finish(figure, legend, bands, sample.note)
+    return canvas.finish(frame, legend, bands, sample.note)
 
 
-def replicates(fitted: FittedModel, purpose: str, name: str) -> Figure:
+def replicates(fitted: FittedModel, given: canvas.Given, purpose: str, name: str) -> Figure:
     """The real Kaplan-Meier curve among those of simulated times, which are censored likewise."""
     simulated, rows, (_, upper), note = replicated(fitted, CHECKED_ROWS, _REPLICATES, purpose)
-    (figure, ax), legend = canvas.single(), dict[str, Any]()
+    (frame, ax), legend = canvas.single(given), dict[str, Any]()
     for y in simulated:
         legend[name] = _steps(ax, rows, y, y < upper, color=SKY, alpha=0.4, lw=1)
     legend["observed"] = _steps(ax, rows, rows.y, rows.known["event"], color=INK, lw=2)
     _label(ax, fitted, rows)
-    return canvas.finish(figure, legend, "Each line is a Kaplan-Meier curve.", note)
+    return canvas.finish(frame, legend, "Each line is a Kaplan-Meier curve.", note)
 
 
 def _parts(fitted: FittedModel, sample: choose.Sample, by: str | None) -> dict[str, Any]:
     """The places of each curve's rows, by its name."""
     if by is None:
         return {"model": np.arange(len(sample.block))}
-    choose.position(by, fitted_columns(fitted), "variable")
+    choose.position(by, choose.columns(fitted), "variable")
     column, design = sample.frame()[by], fitted.design
     if column.nunique() <= _MOST_CURVES:
         found = column.groupby(column, observed=True).indices
