@@ -4,43 +4,40 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from bayes_linear.libraries import uncollected as _uncollected
-
-with _uncollected():
-    from bayes_linear import datasets, penalties
-    from bayes_linear.api.comparison import compare
-    from bayes_linear.api.constructors import (
-        beta,
-        gamma,
-        linear,
-        load,
-        logistic,
-        multinomial,
-        negative_binomial,
-        normal_mean,
-        ordinal,
-        poisson,
-        survival,
-    )
-    from bayes_linear.api.estimate import Estimate
-    from bayes_linear.api.fit import Fit
-    from bayes_linear.api.model import Model
-    from bayes_linear.errors import FitWarning, InputError
-    from bayes_linear.families.noise import GaussianNoise, LaplaceNoise, StudentNoise
-    from bayes_linear.priors import (
-        Exponential,
-        Flat,
-        HalfCauchy,
-        HalfNormal,
-        HalfStudentT,
-        Horseshoe,
-        Laplace,
-        Normal,
-        Prior,
-        StudentT,
-        Truncated,
-    )
-    from bayes_linear.tables.files import File
+from bayes_linear import datasets, penalties
+from bayes_linear.api.comparison import compare
+from bayes_linear.api.constructors import (
+    beta,
+    gamma,
+    linear,
+    load,
+    logistic,
+    multinomial,
+    negative_binomial,
+    normal_mean,
+    ordinal,
+    poisson,
+    survival,
+)
+from bayes_linear.api.estimate import Estimate
+from bayes_linear.api.fit import Fit
+from bayes_linear.api.model import Model
+from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.families.noise import GaussianNoise, LaplaceNoise, StudentNoise
+from bayes_linear.priors import (
+    Exponential,
+    Flat,
+    HalfCauchy,
+    HalfNormal,
+    HalfStudentT,
+    Horseshoe,
+    Laplace,
+    Normal,
+    Prior,
+    StudentT,
+    Truncated,
+)
+from bayes_linear.tables.files import File
 
 if TYPE_CHECKING:
     from bayes_linear import classifiers as classifiers

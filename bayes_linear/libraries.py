@@ -1,27 +1,12 @@
-"""Quicker starts: nutpie's sampler without the rest of its package, and no needless collection."""
+"""A quicker start: nutpie's sampler without the rest of its package."""
 
-import gc
 import importlib.util
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from typing import Any
 
 _lock = threading.Lock()
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """Importing and compiling make millions of lasting objects, which every collection walks."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def nutpie_core() -> Any:

@@ -15,7 +15,7 @@ from bayes_linear.design.formulas.transforms import Spline
 from bayes_linear.errors import InputError
 
 _NATURAL = ("log", "logit")
-_WIDEST = 10.0  # sd of a column that may be of logarithms
+_WIDEST = 5.0  # sd of a column that may be of logarithms
 
 
 class Line(NamedTuple):

@@ -14,14 +14,14 @@ from bayes_linear import progress
 from bayes_linear.arrays import Array
 from bayes_linear.graphs import cache
 from bayes_linear.graphs.parameterisation import GRAPHS, Parameterisation, building
-from bayes_linear.libraries import nutpie_core, uncollected
+from bayes_linear.libraries import nutpie_core
 
 _compiled: dict[Hashable, Any] = {}
 
 
 def native(form: Parameterisation) -> Any:
     """nutpie's model. It records the free variables, in a row, as `x`."""
-    with GRAPHS, uncollected():
+    with GRAPHS:
         code = _log_density(form), _kept("copy", "copy", lambda compiler: compiler.copier())
     density, copy = (
         x.library.get_pointer_to_function(x.fndesc.llvm_cfunc_wrapper_name) for x in code

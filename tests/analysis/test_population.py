@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 import bayes_linear as bl
 from bayes_linear.analysis.cautions import too_heavy
 from bayes_linear.cli import main
-from bayes_linear.present.explain import explain
+from bayes_linear.present.findings import findings
 from tests.groups import DATA, SLEEP, SLOPES, covariance_of, sleep_fit
 from tests.promises import record
 
@@ -87,10 +87,10 @@ def test_nor_does_an_answer_that_the_population_would_hardly_widen():
 
 
 def test_the_report_answers_for_the_population_and_says_so():
-    panel = explain(sleep_fit()._fitted(), 0.9)
+    found = findings(sleep_fit()._fitted(), 0.9)
     expected = sleep_fit().effects("Days", values=[2, 7], groups="population")
-    assert_allclose(panel.table, expected[["mean", "lower", "upper"]])
-    assert "whole population that the levels of Subject" in " ".join(panel.lines)
+    assert_allclose(found.each[0].changes.table, expected[["mean", "lower", "upper"]])
+    assert "whole population that the levels of Subject" in " ".join(found.lines)
 
 
 def test_only_averages_take_the_population():
@@ -174,7 +174,7 @@ def test_a_tail_too_heavy_for_a_mean_gets_a_warning_with_the_median():
         fit.effects("x", groups="population")
     with pytest.warns(bl.FitWarning, match="response in row 0 have too heavy"):
         fit.predict(rows[:2], groups="new")
-    assert "given as a median" in " ".join(explain(fit._fitted(), 0.9).lines)
+    assert "given as a median" in " ".join(findings(fit._fitted(), 0.9).each[0].changes.lines)
     assert len(fit.means(groups="include")) and len(fit.predict(rows))
 
 

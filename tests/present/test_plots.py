@@ -5,7 +5,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.text import Text
+from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_linear as bl
@@ -13,6 +15,7 @@ from bayes_linear.draws import Draws
 from bayes_linear.present.plots import KINDS
 
 HOSTILE = r"$\nocommand$ <b>"
+BY_TERM = ["trace", "rank", "crosscheck", "prior_posterior"]
 NEED_ROWS = ["curve", "residuals", "predictive", "pareto_k"]
 
 
@@ -65,6 +68,10 @@ def test_every_kind_renders_outside_pyplot_or_says_what_to_use(request, name, ki
         with pytest.raises(bl.InputError, match=r"needs a (group-level )?term"):
             fit.plot(kind)
         return
+    if kind == "forest":
+        with pytest.raises(bl.InputError, match="estimates with their standard errors"):
+            fit.plot(kind)
+        return
     if (name, kind) == ("linear", "roc"):
         with pytest.raises(bl.InputError, match="for logistic models"):
             fit.plot(kind)
@@ -79,6 +86,14 @@ def test_every_kind_renders_outside_pyplot_or_says_what_to_use(request, name, ki
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert all(ax.has_data() for ax in figure.axes if ax.get_visible())
     assert plt.get_fignums() == before
+    one = {"pairs": fit.model.terms[:2]} | dict.fromkeys(BY_TERM, "x")
+    beside, ax = (theirs := Figure()).subplots(1, 2)
+    assert fit.plot(kind, ax=ax, **({"terms": one[kind]} if kind in one else {})) is theirs
+    assert ax.has_data() and not beside.has_data() and theirs.axes == [beside, ax]
+    assert not (theirs.legends or theirs.texts)
+    if kind in BY_TERM:
+        with pytest.raises(bl.InputError, match=r"one panel, and this has \d. Choose one"):
+            fit.plot(kind, ax=ax)
 
 
 @pytest.mark.parametrize("kind", ["coefficients", "pairs", "trace", "crosscheck", "curve"])
@@ -95,17 +110,18 @@ def test_coefficients_are_those_of_the_summary_beside_their_own_names(linear):
     names = {tick.get_position()[1]: tick.get_text() for tick in ax.get_yticklabels()}
     summary = linear.summary(0.8)
     assert list(names.values()) == terms
-    for line, point in zip(ax.lines[:3], ax.collections, strict=True):
-        wanted = summary.loc[names[line.get_ydata()[0]]]
-        np.testing.assert_allclose(line.get_xdata(), wanted[["lower", "upper"]])
-        np.testing.assert_allclose(point.get_offsets()[0], [wanted["mean"], line.get_ydata()[0]])
+    wanted = summary.loc[terms]
+    assert_allclose(drawn(ax, "estimates")[0].get_offsets(), np.c_[wanted["mean"], list(names)])
+    ends = np.array(drawn(ax, "intervals")[0].get_segments())[..., 0]
+    assert_allclose(ends, wanted[["lower", "upper"]])
 
 
 def test_unlike_scales_are_standardised_and_the_axis_says_so(linear, table):
     ax = linear.plot().axes[0]
-    assert "sd of its column" in ax.get_xlabel()
+    assert "for one sd" in ax.get_xlabel()
     wanted = linear.summary().loc["x", "mean"] * table["x"].std()
-    assert ax.collections[0].get_offsets()[0, 0] == pytest.approx(wanted)
+    assert drawn(ax, "estimates")[0].get_offsets()[0, 0] == pytest.approx(wanted)
+    assert float(drawn(ax, "printed")[0].get_text()) == pytest.approx(wanted, abs=0.005)
     assert linear.plot(terms="x").axes[0].get_xlabel() == "coefficient"
 
 
@@ -279,9 +295,13 @@ def test_a_normal_mean_of_no_values_has_its_prior_for_a_posterior():
 @pytest.mark.parametrize(
     ("kind", "options", "message"),
     [
-        ("forest", {}, "Choose from coefficients, pairs"),
-        ("trace", {"variable": "x"}, "It takes terms. variable= is for curve, residuals"),
-        ("predictive", {"colour": "red"}, "It takes none"),
+        ("tree", {}, "Choose from coefficients, means"),
+        (
+            "trace",
+            {"variable": "x"},
+            "It takes terms, ax. variable= is for effects, curve, residuals",
+        ),
+        ("predictive", {"colour": "red"}, "It takes ax"),
         ("trace", {"terms": ["sigm"]}, "Did you mean 'sigma'"),
         ("trace", {"terms": []}, "terms is empty"),
         ("trace", {"terms": 3}, "no parameter 3"),
