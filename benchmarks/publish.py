@@ -1,68 +1,61 @@
-"""The benchmark's lines as a table in docs/performance.md, and as a plot."""
+"""The benchmark's lines, as the table in docs/performance.md."""
 
-import platform
 import re
-from dataclasses import dataclass
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from bayes_linear.figures import BLUE, ORANGE, Figure, new_figure, tidy
-from bayes_linear.threads import CORES
+from benchmarks.jobs import Result
 
-HEADER = (
-    "| Work | bayes_linear | Compared with | Ratio | Target | Met | Gap |\n"
-    "|---|---|---|--:|--:|---|--:|"
-)
-_PACKAGES = ("pymc", "nutpie", "bambi", "scikit-learn", "statsmodels", "numpy")
+HEADER = "| Work | Seconds | ESS | MB | Peer | Ratio | Gap |\n|---|--:|--:|--:|---|--:|--:|"
+_LEAST_ESS = 1000
 
 
 @dataclass(frozen=True)
 class Line:
-    """`ratio` is above 1 where we are ahead of `peer`; `target` is the least that is wanted."""
+    """Our run beside the `peers`, of which the first is the one to beat."""
 
     work: str
-    ours: str
-    peer: str
-    ratio: float
-    target: float | None
-    sound: bool = True  # whatever else the target asks for
+    ours: Result
+    peers: Mapping[str, Result] = field(default_factory=dict)
     gap: float | None = None  # the largest difference between the answers, in posterior sds
 
+    @property
+    def sound(self) -> bool:
+        return bool(self.ours.get("clean", True) and self.ours.get("ess", _LEAST_ESS) >= _LEAST_ESS)
 
-def met(line: Line) -> bool:
-    return line.sound and line.ratio >= (line.target or 0)
+    @property
+    def ratio(self) -> float | None:
+        """Above 1 where we are ahead: in effective draws a second if the peer samples too."""
+        if (peer := next(iter(self.peers.values()), None)) is None:
+            return None
+        worth = self.ours["ess"] / peer["ess"] if "ess" in peer else 1
+        return float(worth * peer["seconds"] / self.ours["seconds"])
 
 
 def row(line: Line) -> str:
-    cells = [line.work, line.ours, line.peer, f"{line.ratio:.3g}", "", ""]
-    if line.target is not None:
-        cells[-2:] = f"{line.target:.3g}", "yes" if met(line) else "**no**"
-    return f"| {' | '.join(cells)} | {'' if line.gap is None else f'{line.gap:.2f}'} |"
+    ours = line.ours
+    peers = (
+        f"{name} {run['seconds']:.3g} s" + (f", ESS {run['ess']:,.0f}" if "ess" in run else "")
+        for name, run in line.peers.items()
+    )
+    cells = [
+        line.work + (f" ({ours['sampler']})" if "sampler" in ours else ""),
+        f"{ours['seconds']:.3g}",
+        (f"{ours['ess']:,.0f}" if "ess" in ours else "") + " **unsound**" * (not line.sound),
+        f"{ours['peak'] / 1e6:,.0f}" if "peak" in ours else "",
+        "; ".join(peers),
+        "" if line.ratio is None else f"{line.ratio:.3g}",
+        "" if line.gap is None else f"{line.gap:.2f}",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
-def write(lines: list[Line], docs: Path) -> None:
-    versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
-    machine = f"{CORES} {platform.machine()} cores, Python {platform.python_version()}, {versions}."
-    table = "\n".join(["", HEADER, *map(row, lines), "", machine, ""])
-    page = docs / "performance.md"
-    between = re.compile(r"(?<=<!-- benchmark -->).*(?=<!-- /benchmark -->)", re.DOTALL)
-    page.write_text(between.sub(lambda _: table, page.read_text("utf-8")), "utf-8")
-    plot(lines).savefig(docs / "images" / "benchmark.png", dpi=100)
-
-
-def plot(lines: list[Line]) -> Figure:
-    figure = new_figure(8, 0.33 * len(lines) + 1)
-    ax = tidy(figure.add_subplot())
-    names, ratios = [line.work for line in lines], [line.ratio for line in lines]
-    ax.scatter(ratios, names, 45, [BLUE if met(line) else ORANGE for line in lines], zorder=3)
-    targets = [float("nan") if line.target is None else line.target for line in lines]
-    ax.scatter(targets, names, 160, "black", marker="|", label="target")
-    for name, ratio in zip(names, ratios, strict=True):
-        ax.annotate(f"{ratio:.3g}×", (ratio, name), (7, 3), textcoords="offset points", size=8)
-    ax.set(xscale="log", xlabel="ratio to the peer or the allowance (further right is better)")
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.margins(x=0.1)
-    ax.invert_yaxis()
-    ax.grid(axis="y", alpha=0.3)
-    figure.legend(loc="outside upper right", frameon=False)
-    return figure
+def write(lines: Sequence[Line], page: Path) -> None:
+    """Each line takes the place of its work's, and a new work's goes last."""
+    text = page.read_text("utf-8")
+    before, rest = text.split(f"{HEADER}\n")
+    table, after = rest.split("\n\n", 1)
+    rows = {re.sub(r" \(\w+\)$", "", x.split(" | ")[0][2:]): x for x in table.splitlines()}
+    rows |= {line.work: row(line) for line in lines}
+    page.write_text(f"{before}{HEADER}\n{'\n'.join(rows.values())}\n\n{after}", "utf-8")

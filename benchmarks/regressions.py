@@ -5,14 +5,18 @@ exits with 1 if any of it has become more than 10% slower. A work such as check-
 `check()` of that model.
 """
 
+import compileall
 import json
+import subprocess
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from benchmarks import tables
-from benchmarks.run import SUMMARY, checkout, job, python
+from benchmarks.run import SUMMARY, job, python
 
 ROUNDS = 2  # of which the better counts
 ALLOWED = 1.1
@@ -26,6 +30,18 @@ REFITS = (
     "logistic-1000000-30-rare",
     "sparse",
 )
+
+
+@contextmanager
+def checkout(commit: str) -> Iterator[str]:
+    """A folder in which the jobs run the package as it was at a commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit, "bayes_linear", "data"])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        Path(folder, "benchmarks").symlink_to(Path(__file__).parent)
+        for package in (Path(folder, "bayes_linear"), "bayes_linear"):
+            compileall.compile_dir(package, quiet=1)
+        yield folder
 
 
 def _refit(work: str, cwd: str | None) -> float:

@@ -187,7 +187,7 @@ def test_compare_by_a_group_in_the_columns_own_units():
 
 def test_compare_needs_one_grouping():
     d, fits = rivals()
-    with pytest.raises(bl.InputError, match="'item' is not one. They have 'state'"):
+    with pytest.raises(bl.InputError, match=r"'item' is not one\. They have 'state'"):
         bl.compare({k: fits[k] for k in ("pooled", "grouped")}, by="item")
     other = bl.linear("y ~ x + (1 | state)", d.assign(state=d.index // 4)).sample(seed=1)
     with pytest.raises(bl.InputError, match="their rows differ in state"):
