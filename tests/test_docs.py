@@ -1,11 +1,16 @@
 """The manual's examples run, its links lead somewhere, and its API page matches the code."""
 
+import contextlib
 import dataclasses
 import inspect
 import re
+import tempfile
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
 import pytest
 
 import bayes_linear as bl
@@ -33,16 +38,50 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@PAGES
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@cache
+def run(page):
+    """What the page's examples define."""
     text, namespace = read(page), {"__name__": "__main__"}
     blocks = [block for block in FENCED.finditer(text) if block[1] == "python"]
     assert len(blocks) == text.count("```py"), "a Python block is fenced so that it would not run"
-    for block in blocks:
-        # Padded, so that a traceback gives the line of the page.
-        source = "\n" * text.count("\n", 0, block.start(2)) + block[2]
-        exec(compile(source, str(page), "exec"), namespace)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for block in blocks:
+            # Padded, so that a traceback gives the line of the page.
+            source = "\n" * text.count("\n", 0, block.start(2)) + block[2]
+            exec(compile(source, str(page), "exec"), namespace)
+    return SimpleNamespace(**namespace)
+
+
+@PAGES
+def test_examples_run(page):
+    run(page)
+
+
+def test_the_guides_studies_come_to_what_it_says():
+    g = run(ROOT / "docs" / "guide.md")
+    assert g.trial.table(exponentiate=True)["estimate"]["rx = Lev+5FU"] == pytest.approx(
+        0.69, abs=0.01
+    )
+    assert g.vaccine.table(exponentiate=True)["estimate"].item() == pytest.approx(0.49, abs=0.01)
+    assert len(g.patients) == 100 > g.visits.dropna()["id"].nunique()
+    yes = g.survey["abortion"] == "Yes"
+    for found, plain in [
+        (g.costs.means(), g.people["med"].mean()),
+        (
+            g.opinion.means(over=g.cells, weights="weight"),
+            np.average(yes, weights=g.survey["weight"]),
+        ),
+    ]:
+        assert found["lower"].item() < plain < found["upper"].item()
+    assert g.opinion.means(over=g.cells)["lower"].item() > yes.mean()  # as it is without weights
+    calm, rough = g.crash.predict({"times": [8, 32]})["sd"]
+    assert rough > 10 * calm
+
+
+def test_users_pages_have_none_of_the_codes_own_words():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    own = re.compile(r"whiten|triangle|wide (problem|design)", re.IGNORECASE)
+    assert [page.name for page in pages if own.search(read(page))] == ["architecture.md"]
 
 
 @PAGES

@@ -1,29 +1,43 @@
 """Draw the pictures in this folder: `python docs/images/make_images.py`."""
 
+import contextlib
 import io
+import re
+import tempfile
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
-import bayes_linear as bl
+HERE = Path(__file__).resolve().parent
+
+
+def _run(page: Path) -> dict[str, Any]:
+    """What the page's examples define."""
+    names: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+            exec(block, names)
+    return names
 
 
 def main() -> None:
-    diabetes = bl.linear("target ~ .", bl.datasets.load("diabetes")).sample(seed=1)
-    wells = bl.logistic("switch ~ log(arsenic) + dist + educ", bl.datasets.load("wells"))
-    switching = wells.sample(seed=1)
+    pages = HERE.parent / "guide.md", HERE.parents[1] / "README.md"
+    guide, readme = (_run(page) for page in pages)
     figures = {
-        "crosscheck": diabetes.plot("crosscheck", terms=["bmi", "bp", "s5"]),
-        "coefficients": diabetes.plot("coefficients"),
-        "curve": diabetes.plot("curve", variable="bmi"),
-        "calibration": switching.plot("calibration"),
+        "wells": readme["fit"].plot(
+            "means", variables={"arsenic": [0.5, 1, 2, 3, 4], "dist": [10, 100]}
+        ),
+        "coefficients": guide["trial"].plot("coefficients", exponentiate=True),
+        "means": guide["mood"].plot("means", variables=["treatment", "month"], **guide["everyone"]),
+        "curve": guide["crash"].plot("curve"),
     }
     for name, figure in figures.items():
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=150 if name == "crosscheck" else 110)
+        figure.savefig(image, format="png", dpi=110)
         # A palette makes the file a third of the size.
         small = Image.open(image).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-        small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+        small.save(HERE / f"{name}.png", optimize=True)
 
 
 if __name__ == "__main__":
