@@ -213,7 +213,8 @@ def _rows(fitted: FittedModel, over: Over, fixed: Scenario, groups: Choices) -> 
             f"by= names {in_quotes(absent)}, which the model does not read and so has not kept. "
             "Pass a table that has it, as over=."
         )
-    return scenarios.training(design, training_rows(fitted.problem, over.purpose), groups)
+    rows = training_rows(fitted.problem, f"Without over=, {over.purpose}")
+    return scenarios.training(design, rows, groups)
 
 
 def _require_room(cells: int, shape: tuple[int, ...], over: Over) -> None:

@@ -12,7 +12,6 @@ from bayes_linear.analysis import cautions, effects
 from bayes_linear.analysis.averages import Over, shown
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.groups import group_names
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
@@ -79,12 +78,14 @@ def _whom(fitted: FittedModel) -> str:
         f", whose weights sum to {moments.weight:,.6g}." if moments.weight != moments.count else "."
     )
     text += f" {dropped:,} more had missing values, and were left out." * bool(dropped)
-    if groups := listing(group_names(fitted.problem)):
+    encoders = fitted.design.latent
+    if groups := listing(dict.fromkeys(x.grouping.name for x in encoders if x.grouping.by)):
         text += (
             f" They hold for the whole population that the levels of {groups} come from, and not "
             "only for those that were seen."
         )
-    return text
+    series = any(one.steps for one in encoders)
+    return text + " They hold in the long run, and not only at the times that were seen." * series
 
 
 def _in_own_units(fitted: FittedModel, sample: choose.Sample) -> FittedModel:
@@ -103,7 +104,7 @@ def _quantity(fitted: FittedModel) -> str:
         return f"the probability of each level of {fitted.design.response}"
     if fitted.probability:
         return f"the {what}"
-    return f"the expected {what}" + " before its limits" * bool(fitted.support.censored_by)
+    return f"the expected {what}"
 
 
 def _table(fitted: FittedModel, values: Array, index: Any, interval: float) -> Panel:

@@ -126,6 +126,8 @@ def _lead(fitted: FittedModel, found: Findings) -> tuple[str, str] | None:
         return "forest", "Each estimate, and what they come to together."
     if found.fitted.horizon and all(one.kind != "survival" for one in found.each):
         return "survival", "The share that survives, by the model and as counted in the data."
+    if not found.each and any(term.linked for term in fitted.problem.latent):
+        return "smooths", "How the series moved."
     return None
 
 

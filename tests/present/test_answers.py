@@ -162,6 +162,7 @@ def test_a_curve_for_the_population_is_flatter_than_a_typical_levels():
     [
         ("curve", {"groups": "include"}, "no level of site to include"),
         ("means", {"comparison": "ratio"}, "comparison= is for effects"),
+        ("means", {"variable": "x"}, "Did you mean variables="),
         ("means", {"ax": [1]}, "one set of Matplotlib's axes"),
         ("effects", {"variable": "z"}, "'z' is not one"),
         ("effects", {"variable": "x", "values": range(30), "pairs": "all"}, "150 answers fit"),
@@ -172,3 +173,16 @@ def test_what_cannot_be_drawn_says_why(kind, options, message):
     chosen = {"groups": "exclude"} if kind == "effects" else {}
     with pytest.raises(bl.InputError, match=message):
         binary().plot(kind, **options, **chosen)
+
+
+def test_a_new_levels_band_is_smooth():
+    fit = bl.linear("log(y) ~ x + (1 | site)", D).sample(seed=1)
+    (band,) = drawn(fit.plot("curve", groups="population"), "outcome")
+    lower = band.get_paths()[0].vertices[1:121, 1]
+    assert (np.diff(lower) > 0).all()
+
+
+def test_points_of_a_model_of_zeros_stay_where_they_are():
+    d = D.assign(cost=D.y * D.ill)
+    fit = bl.gamma("cost ~ x + arm", d, hurdle="~ x + arm").sample(seed=1, sampler="tall")
+    assert_allclose(drawn(fit.plot("curve"), "rows")[0].get_offsets()[:, 1], d.cost)

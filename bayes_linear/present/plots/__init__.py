@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,8 @@ def plot(fitted: FittedModel, kind: str, ax: Any = None, **options: Any) -> Figu
             own = f"It takes {', '.join([*known, 'ax'])}."
             others = ", ".join(other for other in KINDS if name in _options(other))
             hint = f" {name}= is for {others}." if others else ""
+            if close := get_close_matches(name, known, 1, 0.8):
+                hint = f" Did you mean {close[0]}=?"
             raise InputError(f"The {kind} plot has no option {name!r}. {own}{hint}")
     draws = fitted.draws
     if draws.beta.shape[1] < 4:

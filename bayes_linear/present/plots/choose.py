@@ -123,9 +123,11 @@ def response(fitted: FittedModel) -> str:
 
 def meaning(fitted: FittedModel) -> str:
     """Of the mean, for an axis."""
-    if fitted.inverse:
-        return fitted.inverse.column
-    return str(fitted.horizon or "probability of " * fitted.probability + response(fitted))
+    if fitted.horizon:
+        return str(fitted.horizon)
+    name = fitted.inverse.column if fitted.inverse else response(fitted)
+    limited = fitted.support.censored_by and not isinstance(fitted.problem.family, Survival)
+    return "probability of " * fitted.probability + name + " before its limits" * bool(limited)
 
 
 def whom(fitted: FittedModel, groups: Groups | Choices) -> str:

@@ -114,9 +114,10 @@ class _Along:
         return {role: value for role, value in inputs.items() if role in arrays}
 
     def _rows(self, values: Any, of: Any) -> pd.DataFrame:
-        return pd.DataFrame(
-            {self.variable: values} | self.held | ({self.by: of} if self.by else {})
-        )
+        """They share their ids, so that a curve is of one new level all along."""
+        ids = {name: self.frame[name].iloc[0] for name in self.fitted.design.spec.terms.ids}
+        by = {self.by: of} if self.by else {}
+        return pd.DataFrame({self.variable: values} | ids | self.held | by)
 
     def band(self, values: Any, kind: str = "mean", of: Any = None) -> pd.DataFrame:
         """`of` is the value of `by`. A new row of the population is one of a new level."""
@@ -130,7 +131,9 @@ class _Along:
     def moves(self) -> str:
         """What the points are adjusted for, if anything."""
         fitted = self.fitted
-        if not self.adjust or fitted.probability or fitted.support.censored_by:
+        # Where zeros have a formula of their own, a value is no multiple of its mean.
+        mixed = fitted.support.positive and fitted.problem.family.several
+        if not self.adjust or mixed or fitted.probability or fitted.support.censored_by:
             return ""
         groups = any(
             self.groups[fitted.problem.latent[k].part] == "exclude" for k in fitted.problem.grouped
