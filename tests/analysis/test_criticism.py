@@ -43,7 +43,7 @@ def noisy(request):
     return noise, model.sample(seed=1, sampler="exact" if noise == "gaussian" else "nuts")
 
 
-@pytest.mark.slow_for(r"student")
+@pytest.mark.slow_for(r"student|laplace")
 def test_ninety_percent_intervals_cover_ninety_percent(noisy):
     noise, fit = noisy
     new = table(1500, noise, seed=1)

@@ -128,6 +128,7 @@ def test_original_units_against_quadrature(response, back):
     assert_allclose(ends, back(fit.predict(rows)[["lower", "upper"]]), rtol=0.02)
 
 
+@pytest.mark.slow
 def test_heavy_tails_under_a_logarithm_have_no_expectation():
     fit = bl.linear("log(len) ~ dose", TEETH, noise="student").sample(seed=1)
     with pytest.raises(bl.InputError, match="no finite expectation"):

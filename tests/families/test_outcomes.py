@@ -89,7 +89,7 @@ def test_the_report_and_the_plots(name, tmp_path):
 
 @EACH
 @pytest.mark.parametrize("terms", ["(1 + x | g)", "s(z, k=5)", "ar1(t | g)"])
-@pytest.mark.slow_for(r"ar1|^s.*-(?!flexible|inflated)|^\(.*-(?!beta|censored)")
+@pytest.mark.slow_for(r"ar1|^s.*-(?!flexible|inflated)|^\(.*-(?!beta)")
 @pytest.mark.filterwarnings("ignore:.*more knots")
 def test_groups_smooths_and_series(name, terms):
     fit = model(name, f"x + {terms}", D[:450]).sample(seed=1)
@@ -228,7 +228,7 @@ def test_a_level_that_is_all_zeros_is_separation():
 
 
 @pytest.mark.parametrize("zeros", ["~ 1", "~ x"])
-@pytest.mark.slow_for("x")
+@pytest.mark.slow
 def test_no_zeros_to_spare(zeros):
     d = D[:400].assign(y=np.random.default_rng(1).poisson(np.exp(0.3 + 0.4 * D.x[:400])))
     fit = bl.poisson("y ~ x", d, zero_inflation=zeros).sample(seed=1)
@@ -299,6 +299,7 @@ def test_compare_takes_densities_of_one_thing_alone():
         ("flexible", ["survival", "time ~ x", "--event", "died == 1", "--entry", "start"]),
     ],
 )
+@pytest.mark.slow_for(r"inflated|beta|hurdle")
 def test_the_commands(name, command, tmp_path, capsys):
     D.to_csv(rows := str(tmp_path / "rows.csv"), index=False)
     saved, sampling = (

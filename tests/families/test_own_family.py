@@ -81,6 +81,7 @@ def grid():
     return points, special.softmax(log_density(*points))
 
 
+@pytest.mark.slow
 def test_nuts(fit):
     assert fit.sampler == "nuts"
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, AXES))

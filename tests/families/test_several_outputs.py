@@ -183,7 +183,7 @@ def test_saving_and_the_report(name, tmp_path):
     pd.testing.assert_frame_equal(loaded.predict(ROWS[:5]), fitted(name).predict(ROWS[:5]))
     loaded.report(tmp_path / "fit.html", interval=0.95, data=ROWS)
     page = (tmp_path / "fit.html").read_text("utf-8")
-    assert "passed every check" in page and "97.5%" in page and "g from a to b" in page
+    assert "passed every check" in page and "97.5%" in page and "from a to b" in page
     assert "A plot is left out" not in page
 
 

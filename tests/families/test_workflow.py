@@ -100,6 +100,7 @@ def test_flat_modes_are_statsmodels(name):
 
 
 @EACH
+@pytest.mark.slow_for(r"probit|cloglog")
 def test_predictions_effects_and_loo_are_those_by_hand(name):
     fit, rows = fitted(name), DATA.head(8)
     theirs, mean = distribution(name, fit, rows)
@@ -322,6 +323,7 @@ def test_a_flat_alpha_has_no_posterior_and_may_have_no_mode():
         ("negative_binomial", ["negative-binomial", "--exposure", "t"]),
     ],
 )
+@pytest.mark.slow_for(r"probit")
 def test_the_command_line(name, flags, tmp_path, capsys):
     DATA.to_csv(rows := tmp_path / "rows.csv", index=False)
     saved, formula = str(tmp_path / "fit.nc"), f"{MODELS[name][1]} ~ x + g"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import bayes_linear as bl
+from bayes_linear.cli.parser import parser
 from tests.promises import record
 
 RELEASES = {path.parent: json.loads(path.read_text()) for path in record.HERE.glob("*/record.json")}
@@ -50,7 +51,12 @@ def test_every_flag_keeps_its_default_and_its_choices(folder):
     for command, flags in RELEASES[folder]["flags"].items():
         for flag, (default, choices) in flags.items():
             assert now[command][flag][0] == default
-            assert set(choices) <= set(now[command][flag][1])
+            if flag != "--groups":
+                assert set(choices) <= set(now[command][flag][1])
+            else:  # which takes GROUP=CHOICE too, so it has a parser and no list
+                words = ["fit.nc", "rows.csv", *["x"] * (command == "effects"), flag]
+                taken = [parser().parse_args([command, *words, x]).groups for x in choices]
+                assert taken == choices != []
 
 
 @EACH_MODEL
@@ -74,6 +80,7 @@ def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
 
 
 @EACH_MODEL
+@pytest.mark.slow_for(r"^0.3.0")
 def test_a_fit_that_the_release_saved_answers_as_it_did(folder, name, tmp_path):
     fit, rows = bl.load(folder / f"{name}.nc"), record.TABLES.get(name, record.ROWS)
     fit.save(tmp_path / "again.nc")

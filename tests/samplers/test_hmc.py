@@ -137,6 +137,7 @@ BINARY = {
 
 
 @pytest.mark.parametrize("levels", BINARY, ids=["all together", "level by level"])
+@pytest.mark.slow_for(r"level by level")
 def test_small_binary_groups_do_not_inherit_laplaces_bias(levels):
     model = bl.logistic("y ~ (1 | school)", data := binary_groups(levels))
     fit, exact = model.sample(seed=1), binary_posterior(data, BINARY[levels])

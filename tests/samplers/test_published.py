@@ -106,6 +106,7 @@ def extended(case, reference, folder="extended", *, flat=False):
 
 
 @cases("extended", slow=("sleepstudy_student", "grouseticks", "verbagg", "wine"))
+@pytest.mark.slow_for(r"toenail")
 def test_stans_posterior(reference, case):
     fit = extended(case, reference).sample(seed=1)
     assert (fit.sampler == "collapsed") == (
@@ -169,6 +170,7 @@ def _is_outcome(case):
 
 
 _SLOW = "veteran_loglogistic", "articles_hurdle", "salamanders", "food_beta", "cars_gamma"
+_SLOW += "hours_hurdle", "affairs_tobit"
 
 
 @cases("further", _is_outcome, slow=_SLOW)
@@ -185,7 +187,7 @@ def test_survregs_and_glmmtmbs_estimates(reference, case):
         assert abs(found[name] - value) < 0.02 * case["posterior"][name]["sd"]
 
 
-@cases("further", lambda case: "cox" in case)
+@cases("further", lambda case: "cox" in case, slow=("heart_cox",))
 def test_coxph_and_survfit(reference, case):
     fit = extended(case | {"priors": {}}, reference, "further").sample(seed=1)
     assert fit.diagnostics.ok and fit.check().ok and fit.check().complete

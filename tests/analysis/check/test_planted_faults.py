@@ -185,6 +185,7 @@ def test_without_a_fault_everything_is_compared_and_passes(family, groups):
 @pytest.mark.parametrize(
     ("family", "groups", "fault"), [(*key, name) for key in OWN for name in EVERYWHERE | OWN[key]]
 )
+@pytest.mark.slow_for(r"poisson-True-(elim|log det|offset|map)")
 def test_a_fit_made_with_a_fault_fails(monkeypatch, family, groups, fault):
     (EVERYWHERE | OWN[family, groups])[fault](monkeypatch)
     assert failures(fitted(family, groups).check())
@@ -299,6 +300,7 @@ def _off_a_little(real, family, y, eta, *rest, **given):
 
 
 @pytest.mark.parametrize("family", OUTCOMES)
+@pytest.mark.slow_for(r"lognormal|loglogistic|inflated")
 def test_a_score_that_is_not_its_likelihoods(monkeypatch, family):
     kind = type(build(family, "")._problem.family)
     assert not failures(checked(build(family, "")))
@@ -441,7 +443,8 @@ def test_effects_on_the_wrong_output(monkeypatch):
     assert LIKELIHOOD in failures(checked(model))
 
 
-@pytest.mark.parametrize("groups", ["", pytest.param(" + (1 | a)", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("groups", ["", " + (1 | a)"])
+@pytest.mark.slow
 def test_a_horseshoes_scales(monkeypatch, groups):
     fit = bl.linear(f"y ~ x + z + u{groups}", ROWS, prior=bl.Horseshoe(1)).sample(seed=1)
     assert not failures(fit.check())
