@@ -291,7 +291,7 @@ def _on_other_response(real, at, *arguments):
     y, known = at.rows.y.copy(), dict(at.rows.known)
     y[np.argsort(y)[-1:]] = np.sort(y)[:1]
     if "event" in known:  # the flexible baseline has its times in η already
-        known["event"] = known["event"] * (y != y.min())
+        known["event"] = np.abs(known["event"] - (y == y.min()))
     return real(replace(at, rows=replace(at.rows, y=y, known=known)), *arguments)
 
 
