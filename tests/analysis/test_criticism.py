@@ -55,7 +55,7 @@ def test_ninety_percent_intervals_cover_ninety_percent(noisy):
     assert new.y.between(lower, upper).mean() == pytest.approx(0.9, abs=allowed)
 
 
-@pytest.mark.slow_for(r"student")
+@pytest.mark.slow_for(r"student|laplace")
 def test_the_true_model_passes_its_criticism(noisy):
     noise, fit = noisy
     assert not flagged(fit)

@@ -62,6 +62,7 @@ def horizon(name, argument="time"):
 
 
 @EACH
+@pytest.mark.slow_for(r"inflated|hurdle$")
 def test_the_check_and_a_saved_fit(name, tmp_path):
     fit = fitted(name)
     assert fit.diagnostics.ok and fit.check().ok

@@ -87,6 +87,7 @@ def test_nuts(fit):
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, AXES))
 
 
+@pytest.mark.slow
 def test_both_modes(fit):
     slow = optimize.minimize(lambda p: -log_density(*p), [0, 0, 3], method="Nelder-Mead", tol=1e-12)
     for found in (fit.model.closed_form(), fit.model.find_map()):

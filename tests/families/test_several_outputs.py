@@ -35,7 +35,8 @@ X = np.column_stack([np.ones(200), ROWS["x"], ROWS["g"] == "b"])
 
 @cache
 def fitted(name):
-    return MODELS[name]().sample(seed=1)
+    """By a sampler that compiles nothing."""
+    return MODELS[name]().sample(seed=1, sampler="tall")
 
 
 def probabilities(name, X):
@@ -96,7 +97,7 @@ def test_the_cure_for_noise_that_grows_is_named_and_works():
     assert fitted("spread").predictive_check()["tail_probability"].between(0.01, 0.99).all()
 
 
-@pytest.mark.parametrize("sampler", ["nuts", "tall"])
+@pytest.mark.parametrize("sampler", [pytest.param("nuts", marks=pytest.mark.slow), "tall"])
 def test_ordinal_draws_against_quadrature(sampler):
     rows = ROWS[:40].assign(x=ROWS["x"][:40] - ROWS["x"][:40].mean())
 

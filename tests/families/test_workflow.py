@@ -48,7 +48,8 @@ def build(name, data=DATA, **options):
 
 @cache
 def fitted(name):
-    return build(name).sample(seed=1)
+    """By a sampler that compiles nothing."""
+    return build(name).sample(seed=1, sampler="tall")
 
 
 def distribution(name, fit, rows):

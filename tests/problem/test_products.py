@@ -60,6 +60,7 @@ FAMILIES = [
 @pytest.mark.parametrize("right", RIGHTS)
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(family=st.sampled_from(FAMILIES), shifts=st.tuples(*[st.integers(-2020, 2020)] * 4))
+@pytest.mark.slow_for(r"poly|bs|g:x")
 def test_adding_constants_changes_no_prediction(right, family, shifts):
     make, response, options = family
     moved = DATA.assign(**{k: DATA[k] + shift for k, shift in zip("xzbc", shifts, strict=True)})

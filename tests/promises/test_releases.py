@@ -80,7 +80,7 @@ def test_priors_modes_and_exact_draws_are_the_releases(folder, name):
 
 
 @EACH_MODEL
-@pytest.mark.slow_for(r"^0.3.0")
+@pytest.mark.slow_for(r"^0.3.0|^0.2.0-\w+_(groups|weights|alike)")
 def test_a_fit_that_the_release_saved_answers_as_it_did(folder, name, tmp_path):
     fit, rows = bl.load(folder / f"{name}.nc"), record.TABLES.get(name, record.ROWS)
     fit.save(tmp_path / "again.nc")

@@ -39,6 +39,7 @@ def parameters(fit):
         for n in MODELS
     ],
 )
+@pytest.mark.slow_for(r"student")
 def test_against_nuts(name):
     model = MODELS[name]()
     tall, nuts = model.sample(seed=1), model.sample(seed=1, sampler="nuts")

@@ -45,7 +45,7 @@ def prior(written):
     return PRIORS[written["dist"]](**numbers)
 
 
-@pytest.mark.slow_for(r"diamonds|earn_height|kidscore_interaction|sblri")
+@pytest.mark.slow_for(r"diamonds|earn_height|kidscore_interaction|sblri|logmesquite")
 @cases("posteriordb")
 def test_posteriordb(reference, case):
     priors = case["priors"]
@@ -106,7 +106,7 @@ def extended(case, reference, folder="extended", *, flat=False):
 
 
 @cases("extended", slow=("sleepstudy_student", "grouseticks", "verbagg", "wine"))
-@pytest.mark.slow_for(r"toenail")
+@pytest.mark.slow_for(r"toenail|quine|housing|penicillin|menarche|cars_spread")
 def test_stans_posterior(reference, case):
     fit = extended(case, reference).sample(seed=1)
     assert (fit.sampler == "collapsed") == (
@@ -170,7 +170,7 @@ def _is_outcome(case):
 
 
 _SLOW = "veteran_loglogistic", "articles_hurdle", "salamanders", "food_beta", "cars_gamma"
-_SLOW += "hours_hurdle", "affairs_tobit"
+_SLOW += "hours_hurdle", "affairs_tobit", "articles_inflated"
 
 
 @cases("further", _is_outcome, slow=_SLOW)

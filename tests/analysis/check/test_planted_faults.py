@@ -310,6 +310,7 @@ def test_a_score_that_is_not_its_likelihoods(monkeypatch, family):
 
 
 @pytest.mark.parametrize("family", ["beta", "zero-inflated"])
+@pytest.mark.slow_for(r"inflated")
 def test_a_wrong_curvature(monkeypatch, family):
     """Laplace's determinant is then another, and no longer PyMC's."""
     assert not failures(checked(build(family, " + (1 | a)")))
