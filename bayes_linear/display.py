@@ -23,7 +23,7 @@ def number(value: object) -> str:
     return f"{value:#.4g}" if abs(value) >= 1e-3 else f"{value:.3g}"
 
 
-class Table(pd.DataFrame):
+class WholeFrame(pd.DataFrame):
     """A frame that prints every column, where pandas would hide the middle ones: the intervals.
 
     Whatever is made from it, a pickle too, is a plain frame.

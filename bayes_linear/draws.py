@@ -41,6 +41,23 @@ class Draws:
         rows = [*np.moveaxis(self.beta, -1, 0), *self.scales.values()]
         return [*terms, *self.scales], np.array(rows)
 
+    def at(self, places: Any) -> Draws:
+        """The draws at these places in all chains, whose shape takes that of (chain, draw)."""
+        shape = self.beta.shape[:2]
+        at = np.unravel_index(places, shape)
+        return Draws(
+            self.beta[at],
+            {name: x[at] for name, x in self.scales.items()},
+            joint_scales={k: x[at] for k, x in self.joint_scales.items() if x.shape[:2] == shape},
+            effects=tuple(b[:, :, *at] for b in self.effects),
+            information=self.information,
+        )
+
+    def require_joint_scales(self) -> dict[str, Array]:
+        if not self.joint_scales:
+            raise InputError("The draws do not have their prior's own scales. Sample again.")
+        return self.joint_scales
+
     def to_idata(
         self, terms: tuple[str, ...], attrs: dict[str, Any], encoders: Sequence[Any] = ()
     ) -> DataTree:

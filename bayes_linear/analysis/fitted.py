@@ -18,6 +18,7 @@ from bayes_linear.families.support import Support
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.latent import with_new_levels
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
+from bayes_linear.problem.qr import triangle
 from bayes_linear.problem.terms.latent import LatentTerm
 
 _CELLS = 2**18  # rows × draws worked on at once
@@ -128,10 +129,21 @@ class FittedModel:
         lines = max(len(self.problem.family.outputs), len(self.axis.labels) // 8)
         return max(_CELLS // (len(self.beta) * lines), 1)
 
+    @cached_property
+    def root(self) -> Array | None:
+        """Of β's covariance, to stand in for the draws; None where the numbers are too many."""
+        if self.problem.latent or self.problem.wide:
+            return None
+        return triangle((self.beta - self._means[0]) / np.sqrt(max(len(self.beta) - 1, 1)))
+
     @property
     def linear_piece(self) -> int:
-        """As `piece`, where a root of β's covariance stands in for the draws."""
+        """As `piece`, for `sd_eta`."""
         return int(np.clip(8 * _CELLS // self.problem.d, 2**8, 2**13))
+
+    def sd_eta(self, rows: Block) -> Array:
+        """By the `root`."""
+        return np.linalg.norm(self.problem.eta(rows, self.root, offset=False), axis=1)
 
     def at(self, rows: Block) -> Evaluation:
         rows, effects = with_new_levels(

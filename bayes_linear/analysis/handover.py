@@ -98,9 +98,7 @@ def _free_variables(fitted: FittedModel) -> Iterator[_Values]:
     for name, dim, places in coefficient_variables(problem):
         yield name, {dim: [problem.names[j] for j in places]} if dim else {}, theta[:, places]
     if joint := problem.joint:
-        if not fitted.draws.joint_scales:
-            raise InputError("This fit was saved without its prior's own scales. Sample again.")
-        own = {k: x.reshape(len(theta), *x.shape[2:]) for k, x in fitted.draws.joint_scales.items()}
+        own = fitted.draws.at(np.arange(len(theta))).require_joint_scales()
         for name, values in joint.pymc_values(theta[:, joint.span], own, fitted.scales).items():
             yield (
                 name,

@@ -11,9 +11,9 @@ from bayes_linear import progress
 from bayes_linear.analysis import loo_groups
 from bayes_linear.analysis.diagnostics import diagnose
 from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.loo import LeftOut, Outcomes, about_rows, log_sum
+from bayes_linear.analysis.loo import LeftOut, Outcomes, about_rows, log_sum, shared_figures
 from bayes_linear.analysis.missed import with_missed_modes
-from bayes_linear.analysis.subsets import affordable, generator, row_labels, training_rows
+from bayes_linear.analysis.subsets import affordable, generator, training_rows
 from bayes_linear.analysis.validation import log_predictive
 from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
@@ -31,32 +31,16 @@ if TYPE_CHECKING:
 
 
 def kfold(fitted: FittedModel, k: int, seed: int, by: str | None, joint: bool) -> "ELPDData":
-    import xarray as xr
-
     from bayes_linear.analysis.elpd import KFold
 
     if not isinstance(joint, bool | np.bool_) or (joint and by is None):
         raise InputError('joint is True or False, and True needs a group, as in by="g".')
     levels = None if by is None else loo_groups.Levels.of(fitted, by)
     found, dim = by_folds(fitted, k, seed, levels, joint=joint), "level" if joint else "row"
-    elpd, se, _ = found.total(found.elpd, found.errors[0])
-    coords = xr.Coordinates({dim: row_labels(found.outcomes.index)})
-    return KFold(
-        elpd=elpd,
-        se=se,
-        p=found.total(found.p, found.errors[1])[0],
-        n_samples=len(fitted.beta),
-        n_data_points=round(found.outcomes.weights.sum()),
-        scale="log",
-        warning=False,
-        good_k=None,  # type: ignore[arg-type]
-        elpd_i=xr.DataArray(found.elpd, coords, dim, "elpd_i"),
-        n_folds=k,
-        p_kfold_i=xr.DataArray(found.p, coords, dim, "p_kfold_i"),
-    ).described(
-        loo_groups.about(by, joint=joint) if by else about_rows(fitted),
-        weighted=found.outcomes.weighted,
-    )
+    figures, by_row = shared_figures(found, len(fitted.beta), dim)
+    about = loo_groups.about(by, joint=joint) if by else about_rows(fitted)
+    result = KFold(**figures, n_folds=k, p_kfold_i=by_row(found.p, name="p_kfold_i"))
+    return result.described(about, weighted=found.outcomes.weighted)
 
 
 @serial_blas()

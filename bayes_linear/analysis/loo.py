@@ -16,6 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear import progress
+from bayes_linear.analysis.cubature import gauss_hermite
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import (
     each_piece,
@@ -29,7 +30,6 @@ from bayes_linear.convergence import standardised
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.problem.problem import Evaluation
-from bayes_linear.problem.qr import triangle
 from bayes_linear.threads import serial_blas
 
 if TYPE_CHECKING:
@@ -130,15 +130,14 @@ def about_rows(fitted: FittedModel) -> str:
     )
 
 
-def as_arviz(found: LeftOut, samples: int, dim: str = "row", about: str = "") -> ELPDData:
+def shared_figures(found: LeftOut, samples: int, dim: str) -> tuple[dict[str, Any], Any]:
+    """The fields that all of ArviZ's results have, and what makes a further one of an array."""
     import xarray as xr
-
-    from bayes_linear.analysis.elpd import Loo, Subsampled
 
     coords = xr.Coordinates({dim: row_labels(found.outcomes.index)})
     by_row = partial(xr.DataArray, coords=coords, dims=dim)
-    elpd, se, subsampling_se = found.total(found.elpd, found.errors[0])
-    figures: dict[str, Any] = {
+    elpd, se, _ = found.total(found.elpd, found.errors[0])
+    return {
         "elpd": elpd,
         "se": se,
         "p": found.total(found.p, found.errors[1])[0],
@@ -146,11 +145,17 @@ def as_arviz(found: LeftOut, samples: int, dim: str = "row", about: str = "") ->
         "n_data_points": round(found.outcomes.weights.sum()),
         "scale": "log",
         "warning": bool(len(found.unreliable)),
-        "good_k": found.good_k,
+        "good_k": None if np.isnan(found.good_k) else found.good_k,
         "elpd_i": by_row(found.elpd, name="elpd_i"),
-        "pareto_k": by_row(found.pareto_k, name="pareto_k"),
-        "p_loo_i": by_row(found.p, name="p_loo_i"),
-    }
+    }, by_row
+
+
+def as_arviz(found: LeftOut, samples: int, dim: str = "row", about: str = "") -> ELPDData:
+    from bayes_linear.analysis.elpd import Loo, Subsampled
+
+    figures, by_row = shared_figures(found, samples, dim)
+    figures["pareto_k"] = by_row(found.pareto_k, name="pareto_k")
+    figures["p_loo_i"] = by_row(found.p, name="p_loo_i")
     if not len(found.sample):
         return Loo(**figures).described(about, weighted=found.outcomes.weighted)
     approximate = found.elpd.copy()
@@ -158,7 +163,7 @@ def as_arviz(found: LeftOut, samples: int, dim: str = "row", about: str = "") ->
     return Subsampled(
         **figures,
         subsample_size=len(found.sample),
-        subsampling_se=subsampling_se,
+        subsampling_se=found.total(found.elpd, found.errors[0])[2],
         loo_subsample_observations=found.sample,
         elpd_loo_approx=by_row(approximate),
     ).described(about, weighted=found.outcomes.weighted)
@@ -252,12 +257,10 @@ def _approximate(fitted: FittedModel, rows: Rows, means: bool) -> Array:
 
     With several outputs the points are a few draws of η, and their mirror images.
     """
-    problem, centre = fitted.problem, fitted.beta.mean(axis=0)
-    by_draws = problem.latent or problem.wide
-    root = None if by_draws else triangle((fitted.beta - centre) / np.sqrt(len(fitted.beta)))
+    problem = fitted.problem
     scales = {name: np.median(values) for name, values in fitted.scales.items()}
-    nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
-    log_mass, few = np.log(mass / mass.sum()), thinned(fitted, _FEWEST_DRAWS)
+    nodes, mass = gauss_hermite((_NODES,))
+    log_mass, few = np.log(mass), thinned(fitted, _FEWEST_DRAWS)
 
     if problem.family.several:
         log_mass = np.full(2 * _MIRRORED, -np.log(2 * _MIRRORED))
@@ -268,13 +271,9 @@ def _approximate(fitted: FittedModel, rows: Rows, means: bool) -> Array:
         if problem.family.several:
             away = few.at(block).eta - eta
             eta = eta + np.concatenate([away, -away], axis=-1)
-        elif by_draws:
-            eta = eta + few.at(block).eta.std(axis=1, keepdims=True) * nodes
         else:
-            eta = (
-                eta
-                + np.linalg.norm(problem.eta(block, root, offset=False), axis=1)[:, None] * nodes
-            )
+            sd = few.at(block).eta.std(axis=1) if fitted.root is None else fitted.sd_eta(block)
+            eta = eta + sd[:, None] * nodes[:, 0]
         at = Evaluation(problem, block, eta, scales)
         log_lik = at.log_likelihood()
         log_w = log_mass - _removed(block, log_lik)

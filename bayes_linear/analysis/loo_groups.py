@@ -6,8 +6,6 @@ draw by draw. What is left depends on parameters that all levels inform, so PSIS
 
 from __future__ import annotations
 
-import functools
-import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +16,7 @@ from scipy import special
 
 from bayes_linear import progress
 from bayes_linear.analysis import loo
+from bayes_linear.analysis.cubature import gauss_hermite, sobol
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import affordable, thinned, training_rows
 from bayes_linear.arrays import Array
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 
 _PURPOSE = "Leaving out a level"
 _NODES = {1: 21, 2: 7, 3: 5}  # on each axis, by the number of effects
-_POINTS = 256  # where there are more effects than that
 
 
 class Levels(NamedTuple):
@@ -184,16 +182,6 @@ def _integral(still: Evaluation, A: Array, e: Array) -> Array:
     if problem.reducible:
         return log_density(e) - log_det
     spread = np.linalg.inv(L).mT
-    each = [log_density(e + spread @ z) + z @ z / 2 + mass for z, mass in _rule(p)]
-    return special.logsumexp(each, axis=0) - log_det
-
-
-@functools.cache
-def _rule(size: int) -> list[tuple[Array, float]]:
-    """Points, and the logarithms of their weights, for a standard normal."""
-    if size in _NODES:
-        nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES[size])
-        picks = map(list, itertools.product(range(len(nodes)), repeat=size))
-        return [(nodes[k], np.log(mass[k] / mass.sum()).sum()) for k in picks]
-    z = np.random.default_rng(0).standard_normal((_POINTS // 2, size))
-    return [(point, -np.log(_POINTS)) for point in (*z, *-z)]
+    points, weights = gauss_hermite((_NODES[p],) * p) if p in _NODES else sobol(p)
+    each = [log_density(e + spread @ z) + z @ z / 2 for z in points]
+    return special.logsumexp(each, axis=0, b=weights[:, None]) - log_det

@@ -15,7 +15,7 @@ from bayes_linear.errors import in_quotes
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Evaluation, Problem
 from bayes_linear.solvers.latent.outliers import level_modes, terms_with_level_modes
-from bayes_linear.solvers.peaks import peaks, shares
+from bayes_linear.solvers.peaks import APART, peaks, shares
 from bayes_linear.solvers.posterior import exact_posterior, has_exact_posterior
 
 _EXPECTED = 8  # draws that a mode must be due, for their absence to mean something
@@ -33,8 +33,9 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
     scales = {name: values.ravel() for name, values in draws.scales.items()}
     if not all(np.isfinite(x).all() for x in (draws.beta, *scales.values())):
         return ()
-    if problem.latent:
-        return _with_effects(problem, draws, scales)
+    unit = problem.family.unit if problem.latent else None
+    if unit in problem.inferred and np.median(scales[unit]) < 1e-10 * problem.moments.sd[-1]:
+        return (f"The terms and the groups fit every row exactly, so {unit} collapses to 0.",)
     if has_exact_posterior(problem):
         if len(basins := exact_posterior(problem).basins) < 2:
             return ()
@@ -45,35 +46,20 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
 
     if len(found := peaks(problem)) < 2:
         return ()
+    coordinates, to_beta = Coordinates(problem, problem.free), problem.centring.to_beta
     theta = problem.centring.to_theta(draws.beta.reshape(-1, problem.d))
-    nearest = np.argmax([p.log_density - p.distance(theta, scales) ** 2 / 2 for p in found], axis=0)
-    betas = problem.centring.to_beta(np.array([peak.near.theta for peak in found]))
-    j = np.argmax(
-        np.ptp(betas, axis=0) / np.linalg.norm(problem.centring.to_beta(found[0].near.L.T), axis=0)
-    )
-    advice = "Look for a prior that contradicts the data, or for rows of two different kinds."
-    places = [f"{problem.names[j]} = {value:.3g}" for value in betas[:, j]]
-    return _verdict(shares(found), nearest, places, advice)
-
-
-def _with_effects(problem: Problem, draws: Draws, scales: dict[str, Array]) -> tuple[str, ...]:
-    from bayes_linear.solvers.latent.peaks import latent_peaks
-
-    if (unit := problem.family.unit) in problem.inferred and (
-        np.median(scales[unit]) < 1e-10 * problem.moments.sd[-1]
-    ):
-        return (f"The terms and the groups fit every row exactly, so {unit} collapses to 0.",)
-    if len(found := latent_peaks(problem)) < 2:
-        return ()
-    beta, coordinates = draws.beta.reshape(-1, problem.d), Coordinates(problem, problem.free)
-    points = np.hstack([beta, coordinates.unbounded(coordinates.from_report(scales, len(beta)))])
-    nearest = np.argmin([(((points - p.at) / p.sd) ** 2).sum(axis=1) for p in found], axis=0)
-    j = np.argmax(np.ptp([p.at for p in found], axis=0) / np.max([p.sd for p in found], axis=0))
-    values = (np.append(peak.beta, coordinates.natural(peak.phi))[j] for peak in found)
+    phi = coordinates.unbounded(coordinates.from_report(scales, len(theta)))
+    nearest = np.argmax([peak.log_density(theta, phi) for peak in found], axis=0)
+    # The peaks are told by the coefficient in which they lie most sds apart, or else the scale.
+    at = [np.append(to_beta(peak.theta), peak.phi) for peak in found]
+    sd = [np.append(np.linalg.norm(to_beta(peak.L.T), axis=0), peak.spread) for peak in found]
+    apart = np.ptp(at, axis=0) / np.max(sd, axis=0)
+    j = np.argmax(apart[: problem.d] if apart[: problem.d].max() > APART else apart)
+    values = (np.append(to_beta(peak.theta), coordinates.natural(peak.phi))[j] for peak in found)
     places = [f"{[*problem.names, *coordinates.names][j]} = {value:.3g}" for value in values]
-    due = special.softmax([peak.log_mass for peak in found])
-    advice = "Look for a prior that contradicts the data, or for a few levels unlike the rest."
-    return _verdict(due, nearest, places, advice)
+    other = "a few levels unlike the rest" if problem.latent else "rows of two different kinds"
+    advice = f"Look for a prior that contradicts the data, or for {other}."
+    return _verdict(shares(found), nearest, places, advice)
 
 
 def _split_levels(fitted: FittedModel) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayes_linear.analysis.cubature import gauss_hermite
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.expressions import Column, Constant, Learned, Node, Operation
@@ -45,10 +46,6 @@ class Inverse:
             found, node = undone
         return replace(found, column=node.name)
 
-    @property
-    def trivial(self) -> bool:
-        return self == Inverse(self.column)
-
     def __call__(self, t: Any) -> Any:
         return self.a + self.b * self._h(self.c + self.d * t)
 
@@ -85,10 +82,8 @@ class Inverse:
             )
         if self.h < 0 or not noise.quadratic:
             return np.full_like(m, np.inf)
-        nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
-        return sum(
-            w * self._h(m + s * z) ** k for z, w in zip(nodes, mass / mass.sum(), strict=True)
-        )
+        nodes, weights = gauss_hermite((_NODES,))
+        return sum(w * self._h(m + s * z) ** k for (z,), w in zip(nodes, weights, strict=True))
 
     @property
     def _whole(self) -> bool:

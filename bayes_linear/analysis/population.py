@@ -5,19 +5,18 @@ is an integral in one dimension for each output that has effects, and no level i
 """
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from bayes_linear.analysis.cubature import gauss_hermite, sobol
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
 from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.rows import Block
 
 NODES = 16  # about how many an integral takes
-_MOST_NODES, _POINTS = 4000, 256
+_MOST_NODES = 4000
 
 
 def to_read(fitted: FittedModel, groups: Groups | Choices) -> tuple[Choices, list[int]]:
@@ -81,30 +80,8 @@ def _product_rule(
     sds = [np.sqrt(v.clip(0)) for v in each]
     half_inverses = [0.5 / np.where(sd > 0, sd, np.inf) for sd in sds]
     counts = tuple(min(int(6 + 8 * sharpness**2 * v.max()), _MOST_NODES) for v in each)
-    if len(each) == 1 or (len(each) == 2 and max(counts) < 100):
-        points, weights = _gauss_hermite(counts)
-    else:
-        points, weights = _sobol(len(each)), np.full(_POINTS, 1 / _POINTS)
+    # The wider the normal, the more nodes a link's bend needs.
+    grid = len(each) == 1 or (len(each) == 2 and max(counts) < 100)
+    points, weights = gauss_hermite(counts) if grid else sobol(len(each))
     for point, weight in zip(points, weights, strict=True):
         yield weight, [(z * sd, z * x) for z, sd, x in zip(point, sds, half_inverses, strict=True)]
-
-
-@cache
-def _gauss_hermite(counts: tuple[int, ...]) -> tuple[Array, Array]:
-    """The wider the normal, the more nodes a link's bend needs. Most of those carry no weight."""
-    nodes, weights = (
-        np.array(np.meshgrid(*x)).reshape(len(counts), -1).T
-        for x in zip(*map(special.roots_hermitenorm, counts), strict=True)
-    )
-    kept, weights = np.linalg.norm(nodes, axis=1) < 9.5 - 2 * len(counts), weights.prod(axis=1)
-    return nodes[kept], weights[kept] / weights[kept].sum()
-
-
-@cache
-def _sobol(dimensions: int) -> Array:
-    """With the normal's mean and covariance exactly."""
-    from scipy.stats import qmc
-
-    z = special.ndtri(qmc.Sobol(dimensions, rng=0).random(_POINTS // 2))
-    z = z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / len(z))).T
-    return np.vstack([z, -z])

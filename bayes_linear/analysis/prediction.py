@@ -20,7 +20,6 @@ from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
 from bayes_linear.families.noise import Noise
-from bayes_linear.problem.qr import triangle
 from bayes_linear.threads import across_cores
 
 
@@ -73,11 +72,7 @@ def predict(
         _require_errors(fitted.design, data)
     heavy: list[tuple[Any, float]] = []
     compute = predictor(fitted, ends, with_noise, heavy)
-    quick = (
-        fitted.problem.family.noise
-        and fitted.linear
-        and not (ends or fitted.problem.latent or fitted.problem.wide)
-    )
+    quick = fitted.problem.family.noise and fitted.linear and not ends and fitted.root is not None
     piece = fitted.linear_piece if quick else fitted.piece
     table = tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis)
     if heavy:
@@ -124,9 +119,7 @@ def _additive(
     fitted: FittedModel, noise: Noise, ends: list[float], with_noise: bool
 ) -> Callable[[Block], Array]:
     """The mean is linear in β, so only the quantiles need every draw."""
-    problem, size, mean = fitted.problem, len(fitted.beta), fitted.beta.mean(axis=0)
-    by_draws = problem.latent or problem.wide  # too many numbers for a root of their covariance
-    root = None if by_draws else triangle((fitted.beta - mean) / np.sqrt(max(size - 1, 1)))
+    problem, size = fitted.problem, len(fitted.beta)
     errors, variance = np.zeros(size), 0.0
     if with_noise:
         # Every row gets the same evenly spread errors, so a row's prediction depends on no other
@@ -139,14 +132,13 @@ def _additive(
 
     def compute(rows: Block) -> Array:
         spread = rows.known.get(rows.support.scaled_by, np.ones(len(rows)))
-        if by_draws:
+        if fitted.root is None or ends:
             eta = fitted.at(rows).eta
-            middle = eta.mean(axis=1)
-            doubt = (eta - middle[:, None]) / np.sqrt(max(size - 1, 1))
+        if fitted.root is None:
+            middle, sd = eta.mean(axis=1), eta.std(axis=1, ddof=size > 1)
         else:
-            middle, doubt = problem.eta(rows, mean), problem.eta(rows, root, offset=False)
-            eta = fitted.at(rows).eta if ends else doubt
-        figures = [middle, np.sqrt(np.vecdot(doubt, doubt) + variance * spread**2)]
+            middle, sd = fitted.mean_eta(rows), fitted.sd_eta(rows)
+        figures = [middle, np.sqrt(sd**2 + variance * spread**2)]
         if ends:
             figures += _quantiles(eta + (spread[:, None] * errors if rows.known else errors), ends)
         return np.column_stack(figures)

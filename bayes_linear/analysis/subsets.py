@@ -12,7 +12,6 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block, Rows
-from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
 from bayes_linear.threads import across_cores
@@ -67,18 +66,14 @@ def subsample(
 
 
 def thinned(fitted: FittedModel, size: int) -> FittedModel:
-    """At most `size` draws, evenly spaced through all chains, as one chain."""
+    """At most `size` draws, evenly spaced through all chains."""
     total = len(fitted.beta)
-    return at_draws(fitted, np.linspace(0, total - 1, min(size, total)).astype(int))
+    return at_draws(fitted, np.linspace(0, total - 1, size).astype(int)) if size < total else fitted
 
 
 def at_draws(fitted: FittedModel, kept: Any) -> FittedModel:
     """The draws at these places, as one chain."""
-    every = np.array_equal(kept, np.arange(len(fitted.beta)))
-    scales = {name: values.ravel()[None, kept] for name, values in fitted.draws.scales.items()}
-    effects = tuple((b if every else b[..., kept])[:, :, None] for b in fitted.effects)
-    draws = Draws(fitted.beta[None, kept], scales, effects=effects)
-    return replace(fitted, draws=replace(draws, information=fitted.draws.information))
+    return replace(fitted, draws=fitted.draws.at(kept[None]))
 
 
 def affordable(fitted: FittedModel, rows: int = 0) -> FittedModel:

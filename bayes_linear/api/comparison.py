@@ -16,7 +16,7 @@ from bayes_linear.analysis.original import Inverse
 from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.api.fit import Fit
 from bayes_linear.arrays import Array
-from bayes_linear.display import Table
+from bayes_linear.display import WholeFrame
 from bayes_linear.errors import InputError, in_quotes
 
 # Below these a difference, or its standard error, means little (Sivula and others, 2020).
@@ -74,7 +74,7 @@ def compare(
         | _against(found[name], best, "levels" if levels else "rows")
         for rank, (name, share) in enumerate(zip(order, shares, strict=True))
     ]
-    return Table(table, pd.Index(order, name="fit", tupleize_cols=False))
+    return WholeFrame(table, pd.Index(order, name="fit", tupleize_cols=False))
 
 
 def _restored(name: Hashable, fit: Any, data: Any, fits: Mapping[Any, Fit]) -> FittedModel:

@@ -19,7 +19,7 @@ from bayes_linear.families.base import Family
 from bayes_linear.families.beta import Beta
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.censored import Censored
-from bayes_linear.families.gamma import Gamma
+from bayes_linear.families.gamma import GammaFamily
 from bayes_linear.families.hurdle import Hurdle
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
@@ -248,7 +248,7 @@ def gamma(
     `hurdle`, as in `poisson`, amounts may be 0. The other arguments are those of `linear`.
     """
     rows = {"weights": weights, "offset": offset, "missing": missing}
-    family, zeros = _with_zeros(Gamma(shape), None, hurdle, zero_prior)
+    family, zeros = _with_zeros(GammaFamily(shape), None, hurdle, zero_prior)
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
 
 

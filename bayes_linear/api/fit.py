@@ -31,7 +31,7 @@ from bayes_linear.analysis.questions import Question
 from bayes_linear.analysis.smooths import smooths
 from bayes_linear.api.base import ModelBase
 from bayes_linear.design.latent.choices import Groups
-from bayes_linear.display import Displayed, Panel, Table
+from bayes_linear.display import Displayed, Panel, WholeFrame
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.present.describe import title
@@ -89,7 +89,7 @@ class Fit[M: ModelBase](Displayed):
         """A row for each term, then each inferred parameter such as `sigma`; nothing is rounded."""
         names, values = self._draws().parameters(self.model._problem.names)
         table = describe(values.reshape(len(names), -1), pd.Index(names, name="term"), interval)
-        return Table(table.join(self.diagnostics.table, how="right"))
+        return WholeFrame(table.join(self.diagnostics.table, how="right"))
 
     def group_effects(self, group: str | None = None, interval: float = 0.9) -> pd.DataFrame:
         """How each level of a group departs from the population, on the index (level, term).
@@ -243,7 +243,7 @@ class Fit[M: ModelBase](Displayed):
         fitted, found = question.means(self._fitted(data), variables, draws=draws)
         if draws:
             return found.draws(fitted)
-        return Table(describe(found.values, found.index(fitted.axis), interval))
+        return WholeFrame(describe(found.values, found.index(fitted.axis), interval))
 
     def effects(
         self,
@@ -294,7 +294,7 @@ class Fit[M: ModelBase](Displayed):
         )
         if draws:
             return found.draws(fitted)
-        return Table(effects.effects_table(fitted, found, interval, comparison, rope))
+        return WholeFrame(effects.effects_table(fitted, found, interval, comparison, rope))
 
     def hypothesis(self, statement: str, interval: float = 0.9) -> pd.Series:
         """The `probability` of a statement such as "a + b > 5" about the summary's rows.

@@ -16,16 +16,16 @@ def reduce_rows[T](
     merge: Callable[..., Any],
     width: int = 0,
     *,
-    sparse: bool = False,
+    dense: bool = False,
 ) -> T:
     """Summarise every piece of `rows` and merge the summaries, earlier rows on the left.
 
-    `width` is how many numbers `summarise` makes for each row, if that is more than d. The pieces
-    of sparse rows are made dense one at a time, unless it takes them `sparse`.
+    `width` is how many numbers `summarise` makes for each row, if that is more than d. One that
+    needs more of X than its products asks for `dense` pieces.
     """
     # A piece has several rows for each column, or merging d × d summaries would dominate.
     size = max(_CELLS // width, 1) if width > rows.d else max(_CELLS // rows.d, 4 * rows.d)
-    if sparse and rows.sparse:
+    if rows.sparse and not dense:
         size = max(_CELLS // width, 1) if width else 4 * _CELLS
     elif rows.sparse:
         summarise = functools.partial(_made_dense, summarise)

@@ -31,6 +31,13 @@ def dense(X: Any) -> Array:
     return X.toarray(order="F") if is_sparse(X) else X
 
 
+def for_pytensor(X: Any) -> Any:
+    """It knows only SciPy's older class."""
+    from scipy.sparse import csr_matrix
+
+    return csr_matrix(X) if is_sparse(X) else X
+
+
 def stacked(parts: Sequence[Any]) -> Any:
     """One below another."""
     if not any(map(is_sparse, parts)):
@@ -54,10 +61,14 @@ def times(X: Any, b: Any) -> Any:
     return as_csr((X.data, places, X.indptr), shape=(X.shape[0], len(used))) @ b[used]
 
 
-def gram(X: Any, weights: Array) -> Array:
-    """XᵀWX, which is dense."""
-    weighted = as_csr((X.data * weights.repeat(np.diff(X.indptr)), X.indices, X.indptr), X.shape)
-    return (X.T.tocsr() @ weighted).toarray()
+def scaled_rows(X: Any, weights: Array) -> Any:
+    """WX."""
+    return as_csr((X.data * weights.repeat(np.diff(X.indptr)), X.indices, X.indptr), X.shape)
+
+
+def gram(X: Any, weights: Array, other: Any) -> Array:
+    """Xᵀ·W·other, which is dense."""
+    return (X.T.tocsr() @ scaled_rows(other, weights)).toarray()
 
 
 def shifted(X: Any, centre: Array) -> tuple[Any, Array]:
@@ -91,15 +102,22 @@ class Centred:
     def __rmatmul__(self, a: Array) -> Array:
         return a @ self._X - np.multiply.outer(a.sum(axis=-1), self._centre)
 
-    def gram(self, weights: Array) -> Array:
-        across = np.outer(weights @ self._X - weights.sum() * self._centre / 2, self._centre)
-        return gram(self._X, weights) - across - across.T
+    def cross(self, weights: Array, other: "Centred") -> Array:
+        """(X − centre)ᵀ·W·(the other's)."""
+        sums = weights @ self._X
+        found = gram(self._X, weights, other._X) - np.outer(sums, other._centre)
+        return found - np.outer(self._centre, weights @ other)
+
+
+def cross(A: Any, weights: Array, B: Any) -> Array:
+    """AᵀWB, of centred columns."""
+    return A.cross(weights, B) if isinstance(A, Centred) else (A.T * weights) @ B
 
 
 def gram_of(X: Any, weights: Array) -> Array:
-    """XᵀWX of centred columns, for weights that are not negative. It overwrites a dense X."""
+    """`cross` of X with itself, for weights that are not negative. It overwrites a dense X."""
     if isinstance(X, Centred):
-        return X.gram(weights)
+        return X.cross(weights, X)
     root = np.multiply(X, np.sqrt(weights)[:, None], out=X)
     return root.T @ root
 

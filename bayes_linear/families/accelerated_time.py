@@ -1,7 +1,7 @@
 """Times whose logarithm is η + σ·ε, so that a coefficient is the logarithm of a ratio of times."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from bayes_linear.families.base import ResponseSummary, custom
 from bayes_linear.families.links import exp, log_rate
 from bayes_linear.families.survival import HORIZON, Survival, pymc_censored
 from bayes_linear.families.tails import GumbelTail, LogisticTail, NormalTail, Tail
-from bayes_linear.priors import Exponential, ScalePrior
-from bayes_linear.priors.scales import require_scale
+from bayes_linear.priors import Exponential
 
 TAILS: dict[str, tuple[str, Tail]] = {
     "weibull": ("Weibull", GumbelTail()),
@@ -35,9 +34,7 @@ class AcceleratedTime(Survival):
     growth = 1.0
     notes = {"sigma": "The row sigma is the scale of the logarithm of time."}
     advice = {"survival": _OTHER, "survival, lower": _OTHER}
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "sigma", require_scale("sigma", self.sigma))
+    default_priors = {"sigma": Exponential(1)}
 
     def __str__(self) -> str:
         return f"{self._name.title().replace('-', '')}(mu, sigma)"
@@ -62,10 +59,6 @@ class AcceleratedTime(Survival):
     @property
     def structure(self) -> tuple[type, ...]:
         return type(self), type(self._tail)
-
-    @property
-    def parameters(self) -> dict[str, float | ScalePrior]:
-        return {"sigma": self.sigma}
 
     @property
     def convex(self) -> bool:
@@ -155,9 +148,6 @@ class AcceleratedTime(Survival):
     def prior_location(self, response: ResponseSummary) -> float:
         """The logarithm of the time at risk for each event."""
         return -log_rate(*response.totals)
-
-    def with_defaults(self, response: ResponseSummary) -> Self:
-        return replace(self, sigma=Exponential(1)) if self.sigma is None else self
 
 
 def _standard(t: Any, eta: Any, sigma: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayes_linear.families.noise import Noise
 from bayes_linear.families.outputs import Output
 from bayes_linear.families.support import REAL, Support
 from bayes_linear.priors import Prior, ScalePrior
+from bayes_linear.priors.scales import require_scale
 
 # Where PyMC's distributions round. They take a probability near 0 as a difference from 1, and the
 # logarithms of factorials one by one.
@@ -47,6 +49,13 @@ class Family(ABC):
     takes_offset: ClassVar[bool] = True  # which needs a first output that leads
     unit: ClassVar[str | None] = None  # the parameter that is in the units of η, if there is one
     largest_step: ClassVar[float] = 10.0  # default prior sd between a two-valued column's values
+
+    # The fields that are parameters. Each holds a number, a prior, or None for the prior here.
+    default_priors: ClassVar[Mapping[str, ScalePrior | None]] = {}
+
+    def __post_init__(self) -> None:
+        for name in self.default_priors:
+            object.__setattr__(self, name, require_scale(name, getattr(self, name)))
 
     @abstractmethod
     def log_likelihood(self, y: Any, eta: Any, **given: Any) -> Any: ...
@@ -158,7 +167,7 @@ class Family(ABC):
     @property
     def parameters(self) -> dict[str, float | ScalePrior]:
         """Positive quantities, each a number if it is known and otherwise its prior."""
-        return {}
+        return {name: getattr(self, name) for name in self.default_priors}
 
     @property
     def held(self) -> dict[str, float]:
@@ -187,7 +196,8 @@ class Family(ABC):
 
     def with_defaults(self, response: ResponseSummary) -> Self:
         """The family with a default prior for each parameter that was given none."""
-        return self
+        lacking = {k: p for k, p in self.default_priors.items() if getattr(self, k) is None}
+        return replace(self, **lacking) if lacking else self  # type: ignore[type-var]
 
     def prior_scale(self, response: ResponseSummary) -> float:
         """The size of a large change in η, by which default priors are scaled."""

@@ -1,8 +1,8 @@
 """Shares between 0 and 1, with mean μ = logistic(η) and variance μ(1 − μ)/(1 + precision)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,8 +11,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
 from bayes_linear.families.links import LINKS, exp
 from bayes_linear.families.support import Fault, Support
-from bayes_linear.priors import InverseRootExponential, ScalePrior
-from bayes_linear.priors.scales import require_scale
+from bayes_linear.priors import InverseRootExponential
 
 _LOGIT = LINKS["logit"]
 _OF_TRIALS = 'If it counts successes, write bl.logistic("successes ~ ...", data, trials="n")'
@@ -44,20 +43,10 @@ class Beta(Family):
     support = _Shares(positive=True)
     typical = {"precision": 10.0}
     notes = {"precision": "The larger precision is, the closer the shares lie to their mean."}
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "precision", require_scale("precision", self.precision))
+    default_priors = {"precision": InverseRootExponential(1)}
 
     def __str__(self) -> str:
         return "Beta(mean=logistic(mu), precision)"
-
-    @property
-    def parameters(self) -> dict[str, float | ScalePrior]:
-        return {"precision": self.precision}
-
-    def with_defaults(self, response: ResponseSummary) -> Self:
-        default = InverseRootExponential(1)
-        return replace(self, precision=default) if self.precision is None else self
 
     def log_likelihood(self, y: Any, eta: Any, precision: Any) -> Any:
         a, b = _shapes(eta, precision)

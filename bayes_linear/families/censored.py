@@ -14,8 +14,7 @@ from bayes_linear.families.linear import Linear
 from bayes_linear.families.noise import GaussianNoise, Noise
 from bayes_linear.families.support import ColumnFault, Support
 from bayes_linear.families.tails import NormalTail
-from bayes_linear.priors import Exponential, ScalePrior
-from bayes_linear.priors.scales import require_scale
+from bayes_linear.priors import Exponential
 
 _TAIL = NormalTail()
 
@@ -60,16 +59,10 @@ class Censored(Family):
         ("share at the lower limit", "share at the lower limit, lower", "maximum"),
         "If other things decide whether a row is at the limit, try bl.gamma with hurdle=.",
     )
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "sigma", require_scale("sigma", self.sigma))
+    default_priors = {"sigma": None}
 
     def __str__(self) -> str:
         return "Censored(Normal(mu, sigma))"
-
-    @property
-    def parameters(self) -> dict[str, float | ScalePrior]:
-        return {"sigma": self.sigma}
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any, **limits: Any) -> Any:
         seen, sign = _seen(y, limits)

@@ -1,8 +1,8 @@
 """Positive amounts, with mean μ = exp(η) and variance μ²/shape."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,8 +11,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
 from bayes_linear.families.links import exp, log_rate
 from bayes_linear.families.support import Fault, Support
-from bayes_linear.priors import InverseRootExponential, ScalePrior
-from bayes_linear.priors.scales import require_scale
+from bayes_linear.priors import InverseRootExponential
 
 
 class _Amounts(Support):
@@ -22,7 +21,7 @@ class _Amounts(Support):
 
 
 @dataclass(frozen=True)
-class Gamma(Family):
+class GammaFamily(Family):
     """With r = y/μ and shape a, ℓ = a·(log r − r + 1) + a·log a − a − log Γ(a) − log y."""
 
     shape: Any = None  # a number, a prior, or None for the default
@@ -38,19 +37,10 @@ class Gamma(Family):
         "The tail is heavier than a gamma's. Look for wrong values, or compare a linear model of "
         'the logarithm, whose answers scale="original" puts in these units.',
     )
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "shape", require_scale("shape", self.shape))
+    default_priors = {"shape": InverseRootExponential(1)}
 
     def __str__(self) -> str:
         return "Gamma(mean=exp(mu), shape)"
-
-    @property
-    def parameters(self) -> dict[str, float | ScalePrior]:
-        return {"shape": self.shape}
-
-    def with_defaults(self, response: ResponseSummary) -> Self:
-        return replace(self, shape=InverseRootExponential(1)) if self.shape is None else self
 
     def kernel(self, y: Any, eta: Any, shape: Any) -> Any:
         log_ratio = np.log(y) - eta

@@ -9,7 +9,6 @@ import numpy as np
 from bayes_linear.families.base import Family, ResponseSummary
 from bayes_linear.families.noise import Noise
 from bayes_linear.priors import Exponential, ScalePrior
-from bayes_linear.priors.scales import require_scale
 
 HELD_NU = 4.0  # with ν and σ both free the density is unbounded, so modes are found at this ν
 _SKEWED = "Try bl.gamma for positive amounts such as costs, or bl.beta for shares."
@@ -43,9 +42,7 @@ class Linear(Family):
         "sigma": "The row sigma is the scale of the noise.",
         "nu": "The smaller nu is, the more often the noise is extreme.",
     }
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "sigma", require_scale("sigma", self.sigma))
+    default_priors = {"sigma": None}
 
     def __str__(self) -> str:
         return str(self.errors)

@@ -1,17 +1,15 @@
 """Counts with mean μ and variance μ + μ²/α."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.families.base import ResponseSummary
 from bayes_linear.families.counts import LARGEST, ZEROS, Counts
 from bayes_linear.families.links import LINKS, expit
 from bayes_linear.priors import InverseRootExponential, ScalePrior
-from bayes_linear.priors.scales import require_scale
 
 _LARGE = 1e3  # an α from which differences of gamma functions are taken from Stirling's series
 
@@ -26,19 +24,10 @@ class NegativeBinomial(Counts):
     title = "negative binomial"
     advice = ZEROS
     notes = {"alpha": "The smaller alpha is, the more the counts vary beyond a Poisson model's."}
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "alpha", require_scale("alpha", self.alpha))
+    default_priors = {"alpha": InverseRootExponential(1)}
 
     def __str__(self) -> str:
         return "NegativeBinomial(exp(mu), alpha)"
-
-    @property
-    def parameters(self) -> dict[str, float | ScalePrior]:
-        return {"alpha": self.alpha}
-
-    def with_defaults(self, response: ResponseSummary) -> Self:
-        return replace(self, alpha=InverseRootExponential(1)) if self.alpha is None else self
 
     def refusal(self) -> str | None:
         if not isinstance(self.alpha, ScalePrior) or self.alpha.proper:

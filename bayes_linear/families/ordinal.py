@@ -81,12 +81,12 @@ class Ordinal(Categorical):
         return self._between(*self._ends(y, eta))
 
     def score(self, y: Any, eta: Any) -> Any:
-        (above, below), (up, down) = self._pulls(*self._ends(y, eta)), self._margins_of(y)
+        (above, below), (up, down) = self._margin_scores(*self._ends(y, eta)), self._margins_of(y)
         return above * up + below * down
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
         upper, lower = self._ends(y, eta)
-        (above, below), (up, down) = self._pulls(upper, lower), self._margins_of(y)
+        (above, below), (up, down) = self._margin_scores(upper, lower), self._margins_of(y)
         score = above * up + below * down
         weight = score * score[:, None] - above * self._link.bend(upper) * up * up[:, None]
         return score, weight + below * self._link.bend(lower) * down * down[:, None]
@@ -142,7 +142,7 @@ class Ordinal(Categorical):
         far = self._link.log_probability(1, np.minimum(lower, -upper))
         return near + np.log(-np.expm1(np.clip(far - near, -500, -_LEAST)))
 
-    def _pulls(self, upper: Any, lower: Any) -> list[Any]:
+    def _margin_scores(self, upper: Any, lower: Any) -> list[Any]:
         """The score in each margin."""
         total = self._between(upper, lower)
         return [np.exp(self._link.log_slope(end) - total) for end in (upper, lower)]

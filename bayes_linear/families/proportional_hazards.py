@@ -128,10 +128,10 @@ class ProportionalHazards(Survival):
         return exp(eta[0] + (offsets[own] + slopes[own] * x)) * (t > self.origin)
 
     def time_at(self, H: Any, eta: Any, coefficients: Array, **_: Any) -> Any:
-        (offsets, slopes), height = self._pieces(coefficients), np.log(H) - eta[0]
+        (offsets, slopes), log_H0 = self._pieces(coefficients), np.log(H) - eta[0]
         ends = (offsets[k] + slopes[k] * knot for k, knot in enumerate(self.knots))
-        own = sum(height > end for end in ends), np.arange(coefficients.shape[1])
-        return self.origin + exp(self.centre + self.spread * (height - offsets[own]) / slopes[own])
+        own = sum(log_H0 > end for end in ends), np.arange(coefficients.shape[1])
+        return self.origin + exp(self.centre + self.spread * (log_H0 - offsets[own]) / slopes[own])
 
     def sharpness(self, **_: Any) -> float:
         return 2.0

@@ -72,8 +72,8 @@ class VaryingNoise(Family):
 
     def score(self, y: Any, eta: Any, **shape: Any) -> Any:
         sharpness = np.exp(-_limited(eta[1]))
-        pull = self.errors.weight(e := (y - eta[0]) * sharpness, **shape) * e
-        return np.array([pull * sharpness, pull * e - 1])
+        slope = self.errors.weight(e := (y - eta[0]) * sharpness, **shape) * e
+        return np.array([slope * sharpness, slope * e - 1])
 
     def derivatives(self, y: Any, eta: Any, **shape: Any) -> tuple[Any, Any]:
         """The weights are Fisher's, since the curvature itself need not be positive."""

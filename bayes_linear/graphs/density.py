@@ -28,7 +28,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
-from bayes_linear.design.sparse import is_sparse
+from bayes_linear.design.sparse import for_pytensor
 from bayes_linear.graphs import plain
 from bayes_linear.graphs.parameterisation import building
 from bayes_linear.graphs.variables import coefficient_variables, latent_variables
@@ -121,7 +121,7 @@ class PlainDensity:
             inputs, eta = self._eta(rows)
             return inputs, [eta]
 
-        return self._call(("eta", is_sparse(rows.X)), graph, point, *self._arrays(rows))[0]
+        return self._call(("eta", type(rows.X)), graph, point, *self._arrays(rows))[0]
 
     def likelihood(self, point: Point, rows: Block) -> Likelihood:
         return self.likelihood_at(self.eta(point, rows), point.scales, rows)
@@ -133,7 +133,7 @@ class PlainDensity:
             inputs, eta = self._eta(rows)
             return [*inputs, score := eta.type()], self._slopes({eta: score})
 
-        key = "gradient", is_sparse(rows.X)
+        key = "gradient", type(rows.X)
         slopes = self._call(key, graph, point, *self._arrays(rows), found.score)
         gradient = np.concatenate([x.ravel() for x in slopes])
         gradient[: len(found.scale_scores)] += found.scale_scores
@@ -180,8 +180,10 @@ class PlainDensity:
         arrays = [np.asarray(x) for x in (y, eta, rows.weights, *given.values())]
 
         def graph() -> tuple[list[Any], list[Any]]:
-            inputs = [pt.tensor(shape=(None,) * x.ndim) for x in arrays]
-            inputs[0] = pt.vector(dtype=y.dtype)
+            inputs = [
+                _tensor_like(arrays[0]),
+                *(pt.tensor(shape=(None,) * x.ndim) for x in arrays[1:]),
+            ]
             named = dict(zip(given, inputs[3:], strict=True))
             distribution, arguments = family.pymc(inputs[1], **named)
             each = pm.logp(distribution.dist(**arguments), inputs[0])
@@ -192,26 +194,20 @@ class PlainDensity:
         return self._call("likelihood", graph, None, *arrays)
 
     def _eta(self, rows: Block) -> tuple[list[Any], Any]:
-        if is_sparse(rows.X):
-            from pytensor import sparse
-        X, offset = sparse.csr_dmatrix() if is_sparse(rows.X) else pt.dmatrix(), pt.dvector()
-        parts = [(pt.lvector(), pt.dmatrix()) for _ in self._problem.latent]
-        bases = {output: pt.dmatrix() for output in self._bases(rows)}
-        eta = plain.linear_predictor(self._problem, self._found, X, offset, parts, bases)
-        return [X, offset, *itertools.chain(*parts), *bases.values()], eta
+        inputs, k = list(map(_tensor_like, self._arrays(rows))), 2 + 2 * len(self._problem.latent)
+        parts = list(zip(inputs[2:k:2], inputs[3:k:2], strict=True))
+        bases = dict(zip(self._bases(rows), inputs[k:], strict=True))
+        X, offset = inputs[:2]
+        return inputs, plain.linear_predictor(self._problem, self._found, X, offset, parts, bases)
 
     def _bases(self, rows: Block) -> dict[int, Array]:
         basis = self._problem.family.basis
         return basis(rows.y, **rows.known) if basis else {}
 
     def _arrays(self, rows: Block) -> list[Any]:
-        if is_sparse(X := rows.X):
-            from scipy.sparse import csr_matrix
-
-            X = csr_matrix(X)
         parts = (rows.latent[term.part] for term in self._problem.latent)
         latent = (x for part in parts for x in (part.codes, part.Z))
-        return [X, rows.offset, *latent, *self._bases(rows).values()]
+        return [for_pytensor(rows.X), rows.offset, *latent, *self._bases(rows).values()]
 
     def _slopes(self, known: dict[Any, Any]) -> list[Any]:
         theta, scales, *_, z = self._inputs
@@ -269,6 +265,14 @@ def triangle_rows(problem: Problem) -> Block:
     R, ones = problem.triangle, np.ones(len(problem.triangle))
     known = dict.fromkeys(problem.family.support.known, ones)
     return Block(R[:, :-1], R[:, -1], ones, 0 * ones, pd.RangeIndex(len(R)), known)
+
+
+def _tensor_like(array: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        return pt.tensor(dtype=array.dtype, shape=(None,) * array.ndim)
+    from pytensor import sparse
+
+    return sparse.csr_dmatrix()
 
 
 def _inputs(problem: Problem) -> tuple[Any, dict[str, Any]]:

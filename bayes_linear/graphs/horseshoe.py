@@ -122,7 +122,7 @@ class HorseshoeRows(_Horseshoe):
         self.data["order"] = np.argsort(np.r_[np.array(self.own, int), span])
         total = at.sd**-2
         self.data["information"] = np.maximum(total - at.precision, 0)[span]
-        self.data["pull"] = (total * at.theta)[span]
+        self.data["score_at_zero"] = (total * at.theta)[span]
         self.hold_rows(np.zeros(problem.d), np.eye(problem.d))
 
     def theta(self, v: Any, xp: Any) -> Any:
@@ -138,5 +138,5 @@ class HorseshoeRows(_Horseshoe):
         """The slopes, the same over their prior sds, and that ratio's derivative in z."""
         sd = self.prior_sd(v, xp)
         shrink = (1 + v.information * sd**2) ** -0.5
-        standard = shrink * (v.z + shrink * sd * v.pull)
+        standard = shrink * (v.z + shrink * sd * v.score_at_zero)
         return sd * standard, standard, shrink

@@ -18,7 +18,6 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from scipy.special import expit
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.sparse import as_csr
 
 # Loops over arrays, unlike tuples, are unrolled, which lets the loop over rows vectorise.
 _EXP = np.array([1 / math.factorial(k) for k in range(15, -1, -1)])  # exp(x) for |x| ≤ 40/64
@@ -35,13 +34,33 @@ def _multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), emit
 
 
-class _Softplus(Op):
+class Kernel(Op):
+    """A compiled `function` of arrays that gives so many vectors."""
+
+    __props__ = ("function",)
+    count = 1
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def make_node(self, *inputs: Any) -> Any:
+        return Apply(self, list(inputs), [pt.dvector() for _ in range(self.count)])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        found = self.function.py_func(*inputs)
+        for output, value in zip(outputs, found if self.count > 1 else [found], strict=True):
+            output[0] = value
+
+
+@register_funcify_and_cache_key(Kernel)
+def _compile(op: Kernel, **_: Any) -> tuple[Any, str]:
+    return op.function, op.function.__name__
+
+
+class _Softplus(Kernel):
     """log(1 + eˣ) of a vector, and its derivative as a second output."""
 
-    __props__ = ()
-
-    def make_node(self, x: Any) -> Any:
-        return Apply(self, [x], [x.type(), x.type()])
+    count = 2
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         outputs[0][0], outputs[1][0] = np.logaddexp(0, inputs[0]), expit(inputs[0])
@@ -55,6 +74,20 @@ class _Softplus(Op):
         return [slope * (cotangents[0] + cotangents[1] * (1 - slope) if curved else cotangents[0])]
 
 
+class _Product(Kernel):
+    """M·x or Mᵀ·x, from x and before it the data of M."""
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        fixed = (grad_not_implemented(self, k, x) for k, x in enumerate(inputs[:-1]))
+        return [*fixed, type(self)(_TRANSPOSES[self.function])(*inputs[:-1], cotangents[0])]
+
+
+class _DenseProduct(_Product):
+    def infer_shape(self, *arguments: Any) -> Any:
+        return [(arguments[-1][0][int(self.function is _transposed_product)],)]
+
+
+@numba_njit(fastmath=False, error_model="numpy")
 def _softplus(x: Array) -> tuple[Array, Array]:
     value, slope = np.empty(len(x)), np.empty(len(x))
     for i in range(len(x)):
@@ -73,49 +106,8 @@ def _softplus(x: Array) -> tuple[Array, Array]:
     return value, slope
 
 
-class _Product(Op):
-    """M·x, or Mᵀ·x, for a matrix of data."""
-
-    __props__ = ("transposed",)
-
-    def __init__(self, transposed: bool) -> None:
-        self.transposed = transposed
-
-    def make_node(self, M: Any, x: Any) -> Any:
-        return Apply(self, [M, x], [pt.dvector()])
-
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        outputs[0][0] = inputs[1] @ inputs[0] if self.transposed else inputs[0] @ inputs[1]
-
-    def infer_shape(self, *arguments: Any) -> Any:
-        return [(arguments[-1][0][int(self.transposed)],)]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
-        back = _Product(not self.transposed)(inputs[0], cotangents[0])
-        return [grad_not_implemented(self, 0, inputs[0]), back]
-
-
-class _SparseProduct(Op):
-    """As `_Product`, for the ends, places and values of a CSR matrix, and its width."""
-
-    __props__ = ("transposed",)
-
-    def __init__(self, transposed: bool) -> None:
-        self.transposed = transposed
-
-    def make_node(self, *inputs: Any) -> Any:
-        return Apply(self, list(inputs), [pt.dvector()])
-
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        ends, places, values, width, x = inputs
-        M = as_csr((values, places.astype(int), ends.astype(int)), (len(ends) - 1, int(width[0])))
-        outputs[0][0] = x @ M if self.transposed else M @ x
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
-        fixed = (grad_not_implemented(self, k, x) for k, x in enumerate(inputs[:-1]))
-        return [*fixed, _SparseProduct(not self.transposed)(*inputs[:-1], cotangents[0])]
-
-
+# A sparse M is the ends, places and values of a CSR matrix, and its width.
+@numba_njit
 def _sparse_product(ends: Array, places: Array, values: Array, width: Array, x: Array) -> Array:
     out = np.empty(len(ends) - 1)
     for i in range(len(out)):
@@ -126,6 +118,7 @@ def _sparse_product(ends: Array, places: Array, values: Array, width: Array, x: 
     return out
 
 
+@numba_njit
 def _transposed_sparse(ends: Array, places: Array, values: Array, width: Array, x: Array) -> Array:
     out = np.zeros(int(width[0]))
     for i in range(len(x)):
@@ -138,6 +131,7 @@ def _transposed_sparse(ends: Array, places: Array, values: Array, width: Array, 
 # Loops compile in a fraction of the time of a call to BLAS. Four rows at a time make them as quick.
 
 
+@numba_njit(fastmath={"reassoc", "contract"})
 def _product(M: Array, x: Array) -> Array:
     out, last = np.empty(len(M)), len(M) - 1
     for i in range(0, len(M), 4):
@@ -152,6 +146,7 @@ def _product(M: Array, x: Array) -> Array:
     return out
 
 
+@numba_njit(fastmath={"reassoc", "contract"})
 def _transposed_product(M: Array, x: Array) -> Array:
     out, last = np.empty(M.shape[1]), len(M) - 1
     for n in range(len(out)):
@@ -164,46 +159,24 @@ def _transposed_product(M: Array, x: Array) -> Array:
     return out
 
 
-# Each is made once, so that it is compiled once however many operations use it.
-_SOFTPLUS = numba_njit(_softplus, fastmath=False, error_model="numpy")
-_PRODUCTS = [
-    numba_njit(kernel, fastmath={"reassoc", "contract"})
-    for kernel in (_product, _transposed_product)
-]
-
-
-_SPARSE_PRODUCTS = [numba_njit(kernel) for kernel in (_sparse_product, _transposed_sparse)]
-
-
-@register_funcify_and_cache_key(_SparseProduct)
-def _compile_sparse_product(op: _SparseProduct, **_: Any) -> tuple[Any, str]:
-    return _SPARSE_PRODUCTS[op.transposed], f"sparse{int(op.transposed)}"
-
-
-@register_funcify_and_cache_key(_Softplus)
-def _compile_softplus(op: _Softplus, **_: Any) -> tuple[Any, str]:
-    return _SOFTPLUS, "softplus"
-
-
-@register_funcify_and_cache_key(_Product)
-def _compile_product(op: _Product, **_: Any) -> tuple[Any, str]:
-    return _PRODUCTS[op.transposed], f"product{int(op.transposed)}"
+_TRANSPOSES = {_product: _transposed_product, _sparse_product: _transposed_sparse}
+_TRANSPOSES |= {transposed: product for product, transposed in _TRANSPOSES.items()}
 
 
 def softplus(x: Any) -> Any:
-    return _Softplus()(x)[0]
+    return _Softplus(_softplus)(x)[0]
 
 
 def vecmat(x: Any, M: Any) -> Any:
-    return _Product(transposed=True)(M, x)
+    return _DenseProduct(_transposed_product)(M, x)
 
 
 def matvec(M: Any, x: Any) -> Any:
-    return _Product(transposed=False)(M, x)
+    return _DenseProduct(_product)(M, x)
 
 
 def sparse_matvec(parts: Any, x: Any) -> Any:
-    return _SparseProduct(transposed=False)(*parts, x)
+    return _Product(_sparse_product)(*parts, x)
 
 
 def __getattr__(name: str) -> Any:

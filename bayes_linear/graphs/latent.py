@@ -143,7 +143,9 @@ class WithEffects(Parameterisation):
             follows = getattr(v, f"follows{j}")
             scales.append(xp.stack([follows * a, follows / s**2 + 1 - follows], axis=1).ravel())
         z = xp.concatenate([v.z_effects, self.coefficients(v, xp)])
-        x, total = staged(z, xp.concatenate(scales), v)
+        x, total = staged(
+            z, xp.concatenate(scales), *(getattr(v, f"stages_{k}") for k in KERNEL_DATA)
+        )
         effects = self.sparse_times("Z", x, v, xp)
         eta = v.eta + (
             effects.reshape(v.eta.shape, ndim=2) if self.problem.family.several else effects

@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_linear.design.design import Design
-from bayes_linear.design.sparse import dense
+from bayes_linear.design.sparse import dense, for_pytensor
 from bayes_linear.graphs.variables import coefficient_variables, latent_name
 from bayes_linear.priors import ScalePrior
 from bayes_linear.problem.problem import Problem
@@ -115,9 +115,8 @@ def _shares_columns(problem: Problem) -> bool:
 
 def _sparse_constant(X: Any) -> Any:
     from pytensor import sparse
-    from scipy.sparse import csr_matrix
 
-    return sparse.as_sparse_variable(csr_matrix(X))
+    return sparse.as_sparse_variable(for_pytensor(X))
 
 
 def _times(X: Any, beta: Any) -> Any:

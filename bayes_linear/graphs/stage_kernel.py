@@ -12,23 +12,20 @@ import math
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from numba.extending import register_jitable
 from pytensor.gradient import grad_not_implemented
-from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.link.numba.dispatch.basic import numba_njit
 
 from bayes_linear.arrays import Array
-from bayes_linear.graphs.latent import KERNEL_DATA
+from bayes_linear.graphs.kernels import Kernel
 
 _inner = register_jitable(error_model="numpy")
 _TRANSPOSED, _AS_IT_IS = np.True_, np.False_  # for Python's own, Numba would compile a copy each
 
 
-def staged(z: Any, scales: Any, v: Any) -> tuple[Any, Any]:
+def staged(z: Any, scales: Any, *data: Any) -> tuple[Any, Any]:
     """x; and the log density of the standardised effects, with the Jacobian."""
-    x, log_density, *_ = _Forward()(z, scales, *(getattr(v, f"stages_{k}") for k in KERNEL_DATA))
+    x, log_density, *_ = _FORWARD(z, scales, *data)
     return x, log_density[0]
 
 
@@ -287,34 +284,17 @@ def _solve_upper(F: Array, width: int, v: Array) -> None:
             v[i - k] -= F[i * width + k] * own
 
 
-class _Kernel(Op):
-    __props__ = ()
-    function: Any
-    count: int  # of its outputs
-
-    def make_node(self, *inputs: Any) -> Any:
-        return Apply(self, list(inputs), [pt.dvector() for _ in range(self.count)])
-
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        for output, value in zip(outputs, self.function(*inputs), strict=True):
-            output[0] = value
+class _Backward(Kernel):
+    count = 2
 
 
-class _Backward(_Kernel):
-    function, count = staticmethod(backward), 2
-
-
-class _Forward(_Kernel):
-    function, count = staticmethod(forward), 6
+class _Forward(Kernel):
+    count = 6
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
         fixed = (grad_not_implemented(self, k, x) for k, x in enumerate(inputs[2:], 2))
-        return [*_Backward()(*cotangents[:2], *outputs[2:], *inputs[1:5], *inputs[6:]), *fixed]
+        return [*_BACKWARD(*cotangents[:2], *outputs[2:], *inputs[1:5], *inputs[6:]), *fixed]
 
 
-_COMPILED = {f: numba_njit(f, fastmath=False, error_model="numpy") for f in (forward, backward)}
-
-
-@register_funcify_and_cache_key(_Kernel)
-def _compile(op: _Kernel, **_: Any) -> tuple[Any, str]:
-    return _COMPILED[op.function], f"stages_{op.function.__name__}"
+_FORWARD = _Forward(numba_njit(forward, fastmath=False, error_model="numpy"))
+_BACKWARD = _Backward(numba_njit(backward, fastmath=False, error_model="numpy"))

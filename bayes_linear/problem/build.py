@@ -62,7 +62,7 @@ def build(
     @cache
     def triangle() -> Array:
         if R is None or design.spec.errors:
-            return reduce_rows(rows, qr.of_observations, qr.merge, sparse=True)
+            return reduce_rows(rows, qr.of_observations, qr.merge)
         return R
 
     def measure(layout: Layout, columns: slice) -> Residuals:
@@ -159,7 +159,7 @@ def summarise(rows: Rows, family: Family, names: tuple[str, ...]) -> _Summary:
             return Moments.of(block, family), qr.of_rows(block) if additive else None
 
     with np.errstate(over="ignore", invalid="ignore"):
-        moments, R = reduce_rows(rows, of, merge, sparse=True)
+        moments, R = reduce_rows(rows, of, merge)
         size = moments.rms * np.sqrt(moments.n)
     zero = moments.constant & (moments.low == 0)
     if extreme := np.flatnonzero(~zero & ~((size > 1 / _LARGEST) & (size < _LARGEST))).tolist():

@@ -29,7 +29,7 @@ class Coordinates:
 
     @property
     def size(self) -> int:
-        return self.spans[-1].stop
+        return len(self.parameters) + sum(term.size for term in self.problem.latent)
 
     @property
     def names(self) -> list[str]:
@@ -103,4 +103,5 @@ class Coordinates:
             term.from_report(np.reshape([values[name] for name in term.names], (-1, size)).T)
             for term in self.problem.latent
         ]
-        return self.joined({name: np.ravel(values[name]) for name in self.parameters}, terms)
+        own = {name: np.ravel(values[name]) for name in self.parameters}
+        return self.joined(own, [*terms, np.empty((size, 0))])

@@ -178,6 +178,11 @@ class Problem:
         return alone and self.family.unit in self.free
 
     @property
+    def concave(self) -> bool:
+        """Whether the log density is, at any scales."""
+        return self.family.convex and all(prior.convex for prior in self.priors.each)
+
+    @property
     def kinked_rows(self) -> bool:
         """Whether the likelihood has a corner at y = η."""
         return self.family.noise is not None and self.family.noise.kinked
@@ -279,11 +284,11 @@ class Problem:
         purpose: str = "Fitting",
         effects: Effects = (),
         *,
-        sparse: bool = False,
+        dense: bool = False,
     ) -> T:
         """Summarise the centred training rows at θ, piece by piece, and merge the summaries.
 
-        With `sparse`, the rows' X may be `Centred`.
+        Unless they are to be `dense`, their X may serve only for products.
         """
         local = self._without_rows  # which is all that travels to a cluster
 
@@ -292,15 +297,13 @@ class Problem:
 
         outputs = len(self.family.outputs)
         width = outputs * ((theta.size // self.d if theta.ndim > 1 else outputs) + len(self.own))
-        sparse &= self.centring.mixing is None and not self.own
-        return reduce_rows(self.require_rows(purpose), piece, merge, width, sparse=sparse)
+        dense |= self.centring.mixing is not None or bool(self.own)
+        return reduce_rows(self.require_rows(purpose), piece, merge, width, dense=dense)
 
     def log_likelihood(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
         """The total over rows, for θ of shape (d,) or (S, d)."""
         if not self.reducible or self.latent:
-            return self.reduce(
-                _total, np.add, theta, scales, "The log density", effects, sparse=True
-            )
+            return self.reduce(_total, np.add, theta, scales, "The log density", effects)
         A, b = self.reduced
         return self.gaussian_log_likelihood(((b - theta @ A.T) ** 2).sum(axis=-1), scales["sigma"])
 
@@ -314,12 +317,24 @@ class Problem:
         on_scales = sum(prior.log_density(scales[name]) for name, prior in self.free.items())
         return self.log_likelihood(theta, scales) + self.priors.log_density(theta) + on_scales
 
-    def log_posterior(self, theta: Array, scales: Scales) -> Array:
-        """Of θ, (S, d), and the logarithms of the inferred scales, up to a constant."""
-        total = self.log_likelihood(theta, scales) + self.priors.log_density(theta)
+    def unpack(self, x: Array) -> tuple[Array, dict[str, Any]]:
+        """θ and all the scales, from points (S, ·) of θ and the inferred scales' logarithms."""
+        inferred = zip(self.inferred, np.exp(x.T[self.d :]), strict=True)
+        return x[:, : self.d], self.scales(**dict(inferred))
+
+    def log_prior(self, theta: Array, scales: Scales) -> Array:
+        """Of such points, up to a constant."""
+        total = self.priors.log_density(theta)
         total += sum(p.log_density(scales[k]) + np.log(scales[k]) for k, p in self.inferred.items())
         inside = self.priors.bounds.inside(theta) if self.priors.bounds else True
         return np.where(inside, total, -np.inf)
+
+    def prior_score(self, name: str, value: Any) -> Any:
+        """The derivative of that in one of the logarithms."""
+        return 1 - value * self.inferred[name].gradient(value)
+
+    def log_posterior(self, theta: Array, scales: Scales) -> Array:
+        return self.log_likelihood(theta, scales) + self.log_prior(theta, scales)
 
     @cached_property
     def _without_latent(self) -> Problem:

@@ -67,7 +67,7 @@ def _of_sparse(M: Any, root: Array) -> Array:
 
 def _by_gram(M: Any, w: Array) -> Array | None:
     """A root of MᵀWM, or None if columns depend on each other nearly and yet not exactly."""
-    gram = sparse.gram(M, w)
+    gram = sparse.gram(M, w, M)
     lengths = np.sqrt(np.diag(gram))
     lengths[lengths == 0] = 1
     gram /= lengths

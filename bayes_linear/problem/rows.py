@@ -71,9 +71,7 @@ def restore(problem: Problem, design: Design, rows: Rows) -> Problem:
             "ones. Pass the training rows."
         )
     columns = (*(design.names if problem.family.several else problem.names), "the response")
-    given = reduce_rows(
-        rows, partial(Moments.of, family=problem.family), Moments.merge, sparse=True
-    )
+    given = reduce_rows(rows, partial(Moments.of, family=problem.family), Moments.merge)
     gap = np.maximum(np.abs(given.mean - known.mean), np.abs(given.sd - known.sd))
     allowed = 1e-6 * known.sd + 1e-9 * known.rms
     names = [columns[j] for j in np.flatnonzero(gap > allowed)]

@@ -17,15 +17,19 @@ class Sampler(Protocol):
     def refusal(self, problem: Problem) -> str | None:
         """Why it cannot serve this problem, if it cannot."""
 
+    def suits(self, problem: Problem) -> bool:
+        """Whether it would serve better than those after it."""
+
     def sample(self, problem: Problem, settings: Settings) -> Draws: ...
 
 
+# In the order in which "auto" prefers them.
 SAMPLERS: dict[str, Sampler] = {
-    "nuts": nuts,
     "exact": exact,
-    "tall": tall,
     "collapsed": collapsed,
     "hmc": hmc,
+    "tall": tall,
+    "nuts": nuts,
 }
 
 
@@ -34,23 +38,17 @@ def run(problem: Problem, name: str, settings: Settings) -> tuple[str, Draws]:
     if name not in ("auto", *SAMPLERS):
         names = ", ".join(f'"{known}"' for known in SAMPLERS)
         raise InputError(f'sampler must be "auto" or one of {names}, not {name!r}.')
-    require_room(problem, settings, name)
     require_posterior(problem)
-    if name != "auto" and (reason := SAMPLERS[name].refusal(problem)):
+    if chosen := name == "auto":
+        name = next(k for k, x in SAMPLERS.items() if not x.refusal(problem) and x.suits(problem))
+    elif reason := SAMPLERS[name].refusal(problem):
         raise InputError(f'sampler="{name}" {reason}. Use sampler="auto" or "nuts".')
-    if name == "auto" and not exact.refusal(problem) and exact.suits(problem):
-        name = "exact"
-    if name == "auto" and not collapsed.refusal(problem) and collapsed.suits(problem):
-        name = "collapsed"
-    if name == "auto" and not hmc.refusal(problem):
-        name = "hmc"
-    if name != "auto":
-        return name, SAMPLERS[name].sample(problem, settings)
-
-    if not tall.refusal(problem) and tall.suits(problem):
+    require_room(problem, settings, name)
+    if chosen and name == "tall":
         try:
-            return "tall", tall.sample(problem, settings, only_if_sound=True)
+            return name, tall.sample(problem, settings, only_if_sound=True)
         except tall.Unsound as unsound:
             purpose = f'"tall" does not suit this model, because {unsound.reason}, and NUTS'
             problem.require_rows("Sampling").require_room(purpose)
-    return "nuts", nuts.sample(problem, settings)
+            name = "nuts"
+    return name, SAMPLERS[name].sample(problem, settings)

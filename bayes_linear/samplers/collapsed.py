@@ -13,17 +13,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from bayes_linear import progress
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
+from bayes_linear.memory import require_room_for_effects
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.collector import Collector
-from bayes_linear.samplers.proposals import Mixture, Proposal, metropolis
+from bayes_linear.samplers.proposals import Mixture, Proposal, walk
 from bayes_linear.samplers.settings import Settings
-from bayes_linear.solvers.peaks import between_priors_and_data
+from bayes_linear.solvers.peaks import peaks, shares
+from bayes_linear.solvers.starts import between_priors_and_data
 from bayes_linear.threads import across_cores
 
 if TYPE_CHECKING:
@@ -49,10 +50,10 @@ def refusal(problem: Problem) -> str | None:
 def _spans_peaks(problem: Problem) -> bool:
     """Under other priors "hmc" mixes better, but would keep to one of several peaks."""
     from bayes_linear.solvers.latent.evidence import Evidence
-    from bayes_linear.solvers.latent.peaks import latent_peaks
     from bayes_linear.solvers.latent.system import squares_of, system_of
 
-    if problem.joint or problem.priors.bounds or len(latent_peaks(problem)) < 2:
+    require_room_for_effects([term.shape for term in problem.latent])
+    if problem.joint or problem.priors.bounds or len(peaks(problem)) < 2:
         return False
     # It proposes the coefficients as if their priors were flat, so those must not conflict.
     agree = next(between_priors_and_data(problem.pooled), None) is None
@@ -97,7 +98,6 @@ class _Mover:
 
     def aim(self, phi: Array) -> None:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
-        from bayes_linear.solvers.latent.peaks import latent_peaks
         from bayes_linear.solvers.latent.search import by_strides
 
         if not len(unit := self._coordinates.spread[self.places]):
@@ -111,11 +111,11 @@ class _Mover:
             density, phi[0, self.places], unit, positive, 0.02, _STEP
         )
         self.proposal = Proposal(Mixture.at_mode(density, mode, unit))
-        if len(peaks := latent_peaks(self._coordinates.problem)) > 1:  # so that chains visit each
-            shares = special.softmax([peak.log_mass for peak in peaks]) * 0.8 + 0.2 / len(peaks)
-            means = np.array([peak.phi[self.places] for peak in peaks])
-            variances = [np.diag(peak.sd[len(peak.beta) :][self.places] ** 2) for peak in peaks]
-            self.proposal = Proposal(Mixture.of(shares, means, np.array(variances)))
+        if len(found := peaks(self._coordinates.problem)) > 1:  # so that chains visit each
+            means = np.array([peak.phi[self.places] for peak in found])
+            variances = np.array([np.diag(peak.spread[self.places] ** 2) for peak in found])
+            tempered = shares(found) * 0.8 + 0.2 / len(found)
+            self.proposal = Proposal(Mixture.of(tempered, means, variances))
 
     def walk(self, phi: Array, count: int) -> Array:
         """The next `count` draws of this mover's part of φ, (chain, count, ·)."""
@@ -128,7 +128,7 @@ class _Mover:
         z = self._rng.standard_normal((*points.shape[:2], self._normals))
         z[:, 0] = z[:, 0] if self._last is None else self._last
         weights += self.log_density(points := np.concatenate([points, z], axis=-1))
-        at = metropolis(weights, self._rng)
+        at = walk(weights, self._rng.standard_exponential(shape))
         self.accepted.append((at == np.arange(1, shape[1] + 1)).mean())
         visited = np.take_along_axis(points, at[:, self.steps - 1 :: self.steps, None], axis=1)
         phi[:, self.places], self._last = np.split(visited[:, -1], [len(self.places)], axis=1)
@@ -190,14 +190,13 @@ def _pieces(values: Array, each: float) -> list[Array]:
 
 def sample(problem: Problem, settings: Settings) -> Draws:
     from bayes_linear.solvers.latent.evidence import Evidence
-    from bayes_linear.solvers.latent.peaks import latent_peaks
     from bayes_linear.solvers.latent.system import lost_in_rounding, squares_of, system_of
 
     system, rng = system_of(problem), np.random.default_rng(settings.seed)
     coordinates, chains = Coordinates(problem, problem.inferred), settings.chains
     movers = [_Mover(coordinates, nest, rng) for nest in Evidence.each(system, squares_of(problem))]
     usual = coordinates.unbounded(coordinates.start(system.near.scales))
-    phi = np.tile(next((peak.phi for peak in latent_peaks(problem)), usual), (chains, 1))
+    phi = np.tile(next((peak.phi for peak in peaks(problem)), usual), (chains, 1))
     batch = int(np.clip(2**22 / system.size / chains, 16, 1000))
     counts = np.diff([*range(0, settings.draws, batch), settings.draws]).tolist()
     run = _nested if len(movers) == 1 else _crossed

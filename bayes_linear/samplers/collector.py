@@ -26,12 +26,9 @@ def require_room(problem: Problem, settings: Settings, sampler: str) -> None:
         what = f"Keeping {count:,} draws of {problem.d:,} coefficients"
         require_memory(_COPIES * 8 * count * problem.d, what, "Take fewer draws.")
     kept = _precision(problem, settings).itemsize * count
-    if sampler == "nuts" or problem.joint:  # which holds its points until all are mapped back
-        require_room_for_effects(shapes, draws=kept + 8 * count)
-    elif problem.reducible and problem.normal_priors and sampler != "hmc":
-        require_room_for_effects(shapes, copies=6, draws=kept)
-    else:
-        require_room_for_effects(shapes, draws=kept)
+    if sampler == "nuts":  # which holds its points until all are mapped back
+        kept += 8 * count
+    require_room_for_effects(shapes, copies=6 if sampler == "collapsed" else 17, draws=kept)
 
 
 def _precision(problem: Problem, settings: Settings) -> np.dtype[Any]:

@@ -14,7 +14,7 @@ from bayes_linear import progress
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.problem.problem import Problem
-from bayes_linear.samplers.proposals import walk
+from bayes_linear.samplers.proposals import student_draws, student_kernel, walk
 from bayes_linear.samplers.screening import Screen, log_likelihood, scores, settled
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers.approximation import approximate
@@ -27,7 +27,7 @@ _SCORES, _REACH = np.linspace(-5, 5, 41), 30.0  # of an axis; and of its grid, i
 _LEAST_WORTH = 0.25  # of the proposals, as independent draws
 
 
-class Axis:
+class NormalScores:
     """A scale's logarithm as a function of s, which is N(0, 1) with all else at the mode.
 
     That straightens a long tail, such as α has where counts are nearly Poisson.
@@ -53,10 +53,10 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """`mean` + `root`·z, over θ and then the s of each inferred scale's `Axis`."""
+    """`mean` + `root`·z, over θ and then each inferred scale's `NormalScores`."""
 
     problem: Problem
-    axes: tuple[Axis, ...]
+    axes: tuple[NormalScores, ...]
     mean: Array
     root: Array
     screen: Screen | None = None
@@ -76,29 +76,21 @@ class Gaussian:
     def gradient(self, z: Array, of_rows: Array) -> Array:
         """From the rows' `scores` there."""
         problem, (x, slopes, bends) = self.problem, self.points(z)
-        (theta, scales), slope = _split(problem, x), of_rows.T.copy()
+        (theta, scales), slope = problem.unpack(x), of_rows.T.copy()
         slope[: problem.d] -= problem.priors.subgradient(theta).T
-        of_priors = [1 - x * problem.inferred[name].gradient(x) for name, x in scales.items()]
+        of_priors = [problem.prior_score(name, scales[name]) for name in problem.inferred]
         in_logs = slope[problem.d :] + np.reshape(of_priors, slopes.shape)
         slope[problem.d :] = in_logs * slopes + bends / slopes
         return slope.T @ self.root
 
 
-def _split(problem: Problem, x: Array) -> tuple[Array, dict[str, Array]]:
-    return x[:, : problem.d], dict(zip(problem.inferred, np.exp(x.T[problem.d :]), strict=True))
-
-
 def _log_density(problem: Problem, x: Array, screen: Screen | None = None) -> Array:
-    """Of θ and the scales' logarithms."""
-    theta, scales = _split(problem, x)
     total = screen.log_likelihood(x) if screen else log_likelihood(problem, x)
-    total += problem.priors.log_density(theta)
-    total += sum(problem.inferred[k].log_density(x) + np.log(x) for k, x in scales.items())
-    allowed = problem.priors.bounds.inside(theta) if problem.priors.bounds else True
-    return np.where(np.isfinite(total) & allowed, total, -np.inf)
+    total += problem.log_prior(*problem.unpack(x))
+    return np.where(np.isfinite(total), total, -np.inf)
 
 
-def _axis(problem: Problem, name: str) -> Axis:
+def _axis(problem: Problem, name: str) -> NormalScores:
     near = approximate(problem)
     mode = np.append(near.theta, np.log([near.scales[k] for k in problem.inferred]))
     own = np.append(np.zeros(problem.d, bool), [k == name for k in problem.inferred])
@@ -106,7 +98,7 @@ def _axis(problem: Problem, name: str) -> Axis:
     def log_density(logs: Array) -> Array:
         return _log_density(problem, np.where(own, logs[:, None], mode))
 
-    return Axis(log_density, mode[own].item(), min(near.spreads[name], 5 * problem.n**-0.5))
+    return NormalScores(log_density, mode[own].item(), min(near.spreads[name], 5 * problem.n**-0.5))
 
 
 def _sphere(k: int, rng: np.random.Generator) -> Array:
@@ -166,7 +158,7 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
 
     def weigh(z: Array, screen: Screen | None = None) -> Array:
         """The log weights of some proposals."""
-        weights = (freedom + k) / 2 * np.log1p(np.vecdot(z, z) / freedom)
+        weights = -student_kernel(np.vecdot(z, z), freedom, k)
         size = _BATCH if in_memory else len(z)
         with progress.bar("Sampling", len(z)) as report, np.errstate(all="ignore"):
             for start in range(0, len(z), size):
@@ -176,8 +168,7 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
 
     def propose(count: int) -> tuple[Array, Array]:
         """(chain, count, k), and their log weights."""
-        z = rng.standard_normal((chains * count, k))
-        z /= np.sqrt(rng.chisquare(freedom, (len(z), 1)) / freedom)
+        z = student_draws(rng, np.full(chains * count, freedom), k)
         return z.reshape(chains, count, k), weigh(z, near.screen).reshape(chains, count)
 
     tune = 1 + (_TUNE if settings.tune is None else settings.tune)
@@ -201,7 +192,10 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
     kept = np.take_along_axis(z, at[:, tune + steps - 2 :: steps, None], axis=1)
     touched = touched[:, tune:].reshape(moved.shape).sum(axis=2)
     stats = {"acceptance_rate": moved.mean(axis=2), "rows_touched": touched}
-    return settings.collect(problem, *_split(problem, near.points(kept.reshape(-1, k))[0]), stats)
+    theta, scales = problem.unpack(near.points(kept.reshape(-1, k))[0])
+    return settings.collect(
+        problem, theta, {name: scales[name] for name in problem.inferred}, stats
+    )
 
 
 def _worth(log_weights: Array) -> float:

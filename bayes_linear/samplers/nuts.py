@@ -35,6 +35,10 @@ def refusal(problem: Problem) -> None:
     """It serves every problem."""
 
 
+def suits(problem: Problem) -> bool:
+    return True
+
+
 def sample(problem: Problem, settings: Settings) -> Draws:
     form = for_sampling(problem)
     rng = np.random.default_rng(settings.seed)

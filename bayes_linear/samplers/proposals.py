@@ -115,23 +115,32 @@ class Mixture:
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         part = np.searchsorted(np.cumsum(self.shares[:-1]), rng.random(shape))
-        t = rng.standard_normal((*shape, self.means.shape[1], 1))
-        freedom = self._freedom[part]
-        t *= np.sqrt(freedom / rng.chisquare(freedom))[..., None, None]
-        return self.means[part] + (self.roots[part] @ t)[..., 0]
+        t = student_draws(rng, self._freedom[part], self.means.shape[1])
+        return self.means[part] + np.matvec(self.roots[part], t)
 
     def log_density(self, x: Array) -> Array:
         k, freedom = x.shape[-1], self._freedom
         squares = _distances(x.reshape(-1, k), self.means, self.roots)
         constant = special.gammaln((freedom + k) / 2) - special.gammaln(freedom / 2)
         constant += np.log(self.shares) - k * np.log(np.pi * freedom) / 2 - _log_det(self.roots)
-        each = constant - (freedom + k) / 2 * np.log1p(squares / freedom)
+        each = constant + student_kernel(squares, freedom, k)
         top = each.max(axis=1)
         return (top + np.log(np.exp(each - top[:, None]).sum(axis=1))).reshape(x.shape[:-1])
 
     @property
     def _freedom(self) -> Array:
         return np.append(np.full(len(self.shares) - 1, _FREEDOM), _WIDE_FREEDOM)
+
+
+def student_draws(rng: np.random.Generator, freedom: Array, k: int) -> Array:
+    """A point of k dimensions for each of these degrees of freedom."""
+    z = rng.standard_normal((*freedom.shape, k))
+    return z * np.sqrt(freedom / rng.chisquare(freedom))[..., None]
+
+
+def student_kernel(squares: Array, freedom: Any, k: int) -> Array:
+    """Its log density at these squared lengths, up to a constant."""
+    return -(freedom + k) / 2 * np.log1p(squares / freedom)
 
 
 def _distances(points: Array, means: Array, roots: Array) -> Array:
@@ -145,16 +154,12 @@ def _log_det(roots: Array) -> Array:
     return np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
 
 
-def metropolis(weights: Array, rng: np.random.Generator) -> Any:
+def walk(weights: Array, slack: Array) -> Any:
     """Which point each chain is at after each proposal, from their log weights, (chain, point).
 
-    A chain starts at its first point.
+    A chain starts at its first point. A proposal's `slack`, a standard exponential, is how far
+    below the present point's weight it may be.
     """
-    return walk(weights, rng.standard_exponential(weights[:, 1:].shape))
-
-
-def walk(weights: Array, slack: Array) -> Any:
-    """The same, given how far below the present point's weight each proposal may be."""
     return np.array(list(map(_walk, weights.tolist(), (weights[:, 1:] + slack).tolist())))
 
 

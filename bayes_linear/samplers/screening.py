@@ -65,7 +65,7 @@ class Screen:
 
 def log_likelihood(problem: Problem, x: Array) -> Array:
     """At each point, up to a constant."""
-    return _over_rows(problem, _total, np.add, x) + constant_of(problem)(_scales(problem, x))
+    return _over_rows(problem, _total, np.add, x) + constant_of(problem)(problem.unpack(x)[1])
 
 
 def scores(problem: Problem, x: Array) -> Array:
@@ -73,13 +73,8 @@ def scores(problem: Problem, x: Array) -> Array:
     return np.column_stack(_over_rows(problem, _scores, add, x))
 
 
-def _scales(problem: Problem, x: Array) -> dict[str, Any]:
-    return problem.scales(**dict(zip(problem.inferred, np.exp(x.T[problem.d :]), strict=True)))
-
-
 def _over_rows(problem: Problem, summarise: Any, merge: Any, x: Array) -> Any:
-    theta, scales = x[:, : problem.d], _scales(problem, x)
-    return problem.reduce(summarise, merge, theta, scales, "Sampling", sparse=True)
+    return problem.reduce(summarise, merge, *problem.unpack(x), "Sampling")
 
 
 def _total(at: Evaluation) -> Any:

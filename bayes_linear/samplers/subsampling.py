@@ -96,7 +96,9 @@ class Split:
             rise = nudged.ask(family.derivatives)[1] - at.ask(family.derivatives)[1]
             return [bound], (size * rise) @ u / (2 * _NUDGE), [(leverage * light).max(initial=0)]
 
-        bounds, skew, greatest = problem.reduce(measure, add, near.theta, near.scales, "Sampling")
+        bounds, skew, greatest = problem.reduce(
+            measure, add, near.theta, near.scales, "Sampling", dense=True
+        )
         bound = np.concatenate(bounds)
         heavy = np.flatnonzero(bound < 0)
         bound[heavy] = 0

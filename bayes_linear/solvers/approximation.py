@@ -4,7 +4,6 @@ Nothing here needs to be exact. A poor approximation costs a sampler time, never
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.moments import Response
 from bayes_linear.problem.problem import Problem, Scales, remembered
 from bayes_linear.problem.qr import inverse, merge, solve_gram, with_prior
-from bayes_linear.solvers import wide
 from bayes_linear.solvers.bounded import stand_ins
 from bayes_linear.solvers.newton import Expansion, expand, newton, scale_score
 from bayes_linear.solvers.posterior import (
@@ -57,9 +55,7 @@ class Approximation:
 
 @remembered
 def approximate(problem: Problem) -> Approximation:
-    if problem.wide:
-        return _diagonal(problem)
-    if problem.family.noise is None:
+    if problem.family.noise is None or problem.wide:
         near = by_newton(problem, _pilot(problem), _typical(problem))
     else:
         near = _gaussian(problem)
@@ -73,20 +69,6 @@ def _typical(problem: Problem) -> dict[str, float]:
     if (unit := problem.family.unit) in start:
         start[unit] = problem.moments.sd[-1] / 2 or 1.0
     return start
-
-
-def _diagonal(problem: Problem) -> Approximation:
-    """With few rows for its columns, the scales stay where they start: at the mode they run off."""
-    from scipy.sparse import diags_array
-
-    start = _typical(problem)
-    solve = wide.joint_mode if problem.free and problem.n > 2 * problem.d else wide.at_scales
-    mode = solve(problem, _pilot(problem), problem.scales(**start), 0.5)
-    spreads = dict.fromkeys(problem.inferred, 2 * problem.n**-0.5)
-    precision = problem.priors.whitening_precision(mode.theta)
-    return Approximation(
-        mode.theta, diags_array(mode.diagonal**-0.5), precision, mode.scales, spreads
-    )
 
 
 def _confined(problem: Problem, near: Approximation) -> Approximation:
@@ -164,12 +146,15 @@ def reweighted(problem: Problem, start: Approximation) -> Approximation:
 def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
     """For any family: the Gaussian near the mode that an ascent from this point reaches."""
     profile = Profile(problem, theta, scales, jacobian=True)
-    here, scales = profile.maximise(), dict(profile.scales)
-    spreads = {name: profile.spread(name) for name in problem.free}
+    # With few rows for so many columns, the scales stay where they start: at the mode they run off.
+    stay = problem.wide and problem.n <= 2 * problem.d
+    here, scales = profile.solve() if stay else profile.maximise(), dict(profile.scales)
+    spreads = {k: 2 * problem.n**-0.5 if stay else profile.spread(k) for k in problem.free}
     spreads |= dict.fromkeys(problem.family.held, _HELD_SPREAD)
     precision = problem.priors.whitening_precision(here.theta)
-    L = inverse(with_prior(here.R, precision))
-    return Approximation(here.theta, L, precision, scales, spreads, here)
+    return Approximation(
+        here.theta, here.covariance_root(precision), precision, scales, spreads, here
+    )
 
 
 def reshaped(problem: Problem, near: Approximation) -> Approximation:
@@ -197,7 +182,5 @@ def _pilot(problem: Problem) -> Array:
     spread = problem.centred(sample.require_rows("").load("")).X.std(axis=0)
     weak = np.maximum(spread, problem.moments.sd[:-1] * (spread == 0))[problem.columns] / 5
     precision = np.maximum(problem.priors.precision, weak**2) + 1e-200
-    priors = replace(
-        problem.priors, each=tuple(map(Normal, problem.priors.location, precision**-0.5))
-    )
-    return newton(partial(expand, sample, scales=problem.scales()), priors, start, 0.5)[0]
+    sample = sample.with_priors(list(map(Normal, problem.priors.location, precision**-0.5)))
+    return newton(sample, start, problem.scales(), 0.5)[0]

@@ -26,7 +26,7 @@ def within_bounds(S: Array, theta: Array, ascent: Array, priors: IndependentPrio
     lower[bounds.places] = bounds.lower
     upper[bounds.places] = bounds.upper
     undone, here = np.linalg.inv(D), D @ theta
-    # In steps between cutpoints a corner is no longer on an axis, so its pull is that at θ.
+    # In steps between cutpoints a corner is no longer on an axis, so its slope is that at θ.
     on_axis = (priors.kink > 0) & ~np.isin(np.arange(d), priors.increasing[1:])
     side = np.where((theta > corner) | (corner <= lower), 1.0, -1.0)
     lengths = np.linalg.norm(S @ undone, axis=0)
@@ -41,9 +41,9 @@ def within_bounds(S: Array, theta: Array, ascent: Array, priors: IndependentPrio
         at = np.select(
             [found.active_mask < 0, found.active_mask > 0], [low, high], here + found.x / lengths
         )
-        pull = side * (undone.T @ (S.T @ found.fun)) - 2 * priors.kink
+        gain = side * (undone.T @ (S.T @ found.fun)) - 2 * priors.kink
         crossing = (
-            on_axis & (at == corner) & (lower < corner) & (corner < upper) & (pull > 1e-9 * lengths)
+            on_axis & (at == corner) & (lower < corner) & (corner < upper) & (gain > 1e-9 * lengths)
         )
         if not crossing.any():
             break
@@ -54,25 +54,26 @@ def within_bounds(S: Array, theta: Array, ascent: Array, priors: IndependentPrio
 def stand_ins(bounds: Bounds, mean: Array, covariance: Array) -> tuple[Array, Array]:
     """Normal priors on A·θ that do to its mean and `covariance` what the bounds do.
 
-    Gives their precisions and centres, by expectation propagation (Minka 2001).
+    Gives their precisions and centres, by expectation propagation (Minka 2001). A `shift` is
+    a precision times its centre.
     """
     sd, origin = np.sqrt(np.diag(covariance)), np.clip(mean, bounds.lower, bounds.upper)
     lower, upper, start = ((x - origin) / sd for x in (bounds.lower, bounds.upper, mean))
-    precision, pull = np.zeros((2, len(sd)))
+    precision, shift = np.zeros((2, len(sd)))
     if (np.minimum(-lower, upper) > CLEAR).all():
         return precision, origin
     own = np.linalg.pinv(covariance / np.outer(sd, sd), rtol=1e-15, hermitian=True)
     for _ in range(_ROUNDS):
         whole = np.linalg.inv(own + np.diag(precision))
-        at, sharp = whole @ (own @ start + pull), 1 / np.diag(whole)
+        at, sharp = whole @ (own @ start + shift), 1 / np.diag(whole)
         without = np.maximum(sharp - precision, 1e-12 * sharp)
-        centre = (at * sharp - pull) / without
+        centre = (at * sharp - shift) / without
         at, variance = _truncated(centre, without**-0.5, lower, upper)
         wanted = np.maximum(1 / variance - without, 0)
         precision += (wanted - precision) / 2
-        pull += (at * (wanted + without) - centre * without - pull) / 2
+        shift += (at * (wanted + without) - centre * without - shift) / 2
     precision = np.maximum(precision, 1e-12)
-    return precision / sd**2, origin + sd * pull / precision
+    return precision / sd**2, origin + sd * shift / precision
 
 
 def _truncated(mean: Array, sd: Array, lower: Array, upper: Array) -> tuple[Array, Array]:

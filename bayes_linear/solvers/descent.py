@@ -49,11 +49,11 @@ def _descend(problem: Problem, scales: Scales, theta: Array) -> tuple[Array, boo
         return at.derivatives()[1] @ at.rows.X**2
 
     def gradient(theta: Array) -> Array:
-        score = problem.reduce(Evaluation.gradient, np.add, theta, scales, purpose, sparse=True)
+        score = problem.reduce(Evaluation.gradient, np.add, theta, scales, purpose)
         return priors.gradient(theta) - score
 
     near = approximate(problem).theta
-    diagonal = problem.reduce(squares, np.add, near, scales, purpose) + priors.precision
+    diagonal = problem.reduce(squares, np.add, near, scales, purpose, dense=True) + priors.precision
     ahead, run, curvature = theta, 0, 1.0
     for _ in range(_MAX_STEPS):
         slope = gradient(ahead)

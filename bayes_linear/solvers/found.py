@@ -7,7 +7,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.problem import Problem, Scales
-from bayes_linear.problem.qr import condition, inverse, with_prior
+from bayes_linear.problem.qr import condition, inverse
 from bayes_linear.solvers.approximation import Approximation, approximate, by_information
 from bayes_linear.solvers.newton import expand
 
@@ -37,11 +37,13 @@ def whitening_at(problem: Problem, mode: Mode) -> Approximation:
     """Coordinates centred on a mode, in which a unit is about one posterior sd."""
     theta = problem.centring.to_theta(mode.beta)
     if problem.family.noise is None or problem.wide:
-        near = replace(approximate(problem), theta=theta, scales=mode.scales, expansion=None)
-        if problem.wide:
-            return near
-        R = with_prior(expand(problem, theta, mode.scales).R, near.precision)
-        return replace(near, L=inverse(R))
+        near = approximate(problem)
+        L = (
+            near.L
+            if problem.wide
+            else expand(problem, theta, mode.scales).covariance_root(near.precision)
+        )
+        return replace(near, theta=theta, L=L, scales=mode.scales, expansion=None)
     at = by_information(problem, theta, mode.scales["sigma"], (2 * max(problem.n, 1)) ** -0.5)
     return replace(at, scales=mode.scales)
 

@@ -63,8 +63,8 @@ def _one_step(problem: Problem, defaults: NDArray[np.bool_]) -> tuple[Array, Arr
         R, gradient = A / sigma, A.T @ (b - A @ theta) / sigma**2
     precision = priors.whitening_precision(theta) * np.where(defaults, _WIDER**-2, 1)
     L = inverse(with_prior(R, precision))
-    pull = gradient - precision * (theta - priors.location)
-    return theta + L @ (pull @ L), np.linalg.norm(L, axis=1)
+    ascent = gradient - precision * (theta - priors.location)
+    return theta + L @ (ascent @ L), np.linalg.norm(L, axis=1)
 
 
 def _doubtful(

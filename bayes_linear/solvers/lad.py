@@ -56,8 +56,8 @@ def _quadratic_programme(X: Array, y: Array, w: Array, precision: Array) -> Arra
         dx = solve_gram(R, X.T @ ((above - below) / 2 + wanted / slack) - precision * x)
         da = (wanted - X @ dx) / slack
         du, dv = (target + u * da) / below - u, (target - v * da) / above - v
-        fall = max((-du / u).max(), (-dv / v).max(), (da / below).max(), (-da / above).max())
-        step = 0.99 / max(fall, 0.99)
+        steepest = max((-du / u).max(), (-dv / v).max(), (da / below).max(), (-da / above).max())
+        step = 0.99 / max(steepest, 0.99)
         x, u, v = x + step * dx, u + step * du, v + step * dv
         below, above = below - step * da, above + step * da
     return x

@@ -1,18 +1,16 @@
 """The posterior mode by the classical route that fits the model, with nothing from PyMC."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.priors import Laplace
 from bayes_linear.problem.problem import Problem, Scales, remembered
-from bayes_linear.solvers import wide
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.found import Mode
 from bayes_linear.solvers.lad import lad
-from bayes_linear.solvers.newton import expand, newton
+from bayes_linear.solvers.newton import newton
 from bayes_linear.solvers.peaks import peaks
 from bayes_linear.solvers.posterior import has_exact_posterior
 from bayes_linear.solvers.profile import Profile
@@ -30,16 +28,12 @@ def closed_form(problem: Problem) -> Mode:
 
         return mode.closed_form(problem)
     near = approximate(problem)
-    if problem.wide:
-        scales = problem.scales(**{name: near.scales[name] for name in problem.free})
-        found = wide.joint_mode(problem, near.theta, scales, 1e-9)
-        method = "Newton's method with conjugate gradients" + " (local mode)" * (
-            not _concave(problem)
-        )
-        return Mode(problem.centring.to_beta(found.theta), found.scales, found.converged, method)
     starts = [(near.theta, near.scales)]
     if not (problem.family.noise and problem.family.convex):  # or else every σ is looked at
-        starts = [(peak.near.theta, peak.near.scales) for peak in peaks(problem)] or starts
+        each = peaks(problem)
+        starts = [
+            (p.theta, dict(zip(problem.free, np.exp(p.phi), strict=True))) for p in each
+        ] or starts
     modes = [_beyond_saddles(problem, *start) for start in starts]
     if len(modes) == 1:
         return modes[0]
@@ -50,7 +44,7 @@ def closed_form(problem: Problem) -> Mode:
 def _beyond_saddles(problem: Problem, theta: Array, scales: Scales) -> Mode:
     """An ascent that starts in a trough, as symmetric data make it, would stay there."""
     mode = _local_mode(problem, theta, scales)
-    if _concave(problem) or problem.kinked_rows:
+    if problem.concave or problem.kinked_rows or problem.wide:
         return mode
     for _ in range(problem.d + 3):
         theta = problem.centring.to_theta(mode.beta)
@@ -58,10 +52,6 @@ def _beyond_saddles(problem: Problem, theta: Array, scales: Scales) -> Mode:
             return mode
         mode = _local_mode(problem, theta + step, mode.scales)
     return replace(mode, converged=False)
-
-
-def _concave(problem: Problem) -> bool:
-    return problem.family.convex and all(prior.convex for prior in problem.priors.each)
 
 
 def _local_mode(problem: Problem, start: Array, near: Scales) -> Mode:
@@ -74,14 +64,15 @@ def _local_mode(problem: Problem, start: Array, near: Scales) -> Mode:
             start, following = theta, True
         return theta
 
-    if problem.family.noise is not None:
-        scales, settled = settle_sigma(problem, solve, near), True
+    if problem.family.noise is not None and not problem.wide:
+        theta, settled = solve(scales := settle_sigma(problem, solve, near)), True
     else:
         profile = Profile(problem, start, near, jacobian=False)
-        if problem.free:
+        if problem.free or problem.wide:
             profile.maximise()
         scales, settled = profile.scales, profile.converged
-    beta = problem.centring.to_beta(solve(scales))
+        theta = profile.theta if problem.wide else solve(scales)
+    beta = problem.centring.to_beta(theta)
     if problem.family.identity and problem.family.several:
         require_noise(problem, beta)
     if has_exact_posterior(problem):
@@ -104,7 +95,7 @@ def _at_scales(
         # A heavy-tailed prior in conflict with the data has a mode near each of them.
         starts.append(starts[0].copy())
         starts[1][stubborn] = priors.location[stubborn]
-    each = [newton(partial(expand, problem, scales=scales), priors, start) for start in starts]
+    each = [newton(problem, start, scales) for start in starts]
     theta, _, converged = max(each, key=lambda c: c[1].value + priors.log_density(c[1].theta))
     return theta, converged
 
@@ -141,7 +132,9 @@ def _absolute(problem: Problem, sigma: float) -> tuple[Array, bool]:
 
 def _method(problem: Problem) -> str:
     priors, family = problem.priors, problem.family
-    if not _concave(problem):
+    if problem.wide:
+        return "Newton's method with conjugate gradients" + " (local mode)" * (not problem.concave)
+    if not problem.concave:
         held = "".join(f", {name} held at {value:g}" for name, value in family.held.items())
         return f"iteratively reweighted ridge (local mode{held})"
     if problem.kinked_rows:

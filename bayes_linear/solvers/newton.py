@@ -1,7 +1,6 @@
 """Newton's method as a sequence of weighted ridge (or lasso) solves."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.passes import add
-from bayes_linear.design.sparse import Centred, gram_of
+from bayes_linear.design.sparse import cross, gram_of
 from bayes_linear.priors import IndependentPriors
 from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
@@ -33,6 +32,10 @@ class Expansion:
     R: Array
     exact: bool = False
 
+    def covariance_root(self, precision: Array) -> Any:
+        """L, for which LLᵀ is the inverse of RᵀR + diag(precision)."""
+        return qr.inverse(qr.with_prior(self.R, precision))
+
 
 def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
     """Expand the log likelihood about θ, in one pass over the rows if it needs them."""
@@ -43,11 +46,13 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
 
     for exact in (True, False)[problem.family.curvature is None :]:
         sums = partial(_sums, exact=exact)
-        value, gradient, gram = problem.reduce(sums, add, theta, scales, sparse=True)
+        value, gradient, gram = problem.reduce(sums, add, theta, scales)
         R, failed = lapack.dpotrf(gram)
         if not (failed or qr.condition(R) > qr.GRAM_CONDITION):
             return Expansion(theta, value, gradient, R, exact)
-    return Expansion(theta, value, gradient, problem.reduce(_triangle, qr.merge, theta, scales))
+    return Expansion(
+        theta, value, gradient, problem.reduce(_triangle, qr.merge, theta, scales, dense=True)
+    )
 
 
 def _sums(at: Evaluation, *, exact: bool) -> tuple[float, Array, Array]:
@@ -63,8 +68,7 @@ def _sums(at: Evaluation, *, exact: bool) -> tuple[float, Array, Array]:
     for (a, j, A), (b, k, B) in itertools.combinations_with_replacement(parts, 2):
         if not (w := weight[j, k]).any():
             continue
-        block = X.gram(w)[a.columns, b.columns] if isinstance(X, Centred) else (A.T * w) @ B
-        gram[a.span, b.span] += block
+        gram[a.span, b.span] += (block := cross(A, w, B))
         if (a, j) != (b, k):
             gram[b.span, a.span] += block.T
     return value, gradient, gram
@@ -93,7 +97,7 @@ def score(problem: Problem, theta: Array, scales: Scales) -> Array:
     if problem.reducible:
         A, b = problem.reduced
         return (b - theta @ A.T) @ A / np.reshape(scales["sigma"], (-1, 1)) ** 2
-    return problem.reduce(Evaluation.gradient, np.add, theta, scales, sparse=True)
+    return problem.reduce(Evaluation.gradient, np.add, theta, scales)
 
 
 def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
@@ -102,32 +106,29 @@ def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> An
         A, b = problem.reduced
         return ((b - theta @ A.T) ** 2).sum(axis=-1) / scales["sigma"] ** 2 - problem.n
     own = partial(Evaluation.parameter_score, name=name)
-    return problem.reduce(own, np.add, theta, scales, sparse=True)
+    return problem.reduce(own, np.add, theta, scales)
 
 
 def scale_slope(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
-    """As `scale_score`, with the parameter's prior."""
-    penalty = scales[name] * problem.inferred[name].gradient(scales[name])
-    return scale_score(problem, name, theta, scales) - penalty
+    """As `scale_score`, with the parameter's prior and no Jacobian."""
+    return scale_score(problem, name, theta, scales) + problem.prior_score(name, scales[name]) - 1
 
 
 def newton(
-    expand_at: Callable[[Array], Expansion],
-    priors: IndependentPriors,
-    start: Array,
-    tolerance: float = 1e-9,
+    problem: Problem, start: Array, scales: Scales, tolerance: float = 1e-9
 ) -> tuple[Array, Expansion, bool]:
     """Ascend until a step is shorter than `tolerance` posterior sds.
 
     Returns the mode, the expansion one step before it, and whether it converged.
     """
+    priors = problem.priors
 
     @np.errstate(over="ignore", invalid="ignore")  # a step that far is halved
-    def expand(theta: Array) -> tuple[float, Expansion]:
-        return (here := expand_at(theta)).value + priors.log_density(theta), here
+    def at(theta: Array) -> tuple[float, Expansion]:
+        return (here := expand(problem, theta, scales)).value + priors.log_density(theta), here
 
     start = priors.bounds.clipped(start) if priors.bounds else start
-    here, ahead, converged = ascend(expand, partial(_step, priors=priors), start, tolerance)
+    here, ahead, converged = ascend(at, partial(_step, priors=priors), start, tolerance)
     # Under separation a step that is short in sds can be of any size, and the last is not tried.
     wild = np.linalg.norm(ahead.point(1) - here.theta) > 10 * (1 + np.linalg.norm(here.theta))
     return ahead.point(1) if converged and not wild else here.theta, here, converged

@@ -1,68 +1,58 @@
-"""The separate peaks of a posterior, which a sampler may never travel between.
+"""The separate peaks of a posterior, which a sampler may never travel between."""
 
-There can be several where a prior contradicts the data and something can give way, or where
-heavy-tailed noise lets a fit follow one part of the rows and ignore the rest.
-"""
-
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
-from bayes_linear.priors import Normal
-from bayes_linear.problem.problem import Problem, Scales, remembered
-from bayes_linear.problem.qr import solve_gram, with_prior
-from bayes_linear.solvers.approximation import Approximation, approximate, by_newton, reshaped
-from bayes_linear.solvers.newton import expand
+from bayes_linear.priors import Flat, Normal
+from bayes_linear.problem.problem import Problem, remembered
+from bayes_linear.solvers.approximation import approximate, by_newton, reshaped
 from bayes_linear.solvers.profile import Profile
+from bayes_linear.solvers.starts import (
+    between_priors_and_data,
+    through_some_rows,
+    with_each_scale_blamed,
+)
 
-_APART = 3.0  # sds: of peaks from each other, and of the data from a prior that they contradict
-_TRIED = 3  # single coefficients given to their priors; and fits through a few rows
-_ROWS, _SUBSETS = 1000, 100
+APART = 3.0  # sds, of peaks from each other
 
 
 @dataclass(frozen=True, eq=False)
 class Peak:
-    """`log_density` is that of θ and the free scales' logarithms."""
+    """A Gaussian, `theta` + L·z and `phi` + `spread`·z, and the logarithm of the mass there.
 
-    near: Approximation
-    free: tuple[str, ...]
-    log_density: float
+    φ is as `Coordinates` has it, with the free parameters. Any effects are integrated out.
+    """
 
-    @property
-    def log_mass(self) -> float:
-        spreads = [self.near.spreads[name] for name in self.free]
-        return self.log_density + np.log(np.abs([*np.diag(self.near.L), *spreads])).sum()
+    theta: Array
+    L: Array
+    phi: Array
+    spread: Array
+    log_mass: float
 
-    def distance(self, theta: Array, scales: Scales) -> Array:
-        """In sds, for θ of shape (d,) or (S, d)."""
-        near = self.near
-        squares = (linalg.solve_triangular(near.L, (theta - near.theta).T) ** 2).sum(axis=0)
-        for name in self.free:
-            squares += (np.log(scales[name] / near.scales[name]) / near.spreads[name]) ** 2
-        return np.sqrt(squares)
+    def distance(self, theta: Array, phi: Array) -> Array:
+        """In sds, of one point or of a row for each of several."""
+        z = np.linalg.solve(self.L, (theta - self.theta).T).T
+        return np.linalg.norm(np.hstack([z, (phi - self.phi) / self.spread]), axis=-1)
+
+    def log_density(self, theta: Array, phi: Array) -> Array:
+        return self.log_mass - _log_volume(self.L, self.spread) - self.distance(theta, phi) ** 2 / 2
 
 
 @remembered
 def peaks(problem: Problem) -> list[Peak]:
-    """The highest first. It is empty where there is no reason to look for a second."""
-    concave = problem.family.convex and all(p.convex for p in problem.priors.each)
-    if problem.wide or (concave and not problem.free):
-        return []
-    starts = list(between_priors_and_data(problem))
-    if problem.family.noise and not problem.family.convex and problem.n >= 2 * problem.d:
-        problem = _in_memory(problem)
-        starts += _through_some_rows(problem)
+    """The heaviest first. It is empty where there is no reason to look for a second."""
     found: list[Peak] = []
-    reached = [
-        _peak_from(problem, start) for start in starts and [approximate(problem).theta, *starts]
-    ]
-    for peak in sorted(reached, key=lambda peak: -peak.log_density):
-        if all(_separation(peak, other) > _APART for other in found):
+    reached = _with_effects(problem) if problem.latent else _without_effects(problem)
+    for peak in sorted(reached, key=lambda peak: -peak.log_mass):
+        pairs = (pair for other in found for pair in ((peak, other), (other, peak)))
+        if all(a.distance(b.theta, b.phi) > APART for a, b in pairs):
             found.append(peak)
     return found
 
@@ -72,56 +62,55 @@ def shares(found: list[Peak]) -> Array:
     return special.softmax([peak.log_mass for peak in found])
 
 
-def _separation(a: Peak, b: Peak) -> float:
-    return float(min(x.distance(y.near.theta, y.near.scales) for x, y in ((a, b), (b, a))))
+def _log_volume(L: Array, spread: Array) -> float:
+    return np.linalg.slogdet(L)[1] + np.log(spread).sum()
 
 
-def _peak_from(problem: Problem, theta: Array) -> Peak:
-    start = Profile(problem, theta, approximate(problem).scales, jacobian=True)
-    near = by_newton(problem, theta, start.scales_alone())
-    scales = problem.scales(**{name: near.scales[name] for name in problem.free})
-    log_density = problem.log_density(near.theta, scales) + sum(
-        np.log(scales[k]) for k in problem.free
+def _without_effects(problem: Problem) -> Iterator[Peak]:
+    if problem.wide or (problem.concave and not problem.free):
+        return
+    starts, first = list(between_priors_and_data(problem)), approximate(problem)
+    if problem.family.noise and not problem.family.convex and problem.n >= 2 * problem.d:
+        problem = _in_memory(problem)
+        starts += through_some_rows(problem)
+    for theta in starts and [first.theta, *starts]:
+        scales = Profile(problem, theta, first.scales, jacobian=True).scales_alone()
+        near = by_newton(problem, theta, scales)
+        log_density, near = problem.log_density(near.theta, near.scales), reshaped(problem, near)
+        phi = np.log([near.scales[name] for name in problem.free])
+        spread = np.array([near.spreads[name] for name in problem.free])
+        log_mass = log_density + phi.sum() + _log_volume(near.L, spread)
+        yield Peak(near.theta, near.L, phi, spread, log_mass)
+
+
+def _with_effects(problem: Problem) -> Iterator[Peak]:
+    from bayes_linear.solvers.latent.cholesky import TooCrossed
+    from bayes_linear.solvers.latent.marginal import Marginal
+    from bayes_linear.solvers.latent.rivals import rival_scales
+
+    if problem.kinked_rows:
+        return
+    starts, near = (
+        [] if problem.kinked else with_each_scale_blamed(problem),
+        approximate(problem.pooled),
     )
-    return Peak(reshaped(problem, near), tuple(problem.free), float(log_density))
-
-
-def between_priors_and_data(problem: Problem) -> Iterator[Array]:
-    """Where priors and data disagree: a start with the data, and some with those priors."""
-    near, priors = approximate(problem), problem.priors
-    here = near.expansion or expand(problem, near.theta, problem.scales(sigma=near.scales["sigma"]))
-    data = here.theta + solve_gram(with_prior(here.R, 1e-6 * near.precision), here.gradient)
-    reach = np.array([prior.unbounded.scale for prior in priors.each])
-    conflict = np.abs([near.theta - priors.location, data - priors.location]).max(axis=0) / reach
-    conflict[problem.own] = 0  # a penalty is there to overrule the rows
-    if len(strained := [j for j in np.argsort(-conflict) if conflict[j] > _APART]):
-        widened = [
-            Normal(p.location, 1e3 * p.scale) if p.unbounded.proper else p for p in priors.each
-        ]
-        yield approximate(problem.with_priors(widened)).theta
-        for chosen in {tuple(strained), *((j,) for j in strained[:_TRIED])}:
-            # The other coefficients go where they would be, given these.
-            lines, start = near.L[list(chosen)], near.theta
-            yield (
-                start + near.L @ np.linalg.lstsq(lines, (priors.location - start)[list(chosen)])[0]
-            )
-
-
-def _through_some_rows(problem: Problem) -> list[Array]:
-    """Starts that follow the low residuals, the high ones, or many rows at the others' cost."""
-    near, rng, held = approximate(problem), np.random.default_rng(0), problem.require_rows("")
-    rows = problem.centred(held.take(np.sort(rng.permutation(held.n)[:_ROWS])).dense())
-    errors, starts = rows.y - problem.eta(rows, near.theta), []
-    if problem.has_intercept:
-        starts += [near.theta + q * np.eye(problem.d)[0] for q in np.quantile(errors, [0.1, 0.9])]
-    if problem.d <= 10:  # with more, a random few rows are hardly ever all of one kind
-        U = problem.eta(rows, near.L.T, offset=False)
-        subsets = rng.integers(len(rows), size=(_SUBSETS, problem.d))
-        z = (np.linalg.pinv(U[subsets]) @ errors[subsets, None])[..., 0]
-        misfit = np.quantile(np.abs(errors - z @ U.T), 0.3, axis=1)
-        far = [k for k in np.argsort(misfit) if np.linalg.norm(z[k]) > _APART]
-        starts += [near.theta_at(z[k]) for k in far[:_TRIED]]
-    return starts
+    if problem.kinked:  # a corner has no curvature to integrate by, so normal priors stand in
+        pairs = zip(problem.priors.location, near.precision, strict=True)
+        problem = problem.with_priors([Normal(mu, p**-0.5) if p else Flat() for mu, p in pairs])
+    marginal = Marginal(problem, rough=True)
+    system, step = marginal.system, marginal.coordinates.spread / 2
+    starts += [(near.theta, marginal.coordinates.unbounded(psi)) for psi in rival_scales(problem)]
+    with contextlib.suppress(TooCrossed):
+        for theta, start in starts:
+            marginal.restart(theta)
+            if not np.isfinite(marginal.log_density(start)):
+                continue
+            phi = marginal.rough_mode(start)
+            sides = [sum(map(marginal.log_density, (phi + h, phi - h))) for h in np.diag(step)]
+            log_density = marginal.log_density(phi)
+            spread = np.maximum((2 * log_density - np.array(sides)) / step**2, 0.5) ** -0.5
+            L, theta = system.covariance_root(marginal.last.factor), system.theta(marginal.last.x)
+            yield Peak(theta, L, phi, spread, log_density + np.log(spread).sum())
 
 
 def _in_memory(problem: Problem) -> Problem:

@@ -117,8 +117,8 @@ class Posterior:
         """Values of log σ where the density is within e⁻⁴⁰ of its peak, and their log masses."""
         while True:
             logs = np.linspace(low, high, 256)
-            heights = self._log_joint(logs)
-            first, last = np.flatnonzero(heights >= heights.max() - 40)[[0, -1]]
+            values = self._log_joint(logs)
+            first, last = np.flatnonzero(values >= values.max() - 40)[[0, -1]]
             low, high = logs[max(first - 1, 0)], logs[min(last + 1, len(logs) - 1)]
             if last - first > len(logs) // 4:
                 break

@@ -41,7 +41,7 @@ def polish(problem: Problem, beta: Array, sigma: float) -> Array:
         return beta
 
     def error(beta: Array) -> Array:
-        gradient = reduce_rows(rows, partial(_gradient, beta=beta), np.add, sparse=True)
+        gradient = reduce_rows(rows, partial(_gradient, beta=beta), np.add)
         gradient = problem.centring.triangle(gradient[None])[0]
         return solve_gram(
             R, gradient - penalty * (problem.centring.to_theta(beta) - priors.location)

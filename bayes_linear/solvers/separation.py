@@ -92,7 +92,7 @@ def _certainly_overlaps(problem: Problem) -> bool:
             shares = np.fmax(np.abs(change / score), np.abs(moved))
         return shares[np.abs(_escape(at)) == 1].max(initial=0)
 
-    return problem.reduce(largest, max, here.theta, near.scales, sparse=True) < 0.5
+    return problem.reduce(largest, max, here.theta, near.scales) < 0.5
 
 
 def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
@@ -112,10 +112,10 @@ def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
     def signed(at: Evaluation) -> Array:
         return _margins(at, scale)[:, among]
 
-    def pull(at: Evaluation) -> Array:
+    def summed(at: Evaluation) -> Array:
         return signed(at).sum(axis=0)
 
-    total = problem.reduce(pull, np.add, near.theta, near.scales)
+    total = problem.reduce(summed, np.add, near.theta, near.scales, dense=True)
     if not np.abs(total).max() > _SLACK:
         return []
     cost = np.ones(problem.d)
@@ -135,7 +135,7 @@ def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
         def worst(at: Evaluation, direction: Array = direction) -> tuple[list[Array]]:
             return ([_most_wrong(signed(at), direction)],)
 
-        (found,) = problem.reduce(worst, add, near.theta, near.scales)
+        (found,) = problem.reduce(worst, add, near.theta, near.scales, dense=True)
         if not len(wrong := _most_wrong(np.vstack(found), direction)):
             return [str(t) for t in np.array(problem.names)[among][np.abs(direction) > 1e-6]]
         # Scaled up, so that the solver's own tolerance cannot leave these rows wrong again.

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem, Scales
 from bayes_linear.solvers.approximation import approximate
-from bayes_linear.solvers.newton import scale_slope
+from bayes_linear.solvers.profile import Profile
 
 
 def settle_sigma(problem: Problem, solve: Callable[[Scales], Array], near: Scales) -> Scales:
@@ -57,22 +56,5 @@ def _fixed_point(improve: Callable[[float], float], sigma: float, steps: int = 8
 
 def _best(problem: Problem, theta: Array) -> float:
     """The σ at which the log density is stationary, for a given θ."""
-    from scipy.optimize import brentq
-
-    typical = approximate(problem).scales["sigma"]
-
-    def slope(log_ratio: float) -> float:
-        scales = problem.scales(sigma=typical * np.exp(log_ratio))
-        return scale_slope(problem, "sigma", theta, scales)
-
-    low, high = -1.0, 1.0
-    while slope(low) < 0:
-        low *= 2
-        if low < -32:
-            raise InputError(
-                "sigma collapses to 0 at the mode, because so many rows can be fitted exactly. "
-                "Pass the noise scale as sigma=<number>."
-            )
-    while slope(high) > 0:
-        high *= 2
-    return float(typical * np.exp(brentq(slope, low, high, xtol=1e-15)))
+    profile = Profile(problem, theta, approximate(problem).scales, jacobian=False)
+    return profile.scales_alone(1e-15)["sigma"]

@@ -1,7 +1,6 @@
 """Whether a model has a posterior and a mode at all, with errors that say why not."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from bayes_linear.problem.problem import Evaluation, Problem, remembered
 from bayes_linear.problem.qr import equilibrated, triangle
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.influence import warn_of_decisive_defaults
-from bayes_linear.solvers.newton import expand, newton
+from bayes_linear.solvers.newton import newton
 from bayes_linear.solvers.separation import announce_separation
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
@@ -81,7 +80,7 @@ def _dependent(problem: Problem, among: NDArray[np.bool_]) -> Iterator[tuple[lis
         return
     R = problem.triangle
     if R is None:
-        R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge, sparse=True)
+        R = reduce_rows(problem.require_rows("Fitting"), qr.of_rows, qr.merge)
     # Centring changes which combinations a flat prior leaves free, but not the size of the
     # rounding error in a column, so lengths are taken before it.
     centred = problem.centring.triangle(R[:, :-1]) / equilibrated(R[:, :-1])[1]
@@ -151,12 +150,8 @@ def require_posterior(problem: Problem) -> None:
                 f"{fewest} levels, and there are {len(term.rows)}. Use a proper group_sd."
             )
     if problem.family.identity and problem.family.several and problem.priors.flat.any():
-        closed = newton(
-            partial(expand, problem.pooled, scales=problem.scales()),
-            problem.priors,
-            approximate(problem.pooled).theta,
-        )
-        require_noise(problem.pooled, problem.centring.to_beta(closed[0]))
+        theta = newton(problem.pooled, approximate(problem.pooled).theta, problem.scales())[0]
+        require_noise(problem.pooled, problem.centring.to_beta(theta))
     if not _infers_noise(problem):
         return
     exact, rank = _fit_and_rank(problem)

@@ -1,43 +1,31 @@
 """Newton's method by conjugate gradients, which needs only products with sparse rows."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
 from bayes_linear.solvers.ascent import Step, ascend
-from bayes_linear.solvers.profile import Profile
+from bayes_linear.solvers.newton import Expansion
 
 _ROUNDS = 500
 
 
-@dataclass(frozen=True, eq=False)
-class WideMode:
-    """`diagonal` is that of the curvature, with the priors' `whitening_precision`."""
+class _Diagonal(Expansion):
+    """Its R is a vector: the roots of the curvature's diagonal."""
 
-    theta: Array
-    scales: Scales
-    diagonal: Array
-    converged: bool
+    def covariance_root(self, precision: Array) -> Any:
+        from scipy.sparse import diags_array
 
-
-def joint_mode(problem: Problem, theta: Array, scales: Scales, tolerance: float) -> WideMode:
-    """The mode of θ and the free scales, which take turns."""
-    for _ in range(_ROUNDS):
-        found = at_scales(problem, theta, scales, tolerance)
-        theta, before = found.theta, scales
-        scales = Profile(problem, theta, scales, jacobian=False).scales_alone(tolerance / 1e3)
-        if all(
-            abs(np.log(scales[k] / before[k])) * problem.n**0.5 < tolerance for k in problem.free
-        ):
-            return found
-    return WideMode(found.theta, found.scales, found.diagonal, False)
+        return diags_array((self.R**2 + precision) ** -0.5)
 
 
-def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) -> WideMode:
-    """Until the gradient is shorter than `tolerance`, in units of the curvature's diagonal.
+def newton_cg(
+    problem: Problem, theta: Array, scales: Scales, tolerance: float
+) -> tuple[Array, Expansion, bool]:
+    """As `newton`, until the gradient is short in units of the curvature's diagonal.
 
     A coefficient with a corner keeps to one side of it in each step, or stays on it.
     """
@@ -51,22 +39,23 @@ def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) 
     squared, centre, corner = Xt.power(2), problem.centring.centre[problem.columns], priors.location
     places = np.concatenate([np.full(len(np.r_[p.span]), p.place) for p in problem.predictors])
 
-    diagonal = np.ones(d)
+    last: Expansion
 
     def expand(theta: Array) -> tuple[float, tuple[Array, Evaluation]]:
         at = problem.at(rows, T @ theta, scales)
         return rows.weights @ at.ask(family.kernel) + priors.log_density(theta), (theta, at)
 
     def step_from(here: tuple[Array, Evaluation]) -> Step:
-        nonlocal diagonal
+        nonlocal last
         theta, (score, weight) = here[0], here[1].derivatives()
         weight = weight.reshape(outputs, outputs, n)
         own = np.einsum("aan->an", weight)
         diagonal = squared @ own.ravel() + centre * (
             centre * own.sum(1)[places] - 2 * (Xt @ own.ravel())
         )
-        diagonal = diagonal.clip(1e-300) + priors.whitening_precision(theta)
-        ascent = Tt @ (Xt @ score.ravel()) - priors.gradient(theta)
+        last = _Diagonal(theta, np.nan, Tt @ (Xt @ score.ravel()), np.sqrt(diagonal.clip(1e-300)))
+        diagonal = last.R**2 + priors.whitening_precision(theta)
+        ascent = last.gradient - priors.gradient(theta)
         side = np.sign(np.where(theta == corner, ascent, theta - corner))
         loose = (theta != corner) | (np.abs(ascent) >= priors.kink)
         slope = (ascent - priors.kink * side) * loose
@@ -93,4 +82,4 @@ def at_scales(problem: Problem, theta: Array, scales: Scales, tolerance: float) 
         return Step(length, point)
 
     (theta, _), _, converged = ascend(expand, step_from, theta, tolerance, most=_ROUNDS)
-    return WideMode(theta, scales, diagonal, converged)
+    return theta, last, converged

@@ -12,7 +12,7 @@ from bayes_linear.families.base import Family
 from bayes_linear.families.beta import Beta
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.censored import Censored
-from bayes_linear.families.gamma import Gamma
+from bayes_linear.families.gamma import GammaFamily
 from bayes_linear.families.hurdle import Hurdle
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
@@ -41,7 +41,7 @@ _FAMILIES = {
         Multinomial,
         VaryingNoise,
         Censored,
-        Gamma,
+        GammaFamily,
         Beta,
         ZeroInflated,
         Hurdle,

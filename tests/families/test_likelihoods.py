@@ -10,7 +10,7 @@ from scipy import integrate, stats
 from bayes_linear.families.accelerated_time import AcceleratedTime
 from bayes_linear.families.beta import Beta
 from bayes_linear.families.censored import Censored
-from bayes_linear.families.gamma import Gamma
+from bayes_linear.families.gamma import GammaFamily
 from bayes_linear.families.hurdle import Hurdle
 from bayes_linear.families.negative_binomial import NegativeBinomial
 from bayes_linear.families.poisson import Poisson
@@ -45,7 +45,7 @@ def times(name, late):
 
 # The family, y, the columns that come with it, and SciPy's distribution given η and the scale.
 CASES = {
-    "gamma": (Gamma(2.5), SIZES, {}, outcomes.gamma),
+    "gamma": (GammaFamily(2.5), SIZES, {}, outcomes.gamma),
     "beta": (Beta(7.0), SIZES / 10, {}, outcomes.beta),
     "censored": (
         Censored(1.3),
@@ -57,7 +57,7 @@ CASES = {
     "inflated": zeros(ZeroInflated, NegativeBinomial(1.5), outcomes.negative_binomial, COUNTS),
     "hurdle poisson": zeros(Hurdle, Poisson(), outcomes.poisson, COUNTS),
     "hurdle": zeros(Hurdle, NegativeBinomial(1.5), outcomes.negative_binomial, COUNTS),
-    "hurdle gamma": zeros(Hurdle, Gamma(2.5), outcomes.gamma, SIZES * EVENT),
+    "hurdle gamma": zeros(Hurdle, GammaFamily(2.5), outcomes.gamma, SIZES * EVENT),
     **{f"{name}{', late' * late}": times(name, late) for name in outcomes.TIMES for late in (0, 1)},
 }
 EACH = pytest.mark.parametrize(("family", "y", "known", "theirs"), CASES.values(), ids=CASES)

@@ -10,7 +10,7 @@ from bayes_linear.families.accelerated_time import AcceleratedTime
 from bayes_linear.families.beta import Beta
 from bayes_linear.families.binomial import Bernoulli, Binomial
 from bayes_linear.families.censored import Censored
-from bayes_linear.families.gamma import Gamma
+from bayes_linear.families.gamma import GammaFamily
 from bayes_linear.families.hurdle import Hurdle
 from bayes_linear.families.known_errors import KnownErrors
 from bayes_linear.families.linear import Linear
@@ -76,7 +76,7 @@ FAMILIES = {
     NegativeBinomial(2.0): {"name": "negative_binomial", "alpha": 2},
     Censored(2.0): {"name": "censored", "sigma": 2},
     Beta(2.0): {"name": "beta", "precision": 2},
-    Hurdle(Gamma(2.0)): {"name": "hurdle", "base": {"family": {"name": "gamma", "shape": 2}}},
+    Hurdle(GammaFamily(2.0)): {"name": "hurdle", "base": {"family": {"name": "gamma", "shape": 2}}},
     ZeroInflated(Poisson()): {"name": "zero_inflated", "base": {"family": {"name": "poisson"}}},
     AcceleratedTime("weibull", 2.0): {
         "name": "accelerated_time",

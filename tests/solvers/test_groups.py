@@ -48,7 +48,7 @@ def test_the_marginal_and_the_ridge_solution(right):
         atol=1e-10,
     )
     sd = np.sqrt(np.diag(4 * np.eye(2) - 16 * X.T @ np.linalg.solve(V, X)))
-    assert_allclose(system.beta_sd(marginal.last.factor.corner(2)), sd)
+    assert_allclose(system.beta_sd(marginal.last.factor), sd)
 
 
 @pytest.mark.parametrize("right", [*RIGHTS[:2], "(1 | a) + (1 + x | c) + (1 | c:w)"])

@@ -38,7 +38,7 @@ def test_only_a_balanced_panel_shares_its_factor():
     for rows, period in [(ROWS, 0), (PANEL, 3), (PANEL.iloc[1:], 0)]:
         marginal = at_random("ar1(t | g)", 0, rows)[0]
         (evidence,) = Evidence.each(marginal.system, squares_of(marginal.problem))
-        ((piece,),) = evidence._blocks.pieces
+        ((piece,),) = evidence._blocks.batches
         assert piece.period == period and (piece.summary is not None) == bool(period)
 
 

@@ -60,7 +60,7 @@ def test_the_exact_posterior_finds_the_higher_of_two_narrow_modes(far):
 
 
 def test_laplaces_shares_are_near_the_exact_ones():
-    found = sorted(peaks(torn()._problem), key=lambda peak: peak.near.theta[0])
+    found = sorted(peaks(torn()._problem), key=lambda peak: peak.theta[0])
     mu = np.linspace(-1, 27, 701)
     assert shares(found)[0] == pytest.approx(marginal(100, 25.14, mu)[mu < 3].sum(), abs=0.05)
 
@@ -91,7 +91,7 @@ def student_prior(far):
 )
 def test_a_prior_against_the_data_gives_two_peaks_that_one_chain_misses(make, ends):
     def with_the_prior(far):
-        return peaks(make(far)._problem)[0].near.theta[0] > 0.5 * far
+        return peaks(make(far)._problem)[0].theta[0] > 0.5 * far
 
     low, high = ends
     first = with_the_prior(low)
@@ -100,10 +100,10 @@ def test_a_prior_against_the_data_gives_two_peaks_that_one_chain_misses(make, en
     problem = make(far)._problem
     found = peaks(problem)
     assert len(found) == 2 and shares(found).min() > 0.01
-    near, z = found[0].near, np.random.default_rng(0).standard_normal((4, 1000, 1))
-    scales = {name: np.full((4, 1000), near.scales[name]) for name in problem.inferred}
-    (doubt,) = missed_modes(problem, Draws(near.theta_at(z), scales))
-    assert f"Intercept = {found[1].near.theta[0]:.3g}" in doubt
+    one, z = found[0], np.random.default_rng(0).standard_normal((4, 1000, 1))
+    scales = {k: np.full((4, 1000), np.exp(x)) for k, x in zip(problem.free, one.phi, strict=True)}
+    (doubt,) = missed_modes(problem, Draws(one.theta + z @ one.L.T, scales))
+    assert f"Intercept = {found[1].theta[0]:.3g}" in doubt
 
 
 @pytest.mark.slow_for("y ~ 1")

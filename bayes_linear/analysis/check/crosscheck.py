@@ -13,12 +13,13 @@ from bayes_linear.analysis.check.comparisons import (
     compared,
     unavailable,
 )
-from bayes_linear.analysis.check.identities import Identity, identities, plain_identities
+from bayes_linear.analysis.check.identities import Identity, identities
 from bayes_linear.analysis.check.references import (
     PROBABILITIES,
     NotGaussian,
     Reference,
     Unavailable,
+    has_reference,
     reference,
 )
 from bayes_linear.convergence import standardised
@@ -87,16 +88,14 @@ def _check_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
             raise Unavailable("there are too few draws to estimate their Monte Carlo error")
         if problem.latent:
             yield from _check_latent_draws(problem, draws)
-        elif problem.wide:
-            yield from _check_identities(list(plain_identities(problem, draws)))
-        elif problem.joint:
-            yield from _check_identities(list(identities(problem, problem.joint, draws)))
+        elif not has_reference(problem):
+            yield from _check_identities(list(identities(problem, draws)), draws)
         else:
             try:
                 yield from _check_reference(problem, draws, reference(problem))
             except NotGaussian:  # the identities are a weaker test, and hold of any shape
                 with contextlib.suppress(Unavailable):
-                    yield from _check_identities(list(plain_identities(problem, draws)))
+                    yield from _check_identities(list(identities(problem, draws)), draws)
                 raise
     except InputError as why:
         yield unavailable("draws against the posterior", why)
@@ -115,7 +114,7 @@ def _check_latent_draws(problem: Problem, draws: Draws) -> Iterator[Comparison]:
     try:
         found.extend(latent_identities(problem, draws))
     finally:  # those that could be made count, whatever stopped the others
-        yield from _check_identities(found) if found else ()
+        yield from _check_identities(found, draws) if found else ()
     if problem.joint:
         raise Unavailable(f"under {problem.joint.word}, only the latent terms' scales are compared")
 
@@ -153,12 +152,13 @@ def _check_reference(problem: Problem, draws: Draws, expected: Reference) -> Ite
                 yield compared(name, term, (value, truth), gap, tolerance, "MCSE")
 
 
-def _check_identities(found: list[Identity]) -> Iterator[Comparison]:
+def _check_identities(found: list[Identity], draws: Draws) -> Iterator[Comparison]:
     from arviz_stats.base import array_stats as az
 
     tolerance = chance_tolerance(sum(len(identity.values) for identity in found))
     for identity in found:
         misses, least = identity.values - identity.expected, identity.sd
+        misses = misses.reshape(len(misses), len(draws.beta), -1)
         with np.errstate(all="ignore"):
             sd = np.maximum(misses.std(axis=(1, 2)), least)
             if least:  # wrong draws can have tails so heavy that their own sd would excuse them

@@ -5,7 +5,7 @@ scales alone (Stein's identities). The gradient here is NumPy's, and owes nothin
 With Gaussian noise the two say that θ has the mean and the variance of a ridge regression.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +15,10 @@ from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.problem.problem import Problem, Scales
 from bayes_linear.problem.qr import inverse
-from bayes_linear.problem.terms.base import JointTerm
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.newton import scale_slope, score
 
+IN_SCALES = "mean gradient in the scales"
 _WORK = 5e9  # draws × (d³ + rows × d), which take a few seconds
 _CELLS = 10**7  # draws × coefficients, or fifths of rows
 _FEWEST = 100  # draws of each chain
@@ -27,13 +27,13 @@ _WIDEST = 300  # coefficients whose conditional covariance is inverted, and not 
 
 @dataclass(frozen=True, eq=False)
 class Identity:
-    """`values`, (parameter, chain, draw), have the mean `expected`, and an sd of at least `sd`."""
+    """`values`, (parameter, S), have the mean `expected`, and an sd of at least `sd`."""
 
     name: str
-    parameters: list[str]
+    parameters: Sequence[str]
     values: Array
-    expected: float
-    sd: float
+    expected: float = 0.0
+    sd: float = 0.0
 
 
 def require_clear_of_bounds(problem: Problem, theta: Array) -> None:
@@ -42,69 +42,68 @@ def require_clear_of_bounds(problem: Problem, theta: Array) -> None:
         raise Unavailable("the draws reach a bound, where the coefficients' identities do not hold")
 
 
-def identities(problem: Problem, term: JointTerm, draws: Draws) -> Iterator[Identity]:
-    chains, length, d = draws.beta.shape
-    if not draws.joint_scales or any(
-        x.shape[:2] != (chains, length) for x in draws.joint_scales.values()
-    ):
-        raise Unavailable("the draws do not have their prior's own scales. Sample again")
-    cost = min(d, _WIDEST) ** 3 + 10 * d * (d if problem.reducible else problem.moments.count)
-    step = int(np.clip(np.ceil(chains * length * cost / _WORK), 1, max(length // _FEWEST, 1)))
+def spaced(draws: Draws, cost: float) -> Draws:
+    """Evenly spaced draws of one chain after another. Each has a `cost`, and 1 can be afforded."""
+    chains, length = draws.beta.shape[:2]
+    step = int(np.clip(np.ceil(chains * length * cost), 1, max(length // _FEWEST, 1)))
+    return draws.at(np.arange(chains * length).reshape(chains, -1)[:, ::step].ravel())
 
-    def kept(values: Array) -> Array:
-        return values[:, ::step].reshape(-1, *values.shape[2:])
 
-    def by_chain(values: Array) -> Array:
-        return values.T.reshape(-1, chains, len(theta) // chains)
+def given_scales(names: Sequence[str], towards: Array, away: Array, sd: Array) -> list[Identity]:
+    """`towards` is the covariance times the gradient, and `away` a mean less the draws."""
+    given = "against its posterior given the scales"
+    return [
+        Identity(f"mean {given}", names, -towards / sd, 0, 1),
+        Identity(f"variance {given}", names, away * towards / sd**2, 1, 2**0.5),
+    ]
 
-    theta, priors = problem.centring.to_theta(kept(draws.beta)), problem.priors
+
+def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
+    d, count = problem.d, problem.moments.count
+    if term := problem.joint:
+        few = spaced(
+            draws, (min(d, _WIDEST) ** 3 + 10 * d * (d if problem.reducible else count)) / _WORK
+        )
+    else:
+        few = spaced(draws, (d if problem.reducible else max(d, count / 5)) / _CELLS)
+    theta, scales = problem.centring.to_theta(few.beta), problem.scales(**few.scales)
     require_clear_of_bounds(problem, theta)
-    scales = problem.scales(**{name: kept(values) for name, values in draws.scales.items()})
-    joint_scales = {name: kept(values) for name, values in draws.joint_scales.items()}
-    prior_slope = priors.subgradient(theta)
-    precision = np.tile(approximate(problem).precision, (len(theta), 1))
+    of_rows, of_priors = score(problem, theta, scales), problem.priors.subgradient(theta)
     scores = {name: scale_slope(problem, name, theta, scales) + 1 for name in problem.inferred}
-    precision[:, term.span] = term.conditional_sd(joint_scales, scales) ** -2
-    prior_slope[:, term.span] = precision[:, term.span] * theta[:, term.span]
-    for name, values in term.scores(theta[:, term.span], joint_scales, scales).items():
-        if values.ndim == 2:
-            labels = [f"{name}[{slope}]" for slope in problem.names[term.span]]
-            scores |= dict(zip(labels, values.T, strict=True))
-        elif name in problem.inferred or name in joint_scales:
-            scores[name] = scores.get(name, 0) + values
+    if term:
+        own, precision = (
+            few.require_joint_scales(),
+            np.tile(approximate(problem).precision, (len(theta), 1)),
+        )
+        precision[:, term.span] = term.conditional_sd(own, scales) ** -2
+        of_priors[:, term.span] = precision[:, term.span] * theta[:, term.span]
+        for name, values in term.scores(theta[:, term.span], own, scales).items():
+            if values.ndim == 2:
+                labels = [f"{name}[{slope}]" for slope in problem.names[term.span]]
+                scores |= dict(zip(labels, values.T, strict=True))
+            elif name in problem.inferred or name in own:
+                scores[name] = scores.get(name, 0) + values
+        mean, sd, towards = _conditional(problem, precision, scales, of_rows - of_priors)
+        yield from given_scales(problem.names, towards.T, (mean - theta).T, sd.T)
+    else:
+        yield from _by_coefficient(
+            problem, theta, scales, np.subtract(of_rows, of_priors, out=of_rows)
+        )
+    if scores:
+        yield Identity(IN_SCALES, list(scores), np.array(list(scores.values())))
 
-    gradient = score(problem, theta, scales) - prior_slope
-    mean, sd, towards = _conditional(problem, precision, scales, gradient)
-    names, given = list(problem.names), "against its posterior given the scales"
-    yield Identity(f"mean {given}", names, by_chain(-towards / sd), 0, 1)
-    yield Identity(
-        f"variance {given}", names, by_chain((mean - theta) * towards / sd**2), 1, 2**0.5
-    )
-    columns = np.column_stack(list(scores.values()))
-    yield Identity("mean gradient in the scales", list(scores), by_chain(columns), 0, 0)
 
-
-def plain_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
+def _by_coefficient(
+    problem: Problem, theta: Array, scales: Scales, gradient: Array
+) -> Iterator[Identity]:
     """With no covariance to be had, each coefficient's gradient is taken as it is."""
-    chains, length, d = draws.beta.shape
-    cost = d if problem.reducible else max(d, problem.moments.count / 5)
-    step = int(np.clip(np.ceil(chains * length * cost / _CELLS), 1, max(length // _FEWEST, 1)))
-    theta, priors = problem.centring.to_theta(draws.beta[:, ::step].reshape(-1, d)), problem.priors
-    scales = problem.scales(**{name: x[:, ::step].ravel() for name, x in draws.scales.items()})
-    require_clear_of_bounds(problem, theta)
-    gradient = score(problem, theta, scales) - priors.subgradient(theta)
-    names, shape = list(problem.names), (-1, chains, len(theta) // chains)
     # They hold at each σ, so it may weight them. That tames a gradient that grows as 1/σ.
     unit = problem.family.unit
     weight = np.minimum(scales[unit] / np.median(scales[unit]), 1) if unit else 1.0
-    mean = weight * (gradient * theta.std(axis=0)).T
-    yield Identity("mean gradient", names, mean.reshape(shape), 0, 1)
+    yield Identity("mean gradient", problem.names, weight * (gradient * theta.std(axis=0)).T, 0, 1)
     gradient *= theta.mean(axis=0) - theta
     variance = 1 + weight * (gradient.T - 1)
-    yield Identity("variance against the gradient", names, variance.reshape(shape), 1, 2**0.5)
-    if inferred := list(problem.inferred):
-        slopes = np.array([scale_slope(problem, name, theta, scales) + 1 for name in inferred])
-        yield Identity("mean gradient in the scales", inferred, slopes.reshape(shape), 0, 0)
+    yield Identity("variance against the gradient", problem.names, variance, 1, 2**0.5)
 
 
 def _conditional(

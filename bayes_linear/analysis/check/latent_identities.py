@@ -10,7 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linear.analysis.check.identities import Identity, require_clear_of_bounds
+from bayes_linear.analysis.check.identities import (
+    IN_SCALES,
+    Identity,
+    given_scales,
+    require_clear_of_bounds,
+    spaced,
+)
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.problem.coordinates import Coordinates
@@ -20,40 +26,27 @@ from bayes_linear.solvers.latent.cholesky import solve
 from bayes_linear.solvers.latent.system import information, jacobian_of, squares_of, system_of
 
 _WORK = 2e8  # draws × what each costs, which take a few seconds
-_FEWEST = 100  # draws of each chain
 _STEP = 1e-5
 
 
 def latent_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
-    system, (chains, length, _) = system_of(problem), draws.beta.shape
+    system, coordinates = system_of(problem), Coordinates(problem, problem.inferred)
     cost = 20 * system.size + (0 if problem.reducible else 3 * problem.moments.count)
-    step = int(np.clip(np.ceil(chains * length * cost / _WORK), 1, max(length // _FEWEST, 1)))
-    beta = draws.beta[:, ::step].reshape(-1, problem.d)
-    effects = [b[..., ::step].reshape(*b.shape[:2], -1) for b in draws.effects]
-    x = system.joined(problem.centring.to_theta(beta), effects)
-    coordinates = Coordinates(problem, problem.inferred)
-    psi = coordinates.from_report({k: s[:, ::step] for k, s in draws.scales.items()}, len(beta))
+    few = spaced(draws, cost / _WORK)
+    x = system.joined(problem.centring.to_theta(few.beta), few.effects)
+    psi = coordinates.from_report(few.scales, len(few.beta))
     slope, own = _scores(problem, x, coordinates.scales(psi))
-
-    def by_chain(values: Array) -> Array:
-        return values.reshape(len(values), chains, -1)
-
     held, standardised = _scale_scores(coordinates, psi, x, slope)
     if names := Coordinates(problem, {}).names:
-        yield Identity("mean gradient in the scales", names, by_chain(held), 0, 0)
-        name = "mean gradient in the scales, non-centred"
-        yield Identity(name, names, by_chain(standardised), 0, 0)
+        yield Identity(IN_SCALES, names, held)
+        yield Identity(f"{IN_SCALES}, non-centred", names, standardised)
     if problem.joint:
         return
     if own:
-        values = by_chain(np.array(list(own.values())))
-        yield Identity("mean gradient in the scales", list(own), values, 0, 0)
+        yield Identity(IN_SCALES, list(own), np.array(list(own.values())))
     require_clear_of_bounds(problem, system.theta(x))
     towards, sd = _towards(coordinates, psi, x, slope)
-    names, given = list(problem.names), "against its posterior given the scales"
-    yield Identity(f"mean {given}", names, by_chain(-towards / sd), 0, 1)
-    variance = (beta.mean(axis=0) - beta).T * towards / sd**2
-    yield Identity(f"variance {given}", names, by_chain(variance), 1, 2**0.5)
+    yield from given_scales(problem.names, towards, (few.beta.mean(axis=0) - few.beta).T, sd)
 
 
 def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str, Array]]:
@@ -74,11 +67,7 @@ def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str
             slope[:, some] = jacobian.pullback(at.score())
             for name, values in own.items():
                 values[some] = at.parameter_score(name)
-    of_priors = {
-        name: 1 - scales[name] * prior.gradient(scales[name])
-        for name, prior in problem.inferred.items()
-    }
-    return slope, {name: own[name] + x for name, x in of_priors.items()}
+    return slope, {name: own[name] + problem.prior_score(name, scales[name]) for name in own}
 
 
 def _scale_scores(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> Array:

@@ -69,7 +69,7 @@ def _against_map(
 
 def _with_effects(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Comparison]:
     found, (given, ridge) = find_map(problem), ridge_at(problem, mode)
-    system, sd = given.system, given.system.beta_sd(ridge.factor.corner(problem.d))
+    system, sd = given.system, given.system.beta_sd(ridge.factor)
     # Thirty draws tell each effect's sd well enough for a tolerance.
     z = np.random.default_rng(0).standard_normal((system.size, 30))
     sds = [b.std(axis=-1) for b in system.effects(given.x(ridge.factor.backward(z)))]
@@ -91,8 +91,7 @@ def _with_effects(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Co
             shrunk = _shrunk(problem, found, k, given.precisions[k].root.item())
             yield _worst(name, term.name, b, shrunk, sds[k][:, 0], tolerance)
 
-    axes = system.near.L @ np.linalg.inv(ridge.factor.corner(problem.d)).T
-    marginal = PlainMarginal(problem, mode, axes)
+    marginal = PlainMarginal(problem, mode, system.covariance_root(ridge.factor))
     plain = marginal.conditional_mode()
     yield from effects(CONDITIONAL, mode.effects, plain.effects)
     if marginal.conditions_on_coefficients:

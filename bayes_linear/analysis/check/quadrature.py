@@ -9,7 +9,7 @@ from bayes_linear.analysis.check.references import PROBABILITIES, Reference, of_
 from bayes_linear.arrays import Array
 from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.latent.marginal import Marginal
-from bayes_linear.solvers.latent.peaks import latent_peaks
+from bayes_linear.solvers.peaks import peaks
 
 _NODES = {0: 1, 1: 120, 2: 30}  # on each axis
 _MOST_EFFECTS = {0: 3000, 1: 3000, 2: 150}
@@ -27,16 +27,15 @@ def by_quadrature(problem: Problem) -> Reference | None:
     if k > 2 or system.m > _MOST_EFFECTS[k] or not coordinates.positive.all():
         return None
     # A scale is unit·sinh(t): linear near 0, where its density is level, and logarithmic beyond.
-    peaks = np.exp(
-        [peak.phi for peak in latent_peaks(problem)]
-        or [marginal.rough_mode(np.log(marginal.start))]
+    scales = np.exp(
+        [peak.phi for peak in peaks(problem)] or [marginal.rough_mode(np.log(marginal.start))]
     )
-    unit = peaks.min(axis=0) / 2
+    unit = scales.min(axis=0) / 2
 
     def log_density(t: Array) -> float:
         return marginal.log_density(np.log(unit * np.sinh(t))) - np.log(np.tanh(t)).sum()
 
-    modes = np.arcsinh(peaks / unit)
+    modes = np.arcsinh(scales / unit)
     floor = max(map(log_density, modes)) - _DROP
     ends = np.array([modes.min(axis=0), modes.max(axis=0)]).T
     for mode, (j, side) in itertools.product(modes, np.ndindex(k, 2)):
@@ -56,7 +55,7 @@ def by_quadrature(problem: Problem) -> Reference | None:
                 log_density(np.array([axis[i] for axis, i in zip(axes, node, strict=True)]))
             )
             means.append(problem.centring.to_beta(system.theta(marginal.last.x)))
-            sds.append(system.beta_sd(marginal.last.factor.corner(problem.d)))
+            sds.append(system.beta_sd(marginal.last.factor))
         weights = special.softmax(values)
         grid = weights.reshape(nodes)
         each = [np.moveaxis(grid, j, 0).reshape(nodes[j], -1).sum(axis=1) for j in range(k)]

@@ -44,6 +44,11 @@ class Reference:
     probability_error: Array | float = 0.0
 
 
+def has_reference(problem: Problem) -> bool:
+    """Whether `approximate` gives the whole posterior's shape."""
+    return not (problem.wide or problem.joint)
+
+
 @remembered
 def reference(problem: Problem) -> Reference:
     return _exact(problem) if has_exact_posterior(problem) else _importance(problem)
@@ -93,7 +98,10 @@ def of_mixture(weights: Array, means: Array, sds: Array) -> tuple[Array, Array, 
 
 
 def _importance(problem: Problem) -> Reference:
-    """Pareto-smoothed importance sampling from a Student-t at the mode."""
+    """Pareto-smoothed importance sampling from a Student-t at the mode.
+
+    It shares no proposal with a sampler, since a fault in one would then bias both alike.
+    """
     count = problem.d if problem.reducible else problem.moments.count
     size = int(np.clip(_EVALUATIONS / count, _FEWEST_DRAWS, _MOST_DRAWS))
     if count > _MOST_ROWS:
@@ -103,18 +111,15 @@ def _importance(problem: Problem) -> Reference:
     if (found := peaks(problem)) and shares(found).max() < 0.998:
         raise NotGaussian("the posterior has several modes, and importance sampling sees one")
     at, rng = approximate(problem), np.random.default_rng(0)
-    inferred = problem.inferred
-    d, width = problem.d, problem.d + len(inferred)
+    d, inferred = problem.d, problem.inferred
+    width, logs = d + len(inferred), np.log([at.scales[name] for name in inferred])
 
     def evaluate(z: Array) -> tuple[Array, Array]:
         """The parameters, and the log posterior, at whitened points."""
-        theta = at.theta_at(z[:, :d])
-        scales = {
-            name: at.scales[name] * np.exp(np.clip(at.spreads[name] * z[:, d + k], -40, 40))
-            for k, name in enumerate(inferred)
-        }
-        log_density = problem.log_posterior(theta, problem.scales(**scales))
-        return np.column_stack([problem.centring.to_beta(theta), *scales.values()]), log_density
+        moved = np.clip(z[:, d:] * [at.spreads[name] for name in inferred], -40, 40)
+        theta, scales = problem.unpack(np.hstack([at.theta_at(z[:, :d]), logs + moved]))
+        values = np.column_stack([problem.centring.to_beta(theta), *(scales[k] for k in inferred)])
+        return values, problem.log_posterior(theta, scales)
 
     # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.
     plenty = size >= 200 * width

@@ -27,7 +27,7 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
     of_rows = partial(_of_rows, density, point, problem.kinked_rows)
     total, corners = problem.require_rows("This comparison").reduce(of_rows, add)
     scores, gradient = np.split(total + density.prior(point)[1], [len(problem.free)])
-    pulls = [problem.centring.columns(X) * w[:, None] / at.scales["sigma"] for X, w in corners]
+    slopes = [problem.centring.columns(X) * w[:, None] / at.scales["sigma"] for X, w in corners]
     away = theta - priors.location
     cornered = (priors.kink > 0) & (np.abs(away) * priors.kink < 1e-9)
     gradient += priors.kink * np.sign(away) * cornered
@@ -35,7 +35,7 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
         gradient -= np.clip(gradient, -priors.kink, priors.kink) * cornered
         free = np.zeros((0, problem.d))
     else:
-        free = np.vstack([*pulls, np.diag(priors.kink)[cornered]]) @ at.L
+        free = np.vstack([*slopes, np.diag(priors.kink)[cornered]]) @ at.L
     walls = np.zeros((0, problem.d))
     if bounds := priors.bounds:
         on, across = bounds.A @ theta, bounds.A @ at.L
@@ -66,5 +66,5 @@ def _shortest(gradient: Array, free: Array, walls: Array) -> Any:
 
     distinct, repeats = np.unique(free, axis=0, return_counts=True)
     limits = np.repeat([[-1, 0], [1, np.inf]], [len(distinct), len(walls)], axis=1)
-    pulls = np.hstack([distinct.T * repeats, walls.T])
-    return lsq_linear(pulls, -gradient, tuple(limits), method="bvls", tol=1e-14).fun
+    slopes = np.hstack([distinct.T * repeats, walls.T])
+    return lsq_linear(slopes, -gradient, tuple(limits), method="bvls", tol=1e-14).fun

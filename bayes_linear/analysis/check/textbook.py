@@ -80,14 +80,9 @@ def reported_scales(
 
 def _picked(problem: Problem, draws: Draws) -> Iterator[tuple[Point, Draws]]:
     """A few evenly spaced draws: as the textbook model's variables, and as they are reported."""
-    shape = draws.beta.shape[:2]
-    for flat in np.unique(np.linspace(0, np.prod(shape) - 1, _POINTS).astype(int)):
-        at: Any = np.unravel_index(flat, shape)
-        one = Draws(
-            draws.beta[at],
-            {name: x[at] for name, x in draws.scales.items()},
-            effects=tuple(b[:, :, *at].astype(float) for b in draws.effects),
-        )
+    for place in np.unique(np.linspace(0, draws.beta[..., 0].size - 1, _POINTS).astype(int)):
+        one = draws.at(place)
+        one = replace(one, effects=tuple(b.astype(float) for b in one.effects))
         scales = problem.scales(**{name: one.scales[name] for name in problem.inferred})
         point = Point(problem.centring.to_theta(one.beta), scales)
         if problem.latent:
@@ -98,11 +93,7 @@ def _picked(problem: Problem, draws: Draws) -> Iterator[tuple[Point, Draws]]:
             ]
             point = replace(point, psi=[psi for _, psi in each], z=z)
         if term := problem.joint:
-            if not draws.joint_scales or any(
-                x.shape[:2] != shape for x in draws.joint_scales.values()
-            ):
-                raise InputError("the draws do not have their prior's own scales. Sample again")
-            own = {name: x[at][None] for name, x in draws.joint_scales.items()}
+            own = {name: x[None] for name, x in one.require_joint_scales().items()}
             values = term.pymc_values(point.theta[None, term.span], own, scales)
             point = replace(point, joint={name: x[0] for name, x in values.items()})
         yield point, one

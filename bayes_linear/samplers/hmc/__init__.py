@@ -13,6 +13,10 @@ def refusal(problem: Problem) -> str | None:
     return "is for group-level terms, smooths and series, without a horseshoe"
 
 
+def suits(problem: Problem) -> bool:
+    return True
+
+
 def sample(problem: Problem, settings: Settings) -> Draws:
     from bayes_linear.samplers.hmc.run import Run
 

@@ -80,7 +80,7 @@ class Tangent:
         """t's part from the curvature of the coefficients' priors."""
         system = self._given.system
         priors, L, theta = system.problem.priors, system.near.L, system.theta(self._mode.x)
-        variance = (np.linalg.solve(self._factor.corner(len(L)), L.T) ** 2).sum(axis=0)
+        variance = (system.covariance_root(self._factor) ** 2).sum(axis=1)
         h = 100 * _STEP * np.sqrt(variance)
         return (
             variance

@@ -19,9 +19,10 @@ from bayes_linear.problem.terms.latent import LatentTerm
 from bayes_linear.solvers.ascent import Step, ascend
 from bayes_linear.solvers.bounded import stand_ins
 from bayes_linear.solvers.latent.cholesky import solve
-from bayes_linear.solvers.latent.peaks import latent_peaks
 from bayes_linear.solvers.latent.stack import Precisions, Products, Stack
 from bayes_linear.solvers.latent.system import jacobian_of, system_of
+from bayes_linear.solvers.peaks import peaks
+from bayes_linear.solvers.profile import stationary_point
 
 _ROUNDS, _SETTLED = 14, 0.05  # at most; and the posterior sds by which one moves a scale
 _SIDES = np.array([-1.0, 1.0])  # of η, in sds: the simplest rule for a normal average
@@ -44,9 +45,9 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
     system, jacobian, rng = system_of(problem), jacobian_of(problem), np.random.default_rng(0)
     coordinates, near, m = Coordinates(problem, problem.free), system.near, system.m
     start, x = coordinates.start(near.scales), np.zeros(system.size)
-    for peak in latent_peaks(problem)[:1]:
+    for peak in peaks(problem)[:1]:
         start = coordinates.natural(peak.phi)
-        x[m:] = system.gamma(problem.centring.to_theta(peak.beta))
+        x[m:] = system.gamma(peak.theta)
     psi = [own for _, own in coordinates.each(start)]
     scales = {**near.scales, **dict(zip(problem.free, start.tolist(), strict=False))}
     sd = np.zeros(jacobian.U.shape[:2])  # of η
@@ -98,8 +99,8 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
             rows, psi[k] = term.centred(jacobian.rows.latent[term.part]), _suited(term, psi[k], b)
             own = np.sqrt(replace(rows, Z=rows.Z**2).times(variances.T))
             sd[term.output] = np.maximum(sd[term.output], own)
-        for name, given in problem.free.items():
-            scales[name] = _best(name, given, scales[name], partial(at, x))
+        for name in problem.free:
+            scales[name] = _best(name, scales[name], partial(at, x))
     return LatentApproximation(x, scales, psi, curvature, precisions)
 
 
@@ -175,13 +176,9 @@ def _suited_covariance(term: LatentTerm, scatter: Array) -> list[float]:
     return found
 
 
-def _best(name: str, prior: Any, value: float, at: Callable[..., Evaluation]) -> float:
-    from scipy.optimize import minimize_scalar
+def _best(name: str, value: float, at: Callable[..., Evaluation]) -> float:
+    def slope(log: float) -> float:
+        here = at(**{name: (own := value * np.exp(log))})
+        return here.parameter_score(name).mean() + here.problem.prior_score(name, own)
 
-    def objective(log: float) -> float:
-        here = at(**{name: np.exp(log)})
-        likelihood = here.rows.weights @ here.log_likelihood().mean(axis=1)
-        return -(likelihood + prior.log_density(np.exp(log)) + log)
-
-    bounds = np.log(value) + np.array([-3, 2])
-    return float(np.exp(minimize_scalar(objective, bounds=bounds, options={"xatol": 0.02}).x))
+    return float(value * np.exp(np.clip(stationary_point(slope, 0.0, 0.02), -3, 2)))

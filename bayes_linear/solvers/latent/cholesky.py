@@ -63,7 +63,7 @@ def _parents(stack: Stack, A: Products, inner: int, outer: int) -> Any:
     return parent[unit] if np.array_equal(parent[unit[own]], other) else None
 
 
-class Piece(NamedTuple):
+class Batch(NamedTuple):
     """Some `levels` of a term that are eliminated together, and follow no others.
 
     Series that have the same gaps and the same H have a `period`, and share their factor. The
@@ -75,13 +75,13 @@ class Piece(NamedTuple):
     summary: Array | None = None
 
 
-def _pieces(rows: Array, gaps: Array, size: int, innermost: bool, summarise: bool) -> list[Piece]:
+def _batches(rows: Array, gaps: Array, size: int, innermost: bool, summarise: bool) -> list[Batch]:
     starts, found = np.flatnonzero(np.isnan(gaps)), []
     cuts = starts[np.unique(starts // size, return_index=True)[1]].tolist()
     may_share = innermost and len(starts) < len(gaps) and rows.shape[1] > 1
     for some in map(slice, cuts, [*cuts[1:], None]):
         T = _period(gaps[some], rows[0, 0, some]) if may_share else 0
-        found.append(Piece(some, T, _summary(rows[0, 1:, some], T) if T and summarise else None))
+        found.append(Batch(some, T, _summary(rows[0, 1:, some], T) if T and summarise else None))
     return found
 
 
@@ -128,7 +128,7 @@ class Blocks:
             np.block([[A.zz[c][:, c].toarray(), A.zx[c]], [A.zx[c].T, A.xx]]) if crossed else A.xx
         )
         self.across = [A.zz[stack.spans[k]][:, c] for k in nest if crossed]
-        self.rows, self.pieces, index = [], [], np.arange(stack.m)
+        self.rows, self.batches, index = [], [], np.arange(stack.m)
         for k, outer in zip(nest, self.outer, strict=True):
             own, parts = stack.by_level(index, k), [A.own(stack, k)]
             for s, parent in outer:
@@ -137,8 +137,8 @@ class Blocks:
             self.rows.append(rows := np.concatenate([*parts, A.zx[own].mT], axis=1))
             size = rows.shape[-1] if crossed else max(_CACHED // rows[..., 0].size, _FEWEST_LEVELS)
             innermost = k == nest[0] and not crossed
-            self.pieces.append(
-                _pieces(rows, stack.terms[k].gaps, size, innermost, summarise and not outer)
+            self.batches.append(
+                _batches(rows, stack.terms[k].gaps, size, innermost, summarise and not outer)
             )
 
     @staticmethod
@@ -175,7 +175,9 @@ class Cholesky:
         self._factors: list[list[tuple[slice, Any]]] = []
         for t, k in enumerate(blocks.nest):
             own = replace(precisions[k], root=self._roots[k])
-            self._factors.append([(x.levels, self._eliminate(t, x, own)) for x in blocks.pieces[t]])
+            self._factors.append(
+                [(x.levels, self._eliminate(t, x, own)) for x in blocks.batches[t]]
+            )
         M = self._scaled(self._scaled(self._corner, transposed=True).mT, transposed=True)
         for k, span in blocks.in_corner.spans.items():
             (diagonal, left), j = precisions[k].bands(), np.r_[span]
@@ -185,10 +187,10 @@ class Cholesky:
             M[..., -len(prior) :, -len(prior) :] += prior
         self.L = _cholesky(M)  # the corner of F
 
-    def _eliminate(self, t: int, piece: Piece, precision: Precision) -> Any:
+    def _eliminate(self, t: int, batch: Batch, precision: Precision) -> Any:
         """Some levels of the nest's term t."""
         rows, across, q = self._rows, self._across, precision.root.shape[-1]
-        some, period, summary = piece
+        some, period, summary = batch
         factor = precision.of_levels(some).factor(rows[t][..., :q, some], period)
         B = factor.whiten(rows[t][..., q:, some] if summary is None else summary)
         crossing = factor.whiten_sparse(across[t]) if across else None
@@ -219,9 +221,9 @@ class Cholesky:
         """
         stack, places = self._blocks.stack, self._blocks.places
         size = places[-1] + 1
-        for k, pieces in zip(self._blocks.nest, self._factors, strict=True):
+        for k, batches in zip(self._blocks.nest, self._factors, strict=True):
             y = np.zeros((size, stack.terms[k].shape[1]))
-            for some, factor in pieces:
+            for some, factor in batches:
                 stack.by_level(y, k)[..., some] = factor.probes()
             self.back_substitute(y, to_x=True)
             yield y
@@ -234,7 +236,7 @@ class Cholesky:
     def log_det(self, without: int = 0) -> Any:
         """log|F|, or that of its block `without` so many last rows."""
         logs = np.log(np.diagonal(self.L, axis1=-2, axis2=-1))[..., : self.L.shape[-1] - without]
-        return sum(x.log_det for pieces in self._factors for _, x in pieces) + logs.sum(axis=-1)
+        return sum(x.log_det for batches in self._factors for _, x in batches) + logs.sum(axis=-1)
 
     def corner(self, d: int) -> Array:
         """The factor of the last d variables' precision, with all the others integrated out."""

@@ -33,7 +33,7 @@ class Evidence:
         self._held = system.places(k for k in system.terms if k not in self.terms)
         self._across = A.zz[:, self._held] if len(self._held) else None
         width = len(A.xx) + sum(system.terms[k].shape[1] for k in nest)
-        each = zip(self._blocks.rows, self._blocks.pieces, strict=True)
+        each = zip(self._blocks.rows, self._blocks.batches, strict=True)
         cells = sum(
             (rows[..., x.levels] if x.summary is None else x.summary).size
             for rows, own in each

@@ -20,9 +20,10 @@ from bayes_linear.problem.problem import Problem, remembered
 from bayes_linear.solvers.found import Mode
 from bayes_linear.solvers.latent.conditional import ConditionalMode, GivenScales
 from bayes_linear.solvers.latent.marginal import ROUGH, Marginal
-from bayes_linear.solvers.latent.peaks import latent_peaks
 from bayes_linear.solvers.latent.search import FURTHEST, maximise
 from bayes_linear.solvers.latent.system import system_of
+from bayes_linear.solvers.peaks import peaks
+from bayes_linear.solvers.profile import no_mode
 
 _LEAST_NOISE = 1e-4  # of σ without the latent terms. Nearer 0, rounding hides the density
 
@@ -48,8 +49,8 @@ def closed_form(problem: Problem) -> Mode:
         if not np.isfinite(marginal.log_evidence(marginal.start, None, ROUGH)):
             raise InputError("The model's density cannot be computed. Look for extreme values.")
         best = _search(marginal, coordinates.unbounded(marginal.start))
-        for peak in peaks if len(peaks := latent_peaks(problem)) > 1 else ():
-            marginal.restart(problem.centring.to_theta(peak.beta))
+        for peak in found if len(found := peaks(problem)) > 1 else ():
+            marginal.restart(peak.theta)
             if (other := _search(marginal, peak.phi)).log_density > best.log_density + 1e-3:
                 best = other
         log_density, psi, x, converged = best
@@ -117,11 +118,7 @@ def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> 
         distance, further = np.log(psi[j] / marginal.start[j]), psi * 100 ** np.eye(len(psi))[j]
         rises = name != problem.family.unit and log_density(further) > log_density(psi) - 1e-7
         if rises or abs(distance) > FURTHEST / 2:
-            limit = "infinity" if rises or distance > 0 else "0"
-            raise InputError(
-                f"There is no mode: the density rises as {name} goes to {limit}. Give {name} "
-                "another prior, or a number."
-            )
+            raise no_mode(problem, name, rises=rises or distance > 0)
 
 
 def ridge_at(problem: Problem, mode: Mode) -> tuple[GivenScales, ConditionalMode]:
@@ -129,7 +126,7 @@ def ridge_at(problem: Problem, mode: Mode) -> tuple[GivenScales, ConditionalMode
     assert mode.psi is not None
     given = Marginal(problem).given(mode.psi)
     system, v = given.system, np.zeros(given.system.size)
-    if not problem.family.convex or not all(prior.convex for prior in problem.priors.each):
+    if not problem.concave:
         # Of several modes, the one that is meant is the closed form's.
         v[system.m :] = system.gamma(problem.centring.to_theta(mode.beta))
         for k, (term, psi) in enumerate(Coordinates(problem, problem.free).each(mode.psi)):

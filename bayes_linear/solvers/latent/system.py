@@ -16,8 +16,10 @@ from scipy import sparse
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
+from bayes_linear.design.sparse import scaled_rows
 from bayes_linear.problem.problem import Evaluation, Problem, Scales, remembered
 from bayes_linear.solvers.approximation import Approximation, approximate
+from bayes_linear.solvers.latent.cholesky import Cholesky
 from bayes_linear.solvers.latent.stack import Products, Stack
 from bayes_linear.threads import across_cores
 
@@ -74,10 +76,8 @@ class Jacobian:
             zx += Zt @ own
             for Z, w in zip(self.Z, weights, strict=True):
                 if Zt.nnz and Z.nnz:
-                    WZ = sparse.csr_array(
-                        (Z.data * w.repeat(np.diff(Z.indptr)), Z.indices, Z.indptr), Z.shape
-                    )
-                    zz = zz + Zt @ WZ if zz.nnz else Zt @ WZ
+                    own = Zt @ scaled_rows(Z, w)
+                    zz = zz + own if zz.nnz else own
         return Products(zz, np.asarray(zx), self._flat.T @ WU.reshape(self._flat.shape))
 
     @property
@@ -143,10 +143,12 @@ class System(Stack):
     def at(self, jacobian: Jacobian, x: Array, scales: Scales) -> Evaluation:
         return self.problem.at(jacobian.rows, self.theta(x), scales, self.effects(x))
 
-    def beta_sd(self, corner: Array) -> Array:
-        """From the Cholesky factor of γ's precision."""
-        root = np.linalg.solve(corner, self.near.L.T)
-        return np.linalg.norm(self.problem.centring.to_beta(root), axis=0)
+    def covariance_root(self, factor: Cholesky) -> Array:
+        """L, for which LLᵀ is θ's covariance with the effects integrated out."""
+        return np.linalg.solve(factor.corner(self.problem.d), self.near.L.T).T
+
+    def beta_sd(self, factor: Cholesky) -> Array:
+        return np.linalg.norm(self.problem.centring.to_beta(self.covariance_root(factor).T), axis=0)
 
     def prior(self, x: Array) -> tuple[float, Array, Array]:
         """The coefficients' log prior; and in γ its gradient, and a stand-in for its curvature."""

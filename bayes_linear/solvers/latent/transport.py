@@ -72,7 +72,7 @@ class Transport:
             log_density = log_density + own_density
             pullbacks.append(pullback)
 
-        def pull(x_bar: Array) -> tuple[Array, Array]:
+        def whole_pullback(x_bar: Array) -> tuple[Array, Array]:
             z_bar, values = np.empty(z.shape), priors - priors[:, :1]
             for t in reversed(range(len(pullbacks))):
                 span = self.stages.each[t].span
@@ -83,7 +83,7 @@ class Transport:
                     values[:, self._sets[t]] += own - own[:, :1]
             return z_bar, values[:, 1:] / self.nudge if nudged else 0 * phi
 
-        return Mapped(x, sets, log_density, g, u, pull)
+        return Mapped(x, sets, log_density, g, u, whole_pullback)
 
     def last(self, phi: Array, g: Array, z: Array) -> tuple[Array, Array, Pullback]:
         """The b, the u and the pullback of the last stage alone."""
