@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_linear import progress
+from bayes_linear import convergence, progress
 from bayes_linear.arrays import Array
 from bayes_linear.draws import Draws
 from bayes_linear.memory import require_room_for_effects
@@ -38,6 +38,7 @@ _CELLS = 2**18  # numbers worked on at once
 _CHEAP = 4000  # numbers for each draw that take no time to speak of
 _STEP = 0.1  # of a difference, in posterior sds
 _RETRIES, _STUCK = 2, 25  # times; and equal draws in a row
+_LEAST_WORTH = 0.15  # the ESS of a draw, in the bulk and the tails
 _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
 
 
@@ -157,8 +158,8 @@ class _Mover:
         # A chain that sticks now and then needs more than its average acceptance would say.
         worth = (repeats := _repeats(visited)).sum() / (repeats @ repeats)
         stays = max(((1 - worth) / (1 + worth)) ** (1 / self.steps), 1 - rate)
-        needed = math.log(0.3) / math.log(stays if self.nest.cost < 10 * _CHEAP else 1 - rate)
         spare = _CHEAP / self.nest.cost * (1 if alone else 2)
+        needed = max(math.log(0.3, 1 - rate), min(math.log(0.3, stays), 10 * spare))
         self.steps = min(
             max(round(needed), int(min(spare, max(1.6 * needed + 1, spare / 8))), 1), _MOST_STEPS
         )
@@ -229,13 +230,15 @@ def _nested(
     for count in (most - tune) // 5 * np.ones(2, int):
         if count > 30 and mover.rate < _WELL:
             mover.adapt(mover.walk(phi, count), alone=True)
-    for count in counts:
-        own = mover.walk(phi, count)
-        # A quick run that stuck for long has found a tail that tuning missed, so it tunes.
-        for _ in range(_RETRIES * (count == sum(counts) >= 100 and tune > 0)):
-            if _repeats(own).max(initial=0) > _STUCK:
-                mover.adapt(own, alone=True)
-                own = mover.walk(phi, count)
+    visited = mover.walk(phi, sum(counts))
+    # A run that stuck for long has found a tail that tuning missed, so it tunes.
+    for _ in range(_RETRIES * (sum(counts) >= 100 and tune > 0)):
+        if _stuck(visited[..., : len(mover.places)]):
+            mover.adapt(visited, alone=True)
+            visited = mover.walk(phi, sum(counts))
+    for own, count in zip(
+        np.split(visited, np.cumsum(counts[:-1], dtype=int), axis=1), counts, strict=True
+    ):
         phis, x = np.empty((len(phi), count, phi.shape[1])), _room(system, len(phi), count)
         phis[..., mover.places] = own[..., : len(mover.places)]
         mover.draw(own, x)
@@ -284,6 +287,15 @@ def _windows(movers: list[_Mover], tune: int) -> list[int]:
 def _repeats(visited: Array) -> Any:
     """How many draws each distinct φ has."""
     return np.unique(visited[..., :1], return_counts=True)[1]
+
+
+def _stuck(visited: Array) -> bool:
+    """Once for long, or so often that the draws are worth little."""
+    longest = _repeats(visited).max(initial=0)
+    if not _STUCK / 3 < longest <= _STUCK:
+        return bool(longest > _STUCK)
+    ess = convergence.figures(np.moveaxis(visited, -1, 0))[:, 1:3]
+    return bool(ess.min() < _LEAST_WORTH * visited[..., 0].size)
 
 
 def _sweeps(phi: Array, gamma: Array) -> int:

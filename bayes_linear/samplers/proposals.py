@@ -1,7 +1,7 @@
 """A proposal for an independence sampler: a mixture of Student-t's, fitted to where it has been."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ _FREEDOM = 12.0
 # One wide part with heavy tails keeps the weights bounded wherever the others fall short.
 _WIDE_FREEDOM, _WIDE_SHARE, _WIDER = 2.0, 0.07, 1.5
 _MOST_PARTS = 4
+_RIDGE = 0.85  # a correlation
 _SCORES = np.array([-2.2, -1.4, -0.7, 0.0, 0.7, 1.4, 2.2])
 _FEWEST = 120  # distinct points that a warp is fitted to
 
@@ -21,27 +22,32 @@ _FEWEST = 120  # distinct points that a warp is fitted to
 class Proposal:
     """A mixture whose axes are warped: each takes `_SCORES` to its `knots`, linearly between.
 
-    A small τ has a long tail to the left in its logarithm, which no few t's can follow.
+    A small τ has a long tail to the left in its logarithm, which no few t's can follow. The warp
+    would bend a narrow ridge, as a series' τ and ρ have, so the axes are those of x·`shear`.
     """
 
     mixture: "Mixture"
     knots: Array | None = None  # (k, scores)
+    shear: Any = None
 
     def refitted(self, visited: Array) -> "Proposal":
         _, first, counts = np.unique(visited[:, 0], return_index=True, return_counts=True)
-        knots = np.quantile(visited, special.ndtr(_SCORES), axis=0).T
-        if counts.sum() ** 2 / (counts @ counts) < _FEWEST or not np.diff(knots).all():
-            mixture = self.mixture.refitted(self._scores(visited[first])[0], counts)
-            return Proposal(mixture, self.knots)
-        k = len(knots)
-        warped = Proposal(Mixture.of(np.ones(1), np.zeros((1, k)), np.eye(k)[None]), knots)
-        return Proposal(warped.mixture.refitted(warped._scores(visited[first])[0], counts), knots)
+        enough, k, start = counts.sum() ** 2 / (counts @ counts) >= _FEWEST, visited.shape[1], self
+        if enough or len(counts) >= 4 * _FEWEST:
+            shear = _shear(visited[first])
+            knots = np.quantile(visited @ shear, special.ndtr(_SCORES), axis=0).T
+            if (np.diff(knots) > 0).all():
+                standard = Mixture.of(np.ones(1), np.zeros((1, k)), np.eye(k)[None])
+                start = Proposal(standard, knots, shear)
+        mixture = start.mixture.refitted(start._scores(visited[first])[0], counts)
+        return replace(start, mixture=mixture)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         z = self.mixture.draw(rng, shape)
         if self.knots is None:
             return z
-        return _linear(z, np.broadcast_to(_SCORES, self.knots.shape), self.knots)[0]
+        sheared = _linear(z, np.broadcast_to(_SCORES, self.knots.shape), self.knots)[0]
+        return sheared @ np.linalg.inv(self.shear)
 
     def log_density(self, x: Array) -> Array:
         z, log_slope = self._scores(x)
@@ -50,7 +56,15 @@ class Proposal:
     def _scores(self, x: Array) -> tuple[Array, Array | float]:
         if self.knots is None:
             return x, 0.0
-        return _linear(x, self.knots, np.broadcast_to(_SCORES, self.knots.shape))
+        return _linear(x @ self.shear, self.knots, np.broadcast_to(_SCORES, self.knots.shape))
+
+
+def _shear(points: Array) -> Array:
+    """It takes from each axis what the one before explains, if that is most. Volumes stay."""
+    covariance = np.atleast_2d(np.cov(points.T))
+    variance, across = np.diag(covariance), np.diag(covariance, 1)
+    ridge = across**2 > _RIDGE**2 * variance[:-1] * variance[1:]
+    return np.eye(len(variance)) - np.diag(ridge * across / variance[:-1], 1)
 
 
 def _linear(x: Array, before: Array, after: Array) -> tuple[Array, Array]:

@@ -111,12 +111,15 @@ def test_a_seed_repeats_and_many_effects_are_kept_compactly(monkeypatch):
     assert again.check().ok
 
 
-def test_a_proposal_has_the_density_that_it_states():
+@pytest.mark.parametrize("ridge", [0, 3])
+def test_a_proposal_has_the_density_that_it_states(ridge):
     rng = np.random.default_rng(0)
     start = Proposal(Mixture.of(np.ones(1), np.zeros((1, 2)), np.eye(2)[None]))
-    proposal = start.refitted(np.log(rng.gamma(1, size=(3000, 2))))
+    proposal = start.refitted(np.log(rng.gamma(1, size=(3000, 2))) @ [[1, ridge], [0, 1]])
+    assert (proposal.shear != np.eye(2)).any() == bool(ridge)
     points = proposal.draw(rng, (40_000,))
-    ratios = np.exp(stats.norm.logpdf(points, -0.5).sum(axis=1) - proposal.log_density(points))
+    target = stats.norm.logpdf(points @ [[1, -ridge], [0, 1]], -0.5).sum(axis=1)
+    ratios = np.exp(target - proposal.log_density(points))
     assert (
         len(proposal.mixture.shares) > 2
         and proposal.knots is not None
@@ -185,4 +188,14 @@ def test_noise_that_is_lost_in_rounding_is_announced():
 @pytest.mark.parametrize("right", ["(C(w) | b)", "(x * z | c)"])
 def test_many_scales_near_zero_sample_cleanly(right):
     fit = bl.linear(f"y ~ x + {right}", DATA).sample(seed=1)
+    assert fit.sampler == "collapsed" and fit.diagnostics.ok and fit.check().ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [300, 5000])
+def test_a_trend_beside_a_random_walk_samples_cleanly(rows):
+    """The series' τ and ρ lie on a narrow ridge, and the smooth's τ may be 0."""
+    rng = np.random.default_rng(1)
+    y = 0.1 * rng.normal(size=rows).cumsum() + 0.3 * rng.normal(size=rows)
+    fit = bl.linear("y ~ s(t) + ar1(t)", {"t": np.arange(rows), "y": y}).sample(seed=1)
     assert fit.sampler == "collapsed" and fit.diagnostics.ok and fit.check().ok
