@@ -70,7 +70,13 @@ class PlainMarginal:
         lowest = np.where(coordinates.positive, 0, -_INSIDE)
         highest = np.where(coordinates.positive, np.inf, _INSIDE)
         best, sds = np.empty((2, len(psi)))
-        for j, h in enumerate(_STEP * sizes * coordinates.spread):
+        # Near ±1 a correlation can be known to a small part of what is left.
+        left = np.where(coordinates.positive | (np.abs(psi) > 1 - 1e-6), np.inf, 1 - np.abs(psi))
+        lengths = np.minimum(_STEP * sizes * coordinates.spread, left / 200)
+        # Where σ is all but 0 the density is rough with rounding, and no parabola in σ.
+        if noiseless := self._problem.noise_may_vanish and psi[0] < sizes[0] / 300:
+            lengths = 10 * _STEP * np.minimum(sizes, left) * coordinates.spread
+        for j, h in enumerate(lengths):
             inwards = int(psi[j] - h < lowest[j]) - int(psi[j] + h > highest[j])
             steps = h * (np.array([-1, 0, 1]) + inwards)
             moved = (self._moved(self._mode, psi + step * np.eye(len(psi))[j]) for step in steps)
@@ -79,6 +85,7 @@ class PlainMarginal:
                 for step, point in zip(steps, moved, strict=True)
             ]
             _, slope, bend = np.linalg.solve(np.vander(steps / h, increasing=True), rises)
+            slope *= not (noiseless and j == 0 and max(rises) <= 0)
             curvature = max(-2 * bend / h**2, sizes[j] ** -2)
             best[j] = np.clip(psi[j] + slope / h / curvature, lowest[j], highest[j])
             sds[j] = curvature**-0.5

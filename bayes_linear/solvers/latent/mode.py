@@ -21,7 +21,7 @@ from bayes_linear.solvers.found import Mode
 from bayes_linear.solvers.latent.conditional import ConditionalMode, GivenScales
 from bayes_linear.solvers.latent.marginal import ROUGH, Marginal
 from bayes_linear.solvers.latent.search import FURTHEST, maximise
-from bayes_linear.solvers.latent.system import system_of
+from bayes_linear.solvers.latent.system import squares_of, system_of
 from bayes_linear.solvers.peaks import peaks
 from bayes_linear.solvers.profile import no_mode
 
@@ -151,20 +151,24 @@ def _mode(
     coordinates: Coordinates, log_density: Callable[..., Any], point: Array
 ) -> tuple[Array, bool]:
     """Over ψ within its bounds, and whatever follows ψ in `point`."""
-    k, first = coordinates.size, len(coordinates.parameters)
-    size = np.where(coordinates.positive, point[:k], 1.0)
+    problem, k, first = coordinates.problem, coordinates.size, len(coordinates.parameters)
+    # Near ±1 a correlation can be known to a small part of what is left.
+    size = np.where(coordinates.positive, point[:k], np.minimum(20 * (1 - np.abs(point[:k])), 1))
     unit, bounds = np.ones(len(point)), np.tile([[-np.inf], [np.inf]], len(point))
     unit[:k] = size * coordinates.spread
     bounds[:, :k] = np.where(coordinates.positive, [[0.0], [np.inf]], [[-1.0], [1.0]])
     bounds[0, :first] = size[:first] * 1e-9
-    if coordinates.problem.noise_may_vanish:
-        bounds[0, 0] = min(
-            _LEAST_NOISE * system_of(coordinates.problem).near.scales["sigma"], size[0]
-        )
+    if vanishes := problem.noise_may_vanish:
+        bounds[0, 0] = min(_LEAST_NOISE * system_of(problem).near.scales["sigma"], size[0])
     for _ in range(6):
         point, converged = maximise(log_density, point, unit, bounds, 1e-4)
-        if not converged:  # where ρ is 1, rounding swamps differences as short as those
-            point, converged = maximise(log_density, point, unit, bounds, 1e-4, 0.02)
+        if fell := vanishes and point[0] < size[0] / 2:
+            unit[0] = size[0]  # only the Jacobian held it up, so its sd is about as large
+        if fell or not converged:  # as where ρ nears 1, rounding swamps such short differences
+            left = np.where(coordinates.positive, 0, 2 * (1 - np.abs(point[:k])))
+            unit[:k] = np.where(left > 0, np.minimum(left, size) * coordinates.spread, unit[:k])
+            rounding = squares_of(problem).rounding(bounds[0, 0]) if vanishes else 0.0
+            point, converged = maximise(log_density, point, unit, bounds, 1e-4, 0.02, rounding)
         best, others = log_density(point), list(_beside(coordinates, point, size))
         values = [log_density(other, aside=True) for other in others]
         if not others or max(values) < best + 1e-7:

@@ -20,8 +20,12 @@ def maximise(
     bounds: Array,
     tolerance: float,
     step: float = 1e-3,
+    rounding: float = 0.0,
 ) -> tuple[Array, bool]:
-    """`unit` is about a posterior sd. In those, `tolerance` is a slope and `step` a difference."""
+    """`unit` is about a posterior sd. In those, `tolerance` is a slope and `step` a difference.
+
+    A line search cannot see a gain that is less than the density's `rounding`.
+    """
     from scipy.optimize import Bounds, minimize
 
     if not (k := len(start)):
@@ -44,7 +48,8 @@ def maximise(
         objective, 0 * start, jac=True, method="L-BFGS-B", bounds=Bounds(*limits), options=options
     )
     slope = np.clip(found.x - found.jac, *limits) - found.x
-    return np.clip(start + unit * found.x, *bounds), bool(np.abs(slope).max() < _LEVEL)
+    level = np.clip(np.sqrt(4 * rounding), _LEVEL, 10 * _LEVEL)
+    return np.clip(start + unit * found.x, *bounds), bool(np.abs(slope).max() < level)
 
 
 def by_strides(

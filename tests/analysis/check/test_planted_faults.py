@@ -12,7 +12,7 @@ import pytest
 
 import bayes_linear as bl
 from bayes_linear.analysis.check import crosscheck
-from bayes_linear.analysis.check.modes import CONDITIONAL, MAP, MARGINAL
+from bayes_linear.analysis.check.modes import CONDITIONAL, MAP, MARGINAL, check_modes
 from bayes_linear.analysis.check.textbook import DENSITY, LIKELIHOOD
 from bayes_linear.api.constructors import model_of
 from bayes_linear.design.latent.rows import BasisRows
@@ -205,6 +205,23 @@ def test_all_that_the_closed_form_reports_is_read(monkeypatch, change, compariso
     real = group_mode.closed_form
     monkeypatch.setattr(group_mode, "closed_form", lambda p: replace(real(p), **change(real(p))))
     assert comparison in failures(bl.linear(SLOPES, SLEEP).sample(seed=1).check())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "noise", "seed"), [(800, 0, 3), (800, 0, 21), (5000, 0.3, 1)])
+def test_a_random_walk_raises_no_false_alarm_and_hides_no_fault(monkeypatch, rows, noise, seed):
+    """ρ is all but 1, and without noise σ is 0. Rounding is at its worst there."""
+    rng = np.random.default_rng(seed)
+    y = 0.06 * rng.normal(size=rows).cumsum() + noise * rng.normal(size=rows)
+
+    def problem():
+        return bl.linear("y ~ ar1(t)", {"t": np.arange(rows), "y": y})._problem
+
+    assert {row.status for row in check_modes(problem())} == {"passed"}
+    found = group_mode.closed_form(problem())
+    for psi in (found.psi * [1, 1.01, 1], found.psi + np.array([0.005, 0, 0])):
+        monkeypatch.setattr(group_mode, "closed_form", lambda _, psi=psi: replace(found, psi=psi))
+        assert MARGINAL in {r.comparison for r in check_modes(problem()) if r.status == "failed"}
 
 
 def test_coefficients_that_leave_out_the_determinant(monkeypatch):
