@@ -191,6 +191,7 @@ def test_and_coefficients_that_are_wrong_with_their_effects_in_step(counts, faul
     assert "x" in set(failed(wrong)["term"])
 
 
+@pytest.mark.slow
 def test_and_a_ridge_whose_penalty_is_off(monkeypatch):
     honest = GivenScales.expand
 

@@ -121,6 +121,7 @@ def test_beyond_the_rows_it_is_a_line_and_a_periodic_one_repeats():
     [ROWS.x, ROWS.x.where(ROWS.index % 10 == 0, 0), ROWS.h % 5, np.exp(3 * ROWS.x)],
     ids=["a line", "mostly one value", "five values", "skewed"],
 )
+@pytest.mark.slow_for(r"line|five")
 def test_awkward_columns_fit_soundly(x):
     y = x / x.std() + np.random.default_rng(0).normal(size=len(x))
     fit = bl.linear("y ~ s(x)", {"x": x, "y": y}).sample(seed=1)

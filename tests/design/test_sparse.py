@@ -211,6 +211,7 @@ def test_what_a_wide_matrix_cannot_have(ask, message):
         ask(*words())
 
 
+@pytest.mark.slow
 def test_the_estimator_gives_a_column_of_zeros_no_weight():
     M = sparse.csr_array(np.column_stack([X, np.zeros(300)]))
     ours = BayesianLogisticRegression(prior=bl.Flat(), random_state=1).fit(M, EVENT)

@@ -62,7 +62,7 @@ def horizon(name, argument="time"):
 
 
 @EACH
-@pytest.mark.slow_for(r"inflated|hurdle$")
+@pytest.mark.slow_for(r"inflated|hurdle$|beta|weibull")
 def test_the_check_and_a_saved_fit(name, tmp_path):
     fit = fitted(name)
     assert fit.diagnostics.ok and fit.check().ok
@@ -90,7 +90,7 @@ def test_the_report_and_the_plots(name, tmp_path):
 
 @EACH
 @pytest.mark.parametrize("terms", ["(1 + x | g)", "s(z, k=5)", "ar1(t | g)"])
-@pytest.mark.slow_for(r"ar1|^s.*-(?!flexible|inflated)|^\(.*-(?!beta)")
+@pytest.mark.slow_for(r"ar1|^s.*-(?!flexible)|^\(.*-(?!beta)")
 @pytest.mark.filterwarnings("ignore:.*more knots")
 def test_groups_smooths_and_series(name, terms):
     fit = model(name, f"x + {terms}", D[:450]).sample(seed=1)

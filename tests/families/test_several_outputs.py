@@ -153,6 +153,7 @@ def test_a_declared_level_that_no_row_has_is_kept(place):
     assert 0 < fit.means().loc[("all", "other"), "mean"] < 0.02
 
 
+@pytest.mark.slow
 def test_proportional_odds_are_questioned_only_where_they_fail():
     assert fitted("ordinal").predictive_check().loc["proportional odds", "tail_probability"] > 0.01
     rng = np.random.default_rng(0)
@@ -196,6 +197,7 @@ def test_saving_and_the_report(name, tmp_path):
         ("spread", ["linear", "d.csv", "y ~ x + g", "--sigma", "~ x"]),
     ],
 )
+@pytest.mark.slow
 def test_the_commands(name, arguments, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     ROWS.to_csv("d.csv", index=False)

@@ -208,6 +208,7 @@ def test_the_population_of_sites(kind):
     assert_allclose(found, expected[0], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_flexible_baseline_says_what_it_does_not_know():
     fit = fitted()
     for ask in (

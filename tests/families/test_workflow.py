@@ -193,6 +193,7 @@ def test_a_poisson_model_of_wider_counts_is_caught_and_outranked():
         assert set(fitted(name).predictive_check()["verdict"]) == {"The model reproduces this."}
 
 
+@pytest.mark.slow
 def test_clustered_trials_are_caught():
     rng = np.random.default_rng(0)
     data = DATA.assign(k=rng.binomial(DATA.m, rng.beta(1, 1, len(DATA))))

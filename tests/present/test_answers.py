@@ -129,6 +129,7 @@ def test_the_forest_has_the_studies_the_pooled_ratio_and_a_new_study():
     assert_allclose(stats.norm.cdf(ends[:, None], mu, tau).mean(1), [0.025, 0.975], atol=4 * error)
 
 
+@pytest.mark.slow
 def test_a_common_effect_has_no_new_study():
     fit = bl.linear("y ~ 1", studies()[1], sigma="se").sample(seed=1)
     figure = fit.plot("forest", ax=Figure().subplots())

@@ -255,6 +255,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 def test_a_long_fit_shows_progress_compiles_nothing_and_stops_at_ctrl_c():
     script = f"import signal; signal.signal(2, signal.default_int_handler){_LONG_FIT}"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

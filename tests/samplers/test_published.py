@@ -45,7 +45,9 @@ def prior(written):
     return PRIORS[written["dist"]](**numbers)
 
 
-@pytest.mark.slow_for(r"diamonds|earn_height|kidscore_interaction|sblri|logmesquite")
+@pytest.mark.slow_for(
+    r"diamonds|logearn_interaction$|earn_height|kidscore_interaction|sblri|logmesquite"
+)
 @cases("posteriordb")
 def test_posteriordb(reference, case):
     priors = case["priors"]
@@ -71,6 +73,7 @@ def test_posteriordb(reference, case):
 
 
 @cases("ros")
+@pytest.mark.slow_for(r"wells-fit_[2-6]")
 def test_rstanarm(reference, case):
     make = bl.linear if case["family"] == "gaussian" else bl.logistic
     data = pd.read_csv(reference / "ros" / case["data"])

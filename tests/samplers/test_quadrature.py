@@ -66,7 +66,7 @@ def logistic_truth(slope_prior):
         pytest.param("gaussian", "student", "nuts", marks=pytest.mark.slow),
         ("gaussian", "laplace", "nuts"),
         pytest.param("gaussian", "elastic", "nuts", marks=pytest.mark.slow),
-        ("laplace", "normal", "nuts"),
+        pytest.param("laplace", "normal", "nuts", marks=pytest.mark.slow),
         ("laplace", "normal", "tall"),
     ],
 )
@@ -160,6 +160,8 @@ def test_negative_binomial_with_alpha_inferred():
     )
 
 
+@pytest.mark.slow
+@pytest.mark.slow
 def test_linear_horseshoe():
     def slope_prior(b):
         scales = SIGMA["sigma"][::6] / np.sqrt(14)

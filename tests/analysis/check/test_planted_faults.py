@@ -317,7 +317,7 @@ def _off_a_little(real, family, y, eta, *rest, **given):
 
 
 @pytest.mark.parametrize("family", OUTCOMES)
-@pytest.mark.slow_for(r"lognormal|loglogistic|inflated")
+@pytest.mark.slow_for(r"lognormal|loglogistic|inflated|beta|weibull")
 def test_a_score_that_is_not_its_likelihoods(monkeypatch, family):
     kind = type(build(family, "")._problem.family)
     assert not failures(checked(build(family, "")))
