@@ -98,6 +98,7 @@ def test_the_questions_have_the_dense_answers(tmp_path):
         lambda fit, **more: fit.effects("x1", by="x2", **more),
         lambda fit, **more: fit.loo_predict(**more)["mean"],
         lambda fit, **more: fit.r2(**more),
+        lambda fit, **more: fit.plot("curve", variable="x0", **more).axes[0].lines[0].get_ydata(),
         lambda fit, **_: fit.score(rows),
         lambda fit, **_: fit.predict(rows[0]),
         lambda fit, **_: fit.predict(X),

@@ -205,6 +205,25 @@ def test_the_curve_is_the_prediction_at_typical_values(linear, table):
     np.testing.assert_allclose(raw.get_offsets(), table[["x", "y"]])
 
 
+def test_curves_by_a_number_are_at_its_quantiles_and_named_in_few_digits(table):
+    table = table.assign(z=np.sin(np.arange(200)))
+    fit = exact(bl.linear("y ~ x * z", table))
+    figure = fit.plot("curve", variable="x", by="z")
+    values = np.quantile(table["z"], [0.1, 0.5, 0.9], method="nearest")
+    for line, z in zip(drawn(figure, "curve"), values, strict=True):
+        x, mean = line.get_data()
+        assert_allclose(mean, fit.predict(pd.DataFrame({"x": x, "z": z}))["mean"])
+        assert f"z = {z:.6g}" in texts(figure)
+
+
+def test_each_levels_calibration_is_its_table(table):
+    model = bl.ordinal("y ~ x", table.assign(y=np.digitize(table["y"], [0, 3])))
+    fit = model.sample(500, seed=1, sampler="tall")
+    panels = fit.plot("calibration").axes
+    for ax, (_, own) in zip(panels, fit.calibration(8).groupby(level=0), strict=True):
+        assert_allclose(ax.collections[0].get_offsets(), own[["predicted", "observed"]])
+
+
 def test_the_curve_of_a_category_has_a_step_for_each_level(linear, table):
     figure = linear.plot("curve", variable="g")
     levels = [tick.get_text().replace(r"\$", "$") for tick in figure.axes[0].get_xticklabels()]

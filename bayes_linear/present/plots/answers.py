@@ -20,6 +20,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.figures import GREY, INK
 from bayes_linear.present.plots import canvas, choose, intervals
+from bayes_linear.present.plots.canvas import spelt
 
 _MOST_SERIES, _MOST_MARKS = 8, 12  # beyond so many values of a number, a line has a band
 _MARKERS = "osD^vPX*"
@@ -104,14 +105,10 @@ def _numbers(keys: pd.DataFrame) -> list[str]:
 def _names(keys: pd.DataFrame) -> list[str]:
     """Of each line, in the manner of `table()`."""
     cells = [
-        [_text(x) if name in ("effect", "rows") else f"{name} = {_text(x)}" for x in keys[name]]
+        [spelt(x) if name in ("effect", "rows") else f"{name} = {spelt(x)}" for x in keys[name]]
         for name in keys
     ]
     return [", ".join(line) for line in zip(*cells, strict=True)] or [""] * len(keys)
-
-
-def _text(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
 
 
 def _require_room(lines: int) -> None:
@@ -160,7 +157,7 @@ def _across(
         style = {"lw": 1.5} if many else {"lw": 1.0 * bool(numbers), "marker": marker, "ms": 5.5}
         legend[names[k]] = ax.plot(at, middle, color=colour, gid="estimates", **style)[0]
     if not many:
-        ticks = [canvas.label(_text(value), max(54 // len(values), 8)) for value in values]
+        ticks = [canvas.label(spelt(value), max(54 // len(values), 8)) for value in values]
         ax.set_xticks(x, ticks)
         ax.margins(x=0.05 if numbers else 0.5 / len(values))
     if null is not None:

@@ -31,6 +31,11 @@ type Frame = Figure | Axes  # what a legend and notes go on: our figure, or the 
 ONE_TERM = "Choose one with terms=."
 
 
+def spelt(value: object) -> str:
+    """A column's value, with no more digits than can be read, and a date without its midnight."""
+    return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
 def label(text: object, width: int = 60, lines: int = 2) -> str:
     """`text` wrapped. One too long loses its middle, since levels differ only at the end."""
     plain = "".join(c if c.isprintable() else " " for c in str(text))

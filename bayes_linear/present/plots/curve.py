@@ -22,7 +22,7 @@ from bayes_linear.design.scenarios import levels_of
 from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE
 from bayes_linear.present.plots import canvas, choose
-from bayes_linear.present.plots.canvas import label
+from bayes_linear.present.plots.canvas import label, spelt
 from bayes_linear.present.plots.levels import panels
 from bayes_linear.present.plots.rows import JITTERED, place, scatter
 
@@ -224,7 +224,7 @@ def _several(along: _Along, given: canvas.Given) -> tuple[canvas.Frame, canvas.L
         found = along.band(steps, of=value)
         for k, level in enumerate(levels[: len(axes) if by else None] or [None]):
             own, line = found.iloc[k :: len(levels) or 1], j if by else k
-            name = f"{by} = {shown(fitted.design, by, value)}" if by else str(level)
+            name = f"{by} = {spelt(shown(fitted.design, by, value))}" if by else str(level)
             shift = 0.6 * ((line + 0.5) / count - 0.5) if ticks else None
             legend[name] = _line(axes[k if by else 0], steps, own, colours[line], shift)
         if points and len(some := np.flatnonzero(rows[by] == value)):
