@@ -229,7 +229,7 @@ class ChainFactor:
 
     def probes(self) -> Array:
         """R times the sds."""
-        sd = np.sqrt(ChainFactor.variances(self, np.ones((1, 1))))
+        sd = np.sqrt(self.variances(np.ones((1, 1))))
         return (sd + self._band[1] * np.roll(sd, -1)) / self._inverse_root
 
     @staticmethod
@@ -245,7 +245,8 @@ class ChainFactor:
 class RepeatedFactor(ChainFactor):
     """Of many short chains that are all like the one given, as a balanced panel's series are.
 
-    They share one R, whose inverse serves them all in a product of matrices.
+    They share one R, whose inverse serves them all in a product of matrices. They share their
+    `variances` too, which are given for one.
     """
 
     def __init__(self, prior: Markov, H: Array, count: int) -> None:
@@ -265,9 +266,6 @@ class RepeatedFactor(ChainFactor):
 
     def whiten(self, C: Array) -> Array:
         return self._each(C, self._tau * self._inverse)
-
-    def variances(self, targets: Array) -> Array:
-        return np.tile(super().variances(targets), self._count)
 
     def probes(self) -> Array:
         return np.tile(super().probes(), self._count)

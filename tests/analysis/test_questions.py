@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import integrate, stats
 from scipy.special import expit, logit
 
 import bayes_linear as bl
@@ -100,6 +101,9 @@ def test_wages_in_dollars_are_an_expectation():
         ("log(len)", np.exp),
         ("log1p(len)", np.expm1),
         ("log10(len + 2)", lambda t: 10**t - 2),
+        ("I(-log(2 * len))", lambda t: np.exp(-t) / 2),
+        ("I(5 - log(len / 3))", lambda t: 3 * np.exp(5 - t)),
+        ("arcsinh(len)", np.sinh),
         ("sqrt(len)", np.square),
         ("I(len**0.4)", lambda t: t**2.5),
         ("scale(len)", lambda t: t * TEETH["len"].std() + TEETH["len"].mean()),
@@ -125,7 +129,28 @@ def test_original_units_against_quadrature(response, back):
     found = fit.effects("dose", over=rows, scale="original", draws=True)
     assert_allclose(flat(found)[:, 0], slope, rtol=1e-4)
     ends = fit.predict(rows, scale="original")[["lower", "upper"]]
-    assert_allclose(ends, back(fit.predict(rows)[["lower", "upper"]]), rtol=0.02)
+    assert_allclose(ends, np.sort(back(fit.predict(rows)[["lower", "upper"]])), rtol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:The draws should not be trusted")  # both sides use the same
+@pytest.mark.parametrize(
+    ("response", "back", "noise", "errors"),
+    [
+        ("log(len)", np.exp, bl.LaplaceNoise(), stats.laplace()),
+        ("cbrt(len)", lambda t: t**3, bl.LaplaceNoise(), stats.laplace()),
+        ("sqrt(len)", np.square, bl.StudentNoise(9), stats.t(9)),
+    ],
+    ids=["log", "cube root", "root"],
+)
+def test_original_units_under_other_noises_against_quadrature(response, back, noise, errors):
+    model = bl.linear(f"{response} ~ dose", TEETH, noise=noise, sigma=0.2)
+    fit, row = model.sample(500, seed=1, sampler="tall"), TEETH[:1]
+    e = np.linspace(-150, 150, 6001)
+    values = back(flat(fit.predict_draws(row, kind="link")) + 0.2 * e)
+    first, second = (integrate.simpson(errors.pdf(e) * values**k, x=e).mean() for k in (1, 2))
+    found = fit.predict(row, scale="original").iloc[0]
+    assert found["mean"] == pytest.approx(first, rel=1e-5)
+    assert found["sd"] == pytest.approx(np.sqrt(second - first**2), rel=1e-4)
 
 
 @pytest.mark.slow

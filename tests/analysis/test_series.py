@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -201,3 +202,15 @@ def test_the_prior_has_the_correlation():
 def test_what_cannot_be_a_series_says_why(right, message):
     with pytest.raises(bl.InputError, match=message):
         bl.linear(f"y ~ {right}", ROWS)
+
+
+@pytest.mark.slow
+def test_pymc_draws_a_series_from_its_prior():
+    rows = pd.DataFrame({"g": [0, 0, 0, 0, 1, 1], "t": [0, 1, 2, 4, 0, 1], "y": range(6)})
+    textbook, S = bl.linear("y ~ ar1(t | g)", rows).to_pymc(), 4000
+    (chain,) = (x for x in textbook.free_RVs if x.name.endswith("_z"))
+    z = pm.draw(chain, S, random_seed=1, mode="FAST_COMPILE")
+    # With ρ uniform, the mean of ρ^gap is 1/(1 + gap).
+    t, g = rows["t"].to_numpy(), rows["g"].to_numpy()
+    expected = (g == g[:, None]) / (1 + np.abs(t - t[:, None]))
+    assert_allclose(z.T @ z / S, expected, atol=4.5 * np.sqrt(2 / S))

@@ -6,11 +6,13 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_linear as bl
+from bayes_linear.analysis import loo
 from bayes_linear.analysis.check.modes import check_modes
 from bayes_linear.cli import main
 from bayes_linear.tables import opening
@@ -317,3 +319,30 @@ def test_the_commands(name, command, tmp_path, capsys):
     if flag:
         assert main(["predict", saved, rows, "--times", "0.5,1"]) == 0
         assert "mean[0.5],sd[0.5],lower[0.5],upper[0.5],mean[1]" in capsys.readouterr().out
+
+
+@pytest.mark.slow_for(r"inflated")
+@pytest.mark.parametrize("name", ["inflated", "hurdle gamma", "flexible"])
+def test_leaving_out_a_sample_of_the_rows_is_near_leaving_out_all(name, monkeypatch):
+    full = fitted(name).loo()
+    for limit, rows in {"MOST_ROWS": 200, "INFLUENTIAL_ROWS": 50, "SAMPLED_ROWS": 200}.items():
+        monkeypatch.setattr(loo, limit, rows)
+    part = fitted(name).loo()
+    assert 0 < part.subsampling_se < 0.1 * full.se
+    assert part.elpd == pytest.approx(full.elpd, abs=4 * part.subsampling_se)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "flexible"])
+def test_pymc_draws_the_responses_that_we_do(name):
+    fit = fitted(name)
+    idata = fit.to_arviz(log_likelihood=False, predictive=False).isel(draw=slice(50))
+    quickly = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    theirs = pm.sample_posterior_predictive(
+        idata, model=fit.model.to_pymc(), random_seed=2, **quickly
+    )
+    ours = fit.predict_draws(D, seed=1).isel(draw=slice(50)).clip(0)  # where hours are censored
+    # Given the same draw of the parameters, either is as likely to be the greater.
+    signs = np.sign(ours.values - theirs["posterior_predictive"]["y"].values)
+    for weights in (np.ones(N), D.x.to_numpy()):
+        assert abs((signs * weights).sum()) < 4.5 * np.linalg.norm(signs * weights)

@@ -87,3 +87,18 @@ def test_its_density_and_its_draws():
 def test_bounds_without_meaning(arguments):
     with pytest.raises(bl.InputError, match="Truncated"):
         bl.Truncated(*arguments)
+
+
+def test_least_absolute_deviations_within_bounds_against_a_linear_programme():
+    X, y = (values[:120] for values in arrays("diabetes"))
+    prior = bl.Truncated(bl.Flat(), 0, 6)
+    model = bl.linear(X, y, noise="laplace", prior=prior, intercept=bl.Flat())
+    n, d = X.shape
+    slow = optimize.linprog(
+        np.r_[np.zeros(d + 1), np.ones(2 * n)],
+        A_eq=np.hstack([np.ones((n, 1)), X, np.eye(n), -np.eye(n)]),
+        b_eq=y,
+        bounds=[(None, None), *[(0, 6)] * d, *[(0, None)] * 2 * n],
+    ).x[: d + 1]
+    assert {0, 6} <= set(slow)
+    assert_allclose(model.closed_form().coef, slow, rtol=1e-6, atol=1e-6)

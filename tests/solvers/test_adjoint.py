@@ -15,6 +15,7 @@ CASES = MODELS | {
     "crossed": lambda: bl.logistic(f"event ~ x + {RIGHTS[2]}", ROWS, link="probit"),
     "ordinal": lambda: bl.ordinal("grade ~ x + (1 | b) + (1 | a)", ROWS),
     "panel": lambda: bl.poisson("count ~ x + ar1(b | a)", PANEL),
+    "alike series": lambda: bl.linear("y ~ x + ar1(b | a)", PANEL, noise=bl.StudentNoise(9)),
     "series, crossed": lambda: bl.poisson("count ~ x + ar1(b) + (1 | c)", ROWS),
     "heavy prior": lambda: bl.poisson("count ~ x + s(z, k=5)", ROWS, prior=bl.StudentT(3, 0, 0.2)),
 }

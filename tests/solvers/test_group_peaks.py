@@ -80,7 +80,10 @@ def split_level(odd, formula="y ~ 1 + (1 | g)"):
     return bl.linear(formula, rows, noise=bl.StudentNoise(4), sigma=1, group_sd=10)
 
 
-@pytest.mark.parametrize(("odd", "near"), [((-15, 15), 15), ((-15, -15, 15), -15)])
+@pytest.mark.parametrize(
+    ("odd", "near"),
+    [((-15, 15), 15), ((-15, -15, 15), -15), ((0, 30, 30), 30), ((-5, 5, 30, 30), 30)],
+)
 def test_the_closed_form_takes_a_levels_higher_mode(odd, near):
     found = split_level(odd).closed_form()
     assert found.coef["Intercept"] + found.group_effects()["odd"].item() == pytest.approx(
