@@ -12,6 +12,7 @@ from bayes_linear.analysis import cautions, effects
 from bayes_linear.analysis.averages import Over, shown
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.population import to_read
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
@@ -21,6 +22,7 @@ from bayes_linear.present.plots import choose
 
 _MOST_ROWS, _MOST_DRAWS, _MOST_VARIABLES, _MOST_LEVELS = 5000, 1000, 20, 12
 _STEPS, _FEW = 60, 200  # values of a number, and the rows and draws, that show where a curve turns
+_FEWER = 40  # rows, where each takes an integral over a population
 _LEAST_SWING = 0.1  # of a curve's range
 _OVER = Over("", groups="population", every_draw=True)
 
@@ -168,8 +170,8 @@ def _picture(fitted: FittedModel, name: str, levels: Any) -> tuple[str, dict[str
 
 def _turning_points(fitted: FittedModel, name: str, column: pd.Series) -> list[float]:
     """The values of a number between which the mean clearly rises and falls in turn; or none."""
-    rows = fitted.problem.require_rows("")
-    some = np.unique(np.linspace(0, rows.n - 1, _FEW).astype(int))
+    rows, (_, integrated) = fitted.problem.require_rows(""), to_read(fitted, _OVER.groups)
+    some = np.unique(np.linspace(0, rows.n - 1, _FEWER if integrated else _FEW).astype(int))
     kept = MemoryRows(rows.take(some), pd.concat(rows.frames()).iloc[some])
     few = replace(thinned(fitted, _FEW), problem=replace(fitted.problem, rows=kept))
     x = np.unique(np.quantile(column.unique(), np.linspace(0, 1, _STEPS), method="nearest"))
