@@ -216,6 +216,16 @@ def test_curves_by_a_number_are_at_its_quantiles_and_named_in_few_digits(table):
         assert f"z = {z:.6g}" in texts(figure)
 
 
+def test_values_that_agree_in_six_digits_keep_their_own_curves_and_names(table):
+    values = [2020001.5, 2020002.5, 2020003.5]
+    table = table.assign(z=np.resize(values, 200), time=np.exp(table["y"] / 5))
+    line = exact(bl.linear("y ~ x + z", table))
+    times = bl.survival("time ~ z", table, distribution="lognormal").sample(seed=1, sampler="tall")
+    for figure in (line.plot("curve", variable="x", by="z"), times.plot("survival", by="z")):
+        assert len(drawn(figure, "curve")) == 3
+        assert all(f"z = {value}" in texts(figure) for value in values)
+
+
 def test_each_levels_calibration_is_its_table(table):
     model = bl.ordinal("y ~ x", table.assign(y=np.digitize(table["y"], [0, 3])))
     fit = model.sample(500, seed=1, sampler="tall")

@@ -105,7 +105,7 @@ def _numbers(keys: pd.DataFrame) -> list[str]:
 def _names(keys: pd.DataFrame) -> list[str]:
     """Of each line, in the manner of `table()`."""
     cells = [
-        [spelt(x) if name in ("effect", "rows") else f"{name} = {spelt(x)}" for x in keys[name]]
+        [x if name in ("effect", "rows") else f"{name} = {x}" for x in spelt(list(keys[name]))]
         for name in keys
     ]
     return [", ".join(line) for line in zip(*cells, strict=True)] or [""] * len(keys)
@@ -157,7 +157,7 @@ def _across(
         style = {"lw": 1.5} if many else {"lw": 1.0 * bool(numbers), "marker": marker, "ms": 5.5}
         legend[names[k]] = ax.plot(at, middle, color=colour, gid="estimates", **style)[0]
     if not many:
-        ticks = [canvas.label(spelt(value), max(54 // len(values), 8)) for value in values]
+        ticks = [canvas.label(text, max(54 // len(values), 8)) for text in spelt(list(values))]
         ax.set_xticks(x, ticks)
         ax.margins(x=0.05 if numbers else 0.5 / len(values))
     if null is not None:

@@ -31,9 +31,15 @@ type Frame = Figure | Axes  # what a legend and notes go on: our figure, or the 
 ONE_TERM = "Choose one with terms=."
 
 
-def spelt(value: object) -> str:
-    """A column's value, with no more digits than can be read, and a date without its midnight."""
-    return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+def spelt(values: Sequence[object]) -> list[str]:
+    """A column's values: in six digits or as many as tell them apart; dates without midnight."""
+    numbers = {x for x in values if isinstance(x, float)}
+    apart = (k for k in range(6, 17) if len({f"{x:.{k}g}" for x in numbers}) == len(numbers))
+    digits = next(apart, 17)
+    return [
+        f"{x:.{digits}g}" if isinstance(x, float) else str(x).removesuffix(" 00:00:00")
+        for x in values
+    ]
 
 
 def label(text: object, width: int = 60, lines: int = 2) -> str:

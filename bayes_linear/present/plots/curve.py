@@ -220,11 +220,12 @@ def _several(along: _Along, given: canvas.Given) -> tuple[canvas.Frame, canvas.L
     steps, legend = ticks or _steps(fitted, along.variable, x), dict[str, Any]()
     values = values[:_MOST_CURVES]
     colours = canvas.colours(count := len(values) if by else len(levels))
+    texts = spelt([shown(fitted.design, by, value) for value in values]) if by else []
     for j, value in enumerate(values):
         found = along.band(steps, of=value)
         for k, level in enumerate(levels[: len(axes) if by else None] or [None]):
             own, line = found.iloc[k :: len(levels) or 1], j if by else k
-            name = f"{by} = {spelt(shown(fitted.design, by, value))}" if by else str(level)
+            name = f"{by} = {texts[j]}" if by else str(level)
             shift = 0.6 * ((line + 0.5) / count - 0.5) if ticks else None
             legend[name] = _line(axes[k if by else 0], steps, own, colours[line], shift)
         if points and len(some := np.flatnonzero(rows[by] == value)):

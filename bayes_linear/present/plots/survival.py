@@ -74,7 +74,8 @@ def _parts(fitted: FittedModel, sample: choose.Sample, by: str | None) -> dict[s
     if column.nunique() <= _MOST_CURVES:
         found = column.groupby(column, observed=True).indices
         order = [x for x in levels_of(design, by) or () if x in found] or sorted(found)
-        return {f"{by} = {canvas.spelt(shown(design, by, value))}": found[value] for value in order}
+        texts = canvas.spelt([shown(design, by, value) for value in order])
+        return {f"{by} = {text}": found[value] for text, value in zip(texts, order, strict=True)}
     if levels_of(design, by):
         raise InputError(f"{by} has {column.nunique():,} levels, and {_MOST_CURVES} curves fit.")
     thirds = column.groupby(pd.qcut(column, 3, labels=False, duplicates="drop"))
