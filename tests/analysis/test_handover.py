@@ -10,10 +10,9 @@ from numpy.testing import assert_allclose
 
 import bayes_linear as bl
 from tests.groups import DATA, sleep_fit
-from tests.studies import births, data, teeth
+from tests.studies import QUICKLY, births, data, teeth
 
 TEETH = data("datasets", "ToothGrowth")
-QUICKLY = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 BOUNDED = {"x": bl.Truncated(bl.Normal(0, 1), lower=0), "z": bl.Laplace(0, 1)}
 GRADED = DATA.assign(grade=DATA["y"].round().clip(-1, 2))
 

@@ -17,6 +17,7 @@ from bayes_linear.analysis.check.modes import check_modes
 from bayes_linear.cli import main
 from bayes_linear.tables import opening
 from tests.samplers.harness import draws_of
+from tests.studies import QUICKLY
 
 RNG, N = np.random.default_rng(0), 900
 D = pd.DataFrame({"x": RNG.normal(size=N), "z": RNG.uniform(size=N), "g": np.arange(N) % 15})
@@ -337,9 +338,8 @@ def test_leaving_out_a_sample_of_the_rows_is_near_leaving_out_all(name, monkeypa
 def test_pymc_draws_the_responses_that_we_do(name):
     fit = fitted(name)
     idata = fit.to_arviz(log_likelihood=False, predictive=False).isel(draw=slice(50))
-    quickly = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
     theirs = pm.sample_posterior_predictive(
-        idata, model=fit.model.to_pymc(), random_seed=2, **quickly
+        idata, model=fit.model.to_pymc(), random_seed=2, **QUICKLY
     )
     ours = fit.predict_draws(D, seed=1).isel(draw=slice(50)).clip(0)  # where hours are censored
     # Given the same draw of the parameters, either is as likely to be the greater.

@@ -161,7 +161,6 @@ def test_negative_binomial_with_alpha_inferred():
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_linear_horseshoe():
     def slope_prior(b):
         scales = SIGMA["sigma"][::6] / np.sqrt(14)
