@@ -1,6 +1,7 @@
 """How results show themselves: the same titled table as text, and as HTML in a notebook."""
 
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
@@ -12,15 +13,28 @@ import pandas as pd
 _WIDTH = 80
 
 
-def number(value: object) -> str:
-    """Four significant figures, without an exponent for sizes that people read in full."""
+def number(value: object, digits: int = 4) -> str:
+    """So many significant `digits`, without an exponent for sizes that people read in full."""
     if not isinstance(value, float):
         return str(value)
     if np.isnan(value):
         return ""
     if 1000 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:#.4g}" if abs(value) >= 1e-3 else f"{value:.3g}"
+        return f"{value:,.{max(digits - 1 - int(np.log10(abs(value))), 0)}f}"
+    return f"{value:#.{digits}g}" if abs(value) >= 1e-3 else f"{value:.{digits - 1}g}"
+
+
+def spelt(
+    values: Sequence[object], digits: int = 6, form: Callable[[float, int], str] = "{:.{}g}".format
+) -> list[str]:
+    """A column's values: in so many `digits`, or enough to tell them apart; no date's midnight."""
+    numbers = np.unique([float(x) for x in values if isinstance(x, int | float)])
+    while digits < 17 and len({form(x, digits) for x in numbers}) < len(numbers):
+        digits += 1
+    return [
+        form(x, digits) if isinstance(x, float) else str(x).removesuffix(" 00:00:00")
+        for x in values
+    ]
 
 
 class WholeFrame(pd.DataFrame):

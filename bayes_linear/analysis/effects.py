@@ -26,6 +26,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.derivatives import jumps, moves
 from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.scenarios import levels_of, values_of
+from bayes_linear.display import spelt
 from bayes_linear.errors import InputError, in_quotes, warn
 
 COMPARISONS = {"difference": 0.0, "ratio": 1.0, "odds_ratio": 1.0}  # and the value of no effect
@@ -96,10 +97,8 @@ def effects(
         if comparison != "difference" and found.min() <= 0 <= found.max() and not over.rough:
             warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
         found = _contrasts(found.reshape(len(values), -1), comparison, pairs, found.shape[-1])
-        names = []
-        for first, second in _pairs(len(values), pairs):
-            low, high = (_label(design, variable, values[k]) for k in (first, second))
-            names.append(f"{variable}: {high} vs {low}")
+        texts = spelt([shown(design, variable, value) for value in values], 12)
+        names = [f"{variable}: {texts[j]} vs {texts[i]}" for i, j in _pairs(len(values), pairs)]
     labels = [("effect", np.repeat(names, len(each) * len(cells)).tolist())]
     labels += [(name, own * len(names)) for name, own in labels_of(design, each, over, cells)]
     named = (*held, *varied, *[variable] * (values is not None))
@@ -177,11 +176,6 @@ def _vet(design: Design, variable: str, values: Any) -> list[Any]:
     if np.ndim(values) != 1 or len(values) < 2:
         raise InputError(f"values must list two or more values of {variable}, not {values!r}.")
     return values_of(design, variable, list(values))
-
-
-def _label(design: Design, variable: str, value: Any) -> str:
-    value = shown(design, variable, value)
-    return f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
 
 
 def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:

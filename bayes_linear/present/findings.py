@@ -16,7 +16,7 @@ from bayes_linear.analysis.population import to_read
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
-from bayes_linear.display import Panel, number
+from bayes_linear.display import Panel, number, spelt
 from bayes_linear.errors import InputError, listing
 from bayes_linear.present.plots import choose
 
@@ -123,7 +123,7 @@ def _overall(fitted: FittedModel, interval: float) -> str:
         return ""
     found = _table(fitted, effects.means(fitted, None, None, _OVER).values, None, interval)
     assert found.table is not None
-    middle, low, high = (_text(x) + "%" * fitted.probability for x in found.table.iloc[0])
+    middle, low, high = (x + "%" * fitted.probability for x in _texts(list(found.table.iloc[0])))
     within = f"{percent(interval)} interval {low} to {high}"
     return " ".join([f"On average {_quantity(fitted)} is {middle} ({within}).", *found.lines])
 
@@ -140,7 +140,7 @@ def _finding(
         return []
     pairs = "consecutive" if turns else "first"
     found = effects.effects(fitted, name, values, None, _OVER, "difference", pairs).values
-    texts = [_text(shown(design, name, value)) for value in values]
+    texts = _texts([shown(design, name, value) for value in values])
     steps = pairwise(texts) if turns else ((texts[0], other) for other in texts[1:])
     index = [f"from {low} to {high}" for low, high in steps]
     index = [f"{step}: {design.response} = {x}" for step in index for x in fitted.levels] or index
@@ -200,7 +200,9 @@ def _quartiles(column: pd.Series, weights: Array) -> list[float]:
     return _spread(column, weights) or np.unique([column.min(), column.max()]).tolist()
 
 
-def _text(value: object) -> str:
-    if isinstance(value, float) and 1e-3 <= abs(value) < 1000:
-        return number(value).rstrip("0").removesuffix(".")
-    return number(value).removesuffix(" 00:00:00")
+def _texts(values: list[Any]) -> list[str]:
+    def trimmed(value: float, digits: int) -> str:
+        text = number(value, digits)
+        return text.rstrip("0").removesuffix(".") if "." in text and "e" not in text else text
+
+    return spelt(values, 4, trimmed)

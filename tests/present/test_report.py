@@ -128,6 +128,18 @@ def test_a_curve_that_turns_is_told_stretch_by_stretch(tmp_path):
     assert "The longer a line" not in page  # a plot of the spline's coefficients
 
 
+def test_findings_have_the_digits_that_tell_their_values_apart():
+    rng = np.random.default_rng(0)
+    rows = {"latitude": np.resize([51.501, 51.503], 200), "year": 2020 + np.arange(200) // 100 / 4}
+    rows["y"] = 5000.2 + rng.normal(size=200) / 10
+    found = findings(bl.linear("y ~ latitude + year", rows).sample(seed=1)._fitted(), 0.9)
+    steps = [one.changes.table.index.item() for one in found.each]
+    assert steps == ["from 51.501 to 51.503", "from 2020 to 2,020.2"]
+    middle, low, high = (float(x) for x in re.findall(r"5,(\d+\.?\d*)", found.lines[1]))
+    assert low < middle < high
+    assert 5000 + middle == pytest.approx(rows["y"].mean(), abs=0.01)
+
+
 def test_noise_makes_no_turns():
     rng = np.random.default_rng(3)
     for slope in (0, 0, 0, 1, 1):

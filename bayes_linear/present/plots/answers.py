@@ -17,10 +17,10 @@ from bayes_linear.analysis.effects import COMPARISONS, require_rope
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.questions import Question
 from bayes_linear.arrays import Array
+from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
 from bayes_linear.figures import GREY, INK
 from bayes_linear.present.plots import canvas, choose, intervals
-from bayes_linear.present.plots.canvas import spelt
 
 _MOST_SERIES, _MOST_MARKS = 8, 12  # beyond so many values of a number, a line has a band
 _MARKERS = "osD^vPX*"

@@ -31,17 +31,6 @@ type Frame = Figure | Axes  # what a legend and notes go on: our figure, or the 
 ONE_TERM = "Choose one with terms=."
 
 
-def spelt(values: Sequence[object]) -> list[str]:
-    """A column's values: in six digits or as many as tell them apart; dates without midnight."""
-    numbers = {x for x in values if isinstance(x, float)}
-    apart = (k for k in range(6, 17) if len({f"{x:.{k}g}" for x in numbers}) == len(numbers))
-    digits = next(apart, 17)
-    return [
-        f"{x:.{digits}g}" if isinstance(x, float) else str(x).removesuffix(" 00:00:00")
-        for x in values
-    ]
-
-
 def label(text: object, width: int = 60, lines: int = 2) -> str:
     """`text` wrapped. One too long loses its middle, since levels differ only at the end."""
     plain = "".join(c if c.isprintable() else " " for c in str(text))

@@ -19,10 +19,11 @@ from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.scenarios import levels_of
+from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
 from bayes_linear.figures import BLUE
 from bayes_linear.present.plots import canvas, choose
-from bayes_linear.present.plots.canvas import label, spelt
+from bayes_linear.present.plots.canvas import label
 from bayes_linear.present.plots.levels import panels
 from bayes_linear.present.plots.rows import JITTERED, place, scatter
 

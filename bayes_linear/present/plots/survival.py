@@ -18,6 +18,7 @@ from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import Block
 from bayes_linear.design.scenarios import levels_of
+from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
 from bayes_linear.families.survival import Survival, hazards
 from bayes_linear.figures import BLUE, GREY, INK, SKY
@@ -74,7 +75,7 @@ def _parts(fitted: FittedModel, sample: choose.Sample, by: str | None) -> dict[s
     if column.nunique() <= _MOST_CURVES:
         found = column.groupby(column, observed=True).indices
         order = [x for x in levels_of(design, by) or () if x in found] or sorted(found)
-        texts = canvas.spelt([shown(design, by, value) for value in order])
+        texts = spelt([shown(design, by, value) for value in order])
         return {f"{by} = {text}": found[value] for text, value in zip(texts, order, strict=True)}
     if levels_of(design, by):
         raise InputError(f"{by} has {column.nunique():,} levels, and {_MOST_CURVES} curves fit.")
