@@ -11,6 +11,7 @@ import numpy as np
 from bayes_linear.analysis.follow_up import FollowUp
 from bayes_linear.arrays import Array
 from bayes_linear.design.sparse import dense
+from bayes_linear.display import spelt
 from bayes_linear.problem.problem import Evaluation
 
 _SHAPE = "Try a transform of the response."
@@ -92,7 +93,9 @@ def _limits(y: Array, at: Checked) -> dict[str, Array]:
 
 def _survival(y: Array, at: Checked) -> dict[str, Array]:
     follow_up = FollowUp(at, y, y < at.limits[1])
-    found = {f"survival, at {t:.3g}": share for t, share in follow_up.survival().items()}
+    shares = follow_up.survival()
+    each = zip(spelt(list(shares), 3), shares.values(), strict=True)
+    found = {f"survival, at {time}": share for time, share in each}
     if np.ptp(risk := follow_up.risk(), axis=0).all():
         found |= _by_fifth("share with the event", follow_up.event, risk, at)
     if len(trends := follow_up.trends()):

@@ -226,6 +226,16 @@ def test_values_that_agree_in_six_digits_keep_their_own_curves_and_names(table):
         assert all(f"z = {value}" in texts(figure) for value in values)
 
 
+def test_close_thirds_keep_their_own_curves_and_close_times_their_own_statistics(table):
+    rows = table.assign(z=51.5 + np.arange(200) / 1e5, time=1000 + np.sin(np.arange(200)) ** 2)
+    rows["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(200) * 7 % 200, "D")
+    fit = bl.survival("time ~ z + day", rows, distribution="lognormal")
+    fit = fit.sample(seed=1, sampler="tall")
+    assert len(drawn(fit.plot("survival", by="z"), "curve")) == 3
+    assert "day 2020-01-01 to 2020-03-07" in texts(fit.plot("survival", by="day"))
+    assert fit.predictive_check().index.str.startswith("survival, at").sum() == 3
+
+
 def test_each_levels_calibration_is_its_table(table):
     model = bl.ordinal("y ~ x", table.assign(y=np.digitize(table["y"], [0, 3])))
     fit = model.sample(500, seed=1, sampler="tall")

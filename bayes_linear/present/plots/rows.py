@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
+from bayes_linear.display import spelt
 from bayes_linear.figures import INK
 from bayes_linear.present.plots import canvas
 from bayes_linear.present.plots.canvas import label
@@ -24,7 +25,7 @@ def place(ax: Axes, fitted: FittedModel, name: str, column: pd.Series) -> tuple[
         canvas.name_axis(ax.xaxis, name, fitted.design.schema.times.get(name), x)
         return x, []
     levels = levels or sorted(column.unique())
-    names = [label(f"{x:.10g}" if isinstance(x, float) else x, 20, 1) for x in levels]
+    names = [label(text, 20, 1) for text in spelt(levels, 10)]
     ax.set_xticks(range(len(levels)), names, rotation=90 * (sum(map(len, names)) > 45))
     ax.tick_params(axis="x", labelsize=min(10, 300 / len(levels)))
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(column))

@@ -80,7 +80,11 @@ def _parts(fitted: FittedModel, sample: choose.Sample, by: str | None) -> dict[s
     if levels_of(design, by):
         raise InputError(f"{by} has {column.nunique():,} levels, and {_MOST_CURVES} curves fit.")
     thirds = column.groupby(pd.qcut(column, 3, labels=False, duplicates="drop"))
-    return {f"{by} {x.min():.4g} to {x.max():.4g}": x.index.to_numpy() for _, x in thirds}
+    lows, highs = (
+        spelt([shown(design, by, x) for x in ends], 4) for ends in (thirds.min(), thirds.max())
+    )
+    each = zip(lows, highs, thirds, strict=True)
+    return {f"{by} {low} to {high}": x.index.to_numpy() for low, high, (_, x) in each}
 
 
 def _average(fitted: FittedModel, rows: Block, times: Array) -> Array:
