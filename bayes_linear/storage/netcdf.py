@@ -1,5 +1,6 @@
 """A fit as one netCDF file. docs/saving.md describes the format, which later releases must read."""
 
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.problem.problem import Problem
 from bayes_linear.storage.atomic import replacing
 from bayes_linear.storage.design import design_from, design_record
+from bayes_linear.storage.interrupts import interrupts_deferred
 from bayes_linear.storage.migrations import FORMAT_VERSION, upgrade
 from bayes_linear.storage.problem import problem_from, problem_record
 from bayes_linear.storage.records import family_from
@@ -56,14 +58,18 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
     encoding: Any = {
         group: {name: {"fletcher32": True} for name in names} for group, names in checksums.items()
     }
+    # In memory, since HDF5 does not recover from a failed write. The buffer is ours: the view that
+    # xarray would return crashes Python's garbage collector once a traceback holds it.
+    content = io.BytesIO()
     try:
-        content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=encoding)
+        with interrupts_deferred():
+            xr.DataTree.from_dict(groups).to_netcdf(content, engine="h5netcdf", encoding=encoding)
     except (TypeError, ValueError, NotImplementedError) as error:
         raise InputError(
             f"idata holds something that netCDF cannot store. Remove it and save again: {error}"
         ) from error
     with replacing(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(content.getvalue())
 
 
 def read(path: str | os.PathLike[str]) -> Saved:
@@ -72,9 +78,7 @@ def read(path: str | os.PathLike[str]) -> Saved:
     file = Path(os.path.expanduser(path))
     with reading(file), file.open("rb") as stream:
         try:
-            with xr.open_datatree(stream, engine="h5netcdf", phony_dims="access") as tree:
-                _require_ours(tree)
-                return _saved(_groups(tree.load()))
+            return _saved(_loaded(stream))
         except InputError as error:
             raise InputError(f"Cannot load {file}. {error}") from error
         except _DAMAGE as error:
@@ -82,6 +86,13 @@ def read(path: str | os.PathLike[str]) -> Saved:
                 f"{file} is not a saved fit, or is damaged or cut short ({error}). Name a file "
                 "from fit.save or --save, or copy it again."
             ) from error
+
+
+@interrupts_deferred()
+def _loaded(stream: io.BufferedReader) -> dict[str, xr.Dataset]:
+    with xr.open_datatree(stream, engine="h5netcdf", phony_dims="access") as tree:
+        _require_ours(tree)
+        return _groups(tree.load())
 
 
 def _require_ours(tree: xr.DataTree) -> None:

@@ -3,6 +3,7 @@ import os
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -78,3 +79,41 @@ def test_unwritable_places(tmp_path):
     ]:
         with pytest.raises(InputError, match=message), replacing(path):
             pass
+
+
+# A limit on the size of files fails a write as a full disk does. An error that is kept in a local
+# variable makes a cycle, which only the garbage collector frees.
+FULL_DISK = """
+import gc, resource, sys
+import bayes_linear as bl
+from bayes_linear.cli import main
+
+saved, rows, old = sys.argv[1:]
+fit = bl.load(saved)
+before = fit.summary()
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
+
+def attempt(write):
+    try:
+        write(old)
+    except bl.InputError as error:
+        kept = error
+        print(kept)
+
+for write in (fit.save, fit.save, fit.report):
+    attempt(write)
+    gc.collect()
+assert main(["predict", saved, rows, "--output", old]) == 2
+assert fit.summary().equals(before)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sets a resource limit")
+def test_a_full_disk_is_an_error_and_the_process_goes_on(old):
+    folder = Path(__file__).parents[1] / "fixtures"
+    files = folder / "v2" / "logistic.nc", folder / "v1" / "rows.csv", old
+    done = subprocess.run([sys.executable, "-c", FULL_DISK, *files], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == 3 * [f"Cannot write {old}: File too large."]
+    assert old.read_text() == "old"
+    assert list(old.parent.iterdir()) == [old]
