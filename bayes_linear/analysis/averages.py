@@ -12,6 +12,7 @@ from bayes_linear import progress
 from bayes_linear.analysis.fitted import Axis, FittedModel
 from bayes_linear.analysis.population import NODES, population_mean, to_read
 from bayes_linear.analysis.subsets import affordable, training_rows
+from bayes_linear.analysis.whom import choices_for
 from bayes_linear.arrays import Array
 from bayes_linear.design import scenarios
 from bayes_linear.design.design import Design
@@ -29,35 +30,41 @@ if TYPE_CHECKING:
     from xarray import DataArray
 
 _MOST_CELLS, _FEW_CELLS = 5000, 16
-_ROUGH_ROWS, _FEWEST_IN_CELL = 1000, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Over:
     """Which rows are averaged, and how. `rows` is None for the training rows.
 
-    A `rough` answer is from a few thousand of them, and warns of nothing.
+    Other rows name the levels whose ids they have, unless they only `stand_in` for those.
     """
 
     purpose: str
     rows: Any = None
     by: tuple[str, ...] = ()
-    groups: Groups = "include"
+    groups: Groups | None = None
     every_draw: bool = False
-    rough: bool = False
+    stand_in: bool = False
     weights: str | None = None  # a column of `rows`
+
+    def choices(self, fitted: FittedModel, setting: Sequence[str]) -> Choices:
+        """For each latent term, in a question that is `setting` these columns."""
+        naming = self.rows is not None and fitted.problem.grouped and not self.stand_in
+        table = scenarios.columns_of(fitted.design, self.rows) if naming else None
+        return choices_for(fitted, self.groups, setting, self.by, table)
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
     """Draws of some quantities, (quantity, S), with columns of the `labels` that say which.
 
-    `named` are the columns that the question set.
+    `named` are the columns that the question set, and `groups` says whom it is about.
     """
 
     values: Array
     labels: list[tuple[str, list[Any]]]
     named: tuple[str, ...]
+    groups: Choices
 
     def index(self, axis: Axis) -> pd.Index:
         names, columns = zip(*self.labels, strict=True)
@@ -142,6 +149,7 @@ def labels_of(
 def averages(
     fitted: FittedModel,
     over: Over,
+    choices: Choices,
     each: Sequence[Scenario],
     *,
     slope_in: str | None = None,
@@ -149,8 +157,8 @@ def averages(
 ) -> tuple[Array, list[Key]]:
     """(scenario, cell, level, S), and the cells: the values of `over.by` that some row has."""
     design, count = fitted.design, _count(fitted, over)
-    groups, among = to_read(fitted, over.groups)
-    if not (over.every_draw or over.rough or (fitted.linear and "new" not in groups)):
+    groups, among = to_read(fitted, choices)
+    if not (over.every_draw or (fitted.linear and "new" not in groups)):
         integrals = min(len({fitted.problem.latent[k].output for k in among}), 2)
         cost = NODES**integrals
         if horizon := fitted.horizon:  # survival falls steeply in η, so its integrals take more
@@ -158,7 +166,7 @@ def averages(
         fitted = affordable(fitted, (count or fitted.problem.moments.count) * cost)
     shape = len(each), max(len(fitted.axis.labels), 1), len(fitted.beta)
     others = over.rows is not None and fitted.problem.grouped
-    lacked = scenarios.lacking(design, over.rows, each[0]) if others else ()
+    lacked = each[0].keys() - scenarios.columns_of(design, over.rows) if others else ()
     totals: dict[Key, Array] = {}
     weights: dict[Key, float] = {}
     with progress.bar("Averaging", count) as report:
@@ -166,10 +174,6 @@ def averages(
         for selected, block in _rows(fitted, over, each[0], groups):
             places, cells = cells_of(over.by, selected) if over.by else (None, [()])
             done += len(block)
-            if over.rough and count:
-                some = _spaced(places, len(block), max(count // _ROUGH_ROWS, 1))
-                selected, block = selected.take(some), block[some]
-                places = None if places is None else places[some]
             _require_room(len(totals.keys() | cells), shape, over)
             W, sums = _indicator(places, len(cells), block.observations), []
             for scenario in each:
@@ -196,12 +200,6 @@ def _count(fitted: FittedModel, over: Over) -> int | None:
     if over.rows is None:
         return fitted.problem.moments.count
     return len(over.rows) if isinstance(over.rows, pd.DataFrame | np.ndarray) else None
-
-
-def _spaced(places: Any, size: int, stride: int) -> Any:
-    """The positions of each cell's first few rows, and of every `stride`th after them."""
-    ranks = np.arange(size) if places is None else pd.Series(places).groupby(places).cumcount()
-    return np.flatnonzero((ranks < _FEWEST_IN_CELL) | (ranks % stride == 0))
 
 
 def _rows(fitted: FittedModel, over: Over, fixed: Scenario, groups: Choices) -> Iterator[Paired]:

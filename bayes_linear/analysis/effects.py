@@ -23,9 +23,7 @@ from bayes_linear.analysis.diagnostics import describe
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
-from bayes_linear.design.formulas.derivatives import jumps, moves
-from bayes_linear.design.formulas.expressions import columns_in
-from bayes_linear.design.scenarios import levels_of, values_of
+from bayes_linear.design.scenarios import levels_of, steps_of, values_of
 from bayes_linear.display import spelt
 from bayes_linear.errors import InputError, in_quotes, warn
 
@@ -53,10 +51,11 @@ def means(fitted: FittedModel, variables: Any, at: Any, over: Over) -> Answers:
                 f"{name} is a number with many values, or the fit no longer holds them. Say which "
                 f"are wanted, as in means({{{name!r}: [low, high]}})."
             )
-    each = grid(chosen | varied)
-    found, cells = averages(fitted, over, [{**held, **scenario} for scenario in each])
+    each, named = grid(chosen | varied), (*held, *chosen, *varied)
+    groups = over.choices(fitted, named)
+    found, cells = averages(fitted, over, groups, [{**held, **scenario} for scenario in each])
     labels = labels_of(design, each, over, cells) or [("rows", ["all"])]
-    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), (*held, *each[0]))
+    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), named, groups)
 
 
 def effects(
@@ -81,28 +80,31 @@ def effects(
     held, varied = settings(design, at)
     each = grid(varied)
     values = contrasted(fitted, variable) if values is None else _vet(design, variable, values)
+    named = (*held, *varied, *[variable] * (values is not None))
+    groups = over.choices(fitted, named)
     if values is None:
-        steps = _require_slope(design, variable, comparison)
-        if steps and not over.rough:
+        words = zip(design.latent, groups, strict=True)  # a series jumps only if it has effects
+        flat = {one.name for one, word in words if word in ("population", "exclude")}
+        if steps := [x for x in _require_slope(design, variable, comparison) if x not in flat]:
             warn(
                 f"The slope leaves out any jump in {in_quotes(steps)}. {ask_for_contrast(variable)}"
             )
-        found, cells = averages(fitted, over, [{**held, **s} for s in each], slope_in=variable)
+        scenarios = [{**held, **s} for s in each]
+        found, cells = averages(fitted, over, groups, scenarios, slope_in=variable)
         names = [variable]
     elif variable in held or variable in varied:
         raise InputError(f"at= cannot set {variable}, whose values are compared. Use values=.")
     else:
         scenarios = [{**held, **s, variable: value} for value in values for s in each]
-        found, cells = averages(fitted, over, scenarios, compared=variable)
-        if comparison != "difference" and found.min() <= 0 <= found.max() and not over.rough:
+        found, cells = averages(fitted, over, groups, scenarios, compared=variable)
+        if comparison != "difference" and found.min() <= 0 <= found.max():
             warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
         found = _contrasts(found.reshape(len(values), -1), comparison, pairs, found.shape[-1])
         texts = spelt([shown(design, variable, value) for value in values], 12)
         names = [f"{variable}: {texts[j]} vs {texts[i]}" for i, j in _pairs(len(values), pairs)]
     labels = [("effect", np.repeat(names, len(each) * len(cells)).tolist())]
     labels += [(name, own * len(names)) for name, own in labels_of(design, each, over, cells)]
-    named = (*held, *varied, *[variable] * (values is not None))
-    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), named)
+    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), named, groups)
 
 
 def effects_table(
@@ -176,26 +178,6 @@ def _vet(design: Design, variable: str, values: Any) -> list[Any]:
     if np.ndim(values) != 1 or len(values) < 2:
         raise InputError(f"values must list two or more values of {variable}, not {values!r}.")
     return values_of(design, variable, list(values))
-
-
-def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:
-    """The factors that jump as the variable changes, and whether any moves smoothly."""
-    terms = design.spec.terms
-    factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
-    numeric = [f for f in factors if f.name not in design.factor_levels]
-    steps = [f.name for f in factors if f not in numeric or jumps(f.node, variable)]
-    series = [encoder.name for encoder in design.latent if variable in encoder.steps]
-    if series:  # whose time has no slope unless something else reads it
-        sides = (term for _, predictors in terms.sides for term in predictors)
-        read = [
-            *terms.predictors,
-            terms.offsets,
-            *sides,
-            *(t for b in terms.bars for t in b.predictors),
-        ]
-        read += [call.factors for call in terms.calls if call.name not in series]
-        numeric = [f for f in numeric if any(f in term for term in read)]
-    return steps + series, any(moves(factor.node, variable) for factor in numeric)
 
 
 def _require_slope(design: Design, variable: str, comparison: str) -> list[str]:

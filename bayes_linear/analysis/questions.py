@@ -1,7 +1,7 @@
 """`means` and `effects` as a user asks for them, whether for a table or for a plot."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayes_linear.analysis import cautions, effects
@@ -20,7 +20,7 @@ class Question:
     over: Any = None
     weights: str | None = None
     scale: str = "model"
-    groups: Groups = cautions.SEEN
+    groups: Groups | None = None
     time: Any = None
     until: Any = None
 
@@ -40,10 +40,11 @@ class Question:
     def means(
         self, fitted: FittedModel, variables: Any, *, draws: bool = False
     ) -> tuple[FittedModel, Answers]:
-        def ask(fitted: FittedModel, over: Over) -> Answers:
-            return effects.means(fitted, variables, self.at, over)
-
-        return self._answer(fitted, "means()", ask, draws=draws, ratios=False)
+        fitted = self._in_units(fitted)
+        found = effects.means(fitted, variables, self.at, self._over("means()", draws))
+        if not draws:
+            cautions.warn_if_heavy(fitted, found)
+        return fitted, found
 
     def effects(
         self,
@@ -54,27 +55,19 @@ class Question:
         pairs: str,
         *,
         draws: bool = False,
+        stand_in: bool = False,
     ) -> tuple[FittedModel, Answers]:
-        def ask(fitted: FittedModel, over: Over) -> Answers:
-            return effects.effects(fitted, variable, values, self.at, over, comparison, pairs)
-
-        return self._answer(
-            fitted, "effects()", ask, draws=draws, ratios=comparison != "difference"
-        )
-
-    def _answer(
-        self,
-        fitted: FittedModel,
-        purpose: str,
-        ask: Callable[[FittedModel, Over], Answers],
-        *,
-        draws: bool,
-        ratios: bool,
-    ) -> tuple[FittedModel, Answers]:
-        fitted = fitted.on_scale(self.scale).asked(time=self.time, until=self.until)
-        by = column_names("by=", self.by)
-        over = Over(purpose, self.over, by, self.groups, draws, weights=self.weights)
-        cautions.warn_if_taken_for_population(fitted, over, found := ask(fitted, over), ask)
+        """With `stand_in`, the rows in `over` are taken as training rows, and name no levels."""
+        fitted = self._in_units(fitted)
+        over = replace(self._over("effects()", draws), stand_in=stand_in)
+        found = effects.effects(fitted, variable, values, self.at, over, comparison, pairs)
         if not draws:
-            cautions.warn_if_heavy(fitted, found, ratios=ratios)
+            cautions.warn_if_heavy(fitted, found, ratios=comparison != "difference")
         return fitted, found
+
+    def _in_units(self, fitted: FittedModel) -> FittedModel:
+        return fitted.on_scale(self.scale).asked(time=self.time, until=self.until)
+
+    def _over(self, purpose: str, draws: bool) -> Over:
+        by = column_names("by=", self.by)
+        return Over(purpose, self.over, by, self.groups, draws, weights=self.weights)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayes_linear.analysis import (
-    cautions,
     coefficients,
     criticism,
     effects,
@@ -228,7 +227,7 @@ class Fit[M: ModelBase](Displayed):
         over: Any = None,
         weights: str | None = None,
         scale: str = "model",
-        groups: Groups = cautions.SEEN,
+        groups: Groups | None = None,
         time: Any = None,
         until: Any = None,
         draws: bool = False,
@@ -259,7 +258,7 @@ class Fit[M: ModelBase](Displayed):
         pairs: str = "first",
         rope: tuple[float, float] | None = None,
         scale: str = "model",
-        groups: Groups = cautions.SEEN,
+        groups: Groups | None = None,
         time: Any = None,
         until: Any = None,
         draws: bool = False,
@@ -280,8 +279,9 @@ class Fit[M: ModelBase](Displayed):
             pairs: Each value against the `"first"`, `"consecutive"` ones, or `"all"`.
             rope: A range of effects too small to matter, which adds `prob_in_rope`.
             scale: `"original"` for the units of a transformed response's column.
-            groups: `"population"` averages over all the levels that there could be. The rest are
-                as for `predict`. Left out, it is for the levels seen, and warns where that matters.
+            groups: `"population"` averages over all the levels that there could be, and is the
+                default for each grouping whose levels the call does not name. `"include"` is for
+                the levels seen. The rest are as for `predict`.
             time: For a survival model, a time or a list: the response is the chance of reaching it.
             until: Likewise, for the mean time survived up to it.
             draws: Whether to give the draws, (chain, draw, ·), in place of the table.

@@ -169,14 +169,18 @@ def _scale_and_group_flags(add: Any, *, averaged: bool = False) -> None:
         default="model",
         help="'original' answers in the units of y, where the response is such as log(y)",
     )
+    whom = "'include' each level's effects (default), treat levels as 'new', or 'exclude' them"
+    if averaged:
+        whom = (
+            "average over the 'population' of levels (default, unless --by, --at or --weights "
+            "names them), 'include' each level's effects, treat levels as 'new', or 'exclude' them"
+        )
     add(
         "--groups",
         type=values.groups,
-        default="include",
+        default=None if averaged else "include",
         metavar="CHOICE",
-        help="'include' each level's effects (default), treat levels as 'new', or 'exclude' them"
-        + "; 'population' averages over all the levels that there could be" * averaged
-        + "; or GROUP=CHOICE,...",
+        help=f"{whom}; or GROUP=CHOICE,...",
     )
 
 

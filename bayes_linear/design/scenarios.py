@@ -9,6 +9,8 @@ import pandas as pd
 
 from bayes_linear.arguments import require_number
 from bayes_linear.design.design import Design
+from bayes_linear.design.formulas.derivatives import jumps, moves
+from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.formulas.layout import numbers
 from bayes_linear.design.latent.choices import Choices
 from bayes_linear.design.latent.grouping import Grouping
@@ -118,12 +120,32 @@ def other(
             yield selected, replace(block, weights=selected.input("weights"))
 
 
-def lacking(design: Design, data: Any, fixed: Scenario) -> set[str]:
-    """Those of the `fixed` columns that `data` does not have."""
-    return fixed.keys() - set(open_table(named(design.spec, data)).columns)
+def columns_of(design: Design, data: Any) -> set[str]:
+    """Those of a table to average over."""
+    return set(open_table(named(design.spec, data)).columns)
 
 
-def names_level(design: Design, grouping: Grouping, columns: Collection[str]) -> bool:
+def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:
+    """The factors that jump as the variable changes, and whether any moves smoothly."""
+    terms = design.spec.terms
+    factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
+    numeric = [f for f in factors if f.name not in design.factor_levels]
+    steps = [f.name for f in factors if f not in numeric or jumps(f.node, variable)]
+    series = [encoder.name for encoder in design.latent if variable in encoder.steps]
+    if series:  # whose time has no slope unless something else reads it
+        sides = (term for _, predictors in terms.sides for term in predictors)
+        read = [
+            *terms.predictors,
+            terms.offsets,
+            *sides,
+            *(t for b in terms.bars for t in b.predictors),
+        ]
+        read += [call.factors for call in terms.calls if call.name not in series]
+        numeric = [f for f in numeric if any(f in term for term in read)]
+    return steps + series, any(moves(factor.node, variable) for factor in numeric)
+
+
+def _names_level(design: Design, grouping: Grouping, columns: Collection[str]) -> bool:
     """Whether these columns speak of the grouping's levels, and are not merely predictors in it."""
     own = set(grouping.by).intersection(columns)
     return 0 < len(own) == len(grouping.by) or not own.isdisjoint(design.spec.terms.ids)
@@ -163,7 +185,7 @@ def under(
         grouping, codes = encoder.grouping, None if word == "exclude" else part.units
         held = {compared: selected[compared]} if compared and grouping.by != (compared,) else {}
         setting = scenario.keys() - held
-        named = names_level(design, grouping, setting) or setting & {*grouping.by} & {*lacked}
+        named = _names_level(design, grouping, setting) or setting & {*grouping.by} & {*lacked}
         if named and codes is not None and columns.keys() >= set(grouping.by):
             codes = grouping.codes(replace(changed, columns=columns | held), as_new=word == "new")
         parts.append(encoder.rows(changed, codes))

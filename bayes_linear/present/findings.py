@@ -16,6 +16,7 @@ from bayes_linear.analysis.population import to_read
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
+from bayes_linear.design.scenarios import steps_of
 from bayes_linear.display import Panel, number, spelt
 from bayes_linear.errors import InputError, listing
 from bayes_linear.present.plots import choose
@@ -133,7 +134,7 @@ def _finding(
 ) -> list[Finding]:
     """None, for a constant column or the time of a series."""
     design, levels = fitted.design, effects.contrasted(fitted, name)
-    if any(name in one.steps for one in design.latent) and not effects.steps_of(design, name)[1]:
+    if any(name in one.steps for one in design.latent) and not steps_of(design, name)[1]:
         return []
     turns = [] if levels else _turning_points(fitted, name, column)
     if len(values := list(levels or turns or _quartiles(column, weights))[:_MOST_LEVELS]) < 2:

@@ -62,7 +62,7 @@ def test_the_command_reads_a_census_as_it_is_saved(tmp_path, capsys):
     saved = CENSUS.assign(people=CENSUS.people.map(lambda n: f"{1_000_000 * n:,}"))
     saved.to_csv(tmp_path / "census.csv", index=False)
     files = [str(tmp_path / name) for name in ("fit.nc", "census.csv")]
-    flags = ["--weights", "people", "--groups", "state=include,item=population", "--json"]
+    flags = ["--weights", "people", "--groups", "item=population", "--json"]
     assert main(["effects", *files, "old", *flags]) == 0
     wanted = fitted("logistic").effects(
         "old", over=CENSUS, weights="people", groups={"item": "population"}

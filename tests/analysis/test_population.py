@@ -1,4 +1,4 @@
-"""Answers for the population of levels, and the warnings of those that are for someone else."""
+"""Answers for the population of levels."""
 
 from functools import cache
 
@@ -10,12 +10,9 @@ from scipy import integrate, special, stats
 
 import bayes_linear as bl
 from bayes_linear.analysis.cautions import too_heavy
-from bayes_linear.cli import main
 from bayes_linear.present.findings import findings
 from tests.groups import DATA, SLEEP, SLOPES, covariance_of, sleep_fit
 from tests.promises import record
-
-NARROW = "for the levels of .* that were seen"
 
 
 @cache
@@ -56,34 +53,6 @@ def test_means_that_name_a_level_are_of_that_level():
     fit, rows = tanks()
     own = fit.predict(rows.drop_duplicates(["arm", "tank"]), kind="mean")
     assert_allclose(fit.means(["arm", "tank"])["mean"], own["mean"])
-
-
-def test_the_levels_seen_keep_their_figure_and_warn_with_both_sds():
-    fit = sleep_fit()
-    with pytest.warns(bl.FitWarning, match=NARROW) as caught:
-        seen = fit.effects("Days")
-    pd.testing.assert_frame_equal(seen, fit.effects("Days", groups="include"))
-    population = fit.effects("Days", groups="population")
-    assert_allclose(population[["mean", "sd"]].iloc[0], fit.summary().loc["Days", ["mean", "sd"]])
-    for table in (seen, population):
-        assert f"{table['sd'].item():.3g}" in str(caught[0].message)
-    assert seen["sd"].item() < 0.5 * population["sd"].item()
-    with pytest.warns(bl.FitWarning, match=NARROW):
-        fit.means(at={"Days": 3}, draws=True)
-
-
-@pytest.mark.parametrize(
-    "choice",
-    [{"by": "Subject"}, {"at": {"Subject": 308}}, {"over": SLEEP}, {"groups": "exclude"}],
-    ids=lambda choice: next(iter(choice)),
-)
-def test_a_choice_gets_no_warning(choice):
-    assert len(sleep_fit().effects("Days", **choice)) and len(sleep_fit().means(**choice))
-
-
-def test_nor_does_an_answer_that_the_population_would_hardly_widen():
-    fit = bl.linear("Reaction ~ Days + (1 | Subject)", SLEEP).sample(seed=1)
-    assert fit.effects("Days")["sd"].item() == pytest.approx(fit.summary().loc["Days", "sd"])
 
 
 def test_the_report_answers_for_the_population_and_says_so():
@@ -189,23 +158,3 @@ def test_ordinary_tails_are_not_too_heavy():
     rng, shape = np.random.default_rng(0), (200, 4000)
     assert not too_heavy(np.vstack([rng.standard_t(4, shape), rng.lognormal(0, 1, shape)])).any()
     assert too_heavy(rng.standard_cauchy(shape) ** 2).mean() > 0.95
-
-
-def test_the_warning_needs_only_some_of_a_tall_tables_rows():
-    rng, g = np.random.default_rng(0), np.arange(12).repeat(1000)
-    rows = pd.DataFrame({"g": g, "h": g % 2, "x": rng.normal(size=len(g))})
-    rows["y"] = np.exp(rng.normal(0, 0.3, 12)[g] * rows.x + rng.normal(0, 0.3, len(g)))
-    fit = bl.linear("log(y) ~ x + h + (1 + x | g)", rows).sample(500, seed=1)
-    with pytest.warns(bl.FitWarning, match=f"{NARROW}.*x, h = "):
-        assert len(fit.effects("x", by="h", scale="original")) == 2
-
-
-def test_the_command_line_takes_the_population_and_says_whom_it_answers_for(tmp_path, capsys):
-    sleep_fit().save(tmp_path / "fit.nc")
-    SLEEP.to_csv(tmp_path / "rows.csv", index=False)
-    command = ["effects", str(tmp_path / "fit.nc"), str(tmp_path / "rows.csv"), "Days"]
-    for groups, words in (("include", "its own levels"), ("population", "the population of")):
-        assert main([*command, "--groups", groups]) == 0
-        printed = " ".join(capsys.readouterr().out.split())
-        sd = sleep_fit().effects("Days", groups=groups)["sd"].item()
-        assert words in printed and f"{sd:.4g}" in printed

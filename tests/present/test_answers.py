@@ -90,9 +90,9 @@ def test_ratios_are_on_a_logarithmic_axis():
     assert binary().plot("effects", variable="x", groups="include").axes[0].get_xscale() == "linear"
 
 
-def test_a_plot_warns_as_its_call_does():
-    with pytest.warns(bl.FitWarning, match="not for their population"):
-        binary().plot("means", variables="arm")
+def test_a_plot_says_whom_it_is_for():
+    for by, words in ((None, "the population that"), ("site", "that were seen")):
+        assert words in texts(binary().plot("means", by=by))
 
 
 @pytest.mark.parametrize("exponentiate", [False, True])

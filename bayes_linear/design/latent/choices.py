@@ -14,8 +14,14 @@ class Choices(tuple[str, ...]):
     __slots__ = ()
 
     @staticmethod
-    def of(latent: Sequence[Encoder], groups: object, *, averaged: bool = False) -> "Choices":
-        """A dict names groups or series, and leaves the others at "include"."""
+    def of(
+        latent: Sequence[Encoder],
+        groups: object,
+        default: Sequence[str] = (),
+        *,
+        averaged: bool = False,
+    ) -> "Choices":
+        """A dict names groups or series, and leaves the others at their `default`, or "include"."""
         if isinstance(groups, Choices):
             return groups
         if not isinstance(groups, Mapping):
@@ -31,7 +37,8 @@ class Choices(tuple[str, ...]):
                     f"It has {in_quotes(known) if known else 'none'}."
                 )
             _word(word, averaged=averaged)
-        return Choices(next((groups[x] for x in names if x in groups), "include") for names in each)
+        pairs = zip(each, default or ["include"] * len(latent), strict=True)
+        return Choices(next((groups[x] for x in names if x in groups), own) for names, own in pairs)
 
     def swapped(self, **words: str) -> "Choices":
         return Choices(words.get(word, word) for word in self)

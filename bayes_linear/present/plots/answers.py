@@ -16,6 +16,7 @@ from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.effects import COMPARISONS, require_rope
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.questions import Question
+from bayes_linear.analysis.whom import in_words
 from bayes_linear.arrays import Array
 from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
@@ -36,7 +37,7 @@ def means(
 ) -> Figure:
     ends, asked = tails(interval), Question(**question)
     fitted, found = asked.means(fitted, variables)
-    keys, note = _keys(fitted, found), _note(fitted, asked, interval)
+    keys, note = _keys(fitted, found), _note(fitted, asked, found, interval)
     if fitted.levels and fitted.support.ordered:
         return canvas.finish(*_stacked(given, fitted, keys, found.values, ends), note)
     figures, name = estimates(found.values, ends, ratios=False), _meaning(fitted)
@@ -74,7 +75,7 @@ def effects(
         span = ax.axvspan
     if rope is not None:
         legend["too small to matter"] = span(*rope, color=GREY, alpha=0.15, lw=0, gid="rope")
-    return canvas.finish(frame, legend, _note(fitted, asked, interval))
+    return canvas.finish(frame, legend, _note(fitted, asked, found, interval))
 
 
 def _keys(fitted: FittedModel, found: Answers) -> pd.DataFrame:
@@ -90,10 +91,10 @@ def _meaning(fitted: FittedModel) -> str:
     return "mean " * (not (fitted.probability or fitted.horizon)) + choose.meaning(fitted)
 
 
-def _note(fitted: FittedModel, asked: Question, interval: float) -> str:
+def _note(fitted: FittedModel, asked: Question, found: Answers, interval: float) -> str:
     rows = "the data" if asked.over is None else "the rows given"
     rows += f", weighted by {asked.weights}" * bool(asked.weights)
-    whom = choose.whom(fitted, asked.groups)
+    whom = in_words(fitted, found.groups)
     return f"Posterior means with {100 * interval:g}% intervals, averaged over {rows}. {whom}"
 
 

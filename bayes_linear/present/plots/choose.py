@@ -1,6 +1,5 @@
 """Which parameters and which rows a plot shows."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -14,7 +13,6 @@ from bayes_linear.analysis import coefficients
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.arrays import Array
-from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.families.survival import Survival
@@ -22,12 +20,6 @@ from bayes_linear.families.survival import Survival
 type Terms = str | Iterable[str] | None
 
 MOST_PANELS = 66
-_WHOM = {
-    "include": "the levels of {} that were seen",
-    "population": "the population that the levels of {} come from",
-    "new": "new levels of {}",
-    "exclude": "a level of {} whose effects are 0",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,16 +120,6 @@ def meaning(fitted: FittedModel) -> str:
     name = fitted.inverse.column if fitted.inverse else response(fitted)
     limited = fitted.support.censored_by and not isinstance(fitted.problem.family, Survival)
     return "probability of " * fitted.probability + name + " before its limits" * bool(limited)
-
-
-def whom(fitted: FittedModel, groups: Groups | Choices) -> str:
-    """Which levels of the groups an answer is about, in a sentence."""
-    problem, named = fitted.problem, defaultdict[str, dict[str, None]](dict)
-    choices = Choices.of(fitted.design.latent, groups, averaged=True)
-    for term in (problem.latent[k] for k in problem.grouped):
-        named[choices[term.part]][term.name] = None
-    parts = [_WHOM[word].format(listing(list(names))) for word, names in named.items()]
-    return f"For {', and '.join(parts)}." * bool(parts)
 
 
 def with_horizon(fitted: FittedModel, block: Block, time: Any = None) -> FittedModel:

@@ -16,6 +16,7 @@ from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.population import to_read
 from bayes_linear.analysis.prediction import predict, predict_population
 from bayes_linear.analysis.subsets import thinned
+from bayes_linear.analysis.whom import in_words
 from bayes_linear.arrays import Array
 from bayes_linear.design.latent.choices import Choices, Groups
 from bayes_linear.design.scenarios import levels_of
@@ -63,7 +64,7 @@ def curve(
     along = _Along(fitted, sample, variable, by, interval, _choices(fitted, by, groups), adjust)
     frame, legend, some = (_several if by or fitted.levels else _one)(along, given)
     held = "Other predictors are at their medians or commonest levels." * bool(along.held)
-    return canvas.finish(frame, legend, some, held, choose.whom(fitted, along.groups), sample.note)
+    return canvas.finish(frame, legend, some, held, in_words(fitted, along.groups), sample.note)
 
 
 def _choices(fitted: FittedModel, by: str | None, groups: Groups | None) -> Choices:
