@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.design import matrices
+from bayes_linear.design import censoring, matrices
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas import learning
 from bayes_linear.design.formulas.expressions import Column, Match, columns_in, walk
@@ -326,7 +326,7 @@ def _learn(
     schema, none = replace(schema, ids=frozenset(terms.ids)), ((),) * len(terms.groupings)
     design = Design(spec, schema, state, factor_levels, levels, labels, first.dropped.rows, none)
     design = design.with_levels(first.levels)
-    while lessons := design.lessons():
+    while lessons := design.lessons() | censoring.lessons(spec, state):
         found = run(StatePass((), (), state, {key: x.summarise for key, x in lessons.items()}))
         state = state | {key: x.learn(found.summaries[key]) for key, x in lessons.items()}
         design = replace(design, state=state)

@@ -30,8 +30,10 @@ class _Limited(Support):
             bad = known.get("lower", -np.inf) >= known.get("upper", np.inf)
             yield role, f"The {role} limit", bad, "The lower limit must be below the upper one"
 
-    def read(self, y: Array, **known: Array) -> Array:
-        return y.clip(known.get("lower", -np.inf), known.get("upper", np.inf))
+    def read(self, y: Array, rounding: tuple[float, ...] | None = None, **known: Array) -> Array:
+        lower, upper = known.get("lower", -np.inf), known.get("upper", np.inf)
+        below, above = rounding or (0.0, 0.0)
+        return np.where(y - lower <= below, lower, np.where(upper - y <= above, upper, y))
 
     def sides(self, y: Array, **known: Array) -> Array:
         return _sides(y, **known)

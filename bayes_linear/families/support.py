@@ -60,8 +60,8 @@ class Support:
         """`known` has what else was given of each row."""
         yield from ()
 
-    def read(self, y: Array, **known: Array) -> Array:
-        """The response as the likelihood takes it."""
+    def read(self, y: Array, rounding: tuple[float, ...] | None = None, **known: Array) -> Array:
+        """The response as the likelihood takes it. A row within `rounding` of a limit is at it."""
         return y
 
     def sides(self, y: Array, **known: Array) -> Array:
