@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
+from bayes_linear.design import censoring
 from bayes_linear.design.formulas.calls import Call, SmoothCall
 from bayes_linear.design.formulas.layout import (
     Layout,
@@ -173,7 +174,7 @@ class Design:
         y, known = self._response(selected), self.known(selected, condition=True)
         for bad, rule in self.spec.support.faults(y, **known):
             selected.refuse(bad, self.response, y, f"{rule}. Correct or remove such rows")
-        y = self.spec.support.read(y, **known)
+        y = self.spec.support.read(y, self.state.get(censoring.KEY), **known)
         arrays = X, y, np.array(selected.input("weights")), self.offset(selected)
         for array in (*arrays, *known.values()):
             if not is_sparse(array):

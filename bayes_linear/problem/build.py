@@ -21,6 +21,7 @@ from bayes_linear.problem.centring import Centring
 from bayes_linear.problem.defaults import Defaults
 from bayes_linear.problem.latent import latent_terms
 from bayes_linear.problem.moments import Moments, Response
+from bayes_linear.problem.offsets import require_logarithm
 from bayes_linear.problem.predictors import predictors_of
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.products import Residuals
@@ -53,6 +54,7 @@ def build(
     """`side_prior` is for the coefficients of a side formula, its intercept among them."""
     if design.spec.terms.offsets and not family.takes_offset:
         raise InputError(f"A {family.title} model takes no offset, since no level's η leads.")
+    require_logarithm(design, rows, family)
     family = learnt(family, rows)
     predictors, names = predictors_of(design, family)
     moments, R = summarise(rows, family, (*design.names, design.response))
