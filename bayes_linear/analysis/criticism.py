@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.follow_up import FollowUp
+from bayes_linear.analysis.neighbours import NEIGHBOURS, likeness
 from bayes_linear.analysis.statistics import (
     ADVICE,
     BEND,
@@ -71,31 +72,39 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     above the data. A statistic that involves the prediction is computed draw by draw, for the data
     as for the replicates, so the data gain nothing from having been fitted.
     """
-    training_rows(fitted.problem, "predictive_check()")
+    rows = training_rows(fitted.problem, "predictive_check()")
     rng, few = generator(0), _few(fitted, CHECKED_DRAWS)
     block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
     at = Checked(**vars(few.at(block)), limits=limits_of(block, rng)[..., None])
     observed, simulated = dict[str, Array](), dict[str, Array]()
     with np.errstate(divide="ignore", invalid="ignore"):
         drawn = at.draw(rng)
+        if alike := likeness(few, rows, rng):
+            observed[NEIGHBOURS], simulated[NEIGHBOURS] = alike.observed, alike.simulated
         for statistics in map(STATISTICS.__getitem__, fitted.problem.family.checks):
             observed |= statistics(block.y[:, None], at)
             simulated |= statistics(drawn, at)
-    table = {}
+    table, first = {}, ""
     for name, values in simulated.items():
         seen = observed[name]
         if not (np.isfinite(values).all() and np.isfinite(seen).all()):
             continue
         tied = np.isclose(values, seen, rtol=1e-12, atol=0)
         tail = float(np.where(tied, 0.5, values > seen).mean())
-        usual = RARE <= tail <= 1 - RARE
-        verdict = "The model reproduces this." if usual else _verdict(name, tail < RARE, at)
+        side = f"{'Higher' if tail < RARE else 'Lower'} than the model expects."
+        if RARE <= tail <= 1 - RARE:
+            verdict = "The model reproduces this."
+        elif alike and name == NEIGHBOURS:
+            # The other statistics take the rows as independent, so they may fail for this alone.
+            verdict, first = f"{side} {alike.advice}", f" Allow for the {NEIGHBOURS} first."
+        else:
+            verdict = f"{side}{first} {_advice(name, tail < RARE, at)}".strip()
         table[name] = (seen.mean(), *np.quantile(values, [0.05, 0.95]), tail, verdict)
     columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
     return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
 
 
-def _verdict(name: str, higher: bool, at: Checked) -> str:
+def _advice(name: str, higher: bool, at: Checked) -> str:
     family, key = at.problem.family, name.partition(", at ")[0]
     advice = family.advice.get(key if higher else f"{key}, lower")
     if isinstance(family, Survival) and name == family.assumption:
@@ -105,7 +114,7 @@ def _verdict(name: str, higher: bool, at: Checked) -> str:
         advice = ADVICE.get(key, BEND)
     if higher and name == PARALLEL:
         advice = f"{advice} It is clearest for {_least_parallel(at)}."
-    return f"{'Higher' if higher else 'Lower'} than the model expects. {advice or ''}".strip()
+    return advice or ""
 
 
 def warn_of_misfit(fitted: FittedModel) -> None:

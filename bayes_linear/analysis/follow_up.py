@@ -51,6 +51,10 @@ class FollowUp:
         """Something that rises with each row's hazard."""
         return self._cumulative(float(self._event_times(0.5)[0]))
 
+    def martingale_residuals(self) -> Array:
+        """(n, S): each row's event, less the number that its hazard leads one to expect."""
+        return self.event - self._cumulative(self.y) + self._cumulative(self._entry[:, None])
+
     def trends(self) -> Array:
         """(slope, S): in sds, how far each one's log hazard ratio rises with time.
 
