@@ -170,11 +170,13 @@ def _furthest(z: Array) -> Array:
 
 def _advice(arrangements: list[Arrangement], z: Array) -> str:
     """That of the first arrangement that explains about as much as any does."""
-    chosen = int(np.argmax(np.abs(z) >= _NEARLY * np.abs(z).max()))
-    # A series gives the rows of each time one effect, so it does a group's work as well.
-    for k, each in enumerate(arrangements):
-        if each.series is not None and each.columns == arrangements[chosen].columns:
-            chosen = k if each.columns and z[k] > _PLAIN else chosen
+    clear = np.flatnonzero(np.abs(z) >= _NEARLY * np.abs(z).max())
+    chosen = clear[0] if len(clear) else 0
+    if arrangements[chosen].series is None:
+        # A series gives the rows of each time one effect, so it does a group's work as well.
+        grouped = {arrangements[k].columns for k in clear} - {frozenset()}
+        serial = z * [each.series is not None and each.columns in grouped for each in arrangements]
+        chosen = serial.argmax() if serial.max() > _PLAIN else chosen
     found = arrangements[chosen]
     if z[chosen] < 0:
         return f"Residuals alternate {found.where}. {found.remedy}"
