@@ -31,6 +31,7 @@ bench: .venv/has-bench
 
 calibrate: dev
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.population
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.alarms
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import alarms, calibration, coverage
+from benchmarks import alarms, calibration, population
 from benchmarks.calibration import KEPT, PLANTED, PLANTED_IN, QUICK, calibrate, uniformity
 
 REPLICATIONS = 60
@@ -53,16 +53,16 @@ def test_the_command_fails_unless_every_verdict_is_the_expected_one(monkeypatch,
 @pytest.mark.parametrize(
     "case",
     [
-        pytest.param(case, marks=[pytest.mark.slow] * (case != coverage.CASES[0]))
-        for case in coverage.CASES
+        pytest.param(case, marks=[pytest.mark.slow] * (case != population.CASES[0]))
+        for case in population.CASES
         if case[0] == "drawn"
     ],
     ids=", ".join,
 )
 @pytest.mark.slow
 def test_intervals_for_the_population_cover(case):
-    population, _ = coverage.coverage(case, REPLICATIONS)
-    assert abs(population - 0.9) < 4.5 * np.sqrt(0.9 * 0.1 / REPLICATIONS)
+    covered, _ = population.coverage(case, REPLICATIONS)
+    assert abs(covered - 0.9) < 4.5 * np.sqrt(0.9 * 0.1 / REPLICATIONS)
 
 
 @pytest.mark.slow
