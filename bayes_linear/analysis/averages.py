@@ -1,16 +1,20 @@
 """Draws of the expected response, or of its slope, averaged over rows. The questions rest on it."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
+from bayes_linear.analysis.far_tail import summarise
 from bayes_linear.analysis.fitted import Axis, FittedModel
 from bayes_linear.analysis.population import NODES, population_mean, to_read
+from bayes_linear.analysis.probes import Probes
 from bayes_linear.analysis.subsets import affordable, training_rows
 from bayes_linear.analysis.whom import choices_for
 from bayes_linear.arrays import Array
@@ -59,12 +63,17 @@ class Answers:
     """Draws of some quantities, (quantity, S), with columns of the `labels` that say which.
 
     `named` are the columns that the question set, and `groups` says whom it is about.
+    `distance` is how far out a rare draw of each is known to lie, or None if their tails are light.
     """
 
     values: Array
     labels: list[tuple[str, list[Any]]]
     named: tuple[str, ...]
     groups: Choices
+    distance: Array | None
+
+    def table(self, fitted: FittedModel, interval: float) -> pd.DataFrame:
+        return summarise(self.values, self.index(fitted.axis), interval, self.distance)
 
     def index(self, axis: Axis) -> pd.Index:
         names, columns = zip(*self.labels, strict=True)
@@ -119,7 +128,8 @@ def settings(design: Design, at: Any) -> tuple[dict[str, Any], dict[str, list[An
     return held, varied
 
 
-def grid(varied: Mapping[str, Sequence[Any]]) -> list[Scenario]:
+def grid(fitted: FittedModel, varied: Mapping[str, Sequence[Any]]) -> list[Scenario]:
+    require_room(math.prod(map(len, varied.values())) * len(fitted.beta))
     return [
         dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())
     ]
@@ -154,10 +164,15 @@ def averages(
     *,
     slope_in: str | None = None,
     compared: str | None = None,
-) -> tuple[Array, list[Key]]:
-    """(scenario, cell, level, S), and the cells: the values of `over.by` that some row has."""
+) -> tuple[Array, list[Key], Probes]:
+    """(scenario, cell, level, draw), the cells, and the probes whose draws follow the posterior's.
+
+    The cells are the values of `over.by` that some row has.
+    """
     design, count = fitted.design, _count(fitted, over)
     groups, among = to_read(fitted, choices)
+    unseen = to_read(fitted, choices.swapped(new="population"))[1]
+    probes = Probes.of(fitted, unseen, moments=not over.every_draw)
     if not (over.every_draw or (fitted.linear and "new" not in groups)):
         integrals = min(len({fitted.problem.latent[k].output for k in among}), 2)
         cost = NODES**integrals
@@ -174,14 +189,15 @@ def averages(
         for selected, block in _rows(fitted, over, each[0], groups):
             places, cells = cells_of(over.by, selected) if over.by else (None, [()])
             done += len(block)
-            _require_room(len(totals.keys() | cells), shape, over)
+            _require_cells(len(totals.keys() | cells), shape, over)
             W, sums = _indicator(places, len(cells), block.observations), []
             for scenario in each:
                 changed, rows = scenarios.under(
                     design, selected, block, scenario, groups, compared, lacked
                 )
                 step = _slopes(design, changed, rows, slope_in, groups) if slope_in else None
-                sums.append(_sums(fitted, W, rows, step, among))
+                probed = partial(_sums, W=W, rows=rows, step=step, among=unseen)
+                sums.append(probes.beside(_sums(fitted, W, rows, step, among), probed))
             for cell, total, weight in zip(
                 cells, np.stack(sums, axis=1), W.sum(axis=1), strict=True
             ):
@@ -193,7 +209,7 @@ def averages(
             f"over= has no rows{' of any weight' * bool(over.weights)} to average over."
         )
     ordered = list(in_order(over.by, totals, design.schema))
-    return np.stack([totals.pop(cell) / weights[cell] for cell in ordered], axis=1), ordered
+    return np.stack([totals.pop(cell) / weights[cell] for cell in ordered], axis=1), ordered, probes
 
 
 def _count(fitted: FittedModel, over: Over) -> int | None:
@@ -215,13 +231,18 @@ def _rows(fitted: FittedModel, over: Over, fixed: Scenario, groups: Choices) -> 
     return scenarios.training(design, rows, groups)
 
 
-def _require_room(cells: int, shape: tuple[int, ...], over: Over) -> None:
+def _require_cells(cells: int, shape: tuple[int, ...], over: Over) -> None:
     if cells > _MOST_CELLS:
         raise InputError(
             f"by= makes over {_MOST_CELLS:,} cells of {in_quotes(over.by)}. Group its values into "
             "fewer, or set a few with at=."
         )
-    if (needed := 32 * cells * int(np.prod(shape))) > 1e8:
+    require_room(cells * math.prod(shape))
+
+
+def require_room(numbers: int) -> None:
+    """For so many draws of answers in all. Each is held about four times over on its way."""
+    if (needed := 32 * numbers) > 1e8:
         require_memory(needed, "Holding the draws of so many averages", "Ask for fewer at once.")
 
 
@@ -239,7 +260,7 @@ def _indicator(places: Any, cells: int, weights: Array) -> Any:
 def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None, among: list[int]) -> Array:
     """(cell, level, S): the weighted sums of the mean, or of its derivative along `step`."""
     problem = fitted.problem
-    if fitted.linear and not fitted.has_new_levels(rows):
+    if fitted.linear and not fitted.new_levels(rows).any():
         rows = rows if step is None else step
         summed = replace(rows, X=W @ rows.X, offset=W @ rows.offset)
         total = problem.family.first(problem.pooled.eta(summed, fitted.beta))
@@ -249,6 +270,7 @@ def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None, among: l
                 total += sums.astype(b.dtype) @ b.reshape(sums.shape[1], -1)
         return total[:, None]
 
+    @np.errstate(over="ignore", invalid="ignore")  # as a probe may
     def piece(some: slice) -> Array:
         if among:
             values = population_mean(

@@ -14,8 +14,7 @@ from bayes_linear.design.formulas.layout import Part, choices
 from bayes_linear.design.formulas.transforms import Spline
 from bayes_linear.errors import InputError
 
-_NATURAL = ("log", "logit")
-_WIDEST = 5.0  # sd of a column that may be of logarithms
+_RATIOS = {"log": "ratio", "logit": "odds ratio"}  # by the function around the response
 
 
 class Line(NamedTuple):
@@ -38,7 +37,8 @@ def table(fitted: FittedModel, interval: float, exponentiate: bool) -> pd.DataFr
     reference = [float(exponentiate), np.nan, np.nan]
     rows = [reference if line.place is None else figures[line.place] for line in lines]
     index = pd.Index([line.label for line in lines], name="term")
-    return pd.DataFrame(np.reshape(rows, (-1, 3)), index, ["estimate", "lower", "upper"])
+    columns = pd.Index(["estimate", "lower", "upper"], name=ratio_name(fitted) if ratios else None)
+    return pd.DataFrame(np.reshape(rows, (-1, 3)), index, columns)
 
 
 def estimates(values: Array, ends: list[float], *, ratios: bool) -> Array:
@@ -50,10 +50,12 @@ def estimates(values: Array, ends: list[float], *, ratios: bool) -> Array:
 
 
 def ratio_name(fitted: FittedModel) -> str:
-    """What exp of a coefficient is."""
+    """What exp of a coefficient is: a ratio only if the link or the formula shows a logarithm."""
     family = fitted.problem.family
+    if not family.units.startswith("log "):
+        return _RATIOS.get(_outermost(fitted), "exp(β)")
     what = family.units.removeprefix("log ")
-    name = {"": "ratio", "mean": "ratio of means"}.get(what, f"{what} ratio")
+    name = {"mean": "ratio of means"}.get(what, f"{what} ratio")
     return name + ", or odds ratio of a zero" * any(output.ratios for output in family.outputs)
 
 
@@ -61,21 +63,21 @@ def as_ratios(fitted: FittedModel, exponentiate: object) -> bool:
     """The argument, vetted. A linear model's column may hold logarithms, as only its user knows."""
     if not isinstance(exponentiate, bool | np.bool_):
         raise InputError(f"exponentiate must be True or False, not {exponentiate!r}.")
-    family, response = fitted.problem.family, fitted.design.spec.terms.response.node
+    family = fitted.problem.family
     if not exponentiate or family.units.startswith("log "):
         return bool(exponentiate)
-    outermost = response.name if isinstance(response, Operation) else None
-    if not family.identity or outermost not in (None, *_NATURAL, *ARITHMETIC):
+    if not family.identity or _outermost(fitted) not in ("", *_RATIOS, *ARITHMETIC):
         raise InputError(
             "exponentiate=True is for coefficients that are logarithms: under a logit or log "
             "link, or with a response such as log(y) or a column of log ratios."
         )
-    if outermost not in _NATURAL and (sd := fitted.problem.moments.sd[-1]) > _WIDEST:
-        raise InputError(
-            f"exponentiate=True is for coefficients that are logarithms. With an sd of {sd:.3g}, "
-            f"{fitted.design.response} is no logarithm of a ratio. Model log(y), or leave it out."
-        )
     return True
+
+
+def _outermost(fitted: FittedModel) -> str:
+    """The last operation on the response, if it has any."""
+    response = fitted.design.spec.terms.response.node
+    return response.name if isinstance(response, Operation) else ""
 
 
 def labels(fitted: FittedModel) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Mean predictions with some columns set, and how they change with one column."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,11 +17,13 @@ from bayes_linear.analysis.averages import (
     grid,
     labels_of,
     require_read,
+    require_room,
     settings,
     shown,
 )
-from bayes_linear.analysis.diagnostics import describe
+from bayes_linear.analysis.far_tail import may_be_heavy, may_be_zero
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.probes import Probes
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.scenarios import levels_of, steps_of, values_of
@@ -51,11 +54,13 @@ def means(fitted: FittedModel, variables: Any, at: Any, over: Over) -> Answers:
                 f"{name} is a number with many values, or the fit no longer holds them. Say which "
                 f"are wanted, as in means({{{name!r}: [low, high]}})."
             )
-    each, named = grid(chosen | varied), (*held, *chosen, *varied)
+    each, named = grid(fitted, chosen | varied), (*held, *chosen, *varied)
     groups = over.choices(fitted, named)
-    found, cells = averages(fitted, over, groups, [{**held, **scenario} for scenario in each])
+    found, cells, probes = averages(fitted, over, groups, [{**held, **s} for s in each])
     labels = labels_of(design, each, over, cells) or [("rows", ["all"])]
-    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), named, groups)
+    draws, distance = _judged(found, probes)
+    heavy = may_be_heavy(fitted)
+    return Answers(draws, _distinct(labels), named, groups, distance if heavy else None)
 
 
 def effects(
@@ -78,10 +83,11 @@ def effects(
     if comparison == "odds_ratio" and not (fitted.probability or family.units == "log odds"):
         raise InputError('Only a probability has odds. Use comparison="ratio".')
     held, varied = settings(design, at)
-    each = grid(varied)
+    each = grid(fitted, varied)
     values = contrasted(fitted, variable) if values is None else _vet(design, variable, values)
     named = (*held, *varied, *[variable] * (values is not None))
     groups = over.choices(fitted, named)
+    unbounded: Any = []  # the ratios whose denominators may be 0
     if values is None:
         words = zip(design.latent, groups, strict=True)  # a series jumps only if it has effects
         flat = {one.name for one, word in words if word in ("population", "exclude")}
@@ -90,27 +96,43 @@ def effects(
                 f"The slope leaves out any jump in {in_quotes(steps)}. {ask_for_contrast(variable)}"
             )
         scenarios = [{**held, **s} for s in each]
-        found, cells = averages(fitted, over, groups, scenarios, slope_in=variable)
+        found, cells, probes = averages(fitted, over, groups, scenarios, slope_in=variable)
         names = [variable]
     elif variable in held or variable in varied:
         raise InputError(f"at= cannot set {variable}, whose values are compared. Use values=.")
     else:
+        count = math.comb(len(values), 2) if pairs == "all" else len(values)
+        require_room(size := count * len(each) * len(fitted.beta))
         scenarios = [{**held, **s, variable: value} for value in values for s in each]
-        found, cells = averages(fitted, over, groups, scenarios, compared=variable)
-        if comparison != "difference" and found.min() <= 0 <= found.max():
-            warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
+        found, cells, probes = averages(fitted, over, groups, scenarios, compared=variable)
+        require_room(size * len(cells) * found.shape[2])
+        if comparison != "difference" and fitted.signed:
+            below = [i for i, _ in _pairs(len(values), pairs)]
+            own = probes.posterior(found)
+            unbounded = may_be_zero(own).reshape(len(values), -1)[below].ravel()
+            if own.min() <= 0 <= own.max():
+                warn("Some draws of the means are 0 or of either sign, so their ratio says little.")
         found = _contrasts(found.reshape(len(values), -1), comparison, pairs, found.shape[-1])
         texts = spelt([shown(design, variable, value) for value in values], 12)
         names = [f"{variable}: {texts[j]} vs {texts[i]}" for i, j in _pairs(len(values), pairs)]
     labels = [("effect", np.repeat(names, len(each) * len(cells)).tolist())]
     labels += [(name, own * len(names)) for name, own in labels_of(design, each, over, cells)]
-    return Answers(found.reshape(-1, found.shape[-1]), _distinct(labels), named, groups)
+    draws, distance = _judged(found, probes)
+    distance[unbounded] = np.inf
+    heavy = may_be_heavy(fitted) or comparison != "difference"
+    return Answers(draws, _distinct(labels), named, groups, distance if heavy else None)
+
+
+def _judged(found: Array, probes: Probes) -> tuple[Array, Array]:
+    """The posterior's draws, (quantity, S), and how far out the probes put a rare one."""
+    found = found.reshape(-1, found.shape[-1])
+    return probes.posterior(found), probes.distances(found).max(axis=1, initial=0)
 
 
 def effects_table(
     fitted: FittedModel, found: Answers, interval: float, comparison: str, rope: Any
 ) -> pd.DataFrame:
-    table = describe(values := found.values, found.index(fitted.axis), interval)
+    table, values = found.table(fitted, interval), found.values
     table["prob_positive"] = (values > COMPARISONS[comparison]).mean(axis=1)
     if rope is not None:
         table["prob_in_rope"] = ((values >= rope[0]) & (values <= rope[1])).mean(axis=1)
@@ -156,9 +178,9 @@ def _pairs(count: int, pairs: str) -> list[tuple[int, int]]:
 
 def _contrasts(means: Array, comparison: str, pairs: str, size: int) -> Array:
     first, second = np.transpose(_pairs(len(means), pairs))
-    if comparison == "difference":
-        return (means[second] - means[first]).reshape(-1, size)
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
+        if comparison == "difference":
+            return (means[second] - means[first]).reshape(-1, size)
         means = means / (1 - means) if comparison == "odds_ratio" else means
         return (means[second] / means[first]).reshape(-1, size)
 

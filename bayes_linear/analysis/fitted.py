@@ -15,6 +15,7 @@ from bayes_linear.design.rows import Block
 from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import Support
+from bayes_linear.memory import require_memory
 from bayes_linear.problem.coordinates import Coordinates
 from bayes_linear.problem.latent import with_new_levels
 from bayes_linear.problem.problem import Evaluation, Problem, Scales
@@ -53,7 +54,11 @@ class FittedModel:
 
     def asked(self, **times: Any) -> "FittedModel":
         """At the horizon that the user's `time`, `times` or `until` names, if one does."""
-        return replace(self, horizon=Horizon.asked(self.problem.family, **times))
+        horizon = Horizon.asked(self.problem.family, **times)
+        if horizon and (needed := 100 * len(horizon.times) * len(self.beta)) > 1e8:
+            what = f"Holding the draws at {len(horizon.times):,} times"  # a dozen copies of a row's
+            require_memory(needed, what, "Ask for fewer times.")
+        return replace(self, horizon=horizon)
 
     def on_scale(self, scale: object) -> "FittedModel":
         if not isinstance(scale, str) or scale not in ("model", "original"):
@@ -124,6 +129,11 @@ class FittedModel:
         return self.problem.family.identity and self.inverse is None
 
     @property
+    def signed(self) -> bool:
+        """Whether the mean can be on either side of 0."""
+        return self.inverse.signed if self.inverse else self.problem.family.identity
+
+    @property
     def piece(self) -> int:
         """How many rows to work on at once."""
         lines = max(len(self.problem.family.outputs), len(self.axis.labels) // 8)
@@ -158,8 +168,10 @@ class FittedModel:
             return AtHorizon(**vars(at), horizon=self.horizon)
         return InOriginalUnits(**vars(at), inverse=self.inverse) if self.inverse else at
 
-    def has_new_levels(self, rows: Block) -> bool:
-        return any(rows.latent[t.part].unseen(t.shape[0]).any() for t in self.problem.latent)
+    def new_levels(self, rows: Block) -> Any:
+        """Which rows have a level, or a time, that has no effects of its own."""
+        each = (rows.latent[t.part].unseen(t.shape[0]) for t in self.problem.latent)
+        return np.logical_or.reduce([np.zeros(len(rows), bool), *each])
 
     def mean_eta(self, rows: Block) -> Array:
         """Over the draws, for training rows."""

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linear.analysis.diagnostics import describe, tails
+from bayes_linear.analysis.diagnostics import tails
+from bayes_linear.analysis.far_tail import may_be_zero, summarise
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.design.formulas.expressions import (
+    ARITHMETIC,
     Learned,
     Match,
     Node,
@@ -26,7 +28,7 @@ _ORDERS = ("Lt", "LtE", "Gt", "GtE")
 
 
 def hypothesis(fitted: FittedModel, text: Any, interval: float) -> pd.Series:
-    """`mean`, `sd`, `lower` and `upper` of the left side less the right, and the `probability`."""
+    """The figures of the left side less the right, and the statement's `probability`."""
     tails(interval)
     if not isinstance(text, str):
         raise InputError(f'A hypothesis is text, such as "a + b > 5", not {text!r}.')
@@ -47,9 +49,19 @@ def hypothesis(fitted: FittedModel, text: Any, interval: float) -> pd.Series:
         quantity = of(Operation("Sub", node.arguments))
     else:
         quantity = of(node) * (np.nan if is_condition(node) else 1)
-    found = describe(quantity[None], [text], interval).iloc[0]
+    divisions = (x for x in walk(node) if isinstance(x, Operation) and x.name == "Div")
+    divisors = (x.arguments[1] for x in divisions if _is_signed(x.arguments[1], fitted.problem.d))
+    distance = np.array([np.inf if any(may_be_zero(of(x)) for x in divisors) else 0])
+    found = summarise(quantity[None], [text], interval, distance).iloc[0]
     found["probability"] = of(node).mean() if is_condition(node) else np.nan
     return found
+
+
+def _is_signed(node: Node, d: int) -> bool:
+    """Whether it is arithmetic on some of the d coefficients, which unlike scales have no sign."""
+    if isinstance(node, Operation):
+        return node.name in ARITHMETIC and any(_is_signed(x, d) for x in node.arguments)
+    return any(int(name[1:]) < d for name in columns_in(node))
 
 
 def _read(text: str, names: list[str]) -> Node:

@@ -86,6 +86,12 @@ class Inverse:
         return sum(w * self._h(m + s * z) ** k for (z,), w in zip(nodes, weights, strict=True))
 
     @property
+    def signed(self) -> bool:
+        """Whether its values can be on either side of 0."""
+        odd = self._whole and int(self.h) % 2 == 1
+        return odd or self.h == "sinh" or self.a * self.b < 0
+
+    @property
     def _whole(self) -> bool:
         return not isinstance(self.h, str) and self.h > 0 and self.h.is_integer()
 

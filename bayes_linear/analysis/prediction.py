@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear import progress
-from bayes_linear.analysis.cautions import may_be_heavy, too_heavy, warn_of_tail
 from bayes_linear.analysis.diagnostics import tails
+from bayes_linear.analysis.far_tail import may_be_heavy, swayed
 from bayes_linear.analysis.fitted import Axis, FittedModel
 from bayes_linear.analysis.population import population_mean, to_read
+from bayes_linear.analysis.probes import Probes
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -20,6 +21,7 @@ from bayes_linear.design.new_rows import new_rows
 from bayes_linear.design.rows import Block
 from bayes_linear.errors import InputError
 from bayes_linear.families.noise import Noise
+from bayes_linear.memory import require_memory
 from bayes_linear.threads import across_cores
 
 
@@ -32,16 +34,20 @@ def tabulate(
     piece: int = 2**13,
     groups: Groups | Choices = "include",
     axis: Axis = Axis(),  # noqa: B008
+    look: Callable[[Block], None] = lambda _: None,
 ) -> pd.DataFrame:
     """`compute` of the rows of `data`, on its index; NaN where a row is incomplete.
 
-    It gives (rows, columns), or with an `axis` (rows, labels, columns).
+    It gives (rows, columns), or with an `axis` (rows, labels, columns). Each block's
+    complete rows are first given to `look`.
     """
     parts, done = [], 0
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
     with progress.bar("Predicting", total) as report:
         for rows in new_rows(design, data, inputs, groups):
             block = rows.block
+            _require_room(total or done + len(block), done, len(columns), axis)
+            look(block if rows.complete.all() else block[np.flatnonzero(rows.complete)])
             values = np.empty((len(block), *[len(axis.labels)] * bool(axis.labels), len(columns)))
             results = across_cores(compute, list(block.split(piece)))
             for k, result in zip(range(0, len(block), piece), results, strict=True):
@@ -53,6 +59,19 @@ def tabulate(
     return pd.concat(parts)
 
 
+def _require_room(rows: int, done: int, columns: int, axis: Axis) -> None:
+    """For a table of so many `rows`, of which some are `done` and so have their memory already.
+
+    Its pieces and their join are held together. A line has 8 bytes for a figure, and about 24 for
+    its part of the index while that is made.
+    """
+    lines = max(len(axis.labels), 1)
+    if (needed := (2 * rows - done) * lines * (8 * columns + 24)) > 1e8:
+        each = f" at {lines:,} {axis.name}s" * bool(axis.labels)
+        advice = f"Predict fewer rows{f' or {axis.name}s' * (axis.name == 'time')} at a time."
+        require_memory(needed, f"A prediction of {rows:,} rows{each}", advice)
+
+
 def predict(
     fitted: FittedModel,
     data: Any,
@@ -61,22 +80,32 @@ def predict(
     kind: str,
     groups: Groups | Choices = "include",
 ) -> pd.DataFrame:
+    """With a `median` too, if some row has a new level or lacks a moment."""
     if kind not in ("outcome", "mean"):
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
     ends = [] if interval is None else tails(interval)
-    columns = ["mean", "sd", "lower", "upper"][: 2 + len(ends)]
+    if judged := bool(fitted.problem.grouped or fitted.inverse):  # which may have no mean
+        ends = [*ends, 0.5] if ends else []
+    columns = ["mean", "sd", "lower", "upper", "median"][: 2 + len(ends)]
     # What is predicted of labels or of survival is a probability, which has no noise.
     with_noise = kind == "outcome" and not fitted.probability
     if with_noise and fitted.design.spec.errors:
         inputs = {**inputs, fitted.design.spec.support.scaled_by: None}
         _require_errors(fitted.design, data)
-    heavy: list[tuple[Any, float]] = []
-    compute = predictor(fitted, ends, with_noise, heavy)
+    probes = Probes.of(fitted, fitted.problem.grouped) if judged and may_be_heavy(fitted) else None
+    compute = predictor(fitted, ends, with_noise, probes)
     quick = fitted.problem.family.noise and fitted.linear and not ends and fitted.root is not None
     piece = fitted.linear_piece if quick else fitted.piece
-    table = tabulate(fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis)
-    if heavy:
-        warn_of_tail(f"the expected response in row {heavy[0][0]}", heavy[0][1])
+    new: list[bool] = []
+
+    def look(rows: Block) -> None:
+        new.append(fitted.new_levels(rows).any())
+
+    table = tabulate(
+        fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis, look
+    )
+    if "median" in table and not any(new) and table["sd"].count() == table["median"].count():
+        del table["median"]
     return table
 
 
@@ -88,22 +117,22 @@ def predict_population(
 
     def compute(rows: Block) -> Array:
         each = population_mean(fitted, among, rows)
-        return np.array([each.mean(axis=-1), *np.quantile(each, tails(interval), axis=-1)]).T
+        return np.quantile(each, [0.5, *tails(interval)], axis=-1).T
 
-    columns = ["mean", "lower", "upper"]
+    columns = ["median", "lower", "upper"]
     return tabulate(fitted.design, data, inputs, compute, columns, fitted.piece, read, fitted.axis)
 
 
 def predictor(
-    fitted: FittedModel, ends: list[float], with_noise: bool, heavy: list[Any] | None = None
+    fitted: FittedModel, ends: list[float], with_noise: bool, probes: Probes | None = None
 ) -> Callable[[Block], Array]:
     """From rows to their mean, sd and quantiles at `ends`, along the last axis.
 
-    Rows of new levels whose draws have no usable mean are added to `heavy`, with their medians.
+    With `probes`, a mean or an sd that the posterior lacks is NaN.
     """
     if (noise := fitted.problem.family.noise) and fitted.linear:
         return _additive(fitted, noise, ends, with_noise)
-    return partial(_general, fitted, ends, with_noise, heavy if may_be_heavy(fitted) else None)
+    return partial(_general, fitted, ends, with_noise, probes)
 
 
 def _require_errors(design: Design, data: Any) -> None:
@@ -147,14 +176,13 @@ def _additive(
 
 
 def _general(
-    fitted: FittedModel, ends: list[float], with_noise: bool, heavy: list[Any] | None, rows: Block
+    fitted: FittedModel, ends: list[float], with_noise: bool, probes: Probes | None, rows: Block
 ) -> Array:
     at, quantiles = fitted.at(rows), []
     each = np.array(at.mean())
     shape, each = each.shape[:-1], each.reshape(-1, each.shape[-1])
     mean = each.mean(axis=1)
-    if heavy == [] and fitted.has_new_levels(rows):
-        heavy += [(rows.index[k], np.median(each[k])) for k in np.flatnonzero(too_heavy(each))]
+    lacking = _lacking(fitted, probes, rows, each) if probes else False
     if ends and with_noise:
         quantiles = list(at.quantiles(ends))
     elif ends:
@@ -163,7 +191,26 @@ def _general(
     variance = np.vecdot(each, each) / max(each.shape[1] - 1, 1)
     if with_noise:
         variance += at.variance().mean(axis=-1)
-    return np.reshape([mean, np.sqrt(variance), *quantiles], (-1, *shape)).T
+    moments = np.where(lacking, np.nan, [mean, np.sqrt(variance)])
+    return np.reshape([*moments, *quantiles], (-1, *shape)).T
+
+
+def _lacking(fitted: FittedModel, probes: Probes, rows: Block, each: Array) -> Any:
+    """(2, row): whether the draws of the expected response, (row, S), have no mean; and no sd.
+
+    A new level's mean is that of its population, so that is what the probes are asked for.
+    """
+    problem, lacking = fitted.problem, np.zeros((2, len(rows)), bool)
+    new = {k: rows.latent[problem.latent[k].part].units < 0 for k in problem.grouped}
+    if len(some := np.flatnonzero(bool(fitted.inverse) | fitted.new_levels(rows))):
+        with np.errstate(over="ignore", invalid="ignore"):
+            answer = partial(population_mean, among=problem.grouped, rows=rows[some])
+            distances = probes.distances(probes.beside(each[some, :0], answer))
+        for j, k in enumerate(probes.owners):
+            if k is not None:  # a level that was seen has its own effects, whatever τ is
+                distances[~new[k][some], j] = 0
+        lacking[:, some] = swayed(each[some], distances.max(axis=1, initial=0))
+    return lacking
 
 
 def _quantiles(values: Array, ends: list[float]) -> list[Array]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bayes_linear.analysis import cautions, effects
+from bayes_linear.analysis import effects
 from bayes_linear.analysis.averages import Answers, Over, column_names
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.design.latent.choices import Groups
@@ -42,8 +42,6 @@ class Question:
     ) -> tuple[FittedModel, Answers]:
         fitted = self._in_units(fitted)
         found = effects.means(fitted, variables, self.at, self._over("means()", draws))
-        if not draws:
-            cautions.warn_if_heavy(fitted, found)
         return fitted, found
 
     def effects(
@@ -61,8 +59,6 @@ class Question:
         fitted = self._in_units(fitted)
         over = replace(self._over("effects()", draws), stand_in=stand_in)
         found = effects.effects(fitted, variable, values, self.at, over, comparison, pairs)
-        if not draws:
-            cautions.warn_if_heavy(fitted, found, ratios=comparison != "difference")
         return fitted, found
 
     def _in_units(self, fitted: FittedModel) -> FittedModel:

@@ -123,6 +123,8 @@ class Fit[M: ModelBase](Displayed):
         `groups` is "include" for a known level's own effects, "new" to draw every level from the
         population, or "exclude" to set the effects to zero; or `{group: choice}`. With `times`, a
         survival model gives the chance of surviving to each, on the index (row, time).
+        For a new level, or in original units, the tail can be too heavy for a `mean` and an `sd`.
+        They are then NaN. Such a table, and any that has a new level, has a `median` too.
         """
         inputs = {"offset": offset, "exposure": exposure}
         fitted = self._fitted().on_scale(scale).asked(times=times)
@@ -242,7 +244,7 @@ class Fit[M: ModelBase](Displayed):
         fitted, found = question.means(self._fitted(data), variables, draws=draws)
         if draws:
             return found.draws(fitted)
-        return WholeFrame(describe(found.values, found.index(fitted.axis), interval))
+        return WholeFrame(found.table(fitted, interval))
 
     def effects(
         self,
@@ -267,7 +269,8 @@ class Fit[M: ModelBase](Displayed):
         """How the expected response changes with a column, averaged over the training rows.
 
         For a number this is the slope. For labels, booleans and 0/1 columns it is the change from
-        the first level to each other one.
+        the first level to each other one. The table has `mean`, `sd`, `lower`, `upper`, `median`
+        and `prob_positive`. The first two are NaN where the posterior's tail is too heavy for them.
 
         Args:
             values: Values of the column to compare, in place of that.
@@ -299,7 +302,7 @@ class Fit[M: ModelBase](Displayed):
     def hypothesis(self, statement: str, interval: float = 0.9) -> pd.Series:
         """The `probability` of a statement such as "a + b > 5" about the summary's rows.
 
-        `mean`, `sd`, `lower` and `upper` describe its left side less its right.
+        `mean`, `sd`, `lower`, `upper` and `median` describe its left side less its right.
         """
         return hypotheses.hypothesis(self._fitted(), statement, interval)
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linear.analysis import cautions, effects
+from bayes_linear.analysis import effects
 from bayes_linear.analysis.averages import Over, shown
-from bayes_linear.analysis.diagnostics import describe, tails
+from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.population import to_read
 from bayes_linear.analysis.subsets import thinned
@@ -66,7 +66,7 @@ def findings(fitted: FittedModel, interval: float) -> Findings:
     how = (
         f"Each table gives the change in {_quantity(few)}"
         f"{', in percentage points,' * few.probability} when one predictor is changed and the "
-        "others stay as they are, on average over the rows."
+        "others stay as they are, on average over the rows. Estimates are posterior medians."
     )
     some = f"These are the first {_MOST_VARIABLES} of {len(names):,} predictors."
     lines = [_whom(fitted), overall, how * bool(each)]
@@ -111,12 +111,9 @@ def _quantity(fitted: FittedModel) -> str:
 
 
 def _table(fitted: FittedModel, values: Array, index: Any, interval: float) -> Panel:
-    table, notes = describe(values, index, interval).drop(columns="sd"), tuple[str, ...]()
-    if cautions.may_be_heavy(fitted) and cautions.too_heavy(values).any():
-        table["mean"] = np.median(values, axis=1)
-        notes = ("The draws have too heavy a tail for a mean, so this is given as a median.",)
-    table = table.set_axis(["change", *map(percent, tails(interval))], axis=1)
-    return Panel("", notes, 100 * table if fitted.probability else table)
+    ends = tails(interval)
+    figures = np.quantile(values, [0.5, *ends], axis=1).T * (100 if fitted.probability else 1)
+    return Panel("", table=pd.DataFrame(figures, index, ["change", *map(percent, ends)]))
 
 
 def _overall(fitted: FittedModel, interval: float) -> str:
@@ -126,7 +123,7 @@ def _overall(fitted: FittedModel, interval: float) -> str:
     assert found.table is not None
     middle, low, high = (x + "%" * fitted.probability for x in _texts(list(found.table.iloc[0])))
     within = f"{percent(interval)} interval {low} to {high}"
-    return " ".join([f"On average {_quantity(fitted)} is {middle} ({within}).", *found.lines])
+    return f"On average {_quantity(fitted)} is {middle} ({within})."
 
 
 def _finding(
@@ -152,7 +149,7 @@ def _finding(
         how = f"The first {len(values)} of {len(levels):,} levels." * (len(values) < len(levels))
     else:
         how = "From its lower to its upper quartile." if _spread(column, weights) else ""
-    changes = replace(changes, lines=tuple(filter(None, [how, *changes.lines])))
+    changes = replace(changes, lines=(how,) * bool(how))
     return [Finding(name, changes, *_picture(fitted, name, values if levels else None))]
 
 
@@ -177,7 +174,8 @@ def _turning_points(fitted: FittedModel, name: str, column: pd.Series) -> list[f
     few = replace(thinned(fitted, _FEW), problem=replace(fitted.problem, rows=kept))
     x = np.unique(np.quantile(column.unique(), np.linspace(0, 1, _STEPS), method="nearest"))
     curves = effects.means(few, {name: x}, None, _OVER).values.reshape(len(x), -1, len(few.beta))
-    draws = curves[:, np.ptp(curves.mean(axis=2), axis=0).argmax()]  # the level that moves most
+    moves = np.ptp(np.median(curves, axis=2), axis=0)
+    draws = curves[:, moves.argmax()]  # the level that moves most
     y, at = np.median(draws, axis=1), np.arange(len(x))
     while len(at) > 2:
         rising = np.diff(y[at]) > 0

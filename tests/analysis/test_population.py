@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import bayes_linear as bl
-from bayes_linear.analysis.cautions import too_heavy
 from bayes_linear.present.findings import findings
 from tests.groups import DATA, SLEEP, SLOPES, covariance_of, sleep_fit
 from tests.promises import record
@@ -58,7 +57,7 @@ def test_means_that_name_a_level_are_of_that_level():
 def test_the_report_answers_for_the_population_and_says_so():
     found = findings(sleep_fit()._fitted(), 0.9)
     expected = sleep_fit().effects("Days", values=[2, 7], groups="population")
-    assert_allclose(found.each[0].changes.table, expected[["mean", "lower", "upper"]])
+    assert_allclose(found.each[0].changes.table, expected[["median", "lower", "upper"]])
     assert "whole population that the levels of Subject" in " ".join(found.lines)
 
 
@@ -125,36 +124,3 @@ def test_new_levels_add_noise_that_the_population_does_not():
     new, population = (fit.means(groups=x)["sd"].item() for x in ("new", "population"))
     at_the_mean = fit.idata["posterior"]["beta"].values @ [1, 4.5]
     assert population == pytest.approx(at_the_mean.std(ddof=1)) and new > 1.25 * population
-
-
-def counts(levels):
-    rng, g = np.random.default_rng(0), np.arange(levels).repeat(10)
-    rows = pd.DataFrame({"g": g, "x": rng.normal(size=len(g))})
-    rows["y"] = rng.poisson(np.exp(3 * g / (levels - 1)))
-    return bl.poisson("y ~ x + (1 | g)", rows).sample(seed=1), rows
-
-
-def test_a_tail_too_heavy_for_a_mean_gets_a_warning_with_the_median():
-    fit, rows = counts(4)
-    median = np.median(fit.means(groups="population", draws=True))
-    with pytest.warns(bl.FitWarning, match=f"too heavy a tail.*median, which is {median:.3g}"):
-        fit.means(groups="population")
-    with pytest.warns(bl.FitWarning, match="the effect of x have too heavy"):
-        fit.effects("x", groups="population")
-    with pytest.warns(bl.FitWarning, match="response in row 0 have too heavy"):
-        fit.predict(rows[:2], groups="new")
-    assert "given as a median" in " ".join(findings(fit._fitted(), 0.9).each[0].changes.lines)
-    assert len(fit.means(groups="include")) and len(fit.predict(rows))
-
-
-def test_with_many_levels_it_gets_none():
-    fit, rows = counts(60)
-    mean = fit.means(groups="population").iloc[0]
-    assert mean["lower"] < rows["y"].mean() < mean["upper"]
-    assert len(fit.predict(rows[:20], groups="new"))
-
-
-def test_ordinary_tails_are_not_too_heavy():
-    rng, shape = np.random.default_rng(0), (200, 4000)
-    assert not too_heavy(np.vstack([rng.standard_t(4, shape), rng.lognormal(0, 1, shape)])).any()
-    assert too_heavy(rng.standard_cauchy(shape) ** 2).mean() > 0.95

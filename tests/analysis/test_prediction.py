@@ -1,5 +1,8 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from scipy import special, stats
 
@@ -103,3 +106,29 @@ def test_classify_returns_the_users_labels(labels):
 def test_bad_requests(linear, call, message):
     with pytest.raises(bl.InputError, match=message):
         call(linear, dataset("diabetes"))
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda fit, rows, days: fit.predict(rows, times=days),
+        lambda fit, rows, days: fit.model.closed_form().predict(rows, times=days),
+        lambda fit, rows, _: fit.predict(rows[:1], times=np.linspace(0, 1, 10**6)),
+        lambda fit, rows, _: fit.predict_draws(pd.concat([rows] * 10)),
+        lambda fit, rows, days: fit.means({"x": rows.x[:1000]}, time=days),
+        lambda fit, rows, _: fit.means({"x": rows.x, "z": rows.z}),
+        lambda fit, rows, _: fit.effects("x", values=rows.x, pairs="all", time=1),
+    ],
+)
+def test_what_cannot_fit_in_memory_is_refused_first(ask, monkeypatch):
+    memory = psutil.virtual_memory()._replace(available=2 * 10**9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100_000, 2)), columns=["x", "z"])
+    with pytest.raises(bl.InputError, match="GB is free"):
+        ask(lifetimes(), rows, np.linspace(0, 1, 3650))
+
+
+@cache
+def lifetimes():
+    rows = pd.DataFrame(np.random.default_rng(0).exponential(size=(60, 3)), columns=list("xzt"))
+    return bl.survival("t ~ x + z", rows, distribution="weibull").sample(seed=1, sampler="tall")

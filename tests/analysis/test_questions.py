@@ -243,7 +243,6 @@ def test_a_splines_columns_have_no_odds_ratios():
         (lambda fit: fit.effects("smoke", over=BIRTHS[:0]), "no rows"),
         (lambda fit: fit.predict(BIRTHS, scale="dollars"), "scale"),
         (lambda fit: teeth().effects("supp", at={"dose": 3}), "no level 3"),
-        (lambda fit: teeth().table(exponentiate=True), "logarithms"),
     ],
 )
 def test_a_question_without_meaning_says_why(ask, message):

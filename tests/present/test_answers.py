@@ -13,7 +13,7 @@ from scipy import special, stats
 import bayes_linear as bl
 from tests.present.test_plots import HOSTILE, drawn, texts
 
-COLUMNS = ["mean", "lower", "upper"]
+MEDIANS = ["median", "lower", "upper"]
 
 
 def visits(n=360):
@@ -69,7 +69,7 @@ def test_means_go_along_a_number_in_a_colour_for_each_arm():
         own = table.xs(arm, level="arm")
         assert_allclose(line.get_xdata(), own.index, atol=0.2)
         found = np.c_[line.get_ydata(), np.array(bars.get_segments())[..., 1]]
-        assert_allclose(found, own[COLUMNS])
+        assert_allclose(found, own[MEDIANS])
     assert f"arm = {HOSTILE}" in texts(figure) and figure.axes[0].get_ylabel() == "mean y"
     assert figure._repr_png_()
 
@@ -77,7 +77,7 @@ def test_means_go_along_a_number_in_a_colour_for_each_arm():
 def test_many_values_have_a_band_and_dates_are_dates():
     x = np.linspace(2, -2, 30)
     (line,) = drawn(linear().plot("means", variables={"x": x}), "estimates")
-    assert_allclose(line.get_xydata(), np.c_[x, linear().means({"x": x})["mean"]][::-1])
+    assert_allclose(line.get_xydata(), np.c_[x, linear().means({"x": x})["median"]][::-1])
     dated = bl.linear("y ~ day", D).sample(seed=1, sampler="exact")
     assert "2020-04-30" in texts(dated.plot("means", variables="day"))
 
@@ -85,7 +85,7 @@ def test_many_values_have_a_band_and_dates_are_dates():
 def test_ratios_are_on_a_logarithmic_axis():
     asked = {"variable": "arm", "comparison": "ratio", "groups": "population"}
     figure = binary().plot("effects", **asked)
-    assert_allclose(lines(figure), binary().effects(**asked)[COLUMNS])
+    assert_allclose(lines(figure), binary().effects(**asked)[MEDIANS])
     assert figure.axes[0].get_xscale() == "log" and "For the population" in texts(figure)
     assert binary().plot("effects", variable="x", groups="include").axes[0].get_xscale() == "linear"
 
@@ -153,7 +153,7 @@ def test_a_curve_in_the_original_units_and_its_points():
 def test_a_curve_for_the_population_is_flatter_than_a_typical_levels():
     x, p = drawn(binary().plot("curve", variable="x", groups="population"), "curve")[0].get_data()
     asked = {"at": {"arm": D.arm.mode()[0]}, "over": D[:1], "groups": "population"}
-    assert_allclose(p, binary().means({"x": x}, **asked)["mean"], atol=1e-6)
+    assert_allclose(p, binary().means({"x": x}, **asked)["median"], atol=1e-6)
     typical = drawn(binary().plot("curve", variable="x"), "curve")[0].get_ydata()
     assert np.ptp(special.logit(p)) < 0.95 * np.ptp(special.logit(typical))
 

@@ -122,7 +122,7 @@ def test_a_curve_that_turns_is_told_stretch_by_stretch(tmp_path):
     falls, rises, *_ = found.changes.table["change"]
     ends = [float(x) for x in re.findall(r"[\d.]+", found.changes.table.index[0])]
     assert 19 < ends[1] < 23 and falls < -100 and rises > 130
-    assert falls == pytest.approx(crash.effects("times", values=ends)["mean"].item())
+    assert falls == pytest.approx(crash.effects("times", values=ends)["median"].item())
     page = write(crash, tmp_path)
     assert "The expected accel as times changes" in section(page, "effects")
     assert "The longer a line" not in page  # a plot of the spline's coefficients

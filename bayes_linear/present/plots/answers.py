@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bayes_linear.analysis.averages import Answers
-from bayes_linear.analysis.coefficients import estimates
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.effects import COMPARISONS, require_rope
 from bayes_linear.analysis.fitted import FittedModel
@@ -37,10 +36,12 @@ def means(
 ) -> Figure:
     ends, asked = tails(interval), Question(**question)
     fitted, found = asked.means(fitted, variables)
-    keys, note = _keys(fitted, found), _note(fitted, asked, found, interval)
-    if fitted.levels and fitted.support.ordered:
+    stacked = bool(fitted.levels and fitted.support.ordered)  # whose medians would not add up to 1
+    keys = _keys(fitted, found)
+    note = _note(fitted, asked, found, interval, "means" if stacked else "medians")
+    if stacked:
         return canvas.finish(*_stacked(given, fitted, keys, found.values, ends), note)
-    figures, name = estimates(found.values, ends, ratios=False), _meaning(fitted)
+    figures, name = np.quantile(found.values, [0.5, *ends], axis=1).T, _meaning(fitted)
     drawn = _across(given, keys, figures, name) if keys.shape[1] > 1 or _numbers(keys) else None
     frame, _, legend = drawn or _down(given, keys, figures, name)
     return canvas.finish(frame, legend, note)
@@ -62,7 +63,7 @@ def effects(
     require_rope(rope)
     variable = next(iter(fitted.design.variables), "") if variable is None else variable
     fitted, found = asked.effects(fitted, variable, values, comparison, pairs)
-    keys, figures = _keys(fitted, found), estimates(found.values, ends, ratios=False)
+    keys, figures = _keys(fitted, found), np.quantile(found.values, [0.5, *ends], axis=1).T
     null, what = COMPARISONS[comparison], _meaning(fitted)
     name = f"{comparison.replace('_', ' ')} {'of' if null else 'in'} {what}"
     if variable not in found.named:
@@ -91,11 +92,13 @@ def _meaning(fitted: FittedModel) -> str:
     return "mean " * (not (fitted.probability or fitted.horizon)) + choose.meaning(fitted)
 
 
-def _note(fitted: FittedModel, asked: Question, found: Answers, interval: float) -> str:
+def _note(
+    fitted: FittedModel, asked: Question, found: Answers, interval: float, centre: str = "medians"
+) -> str:
     rows = "the data" if asked.over is None else "the rows given"
     rows += f", weighted by {asked.weights}" * bool(asked.weights)
     whom = in_words(fitted, found.groups)
-    return f"Posterior means with {100 * interval:g}% intervals, averaged over {rows}. {whom}"
+    return f"Posterior {centre} with {100 * interval:g}% intervals, averaged over {rows}. {whom}"
 
 
 def _numbers(keys: pd.DataFrame) -> list[str]:

@@ -122,12 +122,19 @@ class _Along:
         return pd.DataFrame({self.variable: values} | ids | self.held | by)
 
     def band(self, values: Any, kind: str = "mean", of: Any = None) -> pd.DataFrame:
-        """`of` is the value of `by`. A new row of the population is one of a new level."""
+        """`centre`, `lower` and `upper`, where `of` is the value of `by`.
+
+        A new row of the population is one of a new level. The centre is the posterior mean, or the
+        median for a population and wherever there is no mean.
+        """
         rows, (groups, among) = self._rows(values, of), to_read(self.fitted, self.groups)
         if kind == "mean" and among:
-            return predict_population(self.fitted, rows, self.inputs, self.interval, self.groups)
+            found = predict_population(self.fitted, rows, self.inputs, self.interval, self.groups)
+            return found.assign(centre=found["median"])
         groups = groups if kind == "mean" else self.groups.swapped(population="new")
-        return predict(self.fitted, rows, self.inputs, self.interval, kind, groups)
+        found = predict(self.fitted, rows, self.inputs, self.interval, kind, groups)
+        doubtful = "median" in found and found["mean"].isna().any()
+        return found.assign(centre=found["median" if doubtful else "mean"])
 
     @cached_property
     def moves(self) -> str:
@@ -193,9 +200,9 @@ def _one(along: _Along, given: canvas.Given) -> tuple[canvas.Frame, canvas.Legen
         else:
             legend[name] = ax.fill_between(at, band["lower"], band["upper"], **style)
     if levels:
-        legend["mean"] = ax.hlines(band["mean"], at - 0.35, at + 0.35, color=BLUE, gid="curve")
+        legend["mean"] = ax.hlines(band["centre"], at - 0.35, at + 0.35, color=BLUE, gid="curve")
     else:
-        (legend["mean"],) = ax.plot(at, band["mean"], color=BLUE, gid="curve")
+        (legend["mean"],) = ax.plot(at, band["centre"], color=BLUE, gid="curve")
     along.name_axes(ax, points=not fitted.horizon, levels=bool(levels))
     return frame, legend, ""
 
@@ -243,12 +250,11 @@ def _line(ax: Axes, steps: Any, found: pd.DataFrame, colour: Any, shift: float |
     """A mean with its band; or at levels, which `shift` moves aside, with its intervals."""
     if shift is None:
         ax.fill_between(steps, found["lower"], found["upper"], color=colour, alpha=0.18, lw=0)
-        return ax.plot(steps, found["mean"], color=colour, gid="curve")[0]
+        return ax.plot(steps, found["centre"], color=colour, gid="curve")[0]
     at = np.arange(len(steps)) + shift
     ax.vlines(at, found["lower"], found["upper"], color=colour, lw=2.5, zorder=3)
-    return ax.plot(at, found["mean"], "o", color=colour, mec="white", ms=7, zorder=4, gid="curve")[
-        0
-    ]
+    style = {"color": colour, "mec": "white", "ms": 7, "zorder": 4, "gid": "curve"}
+    return ax.plot(at, found["centre"], "o", **style)[0]
 
 
 def _steps(fitted: FittedModel, variable: str, x: Array) -> Array:

@@ -54,7 +54,8 @@ def complete(ax: Axes, figures: Array, name: str, null: float | None, *, ratios:
 
 def _printed(figures: Array) -> list[tuple[str, str]]:
     """To the decimal that gives a typical interval's width two figures, or a narrow one's one."""
-    widths = figures[:, 2] - figures[:, 1]
+    with np.errstate(invalid="ignore"):  # exp(β) can overflow
+        widths = figures[:, 2] - figures[:, 1]
     if not (real := np.isfinite(widths) & (widths > 0)).any():
         return [(f"{estimate:.3g}", "") for estimate in figures[:, 0]]
     usual, found = (
