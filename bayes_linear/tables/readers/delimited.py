@@ -6,16 +6,18 @@ import csv
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
 import clevercsv
 
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.tables.columns import cells
 from bayes_linear.tables.files import File, stated
 from bayes_linear.tables.readers.compression import inner_suffix, unpacked
@@ -26,12 +28,8 @@ _BATCH_CHARACTERS = 16_000_000
 _CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
 _ENCODING_BYTES = 200_000
-# A few accents cannot tell most code pages apart: a°C would pass for Thai, and £5 for Cyrillic.
-# Windows-1252 is seldom taken for any of these.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "gb18030", *(f"cp{page}" for page in range(1252, 1257))),
-    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
-)
+# Code pages that are out of use would only take files away from those that are in use.
+_detect = partial(chardet.detect, encoding_era=chardet.EncodingEra.MODERN_WEB)
 _ESCAPED = re.compile(r"""\\["'][^"',;\t|\n]""")  # as in "a \"b", which standard CSV cannot hold
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 
@@ -43,7 +41,7 @@ class DelimitedTable(GridTable):
         self._skipped = frozenset(file.skip or ())
         with unpacked(path) as (stream, _):
             start = stream.read(_ENCODING_BYTES)
-        encoding = file.encoding or chardet.detect(start, include_encodings=_ENCODINGS)["encoding"]
+        encoding = file.encoding or _detect(start)["encoding"]
         if encoding is None:
             raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
         self._encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen
@@ -58,6 +56,8 @@ class DelimitedTable(GridTable):
             found = self._records(itertools.chain(lines, text))
             sample = list(itertools.islice(found, SAMPLE))
 
+        if not (file.encoding or self._encoding.lower().startswith("utf")):
+            self._note_encoding(start)
         advice = (
             f" It was read as {self._encoding}, split at {self._dialect['delimiter']!r}; if that "
             "is wrong, pass bl.File(path, encoding=..., separator=...), or --encoding or "
@@ -70,6 +70,18 @@ class DelimitedTable(GridTable):
         body = [row for line, row in sample if line >= self._first]
         self.notation = cells.notation(
             itertools.chain(*body), stated(file), self._dialect["delimiter"]
+        )
+
+    def _note_encoding(self, start: bytes) -> None:
+        """A few letters cannot tell code pages apart, but the user can tell by one label."""
+        text = start.decode(self._encoding, "ignore")
+        found = re.split(f'[\r\n"{re.escape(self._dialect["delimiter"])}]', text)
+        labels = Counter(cell.strip() for cell in reversed(found) if not cell.isascii())
+        warn(
+            f"{self.path.name} is not Unicode. It was read as {self._encoding}, which gives labels "
+            f"such as {in_quotes(label for label, _ in labels.most_common(2))}. If those are not "
+            "its letters, save it as UTF-8, or name its encoding: bl.File(path, encoding=...), or "
+            "--encoding on the command line."
         )
 
     def exceeds(self, size: int) -> bool:

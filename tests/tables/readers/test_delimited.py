@@ -90,31 +90,50 @@ def cells_of(path):
     return next(opening.open_table(path, ["x", "g"]).chunks(["g"])).frame["g"].tolist()
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-be", "utf-32"])
+def labelled(labels, encoding, path):
+    frame = pd.DataFrame({"x": 1, "g": labels * 3})
+    frame.to_csv(path / "d.csv", index=False, encoding=encoding)
+    return path / "d.csv", labels * 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("word", ["a°C", "µg", "Århus", "niño", "5 €", "Größe", "a–b"])
-def test_a_few_accents_are_read_as_written(word, encoding, tmp_path):
-    labels = [word, "b"] * 3
-    frame = pd.DataFrame({"x": range(6), "g": labels})
-    frame.to_csv(tmp_path / "d.csv", index=False, encoding=encoding)
-    assert cells_of(tmp_path / "d.csv") == labels
+def test_unicode_is_read_as_written(word, encoding, tmp_path):
+    path, labels = labelled([word, "b"], encoding, tmp_path)
+    assert cells_of(path) == labels
 
 
 @pytest.mark.parametrize(
-    ("encoding", "labels", "stated"),
+    ("encoding", "labels"),
     [
-        ("gbk", "北京 上海 广州", None),
-        ("cp932", "東京 大阪 名古屋", "cp932"),
-        ("cp1254", "İstanbul Diyarbakır Muğla", None),
-        ("cp1253", "Αθήνα Πάτρα", None),
-        ("cp1255", "זכר נקבה", None),
-        ("cp1256", "ذكر أنثى", None),
-        ("cp1251", "Москва Казань", "cp1251"),
+        ("cp1250", "Łódź Kraków Gdańsk"),
+        ("cp1251", "Москва Казань"),
+        ("cp1252", "Zürich Genève Köln"),
+        ("cp1253", "Αθήνα Πάτρα"),
+        ("cp1254", "İstanbul Diyarbakır Muğla"),
+        ("cp1255", "זכר נקבה"),
+        ("cp1256", "ذكر أنثى"),
+        ("koi8-r", "мужской женский"),
+        ("cp932", "東京 大阪 名古屋"),
+        ("cp949", "서울 부산 대구"),
+        ("big5", "台北 高雄 台中"),
+        ("gb18030", "北京 上海 广州"),
+        ("gb18030", "男 女"),
     ],
 )
-def test_other_encodings_are_detected_or_stated(encoding, labels, stated, tmp_path):
-    frame = pd.DataFrame({"x": 1, "g": labels.split() * 3})
-    frame.to_csv(tmp_path / "d.csv", index=False, encoding=encoding)
-    assert cells_of(bl.File(tmp_path / "d.csv", encoding=stated)) == frame["g"].tolist()
+def test_other_encodings_are_detected_with_a_note(encoding, labels, tmp_path):
+    path, labels = labelled(labels.split(), encoding, tmp_path)
+    with pytest.warns(bl.FitWarning, match=f"not Unicode. It was read as .*'{labels[-1]}'"):
+        assert cells_of(path) == labels
+
+
+@pytest.mark.parametrize("word", ["a°C", "µg", "niño", "Größe"])
+def test_the_note_shows_a_label_as_it_was_read_and_a_stated_encoding_has_none(word, tmp_path):
+    path, labels = labelled([word, "b"], "cp1252", tmp_path)
+    with pytest.warns(bl.FitWarning, match="encoding=") as notes:
+        found = cells_of(path)
+    assert repr(found[0]) in str(notes[0].message)
+    assert cells_of(bl.File(path, encoding="cp1252")) == labels
 
 
 @pytest.mark.parametrize(

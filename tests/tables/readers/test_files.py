@@ -109,9 +109,14 @@ def test_same_as_the_clean_file(form, write):
     assert_clean(write(SAME[form]))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_encodings(encoding, write):
     assert_clean(write(CLEAN, encoding=encoding))
+
+
+def test_a_file_that_is_not_unicode_gets_a_note(write):
+    with pytest.warns(FitWarning, match="not Unicode.*'café'"):
+        assert_clean(write(CLEAN, encoding="cp1252"))
 
 
 def test_aligned_columns(write):
