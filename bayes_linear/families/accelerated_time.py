@@ -92,6 +92,10 @@ class AcceleratedTime(Survival):
     def escape(self, y: Array, event: Array, **_: Any) -> Array:
         return 1 - event
 
+    @property
+    def exact_eta(self) -> Any:
+        return None if isinstance(self.sigma, float) else np.log
+
     def cumulative_hazard(self, t: Any, eta: Any, sigma: Any, **_: Any) -> Any:
         return -self._tail.log_likelihood(0, _standard(t, eta, sigma)) * (t > 0)
 

@@ -267,6 +267,12 @@ class Family(ABC):
     # separation.
     escape: Callable[..., Array] | None = None
 
+    # exact_eta(y): where the noise's size is inferred, the η at which a row would need none; NaN
+    # for a row that says nothing of it. It opts in to the refusal of responses that are all alike.
+    @property
+    def exact_eta(self) -> Callable[[Array], Array] | None:
+        return None
+
     # third_derivative(y, eta, reach, **given): a bound on |d³ℓ/dη³| within `reach` of η, that
     # grows no faster than exp(reach). It opts in to the tall sampler, whose weights must be exact.
     third_derivative: Callable[..., Array] | None = None

@@ -95,6 +95,10 @@ class Beta(Family):
     def pymc_rounds(self, y: Any, eta: Any, precision: Any) -> Any:
         return precision > LARGEST_FACTORIAL
 
+    @property
+    def exact_eta(self) -> Any:
+        return None if isinstance(self.precision, float) else special.logit
+
     def totals(self, y: Array, offset: Array) -> list[Array]:
         return [offset]
 

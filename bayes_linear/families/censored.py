@@ -81,6 +81,10 @@ class Censored(Family):
     def escape(self, y: Array, **limits: Any) -> Array:
         return _sides(y, **limits)
 
+    @property
+    def exact_eta(self) -> Any:
+        return None if isinstance(self.sigma, float) else np.asarray
+
     def mean(self, eta: Any, **_: Any) -> Any:
         return eta
 

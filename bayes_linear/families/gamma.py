@@ -80,6 +80,10 @@ class GammaFamily(Family):
         log_ratio = xp.log(y) - eta
         return shape * (log_ratio - xp.exp(log_ratio) + xp.log(shape)) - xp.gammaln(shape)
 
+    @property
+    def exact_eta(self) -> Any:
+        return None if isinstance(self.shape, float) else np.log
+
     def totals(self, y: Array, offset: Array) -> list[Array]:
         return [y, np.exp(offset)]
 

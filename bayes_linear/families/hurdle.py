@@ -62,6 +62,11 @@ class Hurdle(Zeros):
     def growth(self) -> float | None:
         return None if self._counts else self.base.growth
 
+    @property
+    def exact_eta(self) -> Any:
+        own = self.base.exact_eta
+        return own and (lambda y: own(np.where(y > 0, y, np.nan)))
+
     def kernel(self, y: Any, eta: Any, **parameters: Any) -> Any:
         return self._joined(self.base.kernel, y, eta, parameters)
 

@@ -192,6 +192,10 @@ class ProportionalHazards(Survival):
     def escape(self, y: Array, event: Array, **_: Any) -> Array:
         return np.array([event - 1, *np.full((len(self.outputs) - 1, len(y)), np.nan)])
 
+    @property
+    def exact_eta(self) -> Any:
+        return lambda y: np.log(y - self.origin)
+
     def mean(self, eta: Any, **_: Any) -> NoReturn:
         raise InputError(
             f"The mean time depends on times beyond the last one seen, where the flexible baseline "

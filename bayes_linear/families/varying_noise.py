@@ -82,6 +82,10 @@ class VaryingNoise(Family):
         weight[1, 1] = self.errors.scale_information(**shape)
         return self.score(y, eta, **shape), weight
 
+    @property
+    def exact_eta(self) -> Any:
+        return np.asarray
+
     def mean(self, eta: Any, **_: Any) -> Any:
         return eta[0]
 

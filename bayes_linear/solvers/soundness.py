@@ -12,6 +12,7 @@ from bayes_linear.problem import qr
 from bayes_linear.problem.problem import Evaluation, Problem, remembered
 from bayes_linear.problem.qr import equilibrated, triangle
 from bayes_linear.solvers.approximation import approximate
+from bayes_linear.solvers.exact_fit import require_spread
 from bayes_linear.solvers.influence import warn_of_decisive_defaults
 from bayes_linear.solvers.newton import newton
 from bayes_linear.solvers.separation import announce_separation
@@ -26,6 +27,7 @@ def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
 
     `crossed` marks the design columns that are cells, since an empty one has had its own warning.
     """
+    require_spread(problem)
     if problem.wide:  # whose slopes have proper priors
         if problem.priors.flat.any() and problem.moments.constant[-1] and not problem.family.noise:
             raise InputError(
