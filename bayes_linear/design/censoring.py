@@ -31,6 +31,7 @@ _TYPED = 1e-2  # relative error of a limit that was typed with two or three digi
 # As shares of the other rows' median gap. Moving a limit by the first moves no estimate by more
 # than that share of σ; a crowd within the second is too far off to move, and too near to be chance.
 _NEGLIGIBLE, _NEAR = 0.01, 0.1
+_STRAYS = 2  # ordinary rows that may lie just inside a limit that other rows reach
 _FEWEST = 5  # rows in a pile that is an error
 _NEIGHBOURS = 10  # distinct values that a pile is compared with
 
@@ -103,11 +104,10 @@ def _rounding(spec: ModelSpec, role: str, y: Array, limit: Array) -> float:
     excess = 2 * within - np.searchsorted(gaps, 10 * gaps, "right")
     typical = gaps[np.minimum((within + n) // 2, n - 1)]
     near = gaps <= np.clip(_TYPED * size, _SINGLE * typical, _NEAR * typical)
-    k = np.argmax(excess * near)
-    crowd = excess[k] * near[k]
+    crowd = np.max(excess * near)
+    k = np.argmax(excess * near >= max(crowd - _STRAYS, 1))  # the crowd's last row
 
-    # Where other rows do reach the limit, one or two just inside it are chance.
-    if crowd >= (3 if reached else 1) and gaps[k] <= _NEGLIGIBLE * typical[k]:
+    if crowd > _STRAYS * reached and gaps[k] <= _NEGLIGIBLE * typical[k]:
         return float(2 * gaps[k])  # with room for new rows, which were rounded a little further
     if crowd < _FEWEST:
         k = within[0] - 1

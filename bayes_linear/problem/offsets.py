@@ -4,7 +4,10 @@ An offset o multiplies the mean by exp(o), and an exposure multiplies it by o. T
 only where o cannot be a logarithm, or where the rows plainly side with the second.
 """
 
+from functools import partial
+
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -17,7 +20,6 @@ from bayes_linear.families.base import Family
 _WIDEST = 50.0  # range of a logarithm: no exposure is 5e21 times another
 _DECISIVE = 20.0  # a gain in scaled deviance, which is a likelihood ratio of e¹⁰
 _CELLS, _ROWS, _COLUMNS = 1_000_000, 20_000, 300  # what is fitted in well under a second
-_FEWEST_LEVELS = 5  # a smooth or a lone series is taken for a group with so many
 
 
 def require_logarithm(design: Design, rows: Rows, family: Family) -> None:
@@ -69,19 +71,20 @@ def _follows_exposure(design: Design, block: Block) -> bool:
     X = orth(X / np.maximum(np.abs(X).max(axis=0), 1e-300)) * np.sqrt(len(y))
     log_o = np.log(o) - np.log(o).mean()
 
-    # Logarithms are not whole numbers. Of others, ask too that y grows about as o¹: a rightful
-    # offset that y follows only loosely must not pass for an exposure.
-    if not _are_whole(o, 1e-12):
-        power = _fit(np.column_stack([X, log_o]), y, w, np.zeros(len(y)))[1][-1]
-        if not 0.5 < power < 1.5:
-            return False
-    (as_given, _, _), (as_exposure, _, mean) = _fit(X, y, w, o), _fit(X, y, w, log_o)
-    pearson = w @ ((y - mean) ** 2 / mean) / (len(y) - X.shape[1] - 1)
-
-    # The fits leave out latent terms. At worst, the rows of a level say no more than one does.
-    levels = [max(len(term.grouping.levels), _FEWEST_LEVELS) for term in design.latent]
-    design_effect = max(len(y) / min(levels, default=len(y)), 1)
-    return bool(2 * (as_exposure - as_given) > _DECISIVE * pearson * design_effect + 1e-6 * w @ y)
+    # Logarithms are not whole numbers. Of others, ask more: that within the levels of the latent
+    # terms y grows about as o¹. A rightful offset that y follows loosely is no exposure.
+    cells = np.zeros(len(y), np.intp)
+    if not (whole := _are_whole(o, 1e-12)):
+        codes = np.column_stack([cells, *(part.codes for part in block.latent)])
+        cells = np.unique(codes, axis=0, return_inverse=True)[1]
+    fit = partial(_fit, y, w, cells)
+    if not (whole or 0.5 < fit(np.column_stack([X, log_o]), 0.0)[1][-1] < 1.5):
+        return False
+    (as_given, _, _), (as_exposure, _, mean) = fit(X, o), fit(X, log_o)
+    spare = max(len(y) - X.shape[1] - cells.max() - 1, 1)
+    dispersion = w @ ((y - mean) ** 2 / mean) / spare
+    unconverged = 1e-6 * w @ y
+    return bool(2 * (as_exposure - as_given) > _DECISIVE * dispersion + unconverged)
 
 
 def _are_whole(x: Array, tolerance: float) -> bool:
@@ -90,23 +93,27 @@ def _are_whole(x: Array, tolerance: float) -> bool:
     return bool(len(small)) and np.allclose(small, small.round(), rtol=tolerance, atol=0)
 
 
-def _fit(X: Array, y: Array, w: Array, offset: Array) -> tuple[float, Array, Array]:
+def _fit(
+    y: Array, w: Array, cells: NDArray[np.intp], X: Array, offset: Array | float
+) -> tuple[float, Array, Array]:
     """A Poisson regression's highest log likelihood, up to a constant; its β; and its means.
 
-    With the intercept maximised out it is Σw·y·log p, where p ∝ exp(Xβ + offset) and Σw·p = 1.
+    Each cell has an intercept, which is maximised out: the means of a cell sum to its counts.
     """
     from scipy.optimize import minimize
-    from scipy.special import logsumexp
 
-    shares = w * y / (total := w @ y)
+    totals = np.bincount(cells, w * y)
 
-    def log_p(beta: Array) -> Array:
-        return (eta := X @ beta + offset) - logsumexp(eta, b=w)
+    def mean(beta: Array) -> Array:
+        eta = X @ beta + offset
+        rate = np.exp(np.maximum(eta - eta.max(), -500))
+        return rate * (totals / np.bincount(cells, w * rate))[cells] + 1e-300
 
     def loss(beta: Array) -> tuple[float, Array]:
-        return -shares @ (logs := log_p(beta)), (w * np.exp(logs) - shares) @ X
+        mu = mean(beta)
+        return -(w * y) @ np.log(mu) / totals.sum(), (w * (mu - y)) @ X / totals.sum()
 
     beta = np.zeros(X.shape[1])
     if len(beta):
         beta = minimize(loss, beta, jac=True, method="L-BFGS-B", tol=1e-12).x
-    return -total * loss(beta)[0], beta, total * np.exp(log_p(beta)) + 1e-300
+    return -totals.sum() * loss(beta)[0], beta, mean(beta)
