@@ -12,11 +12,11 @@ import pandas as pd
 
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.design import censoring, matrices
+from bayes_linear.design import censoring, conditions, matrices
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas import learning
 from bayes_linear.design.formulas.expressions import Column, Match, columns_in, walk
-from bayes_linear.design.formulas.factors import column_factor
+from bayes_linear.design.formulas.factors import column_factor, refuse_joined_terms
 from bayes_linear.design.formulas.formula import parse, side_terms, spelt_out
 from bayes_linear.design.formulas.learning import PassResult, StatePass, StatePlan
 from bayes_linear.design.formulas.spec import OFFSETS, RESERVED, ModelSpec, Source, describe, quoted
@@ -281,6 +281,8 @@ def _learn(
     """The design, and the rows kept from each chunk. `run` makes one pass over the rows."""
     terms = spec.terms
     response, labelled = terms.response, spec.support.labelled
+    for call in terms.calls:
+        refuse_joined_terms(call)
     if not labelled and learning.is_categorical(response, schema):
         raise InputError(
             f"The response of this model is numbers, but {response.name} holds labels. "
@@ -330,6 +332,9 @@ def _learn(
         found = run(StatePass((), (), state, {key: x.summarise for key, x in lessons.items()}))
         state = state | {key: x.learn(found.summaries[key]) for key, x in lessons.items()}
         design = replace(design, state=state)
+    if suspects := conditions.suspects(spec, schema):
+        count = functools.partial(conditions.count, suspects)
+        conditions.note(suspects, run(StatePass((), (), state, {"": count})).summaries[""])
     if any(design.crossed):
         learning.warn_of_empty_cells(seen, factor_levels)
     return design, first.counts

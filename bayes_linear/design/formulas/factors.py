@@ -42,13 +42,15 @@ TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
 }
 _CONSTANTS = {"np.pi": math.pi, "np.e": math.e}
 _SYNTAX = {"True", "False", "None", "in", "not", "and", "or", "if", "else", "for", "is"}
+_TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _PIECES = re.compile(
-    r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+    rf"(?P<text>{_TEXT})"
     r"|`(?P<quoted>[^`]*)`"
+    r"|(?P<colon>:)"
     r"|(?<![\w.])(?P<word>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
 )
-# Python would skip a comment, and only warn of a number that runs into a word.
-_MISREAD = re.compile(r"#|(?<![\w.])\.?\d[\d._]*+(?:[eE][+-]?\d+)?+[^\W\d]")
+# Python would skip a comment, and only warn of a number that runs into a word. @ stands in for ":".
+_MISREAD = re.compile(r"[#@]|(?<![\w.])\.?\d[\d._]*+(?:[eE][+-]?\d+)?+[^\W\d]")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,38 @@ def read_factor(code: str) -> Factor:
     raise InputError(f"Cannot use {shortened(code)} in a formula: {reason}.")
 
 
+def refuse_joined_terms(call: Call) -> None:
+    """An error for ar1(t + x | g) or s(x * z), which read as several terms and compute as one.
+
+    It is for a formula that is being typed. A saved fit may have one.
+    """
+    for factor in call.arguments:
+        if factor.column is not None:
+            continue
+        parts = _operands(_Reader(factor.name).tree, ast.Add, ast.Mult)
+        terms = [x for x in parts if not (isinstance(x, ast.Constant) and x.value in (0, 1))]
+        if len(terms) > 1 and all(isinstance(x, ast.Name | ast.Call) for x in terms):
+            raise InputError(
+                f"In {shortened(call.name)}, {shortened(factor.name)} would be computed as one "
+                f"number. If that is meant, write I({shortened(factor.name)}). Otherwise give each "
+                "column a term of its own, as in ar1(t | g) + (0 + x | g) or s(x) + s(z); a "
+                "surface is s(x, z)."
+            )
+
+
+def _operands(tree: ast.expr, *operators: type[ast.operator]) -> list[ast.expr]:
+    """What those operators join, in order."""
+    if isinstance(tree, ast.BinOp) and isinstance(tree.op, operators):
+        return _operands(tree.left, *operators) + _operands(tree.right, *operators)
+    return [tree]
+
+
+def with_double_equals(condition: str) -> str:
+    """With == for each lone = that is outside quotes."""
+    pattern = rf"({_TEXT}|`[^`]*`)|\s*(?<![=!<>])=(?![=<>])\s*"
+    return re.sub(pattern, lambda found: found[1] or " == ", condition)
+
+
 def shortened(text: str) -> str:
     return text if len(text) <= 120 else f"{text[:117]}..."
 
@@ -105,7 +139,7 @@ class _Reader:
         self.nested = 0
         # Python would misread names such as Sepal.Length, class or µ, so it only sees aliases.
         self.names: dict[str, str] = {}
-        self.spellings: dict[str, str] = {}
+        self.spellings = {" @ ": ":"}
         self.prefix = "_column"
         while self.prefix in code:
             self.prefix += "_"
@@ -120,6 +154,8 @@ class _Reader:
             if re.search(r"\\[^\\'\"nt]", piece["text"].replace("\\\\", "")):
                 raise ValueError("write a backslash between quotes twice")
             return piece[0]
+        if piece["colon"]:
+            return " @ "
         if word in _SYNTAX or word in _CONSTANTS or (word or "").startswith("contr."):
             return piece[0]
         alias, name = f"{self.prefix}{len(self.names)}", word or quoted
@@ -128,7 +164,7 @@ class _Reader:
         return f" {alias} "
 
     def text(self, tree: ast.expr) -> str:
-        pattern = rf"{self.prefix}\d+"
+        pattern = rf"{_TEXT}|{self.prefix}\d+| @ "
         return re.sub(
             pattern, lambda alias: self.spellings.get(alias[0], alias[0]), ast.unparse(tree)
         )
@@ -150,10 +186,9 @@ class _Reader:
     def latent(self, function: str, tree: ast.Call) -> Call:
         written, within = [self.subject(tree), *tree.args[1:]], tuple[str, ...]()
         if isinstance(bar := written[0], ast.BinOp) and isinstance(bar.op, ast.BitOr):
-            written[0], group = bar.left, self.node(bar.right, 1)
-            if not isinstance(group, Column):
-                raise ValueError("the right of | must be one column")
-            within = (group.name,)
+            written[0], within = bar.left, self.grouping(bar.right)
+            if re.search(r"\b(factor|numFactor|C)\(", self.text(bar.left)):  # as glmmTMB has it
+                raise ValueError(f"write the time as a number or a date, as in {function}(t | g)")
         arguments, named = tuple(map(self.inner, written)), {k.arg: k.value for k in tree.keywords}
         if any(factor.contrast or not columns_in(factor.node) for factor in arguments):
             raise ValueError(f"{function} takes columns of numbers or times, and options by name")
@@ -162,6 +197,15 @@ class _Reader:
             raise ValueError("by= takes a column")
         options = {str(name): self.literal(value) for name, value in named.items()}
         return CALLS[function](Call(function, arguments, within, by), **options)
+
+    def grouping(self, tree: ast.expr) -> tuple[str, ...]:
+        """The columns of g, or of a:b."""
+        parts = _operands(tree, ast.MatMult)
+        if any(isinstance(part, ast.BinOp) for part in parts) or not all(
+            names := [self.inner(part).column for part in parts]
+        ):
+            raise ValueError("the right of | is one column, or a:b for each combination of levels")
+        return tuple(dict.fromkeys(map(str, names)))
 
     def inner(self, tree: ast.expr) -> Factor:
         """An argument that is a factor in its own right."""
@@ -184,6 +228,11 @@ class _Reader:
                 return Constant(_CONSTANTS[self.text(tree)])
             case ast.BinOp(op=ast.BitXor()):
                 raise ValueError("^ is not a power here. Write **, as in I(x**2)")
+            case ast.BinOp(op=ast.MatMult()):
+                raise ValueError(
+                    f"{shortened(self.text(tree))} cannot be inside a call. Multiply numbers with "
+                    "*, and make a column of the table for a combination of labels"
+                )
             case ast.BinOp(left, op, right) if type(op).__name__ in ARITHMETIC | LOGIC:
                 return self.operation(type(op).__name__, [left, right], depth)
             case ast.UnaryOp(op, operand) if type(op).__name__ in ARITHMETIC | LOGIC:
@@ -229,7 +278,8 @@ class _Reader:
             return self.operation(bare, self.operands(tree, FUNCTIONS[bare][1]), depth)
         if name in ("C", "offset", *CALLS) or (depth and name in ("poly", "bs", "ns")):
             raise ValueError(f"{name}(...) cannot be inside another expression")
-        if advice := advice_on(name, [self.text(argument) for argument in tree.args]):
+        named = {str(option.arg): self.text(option.value) for option in tree.keywords}
+        if advice := advice_on(name, [self.text(argument) for argument in tree.args], named):
             raise ValueError(f"that is another package's spelling. {advice}")
         if name not in TRANSFORMS:
             raise ValueError(
@@ -253,6 +303,8 @@ class _Reader:
         return tree.args[0]
 
     def operands(self, tree: ast.Call, count: int) -> list[ast.expr]:
+        if tree.keywords and len(tree.args) < count:
+            raise ValueError("to compare two values write ==, not =")
         if len(tree.args) != count or tree.keywords:
             raise ValueError(f"{self.text(tree.func)} takes {count} argument{'s' * (count > 1)}")
         return tree.args

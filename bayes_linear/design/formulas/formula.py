@@ -15,7 +15,7 @@ from bayes_linear.design.formulas.bars import BarText, nested_as_products, witho
 from bayes_linear.design.formulas.calls import Call
 from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.formulas.factors import Factor, column_factor, read_factor, shortened
-from bayes_linear.design.formulas.foreign import refuse_response
+from bayes_linear.design.formulas.foreign import refuse_parts, refuse_response
 from bayes_linear.design.formulas.limits import (
     MAX_COLUMNS,
     MAX_DEPTH,
@@ -175,6 +175,7 @@ def parse(text: str) -> Formula:
 
     try:
         refuse_response(text, tokens := _tokens(text))
+        refuse_parts(text, tokens)
         rest, written = without_bars(text, tokens)
         outline, factors = _outline(rest)
         tree = DefaultFormulaParser().get_ast(outline)

@@ -8,7 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from bayes_linear.design.formulas.expressions import Column, Operation, columns_in, learners_in
-from bayes_linear.design.formulas.factors import Factor, column_factor, read_factor
+from bayes_linear.design.formulas.factors import (
+    Factor,
+    column_factor,
+    read_factor,
+    with_double_equals,
+)
 from bayes_linear.design.formulas.formula import Terms, checked, parse, side_terms
 from bayes_linear.errors import InputError
 from bayes_linear.families.support import REAL, Support
@@ -60,6 +65,8 @@ class ModelSpec:
             return None
         if not _CONDITION.search(text):
             return column_factor(text)
+        if (mended := with_double_equals(text)) != text:
+            raise InputError(f'A condition compares with ==. Write {role}="{mended}".')
         node = read_factor(f"I({text})").node
         if learners_in(node) or not columns_in(node):
             raise InputError(f'{role}= takes a column, or a condition such as "status == 2".')
