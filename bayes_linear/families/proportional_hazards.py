@@ -75,6 +75,11 @@ class ProportionalHazards(Survival):
         y, events = np.hstack([[y, w * known["event"]] for y, w, known in responses])
         if not events.any():
             raise InputError(NO_EVENT)
+        if events.all() and len(y) > 1 and np.ptp(y) == 0:
+            raise InputError(
+                f"Every response is {y[0]:g} and ends in the event, so nothing tells the rows' "
+                "hazards apart. Check the response and event=."
+            )
         logs, places = np.unique(np.log(y[events > 0] - origin), return_inverse=True)
         counts = np.bincount(places, events[events > 0])
         centre = logs[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
@@ -191,10 +196,6 @@ class ProportionalHazards(Survival):
 
     def escape(self, y: Array, event: Array, **_: Any) -> Array:
         return np.array([event - 1, *np.full((len(self.outputs) - 1, len(y)), np.nan)])
-
-    @property
-    def exact_eta(self) -> Any:
-        return lambda y: np.log(y - self.origin)
 
     def mean(self, eta: Any, **_: Any) -> NoReturn:
         raise InputError(

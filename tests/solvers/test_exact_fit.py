@@ -15,7 +15,7 @@ D["same"], D["own"] = 0.5, (1 + D.id) / 100
 D["arm"], D["by_arm"] = D.id % 2, np.where(D.id % 2, 0.3, 0.6)
 SURVIVAL = {
     name: partial(bl.survival, event="e", distribution=name)
-    for name in ("weibull", "lognormal", "loglogistic", "flexible")
+    for name in ("weibull", "lognormal", "loglogistic")
 }
 MODELS = SURVIVAL | {
     "gamma": bl.gamma,
@@ -37,6 +37,11 @@ MODELS = SURVIVAL | {
 def test_no_spread_is_an_error(name, formula, message):
     with pytest.raises(bl.InputError, match=message):
         MODELS[name](formula, D)
+
+
+def test_the_flexible_baseline_needs_two_times_or_a_censored_row():
+    with pytest.raises(bl.InputError, match=r"Every response is 0\.5"):
+        bl.survival("same ~ x", D)
 
 
 def test_a_hurdle_looks_at_the_amounts_above_zero():
