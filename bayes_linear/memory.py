@@ -1,15 +1,61 @@
 """Refusing work that cannot fit, before the memory is spent."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from bayes_linear.errors import InputError
+
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By controller, which is "" in version 2 of Linux's control groups: the files of a group's limit
+# and its use, and the prefix of the figures in memory.stat that include the groups within it.
+_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+
+
+def free_memory() -> int:
+    """The bytes left under the tightest limit: the machine's, a container's, or `ulimit`'s."""
+    import psutil
+
+    return max(min([psutil.virtual_memory().available, *_in_cgroups(), *_under_ulimit()]), 0)
+
+
+def _in_cgroups() -> Iterator[int]:
+    """Containers and batch schedulers limit a process's control group, or any group above it."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if controller not in _FILES:
+            continue
+        (limit, use, prefix), own = _FILES[controller], Path(path.lstrip("/"))
+        for folder in (_CGROUPS / controller / group for group in (own, *own.parents)):
+            with suppress(
+                OSError, ValueError
+            ):  # a container hides the group, or its limit is "max"
+                left = int((folder / limit).read_text()) - int((folder / use).read_text())
+                stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                # Cached files count as used, but give way when the memory is needed.
+                cached = (stat.get(prefix + kind, 0) for kind in ("active_file", "inactive_file"))
+                yield left + sum(map(int, cached))
+
+
+def _under_ulimit() -> Iterator[int]:
+    """`ulimit -v` limits the address space, and `ulimit -d` the part of it that holds data."""
+    if sys.platform == "linux":
+        import resource
+
+        import psutil
+
+        for kind, part in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                yield limit - getattr(psutil.Process().memory_info(), part)
 
 
 def require_memory(needed: float, what: str, advice: str) -> None:
     """An error that begins with `what`, if `needed` bytes are more than is free."""
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if needed > free:
         raise InputError(
             f"{what} needs about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free. {advice}"
