@@ -2,11 +2,12 @@
 
 import importlib.util
 import sys
-import threading
 from importlib.machinery import PathFinder
 from typing import Any
 
-_lock = threading.Lock()
+from bayes_linear.threads import lock_for_forks
+
+_lock = lock_for_forks()
 
 
 def nutpie_core() -> Any:

@@ -1,5 +1,7 @@
 """Who gets the cores: our own threads, each running BLAS on one."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +12,28 @@ from typing import Any
 
 import numpy as np
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _MOST_THREADS = 8  # for passes over rows, which memory and not arithmetic holds back
 
-_lock = threading.Lock()
-_users = 0
+
+def cores() -> int:
+    """How many this process may use, given its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def lock_for_forks() -> threading.RLock:
+    """A lock that a fork waits for. A child has none of the other threads, to release theirs."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
+
+
+_lock = lock_for_forks()
+_users: list[int] = []  # a thread's identity, for each `serial_blas` that it is inside
 _limit: Any = None
 
 
@@ -33,22 +52,45 @@ def serial_blas() -> Iterator[None]:
     Chains and blocks of rows already fill the cores. Rounding also depends on BLAS's thread
     count, so this is what makes draws the same whatever else the process is fitting.
     """
-    global _users, _limit
+    global _limit
     with _lock:
-        if _users == 0:
+        if not _users:
             _limit = _controller().limit(limits=1, user_api="blas")
-        _users += 1
+            _let_any_thread_set_blas()
+        _users.append(user := threading.get_ident())
     try:
         yield
     finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
+        _leave(user)
+
+
+def _leave(user: int) -> None:
+    with _lock:
+        if user in _users:
+            _users.remove(user)
+            if not _users:
                 _limit.restore_original_limits()
+                _let_any_thread_set_blas()
+
+
+def _let_any_thread_set_blas() -> None:
+    """Once a thread has set a limit, threadpoolctl ignores the others until it leaves a `with`."""
+    with _controller().limit(limits=None):
+        pass
+
+
+def _forget_other_threads() -> None:
+    """They do not exist in a forked child, and would hold its BLAS to one thread for good."""
+    for user in [user for user in _users if user != threading.get_ident()]:
+        _leave(user)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands freed blocks back to the system until it has seen a larger one freed.
 
     Every temporary array of a piece would then be paged in anew, which can treble a pass's time.
@@ -61,26 +103,10 @@ def across_cores[T, R](compute: Callable[[T], R], items: Sequence[T]) -> Iterato
     if len(items) < 2:
         yield from map(compute, items)
         return
-    _keep_freed_memory()
-    pool = ThreadPoolExecutor(min(CORES, _MOST_THREADS))
+    keep_freed_memory()
+    pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
     try:
         with serial_blas():
             yield from pool.map(compute, items)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def across_processes[R](compute: Callable[..., R], jobs: Sequence[tuple[Any, ...]]) -> list[R]:
-    """For work in many short steps of NumPy's. joblib keeps its workers for a few minutes."""
-    if min(len(jobs), CORES) < 2:
-        return [_alone(compute, *job) for job in jobs]
-    from joblib import Parallel, delayed
-
-    run = Parallel(min(len(jobs), CORES), max_nbytes=None)
-    return run(delayed(_alone)(compute, *job) for job in jobs)
-
-
-def _alone[R](compute: Callable[..., R], *arguments: Any) -> R:
-    _keep_freed_memory()
-    with serial_blas():
-        return compute(*arguments)

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from benchmarks import tables
 
@@ -181,10 +180,9 @@ def describe(beta: Any) -> Result:
 
 
 def peak_bytes() -> int:
-    """This process's peak, and what any workers of its own still hold."""
+    """This process's peak, without that of any worker."""
     unit = 1 if sys.platform == "darwin" else 1024
-    workers = sum(child.memory_info().rss for child in psutil.Process().children())
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit + workers
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def warm(tool: str, work: str) -> Result:

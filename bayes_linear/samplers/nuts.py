@@ -14,7 +14,7 @@ from bayes_linear.libraries import nutpie_core
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.collector import Collector
 from bayes_linear.samplers.settings import Settings
-from bayes_linear.threads import CORES
+from bayes_linear.threads import cores
 
 # ArviZ's name for each statistic that is kept, and nutpie's.
 _STATS = {
@@ -89,7 +89,7 @@ def _run(
     )
     silent, store = core.ProgressType.none(), core.PyStorage.arrow()
     running = core.PySampler.from_pymc(
-        options, min(chains, CORES), native(form), silent, count, 100, store
+        options, min(chains, cores()), native(form), silent, count, 100, store
     )
     with progress.bar("Sampling", chains * (tune + draws)) as report:
         try:

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import bayes_linear as bl
-from bayes_linear import threads
+from bayes_linear import workers
 from bayes_linear.api.constructors import model_of
 from bayes_linear.samplers.hmc import moves, run, standardised
 from bayes_linear.samplers.hmc.standardised import Standardised
@@ -202,7 +202,7 @@ def test_the_draws_do_not_depend_on_the_cores(monkeypatch):
     monkeypatch.setattr(run, "_AMPLE", 1)
     found = []
     for cores in (1, 2):
-        monkeypatch.setattr(threads, "CORES", cores)
+        monkeypatch.setattr(workers, "cores", lambda cores=cores: cores)
         found.append(everything(model.sample(30, chains=3, tune=20, seed=1)))
     assert_array_equal(*found)
     assert len(np.unique(found[0][:, -1, 0])) == 3

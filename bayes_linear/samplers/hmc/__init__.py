@@ -1,5 +1,7 @@
 """Hamiltonian Monte Carlo for latent terms under any likelihood. Nothing is compiled."""
 
+from contextlib import ExitStack
+
 from bayes_linear.draws import Draws
 from bayes_linear.problem.problem import Problem
 from bayes_linear.samplers.settings import Settings
@@ -20,6 +22,7 @@ def suits(problem: Problem) -> bool:
 def sample(problem: Problem, settings: Settings) -> Draws:
     from bayes_linear.samplers.hmc.run import Run
 
-    run = Run(problem, settings)
-    run.tune()
-    return run.draw()
+    with ExitStack() as owned:
+        run = Run(problem, settings, owned)
+        run.tune()
+        return run.draw()

@@ -7,6 +7,7 @@ since threads would spend their time handing over Python's lock.
 
 import itertools
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,7 +22,7 @@ from bayes_linear.samplers.hmc.metric import Metric
 from bayes_linear.samplers.hmc.moves import MOST_STEPS, Chains, Record, Tuning
 from bayes_linear.samplers.hmc.standardised import Standardised
 from bayes_linear.samplers.settings import Settings
-from bayes_linear.threads import across_processes
+from bayes_linear.workers import workers
 
 _TUNE, _WINDOWS = 120, (0, 0.08, 0.2, 0.5, 0.9, 1)  # by their ends; the last tunes only the step
 _AMPLE = 2**18  # numbers at work, from which the time goes to arithmetic and not to Python
@@ -33,7 +34,8 @@ type Walk = Callable[[Chains, Standardised, Tuning], Iterator[Record]]
 
 
 class Run:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Settings, owned: ExitStack) -> None:
+        """Its worker processes last until `owned` is closed."""
         rows = problem.require_rows("Sampling").load("Sampling this model").distinct()
         size = problem.d + sum(np.prod(term.shape) for term in problem.latent)
         work = settings.chains * (len(rows) * len(problem.family.outputs) + 5 * int(size))
@@ -42,6 +44,7 @@ class Run:
         self._settings, self._work = settings, work * self._forks
         self._cheap = 3 * self._work < _AMPLE
         teams = -(-settings.chains // 2) if work > _AMPLE else 1
+        self._workers = owned.enter_context(workers(teams, 8 * len(rows) * (problem.d + 1)))
 
         with progress.waiting("Finding the posterior's shape"):
             density = Standardised(problem, rows, settings.chains * self._forks / teams)
@@ -52,6 +55,7 @@ class Run:
         w[:, density.separate :] += metric.times(rng.uniform(-1, 1, w[:, density.separate :].shape))
         starts = zip(np.array_split(w, teams), rng.spawn(teams), strict=True)
         self._teams = [Chains(density, *start) for start in starts]
+        self._workers.assign(partial(_advance, density))
 
     def tune(self) -> None:
         tune = _TUNE if self._settings.tune is None else self._settings.tune
@@ -115,13 +119,13 @@ class Run:
         work = (self._work + _AMPLE) * self._tuning.steps * self._tuning.thinning
         most = max(int(2**26 / work), 40)
         for length in np.diff([*range(0, count, most), count]).tolist():
-            jobs = [(walk, team, self._density, self._tuning, length) for team in self._teams]
-            self._teams, parts = map(list, zip(*across_processes(_advance, jobs), strict=True))
+            jobs = [(walk, team, self._tuning, length) for team in self._teams]
+            self._teams, parts = map(list, zip(*self._workers.map(jobs), strict=True))
             yield _joined(parts, axis=0)
 
 
 def _advance(
-    walk: Walk, team: Chains, density: Standardised, tuning: Tuning, count: int
+    density: Standardised, walk: Walk, team: Chains, tuning: Tuning, count: int
 ) -> tuple[Chains, Record]:
     records = list(itertools.islice(walk(team, density, tuning), count))
     return team, {name: np.stack([one[name] for one in records], axis=1) for name in records[0]}
