@@ -46,13 +46,17 @@ def folder() -> Path:
     machine = sys.version, _context().codegen().magic_tuple()
     sources = b"".join(path.read_bytes() for path in _sources())
     digest = sha256(repr([*map(_versions, _LIBRARIES), machine]).encode() + sources)
-    return Path(os.path.expanduser(_base()), "bayes_linear", digest.hexdigest()[:16])
+    return base_folder() / "bayes_linear" / digest.hexdigest()[:16]
 
 
 def _versions(library: str) -> list[str]:
     """Two, if it was imported and then upgraded before this package was imported."""
     installed = version(library)
     return sorted({installed, getattr(sys.modules.get(library), "__version__", installed)})
+
+
+def base_folder() -> Path:
+    return Path(os.path.expanduser(_base()))
 
 
 def _base() -> Path:
@@ -113,6 +117,8 @@ def save(key: str, compiled: Any) -> None:
         folder().mkdir(parents=True, exist_ok=True)
         temporary.write_bytes(sha256(content).digest() + content)
         temporary.replace(_entry(key))
+    with contextlib.suppress(OSError):
+        temporary.unlink()
 
 
 def _detached(environment: Any) -> Any:

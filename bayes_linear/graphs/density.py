@@ -9,6 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import bayes_linear.graphs.startup  # noqa: F401  (before PyMC)
+
+# isort: split
 import numpy as np
 import pandas as pd
 import pymc as pm

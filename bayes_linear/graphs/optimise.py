@@ -8,6 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import bayes_linear.graphs.startup  # noqa: F401  (before PyMC)
+
+# isort: split
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt

@@ -5,7 +5,6 @@ Because no number is part of a graph, models with the same `structure` share com
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -21,19 +20,25 @@ from bayes_linear.priors import Flat, IndependentPriors, Normal, Prior
 from bayes_linear.priors.base import stack
 from bayes_linear.problem.problem import Problem
 from bayes_linear.solvers.approximation import Approximation
+from bayes_linear.threads import lock_for_forks
 
 # PyTensor keeps its settings in globals, so one thread at a time builds or compiles a graph.
-GRAPHS = threading.RLock()
+GRAPHS = lock_for_forks()
 _CSR = ("ends", "places", "values", "width")
 
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Hold PyTensor, in double precision whatever the user's configuration says."""
-    import pytensor
+    """Hold PyTensor, in double precision whatever the user's configuration says.
 
-    with GRAPHS, pytensor.config.change_flags(floatX="float64", numba__fastmath=False):
-        yield
+    It gets no C++ compiler, which it would call on for an inner graph, such as a mixture's.
+    """
+    with GRAPHS:
+        import bayes_linear.graphs.startup  # noqa: F401, I001
+        import pytensor
+
+        with pytensor.config.change_flags(floatX="float64", numba__fastmath=False, cxx=""):
+            yield
 
 
 class Parameterisation(ABC):
