@@ -1,4 +1,8 @@
-"""A warning for a default prior that decides the answer, where the user chose no such thing."""
+"""Widening a default prior that would decide the answer, where the user chose no such thing.
+
+The defaults are scaled column by column. Where columns nearly repeat each other, as a year and its
+product with a dummy do, ordinary effects need coefficients far beyond that scale.
+"""
 
 from dataclasses import replace
 
@@ -7,7 +11,6 @@ from numpy.typing import NDArray
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import listing, warn
 from bayes_linear.problem.problem import Problem
 from bayes_linear.problem.qr import inverse, with_prior
 from bayes_linear.solvers.approximation import approximate
@@ -15,16 +18,24 @@ from bayes_linear.solvers.approximation import approximate
 _WIDER = 1e4  # times as wide, a prior is as good as absent
 _BY_CHANCE = 1e-3  # that the data stray so far from priors that suit them
 _OUTWEIGHED = 10  # the data's own sd, over that with the prior
+_ROOM = 10  # a new prior's sd over the data's estimate and sd, which it then moves by 1% at most
 
 
-def warn_of_decisive_defaults(problem: Problem) -> None:
-    """Compare the Gaussian approximations with the default priors and without them."""
+def without_decisive_defaults(problem: Problem) -> Problem:
+    """The same problem, unless some default priors have to be wider."""
+    if (times := _widening(problem.pooled)) is None:
+        return problem
+    return replace(problem, terms=tuple(term.widened(times[term.span]) for term in problem.terms))
+
+
+def _widening(problem: Problem) -> Array | None:
+    """For each prior, from the Gaussian approximations with the defaults and without them."""
     defaults = np.concatenate([term.by_default for term in problem.terms])
     if not defaults.any() or problem.moments.count <= problem.d or problem.n < problem.d + 1:
-        return
+        return None
     # One step from where the posterior is costs next to nothing, and clears nearly every model.
     if not _doubtful(problem, defaults, *_one_step(problem, defaults), caution=0.5).any():
-        return
+        return None
     near = approximate(problem)
     alone = approximate(replace(problem, terms=tuple(t.widened(_WIDER) for t in problem.terms)))
     moved = np.abs(near.theta - alone.theta) > alone.sd
@@ -33,19 +44,11 @@ def warn_of_decisive_defaults(problem: Problem) -> None:
     covariance = alone.L @ alone.L.T
     repeated = covariance**2 @ (alone.precision * defaults) > alone.sd**2 / 2
     narrowed = (alone.sd > _OUTWEIGHED * near.sd) & ~repeated
-    decided = _doubtful(problem, defaults, alone.theta, alone.sd) & (moved | narrowed)
-    if not decided.any():
-        return
-    names = [problem.names[j] for j in np.flatnonzero(decided)]
-    j = max(np.flatnonzero(decided), key=lambda j: (j > 0, abs(alone.theta[j]) / alone.sd[j]))
-    to_beta = problem.centring.to_beta
-    theirs, sd = to_beta(alone.theta)[j], np.linalg.norm(to_beta(alone.L.T)[:, j])
-    warn(
-        f"The default prior, not the data, decides {listing(names)}: for {problem.names[j]} the "
-        f"data alone say {theirs:.3g} ± {sd:.2g}, and with the prior it is "
-        f"{to_beta(near.theta)[j]:.3g}. Centre the predictors, write products in the formula, drop "
-        "a column that nearly repeats another, or state the priors with prior= and intercept=."
-    )
+    if not (_doubtful(problem, defaults, alone.theta, alone.sd) & (moved | narrowed)).any():
+        return None
+    needed = _ROOM * np.hypot(alone.theta - problem.priors.location, alone.sd)
+    times = np.maximum(needed * np.sqrt(problem.priors.precision), 1)
+    return np.where((moved | narrowed) & ~repeated, times, 1)
 
 
 def _one_step(problem: Problem, defaults: NDArray[np.bool_]) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from bayes_linear.problem.problem import Evaluation, Problem, remembered
 from bayes_linear.problem.qr import equilibrated, triangle
 from bayes_linear.solvers.approximation import approximate
 from bayes_linear.solvers.exact_fit import require_spread
-from bayes_linear.solvers.influence import warn_of_decisive_defaults
+from bayes_linear.solvers.influence import without_decisive_defaults
 from bayes_linear.solvers.newton import newton
 from bayes_linear.solvers.separation import announce_separation
 
@@ -23,7 +23,7 @@ RANK_TOLERANCE = 1e-12
 
 
 def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
-    """Refuse a problem whose coefficients have no posterior, and warn where priors decide them.
+    """Refuse a problem whose coefficients have no posterior, and keep defaults from deciding.
 
     `crossed` marks the design columns that are cells, since an empty one has had its own warning.
     """
@@ -35,10 +35,10 @@ def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
             )
         return problem
     _require_identified(problem.pooled)
-    if not announce_separation(problem.pooled):
-        _warn_of_dependence(problem.pooled, np.array(crossed)[problem.columns])
-        warn_of_decisive_defaults(problem.pooled)
-    return problem
+    if announce_separation(problem.pooled):
+        return problem
+    _warn_of_dependence(problem.pooled, np.array(crossed)[problem.columns])
+    return without_decisive_defaults(problem)
 
 
 def _require_identified(problem: Problem) -> None:

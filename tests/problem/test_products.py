@@ -1,4 +1,4 @@
-"""Default priors do not depend on where zero is, and say so when they decide the answer."""
+"""Default priors do not depend on where zero is, and give way where they would decide."""
 
 import numpy as np
 import pandas as pd
@@ -106,22 +106,28 @@ def test_a_cell_of_one_row_borrows_its_spread():
 
 
 @pytest.mark.parametrize(
-    "make",
+    ("make", "formula", "data"),
     [
-        lambda: bl.linear("y ~ year + g + p", YEARS.assign(p=YEAR * (SIGN < 0))),
-        lambda: bl.linear("y ~ 0 + g + year", YEARS.assign(y=YEAR - 2015 + SIGN + YEARS.y / 9)),
-        lambda: bl.linear("y ~ x + twin", DATA.assign(twin=DATA.x + 1e-3 * DATA.y.abs())),
-        lambda: bl.logistic("event ~ x + twin", DATA.assign(twin=DATA.x + DATA.y / 200)),
-        lambda: bl.poisson("count ~ x + twin", DATA.assign(twin=DATA.x + DATA.y / 200)),
+        (bl.linear, "y ~ year + g + p", YEARS.assign(p=YEAR * (SIGN < 0))),
+        (bl.linear, "y ~ 0 + g + year", YEARS.assign(y=YEAR - 2015 + SIGN + YEARS.y / 9)),
+        (bl.linear, "y ~ x + twin", DATA.assign(twin=DATA.x + 1e-3 * DATA.y.abs())),
+        (bl.linear, "y ~ x + twin + (1 | g)", DATA.assign(twin=DATA.x + 1e-3 * DATA.y.abs())),
+        (bl.logistic, "event ~ x + twin", DATA.assign(twin=DATA.x + DATA.y / 200)),
+        (bl.poisson, "count ~ x + twin", DATA.assign(twin=DATA.x + DATA.y / 200)),
     ],
-    ids=["a product by hand", "no intercept", "twins", "logistic", "poisson"],
+    ids=["a product by hand", "no intercept", "twins", "groups", "logistic", "poisson"],
 )
-def test_a_default_prior_that_decides_is_announced(make):
-    with pytest.warns(bl.FitWarning, match="default prior, not the data, decides"):
-        make()
+def test_a_default_prior_that_would_decide_gives_way(make, formula, data):
+    intercept = None if "0 +" in formula else bl.Flat()
+    found, flat = make(formula, data), make(formula, data, prior=bl.Flat(), intercept=intercept)
+    sd, flat_sd = (
+        approximate(m._problem.pooled).beta_sd(m._problem.centring) for m in (found, flat)
+    )
+    assert (np.abs(found.closed_form().coef - flat.closed_form().coef) < 0.2 * flat_sd).all()
+    assert_allclose(sd, flat_sd, rtol=0.05)
 
 
-def test_a_chosen_prior_is_not():
+def test_a_chosen_prior_does_not():
     data = YEARS.assign(p=YEAR * (SIGN < 0))
     chosen = bl.linear("y ~ year + g + p", data, prior=bl.Normal(0, 0.01)).closed_form()
     flat = bl.linear("y ~ year + g + p", data, **FLAT).closed_form()

@@ -42,7 +42,7 @@ class Term(ABC):
         """Which coefficients have a prior that the user did not choose."""
         return np.zeros(len(self.priors), bool)
 
-    def widened(self, times: float) -> Self:
+    def widened(self, times: Array | float) -> Self:
         """With those priors so many `times` as wide."""
         return self
 

@@ -33,9 +33,10 @@ class FixedTerm(Term):
     def by_default(self) -> NDArray[np.bool_]:
         return np.isin(np.arange(len(self.each)), self.defaults)
 
-    def widened(self, times: float) -> Self:
-        pairs = zip(self.each, self.by_default, strict=True)
-        each = (Normal(p.location, times * p.scale) if default else p for p, default in pairs)
+    def widened(self, times: Array | float) -> Self:
+        factors = np.where(self.by_default, times, 1).tolist()
+        pairs = zip(self.each, factors, strict=True)
+        each = (p if factor == 1 else Normal(p.location, factor * p.scale) for p, factor in pairs)
         return replace(self, each=tuple(each))
 
     @property
