@@ -89,9 +89,9 @@ def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, An
     else:
         chosen = 0 if _find(1, seen) == 0 else 1
         if set(seen) == {1, 2}:
-            warn(
-                f"{name} is coded 1 and 2, and 1 is modelled as the event. "
-                "Pass event=1 or event=2 to say which you mean."
+            raise InputError(
+                f"{name} is coded 1 and 2, and either may be the event: surveys often have 1 for "
+                "yes, and R's data have 2. Pass event=1 or event=2 to say which you mean."
             )
     return (seen[1 - chosen] if len(seen) == 2 else None), seen[chosen]
 

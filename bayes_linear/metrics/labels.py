@@ -15,10 +15,10 @@ from bayes_linear.errors import InputError
 type Flags = NDArray[np.bool_]
 
 
-def read_labels(y: ArrayLike, event: Hashable) -> tuple[Flags, Hashable]:
-    """Which rows (n,) are the event, and the event's label."""
+def read_labels(y: ArrayLike, event: Hashable, *, either: bool = False) -> tuple[Flags, Hashable]:
+    """Which rows (n,) are the event, and its label. With `either`, any choice would do."""
     labels = _column(y, "y")
-    event = _choose_event(_levels(labels), event)
+    event = _choose_event(_levels(labels), event, either)
     return _equals(labels, event), event
 
 
@@ -38,9 +38,17 @@ def read_scores(y: ArrayLike, scores: ArrayLike, event: Hashable) -> tuple[Flags
 
 
 def read_predictions(
-    y: ArrayLike, predicted: ArrayLike, threshold: float | None, event: Hashable
+    y: ArrayLike,
+    predicted: ArrayLike,
+    threshold: float | None,
+    event: Hashable,
+    *,
+    either: bool = False,
 ) -> tuple[Flags, Flags]:
-    """Which rows (n,) are the event, and which (n,) were classed as it."""
+    """Which rows (n,) are the event, and which (n,) were classed as it.
+
+    With `either`, only their agreement matters, so predicted labels need no event.
+    """
     if threshold is not None:
         if not isinstance(threshold, Real) or np.isnan(threshold):
             raise InputError(f"threshold must be a number, not {threshold!r}.")
@@ -60,7 +68,7 @@ def read_predictions(
             f"The predictions hold {strangers[:3]}, but the labels in y are {levels}. Use the same "
             "labels, or pass threshold= if these are scores."
         )
-    event = _choose_event(levels, event)
+    event = _choose_event(levels, event, either)
     return _equals(labels, event), _equals(guesses, event)
 
 
@@ -113,8 +121,10 @@ def _levels(labels: pd.Series) -> list[Any]:
     return levels
 
 
-def _choose_event(levels: list[Any], event: Hashable) -> Hashable:
+def _choose_event(levels: list[Any], event: Hashable, either: bool) -> Hashable:
     """The same choice that a logistic model makes, so that its probabilities line up."""
+    if either and event is None and set(levels) == {1, 2}:
+        return 2
     return choose_labels("y", tuple(levels), event)[1]
 
 

@@ -13,7 +13,7 @@ def zero_one_loss(
     y: ArrayLike, predicted: ArrayLike, *, threshold: float | None = None, event: Hashable = None
 ) -> float:
     """The share of rows classed wrongly. `predicted` is as for `error_rate`."""
-    actual, flagged = read_predictions(y, predicted, threshold, event)
+    actual, flagged = read_predictions(y, predicted, threshold, event, either=True)
     return float(np.mean(actual != flagged))
 
 

@@ -56,7 +56,7 @@ def error_rate(
 
     `predicted` holds labels like those of `y`; or True for the event; or scores, with `threshold`.
     """
-    actual, flagged = read_predictions(y, predicted, threshold, event)
+    actual, flagged = read_predictions(y, predicted, threshold, event, either=True)
     return rate("error rate", actual != flagged, interval)
 
 

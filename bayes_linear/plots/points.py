@@ -86,7 +86,7 @@ def scatter(
     if label is None:
         ax.scatter(*points.T, color=BLUE, **style)
         return []
-    is_event, _ = read_labels(data[label], event)
+    is_event, _ = read_labels(data[label], event, either=True)
     return [
         (ax.scatter(*points[rows].T, color=colour, marker=marker, **style), str(names.iloc[0]))
         for rows, colour, marker in ((~is_event, BLUE, "o"), (is_event, ORANGE, "^"))

@@ -98,8 +98,9 @@ def test_one_label_is_not_recoded(only, event, labels, value):
 
 
 def test_one_and_two_are_doubtful():
-    with pytest.warns(FitWarning, match="event=2"):
-        assert build("y ~ x", D.assign(y=coded(2, 1)), True)[0].labels == (2, 1)
+    with pytest.raises(InputError, match="event=1 or event=2"):
+        build("y ~ x", D.assign(y=coded(2, 1)), True)
+    assert build("y ~ x", D.assign(y=coded(2, 1)), True, label=1)[0].labels == (2, 1)
 
 
 def test_missing_values_are_counted_by_column():

@@ -49,8 +49,10 @@ def test_the_default_event_follows_categorical_order():
 
 
 def test_labels_1_and_2_are_doubtful_until_the_event_is_named():
-    with pytest.warns(FitWarning, match="event=1 or event=2"):
-        assert metrics.recall(Y + 1, P, threshold=0.5).total == 4
+    with pytest.raises(InputError, match="event=1 or event=2"):
+        metrics.recall(Y + 1, P, threshold=0.5)
+    assert metrics.error_rate([1, 2, 2], [1, 1, 2]).count == 1
+    assert metrics.zero_one_loss([1, 2, 2], [1, 1, 2]) == 1 / 3
     assert metrics.recall(Y + 1, P, threshold=0.5, event=2).total == 5
 
 

@@ -70,6 +70,12 @@ def read_times(column: pd.Series, chunk: Chunk, scale: times.TimeScale) -> Array
         # Years, serial numbers and Unix times are whole, or lie far from the training rows.
         span = scale.high - scale.low
         far = (values < scale.low - span) | (values > scale.high + span)
+        if typed == Kind.WHOLE and far.any():
+            raise InputError(
+                f"Column {column.name!r} held {times.WORDS[scale.kind]} in the training rows, and "
+                f"the whole number {_first(far, column, chunk)}, as {scale}, is far from all of "
+                f"them. Give {times.WORDS[scale.kind]}, or a float if that is what it means."
+            )
         if (doubtful := ~np.isnan(values) if typed == Kind.WHOLE else far).any():
             warn(
                 f"Column {column.name!r} held {times.WORDS[scale.kind]} in the training rows, so "

@@ -120,6 +120,8 @@ def test_numbers_in_a_frame_are_in_the_unit():
     for number in (2, 45294.0):
         with pytest.warns(FitWarning, match="was read as days since 2024-01-01"):
             assert encoded(found, {"x": [number]}) == [[number]]
+    with pytest.raises(InputError, match=r"whole number .*2025.* is far from"):
+        encoded(found, {"x": [2025]})
 
 
 def test_further_rows_keep_the_origin():
