@@ -111,7 +111,7 @@ def _fit(
 
     def loss(beta: Array) -> tuple[float, Array]:
         mu = mean(beta)
-        return -(w * y) @ np.log(mu) / totals.sum(), (w * (mu - y)) @ X / totals.sum()
+        return -float((w * y) @ np.log(mu) / totals.sum()), (w * (mu - y)) @ X / totals.sum()
 
     beta = np.zeros(X.shape[1])
     if len(beta):

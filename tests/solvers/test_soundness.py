@@ -46,12 +46,9 @@ def test_separation_by_a_combination_names_only_its_terms():
 def test_one_overlapping_row_is_not_separation():
     x = np.linspace(-3, 3, 200)
     y = (x > 0) ^ (np.arange(200) == 102)
-    flat, found = (
-        bl.logistic(x, y, **FLAT_COEFFICIENTS).closed_form(),
-        bl.logistic(x, y).closed_form(),
-    )
-    assert flat.converged and found.converged
-    assert found.coef["x0"] == pytest.approx(flat.coef["x0"], rel=0.02)  # the default gave way
+    assert bl.logistic(x, y, **FLAT_COEFFICIENTS).closed_form().converged
+    found, flat = (bl.logistic(x, y, prior=p).closed_form().coef["x0"] for p in (None, bl.Flat()))
+    assert found == pytest.approx(flat, rel=0.01)  # with no warning, and the default gave way
 
 
 def test_all_ones_are_modelled_as_ones():
