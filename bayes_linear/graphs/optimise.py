@@ -198,6 +198,7 @@ def _maximise(
     box = np.full((2, len(start)), [[-np.inf], [np.inf]]) if box is None else box
     with building(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "The optimizer did not converge")
+        warnings.filterwarnings("ignore", "Warmup samples")  # under ArviZ's `data.save_warmup`
         with pm.Model(model=None) as model:
             z = pm.Flat("z", shape=len(start))
             pm.Potential("textbook", _Density(objective, len(start), smooth)(z)[0])

@@ -1,12 +1,14 @@
 """The plots of a fit. Each kind is a function of it and any axes, whose keywords are options."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
+from arviz import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -28,6 +30,9 @@ from bayes_linear.present.plots import (
     smooths,
     survival,
 )
+from bayes_linear.threads import lock_for_forks
+
+_SETTINGS = lock_for_forks()  # ArviZ's are global, so threads take turns to change and restore them
 
 KINDS: dict[str, Callable[..., Figure]] = {
     "coefficients": parameters.coefficients,
@@ -74,7 +79,11 @@ def plot(fitted: FittedModel, kind: str, ax: Any = None, **options: Any) -> Figu
         raise InputError("A plot needs at least 4 draws a chain. Sample with draws=1000.")
     if not all(np.isfinite(values).all() for values in (draws.beta, *draws.scales.values())):
         raise InputError("Some draws are not finite, so there is no plot. Read fit.diagnostics.")
-    return KINDS[kind](fitted, ax, **options)
+    # Some of ArviZ's plots read the user's setting even when they are told the dimensions.
+    with _SETTINGS, rc_context({"data.sample_dims": ("chain", "draw")}), warnings.catch_warnings():
+        # A caller's logarithmic axis rightly ignores our limit at 0.
+        warnings.filterwarnings("ignore", "Attempt to set non-positive")
+        return KINDS[kind](fitted, ax, **options)
 
 
 def _options(kind: str) -> list[str]:

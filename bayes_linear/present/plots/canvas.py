@@ -17,7 +17,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num, num2date
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import (
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+    ScalarFormatter,
+    StrMethodFormatter,
+)
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
@@ -84,9 +90,11 @@ def grid(ax: Given, titles: Sequence[str], how: str = "") -> tuple[Frame, list[A
 def small(ax: Axes) -> Axes:
     """Few ticks in small type, for one panel of many."""
     ax.tick_params(labelsize=8)
-    ax.ticklabel_format(scilimits=(-3, 4))
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 4, 5, 10]))
+        # A caller's axis that is logarithmic, or has labels of its own, keeps its ticks.
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_powerlimits((-3, 4))
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 4, 5, 10]))
         axis.get_offset_text().set_fontsize(8)
     return ax
 

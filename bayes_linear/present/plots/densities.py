@@ -61,7 +61,8 @@ def crosscheck(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None)
         at = [*mode.beta, *scale_values(problem, mode).values()]
         for ax, j, term in zip(axes, chosen.positions, chosen.names, strict=True):
             if j < problem.d or term not in problem.family.held:
-                marks = ax.plot([at[j]], [0], ls="", clip_on=False, zorder=4, gid=name, **style)
+                style = style | {"transform": ax.get_xaxis_transform(), "clip_on": False}
+                marks = ax.plot([at[j]], [0], ls="", zorder=4, gid=name, **style)
                 legend[name if mode.converged else f"{name} (not converged)"] = marks[0]
     else:
         if held := problem.family.held:
