@@ -55,7 +55,10 @@ class Check(Displayed):
             return f"{failed} of {passed + failed} comparisons failed. Do not rely on this fit."
         if not passed:
             return "Nothing could be compared, so this check says nothing about the fit."
-        return f"All {passed} {'' if self.complete else 'available '}comparisons passed."
+        return (
+            f"All {passed} {'' if self.complete else 'available '}comparisons passed. "
+            "That vouches for the computation, and not for the choice of model."
+        )
 
     def _panel(self) -> Panel:
         missing = self.table[self.table["status"] == "unavailable"]

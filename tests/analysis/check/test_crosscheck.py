@@ -181,3 +181,10 @@ def test_identities_stand_in_where_importance_sampling_cannot(monkeypatch):
     one = fit.idata["posterior"]["beta"].values[..., 2]
     one += 0.3 * one.std()
     assert "mean gradient" in failures(fit)
+
+
+def test_a_wrong_model_passes_and_the_verdict_says_what_it_vouches_for():
+    x = np.linspace(-1, 1, 100)
+    check = bl.linear("y ~ x", {"x": x, "y": x**2}).sample(seed=1, sampler="exact").check()
+    assert check.ok
+    assert check.verdict.endswith("the computation, and not for the choice of model.")
