@@ -14,6 +14,16 @@ from bayes_linear.errors import InputError
 if TYPE_CHECKING:
     from xarray import DataTree
 
+# The dimensions of each part of `Draws.residuals`. The last four are only of a smeared fit.
+_RESIDUALS = {
+    "tilt": ("coefficient",),
+    "evidence": ("coefficient",),
+    "value": ("bin",),
+    "count": ("bin",),
+    "shift": ("chain", "draw"),
+    "stretch": ("chain", "draw"),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Draws:
@@ -26,6 +36,8 @@ class Draws:
 
     Each latent term has `effects`, (J, q, chain, draw), and the `information`, (J, q, q), of
     each level's rows about its centred effects, at the median scales.
+
+    `residuals` is what answers in original units need to know of the rows, by `_RESIDUALS`' names.
     """
 
     beta: Array
@@ -35,6 +47,7 @@ class Draws:
     doubts: tuple[str, ...] = ()
     effects: tuple[Array, ...] = ()
     information: tuple[Array, ...] = ()
+    residuals: dict[str, Array] = field(default_factory=dict)
 
     def parameters(self, terms: tuple[str, ...]) -> tuple[list[str], Array]:
         """The name of every parameter, and its draws: (parameter, chain, draw)."""
@@ -51,6 +64,7 @@ class Draws:
             joint_scales={k: x[at] for k, x in self.joint_scales.items() if x.shape[:2] == shape},
             effects=tuple(b[:, :, *at] for b in self.effects),
             information=self.information,
+            residuals={k: x[at] if x.ndim > 1 else x for k, x in self.residuals.items()},
         )
 
     def require_joint_scales(self) -> dict[str, Array]:
@@ -82,6 +96,9 @@ class Draws:
         if self.joint_scales:
             joint = {k: ((*sample, f"{k}_dim")[: x.ndim], x) for k, x in self.joint_scales.items()}
             groups["latent"] = xr.Dataset(joint, coords)
+        if self.residuals:
+            kept = {name: (_RESIDUALS[name], x) for name, x in self.residuals.items()}
+            groups["residuals"] = xr.Dataset(kept, coords)
         for k, (encoder, effects) in enumerate(zip(encoders, self.effects, strict=True)):
             variables = {"effect": ((*sample, "level", "term"), effects.transpose(2, 3, 0, 1))}
             if self.information:
@@ -123,6 +140,12 @@ class Draws:
                     "fit.idata no longer has the group effects of each of its draws. Sample again, "
                     "and select in a copy: fit.idata.copy()."
                 )
+        residuals = group("residuals")
+        if "shift" in residuals and residuals["shift"].shape != posterior["beta"].shape[:2]:
+            raise InputError(
+                "fit.idata no longer has the residuals of each of its draws. Sample again, and "
+                "select in a copy: fit.idata.copy()."
+            )
         return Draws(
             posterior["beta"].values,
             {name: scales[name] for name in names_of_scales if name in scales},
@@ -131,6 +154,7 @@ class Draws:
             tuple(posterior.attrs.get("doubts", "").splitlines()),
             tuple(found["effect"].transpose(2, 3, 0, 1) for found in grouped),
             tuple(found["information"] for found in grouped if "information" in found),
+            {name: x for name, x in residuals.items() if name in _RESIDUALS},
         )
 
 

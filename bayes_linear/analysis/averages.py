@@ -176,6 +176,8 @@ def averages(
     if not (over.every_draw or (fitted.linear and "new" not in groups)):
         integrals = min(len({fitted.problem.latent[k].output for k in among}), 2)
         cost = NODES**integrals
+        if fitted.inverse and fitted.smearing and fitted.problem.family.several:
+            cost *= len(fitted.smearing.nodes)  # as each row has a σ of its own
         if horizon := fitted.horizon:  # survival falls steeply in η, so its integrals take more
             cost *= len(horizon.times) * NODES**horizon.until * 4**integrals
         fitted = affordable(fitted, (count or fitted.problem.moments.count) * cost)
@@ -259,16 +261,9 @@ def _indicator(places: Any, cells: int, weights: Array) -> Any:
 
 def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None, among: list[int]) -> Array:
     """(cell, level, S): the weighted sums of the mean, or of its derivative along `step`."""
-    problem = fitted.problem
     if fitted.linear and not fitted.new_levels(rows).any():
-        rows = rows if step is None else step
-        summed = replace(rows, X=W @ rows.X, offset=W @ rows.offset)
-        total = problem.family.first(problem.pooled.eta(summed, fitted.beta))
-        for term, b in zip(problem.latent, fitted.effects, strict=True):
-            if not term.output:
-                sums = W @ rows.latent[term.part].matrix(len(b))
-                total += sums.astype(b.dtype) @ b.reshape(sums.shape[1], -1)
-        return total[:, None]
+        total = fitted.summed(W, rows if step is None else step)
+        return fitted.problem.family.first(total)[:, None]
 
     @np.errstate(over="ignore", invalid="ignore")  # as a probe may
     def piece(some: slice) -> Array:

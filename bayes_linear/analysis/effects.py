@@ -126,6 +126,7 @@ def effects(
 def _judged(found: Array, probes: Probes) -> tuple[Array, Array]:
     """The posterior's draws, (quantity, S), and how far out the probes put a rare one."""
     found = found.reshape(-1, found.shape[-1])
+    probes.require_even_spread(found)
     return probes.posterior(found), probes.distances(found).max(axis=1, initial=0)
 
 

@@ -1,5 +1,6 @@
 """A problem and its draws together: everything that can be said of a row."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -9,11 +10,12 @@ import pandas as pd
 
 from bayes_linear.analysis.horizons import AtHorizon, Horizon
 from bayes_linear.analysis.original import InOriginalUnits, Inverse
+from bayes_linear.analysis.smearing import Smearing
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.rows import Block
 from bayes_linear.draws import Draws
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, warn
 from bayes_linear.families.support import Support
 from bayes_linear.memory import require_memory
 from bayes_linear.problem.coordinates import Coordinates
@@ -70,7 +72,38 @@ class FittedModel:
                 f'scale="original" undoes the transform in a linear model, as in log(y) ~ x. This '
                 f"model is of {self.design.response} as it stands."
             )
+        if (inverse := self.smearable) and not self.draws.residuals:
+            self._warn_of_unseen_residuals(inverse)
         return replace(self, inverse=Inverse.of(self.design))
+
+    @property
+    def smearable(self) -> Inverse | None:
+        """The response's inverse, if its mean depends on the noise's shape and rows can show that.
+
+        A censored row has no residual, and known errors of measurement are no part of the mean.
+        """
+        support = self.support
+        if self.problem.family.location_scale is None or support.censored_by or support.scaled_by:
+            return None
+        with contextlib.suppress(InputError):  # which only a question in original units need raise
+            if (inverse := Inverse.of(self.design)).h != 1:
+                return inverse
+        return None
+
+    @cached_property
+    def smearing(self) -> Smearing | None:
+        return Smearing.of(self.draws.residuals) if "value" in self.draws.residuals else None
+
+    def _warn_of_unseen_residuals(self, inverse: Inverse) -> None:
+        """If a skewness of 1, which moves μ by κ²σ³/6, would move it by more than its sd, σ/√n."""
+        moments = self.problem.moments
+        sigma = np.median(self.scales.get("sigma", moments.sd[-1]))
+        if (inverse.bend(moments.mean[-1]) * sigma) ** 2 * np.sqrt(self.problem.n) > 6:
+            warn(
+                "This fit was sampled without its rows, or by a release that kept nothing of its "
+                f"residuals, so answers in the units of {inverse.column} take the noise to be as "
+                "the model says. To use the residuals, call fit.model.sample(data=rows)."
+            )
 
     @cached_property
     def beta(self) -> Array:
@@ -166,7 +199,19 @@ class FittedModel:
         at = self.problem.at(rows, self.beta, self.scales, effects)
         if self.horizon:
             return AtHorizon(**vars(at), horizon=self.horizon)
-        return InOriginalUnits(**vars(at), inverse=self.inverse) if self.inverse else at
+        if self.inverse:
+            return InOriginalUnits(**vars(at), inverse=self.inverse, smearing=self.smearing)
+        return at
+
+    def summed(self, W: Any, rows: Block) -> Array:
+        """W·η, (cell, S) for each output, of rows with no new levels. No row's own η is formed."""
+        problem = self.problem
+        total = problem.pooled.eta(replace(rows, X=W @ rows.X, offset=W @ rows.offset), self.beta)
+        for term, b in zip(problem.latent, self.effects, strict=True):
+            sums = W @ rows.latent[term.part].matrix(len(b))
+            own = problem.family.of_output(total, term.output)
+            own += sums.astype(b.dtype) @ b.reshape(sums.shape[1], -1)
+        return total
 
     def new_levels(self, rows: Block) -> Any:
         """Which rows have a level, or a time, that has no effects of its own."""

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayes_linear.analysis.cubature import gauss_hermite
+from bayes_linear.analysis.smearing import Smearing
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.expressions import Column, Constant, Learned, Node, Operation
@@ -60,6 +61,22 @@ class Inverse:
             else:
                 own = np.log(abs(self.h) * np.abs(u) ** (self.h - 1))
         return own + math.log(abs(self.b * self.d))
+
+    def bend(self, t: Array) -> Array:
+        """The second derivative over the first, which is the slope of `log_slope`."""
+        step = 1e-4 / abs(self.d)
+        return (self.log_slope(t + step) - self.log_slope(t - step)) / (2 * step)
+
+    def smeared(self, k: int, mu: Any, sigma: Any, residuals: Smearing) -> Any:
+        """As `moment`, where ε has the residuals' distribution."""
+        m, s = self.c + self.d * mu, self.d * sigma
+        if self.h == "exp":
+            return np.exp(k * m) * sum(w * np.exp(k * s * z) for z, w in residuals)
+        if self._whole:
+            n = k * int(self.h)
+            each = (math.comb(n, j) * s**j * residuals.moment(j) for j in range(n + 1))
+            return sum(factor * m ** (n - j) for j, factor in enumerate(each))
+        return sum(w * self._h(m + s * z) ** k for z, w in residuals)
 
     def moment(self, k: int, mu: Any, sigma: Any, noise: Noise, shape: dict[str, Any]) -> Any:
         """The expectation of h to the power 1 or 2, for t = μ + σ·ε. It may be infinite."""
@@ -153,9 +170,13 @@ def _trapezoids(sigma: float) -> Iterable[tuple[float, float]]:
 
 @dataclass(frozen=True, eq=False)
 class InOriginalUnits(Evaluation):
-    """Its mean is the expectation of the column, and not the inverse of the response's mean."""
+    """Its mean is the expectation of the column, and not the inverse of the response's mean.
+
+    ε is the model's noise, unless there is a `smearing`.
+    """
 
     inverse: Inverse
+    smearing: Smearing | None
 
     def mean(self) -> Array:
         return self._mean(self.eta)
@@ -175,11 +196,15 @@ class InOriginalUnits(Evaluation):
 
     def quantiles(self, p: list[float]) -> Array:
         mu, sigma, noise, shape = self._parts(self.eta, self.given)
-        values = self.inverse(mu + sigma * noise.spread_out(mu.shape[1], **shape))
-        return np.quantile(values, p, axis=1, method="inverted_cdf")
+        size = mu.shape[1]
+        e = self.smearing.spread_out(size) if self.smearing else noise.spread_out(size, **shape)
+        return np.quantile(self.inverse(mu + sigma * e), p, axis=1, method="inverted_cdf")
 
     def draw(self, rng: np.random.Generator) -> Array:
-        return self.inverse(super().draw(rng))
+        if self.smearing is None:
+            return self.inverse(super().draw(rng))
+        mu, sigma, *_ = self._parts(self.eta, self.given)
+        return self.inverse(mu + sigma * self.smearing.quantile(rng.random(mu.shape)))
 
     def _mean(self, eta: Any) -> Any:
         if not np.isfinite(first := self._moment(1, eta, self.scales)).all():
@@ -191,8 +216,11 @@ class InOriginalUnits(Evaluation):
         return self.inverse.a + self.inverse.b * first
 
     def _moment(self, k: int, eta: Any, given: Any) -> Any:
+        mu, sigma, noise, shape = self._parts(eta, given)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.inverse.moment(k, *self._parts(eta, given))
+            if self.smearing:
+                return self.inverse.smeared(k, mu, sigma, self.smearing)
+            return self.inverse.moment(k, mu, sigma, noise, shape)
 
     def _parts(self, eta: Any, given: Any) -> tuple[Any, Any, Noise, dict[str, Any]]:
         assert self.problem.family.location_scale is not None

@@ -12,7 +12,7 @@ from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.far_tail import may_be_heavy, swayed
 from bayes_linear.analysis.fitted import Axis, FittedModel
 from bayes_linear.analysis.population import population_mean, to_read
-from bayes_linear.analysis.probes import Probes
+from bayes_linear.analysis.probes import Probes, require_even_spread
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -99,6 +99,7 @@ def predict(
     new: list[bool] = []
 
     def look(rows: Block) -> None:
+        require_even_spread(fitted, rows)
         new.append(fitted.new_levels(rows).any())
 
     table = tabulate(
@@ -120,7 +121,8 @@ def predict_population(
         return np.quantile(each, [0.5, *tails(interval)], axis=-1).T
 
     columns = ["median", "lower", "upper"]
-    return tabulate(fitted.design, data, inputs, compute, columns, fitted.piece, read, fitted.axis)
+    design, look = fitted.design, partial(require_even_spread, fitted)
+    return tabulate(design, data, inputs, compute, columns, fitted.piece, read, fitted.axis, look)
 
 
 def predictor(

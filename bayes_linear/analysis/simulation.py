@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_linear import progress
 from bayes_linear.analysis.fitted import FittedModel
+from bayes_linear.analysis.probes import require_even_spread
 from bayes_linear.analysis.subsets import generator, limits_of, row_labels
 from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.spec import OFFSETS
@@ -49,6 +50,7 @@ def predict_draws(
     levels = fitted.levels if kind == "mean" or (kind == "link" and len(leading) > 1) else ()
     for rows in new_rows(fitted.design, data, inputs, groups):
         require_room(fitted, (count := count + len(rows.block)) * max(len(levels), 1))
+        require_even_spread(fitted, rows.block[np.flatnonzero(rows.complete)])
         parts.append(rows)
 
     def compute(at: Evaluation) -> Array:

@@ -27,6 +27,7 @@ from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose_al
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import group_effects
 from bayes_linear.analysis.questions import Question
+from bayes_linear.analysis.residuals import with_residuals
 from bayes_linear.analysis.smooths import smooths
 from bayes_linear.api.base import ModelBase
 from bayes_linear.design.latent.choices import Groups
@@ -74,6 +75,10 @@ class Fit[M: ModelBase](Displayed):
     idata: DataTree
     sampler: str
     seed: int
+
+    def __post_init__(self) -> None:
+        if isinstance(vars(self)["_held"], Draws):  # new, so the rows are at hand
+            vars(self)["_held"] = with_residuals(self._fitted())
 
     @property
     def variables(self) -> tuple[str, ...]:

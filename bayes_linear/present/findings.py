@@ -13,6 +13,7 @@ from bayes_linear.analysis.averages import Over, shown
 from bayes_linear.analysis.diagnostics import tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.population import to_read
+from bayes_linear.analysis.spread import UnevenSpreadError
 from bayes_linear.analysis.subsets import thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.rows import MemoryRows
@@ -54,15 +55,29 @@ def percent(p: float) -> str:
 
 def findings(fitted: FittedModel, interval: float) -> Findings:
     try:
+        return _findings(fitted, interval, "original")
+    except UnevenSpreadError as why:
+        found = _findings(fitted, interval, "model")
+        return replace(found, lines=(*found.lines, f"They are not in original units. {why}"))
+
+
+def _findings(fitted: FittedModel, interval: float, scale: str) -> Findings:
+    try:
         sample = choose.Sample.of(fitted, _MOST_ROWS, "This section")
-        few = _in_own_units(choose.with_horizon(fitted, sample.block), sample)
+        few = _in_own_units(choose.with_horizon(fitted, sample.block), sample, scale)
         overall = _overall(few, interval)
+    except UnevenSpreadError:
+        raise
     except InputError as why:
         return Findings(fitted, (str(why),))
     names, each, frame = fitted.design.variables, [], sample.frame()
     for name in names[:_MOST_VARIABLES]:
-        with contextlib.suppress(InputError):  # such as a level that these values would make
+        try:
             each += _finding(few, name, frame[name], sample.block.weights, interval)
+        except UnevenSpreadError:
+            raise
+        except InputError:  # such as a level that these values would make
+            continue
     how = (
         f"Each table gives the change in {_quantity(few)}"
         f"{', in percentage points,' * few.probability} when one predictor is changed and the "
@@ -91,11 +106,11 @@ def _whom(fitted: FittedModel) -> str:
     return text + " They hold in the long run, and not only at the times that were seen." * series
 
 
-def _in_own_units(fitted: FittedModel, sample: choose.Sample) -> FittedModel:
+def _in_own_units(fitted: FittedModel, sample: choose.Sample, scale: str) -> FittedModel:
     problem = replace(fitted.problem, rows=MemoryRows(sample.block, sample.frame()))
     few = replace(fitted if fitted.linear else thinned(fitted, _MOST_DRAWS), problem=problem)
     with contextlib.suppress(InputError):  # then the response stays as it is modelled
-        original = thinned(few, _MOST_DRAWS).on_scale("original")
+        original = thinned(few, _MOST_DRAWS).on_scale(scale)
         original.at(sample.block[:1]).mean()
         return original if original.inverse else few
     return few
