@@ -24,6 +24,8 @@ from bayes_linear.families.noise import Noise
 from bayes_linear.memory import require_memory
 from bayes_linear.threads import across_cores
 
+_NO_VARIANCE = 0.05  # the share of draws whose noise has none, beyond which a prediction has no sd
+
 
 def tabulate(
     design: Design,
@@ -157,9 +159,9 @@ def _additive(
         # row, and repeats exactly.
         shape = {name: fitted.scales[name] for name in noise.parameters}
         errors = fitted.scales["sigma"] * noise.spread_out(size, **shape)
-        variance = np.mean(problem.family.variance(0.0, **fitted.scales))
-        if not np.isfinite(variance):  # some draw has ν ≤ 2
-            variance = errors.var()
+        each = problem.family.variance(0.0, **fitted.scales)
+        if not np.isfinite(variance := np.mean(each)):  # some draw has ν ≤ 2
+            variance = np.nan if np.mean(np.isinf(each)) > _NO_VARIANCE else errors.var()
 
     def compute(rows: Block) -> Array:
         spread = rows.known.get(rows.support.scaled_by, np.ones(len(rows)))
@@ -193,6 +195,7 @@ def _general(
     variance = np.vecdot(each, each) / max(each.shape[1] - 1, 1)
     if with_noise:
         variance += at.variance().mean(axis=-1)
+    variance[np.isinf(variance)] = np.nan
     moments = np.where(lacking, np.nan, [mean, np.sqrt(variance)])
     return np.reshape([*moments, *quantiles], (-1, *shape)).T
 

@@ -57,7 +57,7 @@ def uneven_spread(
     tested = (np.ptp(X, axis=0) > 0) & [name not in dealt for name in design.names[own.columns]]
     scores = np.zeros(len(tested))
     scores[tested] = _scores(centred[:, tested], u, w)
-    critical = -special.ndtri(_LEVEL / 2 / max(tested.sum(), 1))
+    critical = -special.ndtri(_LEVEL / 2 / max(int(tested.sum()), 1))
     if (found := np.abs(scores) > critical).any():
         root = np.sqrt(w)
         slopes = np.linalg.lstsq(root[:, None] * centred[:, found], root * u)[0]

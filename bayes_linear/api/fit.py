@@ -104,7 +104,10 @@ class Fit[M: ModelBase](Displayed):
 
     @serial_blas()
     def check(self, *, data: Any = None) -> crosscheck.Check:
-        """Hold the closed form and the draws against the plain PyMC model."""
+        """Hold the closed form and the draws against the plain PyMC model.
+
+        That vouches for the computation, and not for the choice of model: see `predictive_check`.
+        """
         return crosscheck.check(self.model._with(data), self._draws())
 
     def predict(

@@ -183,7 +183,7 @@ def _picture(fitted: FittedModel, name: str, levels: Any) -> tuple[str, dict[str
 
 def _turning_points(fitted: FittedModel, name: str, column: pd.Series) -> list[float]:
     """The values of a number between which the mean clearly rises and falls in turn; or none."""
-    rows, (_, integrated) = fitted.problem.require_rows(""), to_read(fitted, _OVER.groups)
+    rows, (_, integrated) = fitted.problem.require_rows(""), to_read(fitted, "population")
     some = np.unique(np.linspace(0, rows.n - 1, _FEWER if integrated else _FEW).astype(int))
     kept = MemoryRows(rows.take(some), pd.concat(rows.frames()).iloc[some])
     few = replace(thinned(fitted, _FEW), problem=replace(fitted.problem, rows=kept))

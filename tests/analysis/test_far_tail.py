@@ -118,3 +118,11 @@ def test_the_far_quantile_of_a_scale_is_that_of_its_distribution(df):
     found = _far_quantile(draws, df, bl.HalfNormal(1e6))
     assert found == pytest.approx(np.sqrt(variance.isf(1e-6)), rel=0.01)
     assert _far_quantile(draws, df, bl.HalfNormal(np.median(draws) / 3)) < 0.9 * found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("df", "exists"), [(1.5, False), (8, True)])
+def test_a_new_response_has_an_sd_only_if_its_noise_has(df, exists):
+    rows = pd.DataFrame({"y": stats.t.ppf((np.arange(300) + 0.5) / 300, df)})
+    found = bl.linear("y ~ 1", rows, noise="student").sample(seed=1).predict(rows[:1]).iloc[0]
+    assert np.isfinite(found["sd"]) == exists and found["lower"] < found["mean"] < found["upper"]

@@ -21,7 +21,8 @@ def frame_for(given: canvas.Given, labels: Sequence[str]) -> tuple[canvas.Frame,
     ax.set_yticks(range(len(names)), names, fontsize=9)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    ax.locator_params(axis="x", nbins=5)
+    if given is None:  # the caller's axes keep their own ticks
+        ax.locator_params(axis="x", nbins=5)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y", color="#EEEEEE")
     ax.set_axisbelow(True)
