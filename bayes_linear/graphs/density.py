@@ -225,7 +225,8 @@ class PlainDensity:
         if key not in self._functions:
             theta, scales, *by_term = self._inputs
             first = [theta, *scales.values(), *itertools.chain(*by_term), *self._joint.values()]
-            with building():
+            # With a C++ compiler, PyTensor would use it on an inner graph, such as a mixture's.
+            with building(), pytensor.config.change_flags(cxx=""):
                 inputs, outputs = graph()
                 self._functions[key] = pytensor.function(
                     [*first, *inputs] if point else inputs,

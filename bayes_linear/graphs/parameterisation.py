@@ -29,15 +29,12 @@ _CSR = ("ends", "places", "values", "width")
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Hold PyTensor, in double precision whatever the user's configuration says.
-
-    It gets no C++ compiler, which it would call on for an inner graph, such as a mixture's.
-    """
+    """Hold PyTensor, in double precision whatever the user's configuration says."""
     with GRAPHS:
         import bayes_linear.graphs.startup  # noqa: F401, I001
         import pytensor
 
-        with pytensor.config.change_flags(floatX="float64", numba__fastmath=False, cxx=""):
+        with pytensor.config.change_flags(floatX="float64", numba__fastmath=False):
             yield
 
 
