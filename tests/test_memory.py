@@ -55,3 +55,10 @@ def test_a_fit_beyond_ulimit_is_refused(name, part):
             model.sample(5_000_000, sampler="exact")
     finally:
         process.rlimit(kind, before)
+
+
+def test_columns_whose_square_does_not_fit_are_refused(monkeypatch):
+    monkeypatch.setattr(memory, "free_memory", lambda: 100 * MB)
+    rows = {"y": [k % 7 for k in range(3000)], "g": [k % 1500 for k in range(3000)]}
+    with pytest.raises(bl.InputError, match=r"1,500 columns needs about 0\.3 GB.*\(1 \| g\)"):
+        bl.linear("y ~ C(g)", rows)

@@ -9,8 +9,11 @@ from scipy.linalg import lapack, solve_triangular
 from bayes_linear.arrays import Array
 from bayes_linear.design import sparse
 from bayes_linear.design.rows import Block
+from bayes_linear.memory import require_memory
 
 GRAM_CONDITION = 1e4  # of its triangle: a Gram matrix then keeps at least eight digits
+_COPIES = 15  # d × d matrices that a fit holds at its peak, as measured at d = 1,500
+_MANY = 500  # columns, below which those take under 30 MB
 
 
 def triangle(matrix: Array) -> Array:
@@ -44,6 +47,9 @@ def of_observations(block: Block) -> Array:
 
 
 def _weighted(block: Block, root: Array) -> Array:
+    if (d := block.X.shape[1]) > _MANY:
+        advice = "Use fewer columns, or a term such as (1 | g) for a factor of many levels."
+        require_memory(_COPIES * 8 * d**2, f"A model of {d:,} columns", advice)
     if sparse.is_sparse(block.X):
         return _of_sparse(sparse.side_by_side(block.X, (block.y - block.offset)[:, None]), root)
     matrix = np.empty((len(block), block.X.shape[1] + 1), order="F")
