@@ -315,7 +315,10 @@ class Fit[M: ModelBase](Displayed):
         return hypotheses.hypothesis(self._fitted(), statement, interval)
 
     def table(self, interval: float = 0.9, exponentiate: bool = False) -> pd.DataFrame:
-        """`estimate`, `lower` and `upper` for a paper, with plain labels and reference levels."""
+        """`estimate`, `lower` and `upper` for a paper, with plain labels and reference levels.
+
+        With `exponentiate` they are of exp(β), and the columns' name says if that is a ratio.
+        """
         return coefficients.table(self._fitted(), interval, exponentiate)
 
     def odds_ratios(self, interval: float = 0.9) -> pd.DataFrame:
