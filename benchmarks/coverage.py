@@ -111,6 +111,9 @@ ROWS = {
         t.log_spread_by_arm, LOGGED, remedy="sigma=", **ORIGINAL
     ),
     "gamma: lognormal factors": Row(partial(t.amounts, factor=stats.lognorm(0.8)), call(bl.gamma)),
+    "gamma: lognormal factors, for the remedy": Row(
+        partial(t.amounts, factor=stats.lognorm(0.8)), call(bl.gamma), remedy="of the logarithm"
+    ),
     "gamma: Weibull factors, to two figures": Row(
         partial(t.amounts, factor=stats.weibull_min(2), figures=2), call(bl.gamma)
     ),
@@ -150,6 +153,9 @@ ROWS = {
     ),
     "hurdle: counts": Row(t.hurdle_counts, call(bl.poisson, hurdle="~ x")),
     "hurdle: lognormal amounts": Row(t.hurdle_amounts, call(bl.gamma, hurdle="~ x")),
+    "hurdle: lognormal amounts, for the remedy": Row(
+        t.hurdle_amounts, call(bl.gamma, hurdle="~ x"), remedy="of the logarithm"
+    ),
     # Times to an event.
     "survival: a bathtub hazard": Row(
         partial(t.lifetimes, baseline=t.bathtub), call(bl.survival, event="died"), **SURVIVING

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,10 @@ from bayes_linear.analysis.statistics import (
     ONLY_IF_HIGHER,
     PARALLEL,
     STATISTICS,
+    UNEVEN,
     Checked,
     slope_gaps,
+    spread_trends,
 )
 from bayes_linear.analysis.subsets import (
     affordable,
@@ -113,7 +116,9 @@ def _advice(name: str, higher: bool, at: Checked) -> str:
     elif advice is None and (higher or name not in ONLY_IF_HIGHER):
         advice = ADVICE.get(key, BEND)
     if higher and name == PARALLEL:
-        advice = f"{advice} It is clearest for {_least_parallel(at)}."
+        advice = f"{advice} It is clearest for {_clearest(slope_gaps, at)}."
+    if name == UNEVEN:
+        advice = f"It is clearest for {_clearest(spread_trends, at)}. {advice}"
     return advice or ""
 
 
@@ -129,12 +134,14 @@ def warn_of_misfit(fitted: FittedModel) -> None:
     if len(observed) == _SCREENED_DRAWS and np.median(observed) > 1.2 * simulated.max():
         warn(
             "The data contradict proportional odds, the assumption that a predictor has one slope "
-            f"at every cutpoint. It is clearest for {_least_parallel(at)}. {ADVICE[PARALLEL]}"
+            f"at every cutpoint. It is clearest for {_clearest(slope_gaps, at)}. "
+            f"{ADVICE[PARALLEL]}"
         )
 
 
-def _least_parallel(at: Evaluation) -> str:
-    worst = slope_gaps(at.rows.y[:, None], at).mean(axis=1).argmax()
+def _clearest(by_slope: Callable[[Array, Evaluation], Array], at: Evaluation) -> str:
+    """The name of the slope for which a statistic of the data is furthest from 0."""
+    worst = np.abs(by_slope(at.rows.y[:, None], at).mean(axis=1)).argmax()
     return at.problem.names[at.problem.slopes[worst]]
 
 

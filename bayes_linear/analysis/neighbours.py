@@ -26,7 +26,7 @@ from scipy import special
 
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.follow_up import FollowUp
-from bayes_linear.analysis.statistics import Checked
+from bayes_linear.analysis.statistics import Checked, furthest
 from bayes_linear.analysis.subsets import limits_of, thinned
 from bayes_linear.arrays import Array
 from bayes_linear.design.design import Design
@@ -60,11 +60,13 @@ class Arrangement:
 
     Without `series`, the pairs are all those within a cell. With it, a cell's residuals are added
     up, and paired with the next cell's in the same series. `columns` are those that make the cells.
+    Each residual is first multiplied by its row's `factor`: 1, or a column whose slope may vary.
     """
 
     rows: Codes
     cells: Codes
     series: Codes | None
+    factor: Array
     columns: frozenset[str]
     where: str
     remedy: str
@@ -77,40 +79,44 @@ class Arrangement:
         starts = np.linspace(0, len(self.rows) - length, _STRETCHES).astype(int)
         kept = (starts[:, None] + np.arange(length)).ravel()
         series = None if self.series is None else self.series[kept]
-        return replace(self, rows=self.rows[kept], cells=self.cells[kept], series=series)
+        rows, cells, factor = self.rows[kept], self.cells[kept], self.factor[kept]
+        return replace(self, rows=rows, cells=cells, series=series, factor=factor)
 
     def z(self, e: Array, places: Codes) -> Array:
         """(S,), from the residuals (n, outputs, S) of the rows at these sorted `places`."""
         starts = np.flatnonzero(np.diff(self.cells, prepend=-1))
-        members = np.searchsorted(places, self.rows)
-        in_cell = as_csr(
-            (np.ones(len(members)), members, np.append(starts, len(members))),
-            shape=(len(starts), len(e)),
-        )
-        flat = e.reshape(len(e), -1)
-        totals = in_cell @ flat
+        members, ends = np.searchsorted(places, self.rows), np.append(starts, len(self.rows))
+
+        def in_cells(values: Array, power: int) -> Array:
+            """Each cell's sum of (factor·e)^power, from the rows' `values` of e^power."""
+            return as_csr((self.factor**power, members, ends), shape=(len(starts), len(e))) @ values
+
+        totals = in_cells(flat := e.reshape(len(e), -1), 1)
         if self.series is None:  # Σ aᵢaⱼ over a cell's pairs is half of (Σa)² − Σa²
-            squares = in_cell @ flat**2
-            products = (totals**2 - squares) / 2
-            squared_products = (squares**2 - in_cell @ np.square(flat**2)) / 2
+            squares = in_cells(flat := flat**2, 2)
+            # As in an analysis of variance, a pair's weight is 1 over its cell's size. Otherwise
+            # the few largest cells would decide.
+            sizes = np.diff(ends)[:, None]
+            products = (totals**2 - squares) / (2 * sizes)
+            squared_products = (squares**2 - in_cells(flat**2, 4)) / (2 * sizes**2)
         else:
             products = (totals[:-1] * totals[1:])[np.diff(self.series[starts]) == 0]
             squared_products = products**2
         top, bottom = (x.reshape(-1, e.shape[-1]).sum(axis=0) for x in (products, squared_products))
-        z = np.divide(top, np.sqrt(np.abs(bottom)), out=np.zeros_like(top), where=bottom > 0)
+        z = np.divide(top, np.sqrt(np.abs(bottom)), out=np.zeros_like(top), where=bottom != 0)
         if self.series is not None:
             return z
         # A series may alternate, but no term makes the rows of a group unlike each other.
-        return _unskewed(z.clip(0), np.diff(starts, append=len(members)))
+        return _unskewed(z.clip(0), np.diff(ends))
 
 
 def _unskewed(z: Array, sizes: Codes) -> Array:
     """A few large cells make z as skewed as a χ², and its long tail would hide other arrangements.
 
     Wilson and Hilferty's cube root mends that. For normal residuals in cells of these `sizes` the
-    skewness is γ = 6·triples/pairs^1.5.
+    skewness is γ = 6·triples/pairs^1.5, where each is counted with its weight.
     """
-    pairs, triples = (special.comb(sizes, k).sum() for k in (2, 3))
+    pairs, triples = ((special.comb(sizes, k) / sizes**k).sum() for k in (2, 3))
     if not triples:
         return z
     gamma = 6 * triples / pairs**1.5
@@ -143,7 +149,7 @@ def likeness(fitted: FittedModel, rows: Rows, rng: np.random.Generator) -> Liken
         for e in (_residuals(y, at, outputs) for y in (block.y[:, None], at.draw(rng)))
     )
     advice = _advice(arrangements, observed.mean(axis=1))
-    return Likeness(_furthest(observed), _furthest(simulated), advice)
+    return Likeness(furthest(observed), furthest(simulated), advice)
 
 
 def _residuals(y: Array, at: Checked, outputs: list[int]) -> Array:
@@ -161,11 +167,6 @@ def _residuals(y: Array, at: Checked, outputs: list[int]) -> Array:
         score = family.score(y, at.eta, **at.given)
         e = score[outputs] if family.several else score[None]
     return np.ascontiguousarray(e.swapaxes(0, 1) / np.abs(e).max())  # so that e⁴ stays in range
-
-
-def _furthest(z: Array) -> Array:
-    """From 0, among the arrangements (A, S)."""
-    return z[np.abs(z).argmax(axis=0), np.arange(z.shape[1])]
 
 
 def _advice(arrangements: list[Arrangement], z: Array) -> str:
@@ -230,30 +231,45 @@ def _arrangements(
     def joint(names: Any) -> Codes:
         return _ranks(n, *(codes[name] for name in names))
 
-    def arranged(cells: Codes, series: Codes | None, *words: Any) -> Iterator[Arrangement]:
-        order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells)
-        pairs = (sizes > 1).sum() if series is None else len(sizes) - series.max() - 1
-        if pairs >= _FEWEST_CELLS:
-            within = None if series is None else series[order]
-            yield Arrangement(predictors.index.to_numpy()[order], cells[order], within, *words)
+    def arranged(
+        cells: Codes, series: Codes | None, words: _Words, factor: Any = 1.0
+    ) -> Iterator[Arrangement]:
+        """If it has enough pairs of cells, or enough cells with a pair."""
+        order, factor = np.argsort(cells, kind="stable"), factor * np.ones(n)
+        sizes = np.bincount(cells, factor != 0)
+        if (
+            (sizes > 1).sum() if series is None else len(sizes) - series.max() - 1
+        ) >= _FEWEST_CELLS:
+            rows, within = predictors.index.to_numpy(), None if series is None else series[order]
+            yield Arrangement(rows[order], cells[order], within, factor[order], *words)
 
+    def departures(name: str, by: tuple[str, ...]) -> Array:
+        """Of a column's ranks from their mean in each level, so that no one value decides."""
+        return codes[name] - pd.Series(codes[name]).groupby(joint(by)).transform("mean").to_numpy()
+
+    numeric = [name for name in times if pd.api.types.is_numeric_dtype(predictors[name])]
+    binary = [name for name in labels if codes[name].max() == 1]
     for x in (name for name in times if name not in labels):
-        yield from arranged(codes[x], joint(()), *_along(x, (), terms, numeric=True))
-        yield from arranged(codes[x], None, *_same((x,)))
-    for by, t in itertools.product(levels, times):
-        if t not in by:
-            numeric = pd.api.types.is_numeric_dtype(predictors[t])
-            yield from arranged(joint((*by, t)), joint(by), *_along(t, by, terms, numeric=numeric))
-    for pair in itertools.combinations(dict.fromkeys([*labels, *times]), 2):
+        yield from arranged(codes[x], joint(()), _along(x, (), terms, numeric=True))
+        yield from arranged(codes[x], None, _same((x,)))
+    for by in levels:
+        for t in (name for name in times if name not in by):
+            words = _along(t, by, terms, numeric=t in numeric)
+            yield from arranged(joint((*by, t)), joint(by), words)
+            yield from arranged(joint(by), None, words, departures(t, by))
+        for x in (name for name in binary if name not in by):
+            yield from arranged(joint(by), None, _slope(x, by), departures(x, by))
+    several = [name for name in dict.fromkeys([*labels, *times]) if name not in binary]
+    for pair in itertools.combinations(several, 2):
         if pair[0] in labels:
-            yield from arranged(joint(pair), None, *_same(pair))
+            yield from arranged(joint(pair), None, _same(pair))
 
     keys = [(), *((name,) for name in (*labels, *times)), labels, list(codes)[: 2 * _MOST_COLUMNS]]
     if not any(_sorted_by(responses, joint(key)) for key in keys):
-        yield from arranged(np.arange(n), joint(()), *_in_order(()))
-        yield from arranged(np.arange(n) // _RUN, None, *_in_order(()))
+        yield from arranged(np.arange(n), joint(()), _in_order(()))
+        yield from arranged(np.arange(n) // _RUN, None, _in_order(()))
         for by in levels:
-            yield from arranged(_ranks(n, joint(by), np.arange(n)), joint(by), *_in_order(by))
+            yield from arranged(_ranks(n, joint(by), np.arange(n)), joint(by), _in_order(by))
 
 
 def _roles(
@@ -309,6 +325,12 @@ def _along(time: str, by: tuple[str, ...], terms: Terms, *, numeric: bool) -> _W
     elif time not in varying:
         remedy += f"; for a slope in each level, ({t} | {g})"
     return frozenset((*by, time)), where, f"{remedy}."
+
+
+def _slope(column: str, by: tuple[str, ...]) -> _Words:
+    x, g = quoted(column), ":".join(map(quoted, by))
+    remedy = f"Let the effect of {x} vary, with ({x} | {g})."
+    return frozenset((*by, column)), f"in rows with the same {g} and {x}", remedy
 
 
 def _same(columns: tuple[str, ...]) -> _Words:

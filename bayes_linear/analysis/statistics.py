@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_linear.analysis.follow_up import FollowUp
 from bayes_linear.arrays import Array
-from bayes_linear.design.sparse import dense
+from bayes_linear.design.sparse import dense, is_sparse
 from bayes_linear.display import spelt
 from bayes_linear.problem.problem import Evaluation
 
@@ -19,6 +19,8 @@ _LEVEL = "Check the priors, and that there is an intercept."
 _BOUND = "Look for a bound on the response, or for outliers."
 BEND = "Try a transform, a spline or an interaction."
 PARALLEL = "proportional odds"
+UNEVEN = "residual spread along a predictor"
+_LOG_SKEWNESS = "skewness of the log residuals"
 _MOST_LEVELS = 12  # that get statistics of their own
 
 # What to do about a statistic that fails, unless the family knows better.
@@ -30,6 +32,11 @@ ADVICE = {
     "residual skewness": _SHAPE,
     "residual kurtosis": "Look for wrong values.",
     "residual spread trend": _SHAPE,
+    UNEVEN: 'Let the noise vary with it, as in sigma="~ x".',
+    _LOG_SKEWNESS: (
+        "Large values are commoner than the model allows, so intervals may be too narrow. Compare "
+        'a linear model of the logarithm, whose answers scale="original" puts in these units.'
+    ),
     "event rate": _LEVEL,
     "dispersion": "Look for a missing predictor, or for outliers.",
     "share of zeros": "Look for rows that could only be 0, and fit the others.",
@@ -37,7 +44,7 @@ ADVICE = {
     PARALLEL: "Try a multinomial model, in which each level has slopes of its own.",
 }
 # The advice does not hold where these are too low.
-ONLY_IF_HIGHER = ("residual kurtosis", "dispersion", "share of zeros", PARALLEL)
+ONLY_IF_HIGHER = ("residual kurtosis", "dispersion", "share of zeros", _LOG_SKEWNESS, PARALLEL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +61,7 @@ def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
     found = {"mean": y.mean(0), "sd": y.std(0), "minimum": y.min(0), "maximum": y.max(0)}
     if len(y) < 5:
         return found
-    mean, spread = at.mean(), at.problem.family.location_scale
-    e = _standard((y - mean) / (spread(at.eta, **at.given)[1] if spread else at.variance() ** 0.5))
+    family, mean, e = at.problem.family, at.mean(), _standard(_pearson(y, at))
     squares = e * e
     found["residual skewness"] = (squares * e).mean(0)
     found["residual kurtosis"] = (squares * squares).mean(0)
@@ -65,7 +71,42 @@ def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
         bend = z * z - 1 - z * (z * z * z).mean(0)  # the part of z² that no line explains
         if bend.std(0).min() > 1e-6:
             found["residual curvature"] = (e * _standard(bend)).mean(0)
+    if family.location_scale and not family.support.scaled_by and at.problem.slopes:
+        found[UNEVEN] = furthest(spread_trends(y, at))
+    if family.support.positive:
+        found[_LOG_SKEWNESS] = _log_skewness(y, at)
     return found
+
+
+def _pearson(y: Array, at: Evaluation) -> Array:
+    """Residuals over the noise's scale, or where there is none over the response's sd."""
+    spread = at.problem.family.location_scale
+    return (y - at.mean()) / (spread(at.eta, **at.given)[1] if spread else at.variance() ** 0.5)
+
+
+def spread_trends(y: Array, at: Evaluation) -> Array:
+    """(slope, S): the correlation of each column with the residuals' size, as in Glejser's test.
+
+    Unlike the trend along the predictions, it sees an arm that changes the spread and not the mean.
+    """
+    X = at.rows.X[:, at.problem.columns[at.problem.slopes]]
+    X = X if is_sparse(X) else X - X.mean(axis=0)
+    sd = np.sqrt(np.maximum((X * X).mean(axis=0) - X.mean(axis=0) ** 2, 0))[:, None]
+    covariance = X.T @ _standard(np.abs(_pearson(y, at))) / len(y)
+    return covariance / np.where(sd > 0, sd, np.inf)
+
+
+def _log_skewness(y: Array, at: Evaluation) -> Array:
+    """Of log y − η where y > 0. Unlike y's own skewness it does not rest on a few rows."""
+    e = np.where(y > 0, np.log(y) - at.problem.family.first(at.eta), 0)
+    count = (y > 0).sum(0)
+    e = (e - e.sum(0) / count) * (y > 0)
+    return ((e * e * e).sum(0) / count) / ((e * e).sum(0) / count) ** 1.5
+
+
+def _errors(y: Array, at: Evaluation) -> dict[str, Array]:
+    """Where the noise's scale is known, this is Cochran's Q for each row."""
+    return {"dispersion": np.square(_pearson(y, at)).mean(0)}
 
 
 def _rates(y: Array, at: Evaluation) -> dict[str, Array]:
@@ -159,12 +200,18 @@ def _by_fifth(name: str, y: Array, mean: Array, at: Evaluation) -> dict[str, Arr
     return found
 
 
+def furthest(values: Array) -> Array:
+    """(S,): for each draw, whichever of the (k, S) values is furthest from 0."""
+    return values[np.abs(values).argmax(axis=0), np.arange(values.shape[1])]
+
+
 def _standard(values: Array) -> Array:
     return (values - values.mean(0)) / values.std(0)
 
 
 STATISTICS: dict[str, Callable[[Array, Checked], dict[str, Array]]] = {
     "shape": _shapes,
+    "errors": _errors,
     "rates": _rates,
     "counts": _counts,
     "zeros": _zeros,

@@ -107,7 +107,12 @@ class Binomial(Bernoulli):
 
     name = "binomial"
     support = SUCCESSES
-    advice = {"dispersion": "The trials of a row are not independent, or a predictor is missing."}
+    advice = {
+        "dispersion": (
+            "The trials of a row are not independent, or a predictor is missing. Number the rows "
+            "in a column, and add (1 | row)."
+        )
+    }
 
     def __str__(self) -> str:
         return f"Binomial(trials, {self._link.argument})"

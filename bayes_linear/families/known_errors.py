@@ -21,7 +21,12 @@ class KnownErrors(Linear):
 
     name = "known_errors"
     support = MEASURED
-    advice = {}
+    checks = ("shape", "errors")
+    advice = dict.fromkeys(
+        ("dispersion", "sd"),
+        "The estimates differ by more than their standard errors allow. Give each an effect of "
+        "its own, as with (1 | study).",
+    )
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any, se: Any) -> Any:
         return super().log_likelihood(y, eta, sigma * se)

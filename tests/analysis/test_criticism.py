@@ -11,6 +11,7 @@ from scipy import special, stats
 
 import bayes_linear as bl
 from bayes_linear.analysis import criticism, subsets
+from bayes_linear.analysis.statistics import UNEVEN
 
 ERRORS = {
     "gaussian": lambda rng, n: rng.normal(size=n),
@@ -72,6 +73,30 @@ def test_wrong_models_fail_the_predictive_check():
     assert "residual curvature" in flagged(exact("y ~ x", data.assign(y=data.y + data.x**2)))
     assert "residual spread trend" in flagged(exact("exp(y / 4) ~ x + z", data))
     assert not flagged(exact("y ~ 1", data.sort_values("y")))
+
+
+def test_an_arm_that_changes_the_spread_alone_is_named():
+    data = table(300).assign(y=lambda d: d.x + d.z * np.where(d.g == "b", 2.5, 1))
+    verdict = exact("y ~ x + g", data).predictive_check().loc[UNEVEN, "verdict"]
+    assert "g[T.b]" in verdict and "sigma=" in verdict
+
+
+def test_estimates_that_differ_beyond_their_errors_are_told_of_groups():
+    data = table(30).assign(se=lambda d: d.w / 10)
+    assert not flagged(exact("I(z * se) ~ 1", data, sigma="se"))
+    assert (
+        "(1 | study)"
+        in exact("z ~ 1", data, sigma="se").predictive_check()["verdict"]["dispersion"]
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+def test_a_gamma_model_of_lognormal_amounts_names_the_logarithm():
+    data, rng = table(600), np.random.default_rng(1)
+    for factor, heavier in ((rng.lognormal(0, 0.8, 600), True), (rng.gamma(2, size=600), False)):
+        model = bl.gamma("y ~ x", data.assign(y=np.exp(data.x / 2) * factor))
+        verdicts = model.sample(250, seed=1, sampler="tall").predictive_check()["verdict"]
+        assert ("the logarithm" in verdicts["skewness of the log residuals"]) == heavier
 
 
 def test_calibration_and_the_check_of_a_classifier():

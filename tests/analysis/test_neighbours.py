@@ -99,8 +99,21 @@ def test_clusters_that_the_formula_leaves_out():
     assert "Add (1 | size), or (1 | g)" in verdict("y ~ x + size", shuffled(data))
     assert verdict("y ~ x + size + (1 | unit)", data) == FINE
     data["y"] += rng.normal(size=(30, 2))[data.unit, data.arm]
-    assert "Add (1 | unit:arm)" in verdict("y ~ x + arm + (1 | unit)", shuffled(data))
-    assert verdict("y ~ x + arm + (1 | unit) + (1 | unit:arm)", data) == FINE
+    assert "with (arm | unit)" in verdict("y ~ x + arm + (1 | unit)", shuffled(data))
+    assert verdict("y ~ x + arm + (arm | unit)", data) == FINE
+
+
+def test_slopes_that_differ_by_level():
+    data = panel(0)
+    data["y"] += 0.5 * data.x * np.random.default_rng(1).normal(size=30)[data.unit]
+    assert "(x | unit)" in verdict("y ~ x + (1 | unit)", shuffled(data))
+    assert verdict("y ~ x + (x | unit)", data) == FINE
+
+
+def test_cells_of_two_factors():
+    data = panel(0).loc[lambda d: d.index.repeat(3)]
+    data["y"] = data.e + np.random.default_rng(1).normal(size=len(data))
+    assert "Add (1 | unit:year)" in verdict("y ~ C(unit) + C(year)", shuffled(data))
 
 
 def test_many_rows_at_each_time_still_need_a_series():
@@ -169,15 +182,17 @@ def test_the_statistic_is_the_sum_over_pairs():
     def z(products):
         return np.sum(products, axis=0) / np.linalg.norm(products, axis=0)
 
-    twos = Arrangement(places[rows], np.arange(8) // 2, None, *words)
-    np.testing.assert_allclose(twos.z(e, places), z(a[::2] * a[1::2]))
+    factor = rng.random(8)
+    twos = Arrangement(places[rows], np.arange(8) // 2, None, factor, *words)
+    b = factor[:, None] * a
+    np.testing.assert_allclose(twos.z(e, places), z(b[::2] * b[1::2]))
     cells, series = np.array([0, 0, 1, 2, 3, 3, 3, 4]), np.repeat([0, 1], 4)
-    along = Arrangement(places[rows], cells, series, *words)
+    along = Arrangement(places[rows], cells, series, np.ones(8), *words)
     wanted = z([(a[0] + a[1]) * a[2], a[2] * a[3], a[4:7].sum(axis=0) * a[7]])
     np.testing.assert_allclose(along.z(e, places), wanted)
 
 
 def test_a_few_large_cells_give_a_normal_tail():
     e, rows = np.random.default_rng(0).normal(size=(400, 1, 10_000)), np.arange(400)
-    z = Arrangement(rows, rows // 50, None, frozenset(), "", "").z(e, rows)
+    z = Arrangement(rows, rows // 50, None, np.ones(400), frozenset(), "", "").z(e, rows)
     assert np.mean(z > stats.norm.isf(0.01)) == pytest.approx(0.01, abs=4 * np.sqrt(0.01 / 10_000))
