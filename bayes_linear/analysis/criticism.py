@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -108,7 +109,7 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
 
 
 def _advice(name: str, higher: bool, at: Checked) -> str:
-    family, key = at.problem.family, name.partition(", at ")[0]
+    family, key = at.problem.family, re.split(", (?:at|by) ", name)[0]
     advice = family.advice.get(key if higher else f"{key}, lower")
     if isinstance(family, Survival) and name == family.assumption:
         real = FollowUp(at, at.rows.y[:, None], at.rows.known["event"][:, None])

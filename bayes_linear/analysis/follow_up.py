@@ -1,5 +1,6 @@
 """Times to an event against the hazards that a model gives them, for its predictive check."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,21 +56,33 @@ class FollowUp:
         """(n, S): each row's event, less the number that its hazard leads one to expect."""
         return self.event - self._cumulative(self.y) + self._cumulative(self._entry[:, None])
 
+    def _periods(self) -> Iterator[tuple[Array, Array]]:
+        """For each period, the rows' events in it and their cumulative hazards over it."""
+        edges = self._event_times(np.arange(1, _PERIODS) / _PERIODS)
+        first, last = self._cumulative(self._entry[:, None]), self._cumulative(self.y)
+        ends = [first, *(np.clip(self._cumulative(t), first, last) for t in edges), last]
+        period = np.searchsorted(edges, self.y)
+        for k in range(len(edges) + 1):
+            yield self.event * (period == k), ends[k + 1] - ends[k]
+
+    def misfit_by_period(self) -> Array:
+        """(S,): Pearson's χ² of the events in each period, which tests the baseline's shape."""
+        totals = ((seen.sum(0), expected.sum(0)) for seen, expected in self._periods())
+        return np.sum(
+            [(seen - expected) ** 2 / (expected + 1e-100) for seen, expected in totals], 0
+        )
+
     def trends(self) -> Array:
         """(slope, S): in sds, how far each one's log hazard ratio rises with time.
 
         It is the score test of Grambsch and Therneau (1994), with time in periods. In each, a
         column's score is its centred values times the rows' events less their cumulative hazards.
         """
-        problem, edges = self.at.problem, self._event_times(np.arange(1, _PERIODS) / _PERIODS)
+        problem, each = self.at.problem, []
         X = dense(self.at.rows.X[:, problem.columns[problem.slopes]])
         X = (X - X.mean(axis=0)).T
-        first, last = self._cumulative(self._entry[:, None]), self._cumulative(self.y)
-        ends = [first, *(np.clip(self._cumulative(t), first, last) for t in edges), last]
-        period, each = np.searchsorted(edges, self.y), []
-        for k in range(len(edges) + 1):
-            expected = ends[k + 1] - ends[k]
-            left, total = self.event * (period == k) - expected, expected.sum(axis=0) + 1e-100
+        for seen, expected in self._periods():
+            left, total = seen - expected, expected.sum(axis=0) + 1e-100
             mean = X @ expected / total
             each.append([X @ left - mean * left.sum(axis=0), X**2 @ expected - total * mean**2])
         score, information = np.array(each).swapaxes(0, 1)

@@ -44,7 +44,14 @@ ADVICE = {
     PARALLEL: "Try a multinomial model, in which each level has slopes of its own.",
 }
 # The advice does not hold where these are too low.
-ONLY_IF_HIGHER = ("residual kurtosis", "dispersion", "share of zeros", _LOG_SKEWNESS, PARALLEL)
+ONLY_IF_HIGHER = (
+    "residual kurtosis",
+    "dispersion",
+    "share of zeros",
+    "survival, by period",
+    _LOG_SKEWNESS,
+    PARALLEL,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +144,7 @@ def _survival(y: Array, at: Checked) -> dict[str, Array]:
     shares = follow_up.survival()
     each = zip(spelt(list(shares), 3), shares.values(), strict=True)
     found = {f"survival, at {time}": share for time, share in each}
+    found["survival, by period"] = follow_up.misfit_by_period()
     if np.ptp(risk := follow_up.risk(), axis=0).all():
         found |= _by_fifth("share with the event", follow_up.event, risk, at)
     if len(trends := follow_up.trends()):
