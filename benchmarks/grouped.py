@@ -22,7 +22,7 @@ import pandas as pd
 from benchmarks import tables
 from benchmarks.jobs import Later, Result, peak_bytes, repeated
 
-_FIVE, _SMOOTHS = "y ~ x0 + x1 + x2 + x3 + x4", "y ~ s(x0) + s(x1) + s(x2)"
+_FIVE, _SMOOTHS = "y ~ x0 + x1 + x2 + x3 + x4", "y ~ s(x0, k=10) + s(x1, k=10) + s(x2, k=10)"
 _TEN = f"y ~ {' + '.join(f'x{j}' for j in range(10))}"
 _COMPARED = 10  # rows whose fitted values stand for a model of smooths
 

@@ -9,8 +9,9 @@ import numpy as np
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.groups import pooling
 from bayes_linear.arrays import Array
-from bayes_linear.design.latent.smooths import SmoothEncoder
+from bayes_linear.design.latent.curves import SmoothEncoder
 from bayes_linear.errors import warn
+from bayes_linear.solvers.latent.partial_residuals import partial_residuals
 
 _FULL = 0.9  # of the degrees of freedom that the penalty acts on
 
@@ -64,8 +65,35 @@ def smooths(fitted: FittedModel) -> Iterator[Smooth]:
 
 
 def warn_of_few_knots(fitted: FittedModel) -> None:
-    for smooth in smooths(fitted):
-        (used, most), J = smooth.freedom, len(fitted.effects[smooth.place])
-        if most - used < (1 - _FULL) * J and not smooth.encoder.saturated:
-            knots = 2 * smooth.encoder.curve.call.knots
-            warn(f"{smooth} That is so near that more knots may change the curve. Try k={knots}.")
+    """Where k= holds a curve back, or the most knots that a smooth can have do."""
+    unfitted = _with_wiggles_left(fitted)
+    for smooth in (x for x in smooths(fitted) if not x.encoder.saturated):
+        (used, most), call = smooth.freedom, smooth.encoder.curve.call
+        full = most - used < (1 - _FULL) * len(fitted.effects[smooth.place])
+        if full and not smooth.encoder.higher_knots:
+            warn(
+                f"{smooth} It has all the knots that a smooth can, and the curve may need more. "
+                "Give a cycle a smooth of its own, with period=, or add a series such as ar1(t)."
+            )
+        elif call.knots and (full or smooth.place in unfitted):
+            knots = unfitted.get(smooth.place) or min(2 * call.knots, call.ladder[-1])
+            warn(
+                f"{smooth} The rows show that more knots may change the curve. Try k={knots}, or "
+                "leave k out, and the data will choose."
+            )
+
+
+def _with_wiggles_left(fitted: FittedModel) -> dict[int, int]:
+    """The smooths whose residuals call for more knots than k= gives, and how many."""
+    stated = {x.place: x.encoder for x in smooths(fitted) if x.encoder.curve.call.knots}
+    if not (
+        stated
+        and fitted.problem.require_rows("Sampling").in_memory
+        and np.isfinite(fitted.beta).all()
+    ):
+        return {}
+    scales = {name: np.median(x) for name, x in fitted.scales.items()}
+    fit = fitted.beta.mean(axis=0), scales, [b.mean(axis=-1, dtype=float) for b in fitted.effects]
+    each = partial_residuals(fitted.design, fitted.problem, stated, fit)
+    wanted = ((k, residuals.shape().knots) for k, residuals in each)
+    return {k: knots for k, knots in wanted if knots > stated[k].curve.shape.knots}

@@ -35,6 +35,7 @@ from bayes_linear.families.zeros import SIDE as ZERO
 from bayes_linear.priors import Normal
 from bayes_linear.problem.build import build
 from bayes_linear.problem.rows import emptied
+from bayes_linear.solvers.latent.knots import with_enough_knots
 from bayes_linear.solvers.penalty import with_learnt_penalty
 from bayes_linear.solvers.soundness import vetted
 from bayes_linear.threads import serial_blas
@@ -433,4 +434,5 @@ def model_of(
         group_sd=group_sd,
         side_prior=side_prior,
     )
-    return Model(design, vetted(with_learnt_penalty(problem), design.crossed))
+    problem = vetted(with_learnt_penalty(problem), design.crossed)
+    return Model(*with_enough_knots(design, problem))

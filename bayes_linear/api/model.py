@@ -22,6 +22,7 @@ from bayes_linear.samplers.choose import run
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers import evidence
 from bayes_linear.solvers.descent import gradient_descent
+from bayes_linear.solvers.latent.knots import with_knots_over
 from bayes_linear.solvers.mode import closed_form
 from bayes_linear.solvers.soundness import vetted
 from bayes_linear.threads import serial_blas
@@ -107,12 +108,14 @@ class Model(ModelBase):
     def update(self, more_rows: Any, *, data: Any = None) -> Model:
         """The model of the old and new rows together; for an array model, pass `(X, y)`.
 
-        Priors, the centring point, factors' levels and transforms and smooths' knots stay as they
-        are. New levels of a group, and new times of a series, are added.
+        Priors, the centring point, factors' levels and transforms stay as they are, unless a
+        default prior has to give way. New levels of a group, and new times of a series, are added.
+        A smooth keeps its knots while they serve.
         """
         design, rows = read_rows(self._design, more_rows)
         design = with_times_of(design, rows)
-        return Model(design, vetted(extend(self._with(data), design, rows), design.crossed))
+        problem = vetted(extend(self._with(data), design, rows), design.crossed)
+        return Model(*with_knots_over(design, problem, rows))
 
     def log_marginal_likelihood(self) -> float:
         """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""

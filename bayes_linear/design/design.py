@@ -27,9 +27,11 @@ from bayes_linear.design.formulas.limits import check_memory
 from bayes_linear.design.formulas.spec import ModelSpec, quoted
 from bayes_linear.design.formulas.transforms import State
 from bayes_linear.design.latent import series, smooths
+from bayes_linear.design.latent.curves import CurveEncoder
 from bayes_linear.design.latent.encoder import Encoder, Lesson
 from bayes_linear.design.latent.grouping import Grouping, Key, in_order
 from bayes_linear.design.latent.groups import group_encoders
+from bayes_linear.design.latent.rows import LatentRows
 from bayes_linear.design.rows import Block
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.design.sparse import as_csr, is_sparse, side_by_side
@@ -95,8 +97,9 @@ class Design:
         for name, predictors in (("", terms.predictors), *terms.sides):
             own = terms
             if terms.sides or terms.calls:
-                latent = [encoder for encoder in self.latent if encoder.side == name]
-                own = replace(terms, predictors=smooths.with_lines(predictors, latent), sides=())
+                own = replace(
+                    terms, predictors=smooths.predictors(name, predictors, self), sides=()
+                )
             layout = lay_out(own, self.factor_levels, self.spec.reserved)
             found[name] = layout, slice(start, start := start + len(layout.names))
         return found
@@ -143,7 +146,7 @@ class Design:
     @functools.cached_property
     def width(self) -> int:
         """How many numbers make a row of X and of every smooth's Z."""
-        each = (one.basis.shape[1] for one in self.latent if isinstance(one, smooths.SmoothEncoder))
+        each = (one.basis.shape[1] for one in self.latent if isinstance(one, CurveEncoder))
         return len(self.names) + sum(each)
 
     @property
@@ -179,13 +182,11 @@ class Design:
         for array in (*arrays, *known.values()):
             if not is_sparse(array):
                 array.flags.writeable = False
-        latent = tuple(one.rows(selected, one.grouping.codes(selected)) for one in self.latent)
+        latent = self.latent_rows(selected)
         return Block(*arrays, selected.index, known, latent, self.spec.support)
 
-    def recoded(self, block: Block) -> Block:
-        """Training rows that were encoded before its series had all their times."""
-        pairs = zip(self.latent, block.latent, strict=True)
-        return replace(block, latent=tuple(encoder.recoded(part) for encoder, part in pairs))
+    def latent_rows(self, selected: SelectedRows) -> tuple[LatentRows, ...]:
+        return tuple(encoder.training_rows(selected) for encoder in self.latent)
 
     def known(self, selected: SelectedRows, *, condition: bool = False) -> dict[str, Array]:
         """The inputs that go to the family. Only rows with a response have the `condition`."""

@@ -6,7 +6,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,13 @@ from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.design.latent.rows import LatentRows
+from bayes_linear.design.selection import SelectedRows
 from bayes_linear.design.sparse import dense, is_sparse, stacked
 from bayes_linear.families.support import REAL, Support
 from bayes_linear.memory import require_memory
+
+if TYPE_CHECKING:
+    from bayes_linear.design.design import Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +104,7 @@ class Block:
             blocks[0].index.append([block.index for block in blocks[1:]]),
             {k: np.concatenate([block.known[k] for block in blocks]) for k in blocks[0].known},
             tuple(
-                type(parts[0])(*map(np.concatenate, zip(*(p.arrays for p in parts), strict=True)))
+                parts[0].join(parts)
                 for parts in zip(*(block.latent for block in blocks), strict=True)
             ),
             blocks[0].support,
@@ -122,6 +126,10 @@ class Rows(ABC):
     @abstractmethod
     def frames(self) -> Iterator[pd.DataFrame]:
         """The same rows as the user's own columns, cleaned but not transformed."""
+
+    @abstractmethod
+    def encoded_by(self, design: Design) -> Rows:
+        """The same rows, for a design whose smooths or series have been learnt again."""
 
     def reduce[T](self, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Summarise each block and merge the summaries, earlier rows on the left.
@@ -171,6 +179,10 @@ class MemoryRows(Rows):
     def load(self, purpose: str) -> Block:
         return self._block
 
+    def encoded_by(self, design: Design) -> Rows:
+        latent = design.latent_rows(SelectedRows.of(self._frame))
+        return MemoryRows(replace(self._block, latent=latent), self._frame)
+
 
 class MatrixRows(MemoryRows):
     """Rows of a sparse X, whose columns `names` are written out only `size` rows at a time."""
@@ -208,20 +220,5 @@ class JoinedRows(Rows):
         summaries = (part.reduce(summarise, merge) for part in self._parts if part.n)
         return functools.reduce(merge, summaries)
 
-
-class ChangedRows(Rows):
-    """Other rows, with a `change` made to each block as it is read."""
-
-    def __init__(self, rows: Rows, change: Callable[[Block], Block]) -> None:
-        self._rows, self._change = rows, change
-        self.n, self.d, self.in_memory, self.sparse = rows.n, rows.d, rows.in_memory, rows.sparse
-
-    def blocks(self) -> Iterator[Block]:
-        return map(self._change, self._rows.blocks())
-
-    def frames(self) -> Iterator[pd.DataFrame]:
-        return self._rows.frames()
-
-    def reduce[T](self, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
-        change = self._change
-        return self._rows.reduce(lambda block: summarise(change(block)), merge)
+    def encoded_by(self, design: Design) -> Rows:
+        return JoinedRows(*(part.encoded_by(design) for part in self._parts if part.n))

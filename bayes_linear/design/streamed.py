@@ -82,6 +82,9 @@ class StreamedRows(Rows):
             raise _changed()
         return found[0]
 
+    def encoded_by(self, design: Design) -> Rows:
+        return StreamedRows(self._table, design, self._encoder.counts)
+
     def take(self, positions: NDArray[np.intp]) -> Block:
         counts = self._encoder.counts
         starts = [0, *itertools.accumulate(counts.values())]

@@ -81,7 +81,7 @@ class WithEffects(Parameterisation):
             entry = first + np.arange(q * q).reshape(q, q)
             diagonal[np.diag(entry)] = term.known
             for place, j in enumerate(term.inferred, span.start):
-                by_sd[entry[j], place] = 1
+                by_sd[entry[term.sd_of == j], place] = 1
             for place, (a, b) in enumerate(term.pairs, after):
                 by_tanh[entry[b, a], place], by_sech[entry[b, a + 1 :], place] = term.known[b], 1
             exponents[after : span.stop], first = 2 * term.exponents[1], first + q * q
@@ -99,15 +99,17 @@ class WithEffects(Parameterisation):
         )
         starts, first = {}, len(self.data["diagonal"])
         for j, kind in enumerate(self._linked):
-            gaps, by_rho = [], []
+            gaps, by_rho, least = [], [], []
             for k in (k for k, term in enumerate(terms) if type(term) is kind):
                 gaps.append(terms[k].gaps)
                 rho = np.eye(1, coordinates.size, coordinates.spans[k].stop - 1) * kind.persistent
                 by_rho.append(rho.repeat(len(gaps[-1]), axis=0))
+                least.append(np.full(len(gaps[-1]), terms[k].least_rho))
                 starts[k], first = first, first + 2 * len(gaps[-1])
             every = np.concatenate(gaps)
             self.data |= {f"gaps{j}": np.nan_to_num(every, nan=1), f"follows{j}": ~np.isnan(every)}
             self.data[f"by_rho{j}"] = np.vstack(by_rho).T
+            self.data[f"least_rho{j}"] = np.concatenate(least)
         return starts
 
     @property
@@ -138,7 +140,8 @@ class WithEffects(Parameterisation):
         )
         scales = [xp.exp(logs) * (xp.matvec(v.by_tanh, xp.tanh(phi)) + v.diagonal)]
         for j, term in enumerate(self._linked):
-            rho = xp.vecmat(xp.sigmoid(2 * phi), getattr(v, f"by_rho{j}"))
+            least = getattr(v, f"least_rho{j}")
+            rho = least + (1 - least) * xp.vecmat(xp.sigmoid(2 * phi), getattr(v, f"by_rho{j}"))
             a, s = term.transition(rho, getattr(v, f"gaps{j}"), xp)
             follows = getattr(v, f"follows{j}")
             scales.append(xp.stack([follows * a, follows / s**2 + 1 - follows], axis=1).ravel())

@@ -7,6 +7,9 @@ is the columns, the priors and where they are centred, and calls none of the pac
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import bayes_linear.graphs.startup  # noqa: F401  (before PyMC)
+
+# isort: split
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -182,6 +185,11 @@ def _root(name: str, term: LatentTerm) -> Any:
     sd = pt.stack(
         [pt.as_tensor(_scale(f"{name}_tau_{j}", x), dtype=float) for j, x in enumerate(term.sds)]
     )
+    sd = (
+        pt.concatenate([sd, sd[-1].repeat(shared)])
+        if (shared := term.shape[1] - len(term.sds))
+        else sd
+    )
     root = pt.eye(len(term.columns))
     for span in (span for span in term.spans if len(span) > 1):
         # PyMC's LKJCorr is the Cholesky factor of the correlation matrix.
@@ -203,7 +211,7 @@ def _root(name: str, term: LatentTerm) -> Any:
 
 def _chain(name: str, term: LatentTerm) -> tuple[Any, tuple[Any, ...]]:
     """Standardised effects, each of which is N(a·the one before, s); and their ρ, a and s."""
-    rho = pm.Uniform(f"{name}_rho", 0, 1) if term.persistent else pt.ones(())
+    rho = pm.Uniform(f"{name}_rho", term.least_rho, 1) if term.persistent else pt.ones(())
     a, s = term.pymc_transition(rho, pt)
     z = pm.CustomDist(
         f"{name}_z",

@@ -52,5 +52,6 @@ def model_panel(design: Design, problem: Problem) -> Panel:
             priors[term.sd_name(j)] += at_means * term.moved[j]
         for name, (a, _) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=False):
             priors[name] = f"LKJ({term.lkj(term.block_of(a)):g}){at_means * term.moved[a]}"
-        priors |= dict.fromkeys(term.names[-1:] * term.persistent, "uniform from 0 to 1")
+        if term.persistent:
+            priors[term.names[-1]] = f"uniform from {term.least_rho:g} to 1"
     return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))

@@ -101,7 +101,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         lead=_lead(fitted, found),
         finding_picture=_pictures(found.fitted),
         smooths=list(smooths(fitted)),
-        groups=[*dict.fromkeys(t.name for t in problem.latent if not (t.dense or t.linked))],
+        groups=[*dict.fromkeys(t.name for t in problem.latent if t.grouped and not t.linked)],
         check=check._panel(),
         diagnostics=diagnostics._panel(),
         by_parameter=Panel("", table=diagnostics.table),

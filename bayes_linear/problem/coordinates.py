@@ -59,10 +59,14 @@ class Coordinates:
             return np.where(self.positive, np.log(psi), np.arctanh(psi))
 
     def start(self, scales: Scales) -> Array:
-        """ψ with the family's parameters at `scales`, and moderate terms."""
+        """ψ with the family's parameters at `scales`, moderate sds, no correlations and ρ = ½."""
         terms = [
-            np.append(
-                term.typical[list(term.inferred)] / 2, np.zeros(term.size - len(term.inferred))
+            np.concatenate(
+                [
+                    term.typical[list(term.inferred)] / 2,
+                    np.zeros(len(term.pairs)),
+                    [term.stretched(0.5)] * term.persistent,
+                ]
             )
             for term in self.problem.latent
         ]

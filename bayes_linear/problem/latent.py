@@ -13,7 +13,6 @@ from bayes_linear.design.latent.encoder import Encoder
 from bayes_linear.design.rows import Block, Rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.families.base import Family
-from bayes_linear.priors import Exponential
 from bayes_linear.priors.scales import require_scale
 from bayes_linear.problem.defaults import Defaults
 from bayes_linear.problem.moments import Moments
@@ -21,9 +20,14 @@ from bayes_linear.problem.stated import REST
 from bayes_linear.problem.terms.group import GroupTerm
 from bayes_linear.problem.terms.latent import LatentTerm, Normals
 from bayes_linear.problem.terms.series import SeriesTerm
-from bayes_linear.problem.terms.smooth import SmoothTerm
+from bayes_linear.problem.terms.smooth import PooledTerm, SmoothTerm
 
-KINDS: dict[str, type[LatentTerm]] = {"|": GroupTerm, "s": SmoothTerm, "ar1": SeriesTerm}
+KINDS: dict[str, type[LatentTerm]] = {
+    "|": GroupTerm,
+    "s": SmoothTerm,
+    "pooled s": PooledTerm,
+    "ar1": SeriesTerm,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +83,7 @@ def latent_terms(
     for part, counted in enumerate(census(rows, design, family)):
         own = replace(defaults[design.latent[part].side], family=family)
         terms += (_with_priors(term, stated) for term in _terms(own, part, counted))
-    keys = [key for t in terms for key in (t.name, *map(t.sd_name, range(len(t.columns))))]
+    keys = [key for t in terms for key in (t.name, *map(t.sd_name, range(len(t.sds))))]
     for key in stated.keys() - {REST, *keys}:
         near = difflib.get_close_matches(str(key), keys)
         hint = f"Did you mean {listing(near)}?" if near else f"It takes {listing(keys)}."
@@ -113,6 +117,7 @@ def _terms(defaults: Defaults, part: int, counted: Census) -> Iterator[LatentTer
                 output=place,
                 prefix=output.prefix,
                 sites=encoder.sites,
+                least_rho=-1.0 if encoder.on_steps else 0.0,
             )
 
 
@@ -120,7 +125,7 @@ def _with_priors(term: LatentTerm, stated: Mapping[object, object]) -> LatentTer
     sds = []
     for j, size in enumerate(term.typical):
         given = stated.get(term.sd_name(j), stated.get(term.name, stated.get(REST)))
-        sds.append(require_scale("group_sd", given) or Exponential(1 / size))
+        sds.append(require_scale("group_sd", given) or term.default_prior(size))
     return replace(term, sds=tuple(sds))
 
 
@@ -137,11 +142,6 @@ def with_new_levels(
     """
     parts, effects = list(rows.latent), list(effects)
     for k, term in enumerate(terms):
-        if (part := rows.latent[term.part]).unseen(J := term.shape[0]).any():
-            _, first, places = np.unique(part.keys, return_index=True, return_inverse=True)
-            new = part.unseen(J)[first]
-            own = effects[k][np.where(new, 0, part.codes[first])].astype(float)
-            unseen = part.map(lambda x, chosen=first[new]: x[chosen])  # type: ignore[misc]
-            own[new] = term.new_effects(unseen, psi(k), effects[k], normals(k))
-            parts[term.part], effects[k] = replace(part, codes=places), own
+        if (part := rows.latent[term.part]).unseen(term.shape[0]).any():
+            parts[term.part], effects[k] = term.completed(part, psi(k), effects[k], normals(k))
     return replace(rows, latent=tuple(parts)), effects

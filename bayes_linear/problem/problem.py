@@ -112,7 +112,7 @@ class Problem:
     @property
     def grouped(self) -> list[int]:
         """The places of the latent terms that have levels, and on which `groups=` acts."""
-        return [k for k, term in enumerate(self.latent) if not term.dense]
+        return [k for k, term in enumerate(self.latent) if term.grouped]
 
     def with_priors(self, each: Sequence[Prior]) -> Problem:
         terms = (FixedTerm.leading(p, each[p.span])[0] for p in self.predictors)
@@ -422,6 +422,12 @@ class Evaluation:
     def information(self) -> Array:
         """About each row's η, times its weight."""
         return self.column(self.rows.weights) * self.ask(self.problem.family.information)
+
+    def dispersion(self, output: int = 0) -> float:
+        """The scores' variance over the information: near 1 where the noise is as modelled."""
+        own = self.problem.family.of_output
+        squares = (own(self.score(), output) ** 2 / self.rows.weights).sum()
+        return float(squares / own(self.information(), output, 2).sum())
 
     def curvature(self) -> Array:
         """What Laplace's method weighs the rows by."""

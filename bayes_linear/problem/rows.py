@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_linear.design.design import Design
 from bayes_linear.design.passes import reduce_rows
-from bayes_linear.design.rows import Block, ChangedRows, JoinedRows, MemoryRows, Rows
+from bayes_linear.design.rows import Block, JoinedRows, MemoryRows, Rows
 from bayes_linear.errors import InputError, listing
 from bayes_linear.problem.build import learnt, merge, summarise, warn_of_sampling_weights
 from bayes_linear.problem.latent import census
@@ -32,12 +32,21 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     problem = replace(problem, family=family, moments=moments, triangle=R, rows=joined)
     if joined is None or not problem.latent:
         return problem
-    every = ChangedRows(joined, design.recoded) if any(t.linked for t in problem.latent) else joined
-    counted, terms = census(every, design, problem.family), []
+    linked = any(term.linked for term in problem.latent)  # whose times may now have other places
+    return with_latent_of(
+        design, replace(problem, rows=joined.encoded_by(design) if linked else joined)
+    )
+
+
+def with_latent_of(design: Design, problem: Problem) -> Problem:
+    """With the levels and columns that the design's latent terms now have, and the same priors."""
+    counted, terms = census(problem.require_rows("Fitting"), design, problem.family), []
     for term in problem.latent:
-        own, sites = counted[term.part], design.latent[term.part].sites
-        terms.append(replace(term, rows=own.rows, checksum=own.checksum, sites=sites))
-    return replace(problem, rows=every, latent=tuple(terms))
+        own, encoder = counted[term.part], design.latent[term.part]
+        centre = np.pad(term.centre, (0, len(encoder.columns) - len(term.centre)))
+        shape = {"columns": encoder.columns, "blocks": encoder.blocks, "sites": encoder.sites}
+        terms.append(replace(term, rows=own.rows, checksum=own.checksum, centre=centre, **shape))
+    return replace(problem, latent=tuple(terms))
 
 
 def with_rows(problem: Problem, block: Block) -> Problem:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 type Record = dict[str, Any]
 
@@ -13,6 +13,14 @@ def upgrade(version: int, model: Record, design: Record) -> None:
     if version < 3:
         for part, group in enumerate(model["groups"]):
             group |= {"part": part, "output": 0}
+    if version < 4:
+        for group in model["groups"]:
+            group["least_rho"] = 0.0
+        # The levels of a smooth's by= each had a curve of their own, and no height.
+        smooths = [
+            key.removesuffix(" basis 1") for key in design["state"] if key.endswith(" basis 1")
+        ]
+        design["state"] |= {f"{key} levels": [0] for key in smooths}
 
 
 def _from_first(model: Record, design: Record) -> None:

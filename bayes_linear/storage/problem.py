@@ -114,6 +114,7 @@ def _latent_record(term: LatentTerm) -> Record:
         "checksum": term.checksum,
         "part": term.part,
         "output": term.output,
+        "least_rho": term.least_rho,
     }
 
 
@@ -132,4 +133,5 @@ def _latent_from(record: Record, design: Design, family: Family) -> LatentTerm:
         output=record["output"],
         prefix=family.outputs[record["output"]].prefix,
         sites=encoder.sites,
+        least_rho=record["least_rho"],
     )

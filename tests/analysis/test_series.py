@@ -113,7 +113,14 @@ def test_groups_acts_on_it():
         fit.predict(ROWS.drop(columns="g"), groups="exclude")["mean"],
         plain["Intercept"] + plain["z"] * ROWS.z,
     )
-    assert (fit.predict(ROWS, groups="new")["sd"] > fit.predict(ROWS)["sd"]).all()
+    # A new series adds its whole variance, τ², to the line's. A known one's rows tell part of it.
+    line, new, known = (
+        fit.predict(ROWS, kind="mean", groups=word)["sd"] ** 2
+        for word in ("exclude", "new", "include")
+    )
+    tau_squared = (fit.summary().loc[SD, ["mean", "sd"]] ** 2).sum()
+    assert_allclose(new, line + tau_squared, rtol=4.5 * (2 / 2000) ** 0.5)  # of opposite pairs
+    assert known.mean() < new.mean() / 2
     assert fit.effects("z", groups="population")["mean"].item() == pytest.approx(plain["z"])
 
 
@@ -195,7 +202,7 @@ def test_the_prior_has_the_correlation():
         ("ar1(t, g)", r"ar1\(time \| g\)"),
         ("ar1(t | g + h)", "one column"),
         ("ar1(g | g)", "no series with two different times"),
-        ("ar(t)", r"Write ar1\(time\)"),
+        ("ar(t)", r"Write ar1\(t\)"),
         ("z * ar1(t)", "interaction"),
     ],
 )

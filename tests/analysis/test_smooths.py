@@ -52,7 +52,7 @@ def test_it_is_orthogonal_to_its_line_and_of_unit_size(right):
 
 def test_each_level_averages_zero_over_its_own_rows():
     X, each = basis("s(x, by=sex)")
-    for Z, line, own in zip(each, X.T[1:], [ROWS.sex == "f", ROWS.sex == "m"], strict=True):
+    for Z, line, own in zip(each, X.T[2:], [ROWS.sex == "f", ROWS.sex == "m"], strict=True):
         assert not Z[~own].any() and not line[~own].any()
         assert_allclose(np.column_stack([Z, line]).sum(axis=0), 0, atol=1e-9)
         assert (Z[own] ** 2).sum(axis=1).mean() == pytest.approx(1)
@@ -72,6 +72,11 @@ def test_weights_count_as_rows():
         ("x + s(x)", ["Intercept", "x"], 2),
         ("scale(x) + s(x)", ["Intercept", "scale(x)"], 2),
         ("sex + s(x) + s(x, by=sex)", ["Intercept", "sex[T.m]"], 4),
+        ("s(x, by=sex)", ["Intercept", "sex[T.m]"], 4),
+        ("s(x, by=sex) + s(z, by=sex)", ["Intercept", "sex[T.m]"], 6),
+        ("s(x, by=sex) + (1 | sex)", ["Intercept"], 3),
+        ("h + s(x, by=C(h), pooled=True)", ["Intercept", "h"], 3),
+        ("C(h) + s(x, by=C(h), pooled=True)", ["Intercept"], 2),
         ("x + sex + s(x, by=sex)", ["Intercept", "x", "sex[T.m]"], 4),
         ("x * sex + s(x, by=sex)", ["Intercept", "x", "sex[T.m]", "x:sex[T.m]"], 4),
         ("s(x, by=z)", ["Intercept", "z"], 3),
@@ -221,7 +226,9 @@ def test_a_trend_and_its_seasons_are_told_apart(tmp_path):
         ("(s(x) | g)", "by=g"),
         ("log(s(x))", "inside another"),
         ("te(x, z)", r"Write s\(x, z\)"),
-        ("s(x, by=C(t))", "too few distinct values"),
+        ("s(t, by=C(t), pooled=False)", "no level has three distinct values"),
+        ("s(x, pooled=True)", "goes with by="),
+        ("s(x, by=z, pooled=True)", "needs labels"),
         ("s(y)", "also among the predictors"),
     ],
 )

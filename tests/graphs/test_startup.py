@@ -48,7 +48,7 @@ print(fit.check().ok, repr(os.getenv("PYTENSOR_FLAGS", "")))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("call", ["sample(seed=1, sampler='nuts')", "find_map()"])
+@pytest.mark.parametrize("call", ["sample(seed=1, sampler='nuts')", "find_map()", "to_pymc()"])
 def test_the_other_ways_to_pymc_need_no_home(call, without_a_home):
     assert without_a_home(f"bl.linear('y ~ x', rows).{call}; print('done')") == "done\n"
 

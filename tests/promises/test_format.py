@@ -28,7 +28,7 @@ from tests.promises.record import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 
-VERSION = 3
+VERSION = 4
 MODEL = (
     "terms has_intercept family priors horseshoe rows total_weight observations totals "
     "defaults groups wide sampler seed"
@@ -38,7 +38,7 @@ DESIGN = (
     "levels labels dropped group_levels sides sparse"
 )
 SCHEMA = "columns levels integers booleans marks times percents declared na ids"
-GROUP = "name columns blocks centre sds typical rows checksum part output"
+GROUP = "name columns blocks centre sds typical rows checksum part output least_rho"
 ARRAYS = "centre column_mean column_squares column_products column_low column_high factor"
 PRIORS = {
     bl.Normal(): "mu sigma",

@@ -249,7 +249,10 @@ class PlainMarginal:
                 @ (self._rows.latent[term.part].Z - term.centre) ** 2
             )
             errors = (squares.reshape(-1, term.shape[1]).sum(axis=0) / term.shape[0]) ** -0.5
-            own = slice(span.start, span.start + len(term.inferred))
+            own, errors = (
+                slice(span.start, span.start + len(term.inferred)),
+                errors[: len(term.sds)],
+            )
             sizes[own] = np.hypot(sizes[own], np.minimum(errors, term.typical)[list(term.inferred)])
         return sizes
 

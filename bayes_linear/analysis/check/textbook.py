@@ -167,7 +167,7 @@ def _log_jacobian(problem: Problem, point: Point) -> float:
     for term, psi in zip(problem.latent, point.psi, strict=True):
         total += np.log(psi[: (k := len(term.inferred))]).sum()
         if term.persistent:
-            total += np.log(term.rho(psi) * (1 - term.rho(psi)))
+            total += np.log((term.rho(psi) - term.least_rho) * (1 - term.rho(psi)))
         if term.pairs:
             steps = np.array([h, -h])[:, None, None] * np.eye(len(term.pairs))
             moved = np.tile(psi, (2, len(term.pairs), 1))

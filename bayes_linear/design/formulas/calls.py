@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayes_linear.design.formulas.factors import Factor
 
-MOST_BASIS = 225  # functions in one smooth
-_KNOTS = {1: 10, 2: 7}  # for each column, by the number of columns
+# The numbers of knots that the data choose among, for each column, by the number of columns.
+_LADDERS = {1: (10, 20, 40, 80, 160, 225), 2: (7, 10, 15)}
 
 
 @dataclass(frozen=True)
@@ -50,23 +50,34 @@ class Call:
 
 @dataclass(frozen=True, kw_only=True)
 class SmoothCall(Call):
-    knots: int
+    """Where `knots` or `pooled` is None, the data decide."""
+
+    knots: int | None
     periods: tuple[float | None, ...]  # of each argument
+    pooled: bool | None
+
+    @property
+    def ladder(self) -> tuple[int, ...]:
+        return _LADDERS[len(self.arguments)]
 
     def distinguished(self) -> Call:
         periods = ",".join(f"{p:g}" if p else "None" for p in self.periods)
         return replace(self, suffix=f",period={periods}" * any(self.periods))
 
 
-def smooth(call: Call, *, k: Any = None, period: Any = None, **others: Any) -> Call:
+def smooth(
+    call: Call, *, k: Any = None, period: Any = None, pooled: Any = None, **others: Any
+) -> Call:
     count = len(call.arguments)
-    if others or call.within or count not in _KNOTS or len(set(call.arguments)) < count:
+    if others or call.within or count not in _LADDERS or len(set(call.arguments)) < count:
         raise ValueError(
-            "s takes one column or two, and k=, by= and period=. It is always a cubic spline; for "
-            "a group write (1 | g)"
+            "s takes one column or two, and k=, by=, pooled= and period=. It is always a cubic "
+            "spline; for a group write (1 | g)"
         )
-    k, most = _KNOTS[count] if k is None else k, int(MOST_BASIS ** (1 / count))
-    if type(k) is not int or not 3 <= k <= most:
+    if pooled is not None and (type(pooled) is not bool or not call.by):
+        raise ValueError("pooled is True or False, and goes with by=")
+    most = _LADDERS[count][-1]
+    if k is not None and (type(k) is not int or not 3 <= k <= most):
         each = " of each column" * (count > 1)
         raise ValueError(f"k is the number of knots{each}, a whole number from 3 to {most}")
     periods = period if isinstance(period, tuple) else (period,) if period is not None else ()
@@ -75,7 +86,7 @@ def smooth(call: Call, *, k: Any = None, period: Any = None, **others: Any) -> C
         raise ValueError("give a period for each column, as in s(hour, x, period=[24, None])")
     if not all(p is None or (type(p) in (int, float) and 0 < p < math.inf) for p in periods):
         raise ValueError("period must be a number above 0, in the column's units")
-    return SmoothCall(**vars(call), knots=k, periods=periods)
+    return SmoothCall(**vars(call), knots=k, periods=periods, pooled=pooled)
 
 
 def series(call: Call, **others: Any) -> Call:

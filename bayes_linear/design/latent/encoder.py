@@ -42,6 +42,9 @@ class Encoder(ABC):
     def rows(self, selected: SelectedRows, codes: Any) -> LatentRows:
         """`codes` are the rows' in the grouping, or None if its effects are to be left out."""
 
+    def training_rows(self, selected: SelectedRows) -> LatentRows:
+        return self.rows(selected, self.grouping.codes(selected))
+
     @abstractmethod
     def slope(self, selected: SelectedRows, variable: str) -> Array:
         """The derivative of the rows' Z."""
@@ -51,13 +54,14 @@ class Encoder(ABC):
         """The columns, other than the grouping's, that choose which effect a row has."""
         return ()
 
+    @property
+    def on_steps(self) -> bool:
+        """Whether its sites are whole steps apart, so that its effects can alternate."""
+        return False
+
     def with_sites(self, sites: Any) -> dict[str, State]:
         """The state that gives it an effect at each of these sites too."""
         return {}
-
-    def recoded(self, rows: Any) -> LatentRows:
-        """Rows that were encoded before it had all its sites."""
-        return rows
 
 
 class Lesson(NamedTuple):

@@ -1,6 +1,6 @@
 """Some rows' part in a latent term: its matrix Z, held as suits each kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -28,6 +28,18 @@ class LatentRows:
     def map(self, change: Callable[[Any], Any]) -> Self:
         return type(self)(*map(change, self.arrays))
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """A smooth's Z is the wider, the further its rows lie beyond the knots."""
+        width = max(part.Z.shape[1] for part in parts)
+        padded = (
+            replace(part, Z=np.pad(part.Z, ((0, 0), (0, short))))
+            if (short := width - part.Z.shape[1])
+            else part
+            for part in parts
+        )
+        return cls(*map(np.concatenate, zip(*(part.arrays for part in padded), strict=True)))
+
     @property
     def units(self) -> Any:
         """Rows of different units share no effect, and their effects are independent."""
@@ -51,7 +63,7 @@ class LatentRows:
         """Z·b: (n,) for effects (J, q), and (n, S) for (J, q, S)."""
         Z = self.Z if effects.ndim == 2 else self.Z[..., None]
         total = Z[:, 0] * effects[self.codes, 0]
-        for j in range(1, Z.shape[1]):
+        for j in range(1, effects.shape[1]):
             total += Z[:, j] * effects[self.codes, j]
         return total
 
@@ -66,17 +78,22 @@ class LatentRows:
 
 
 @dataclass(frozen=True, eq=False)
-class BasisRows(LatentRows):
-    """Every row has every effect: `Z` is (n, J), and the codes are 0."""
+class CurveRows(LatentRows):
+    """Of a smooth, on which `groups=` never acts. Beyond its knots, a code j is written −1 − j."""
 
     def regrouped(self, groups: str) -> Self:
         return self
 
+
+@dataclass(frozen=True, eq=False)
+class BasisRows(CurveRows):
+    """Every row has every effect: `Z` is (n, J), and the codes are 0."""
+
     def times(self, effects: Array) -> Array:
-        return self.Z @ effects[:, 0]
+        return self.Z[:, : len(effects)] @ effects[:, 0]
 
     def matrix(self, J: int) -> Array:
-        return self.Z
+        return self.Z[:, :J]
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,9 @@ from bayes_linear.tables.columns.times import TimeScale
 if TYPE_CHECKING:
     from bayes_linear.design.design import Design
 
+_NEARLY_WHOLE = 0.15  # steps. February is 0.1 short of a month of 31 days
+_MOST_GAPS = 0.9  # so that a few late or early visits do not forbid a series to alternate
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SeriesEncoder(Encoder):
@@ -48,18 +51,19 @@ class SeriesEncoder(Encoder):
     def steps(self) -> tuple[str, ...]:
         return tuple(columns_in(self.call.arguments[0].node))
 
+    @property
+    def on_steps(self) -> bool:
+        gaps = _gaps(self.sites)
+        whole = np.abs(gaps - np.maximum(np.round(gaps), 1)) < _NEARLY_WHOLE
+        return bool(whole.mean() >= _MOST_GAPS)
+
     def rows(self, selected: SelectedRows, codes: Any) -> SeriesRows:
         n = len(selected)
         if codes is None:
             return SeriesRows(np.zeros(n, np.int64), np.zeros((n, 1)), np.zeros(n, complex))
         sites = codes + 1j * (_times(self.call, self.state, selected) / self.step)
-        return self.recoded(SeriesRows(codes, np.ones((n, 1)), sites))
-
-    def recoded(self, rows: Any) -> SeriesRows:
-        places = np.searchsorted(self.sites[:-1], rows.sites)
-        return SeriesRows(
-            np.where(self.sites[places] == rows.sites, places, -1), rows.Z, rows.sites
-        )
+        places = np.searchsorted(self.sites[:-1], sites)
+        return SeriesRows(np.where(self.sites[places] == sites, places, -1), np.ones((n, 1)), sites)
 
     def slope(self, selected: SelectedRows, variable: str) -> Array:
         return np.zeros((len(selected), 1))
@@ -104,9 +108,14 @@ def _sites(
     return Distinct.of(grouping.codes(selected) + 1j * _times(call, state, selected))
 
 
+def _gaps(sites: Any) -> Array:
+    """Between neighbouring times of one series."""
+    return np.diff(sites.imag)[np.diff(sites.real) == 0]
+
+
 def _learn(call: Call, seen: Distinct) -> State:
     sites = seen.values
-    if not len(gaps := np.diff(sites.imag)[np.diff(sites.real) == 0]):
+    if not len(gaps := _gaps(sites)):
         raise InputError(
             f"{call.name} has no series with two different times, so nothing shows how alike "
             "neighbouring times are. Remove it, or write a group, as in (1 | g)."

@@ -1,205 +1,226 @@
-"""A smooth as columns: its line among the predictors, and the basis of its departure from that.
+"""From a call of s() and the training rows to its curves.
 
-Two passes fix it. The first finds the knots, and the second the basis that suits the rows.
+Two passes fix them. The first finds the knots, and the second the basis that suits the rows.
+
+With labels in by=, a few levels each get a curve with its own sd. Many are pooled, as under mgcv's
+bs="fs": there is a common curve, and the levels' departures from it share their sds. The work then
+grows with the levels, and not with their cube.
 """
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import enum
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.formulas import derivatives
 from bayes_linear.design.formulas.calls import SmoothCall
-from bayes_linear.design.formulas.expressions import Constant, Learned, Match, Node, Operation
-from bayes_linear.design.formulas.factors import Factor
-from bayes_linear.design.formulas.layout import Levels, cannot_compute, categories, codes, numbers
-from bayes_linear.design.formulas.transforms import Scale, State
-from bayes_linear.design.latent.encoder import Distinct, Encoder, Lesson
-from bayes_linear.design.latent.rows import BasisRows
-from bayes_linear.design.latent.splines import Margin, penalised_basis, row_products
+from bayes_linear.design.formulas.layout import Levels, cannot_compute, numbers
+from bayes_linear.design.formulas.transforms import State
+from bayes_linear.design.latent import lines
+from bayes_linear.design.latent.curves import (
+    PIECE,
+    Curve,
+    CurveEncoder,
+    PooledEncoder,
+    Shape,
+    SmoothEncoder,
+)
+from bayes_linear.design.latent.encoder import Distinct, Lesson
+from bayes_linear.design.latent.splines import Margin, TooFewValues, whole_basis
 from bayes_linear.design.selection import SelectedRows
+from bayes_linear.errors import InputError
 from bayes_linear.threads import across_cores
 
 if TYPE_CHECKING:
     from bayes_linear.design.design import Design
 
-_PIECE = 2**14  # rows whose basis stays in the processor's cache
+_MOST_APART = 12  # levels that each have their own sd, as the months may. More take minutes
+_ROUNDING = 1e-12  # of a spread, over the whole column's range
 
 
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """One call's spline. With labels in by=, it is that of the level at `place` among `levels`."""
+class ByLevel(enum.IntEnum):
+    """What each level of by= gets. A design keeps the choice in its state."""
 
-    call: SmoothCall
-    margins: tuple[Margin, ...]
-    state: Mapping[str, State]
-    levels: Levels = ()
-    place: int = 0
-
-    @property
-    def level(self) -> Any:
-        return self.levels[self.place]
-
-    @property
-    def name(self) -> str:
-        by = self.call.by
-        if by and self.levels:
-            return f"{self.call.name}:{by.column or by.name}[{self.level}]"
-        return f"{self.call.name}:{by.name}" if by else self.call.name
-
-    @property
-    def key(self) -> str:
-        return f"{self.call.key} basis {self.place}"
-
-    def read(self, selected: SelectedRows) -> tuple[SelectedRows, Any, list[Array], Array]:
-        """Its own rows and their positions, the arguments there, and what it is multiplied by."""
-        by, own, name = self.call.by, np.arange(len(selected)), self.call.name
-        if by and self.levels:
-            labels = categories(by.name, by.node, selected, self.state)
-            own = np.flatnonzero(codes(by.name, labels, self.levels, selected) == self.place)
-            selected = selected.take(own)
-        factor = by.node if by and not self.levels else Constant(1.0)
-        xs = [numbers(name, x.node, selected, self.state) for x in self.call.arguments]
-        return selected, own, xs, numbers(name, factor, selected, self.state)
-
-    def functions(self, xs: Sequence[Array], slope_in: int | None = None) -> Array:
-        pairs = enumerate(zip(self.margins, xs, strict=True))
-        return row_products([margin(x, slope=axis == slope_in) for axis, (margin, x) in pairs])
+    CURVE = 0
+    CURVE_AND_HEIGHT = 1
+    POOLED = 2
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SmoothEncoder(Encoder):
-    curve: Curve
-    means: Array  # of the arguments, over its training rows
-    basis: Array  # from the curve's functions to Z
-    saturated: bool  # whether every distinct value is a knot
-
-    @property
-    def labels(self) -> list[Any]:
-        return list(range(self.basis.shape[1]))
-
-    def rows(self, selected: SelectedRows, codes: Any) -> BasisRows:
-        Z = np.zeros((len(selected), self.basis.shape[1]))
-
-        def fill(piece: tuple[int, SelectedRows]) -> None:
-            _, own, xs, factor = self.curve.read(piece[1])
-            Z[piece[0] * _PIECE + own] = self.at(xs) * factor[:, None]
-
-        list(across_cores(fill, list(enumerate(selected.split(_PIECE)))))
-        return BasisRows(np.zeros(len(Z), np.int64), Z)
-
-    def at(self, xs: Sequence[Array], slope_in: int | None = None) -> Array:
-        """Z at these values of the arguments, or its derivative in one of them."""
-        return self.curve.functions(xs, slope_in) @ self.basis
-
-    def slope(self, selected: SelectedRows, variable: str) -> Array:
-        call, dZ = self.curve.call, np.zeros((len(selected), self.basis.shape[1]))
-        selected, own, xs, factor = self.curve.read(selected)
-        for axis, x in enumerate(call.factors[: len(xs) + (not self.curve.levels)]):
-            if len(own) and derivatives.moves(x.node, variable):
-                inner = derivatives.slope(x.node, variable, selected, self.state)[:, None]
-                dZ[own] += inner * (
-                    self.at(xs, axis) * factor[:, None] if axis < len(xs) else self.at(xs)
-                )
-        return dZ
-
-    def lines(self) -> Iterator[tuple[list[Factor], Factor]]:
-        """Each column that has no penalty, after the arguments that it is a product of."""
-        curve, call = self.curve, self.curve.call
-        straight = [axis for axis, margin in enumerate(curve.margins) if not margin.periodic]
-        for count in range(not call.by or bool(curve.levels), len(straight) + 1):
-            for axes in itertools.combinations(straight, count):
-                xs = [call.arguments[axis] for axis in axes]
-                means = map(Constant, self.means[list(axes)].tolist())
-                nodes: list[Node] = [
-                    Operation("Sub", (x.node, m)) for x, m in zip(xs, means, strict=True)
-                ]
-                if call.by:
-                    nodes.append(
-                        Match(call.by.node, (curve.level,)) if curve.levels else call.by.node
-                    )
-                node = functools.reduce(lambda a, b: Operation("Mult", (a, b)), nodes)
-                column = ":".join(x.name for x in xs)
-                name = self.name + f"[{column}]" * (len(call.arguments) > 1)
-                line = Factor(name, node, stands_for=column) if xs else call.by
-                assert line is not None
-                yield xs, line
-
-
-def with_lines(
-    predictors: tuple[tuple[Factor, ...], ...], encoders: Sequence[Encoder]
-) -> tuple[tuple[Factor, ...], ...]:
-    """The predictors, and then such lines of the smooths as nothing else in the formula spans."""
-    spanned, found = set(map(_like, predictors)), []
-    smooths = [encoder for encoder in encoders if isinstance(encoder, SmoothEncoder)]
-    for smooth in sorted(smooths, key=lambda smooth: not smooth.curve.levels):
-        curve, by = smooth.curve, smooth.curve.call.by
-        for xs, line in smooth.lines():
-            product = _like([*xs, by] if by else xs)
-            # The lines of all the levels add up to a common one.
-            common = _like(xs) if curve.levels else product
-            if product not in spanned and (curve.place or common not in spanned):
-                found.append((line,))
-            if curve.place >= len(curve.levels) - 1:
-                spanned |= {product, common}
-    return (*predictors, *sorted(found, key=lambda term: term[0].stands_for is not None))
-
-
-def lessons(call: SmoothCall, design: Design) -> dict[str, Lesson]:
-    found = {
-        f"{call.key} knots {axis}": Lesson(
-            partial(_distinct, call, axis, design.state), partial(_knots, call, axis)
-        )
-        for axis in range(len(call.arguments))
-    }
-    if found.keys() <= design.state.keys():
-        for curve in _curves(call, design):
+def lessons(written: SmoothCall, design: Design) -> dict[str, Lesson]:
+    found: dict[str, Lesson] = {}
+    for call in _with_common(written, design):
+        first = {
+            f"{call.key} knots {axis}": Lesson(
+                partial(_distinct, call, axis, design.state),
+                partial(_knots, call, axis, design.state),
+            )
+            for axis in range(len(call.arguments))
+        }
+        if _levels(call, design):
+            choice = (float(_by_level(call, design)),)
+            first[f"{call.key} levels"] = Lesson(_nothing, lambda _, state=choice: state)  # type: ignore[misc]
+        found |= first
+        for curve in _curves(call, design) if first.keys() <= design.state.keys() else ():
             found[curve.key] = Lesson(partial(_Triangle.of, curve), partial(_basis, curve))
     return found
 
 
-def encoders(call: SmoothCall, design: Design) -> Iterator[Encoder]:
-    for curve in _curves(call, design):
-        state, count = np.array(design.state[curve.key]), len(call.arguments)
-        yield SmoothEncoder(
-            kind=call.function,
-            side=call.side,
-            name=curve.name,
-            state=design.state,
-            spread=float(state[0]),
-            curve=curve,
-            means=state[1 : 1 + count],
-            basis=state[1 + count :].reshape(np.prod([m.size for m in curve.margins]), -1),
-            saturated=all(design.state[f"{call.key} knots {axis}"][0] for axis in range(count)),
-        )
+def reshaped(
+    design: Design, shapes: Mapping[SmoothCall, Shape], rows: Callable[[], Iterator[SelectedRows]]
+) -> Design:
+    """With these calls learnt again from the `rows`, in these shapes. X stays as it is."""
+    learnt = tuple(f"{call.key} {what} " for call in shapes for what in ("knots", "basis"))
+    state = {key: values for key, values in design.state.items() if not key.startswith(learnt)}
+    state |= {f"{call.key} shape": tuple(map(float, shape)) for call, shape in shapes.items()}
+    while to_learn := replace(design, state=state).lessons():
+        seen: dict[str, Any] = {}
+        for selected in rows():
+            for key, lesson in to_learn.items():
+                own = lesson.summarise(selected)
+                seen[key] = seen[key].merge(own) if key in seen else own
+        state = state | {key: lesson.learn(seen[key]) for key, lesson in to_learn.items()}
+    for curve in (curve for call in shapes for curve in _curves(call, design)):
+        old, new, line = design.state[curve.key], state[curve.key], 1 + len(curve.margins)
+        if min(len(old), line + 1) != min(len(new), line + 1):
+            raise InputError(
+                f"{curve.name} had too few distinct values for a curve, and now has more. Build "
+                "the model again from all the rows."
+            )
+        state[curve.key] = old[:line] + new[line:]  # the means that its line is about
+    return replace(design, state=state)
 
 
-def _like(product: Sequence[Factor]) -> frozenset[Node]:
-    def raw(node: Node) -> Node:
-        return (
-            node.argument
-            if isinstance(node, Learned) and isinstance(node.transform, Scale)
-            else node
-        )
+def outgrown(design: Design, rows: Iterable[SelectedRows]) -> dict[SmoothCall, Shape]:
+    """The calls that these further rows lie well beyond, with the shapes that they have.
 
-    return frozenset(raw(factor.node) for factor in product)
+    Any value may be beyond a level that had too few for a curve.
+    """
+    each, found = [one for call in _written(design) for one in _encoders(call, design)], {}
+    for selected in rows if each else ():
+        for one in each:
+            pairs = zip(one.curve.margins, one.curve.read(selected)[2], strict=True)
+            if not (one.basis.size and all(margin.nearly_spans(x) for margin, x in pairs)):
+                found[one.curve.call] = _shape(one.curve.call, design.state)
+    return found
+
+
+def encoders(call: SmoothCall, design: Design) -> Iterator[CurveEncoder]:
+    """Of the curves that can bend. A level with under three distinct values has none."""
+    if not (found := [one for one in _encoders(call, design) if one.basis.size]):
+        raise cannot_compute(call.name, ValueError("no level has three distinct values"))
+    return iter(found)
+
+
+def predictors(side: str, written: lines.Predictors, design: Design) -> lines.Predictors:
+    """Those of one formula, with its smooths' heights and lines."""
+    calls = [call for call in _written(design) if call.side == side]
+    for call in (call for call in calls if _brings_heights(call, design)):
+        written = lines.with_heights(written, call, design, pooled=_pooled(call, design))
+    each = (one for call in calls for one in _encoders(call, design))
+    return lines.with_lines(written, [one for one in each if isinstance(one, SmoothEncoder)])
+
+
+def _written(design: Design) -> list[SmoothCall]:
+    return [call for call in design.spec.terms.calls if isinstance(call, SmoothCall)]
+
+
+def _shape(call: SmoothCall, state: Mapping[str, State]) -> Shape:
+    knots, power = state.get(f"{call.key} shape", (call.knots or call.ladder[0], 0.0))
+    return Shape(int(knots), power)
+
+
+def _levels(call: SmoothCall, design: Design) -> Levels:
+    if not call.by:
+        return ()
+    flags = (False, True) * (call.by.column in design.schema.booleans)
+    return design.factor_levels.get(call.by.name, flags)
+
+
+def _by_level(call: SmoothCall, design: Design) -> ByLevel:
+    if chosen := design.state.get(f"{call.key} levels"):
+        return ByLevel(int(chosen[0]))
+    many = len(_levels(call, design)) > _MOST_APART
+    pooled = many if call.pooled is None else call.pooled
+    return ByLevel.POOLED if pooled else ByLevel.CURVE_AND_HEIGHT
+
+
+def _pooled(call: SmoothCall, design: Design) -> bool:
+    if call.pooled and not _levels(call, design):
+        raise cannot_compute(call.name, ValueError("pooled= needs labels in by=, such as C(g)"))
+    return bool(_levels(call, design)) and _by_level(call, design) == ByLevel.POOLED
+
+
+def _brings_heights(call: SmoothCall, design: Design) -> bool:
+    """Of the smooths by one factor in one formula, only the first does."""
+    if not (call.by and _levels(call, design)) or _by_level(call, design) == ByLevel.CURVE:
+        return False
+    earlier = _written(design)[: _written(design).index(call)]
+    twins = (x for x in earlier if x.side == call.side and x.by and x.by.node == call.by.node)
+    if any(_levels(twin, design) for twin in twins):
+        return False
+    return lines.lacks_heights(call, design, pooled=_pooled(call, design))
+
+
+def _with_common(call: SmoothCall, design: Design) -> list[SmoothCall]:
+    """A pooled call comes after its common curve, unless the formula has that already."""
+    if not _pooled(call, design):
+        return [call]
+    written, shape = _written(design), (call.side, call.arguments, call.periods)
+    alike = [x for x in written if (x.side, x.arguments, x.periods) == shape]
+    if any(not x.by for x in alike) or call != next(x for x in alike if _pooled(x, design)):
+        return [call]
+    common = replace(call, by=None, pooled=None)
+    others = (replace(x, by=None).key for x in written if x not in alike)
+    suffix = f",by={call.by.name},common" if call.by and common.key in others else ""
+    return [replace(common, suffix=common.suffix + suffix), call]
 
 
 def _curves(call: SmoothCall, design: Design) -> list[Curve]:
     knots = (design.state[f"{call.key} knots {axis}"][1:] for axis in range(len(call.arguments)))
-    margins = tuple(map(Margin, map(np.array, knots), map(bool, call.periods)))
-    levels: Levels = ()
-    if call.by:
-        flags = (False, True) * (call.by.column in design.schema.booleans)
-        levels = design.factor_levels.get(call.by.name, flags)
-    return [Curve(call, margins, design.state, levels, k) for k in range(len(levels) or 1)]
+    pairs, power = zip(knots, call.periods, strict=True), _shape(call, design.state).power
+    margins = tuple(Margin(np.array(own), bool(period), power) for own, period in pairs)
+    levels = _levels(call, design)
+    places = range(len(levels)) if levels and not _pooled(call, design) else [None]
+    return [Curve(call, margins, design.state, levels, place) for place in places]
+
+
+def _encoders(written: SmoothCall, design: Design) -> Iterator[CurveEncoder]:
+    for curve in (x for call in _with_common(written, design) for x in _curves(call, design)):
+        call, count = curve.call, len(curve.margins)
+        spread, means, basis = np.split(np.array(design.state[curve.key]), [1, 1 + count])
+        basis = basis.reshape(math.prod(margin.size for margin in curve.margins), -1)
+        shared: dict[str, Any] = {"side": call.side, "name": curve.name, "curve": curve}
+        shared["state"] = design.state
+        shared["saturated"] = all(design.state[f"{call.key} knots {x}"][0] for x in range(count))
+        if curve.place is None and curve.levels:
+            straight = math.prod(margin.unpenalised for margin in curve.margins)
+            columns = [
+                "height",
+                *(f"line {j}" if straight > 2 else "line" for j in range(1, straight)),
+            ]
+            columns += [f"bend {j + 1}" for j in range(basis.shape[1] - straight)]
+            own = slice(int(not _brings_heights(call, design)), None)
+            yield PooledEncoder(
+                kind="pooled s",
+                basis=basis[:, own],
+                columns=tuple(columns[own]),
+                blocks=(1,) * len(columns[own]),
+                **shared,
+            )
+        else:
+            yield SmoothEncoder(
+                kind=call.function, spread=float(spread[0]), means=means, basis=basis, **shared
+            )
+
+
+def _nothing(selected: SelectedRows) -> Distinct:
+    return Distinct(())
 
 
 def _distinct(
@@ -208,17 +229,23 @@ def _distinct(
     return Distinct.of(numbers(call.name, call.arguments[axis].node, selected, state))
 
 
-def _knots(call: SmoothCall, axis: int, seen: Distinct) -> State:
+def _knots(call: SmoothCall, axis: int, state: Mapping[str, State], seen: Distinct) -> State:
     """Whether they are as many as the distinct values, and then the knots."""
-    values, period = seen.values, call.periods[axis]
-    distinct = np.unique(np.round((values - values[0]) / period, 9) % 1) if period else values
-    if (k := min(call.knots, len(distinct))) < 3:
-        name = call.arguments[axis].name
+    values, period, name = seen.values, call.periods[axis], call.arguments[axis].name
+    # Rows at random times can show a cycle that is shorter than most of their gaps.
+    if period and len(values) > 2 and period < 2 * (gap := np.quantile(np.diff(values), 0.05)):
+        reason = (
+            f"the period, {period:g}, is shorter than {'twice ' * (period >= gap)}the gap between "
+            f"rows, which is {gap:g} or more, so they cannot show such a cycle. A period is in the "
+            f"units of {name}; for dates in days, a year is period=365.25"
+        )
+        raise cannot_compute(call.name, ValueError(reason))
+    shape = _shape(call, state)
+    margin, saturated = Margin.over(values, shape.knots, period, shape.power)
+    if (k := margin.size) < 3:
         reason = f"{name} has {k} distinct value{'s' * (k > 1)}{' in a period' * bool(period)}"
         raise cannot_compute(call.name, ValueError(f"{reason}, and a curve needs 3. Write {name}"))
-    if period:
-        return (float(k == len(distinct)), *(values[0] + np.linspace(0, period, k + 1)).tolist())
-    return (float(k == len(distinct)), *np.quantile(values, np.linspace(0, 1, k)).tolist())
+    return (float(saturated), *margin.knots.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,7 +261,7 @@ class _Triangle:
             columns = np.column_stack([curve.functions(xs), factor])
             return np.linalg.qr(columns * np.sqrt(rows.observations)[:, None], "r")
 
-        pieces = across_cores(piece, list(selected.split(_PIECE)))
+        pieces = across_cores(piece, list(selected.split(PIECE)))
         return _Triangle(np.linalg.qr(np.vstack(list(pieces)), "r"))
 
     def merge(self, other: _Triangle) -> _Triangle:
@@ -242,18 +269,27 @@ class _Triangle:
 
 
 def _basis(curve: Curve, seen: _Triangle) -> State:
-    """The root mean square of what it is multiplied by, the arguments' means, and the basis."""
+    """The root mean square of what it is multiplied by, the arguments' means, and the basis.
+
+    A level with two distinct values has no basis, and one with a single value no means either.
+    """
     if not seen.R[:, -1].any():
         raise cannot_compute(curve.name, ValueError("it is 0 in every row"))
     R = np.pad(seen.R / seen.R[0, 0], ((0, seen.R.shape[1] - len(seen.R)), (0, 0)))
-    # The first function is the constant, so R's first row has the mean of each.
-    averages = R[0, :-1].reshape([margin.size for margin in curve.margins])
+    spread, R = float(np.linalg.norm(R[:, -1])), R[:, :-1]
+    # The first function is the constant, so R's first row has each one's mean, and the rest its sd.
+    if curve.place is not None and np.abs(R[1:]).max() < _ROUNDING:
+        return (spread,)
+    averages = R[0].reshape([margin.size for margin in curve.margins])
     means = [
         margin.knots[0] + margin.width * np.moveaxis(averages, axis, 0)[1].flat[0]
         for axis, margin in enumerate(curve.margins)
     ]
     try:
-        basis = penalised_basis(curve.margins, R[:, :-1])
-    except ValueError as error:
-        raise cannot_compute(curve.name, error) from None
-    return tuple(map(float, (np.linalg.norm(R[:, -1]), *means, *basis.ravel())))
+        straight, bends = whole_basis(curve.margins, R)
+    except TooFewValues as error:
+        if curve.place is None or len(curve.margins) > 1:
+            raise cannot_compute(curve.name, error) from None
+        return tuple(map(float, (spread, *means)))
+    basis = np.hstack([straight, bends]) if curve.levels and curve.place is None else bends
+    return tuple(map(float, (spread, *means, *basis.ravel())))

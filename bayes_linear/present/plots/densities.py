@@ -155,7 +155,8 @@ def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, An
             shape = term.lkj(span) - 1 + len(span) / 2
             values = np.vecdot(root[:, a], root[:, b]) / (sd[:, a] * sd[:, b])
             found[name] = stats.beta(shape, shape, -1, 2).pdf, values if term.moved[a] else None
-        found |= dict.fromkeys(term.names[-1:] * term.persistent, (stats.uniform.pdf, None))
+        on_rho = stats.uniform(term.least_rho, 1 - term.least_rho)
+        found |= dict.fromkeys(term.names[-1:] * term.persistent, (on_rho.pdf, None))
     return found
 
 

@@ -13,6 +13,7 @@ from bayes_linear.analysis.smooths import Smooth, smooths
 from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.design.formulas.factors import Factor
+from bayes_linear.design.latent.curves import PooledEncoder
 from bayes_linear.design.latent.series import SeriesEncoder
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.errors import InputError
@@ -29,7 +30,7 @@ def terms(
     """A panel for each: a curve or a series with its band, or a surface's mean."""
     ends, latent = tails(interval), fitted.problem.latent
     curves = {smooth.place: smooth for smooth in smooths(fitted)}
-    if not (every := [k for k, term in enumerate(latent) if k in curves or term.linked]):
+    if not (every := [k for k, term in enumerate(latent) if term.linked or not term.grouped]):
         raise InputError("This plot needs a term such as s(x) or ar1(t), and the model has none.")
     shown, most = every[:_MOST_PANELS], require_count("columns", columns, 1)
     rows = -(-len(shown) // most)
@@ -44,6 +45,8 @@ def terms(
         if k in curves:
             notes.append(_smooth(ax, curves[k], seen, ends))
             title += f", {curves[k].freedom[0]:.1f} df"
+        elif not latent[k].linked:
+            notes.append(_departures(ax, fitted, k, ends))
         else:
             notes.append(_series(ax, fitted, k, ends))
         ax.set_title(canvas.label(title, int(10 * width)), fontsize=10)
@@ -96,10 +99,33 @@ def _series(ax: Axes, fitted: FittedModel, k: int, ends: list[float]) -> str:
         line = _band(ax, times[own], fitted.effects[k][own, 0], ends, colour)
         line.set_marker("." * (len(own) < 30))
     if count > 1:
-        labels = [canvas.label(x, 16, 1) for x in encoder.grouping.labels[: len(colours)]]
-        ax.legend(ax.lines[-len(colours) :], labels, fontsize=7, ncols=3, frameon=False)
+        _legend(ax, encoder.grouping.labels[: len(colours)])
     ax.set_ylabel(canvas.label(_added(fitted, k), 30), fontsize=9)
     return f"The first {_MOST_SERIES} of {count:,} series." * (count > _MOST_SERIES)
+
+
+def _departures(ax: Axes, fitted: FittedModel, k: int, ends: list[float]) -> str:
+    """Of a few pooled levels from their common curve; for a surface, along its first column."""
+    encoder = fitted.design.latent[fitted.problem.latent[k].part]
+    assert isinstance(encoder, PooledEncoder)
+    first, *others = encoder.curve.margins
+    x, labels = (
+        np.linspace(first.knots[0], first.knots[-1], _STEPS[1]),
+        encoder.labels[:_MOST_SERIES],
+    )
+    Z = encoder.at([x, *(np.full(len(x), np.median(other.knots)) for other in others)])
+    _axis(ax.xaxis, fitted, encoder.curve.call.arguments[0], x)
+    for effects, colour in zip(fitted.effects[k], canvas.colours(len(labels)), strict=False):
+        _band(ax, x, Z @ effects, ends, colour)
+    _legend(ax, labels)
+    ax.set_ylabel("added to the common curve", fontsize=9)
+    count = len(encoder.labels)
+    return f"The first {len(labels)} of {count:,} levels." * (count > len(labels))
+
+
+def _legend(ax: Axes, labels: list[Any]) -> None:
+    short = [canvas.label(label, 16, 1) for label in labels]
+    ax.legend(ax.lines[-len(labels) :], short, fontsize=7, ncols=3, frameon=False)
 
 
 def _band(ax: Axes, x: Any, drawn: Array, ends: list[float], colour: Any) -> Any:

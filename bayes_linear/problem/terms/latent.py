@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.latent.encoder import Encoder
 from bayes_linear.design.latent.rows import LatentRows
 from bayes_linear.families.base import Family
-from bayes_linear.priors import ScalePrior
+from bayes_linear.priors import Exponential, ScalePrior
 from bayes_linear.problem.moments import Moments
 from bayes_linear.problem.precision import Markov, Precision
 
@@ -32,36 +32,53 @@ class LatentTerm(ABC):
     many correlated columns. That prior is on the effects of the columns less their `centre`. Levels
     are independent, unless they have `sites`: then each follows the last by a `transition`.
 
-    ψ is the τ that are inferred, then the partial correlations of `pairs`, then 2ρ − 1 if the
-    transition has a ρ. φ is the logarithm of each τ, and the inverse hyperbolic tangent of the
-    rest. The methods take any leading axes.
+    ψ is the τ that are inferred, then the partial correlations of `pairs`, then the transition's ρ
+    if it has one, with its range stretched to (−1, 1). φ is the logarithm of each τ, and the
+    inverse hyperbolic tangent of the rest. The methods take any leading axes.
     """
 
     name: str
     columns: tuple[str, ...]
     blocks: tuple[int, ...]
     centre: Array  # (q,); not 0 only for slopes in one block with the intercept
-    sds: tuple[float | ScalePrior, ...]
-    typical: Array  # (q,): the size of a large τ
+    sds: tuple[float | ScalePrior, ...]  # of the columns; any further ones share the last
+    typical: Array  # for each of those, the size of a large τ
     rows: Array  # (J,), counted by their weights
     checksum: float  # of which rows have which level
     part: int
     output: int
     prefix: str  # of the output
     sites: Any
+    least_rho: float = 0.0  # the transition's ρ is uniform from this to 1
 
     word: ClassVar[str] = "term"
     note: ClassVar[str] = ""  # for the report: what its rows of the summary mean
-    # Whether it is a part of the mean curve: every row has every effect, whatever `groups=` says.
-    # Those few join the coefficients in the factorisation, and its mode is that of REML.
+    # Whether its levels stand for a population, so that `groups=` acts on it.
+    grouped: ClassVar[bool] = True
+    # Whether every row has every effect. Those few join the coefficients in the factorisation, and
+    # its mode is that of REML.
     dense: ClassVar[bool] = False
-    persistent: ClassVar[bool] = False  # whether the transition has a ρ, uniform on (0, 1)
+    persistent: ClassVar[bool] = False  # whether the transition has a ρ
 
     # What a kind of term says of itself.
 
     @abstractmethod
     def describe(self) -> str:
         """For the printed model."""
+
+    @staticmethod
+    def default_prior(typical: float) -> ScalePrior:
+        return Exponential(1 / typical)
+
+    def completed(
+        self, rows: Any, psi: Array, effects: Array, normals: Normals
+    ) -> tuple[Any, Array]:
+        """Rows and effects, (J, q, S), that give η even where a row's level has no effects."""
+        _, first, places = np.unique(rows.keys, return_index=True, return_inverse=True)
+        new = rows.unseen(len(effects))[first]
+        own = effects[np.where(new, 0, rows.codes[first])].astype(float)
+        own[new] = self.new_effects(rows.map(lambda x: x[first[new]]), psi, effects, normals)
+        return replace(rows, codes=places), own
 
     def new_effects(self, rows: Any, psi: Array, effects: Array, normals: Normals) -> Array:
         """(rows, q, S) at levels that have none, given S draws of ψ and of the others' effects."""
@@ -111,7 +128,12 @@ class LatentTerm(ABC):
     @cached_property
     def known(self) -> Array:
         """Each τ that is known, and 1 for the others."""
-        return np.array([1.0 if isinstance(sd, ScalePrior) else sd for sd in self.sds])
+        return np.array([1.0 if isinstance(sd, ScalePrior) else sd for sd in self.sds])[self.sd_of]
+
+    @cached_property
+    def sd_of(self) -> Any:
+        """For each column, the place of its τ among `sds`."""
+        return np.minimum(np.arange(len(self.columns)), len(self.typical) - 1)
 
     @cached_property
     def spans(self) -> list[range]:
@@ -186,7 +208,13 @@ class LatentTerm(ABC):
         return np.where(change.real == 0, change.imag, np.nan)
 
     def rho(self, psi: Array) -> Array:
-        return (1 + psi[..., -1]) / 2 if self.persistent else np.ones(psi.shape[:-1])
+        if not self.persistent:
+            return np.ones(psi.shape[:-1])
+        return (1 + self.least_rho + (1 - self.least_rho) * psi[..., -1]) / 2
+
+    def stretched(self, rho: Any) -> Any:
+        """The inverse of `rho`: the last entry of ψ."""
+        return (2 * rho - 1 - self.least_rho) / (1 - self.least_rho)
 
     def factors(self, psi: Array) -> tuple[Array, Array]:
         """Every τ, (..., q), and the Cholesky factor of R, (..., q, q)."""
@@ -198,7 +226,7 @@ class LatentTerm(ABC):
         L[..., range(q), range(q)] = np.sqrt(left)
         tau = self.known + np.zeros(left.shape)
         tau[..., list(self.inferred)] = psi[..., :k]
-        return tau, L
+        return tau[..., self.sd_of], L
 
     def root(self, psi: Array) -> Array:
         """Λ, lower triangular (..., q, q), for which the centred effects' covariance is ΛΛᵀ."""
@@ -269,11 +297,11 @@ class LatentTerm(ABC):
         covariance = self.centring @ (R * sd[..., None] * sd[..., None, :]) @ self.centring.T
         tau = np.sqrt(np.abs(np.diagonal(covariance, axis1=-2, axis2=-1)))
         partial = []
-        for a in range(q):
+        for a in range(q * bool(self.pairs)):
             left = np.maximum(np.diagonal(covariance, axis1=-2, axis2=-1), 1e-300) ** 0.5
             line = covariance[..., a] / left[..., a, None]
             partial += [line[..., b, None] / left[..., b, None] for c, b in self.pairs if c == a]
             covariance = covariance - line[..., None] * line[..., None, :]
-        partial += [2 * values[..., -1:] - 1] * self.persistent
+        partial += [self.stretched(values[..., -1:])] * self.persistent
         inside = [np.clip(c, -1 + 1e-15, 1 - 1e-15) for c in partial]
         return np.concatenate([tau[..., list(self.inferred)], *inside], axis=-1)

@@ -1,4 +1,9 @@
-"""Effects that are alike at neighbouring times: N(0, τ), with the correlation ρ^gap."""
+"""Effects that are alike at neighbouring times: N(0, τ), with the correlation ρ^gap.
+
+A negative ρ makes them alternate. That is the series of |ρ| with its sign turned at every step, so
+the correlation is |ρ|^gap, and negative across an odd number of steps. The steps in a gap are
+counted to the nearest whole number, so that months of 28 to 31 days are one step each.
+"""
 
 import functools
 import math
@@ -11,6 +16,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.problem.terms.latent import LatentTerm, Normals
 
 _LEAST = 1e-9  # of 1 − a², so that K stays finite where ρ is 1 or two times all but coincide
+_TINY = 1e-200  # added to ρ², so that a power of it has a derivative at ρ = 0
 _TICKS, _FINEST = 2**20, 2**-6  # to a step, by which times are told apart; and steps
 
 
@@ -28,14 +34,16 @@ class SeriesTerm(LatentTerm):
 
     @staticmethod
     def transition(rho: Any, gap: Any, xp: Any) -> tuple[Any, Any]:
-        a = rho**gap
+        odd = xp.round(gap) % 2
+        a = (odd * rho + 1 - odd) * (rho * rho + _TINY) ** ((gap - odd) / 2)
         return a, xp.sqrt(xp.maximum(1 - a * a, _LEAST))
 
     def pymc_transition(self, rho: Any, xp: Any) -> tuple[Any, Any]:
         """From the times, and not by `transition`, which the check holds against this."""
         series, times = self.sites.real, self.sites.imag
         follows = np.append(False, series[1:] == series[:-1])
-        correlation = follows * rho ** np.abs(times - np.roll(times, 1))
+        gaps, size = np.abs(times - np.roll(times, 1)), xp.sqrt(rho**2 + _TINY)
+        correlation = follows * xp.where(np.round(gaps) % 2 == 1, rho / size, 1) * size**gaps
         return correlation, xp.sqrt(xp.maximum(1 - correlation**2, _LEAST))
 
     def new_effects(self, rows: Any, psi: Array, effects: Array, normals: Normals) -> Array:
@@ -45,7 +53,13 @@ class SeriesTerm(LatentTerm):
         Brownian motion. Rows then lie on one path, though none depends on which others are asked.
         """
         tau, rho, origin = self.root(psi)[:, 0, 0], self.rho(psi), self.sites.imag.min()
-        transition = functools.cache(lambda gap: self.transition(rho, gap, np))
+        transition = functools.cache(lambda gap: self.transition(np.abs(rho), gap, np))
+
+        steps = np.cumsum(np.round(np.nan_to_num(self.gaps)))  # up to each level
+        mean_step = np.nansum(self.gaps) / steps[-1]  # under 1 for months, whose median has 31 days
+
+        def turned(count: float) -> Array:
+            return np.where(rho < 0, (-1.0) ** count, 1.0)
 
         @functools.lru_cache(256)
         def noise(series: float, time: float) -> Array:
@@ -63,9 +77,14 @@ class SeriesTerm(LatentTerm):
 
         def at(series: float, time: float) -> Array:
             j = np.searchsorted(self.sites, complex(series, time))
-            near = (k for k in (j - 1, j) if 0 <= k < len(effects) and self.sites[k].real == series)
-            ends = [(self.sites[k].imag, effects[k, 0]) for k in near]
+            near = [k for k in (j - 1, j) if 0 <= k < len(effects) and self.sites[k].real == series]
+            ends = [(self.sites[k].imag, turned(steps[k]) * effects[k, 0]) for k in near]
             ends = ends or [(origin, noise(series, origin))]
+            count = (steps[near[0]] if near else 0) + round((time - ends[0][0]) / mean_step)
+            return turned(count) * unturned(series, time, ends)
+
+        def unturned(series: float, time: float, ends: list[tuple[float, Array]]) -> Array:
+            """The series of |ρ|, given its values at the one or two neighbouring times."""
             if len(ends) == 1:
                 anchor, reach = ends[0][0], math.copysign(1, time - ends[0][0])
                 ends.append(onward(series, ends[0], anchor + reach))

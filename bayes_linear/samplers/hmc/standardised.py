@@ -51,7 +51,7 @@ class _Scales:
         self._power = np.append(own, np.full(coordinates.size - len(own), 2))
         self._centre, self._walled = centre, coordinates.positive & (coordinates.spread < _SHARP)
         for term, span in zip(coordinates.problem.latent, coordinates.spans, strict=True):
-            self._walled[span] &= not (term.linked or term.dense)  # whose levels count as fewer
+            self._walled[span] &= term.grouped and not term.linked  # whose levels count as fewer
 
     def __call__(self, w: Array) -> tuple[Array, Array, Array]:
         """φ, its slope, and the derivative of the slope's logarithm."""

@@ -27,7 +27,7 @@ from bayes_linear.solvers.profile import stationary_point
 _ROUNDS, _SETTLED = 14, 0.05  # at most; and the posterior sds by which one moves a scale
 _SIDES = np.array([-1.0, 1.0])  # of η, in sds: the simplest rule for a normal average
 _SIMULATED = 2000  # levels, over which the effects' squares are averaged
-_RHOS = np.tanh(np.linspace(-1.5, 4, 12))  # as ψ has them
+_RHOS = np.tanh(np.linspace(-4, 4, 17))  # as ψ has them
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,8 +165,9 @@ def _suited_covariance(term: LatentTerm, scatter: Array) -> list[float]:
     """The τ and partial correlations that best explain this sum of squares and products."""
     J, size, found = term.shape[0], np.sqrt(np.diag(scatter)), []
     for j, prior in term.inferred.items():
-        tau = size[j] / np.sqrt(J) * np.exp(np.sinh(np.linspace(-5, 4.5, 381)) / 25)
-        values = prior.log_density(tau) - (J - 1) * np.log(tau) - (size[j] / tau) ** 2 / 2
+        own, count = np.linalg.norm(size[term.sd_of == j]), J * (term.sd_of == j).sum()
+        tau = own / np.sqrt(count) * np.exp(np.sinh(np.linspace(-5, 4.5, 381)) / 25)
+        values = prior.log_density(tau) - (count - 1) * np.log(tau) - (own / tau) ** 2 / 2
         found.append(tau[np.argmax(values)])
     R = (J * scatter / np.outer(size, size) + 3 * np.eye(len(size))) / (J + 3)
     for span in term.spans:

@@ -66,6 +66,14 @@ class Evidence:
             axis=0
         )
 
+    def parts(self, precisions: Precisions, sigma: Array) -> tuple[Array, Array]:
+        """½·log|K| − log|F|, and the penalised sum of squares over σ²."""
+        return self._parts(Cholesky(self._blocks, precisions, self._prior, sigma), precisions)
+
+    def _parts(self, factor: Cholesky, precisions: Precisions) -> tuple[Array, Array]:
+        of_priors = sum(precisions[k].log_det for k in self.terms)
+        return of_priors - factor.log_det(without=1), factor.L[..., -1, -1] ** 2
+
     def log_density(self, precisions: Precisions, sigma: Array, z: Array | None = None) -> Array:
         """−n·log σ + ½·log|K| − log|F| − ½·(the penalised sum of squares), up to a constant.
 
@@ -74,8 +82,8 @@ class Evidence:
         """
         problem = self._system.problem
         factor = Cholesky(self._blocks, precisions, self._prior, sigma)
-        total = sum(precisions[k].log_det for k in self.terms) - problem.n * np.log(sigma)
-        total = total - factor.log_det(without=1) - factor.L[..., -1, -1] ** 2 / 2
+        log_det, squares = self._parts(factor, precisions)
+        total = log_det - problem.n * np.log(sigma) - squares / 2
         if z is not None:
             L, priors = factor.corner(problem.d + 1), problem.priors
             gamma = np.linalg.solve(L[..., :-1, :-1].mT, (L[..., -1, :-1] + z)[..., None])[..., 0]

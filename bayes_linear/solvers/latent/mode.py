@@ -49,7 +49,7 @@ def closed_form(problem: Problem) -> Mode:
         if not np.isfinite(marginal.log_evidence(marginal.start, None, ROUGH)):
             raise InputError("The model's density cannot be computed. Look for extreme values.")
         best = _search(marginal, coordinates.unbounded(marginal.start))
-        for peak in found if len(found := peaks(problem)) > 1 else ():
+        for peak in peaks(problem):
             marginal.restart(peak.theta)
             if (other := _search(marginal, peak.phi)).log_density > best.log_density + 1e-3:
                 best = other
