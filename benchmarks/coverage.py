@@ -227,14 +227,14 @@ def trial(row: Row, rng: np.random.Generator) -> dict[str, float]:
         if row.term:
             found["coefficient"] = _holds(fit.summary().loc[[row.term]], [study.coefficient])
         try:
-            return found | _averages(row, study, fit) | _predictions(row, study, fit)
+            return found | averages(row, study, fit) | predictions(row, study, fit)
         except bl.InputError as refusal:  # which holds no truth, and so counts as a miss
             if not row.remedy:
                 print(f"Refused: {refusal}", file=sys.stderr)
             return found | dict.fromkeys([*QUESTIONS[1:], "with its ends"], 0.0)
 
 
-def _averages(row: Row, study: t.Study, fit: bl.Fit) -> dict[str, float]:
+def averages(row: Row, study: t.Study, fit: bl.Fit) -> dict[str, float]:
     """Over the study's own rows, with `variable` set to each value in turn."""
     settings = (study.data.assign(**{row.variable: value}) for value in row.values)
     weights = study.data.get("trials")
@@ -251,7 +251,7 @@ def _holds(table: pd.DataFrame, truth: Any) -> float:
     return float(np.mean((lower <= truth) & (truth <= upper)))
 
 
-def _predictions(row: Row, study: t.Study, fit: bl.Fit) -> dict[str, float]:
+def predictions(row: Row, study: t.Study, fit: bl.Fit) -> dict[str, float]:
     """An interval for a count holds all of both its ends, and so more than 90% by design.
 
     So a value y at an end counts in part: by how much of its step in the predicted distribution,

@@ -276,7 +276,7 @@ def _roles(
     design: Design, predictors: pd.DataFrame, codes: dict[str, Codes]
 ) -> tuple[list[str], list[str]]:
     """The columns that may name units, those with most levels first; and those that may be time."""
-    distinct = {name: each.max() + 1 for name, each in codes.items()}
+    distinct = {name: int(each.max()) + 1 for name, each in codes.items()}
     declared = {*design.levels, *itertools.chain(*design.spec.terms.groupings)}
     labels = [name for name in codes if name in declared or distinct[name] == 2]
 
