@@ -8,7 +8,7 @@ from functools import partial
 import pandas as pd
 
 import bayes_linear as bl
-from bayes_linear.solvers.influence import warn_of_decisive_defaults
+from bayes_linear.solvers.influence import without_decisive_defaults
 from benchmarks.tables import table
 
 
@@ -44,7 +44,7 @@ def main() -> None:
         frame = table(family, n, d)
         problem = getattr(bl, family)("y ~ .", frame)._problem
         whole = min(timeit.repeat(partial(timed, family, frame, "auto"), number=1, repeat=3))
-        look = min(timeit.repeat(partial(warn_of_decisive_defaults, problem), number=1, repeat=3))
+        look = min(timeit.repeat(partial(without_decisive_defaults, problem), number=1, repeat=3))
         print(f"| {family} {n:,} × {d} | {whole:.2f} s | {look / whole:.1%} |")
 
 

@@ -76,7 +76,7 @@ def warn_of_few_knots(fitted: FittedModel) -> None:
                 "Give a cycle a smooth of its own, with period=, or add a series such as ar1(t)."
             )
         elif call.knots and (full or smooth.place in unfitted):
-            knots = unfitted.get(smooth.place) or min(2 * call.knots, call.ladder[-1])
+            knots = min(max(unfitted.get(smooth.place, 0), 2 * call.knots), call.ladder[-1])
             warn(
                 f"{smooth} The rows show that more knots may change the curve. Try k={knots}, or "
                 "leave k out, and the data will choose."

@@ -40,7 +40,7 @@ def on_other_rows(fitted: FittedModel, data: Any) -> FittedModel:
     ):
         unweighted = {role: x for role, x in spec.inputs.items() if role != "weights"}
         spec = replace(spec, inputs=unweighted)
-    rows = more_rows(replace(fitted.design, spec=spec), data)[1]
+    rows = more_rows(replace(fitted.design, spec=spec, held_out=True), data)[1]
     moments = reduce_rows(rows, partial(Moments.of, family=problem.family), Moments.merge)
     return replace(fitted, problem=replace(problem, rows=rows, moments=moments))
 

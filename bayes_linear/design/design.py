@@ -48,7 +48,8 @@ class Design:
 
     `levels` is by raw column and `factor_levels` by factor, such as "C(x > 0)". `labels` is
     (other, event) for a binary response, and the levels of a categorical one.
-    `dropped` counts training rows with missing values.
+    `dropped` counts training rows with missing values. The rows that a `held_out` design encodes
+    are to be predicted, so a smooth may bend where they lie beyond its knots.
     """
 
     spec: ModelSpec
@@ -59,6 +60,7 @@ class Design:
     labels: tuple[Any, ...] | None
     dropped: int
     group_levels: tuple[tuple[Key, ...], ...] = field(default=(), repr=False)
+    held_out: bool = False
 
     @functools.cached_property
     def groupings(self) -> dict[tuple[str, ...], Grouping]:
@@ -186,6 +188,8 @@ class Design:
         return Block(*arrays, selected.index, known, latent, self.spec.support)
 
     def latent_rows(self, selected: SelectedRows) -> tuple[LatentRows, ...]:
+        if self.held_out:
+            return tuple(one.rows(selected, one.grouping.codes(selected)) for one in self.latent)
         return tuple(encoder.training_rows(selected) for encoder in self.latent)
 
     def known(self, selected: SelectedRows, *, condition: bool = False) -> dict[str, Array]:

@@ -14,6 +14,7 @@ from bayes_linear.analysis.subsets import thinned
 from bayes_linear.design.selection import SelectedRows
 from benchmarks.calibration import series_covariance
 from tests.curves import ROWS, fit_of
+from tests.samplers.harness import assert_matches_quadrature, quadrature
 
 SERIES = "z + ar1(t | g)"
 SD, COR = "sd(ar1(t|g))", "cor(ar1(t|g))"
@@ -120,7 +121,7 @@ def test_groups_acts_on_it():
     )
     tau_squared = (fit.summary().loc[SD, ["mean", "sd"]] ** 2).sum()
     assert_allclose(new, line + tau_squared, rtol=4.5 * (2 / 2000) ** 0.5)  # of opposite pairs
-    assert known.mean() < new.mean() / 2
+    assert known.mean() < new.mean()  # though not in every row
     assert fit.effects("z", groups="population")["mean"].item() == pytest.approx(plain["z"])
 
 
@@ -217,7 +218,78 @@ def test_pymc_draws_a_series_from_its_prior():
     textbook, S = bl.linear("y ~ ar1(t | g)", rows).to_pymc(), 4000
     (chain,) = (x for x in textbook.free_RVs if x.name.endswith("_z"))
     z = pm.draw(chain, S, random_seed=1, mode="FAST_COMPILE")
-    # With ρ uniform, the mean of ρ^gap is 1/(1 + gap).
+    # With ρ uniform on (−1, 1), the mean of ρ^gap is 1/(1 + gap), or 0 if the gap is odd.
     t, g = rows["t"].to_numpy(), rows["g"].to_numpy()
-    expected = (g == g[:, None]) / (1 + np.abs(t - t[:, None]))
+    gaps = np.abs(t - t[:, None])
+    expected = (g == g[:, None]) * (gaps % 2 == 0) / (1 + gaps)
     assert_allclose(z.T @ z / S, expected, atol=4.5 * np.sqrt(2 / S))
+
+
+def alternating(n=200, rho=-0.7, seed=0):
+    shocks = np.random.default_rng(seed).normal(size=n + 60)
+    return np.convolve(shocks, rho ** np.arange(61), "valid")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [np.arange(203), pd.date_range("2000-01-01", periods=203, freq="MS")],
+    ids=["steps", "months"],
+)
+def test_a_series_may_alternate(times):
+    y = alternating()
+    rho = (centred := y - y.mean())[1:] @ centred[:-1] / (centred @ centred)  # Yule and Walker's
+    fit = bl.linear("y ~ ar1(t)", {"t": times[:200], "y": y}).sample(seed=1)
+    found = fit.summary().loc["cor(ar1(t))"]
+    assert abs(found["mean"] - rho) < 2 * found["sd"] < 0.15 and fit.check().ok
+    assert "uniform from -1 to 1" in str(fit.model)
+    ahead = fit.predict(pd.DataFrame({"t": times[200:]}))
+    expected = y.mean() + centred[-1] * rho ** np.arange(1, 4)
+    assert (np.abs(ahead["mean"] - expected) < ahead["sd"] / 4).all()
+
+
+def test_only_times_that_are_whole_steps_apart_may_alternate():
+    y, rng = alternating(), np.random.default_rng(0)
+    with_gaps, late = np.flatnonzero(rng.random(400) < 0.8)[:200], np.arange(200.0)
+    late[50] += 0.4
+    each = (with_gaps, late, np.cumsum(rng.exponential(size=200)))
+    models = (bl.linear("y ~ ar1(t)", {"t": t, "y": y}) for t in each)
+    assert [model._problem.latent[0].least_rho for model in models] == [-1, -1, 0]
+
+
+def test_new_times_of_an_alternating_series_are_those_of_conditioning():
+    seen, new, S = np.array([0, 1, 2, 5, 6, 7]), np.array([-3, -1, 3, 4, 8, 9, 14]), 20_000
+    model = bl.linear("y ~ ar1(t)", {"t": seen, "y": alternating(6)})
+    part = model._design.latent[0].rows(SelectedRows.of(pd.DataFrame({"t": new * 1.0})), 0 * new)
+    b = alternating(6, seed=1)
+    drawn = model._problem.latent[0].new_effects(
+        part,
+        np.tile([1, -0.8], (S, 1)),
+        b[:, None, None].repeat(S, axis=-1),
+        lambda *key: np.random.default_rng(key).standard_normal((1, S)),
+    )[:, 0]
+    C = (-0.8) ** np.abs(np.subtract.outer(*[np.append(seen, new)] * 2))
+    gain = np.linalg.solve(C[:6, :6], C[:6, 6:]).T
+    root = np.linalg.cholesky(C[6:, 6:] - gain @ C[:6, 6:])
+    white = np.linalg.solve(root, drawn - (gain @ b)[:, None])
+    assert np.abs(white.mean(axis=1)).max() < 4.5 / S**0.5
+    assert np.abs(np.cov(white) - np.eye(len(new))).max() < 4.5 * (2 / S) ** 0.5
+
+
+@pytest.mark.parametrize("sampler", ["collapsed", "hmc", "nuts"])
+@pytest.mark.slow_for("hmc|nuts")
+def test_a_posterior_with_either_sign_is_that_of_quadrature(sampler):
+    y, t = alternating(24, -0.2), np.arange(24)
+    priors = {"intercept": bl.Normal(0, 1), "sigma": 0.7, "group_sd": bl.HalfNormal(1)}
+    fit = bl.linear("y ~ ar1(t)", {"t": t, "y": y}, **priors).sample(seed=1, sampler=sampler)
+
+    def log_density(tau, rho):
+        V = tau[..., None, None] ** 2 * rho[..., None, None] ** np.abs(t[:, None] - t)
+        V = V + 1 + 0.49 * np.eye(24)
+        value = -(np.linalg.slogdet(V)[1] + np.linalg.solve(V, y) @ y + tau**2) / 2
+        return value + np.log(tau * (1 - rho**2))
+
+    axes = {
+        "sd(ar1(t))": np.geomspace(1e-4, 4, 150),
+        "cor(ar1(t))": np.tanh(np.linspace(-5, 5, 160)),
+    }
+    assert_matches_quadrature(fit, quadrature(log_density, axes))

@@ -64,6 +64,10 @@ class Curve:
         return f"{self.call.key} basis {self.place or 0}"
 
     @property
+    def pooled(self) -> bool:
+        return bool(self.levels) and self.place is None
+
+    @property
     def shape(self) -> Shape:
         return Shape(max(margin.size for margin in self.margins), self.margins[0].power)
 

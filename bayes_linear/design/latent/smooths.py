@@ -198,7 +198,7 @@ def _encoders(written: SmoothCall, design: Design) -> Iterator[CurveEncoder]:
         shared: dict[str, Any] = {"side": call.side, "name": curve.name, "curve": curve}
         shared["state"] = design.state
         shared["saturated"] = all(design.state[f"{call.key} knots {x}"][0] for x in range(count))
-        if curve.place is None and curve.levels:
+        if curve.pooled:
             straight = math.prod(margin.unpenalised for margin in curve.margins)
             columns = [
                 "height",
@@ -235,7 +235,7 @@ def _knots(call: SmoothCall, axis: int, state: Mapping[str, State], seen: Distin
     # Rows at random times can show a cycle that is shorter than most of their gaps.
     if period and len(values) > 2 and period < 2 * (gap := np.quantile(np.diff(values), 0.05)):
         reason = (
-            f"the period, {period:g}, is shorter than {'twice ' * (period >= gap)}the gap between "
+            f"the period, {period:g}, is shorter than {'twice ' * bool(period >= gap)}the gap between "
             f"rows, which is {gap:g} or more, so they cannot show such a cycle. A period is in the "
             f"units of {name}; for dates in days, a year is period=365.25"
         )
@@ -291,5 +291,5 @@ def _basis(curve: Curve, seen: _Triangle) -> State:
         if curve.place is None or len(curve.margins) > 1:
             raise cannot_compute(curve.name, error) from None
         return tuple(map(float, (spread, *means)))
-    basis = np.hstack([straight, bends]) if curve.levels and curve.place is None else bends
+    basis = np.hstack([straight, bends]) if curve.pooled else bends
     return tuple(map(float, (spread, *means, *basis.ravel())))

@@ -45,7 +45,9 @@ class Margin:
         They are evenly spaced over a period, or else over the values' ranks; with a `power`, over
         the ranks' normal scores, since much of a skewed column's range is in its last few rows.
         """
-        count = len(np.unique(np.round((values - values[0]) / period, 9) % 1) if period else values)
+        count = len(
+            np.unique(np.round((values - values[0]) / period % 1, 9) % 1) if period else values
+        )
         if period:
             return Margin(values[0] + np.linspace(0, period, min(k, count) + 1), True), count <= k
         shares = np.linspace(0, 1, min(k, count))

@@ -24,7 +24,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.calls import SmoothCall
 from bayes_linear.design.latent import smooths
 from bayes_linear.design.latent.choices import Choices
-from bayes_linear.design.latent.curves import CurveEncoder, Shape
+from bayes_linear.design.latent.curves import Curve, CurveEncoder, Shape
 from bayes_linear.design.rows import Rows
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.errors import InputError
@@ -77,24 +77,28 @@ def _free(design: Design, problem: Problem) -> dict[int, CurveEncoder]:
 
 
 def _better_shapes(design: Design, problem: Problem, free: dict[int, CurveEncoder]) -> Shapes:
-    """A call's levels and outputs share a shape, which is what the most demanding asks for."""
+    """A call's levels and outputs share a shape, which is what the most demanding asks for.
+
+    Pooled levels have few rows each, and one may ask by chance, so a quarter of them must.
+    """
     system, near = system_of(problem), _rough_fit(problem)
     if not np.isfinite(near.x).all():
         return {}
     fit = problem.centring.to_beta(system.theta(near.x)), near.scales, system.effects(near.x)
     full = {k: free[k].higher_knots and _freedom_used(problem, near, k) > _FULL for k in free}
-    single: Shapes = {}
-    pooled: Shapes = {}
+    asked: dict[Curve, list[Shape]] = {}
+    first = {encoder.curve.call: encoder.curve for encoder in reversed(free.values())}
     for k, residuals in partial_residuals(design, problem, free, fit):
         curve, wanted = free[k].curve, residuals.shape()
         if wanted == curve.shape and full[k] and residuals.copies < _MOST_COPIES:
             wanted = Shape(free[k].higher_knots[0], wanted.power)
-        if wanted != curve.shape:
-            found = single if problem.latent[k].dense else pooled
-            other = found.get(curve.call, wanted)
-            found[curve.call] = Shape(
-                max(wanted.knots, other.knots), max(wanted.power, other.power)
-            )
+        asked.setdefault(first[curve.call], []).append(wanted)
+    single: Shapes = {}
+    pooled: Shapes = {}
+    for curve, shapes in asked.items():
+        knots, power = np.quantile(shapes, 0.75 if curve.pooled else 1, axis=0, method="lower")
+        if (wanted := Shape(int(knots), float(power))) != curve.shape:
+            (pooled if curve.pooled else single)[curve.call] = wanted
     # Pooled levels would each take up whatever their common curve still lacks, so they wait for it.
     return single or pooled
 

@@ -74,7 +74,8 @@ class PartialResiduals:
         """Under a spline of these margins, at the best τ and the best sd of the noise.
 
         With sᵢ the lengths of the orthogonal penalised columns and cᵢ the values along them, it is
-        −½·Σ log(1 + τ²sᵢ²) − (n/2)·log(what no column explains + Σ cᵢ²/(1 + τ²sᵢ²)).
+        −½·Σ log(1 + τ²sᵢ²) − (ν/2)·log(what no column explains + Σ cᵢ²/(1 + τ²sᵢ²)),
+        where ν is n less the number of columns that have no penalty, as in REML.
         """
         X = row_products([margin(x) for margin, x in zip(margins, self.xs, strict=True)])
         R = np.linalg.qr(np.column_stack([self.weight[:, None] * X, self.values]), "r")
@@ -88,9 +89,9 @@ class PartialResiduals:
         s = np.linalg.norm(bends, axis=0)
         c = z @ bends / s
         unexplained = self.within + ((z - straight @ (z @ straight) - bends @ (c / s)) ** 2).sum()
-        widths = 1 + (_TAUS * s) ** 2
+        widths, freedom = 1 + (_TAUS * s) ** 2, self.n - straight.shape[1]
         squares = np.maximum(unexplained + (c**2 / widths).sum(axis=1), np.finfo(float).tiny)
-        return float((-np.log(widths).sum(axis=1) - self.n * np.log(squares)).max() / 2)
+        return float((-np.log(widths).sum(axis=1) - freedom * np.log(squares)).max() / 2)
 
 
 def partial_residuals(
