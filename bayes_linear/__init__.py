@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from bayes_linear import metrics as metrics
     from bayes_linear import plots as plots
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 __all__ = [
     "Estimate",

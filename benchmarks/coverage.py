@@ -110,7 +110,6 @@ ROWS = {
     "log response: spread by arm, left out": Row(
         t.log_spread_by_arm, LOGGED, remedy="sigma=", **ORIGINAL
     ),
-    "gamma: lognormal factors": Row(partial(t.amounts, factor=stats.lognorm(0.8)), call(bl.gamma)),
     "gamma: lognormal factors, for the remedy": Row(
         partial(t.amounts, factor=stats.lognorm(0.8)), call(bl.gamma), remedy="of the logarithm"
     ),
@@ -152,7 +151,6 @@ ROWS = {
         partial(t.inflated_counts, frailty_sd=0.5), call(bl.negative_binomial, zero_inflation="~ x")
     ),
     "hurdle: counts": Row(t.hurdle_counts, call(bl.poisson, hurdle="~ x")),
-    "hurdle: lognormal amounts": Row(t.hurdle_amounts, call(bl.gamma, hurdle="~ x")),
     "hurdle: lognormal amounts, for the remedy": Row(
         t.hurdle_amounts, call(bl.gamma, hurdle="~ x"), remedy="of the logarithm"
     ),

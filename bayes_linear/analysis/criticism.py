@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_linear.analysis.diagnostics import describe, tails
 from bayes_linear.analysis.fitted import FittedModel
 from bayes_linear.analysis.follow_up import FollowUp
-from bayes_linear.analysis.neighbours import NEIGHBOURS, likeness
+from bayes_linear.analysis.neighbours import likeness
 from bayes_linear.analysis.statistics import (
     ADVICE,
     BEND,
@@ -83,8 +83,8 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     observed, simulated = dict[str, Array](), dict[str, Array]()
     with np.errstate(divide="ignore", invalid="ignore"):
         drawn = at.draw(rng)
-        if alike := likeness(few, rows, rng):
-            observed[NEIGHBOURS], simulated[NEIGHBOURS] = alike.observed, alike.simulated
+        for name, each in (alike := likeness(few, rows, rng)).items():
+            observed[name], simulated[name] = each.observed, each.simulated
         for statistics in map(STATISTICS.__getitem__, fitted.problem.family.checks):
             observed |= statistics(block.y[:, None], at)
             simulated |= statistics(drawn, at)
@@ -98,9 +98,10 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
         side = f"{'Higher' if tail < RARE else 'Lower'} than the model expects."
         if RARE <= tail <= 1 - RARE:
             verdict = "The model reproduces this."
-        elif alike and name == NEIGHBOURS:
+        elif name in alike:
             # The other statistics take the rows as independent, so they may fail for this alone.
-            verdict, first = f"{side} {alike.advice}", f" Allow for the {NEIGHBOURS} first."
+            verdict = f"{side}{first} {alike[name].advice}"
+            first = first or f" Allow for the {name} first."
         else:
             verdict = f"{side}{first} {_advice(name, tail < RARE, at)}".strip()
         table[name] = (seen.mean(), *np.quantile(values, [0.05, 0.95]), tail, verdict)

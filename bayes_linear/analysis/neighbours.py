@@ -10,6 +10,9 @@ arrangement of the rows is tried. Over an arrangement's pairs (i, j) of residual
 This is the score test for a correlation within those pairs. Its denominator keeps it near N(0, 1)
 for independent rows, even if their noise is skewed, heavy-tailed or uneven. The check's statistic
 is the z that is furthest from 0. The replicates get the same choice, which allows for the search.
+
+That allowance costs power. So the likeliest fault of a grouped model, a slope that differs between
+its own groups, is also a statistic by itself.
 """
 
 from __future__ import annotations
@@ -36,7 +39,7 @@ from bayes_linear.design.rows import Rows
 from bayes_linear.design.sparse import as_csr
 from bayes_linear.families.survival import Survival
 
-NEIGHBOURS = "neighbouring residuals"
+NEIGHBOURS, SLOPES = "neighbouring residuals", "slopes that vary by group"
 
 # These five bound the work at a second or two, whatever the size of the table.
 _SORTED_ROWS = 100_000  # the first of the table, among which neighbours are looked for
@@ -70,6 +73,7 @@ class Arrangement:
     columns: frozenset[str]
     where: str
     remedy: str
+    of_group_slope: bool = False
 
     def at_most(self, size: int) -> Arrangement:
         """Whole stretches are kept, since rows taken at random would lose their neighbours."""
@@ -131,11 +135,11 @@ class Likeness(NamedTuple):
     advice: str
 
 
-def likeness(fitted: FittedModel, rows: Rows, rng: np.random.Generator) -> Likeness | None:
-    """None if the rows have no neighbours to compare."""
+def likeness(fitted: FittedModel, rows: Rows, rng: np.random.Generator) -> dict[str, Likeness]:
+    """By the statistic's name. It is empty if the rows have no neighbours to compare."""
     predictors, responses = _first_rows(fitted.design, rows, fitted.problem.moments.weight)
     if not (arrangements := list(_arrangements(fitted.design, predictors, responses))):
-        return None
+        return {}
     outputs = [k for k, output in enumerate(fitted.problem.family.outputs) if not output.auxiliary]
     room = max(_EVALUATED_ROWS // len(outputs), _STRETCHES * _RUN * len(arrangements))
     if len(predictors) > room:
@@ -148,8 +152,12 @@ def likeness(fitted: FittedModel, rows: Rows, rng: np.random.Generator) -> Liken
         np.array([each.z(e, places) for each in arrangements])
         for e in (_residuals(y, at, outputs) for y in (block.y[:, None], at.draw(rng)))
     )
-    advice = _advice(arrangements, observed.mean(axis=1))
-    return Likeness(furthest(observed), furthest(simulated), advice)
+    slopes, found = [k for k, each in enumerate(arrangements) if each.of_group_slope], {}
+    for name, among in ((NEIGHBOURS, list(range(len(arrangements)))), (SLOPES, slopes)):
+        if among:
+            advice = _advice([arrangements[k] for k in among], observed[among].mean(axis=1))
+            found[name] = Likeness(furthest(observed[among]), furthest(simulated[among]), advice)
+    return found
 
 
 def _residuals(y: Array, at: Checked, outputs: list[int]) -> Array:
@@ -232,7 +240,7 @@ def _arrangements(
         return _ranks(n, *(codes[name] for name in names))
 
     def arranged(
-        cells: Codes, series: Codes | None, words: _Words, factor: Any = 1.0
+        cells: Codes, series: Codes | None, words: _Words, factor: Any = 1.0, group: bool = False
     ) -> Iterator[Arrangement]:
         """If it has enough pairs of cells, or enough cells with a pair."""
         order, factor = np.argsort(cells, kind="stable"), factor * np.ones(n)
@@ -241,7 +249,7 @@ def _arrangements(
             (sizes > 1).sum() if series is None else len(sizes) - series.max() - 1
         ) >= _FEWEST_CELLS:
             rows, within = predictors.index.to_numpy(), None if series is None else series[order]
-            yield Arrangement(rows[order], cells[order], within, factor[order], *words)
+            yield Arrangement(rows[order], cells[order], within, factor[order], *words, group)
 
     def departures(name: str, by: tuple[str, ...]) -> Array:
         """Of a column's ranks from their mean in each level, so that no one value decides."""
@@ -253,12 +261,13 @@ def _arrangements(
         yield from arranged(codes[x], joint(()), _along(x, (), terms, numeric=True))
         yield from arranged(codes[x], None, _same((x,)))
     for by in levels:
+        group = any(bar.by == by for bar in terms.bars)
         for t in (name for name in times if name not in by):
             words = _along(t, by, terms, numeric=t in numeric)
             yield from arranged(joint((*by, t)), joint(by), words)
-            yield from arranged(joint(by), None, words, departures(t, by))
+            yield from arranged(joint(by), None, words, departures(t, by), group)
         for x in (name for name in binary if name not in by):
-            yield from arranged(joint(by), None, _slope(x, by), departures(x, by))
+            yield from arranged(joint(by), None, _slope(x, by), departures(x, by), group)
     several = [name for name in dict.fromkeys([*labels, *times]) if name not in binary]
     for pair in itertools.combinations(several, 2):
         if pair[0] in labels:

@@ -104,11 +104,17 @@ def spread_trends(y: Array, at: Evaluation) -> Array:
 
 
 def _log_skewness(y: Array, at: Evaluation) -> Array:
-    """Of log y − η where y > 0. Unlike y's own skewness it does not rest on a few rows."""
-    e = np.where(y > 0, np.log(y) - at.problem.family.first(at.eta), 0)
-    count = (y > 0).sum(0)
-    e = (e - e.sum(0) / count) * (y > 0)
-    return ((e * e * e).sum(0) / count) / ((e * e).sum(0) / count) ** 1.5
+    """Of e = log y − η where y > 0, as 6·(log mean(exp e) − mean e − var e/2)/(sd e)³.
+
+    The bracket is the sum of e's cumulants from the third on, each over its factorial, and is 0 for
+    a normal. Against a gamma it is as keen as the likelihood ratio (Cox 1961). The data's residuals
+    are about the mean η, since the draws' own error would blur them towards a normal.
+    """
+    eta, above = at.problem.family.first(at.eta), y > 0
+    e = np.where(above, np.log(y) - (eta if y.shape[1] > 1 else eta.mean(1, keepdims=True)), 0)
+    e = (e - e.sum(0) / (count := above.sum(0))) * above
+    variance = (e * e).sum(0) / count
+    return 6 * (np.log((np.exp(e) * above).sum(0) / count) - variance / 2) / variance**1.5
 
 
 def _errors(y: Array, at: Evaluation) -> dict[str, Array]:

@@ -30,7 +30,7 @@ from bayes_linear.threads import across_cores
 
 PIECE = 2**14  # rows whose basis stays in the processor's cache
 _POWERS = (1.5, 3.0)  # of a penalty. On a log-normal column they suit √x and log x
-_UNEVEN = 5  # the widest ninth of a column over its narrowest, which chance seldom gives
+_UNEVEN = 3  # the widest ninth of a column over its narrowest, which chance seldom gives
 _MOST_POOLED = 40  # knots that the data may give to pooled levels, whose work is cubic in them
 
 
@@ -76,6 +76,8 @@ class Curve:
         """Those that its penalty could have in place of its own, if it is of one skewed column."""
         margin, *others = self.margins
         gaps = np.diff(np.quantile(margin.knots, np.linspace(0, 1, self.call.ladder[0])))
+        # A running median, since one wide gap is a stray value or a pause, and no skew.
+        gaps = np.median([gaps[:-2], gaps[1:-1], gaps[2:]], axis=0)
         skewed = not others and gaps.max() > _UNEVEN * gaps.min()
         return [power for power in _POWERS if skewed and power > margin.power]
 
