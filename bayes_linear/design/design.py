@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.design import censoring
-from bayes_linear.design.formulas.calls import Call, SmoothCall
+from bayes_linear.design.formulas.calls import Call, SeriesCall, SmoothCall
 from bayes_linear.design.formulas.layout import (
     Layout,
     Levels,
@@ -39,7 +39,7 @@ from bayes_linear.tables.columns.schema import Schema
 
 BLOCK_ROWS = 65_536
 BLOCK_CELLS = 2**22
-_CALLS: dict[type[Call], Any] = {SmoothCall: smooths, Call: series}
+_CALLS: dict[type[Call], Any] = {SmoothCall: smooths, SeriesCall: series}
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,7 +117,7 @@ def _terms(defaults: Defaults, part: int, counted: Census) -> Iterator[LatentTer
                 output=place,
                 prefix=output.prefix,
                 sites=encoder.sites,
-                least_rho=-1.0 if encoder.on_steps else 0.0,
+                least_rho=-1.0 if encoder.may_alternate else 0.0,
             )
 
 

@@ -72,14 +72,18 @@ OF_SITES = {
     "logarithm": lambda: bl.linear("log(z) ~ x + (1 | site)", SITES),
 }
 OF_SITES |= {
-    # With the prior that was the default until 0.5.0.
+    # The smooths and the second series have the priors that were the defaults until 0.5.0.
     "smooth": lambda: bl.linear(
         "y ~ g + s(x, k=6) + s(z, k=4, by=g)",
         SITES,
         group_sd=bl.Exponential(1 / SITES["y"].std()),
     ),
     "series": lambda: bl.linear("y ~ x + ar1(w | site)", SITES),
-    "poisson_smooth": lambda: bl.poisson("count ~ s(x, k=5) + ar1(w) + (1 | site)", SITES),
+    "poisson_smooth": lambda: bl.poisson(
+        "count ~ s(x, k=5) + ar1(w, alternate=False) + (1 | site)",
+        SITES,
+        group_sd=bl.Exponential(1),
+    ),
 }
 OF_SITES |= {
     "flexible": lambda: bl.survival("z ~ x + g", SITES, event="outcome == 'yes'"),

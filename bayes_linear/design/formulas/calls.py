@@ -65,6 +65,11 @@ class SmoothCall(Call):
         return replace(self, suffix=f",period={periods}" * any(self.periods))
 
 
+@dataclass(frozen=True, kw_only=True)
+class SeriesCall(Call):
+    alternate: bool  # whether ρ may be negative, where the times are whole steps apart
+
+
 def smooth(
     call: Call, *, k: Any = None, period: Any = None, pooled: Any = None, **others: Any
 ) -> Call:
@@ -89,11 +94,11 @@ def smooth(
     return SmoothCall(**vars(call), knots=k, periods=periods, pooled=pooled)
 
 
-def series(call: Call, **others: Any) -> Call:
-    if others or call.by or len(call.arguments) != 1:
+def series(call: Call, *, alternate: Any = True, **others: Any) -> Call:
+    if others or type(alternate) is not bool or call.by or len(call.arguments) != 1:
         name = call.function
         raise ValueError(f"write {name}(time), or {name}(time | g) for a series in each level of g")
-    return call
+    return SeriesCall(**vars(call), alternate=alternate)
 
 
 CALLS: dict[str, Callable[..., Call]] = {"s": smooth, "ar1": series}

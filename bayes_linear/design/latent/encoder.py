@@ -55,8 +55,8 @@ class Encoder(ABC):
         return ()
 
     @property
-    def on_steps(self) -> bool:
-        """Whether its sites are whole steps apart, so that its effects can alternate."""
+    def may_alternate(self) -> bool:
+        """Whether neighbouring effects may be opposed. For that they must be whole steps apart."""
         return False
 
     def with_sites(self, sites: Any) -> dict[str, State]:

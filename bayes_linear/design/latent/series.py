@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.formulas.calls import Call
+from bayes_linear.design.formulas.calls import SeriesCall
 from bayes_linear.design.formulas.expressions import columns_in
 from bayes_linear.design.formulas.layout import numbers
 from bayes_linear.design.formulas.transforms import State
@@ -34,7 +34,7 @@ _MOST_GAPS = 0.9  # so that a few late or early visits do not forbid a series to
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SeriesEncoder(Encoder):
-    call: Call
+    call: SeriesCall
     step: float
     scale: TimeScale | None  # if the times are dates or durations
 
@@ -52,10 +52,10 @@ class SeriesEncoder(Encoder):
         return tuple(columns_in(self.call.arguments[0].node))
 
     @property
-    def on_steps(self) -> bool:
+    def may_alternate(self) -> bool:
         gaps = _gaps(self.sites)
         whole = np.abs(gaps - np.maximum(np.round(gaps), 1)) < _NEARLY_WHOLE
-        return bool(whole.mean() >= _MOST_GAPS)
+        return self.call.alternate and bool(whole.mean() >= _MOST_GAPS)
 
     def rows(self, selected: SelectedRows, codes: Any) -> SeriesRows:
         n = len(selected)
@@ -77,12 +77,12 @@ class SeriesEncoder(Encoder):
         return int(time) if (time := float(f"{time:.14g}")).is_integer() else time
 
 
-def lessons(call: Call, design: Design) -> dict[str, Lesson]:
+def lessons(call: SeriesCall, design: Design) -> dict[str, Lesson]:
     summarise = partial(_sites, call, design.groupings[call.within], design.state)
     return {call.key: Lesson(summarise, partial(_learn, call))}
 
 
-def encoders(call: Call, design: Design) -> Iterator[Encoder]:
+def encoders(call: SeriesCall, design: Design) -> Iterator[Encoder]:
     state = design.state[call.key]
     series, times = np.reshape(state[1:], (2, -1))
     yield SeriesEncoder(
@@ -98,12 +98,12 @@ def encoders(call: Call, design: Design) -> Iterator[Encoder]:
     )
 
 
-def _times(call: Call, state: Mapping[str, State], selected: SelectedRows) -> Array:
+def _times(call: SeriesCall, state: Mapping[str, State], selected: SelectedRows) -> Array:
     return numbers(call.name, call.arguments[0].node, selected, state)
 
 
 def _sites(
-    call: Call, grouping: Grouping, state: Mapping[str, State], selected: SelectedRows
+    call: SeriesCall, grouping: Grouping, state: Mapping[str, State], selected: SelectedRows
 ) -> Distinct:
     return Distinct.of(grouping.codes(selected) + 1j * _times(call, state, selected))
 
@@ -113,7 +113,7 @@ def _gaps(sites: Any) -> Array:
     return np.diff(sites.imag)[np.diff(sites.real) == 0]
 
 
-def _learn(call: Call, seen: Distinct) -> State:
+def _learn(call: SeriesCall, seen: Distinct) -> State:
     sites = seen.values
     if not len(gaps := _gaps(sites)):
         raise InputError(

@@ -234,8 +234,9 @@ def _knots(call: SmoothCall, axis: int, state: Mapping[str, State], seen: Distin
     values, period, name = seen.values, call.periods[axis], call.arguments[axis].name
     # Rows at random times can show a cycle that is shorter than most of their gaps.
     if period and len(values) > 2 and period < 2 * (gap := np.quantile(np.diff(values), 0.05)):
+        times = "twice " if period >= gap else ""
         reason = (
-            f"the period, {period:g}, is shorter than {'twice ' * bool(period >= gap)}the gap between "
+            f"the period, {period:g}, is shorter than {times}the gap between "
             f"rows, which is {gap:g} or more, so they cannot show such a cycle. A period is in the "
             f"units of {name}; for dates in days, a year is period=365.25"
         )
