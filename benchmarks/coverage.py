@@ -180,6 +180,9 @@ ROWS = {
     "groups: slopes left out": Row(
         t.sites_differ, call(bl.linear, GROUPED), remedy=r"\(arm \| g\)|\(1 \| g:arm\)"
     ),
+    "groups: a log response, in small groups": Row(
+        t.amounts_in_small_groups, call(bl.linear, "log(y) ~ arm + x + (1 | g)"), **ORIGINAL
+    ),
     "groups: logistic, skewed effects": Row(t.clustered_events, call(bl.logistic, GROUPED)),
     "groups: Poisson, gamma factors": Row(t.clustered_counts, call(bl.poisson, GROUPED)),
     # Smooths.

@@ -316,6 +316,13 @@ def clustered(rng: Generator, count: int, effects: Noise) -> Study:
     return study(rows, y, line)
 
 
+def amounts_in_small_groups(rng: Generator) -> Study:
+    """Exponential factors, whose skewness a group of three or four rows can half hide."""
+    rows = clusters(rng, 150, 2)
+    factor = np.exp(0.7 * by_cluster(rng, rows, normal) - 0.7**2 / 2)
+    return study(rows, growth(rows) * factor * rng.exponential(size=len(rows)), growth)
+
+
 def sites_differ(rng: Generator) -> Study:
     """Fifteen sites, each with a heavy-tailed effect of the treatment."""
     rows = clusters(rng, 15, 15, within=True)

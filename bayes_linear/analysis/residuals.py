@@ -27,6 +27,7 @@ _DRAWS = 32  # at which the sample's residuals are taken
 # The level of the test of the noise's shape. It is high because a false alarm costs little, while a
 # skewness that is missed biases the answer.
 _LEVEL = 0.1
+_MOST_SHARPENING = 2  # what groups of two rows need. More would magnify the residuals' own chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +74,29 @@ def with_residuals(fitted: FittedModel) -> Draws:
         lost = _variances(shrunk, sample.weights).mean()
         z = mean + (z - mean) * np.sqrt(1 + lost / variance)
         if _differs_from_noise(fitted, z, counts):
+            z = _unblurred(z, counts, leverage=lost / (lost + variance))
             shape, total = fitted.draws.beta.shape[:2], counts.sum()
             record |= {"value": z, "count": counts, "shift": found.shift.reshape(shape) / total}
             record["stretch"] = np.exp(found.log_stretch.reshape(shape) / total)
     return replace(fitted.draws, residuals=record)
+
+
+def _unblurred(z: Array, counts: Array, leverage: float) -> Array:
+    """Sorted residuals with the errors' shape, and the mean and variance that they have now.
+
+    A residual is 1 − h of its own error, less a nearly normal average of others. So it has only
+    (1 − h)^1.5 of the errors' skewness, which matters where groups have a few rows each. By Cornish
+    and Fisher's expansion, each quantile's departure from a normal's is in that proportion too.
+    """
+    normal = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
+    (variance, along), (_, unit) = np.cov(z, normal, aweights=counts, bias=True)
+    mean, normal = np.average(z, weights=counts), normal - np.average(normal, weights=counts)
+    departure = z - mean - normal * along / unit
+    sharper = np.maximum.accumulate(
+        z - mean + departure * (min((1 - leverage) ** -1.5, _MOST_SHARPENING) - 1)
+    )
+    sharper -= np.average(sharper, weights=counts)
+    return mean + sharper * np.sqrt(variance / np.average(sharper**2, weights=counts))
 
 
 def _summarise(fitted: FittedModel, share: float, block: Block) -> _Summary:
