@@ -14,6 +14,7 @@ from bayes_linear.errors import warn
 from bayes_linear.solvers.latent.partial_residuals import partial_residuals
 
 _FULL = 0.9  # of the degrees of freedom that the penalty acts on
+_DECISIVE = 10.0  # nats. Further knots only cost time, but to doubt the user's k takes more
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,5 +96,5 @@ def _with_wiggles_left(fitted: FittedModel) -> dict[int, int]:
     scales = {name: np.median(x) for name, x in fitted.scales.items()}
     fit = fitted.beta.mean(axis=0), scales, [b.mean(axis=-1, dtype=float) for b in fitted.effects]
     each = partial_residuals(fitted.design, fitted.problem, stated, fit)
-    wanted = ((k, residuals.shape().knots) for k, residuals in each)
+    wanted = ((k, residuals.shape(_DECISIVE).knots) for k, residuals in each)
     return {k: knots for k, knots in wanted if knots > stated[k].curve.shape.knots}

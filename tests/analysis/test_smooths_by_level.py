@@ -121,10 +121,13 @@ def test_every_sampler_gives_the_pooled_posterior(sampler):
 
 
 @pytest.mark.slow
-def test_pooled_levels_that_each_wiggle_get_more_knots(tmp_path):
+def test_pooled_levels_that_each_wiggle_get_more_knots():
     rows = panel(14, 100)
     rows["y"] += np.sin(40 * rows["x"] + pd.factorize(rows["g"])[0])
-    fit = bl.linear("y ~ s(x, by=g)", rows).sample(seed=1)
-    assert fit.summary().loc["sigma", "mean"] == pytest.approx(0.3, abs=0.03)
-    fit.report(tmp_path / "report.html")
+    assert bl.linear("y ~ s(x, by=g)", rows).closed_form().sigma == pytest.approx(0.3, abs=0.03)
+
+
+@pytest.mark.slow
+def test_the_report_describes_pooled_levels(tmp_path):
+    pooled_fit().report(tmp_path / "report.html")
     assert "pooled towards their common one" in (tmp_path / "report.html").read_text()

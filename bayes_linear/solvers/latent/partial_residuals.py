@@ -45,8 +45,8 @@ class PartialResiduals:
     n: float
     copies: float
 
-    def shape(self) -> Shape:
-        """The curve's own, unless another gains much. Then the fewest knots that do as well."""
+    def shape(self, gain: float = _GAIN) -> Shape:
+        """The curve's own, unless more knots `gain` so much. Then the fewest that do as well."""
         curve, distinct = self.encoder.curve, list(map(np.unique, self.xs))
         shape, best = curve.shape, self.log_evidence(curve.margins)
         if min(map(len, distinct)) < 3:
@@ -66,7 +66,7 @@ class PartialResiduals:
             finer[k] = log_evidence(Shape(k, shape.power))
             if k >= max(map(len, distinct)):
                 break
-        if not (most := max(finer.values(), default=-np.inf)) > best + _GAIN:
+        if not (most := max(finer.values(), default=-np.inf)) > best + gain:
             return shape
         return Shape(next(k for k, value in finer.items() if value >= most - _AS_GOOD), shape.power)
 
