@@ -79,7 +79,7 @@ OF_SITES |= {
         group_sd=bl.Exponential(1 / SITES["y"].std()),
     ),
     "series": lambda: bl.linear("y ~ x + ar1(w | site)", SITES),
-    "pooled_smooth": lambda: bl.linear("y ~ s(x, by=site, pooled=True) + s(exp(z))", SITES),
+    "pooled_smooth": lambda: bl.linear("y ~ s(x, by=C(site), pooled=True) + s(exp(z))", SITES),
     "poisson_smooth": lambda: bl.poisson(
         "count ~ s(x, k=5) + ar1(w, alternate=False) + (1 | site)",
         SITES,
