@@ -22,8 +22,7 @@ ALWAYS = (
     "log response: exponential factors",
     "meta-analysis: skewed effects",
     "groups: heavy-tailed slopes",
-    "smooth: eight waves",
-    "series: alternating",
+    "smooth: the log of a skewed x",
 )
 
 
