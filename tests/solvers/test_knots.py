@@ -11,6 +11,7 @@ import bayes_linear as bl
 from bayes_linear.design.latent.splines import Margin
 from bayes_linear.solvers.latent.partial_residuals import PartialResiduals
 from benchmarks.calibration import spline_covariance
+from benchmarks.coverage import COVERED
 from tests.curves import FEW_KNOTS
 from tests.samplers.harness import assert_matches_quadrature, quadrature
 
@@ -96,7 +97,9 @@ def test_the_band_holds_the_truth_nine_times_in_ten(make):
         fit = bl.linear("y ~ s(x)", rows).sample(200, chains=2, tune=60, seed=1)
         shares.append(covered(fit, rows, rows["mean"]))
         assert fit.summary().loc["sigma", "mean"] == pytest.approx(0.3, abs=4.5 * 0.3 / 600**0.5)
-    assert abs(np.mean(shares) - 0.9) < 4.5 * stats.sem(shares) < 0.15
+    # For one fixed curve the share need not be 0.9 itself: for these waves it is about 0.93.
+    error = 4.5 * stats.sem(shares)
+    assert COVERED[0] - error < np.mean(shares) < COVERED[1] + error and error < 0.15
 
 
 @pytest.mark.slow
