@@ -32,6 +32,7 @@ from bayes_linear.analysis.follow_up import FollowUp
 from bayes_linear.analysis.statistics import Checked, furthest
 from bayes_linear.analysis.subsets import limits_of, thinned
 from bayes_linear.arrays import Array
+from bayes_linear.design.cells import cell_numbers
 from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.formula import Terms
 from bayes_linear.design.formulas.spec import quoted
@@ -237,7 +238,7 @@ def _arrangements(
     levels = [(name,) for name in labels] + groupings[:_MOST_COLUMNS]
 
     def joint(names: Any) -> Codes:
-        return _ranks(n, *(codes[name] for name in names))
+        return cell_numbers(n, (codes[name] for name in names), sort=True)
 
     def arranged(
         cells: Codes, series: Codes | None, words: _Words, factor: Any = 1.0, group: bool = False
@@ -278,7 +279,8 @@ def _arrangements(
         yield from arranged(np.arange(n), joint(()), _in_order(()))
         yield from arranged(np.arange(n) // _RUN, None, _in_order(()))
         for by in levels:
-            yield from arranged(_ranks(n, joint(by), np.arange(n)), joint(by), _in_order(by))
+            in_turn = cell_numbers(n, [joint(by), np.arange(n)], sort=True)
+            yield from arranged(in_turn, joint(by), _in_order(by))
 
 
 def _roles(
@@ -298,14 +300,6 @@ def _roles(
     times = sorted((name for name in codes if distinct[name] > 2), key=likely_time, reverse=True)
     labels.sort(key=distinct.__getitem__, reverse=True)
     return labels[:_MOST_COLUMNS], times[:_MOST_COLUMNS]
-
-
-def _ranks(n: int, *columns: Codes) -> Codes:
-    """Of n rows' combinations of these columns, by the first column and then by the next."""
-    ranks = np.zeros(n, np.intp)
-    for column in columns:
-        ranks = pd.factorize(ranks * (column.max() + 1) + column, sort=True)[0]
-    return ranks
 
 
 def _sorted_by(responses: pd.DataFrame, key: Codes) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linear.design.cells import cell_numbers
 from bayes_linear.design.formulas.expressions import Learned, is_condition, learners_in
 from bayes_linear.design.formulas.factors import Factor, column_factor
 from bayes_linear.design.formulas.formula import Terms
@@ -88,9 +89,7 @@ class StatePass:
 
 def _combinations(factors: list[pd.Categorical]) -> Seen:
     """Those that occur, but only as many as it takes to see that the limit is passed."""
-    cell = np.zeros(len(factors[0]), np.int64)
-    for labels in factors:
-        cell = pd.factorize(cell * len(labels.categories) + labels.codes)[0]
+    cell = cell_numbers(len(factors[0]), (labels.codes for labels in factors))
     rows = np.empty(cell.max() + 1, np.intp)
     rows[cell] = np.arange(len(cell))
     rows = rows[: MAX_COLUMNS + 1]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from bayes_linear.design.cells import cell_numbers
 from bayes_linear.design.formulas.expressions import Column
 from bayes_linear.design.formulas.layout import categories
 from bayes_linear.design.selection import SelectedRows
@@ -59,9 +59,7 @@ def label(key: Key) -> Any:
 def cells_of(by: Iterable[str], selected: SelectedRows) -> tuple[NDArray[np.intp], list[Key]]:
     """The levels that occur, and each row's place among them. 3.0 is 3."""
     factors = [categories(name, Column(name), selected, {}) for name in by]
-    cells = np.zeros(len(selected), np.int64)
-    for labels in factors:
-        cells = pd.factorize(cells * len(labels.categories) + labels.codes)[0]
+    cells = cell_numbers(len(selected), (labels.codes for labels in factors))
     rows = np.empty(cells.max(initial=-1) + 1, np.intp)
     rows[cells] = np.arange(len(cells))
     values = (labels.categories.take(labels.codes[rows]).tolist() for labels in factors)

@@ -7,13 +7,13 @@ there are.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.design import scenarios
+from bayes_linear.design.cells import cell_numbers
 from bayes_linear.design.design import Design
 from bayes_linear.design.latent.choices import Choices
 from bayes_linear.design.latent.curves import CurveEncoder, Shape
@@ -128,29 +128,22 @@ def _binned(
 ) -> PartialResiduals:
     """By the ranks of the distinct values, as knots are placed."""
     count, ranks = _BINS[len(xs)], [np.unique(x, return_inverse=True)[1] for x in xs]
-    bins = _cells(*(rank * count // (rank.max() + 1) for rank in ranks))
+    bins = cell_numbers(len(score), (rank * count // (rank.max() + 1) for rank in ranks))
     weight, first = np.bincount(bins, information), np.unique(bins, return_index=True)[1]
     # About a value of its own, so that a bin of equal values has just that value.
     means = [x[first] + np.bincount(bins, information * (x - x[first][bins])) / weight for x in xs]
 
     # Where x seldom has two different rows, equal ones are copies or weights. Taken for replicates
     # they would show no noise, and the curve would be drawn through every point.
-    n, variance = counts.sum(), (score**2 / counts).sum()
-    different, copies = _cells(*ranks, (score / counts).astype(np.float32)), 1.0
-    if different.max() + 1 < _REPLICATED * (_cells(*ranks).max() + 1):
+    n, variance = float(counts.sum()), (score**2 / counts).sum()
+    residual = pd.factorize((score / counts).astype(np.float32))[0]
+    different, copies = cell_numbers(len(score), [*ranks, residual]), 1.0
+    if different.max() + 1 < _REPLICATED * (cell_numbers(len(score), ranks).max() + 1):
         copies = (np.bincount(different, score) ** 2).sum() / max(variance, np.finfo(float).tiny)
-        n = different.max() + 1
+        n = float(different.max() + 1)
     # The noise's variance is a ratio of sums, as in `Evaluation.dispersion`: no one row swamps it.
     squares = n * copies * variance / information.sum()
     residuals = np.bincount(bins, score) / np.sqrt(weight)
     values = residuals + np.sqrt(weight) * (encoder.at(means) @ effects)
     within = max(float(squares - residuals @ residuals), 0.0)
     return PartialResiduals(encoder, np.array(means), np.sqrt(weight), values, within, n, copies)
-
-
-def _cells(*columns: Any) -> Any:
-    """A number from 0 up for each combination of these columns' values."""
-    cells = np.zeros(len(columns[0]), np.int64)
-    for codes, values in map(pd.factorize, columns):
-        cells = pd.factorize(cells * len(values) + codes)[0]
-    return cells
