@@ -11,7 +11,6 @@ from bayes_linear.analysis.groups import pooling
 from bayes_linear.arrays import Array
 from bayes_linear.design.latent.curves import SmoothEncoder
 from bayes_linear.errors import warn
-from bayes_linear.solvers.latent.partial_residuals import partial_residuals
 
 _FULL = 0.9  # of the degrees of freedom that the penalty acts on
 _DECISIVE = 10.0  # nats. Further knots only cost time, but to doubt the user's k takes more
@@ -86,6 +85,8 @@ def warn_of_few_knots(fitted: FittedModel) -> None:
 
 def _with_wiggles_left(fitted: FittedModel) -> dict[int, int]:
     """The smooths whose residuals call for more knots than k= gives, and how many."""
+    from bayes_linear.solvers.latent.partial_residuals import partial_residuals
+
     stated = {x.place: x.encoder for x in smooths(fitted) if x.encoder.curve.call.knots}
     if not (
         stated

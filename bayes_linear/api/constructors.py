@@ -35,7 +35,6 @@ from bayes_linear.families.zeros import SIDE as ZERO
 from bayes_linear.priors import Normal
 from bayes_linear.problem.build import build
 from bayes_linear.problem.rows import emptied
-from bayes_linear.solvers.latent.knots import with_enough_knots
 from bayes_linear.solvers.penalty import with_learnt_penalty
 from bayes_linear.solvers.soundness import vetted
 from bayes_linear.threads import serial_blas
@@ -413,6 +412,8 @@ def model_of(
     **row_options: Any,
 ) -> Model:
     """The model of any family, from a formula and a table or from X and y."""
+    from bayes_linear.solvers.latent.knots import with_enough_knots
+
     if not isinstance(center, bool | np.bool_):
         raise InputError(f"center must be True or False, not {center!r}.")
     design, rows = prepare(

@@ -22,7 +22,6 @@ from bayes_linear.samplers.choose import run
 from bayes_linear.samplers.settings import Settings
 from bayes_linear.solvers import evidence
 from bayes_linear.solvers.descent import gradient_descent
-from bayes_linear.solvers.latent.knots import with_knots_over
 from bayes_linear.solvers.mode import closed_form
 from bayes_linear.solvers.soundness import vetted
 from bayes_linear.threads import serial_blas
@@ -112,6 +111,8 @@ class Model(ModelBase):
         default prior has to give way. New levels of a group, and new times of a series, are added.
         A smooth keeps its knots while they serve.
         """
+        from bayes_linear.solvers.latent.knots import with_knots_over
+
         design, rows = read_rows(self._design, more_rows)
         design = with_times_of(design, rows)
         problem = vetted(extend(self._with(data), design, rows), design.crossed)

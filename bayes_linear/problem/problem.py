@@ -423,11 +423,11 @@ class Evaluation:
         """About each row's η, times its weight."""
         return self.column(self.rows.weights) * self.ask(self.problem.family.information)
 
-    def dispersion(self, output: int = 0) -> float:
-        """The scores' variance over the information: near 1 where the noise is as modelled."""
-        own = self.problem.family.of_output
-        squares = (own(self.score(), output) ** 2 / self.rows.weights).sum()
-        return float(squares / own(self.information(), output, 2).sum())
+    def dispersion(self) -> float:
+        """The first output's squared scores over its information: near 1 if the noise is right."""
+        of_output = self.problem.family.of_output
+        squares = (of_output(self.score(), 0) ** 2 / self.rows.weights).sum()
+        return float(squares / of_output(self.information(), 0, 2).sum())
 
     def curvature(self) -> Array:
         """What Laplace's method weighs the rows by."""

@@ -86,8 +86,10 @@ def reshaped(
                 seen[key] = seen[key].merge(own) if key in seen else own
         state = state | {key: lesson.learn(seen[key]) for key, lesson in to_learn.items()}
     for curve in (curve for call in shapes for curve in _curves(call, design)):
+        # A state is the spread, then any means for its line, then any basis, as `_basis` gives it.
         old, new, line = design.state[curve.key], state[curve.key], 1 + len(curve.margins)
-        if min(len(old), line + 1) != min(len(new), line + 1):
+        had, has = ((len(own) >= line, len(own) > line) for own in (old, new))  # a line; bends
+        if had != has:
             raise InputError(
                 f"{curve.name} had too few distinct values for a curve, and now has more. Build "
                 "the model again from all the rows."

@@ -24,7 +24,7 @@ from bayes_linear.design.design import Design
 from bayes_linear.design.formulas.calls import SmoothCall
 from bayes_linear.design.latent import smooths
 from bayes_linear.design.latent.choices import Choices
-from bayes_linear.design.latent.curves import Curve, CurveEncoder, Shape
+from bayes_linear.design.latent.curves import CurveEncoder, Shape
 from bayes_linear.design.rows import Rows
 from bayes_linear.design.selection import SelectedRows
 from bayes_linear.errors import InputError
@@ -86,19 +86,20 @@ def _better_shapes(design: Design, problem: Problem, free: dict[int, CurveEncode
         return {}
     fit = problem.centring.to_beta(system.theta(near.x)), near.scales, system.effects(near.x)
     full = {k: free[k].higher_knots and _freedom_used(problem, near, k) > _FULL for k in free}
-    asked: dict[Curve, list[Shape]] = {}
-    first = {encoder.curve.call: encoder.curve for encoder in reversed(free.values())}
+    asked: dict[SmoothCall, list[Shape]] = {}
     for k, residuals in partial_residuals(design, problem, free, fit):
         curve, wanted = free[k].curve, residuals.shape()
         if wanted == curve.shape and full[k] and residuals.copies < _MOST_COPIES:
             wanted = Shape(free[k].higher_knots[0], wanted.power)
-        asked.setdefault(first[curve.call], []).append(wanted)
+        asked.setdefault(curve.call, []).append(wanted)
     single: Shapes = {}
     pooled: Shapes = {}
-    for curve, shapes in asked.items():
+    curves = {encoder.curve.call: encoder.curve for encoder in free.values()}  # any one of each
+    for call, shapes in asked.items():
+        curve = curves[call]
         knots, power = np.quantile(shapes, 0.75 if curve.pooled else 1, axis=0, method="lower")
         if (wanted := Shape(int(knots), float(power))) != curve.shape:
-            (pooled if curve.pooled else single)[curve.call] = wanted
+            (pooled if curve.pooled else single)[call] = wanted
     # Pooled levels would each take up whatever their common curve still lacks, so they wait for it.
     return single or pooled
 
