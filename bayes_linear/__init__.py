@@ -23,8 +23,9 @@ from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
 from bayes_linear.errors import FitWarning, InputError
-from bayes_linear.families.noise import GaussianNoise, LaplaceNoise, StudentNoise
-from bayes_linear.priors import (
+from bayes_linear.inputs.tables.files import File
+from bayes_linear.model.families.noise import GaussianNoise, LaplaceNoise, StudentNoise
+from bayes_linear.model.priors import (
     Exponential,
     Flat,
     HalfCauchy,
@@ -37,7 +38,6 @@ from bayes_linear.priors import (
     StudentT,
     Truncated,
 )
-from bayes_linear.tables.files import File
 
 if TYPE_CHECKING:
     from bayes_linear import classifiers as classifiers

@@ -9,7 +9,7 @@ import math
 
 from bayes_linear.arguments import require_number
 from bayes_linear.errors import InputError
-from bayes_linear.priors import Laplace, Normal
+from bayes_linear.model.priors import Laplace, Normal
 
 __all__ = [
     "lasso_alpha",

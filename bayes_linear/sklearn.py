@@ -10,21 +10,21 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, log_expit, log_softmax, logsumexp
 
-from bayes_linear.analysis.check.references import exact_mixture
-from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.api.constructors import linear, logistic, multinomial
 from bayes_linear.api.model import Model
 from bayes_linear.arrays import Array
-from bayes_linear.design.formulas.spec import RESERVED
-from bayes_linear.design.matrices import position_names
-from bayes_linear.design.rows import Block
-from bayes_linear.design.sparse import NamedMatrix, as_csr, dense, is_sparse
+from bayes_linear.check.references import exact_mixture
 from bayes_linear.errors import InputError, require, warn
-from bayes_linear.priors import Normal, Prior
-from bayes_linear.problem.stated import REST
-from bayes_linear.solvers.posterior import has_exact_posterior
-from bayes_linear.solvers.soundness import require_posterior
-from bayes_linear.tables.columns.cells import fold
+from bayes_linear.inference.modes.posterior import has_exact_posterior
+from bayes_linear.inference.modes.soundness import require_posterior
+from bayes_linear.inputs.design.matrices import position_names
+from bayes_linear.inputs.design.rows import Block
+from bayes_linear.inputs.design.sparse import NamedMatrix, as_csr, dense, is_sparse
+from bayes_linear.inputs.formula.spec import RESERVED
+from bayes_linear.inputs.tables.columns.cells import fold
+from bayes_linear.model.priors import Normal, Prior
+from bayes_linear.model.stated import REST
+from bayes_linear.posterior.predict.prediction import tabulate
 
 require("sklearn", extra="sklearn", purpose="bayes_linear.sklearn")
 

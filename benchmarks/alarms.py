@@ -11,10 +11,10 @@ import zlib
 
 import numpy as np
 
-from bayes_linear.analysis.check.crosscheck import Check, check
-from bayes_linear.samplers.settings import Settings
-from bayes_linear.samplers.tall import Unsound
-from bayes_linear.threads import serial_blas
+from bayes_linear.check.crosscheck import Check, check
+from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inference.samplers.tall import Unsound
+from bayes_linear.runtime.threads import serial_blas
 from benchmarks.calibration import CASES, package_sampler, problem_of, simulate
 
 ALLOWED = 0.01

@@ -23,14 +23,14 @@ from scipy.sparse import csr_array
 
 import bayes_linear as bl
 from bayes_linear.arrays import Array
-from bayes_linear.draws import Draws
-from bayes_linear.priors import Gamma, InverseRootExponential
-from bayes_linear.problem.problem import Problem
-from bayes_linear.samplers.choose import run
-from bayes_linear.samplers.hmc import standardised
-from bayes_linear.samplers.settings import Settings
-from bayes_linear.samplers.tall import Unsound
-from bayes_linear.threads import serial_blas
+from bayes_linear.inference.draws import Draws
+from bayes_linear.inference.samplers.hmc import standardised
+from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inference.samplers.tall import Unsound
+from bayes_linear.model.priors import Gamma, InverseRootExponential
+from bayes_linear.model.problem import Problem
+from bayes_linear.posterior.sampling import run
+from bayes_linear.runtime.threads import serial_blas
 from benchmarks import outcomes
 from benchmarks.outcomes import Limited, WithZeros
 

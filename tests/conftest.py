@@ -27,12 +27,13 @@ def pytest_collection_modifyitems(items):
                 item.add_marker("slow")
     # The files that take longest go first, so that no worker is left alone at the end.
     long = (
-        "samplers/test_grouped",
-        "analysis/",
-        "families/",
-        "samplers/",
+        "inference/samplers/test_grouped",
+        "check/",
+        "posterior/",
+        "model/families/",
+        "inference/samplers/",
         "test_notebooks",
-        "graphs/",
+        "pymc_model/",
     )
     # In this order the two workers seldom compile the same model at once.
     items.sort(key=lambda item: [part not in item.nodeid.split("::")[0] for part in long])

@@ -15,10 +15,10 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import bayes_linear as bl
-from bayes_linear.design.rows import Block
-from bayes_linear.design.streamed import StreamedRows
-from bayes_linear.problem import problem
-from bayes_linear.tables import opening
+from bayes_linear.inputs.design.rows import Block
+from bayes_linear.inputs.design.streamed import StreamedRows
+from bayes_linear.inputs.tables import opening
+from bayes_linear.model import problem
 
 N, CHUNK = 12_000, 3_000
 RIGHT = "scale(x) + z + g"
@@ -190,7 +190,7 @@ def test_a_cluster_gives_the_fit_in_memory_and_keeps_its_rows(
         vars(block).update(state)
 
     # Rows could come here as whole partitions or as blocks. Only this process is patched.
-    monkeypatch.setattr("bayes_linear.tables.readers.cluster.DaskTable.chunks", None)
+    monkeypatch.setattr("bayes_linear.inputs.tables.readers.cluster.DaskTable.chunks", None)
     monkeypatch.setattr(Block, "__setstate__", unpickle, raising=False)
     fit = sample(build(family, dd.from_pandas(data, npartitions=3)))
     assert 0 < sum(arrived) < N * 0.6 if family == "logistic" else not arrived

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_linear as bl
-from bayes_linear.tables import opening
+from bayes_linear.inputs.tables import opening
 
 EFFORT = int(os.environ.get("PROPERTY_EFFORT", 1))
 TERMS = ["a", "b", "g", "a:b", "a:g", "np.log(t)", "I(b**2)", "flag"]

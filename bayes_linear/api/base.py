@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bayes_linear.design.design import Design
-from bayes_linear.design.prepare import more_rows
 from bayes_linear.display import Displayed, Panel
-from bayes_linear.present.describe import model_panel
-from bayes_linear.problem.problem import Problem
-from bayes_linear.problem.rows import restore
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.design.prepare import more_rows
+from bayes_linear.model.problem import Problem
+from bayes_linear.model.rows import restore
+from bayes_linear.report.describe import model_panel
 
 
 @dataclass(frozen=True, eq=False, repr=False)

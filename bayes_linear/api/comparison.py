@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayes_linear.analysis import loo_groups
-from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.kfold import by_folds
-from bayes_linear.analysis.loo import LeftOut, Outcomes, leave_out, warn_of_influence
-from bayes_linear.analysis.original import Inverse
-from bayes_linear.analysis.subsets import training_rows
 from bayes_linear.api.fit import Fit
 from bayes_linear.arrays import Array
 from bayes_linear.display import WholeFrame
 from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.original import Inverse
+from bayes_linear.posterior.subsets import training_rows
+from bayes_linear.posterior.validate import loo_groups
+from bayes_linear.posterior.validate.kfold import by_folds
+from bayes_linear.posterior.validate.loo import LeftOut, Outcomes, leave_out, warn_of_influence
 
 # Below these a difference, or its standard error, means little (Sivula and others, 2020).
 _LEAST_DIFFERENCE = 4

@@ -10,34 +10,34 @@ import pandas as pd
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
 from bayes_linear.arguments import require_number
-from bayes_linear.design.formulas.spec import RESERVED
-from bayes_linear.design.prepare import prepare
-from bayes_linear.draws import guarded
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.families.accelerated_time import TAILS, AcceleratedTime
-from bayes_linear.families.base import Family
-from bayes_linear.families.beta import Beta
-from bayes_linear.families.binomial import Bernoulli, Binomial
-from bayes_linear.families.censored import Censored
-from bayes_linear.families.gamma import GammaFamily
-from bayes_linear.families.hurdle import Hurdle
-from bayes_linear.families.known_errors import KnownErrors
-from bayes_linear.families.linear import Linear
-from bayes_linear.families.multinomial import Multinomial
-from bayes_linear.families.negative_binomial import NegativeBinomial
-from bayes_linear.families.noise import NOISES, GaussianNoise, Noise
-from bayes_linear.families.ordinal import Ordinal
-from bayes_linear.families.poisson import Poisson
-from bayes_linear.families.proportional_hazards import ProportionalHazards
-from bayes_linear.families.varying_noise import SIDE, VaryingNoise
-from bayes_linear.families.zero_inflated import ZeroInflated
-from bayes_linear.families.zeros import SIDE as ZERO
-from bayes_linear.priors import Normal
-from bayes_linear.problem.build import build
-from bayes_linear.problem.rows import emptied
-from bayes_linear.solvers.penalty import with_learnt_penalty
-from bayes_linear.solvers.soundness import vetted
-from bayes_linear.threads import serial_blas
+from bayes_linear.inference.draws import guarded
+from bayes_linear.inference.modes.penalty import with_learnt_penalty
+from bayes_linear.inference.modes.soundness import vetted
+from bayes_linear.inputs.design.prepare import prepare
+from bayes_linear.inputs.formula.spec import RESERVED
+from bayes_linear.model.build import build
+from bayes_linear.model.families.accelerated_time import TAILS, AcceleratedTime
+from bayes_linear.model.families.base import Family
+from bayes_linear.model.families.beta import Beta
+from bayes_linear.model.families.binomial import Bernoulli, Binomial
+from bayes_linear.model.families.censored import Censored
+from bayes_linear.model.families.gamma import GammaFamily
+from bayes_linear.model.families.hurdle import Hurdle
+from bayes_linear.model.families.known_errors import KnownErrors
+from bayes_linear.model.families.linear import Linear
+from bayes_linear.model.families.multinomial import Multinomial
+from bayes_linear.model.families.negative_binomial import NegativeBinomial
+from bayes_linear.model.families.noise import NOISES, GaussianNoise, Noise
+from bayes_linear.model.families.ordinal import Ordinal
+from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.proportional_hazards import ProportionalHazards
+from bayes_linear.model.families.varying_noise import SIDE, VaryingNoise
+from bayes_linear.model.families.zero_inflated import ZeroInflated
+from bayes_linear.model.families.zeros import SIDE as ZERO
+from bayes_linear.model.priors import Normal
+from bayes_linear.model.rows import emptied
+from bayes_linear.runtime.threads import serial_blas
 
 DISTRIBUTIONS = ("flexible", *TAILS)
 
@@ -412,7 +412,7 @@ def model_of(
     **row_options: Any,
 ) -> Model:
     """The model of any family, from a formula and a table or from X and y."""
-    from bayes_linear.solvers.latent.knots import with_enough_knots
+    from bayes_linear.inference.mixed.knots import with_enough_knots
 
     if not isinstance(center, bool | np.bool_):
         raise InputError(f"center must be True or False, not {center!r}.")

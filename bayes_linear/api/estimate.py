@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_linear.analysis.fitted import Axis
-from bayes_linear.analysis.groups import index_of, places_of
-from bayes_linear.analysis.horizons import AtHorizon, Horizon
-from bayes_linear.analysis.prediction import tabulate
 from bayes_linear.arrays import Array
-from bayes_linear.design.design import Design
-from bayes_linear.design.latent.choices import Groups
-from bayes_linear.design.rows import Block
 from bayes_linear.display import Displayed, Panel, number
 from bayes_linear.errors import warn
-from bayes_linear.problem.coordinates import Coordinates
-from bayes_linear.problem.latent import with_new_levels
-from bayes_linear.problem.problem import Problem
-from bayes_linear.solvers.found import Mode, scale_values
+from bayes_linear.inference.modes.found import Mode, scale_values
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.design.latent.choices import Groups
+from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.latent import with_new_levels
+from bayes_linear.model.problem import Problem
+from bayes_linear.posterior.effects.groups import index_of, places_of
+from bayes_linear.posterior.fitted import Axis
+from bayes_linear.posterior.horizons import AtHorizon, Horizon
+from bayes_linear.posterior.predict.prediction import tabulate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

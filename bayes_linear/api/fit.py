@@ -8,34 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayes_linear.analysis import (
-    coefficients,
-    criticism,
-    effects,
-    handover,
-    hypotheses,
-    kfold,
-    loo,
-    loo_groups,
-    prediction,
-    sensitivity,
-    simulation,
-    validation,
-)
-from bayes_linear.analysis.check import crosscheck
-from bayes_linear.analysis.diagnostics import Diagnostics, describe, diagnose_all, tails
-from bayes_linear.analysis.fitted import FittedModel
-from bayes_linear.analysis.groups import group_effects
-from bayes_linear.analysis.questions import Question
-from bayes_linear.analysis.residuals import with_residuals
-from bayes_linear.analysis.smooths import smooths
 from bayes_linear.api.base import ModelBase
-from bayes_linear.design.latent.choices import Groups
+from bayes_linear.check import crosscheck
 from bayes_linear.display import Displayed, Panel, WholeFrame
-from bayes_linear.draws import Draws
 from bayes_linear.errors import InputError
-from bayes_linear.present.describe import title
-from bayes_linear.threads import serial_blas
+from bayes_linear.inference.draws import Draws
+from bayes_linear.inputs.design.latent.choices import Groups
+from bayes_linear.posterior.diagnose import sensitivity
+from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, describe, diagnose_all, tails
+from bayes_linear.posterior.effects import coefficients, effects, hypotheses
+from bayes_linear.posterior.effects.groups import group_effects
+from bayes_linear.posterior.effects.questions import Question
+from bayes_linear.posterior.effects.smooths import smooths
+from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.predict import handover, prediction, simulation
+from bayes_linear.posterior.predict.residuals import with_residuals
+from bayes_linear.posterior.validate import criticism, kfold, loo, loo_groups, validation
+from bayes_linear.report.describe import title
+from bayes_linear.runtime.threads import serial_blas
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -331,13 +321,13 @@ class Fit[M: ModelBase](Displayed):
 
     def plot(self, kind: str = "coefficients", *, data: Any = None, **options: Any) -> Figure:
         """A Matplotlib figure, or that of `ax=`. An unknown `kind` gets a list of the kinds."""
-        from bayes_linear.present.plots import plot
+        from bayes_linear.plots.kinds import plot
 
         return plot(self._fitted(data), kind, **options)
 
     def report(self, path: str | PathLike[str], *, interval: float = 0.9, data: Any = None) -> None:
         """Write one self-contained HTML page that a colleague can read."""
-        from bayes_linear.present.report import write_report
+        from bayes_linear.report.page import write_report
 
         write_report(path, self._fitted(data), self.sampler, self.seed, interval)
 

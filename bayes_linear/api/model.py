@@ -6,25 +6,25 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from bayes_linear.analysis.criticism import warn_of_misfit
-from bayes_linear.analysis.missed import with_missed_modes
-from bayes_linear.analysis.smooths import warn_of_few_knots
 from bayes_linear.api.base import ModelBase
 from bayes_linear.api.estimate import Estimate, estimate
 from bayes_linear.api.fit import Fit
-from bayes_linear.design.prepare import more_rows as read_rows
-from bayes_linear.design.prepare import with_times_of
 from bayes_linear.errors import InputError, warn
-from bayes_linear.graphs.parameterisation import building
-from bayes_linear.problem.rows import extend
-from bayes_linear.progress import showing
-from bayes_linear.samplers.choose import run
-from bayes_linear.samplers.settings import Settings
-from bayes_linear.solvers import evidence
-from bayes_linear.solvers.descent import gradient_descent
-from bayes_linear.solvers.mode import closed_form
-from bayes_linear.solvers.soundness import vetted
-from bayes_linear.threads import serial_blas
+from bayes_linear.inference.modes import evidence
+from bayes_linear.inference.modes.descent import gradient_descent
+from bayes_linear.inference.modes.mode import closed_form
+from bayes_linear.inference.modes.soundness import vetted
+from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inputs.design.prepare import more_rows as read_rows
+from bayes_linear.inputs.design.prepare import with_times_of
+from bayes_linear.model.rows import extend
+from bayes_linear.posterior.diagnose.missed import with_missed_modes
+from bayes_linear.posterior.effects.smooths import warn_of_few_knots
+from bayes_linear.posterior.sampling import run
+from bayes_linear.posterior.validate.criticism import warn_of_misfit
+from bayes_linear.pymc_model.parameterisation import building
+from bayes_linear.runtime.progress import showing
+from bayes_linear.runtime.threads import serial_blas
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -41,7 +41,7 @@ class Model(ModelBase):
 
     def to_pymc(self, *, data: Any = None) -> pm.Model:
         """The textbook model, row by row, to edit and sample as any other."""
-        from bayes_linear.graphs.plain import plain_model
+        from bayes_linear.pymc_model.textbook import plain_model
 
         problem = self._with(data)
         with building():
@@ -50,7 +50,7 @@ class Model(ModelBase):
     @serial_blas()
     def find_map(self, *, data: Any = None) -> Estimate:
         """The mode by `pm.find_MAP`, started three posterior sds from the closed form."""
-        from bayes_linear.graphs.optimise import find_map
+        from bayes_linear.pymc_model.find_map import find_map
 
         problem = self._with(data)
         return estimate(self._design, problem, find_map(problem))
@@ -99,7 +99,7 @@ class Model(ModelBase):
         self, draws: int = 1000, *, seed: int | None = None, data: Any = None
     ) -> DataTree:
         """ArviZ data with the groups `prior`, `prior_predictive` and `observed_data`."""
-        from bayes_linear.analysis.prior import sample_prior
+        from bayes_linear.posterior.predict.prior import sample_prior
 
         return sample_prior(self._design, self._with(data), draws, seed)
 
@@ -111,7 +111,7 @@ class Model(ModelBase):
         default prior has to give way. New levels of a group, and new times of a series, are added.
         A smooth keeps its knots while they serve.
         """
-        from bayes_linear.solvers.latent.knots import with_knots_over
+        from bayes_linear.inference.mixed.knots import with_knots_over
 
         design, rows = read_rows(self._design, more_rows)
         design = with_times_of(design, rows)

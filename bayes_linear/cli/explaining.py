@@ -3,15 +3,15 @@
 from argparse import Namespace
 from typing import TextIO
 
-from bayes_linear.analysis.effects import effects_table, require_rope
-from bayes_linear.analysis.horizons import Horizon
-from bayes_linear.analysis.questions import Question
-from bayes_linear.analysis.whom import in_words
 from bayes_linear.api.constructors import load
 from bayes_linear.cli import values
 from bayes_linear.cli.results import as_json
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
+from bayes_linear.posterior.effects.effects import effects_table, require_rope
+from bayes_linear.posterior.effects.questions import Question
+from bayes_linear.posterior.effects.whom import in_words
+from bayes_linear.posterior.horizons import Horizon
 
 
 def run(args: Namespace, out: TextIO) -> bool:

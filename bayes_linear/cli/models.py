@@ -7,8 +7,8 @@ from typing import Any
 from bayes_linear.api import constructors
 from bayes_linear.api.model import Model
 from bayes_linear.cli import values
-from bayes_linear.families.links import LINKS
-from bayes_linear.families.ordinal import ORDINAL_LINKS
+from bayes_linear.model.families.links import LINKS
+from bayes_linear.model.families.ordinal import ORDINAL_LINKS
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import argparse
 from typing import Any, NoReturn
 
 from bayes_linear import __version__
-from bayes_linear.analysis.effects import COMPARISONS, PAIRS
 from bayes_linear.cli import values
 from bayes_linear.cli.models import MODELS, Command
+from bayes_linear.posterior.effects.effects import COMPARISONS, PAIRS
 
 _EXAMPLES = """examples:
   bayes-linear demo

@@ -10,9 +10,9 @@ import pandas as pd
 from bayes_linear.api.constructors import load
 from bayes_linear.cli import values
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.tables.columns.header import as_written
+from bayes_linear.inputs.tables.opening import Table, open_table
 from bayes_linear.storage.atomic import replacing
-from bayes_linear.tables.columns.header import as_written
-from bayes_linear.tables.opening import Table, open_table
 
 # What a spreadsheet would run: anything that starts as a formula does, but a signed number.
 _FORMULA = re.compile(r"\t|\s*(?![+-][.,]?\d[\d.,]*(?:[eE][+-]?\d+)?\s*\Z)[=+\-@]")

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bayes_linear.analysis.check.crosscheck import Check
-from bayes_linear.analysis.groups import group_names
-from bayes_linear.analysis.smooths import smooths
 from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
+from bayes_linear.check.crosscheck import Check
 from bayes_linear.cli.messages import in_flags
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
-from bayes_linear.solvers.latent.mode import searches_coefficients
+from bayes_linear.inference.mixed.mode import searches_coefficients
+from bayes_linear.posterior.effects.groups import group_names
+from bayes_linear.posterior.effects.smooths import smooths
 
 _DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma", "alpha", "shape", "precision")
 

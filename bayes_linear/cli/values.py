@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bayes_linear import priors
 from bayes_linear.errors import InputError
-from bayes_linear.families.noise import NOISES
+from bayes_linear.inputs.tables.files import File
+from bayes_linear.model import priors
+from bayes_linear.model.families.noise import NOISES
 from bayes_linear.storage.atomic import writable
-from bayes_linear.tables.files import File
 
 type Kinds = Mapping[str, Callable[..., Any]]
 

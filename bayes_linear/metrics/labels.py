@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.design.labels import choose_labels
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.design.labels import choose_labels
 
 type Flags = NDArray[np.bool_]
 

@@ -16,8 +16,8 @@ from scipy.special import logit
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.figures import INK, PALETTE, figure_and_axes
 from bayes_linear.metrics.labels import read_labels
+from bayes_linear.plots.figures import INK, PALETTE, figure_and_axes
 from bayes_linear.plots.points import add_legend, complete_rows, require_columns, scatter
 
 # Points along each side of the grid. A fit needs quantiles over all its draws at every point.

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayes_linear.errors import InputError, warn
-from bayes_linear.figures import BLUE, ORANGE, figure_and_axes, literal
 from bayes_linear.metrics.labels import read_labels
+from bayes_linear.plots.figures import BLUE, ORANGE, figure_and_axes, literal
 
 type Legend = list[tuple[Artist, str]]
 

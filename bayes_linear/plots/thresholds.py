@@ -9,9 +9,9 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.figures import BLUE, GREY, INK, ORANGE, figure_and_axes, literal
 from bayes_linear.metrics.labels import read_labels, read_scores
 from bayes_linear.metrics.rates import tabulate, threshold_counts
+from bayes_linear.plots.figures import BLUE, GREY, INK, ORANGE, figure_and_axes, literal
 from bayes_linear.plots.points import Legend, add_legend
 
 

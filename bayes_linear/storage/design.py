@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayes_linear.design.design import Design
-from bayes_linear.design.formulas.expressions import learners_in
-from bayes_linear.design.formulas.spec import ModelSpec
 from bayes_linear.errors import InputError
-from bayes_linear.families.support import Support
-from bayes_linear.tables.columns.schema import Schema
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.formula.expressions import learners_in
+from bayes_linear.inputs.formula.spec import ModelSpec
+from bayes_linear.inputs.support import Support
+from bayes_linear.inputs.tables.columns.schema import Schema
 
 
 def design_record(design: Design) -> dict[str, Any]:

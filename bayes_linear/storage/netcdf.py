@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_linear.design.design import Design
-from bayes_linear.draws import storable
 from bayes_linear.errors import InputError
-from bayes_linear.problem.problem import Problem
+from bayes_linear.inference.draws import storable
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.tables.files import reading
+from bayes_linear.model.problem import Problem
 from bayes_linear.storage.atomic import replacing
 from bayes_linear.storage.design import design_from, design_record
 from bayes_linear.storage.interrupts import interrupts_deferred
 from bayes_linear.storage.migrations import FORMAT_VERSION, upgrade
 from bayes_linear.storage.problem import problem_from, problem_record
 from bayes_linear.storage.records import family_from
-from bayes_linear.tables.files import reading
 
 GROUP = "bayes_linear"
 

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linear.design.design import Design
-from bayes_linear.families.base import Family
-from bayes_linear.priors import Horseshoe
-from bayes_linear.problem.centring import Centring
-from bayes_linear.problem.latent import KINDS
-from bayes_linear.problem.moments import Moments
-from bayes_linear.problem.predictors import predictors_of
-from bayes_linear.problem.problem import Problem
-from bayes_linear.problem.terms.base import Term
-from bayes_linear.problem.terms.basis import BasisTerm
-from bayes_linear.problem.terms.fixed import FixedTerm
-from bayes_linear.problem.terms.horseshoe import HorseshoeTerm
-from bayes_linear.problem.terms.latent import LatentTerm
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.model.centring import Centring
+from bayes_linear.model.families.base import Family
+from bayes_linear.model.latent import KINDS
+from bayes_linear.model.moments import Moments
+from bayes_linear.model.predictors import predictors_of
+from bayes_linear.model.priors import Horseshoe
+from bayes_linear.model.problem import Problem
+from bayes_linear.model.terms.base import Term
+from bayes_linear.model.terms.basis import BasisTerm
+from bayes_linear.model.terms.fixed import FixedTerm
+from bayes_linear.model.terms.horseshoe import HorseshoeTerm
+from bayes_linear.model.terms.latent import LatentTerm
 from bayes_linear.storage.records import (
     Record,
     family_record,

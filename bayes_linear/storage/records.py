@@ -5,26 +5,26 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, NoReturn, Self
 
-from bayes_linear import priors
 from bayes_linear.errors import InputError
-from bayes_linear.families.accelerated_time import AcceleratedTime
-from bayes_linear.families.base import Family
-from bayes_linear.families.beta import Beta
-from bayes_linear.families.binomial import Bernoulli, Binomial
-from bayes_linear.families.censored import Censored
-from bayes_linear.families.gamma import GammaFamily
-from bayes_linear.families.hurdle import Hurdle
-from bayes_linear.families.known_errors import KnownErrors
-from bayes_linear.families.linear import Linear
-from bayes_linear.families.multinomial import Multinomial
-from bayes_linear.families.negative_binomial import NegativeBinomial
-from bayes_linear.families.noise import NOISES, Noise
-from bayes_linear.families.ordinal import Ordinal
-from bayes_linear.families.poisson import Poisson
-from bayes_linear.families.proportional_hazards import ProportionalHazards
-from bayes_linear.families.varying_noise import VaryingNoise
-from bayes_linear.families.zero_inflated import ZeroInflated
-from bayes_linear.priors import Distribution, Prior, ScalePrior, Truncated
+from bayes_linear.model import priors
+from bayes_linear.model.families.accelerated_time import AcceleratedTime
+from bayes_linear.model.families.base import Family
+from bayes_linear.model.families.beta import Beta
+from bayes_linear.model.families.binomial import Bernoulli, Binomial
+from bayes_linear.model.families.censored import Censored
+from bayes_linear.model.families.gamma import GammaFamily
+from bayes_linear.model.families.hurdle import Hurdle
+from bayes_linear.model.families.known_errors import KnownErrors
+from bayes_linear.model.families.linear import Linear
+from bayes_linear.model.families.multinomial import Multinomial
+from bayes_linear.model.families.negative_binomial import NegativeBinomial
+from bayes_linear.model.families.noise import NOISES, Noise
+from bayes_linear.model.families.ordinal import Ordinal
+from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.proportional_hazards import ProportionalHazards
+from bayes_linear.model.families.varying_noise import VaryingNoise
+from bayes_linear.model.families.zero_inflated import ZeroInflated
+from bayes_linear.model.priors import Distribution, Prior, ScalePrior, Truncated
 
 type Record = dict[str, Any]
 

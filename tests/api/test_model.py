@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import bayes_linear as bl
-from bayes_linear import progress
-from bayes_linear.solvers.shrinkage import shrink_mean
+from bayes_linear.inference.modes.shrinkage import shrink_mean
+from bayes_linear.runtime import progress
 from tests.cases import D, dataset, model_of
 
 

@@ -14,11 +14,11 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayes_linear as bl
-from bayes_linear.analysis.check import modes
+from bayes_linear.check import modes
 from bayes_linear.cli import fitting, main
 from bayes_linear.cli.parser import parser
 from bayes_linear.cli.results import Results
-from bayes_linear.tables import opening
+from bayes_linear.inputs.tables import opening
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1"
 FILE = str(V1 / "rows.csv")

@@ -6,22 +6,22 @@ import pytest
 import xarray as xr
 
 import bayes_linear as bl
-from bayes_linear.families.accelerated_time import AcceleratedTime
-from bayes_linear.families.beta import Beta
-from bayes_linear.families.binomial import Bernoulli, Binomial
-from bayes_linear.families.censored import Censored
-from bayes_linear.families.gamma import GammaFamily
-from bayes_linear.families.hurdle import Hurdle
-from bayes_linear.families.known_errors import KnownErrors
-from bayes_linear.families.linear import Linear
-from bayes_linear.families.multinomial import Multinomial
-from bayes_linear.families.negative_binomial import NegativeBinomial
-from bayes_linear.families.ordinal import Ordinal
-from bayes_linear.families.poisson import Poisson
-from bayes_linear.families.proportional_hazards import ProportionalHazards
-from bayes_linear.families.varying_noise import VaryingNoise
-from bayes_linear.families.zero_inflated import ZeroInflated
-from bayes_linear.priors import InverseRootExponential
+from bayes_linear.model.families.accelerated_time import AcceleratedTime
+from bayes_linear.model.families.beta import Beta
+from bayes_linear.model.families.binomial import Bernoulli, Binomial
+from bayes_linear.model.families.censored import Censored
+from bayes_linear.model.families.gamma import GammaFamily
+from bayes_linear.model.families.hurdle import Hurdle
+from bayes_linear.model.families.known_errors import KnownErrors
+from bayes_linear.model.families.linear import Linear
+from bayes_linear.model.families.multinomial import Multinomial
+from bayes_linear.model.families.negative_binomial import NegativeBinomial
+from bayes_linear.model.families.ordinal import Ordinal
+from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.proportional_hazards import ProportionalHazards
+from bayes_linear.model.families.varying_noise import VaryingNoise
+from bayes_linear.model.families.zero_inflated import ZeroInflated
+from bayes_linear.model.priors import InverseRootExponential
 from bayes_linear.storage.records import family_record
 from tests.groups import SLEEP, SLOPES
 from tests.promises.record import MODELS

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayes_linear as bl
-from bayes_linear.draws import Draws
+from bayes_linear.inference.draws import Draws
 from bayes_linear.storage.migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -1,0 +1,215 @@
+"""Which columns are numbers and which are labels, decided once for a whole table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from bayes_linear.errors import InputError, in_quotes, warn
+from bayes_linear.inputs.tables.columns import cells, times, types
+from bayes_linear.inputs.tables.columns.cells import NUMBERS, Kind, Notation
+from bayes_linear.inputs.tables.columns.header import in_formula, refuse_repeated
+from bayes_linear.inputs.tables.columns.levels import levels as levels_in
+from bayes_linear.inputs.tables.columns.matching import Matcher
+from bayes_linear.inputs.tables.columns.numbers import read_numbers, read_times
+from bayes_linear.inputs.tables.columns.summary import ColumnSummary, Level, summarise
+from bayes_linear.inputs.tables.columns.times import TimeScale
+from bayes_linear.inputs.tables.source import Chunk
+
+
+def survey(chunk: Chunk, *, as_labels: Collection[str] = ()) -> Survey:
+    """Summarise a chunk. `as_labels` are the columns that the formula uses as labels."""
+    refuse_repeated(chunk.frame.columns)
+    columns = {name: summarise(chunk, name, asked=name in as_labels) for name in chunk.frame}
+    return Survey(len(chunk.frame), columns, frozenset(as_labels), chunk.notation, chunk.origin)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What `n` rows hold, in memory that grows with their labels, and not with `n`."""
+
+    n: int
+    columns: Mapping[str, ColumnSummary]
+    as_labels: frozenset[str]
+    notation: Notation
+    origin: str
+
+    def merge(self, other: Survey) -> Survey:
+        """The survey of these rows followed by the other's."""
+        columns = {
+            name: summary.merge(other.columns[name]) for name, summary in self.columns.items()
+        }
+        return Survey(self.n + other.n, columns, self.as_labels, self.notation, self.origin)
+
+    def schema(self, *, dotted: Collection[str] = (), response: str | None = None) -> Schema:
+        """Decide each column's type. `dotted` are the columns that only `.` asked for.
+
+        A `response` among `as_labels` is one of outcomes, where Yes is yes and 1.00 is 1.
+        """
+        levels, timed, marks, percents = {}, {}, {}, {}
+        integers, booleans, declared = set(), set(), set()
+        for name, summary in self.columns.items():
+            asked, outcome = name in self.as_labels, name == response
+            if (
+                types.holds_labels_if_asked(summary, response=outcome)
+                if asked
+                else types.holds_labels(name, summary, self.notation)
+            ):
+                levels[name] = levels_in(
+                    name,
+                    summary,
+                    self.notation,
+                    asked=asked,
+                    response=outcome,
+                    dotted=name in dotted,
+                )
+                if (asked or summary.categories is not None) and not outcome:
+                    declared.add(name)
+                continue
+            if time := types.time_kind(name, summary, self.notation):
+                timed[name] = time
+                continue
+            mark = types.decimal_mark(name, summary, self.notation)
+            if mark == "," or summary.count(Kind.COMMA_OR_GROUP) or self.notation.suspect:
+                marks[name] = mark
+            numbers = summary.count(*NUMBERS)
+            if numbers and numbers == summary.count(Kind.WHOLE):
+                integers.add(name)
+            if summary.count(Kind.TRUTH) and not numbers:
+                booleans.add(name)
+            written = [cell for kind, cell in summary.first.items() if kind in NUMBERS]
+            if types.is_percent(name, summary):
+                percents[name] = max(map(abs, summary.extent))
+            elif written and asked:
+                plain = cells.matches(types.number_spellings(summary), cells.PLAIN).all()
+                if plain and not outcome:
+                    declared.add(name)
+            elif written and self.notation.typed:
+                warn(
+                    f"Column {name!r} is text, such as {written[0]}, and was read as numbers. "
+                    f"If they are labels, write C({in_formula(name)}); if not, convert them."
+                )
+        return Schema(
+            tuple(self.columns),
+            levels,
+            frozenset(integers),
+            frozenset(booleans),
+            marks,
+            self.origin,
+            times.scales(timed),
+            percents,
+            frozenset(declared),
+            self.notation.na,
+            orders={k: s.categories for k, s in self.columns.items() if s.ordered and s.categories},
+        )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the training table. Those without `levels` are numbers."""
+
+    columns: tuple[str, ...]
+    levels: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
+    integers: frozenset[str] = frozenset()
+    booleans: frozenset[str] = frozenset()
+    marks: Mapping[str, str] = field(default_factory=dict)  # decimal marks, where they mattered
+    origin: str | None = field(default=None, compare=False, repr=False)  # the table surveyed
+    times: Mapping[str, TimeScale] = field(default_factory=dict)
+    percents: Mapping[str, float] = field(default_factory=dict)  # the largest in each column
+    declared: frozenset[str] = frozenset()  # labels by the user's word, so spelling counts
+    na: tuple[str, ...] = ()  # markers of missing values, which hold for new rows too
+    ids: frozenset[str] = frozenset()  # columns in which any value is a level, seen before or not
+    # The levels of each ordered categorical, unused ones too.
+    orders: Mapping[str, tuple[Level, ...]] = field(default_factory=dict, compare=False)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the numbers mean, where the table did not hold them as such."""
+        return (
+            *(f"{name}: {scale}" for name, scale in self.times.items()),
+            *(f"{name}: read as {t.format}" for name, t in self.times.items() if t.format),
+            *(f"{name}: in per cent" for name in self.percents),
+            *([f"Read as missing: {in_quotes(self.na)}"] if self.na else []),
+        )
+
+    def clean(self, chunk: Chunk) -> pd.DataFrame:
+        """The chunk's columns as float64 or as categoricals of the known levels; gaps are NaN.
+
+        A frame that has been cleaned comes through unchanged.
+        """
+        columns = {name: self._column(chunk, name) for name in self.columns if name in chunk.frame}
+        return pd.DataFrame(columns, index=chunk.frame.index, copy=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "columns": list(self.columns),
+            "levels": {name: list(levels) for name, levels in self.levels.items()},
+            "integers": sorted(self.integers),
+            "booleans": sorted(self.booleans),
+            "marks": dict(self.marks),
+            "times": {name: scale.to_dict() for name, scale in self.times.items()},
+            "percents": dict(self.percents),
+            "declared": sorted(self.declared),
+            "na": list(self.na),
+            "ids": sorted(self.ids),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Schema:
+        """Format 1 lacks the last five keys, and means what they mean when empty."""
+        return cls(
+            tuple(saved["columns"]),
+            {name: tuple(levels) for name, levels in saved["levels"].items()},
+            frozenset(saved["integers"]),
+            frozenset(saved["booleans"]),
+            dict(saved["marks"]),
+            times={name: TimeScale.from_dict(one) for name, one in saved.get("times", {}).items()},
+            percents={name: float(most) for name, most in saved.get("percents", {}).items()},
+            declared=frozenset(saved.get("declared", ())),
+            na=tuple(map(str, saved.get("na", ()))),
+            ids=frozenset(saved.get("ids", ())),
+        )
+
+    def _column(self, chunk: Chunk, name: str) -> Any:
+        # Numbers for times are cleaned ones, in which a marker such as 0 is a time like any other.
+        cleaned = name in self.times and chunk.frame[name].dtype.kind == "f"
+        column = chunk.column(name, () if cleaned else self.na)
+        if name in self.levels:
+            return self._matchers[name].labels(column, chunk)
+        if name in self.times:
+            return read_times(column, chunk, self.times[name])
+        try:
+            return read_numbers(
+                column,
+                chunk,
+                lambda seen: self._mark(chunk, name, seen),
+                boolean=name in self.booleans,
+                labels=name in self.declared,
+                percent=self.percents.get(name),
+            )
+        except InputError:
+            if name not in self.ids:
+                raise
+            return Matcher(name, (), declared=True, open=True).labels(column, chunk)
+
+    def _mark(self, chunk: Chunk, name: str, seen: set[Kind]) -> str | None:
+        """New rows need not be written as the training rows were, so they speak first."""
+        trained, notation = self.marks.get(name), chunk.notation
+        if trained and chunk.origin == self.origin:
+            return trained
+        if trained and not notation.in_file and Kind.POINT_OR_GROUP not in seen:
+            notation = Notation(shown=trained)
+        elif trained == ",":
+            notation = replace(notation, suspect=True)
+        return cells.choose_mark(seen, notation)
+
+    @cached_property
+    def _matchers(self) -> dict[str, Matcher]:
+        return {
+            name: Matcher(name, levels, name in self.declared, name in self.ids)
+            for name, levels in self.levels.items()
+        }

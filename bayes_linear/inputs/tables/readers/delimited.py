@@ -1,0 +1,192 @@
+"""CSV, TSV and other delimited text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import chardet
+import clevercsv
+
+from bayes_linear.errors import InputError, in_quotes, warn
+from bayes_linear.inputs.tables.columns import cells
+from bayes_linear.inputs.tables.files import File, stated
+from bayes_linear.inputs.tables.readers.compression import inner_suffix, unpacked
+from bayes_linear.inputs.tables.shape.grids import Batch, GridTable
+from bayes_linear.inputs.tables.shape.header_layout import SAMPLE, Record, find_layout, mentions
+
+_BATCH_CHARACTERS = 16_000_000
+_CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
+_DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
+_ENCODING_BYTES = 200_000
+# Code pages that are out of use would only take files away from those that are in use.
+_detect = partial(chardet.detect, encoding_era=chardet.EncodingEra.MODERN_WEB)
+_ESCAPED = re.compile(r"""\\["'][^"',;\t|\n]""")  # as in "a \"b", which standard CSV cannot hold
+_NO_SEPARATOR = "\x1f"  # for a file of one column
+
+
+class DelimitedTable(GridTable):
+    def __init__(self, path: Path, file: File, wanted: Sequence[str], chunk_rows: int) -> None:
+        super().__init__(path, [path], chunk_rows)
+        self._place = ("line ", f" of {path.name}")
+        self._skipped = frozenset(file.skip or ())
+        with unpacked(path) as (stream, _):
+            start = stream.read(_ENCODING_BYTES)
+        encoding = file.encoding or _detect(start)["encoding"]
+        if encoding is None:
+            raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
+        self._encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen
+        with self._opened() as (text, _):
+            lines = list(itertools.islice(text, SAMPLE + len(self._skipped)))
+            declared = re.match(r'"?sep=(.)"?\W*$', lines[0]) if lines else None  # Excel's hint
+            if declared:
+                lines[0] = "\n"
+            kept = [line for number, line in enumerate(lines, 1) if number not in self._skipped]
+            separator = file.separator or (declared and declared[1])
+            self._dialect = _dialect(kept, path, separator, () if file.names else wanted)
+            found = self._records(itertools.chain(lines, text))
+            sample = list(itertools.islice(found, SAMPLE))
+
+        if not (file.encoding or self._encoding.lower().startswith("utf")):
+            self._note_encoding(start)
+        advice = (
+            f" It was read as {self._encoding}, split at {self._dialect['delimiter']!r}; if that "
+            "is wrong, pass bl.File(path, encoding=..., separator=...), or --encoding or "
+            "--separator on the command line."
+        ).replace(repr(_NO_SEPARATOR), "nothing")
+        quoted = bool(kept) and kept[-1].startswith('"')
+        self._layout = find_layout(sample, wanted, file.names, path.name, advice, quoted=quoted)
+        self.columns = tuple(self._layout.fields)
+        self._first = max(self._layout.first, 1 + bool(declared))
+        body = [row for line, row in sample if line >= self._first]
+        self.notation = cells.notation(
+            itertools.chain(*body), stated(file), self._dialect["delimiter"]
+        )
+
+    def _note_encoding(self, start: bytes) -> None:
+        """A few letters cannot tell code pages apart, but the user can tell by one label."""
+        text = start.decode(self._encoding, "ignore")
+        found = re.split(f'[\r\n"{re.escape(self._dialect["delimiter"])}]', text)
+        labels = Counter(cell.strip() for cell in reversed(found) if not cell.isascii())
+        warn(
+            f"{self.path.name} is not Unicode. It was read as {self._encoding}, which gives labels "
+            f"such as {in_quotes(label for label, _ in labels.most_common(2))}. If those are not "
+            "its letters, save it as UTF-8, or name its encoding: bl.File(path, encoding=...), or "
+            "--encoding on the command line."
+        )
+
+    def exceeds(self, size: int) -> bool:
+        with unpacked(self.path) as (stream, _):
+            stream.seek(size)
+            return bool(stream.read(1))
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[TextIO, Callable[[], int]]]:
+        csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARACTERS))
+        try:
+            with (
+                unpacked(self.path) as (stream, tell),
+                io.TextIOWrapper(stream, self._encoding) as text,
+            ):
+                yield text, tell
+        except (UnicodeError, LookupError) as error:
+            raise InputError(
+                f"{self.path.name} cannot be read as {self._encoding} ({error}). Save it as UTF-8, "
+                'or name its encoding: bl.File(path, encoding="cp1252"), or --encoding on the '
+                "command line."
+            ) from error
+
+    def _batches(self) -> Iterator[Batch]:
+        with self._opened() as (text, tell):
+            records = itertools.dropwhile(lambda found: found[0] < self._first, self._records(text))
+            for first in records:
+                more = _few(records, self._rows_for(self._layout.width) - 1)
+                batch = self._batch(itertools.chain([first], more))
+                yield replace(batch, done=tell() / self.size)
+
+    def _records(self, lines: Iterable[str]) -> Iterator[Record]:
+        """Each row, with the line on which it starts."""
+        taken: list[str] = []
+        spaced = self._dialect["delimiter"] == " "
+
+        def feed() -> Iterator[str]:
+            for line in lines:
+                taken.append(line)
+                if spaced:
+                    line = line.replace("\t", " ").strip(" \n") + "\n"
+                if line.startswith("# ") and len(taken) == 1 and not self._is_sound([line]):
+                    line = "\n"  # a quote in a comment opens nothing
+                yield line
+
+        start = 1
+        try:
+            for row in csv.reader(feed(), **self._dialect):
+                if len(taken) > 1 and not self._is_sound(taken):
+                    raise csv.Error("a quote is not closed")
+                if start not in self._skipped:
+                    yield start, row
+                start += len(taken)
+                taken.clear()
+        except csv.Error as error:
+            raise InputError(
+                f"The row at {self._where(start)} cannot be read: {error}. Check its quotes."
+            ) from error
+
+    def _is_sound(self, lines: list[str]) -> bool:
+        """Whether each quote that opens a cell also closes it."""
+        try:
+            list(csv.reader(lines, strict=True, **self._dialect))
+        except csv.Error:
+            return False
+        return True
+
+
+def _few(records: Iterator[Record], most: int) -> Iterator[Record]:
+    """The next records: fewer than `most` if they are long."""
+    characters = 0
+    for record in itertools.islice(records, most):
+        yield record
+        if (characters := characters + len("".join(record[1]))) > _BATCH_CHARACTERS:
+            return
+
+
+def _dialect(
+    lines: list[str], path: Path, separator: str | None, wanted: Sequence[str]
+) -> dict[str, Any]:
+    """Arguments for `csv.reader`."""
+    rows = [line for line in lines if line.strip() and not line.startswith("# ")]
+    enough = max(5, len(rows) * _DIALECT_CHARACTERS // max(1, sum(map(len, rows))))
+    sample = "".join(rows[:enough]) or "x"
+    usual = ",;\t|" if inner_suffix(path) in (".csv", ".tsv") else ",;\t| "
+    try:
+        found = clevercsv.Detector().detect(sample, separator or usual)
+    except clevercsv.Error as error:
+        raise InputError(f"{path.name} is damaged, or is not delimited text: {error}.") from error
+    if found is None:
+        raise InputError(
+            f"Cannot tell what separates the cells of {path.name}. Name it: "
+            'bl.File(path, separator=";"), or --separator on the command line.'
+        )
+    delimiter = separator or found.delimiter or _NO_SEPARATOR
+    if not separator and delimiter == "\t" and " " in usual:
+        by_tabs, by_spaces = (
+            max((mentions(row.replace('"', "").split(gap), wanted) for row in rows), default=0)
+            for gap in ("\t", None)
+        )
+        if by_spaces and not by_tabs:  # the header has spaces where the rows have tabs
+            delimiter = " "
+    return {
+        "delimiter": delimiter,
+        "quotechar": "'" if found.quotechar == "'" else '"',
+        "escapechar": "\\" if found.escapechar and _ESCAPED.search(sample) else None,
+        "skipinitialspace": True,
+    }

@@ -1,0 +1,112 @@
+"""Shares between 0 and 1, with mean μ = logistic(η) and variance μ(1 − μ)/(1 + precision)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_linear.arrays import Array
+from bayes_linear.inputs.support import Fault, Support
+from bayes_linear.model.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
+from bayes_linear.model.families.links import LINKS, exp
+from bayes_linear.model.priors import InverseRootExponential
+
+_LOGIT = LINKS["logit"]
+_OF_TRIALS = 'If it counts successes, write bl.logistic("successes ~ ...", data, trials="n")'
+
+
+class _Shares(Support):
+    def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
+        yield y > 1, 'A share is below 1. Divide percentages by 100, as in "I(y / 100) ~ ..."'
+        yield y < 0, "A share cannot be negative"
+        yield (
+            (y == 0) | (y == 1),
+            f"A beta response is never 0 or 1. {_OF_TRIALS}. For other shares that reach their "
+            "ends there is bl.linear with censored=(0, 1), and for zeros bl.gamma with hurdle=",
+        )
+
+
+@dataclass(frozen=True)
+class Beta(Family):
+    """Its two shapes are a = μφ and b = (1 − μ)φ, with φ the precision (Ferrari and Cribari-Neto
+    2004). The score is φμ(1 − μ)·(logit y − ψ(a) + ψ(b)).
+    """
+
+    precision: Any = None  # a number, a prior, or None for the default
+
+    name = "beta"
+    title = "beta"
+    units = "log odds"
+    convex = False
+    support = _Shares(positive=True)
+    typical = {"precision": 10.0}
+    notes = {"precision": "The larger precision is, the closer the shares lie to their mean."}
+    default_priors = {"precision": InverseRootExponential(1)}
+
+    def __str__(self) -> str:
+        return "Beta(mean=logistic(mu), precision)"
+
+    def log_likelihood(self, y: Any, eta: Any, precision: Any) -> Any:
+        a, b = _shapes(eta, precision)
+        constant = special.gammaln(precision) - special.gammaln(a) - special.gammaln(b)
+        return constant + (a - 1) * np.log(y) + (b - 1) * np.log1p(-y)
+
+    def score(self, y: Any, eta: Any, precision: Any) -> Any:
+        a, b = _shapes(eta, precision)
+        return a * b / precision * (special.logit(y) - special.digamma(a) + special.digamma(b))
+
+    def information(self, y: Any, eta: Any, precision: Any) -> Any:
+        """Fisher's."""
+        a, b = _shapes(eta, precision)
+        return (a * b / precision) ** 2 * (special.zeta(2, a) + special.zeta(2, b))
+
+    def derivatives(self, y: Any, eta: Any, precision: Any) -> tuple[Any, Any]:
+        return self.score(y, eta, precision), self.information(y, eta, precision)
+
+    def curvature(self, y: Any, eta: Any, precision: Any) -> Any:
+        score, information = self.derivatives(y, eta, precision)
+        return information + np.tanh(eta / 2) * score
+
+    def parameter_score(self, name: str, y: Any, eta: Any, precision: Any) -> Any:
+        a, b = _shapes(eta, precision)
+        of_a, of_b = np.log(y) - special.digamma(a), np.log1p(-y) - special.digamma(b)
+        return precision * special.digamma(precision) + a * of_a + b * of_b
+
+    def mean(self, eta: Any, **_: Any) -> Any:
+        return _LOGIT.probability(eta)
+
+    def mean_slope(self, eta: Any, **_: Any) -> Any:
+        return _LOGIT.slope(eta)
+
+    def variance(self, eta: Any, precision: Any) -> Any:
+        return _LOGIT.slope(eta) / (1 + precision)
+
+    def draw(self, rng: np.random.Generator, eta: Any, precision: Any) -> Any:
+        return rng.beta(*_shapes(eta, precision)).clip(1e-300, 1 - 2**-53)
+
+    def pymc(self, eta: Any, precision: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        a, b = (precision * pm.math.sigmoid(x) for x in (eta, -eta))
+        return pm.Beta, {"alpha": a, "beta": b}
+
+    def pymc_rounds(self, y: Any, eta: Any, precision: Any) -> Any:
+        return precision > LARGEST_FACTORIAL
+
+    @property
+    def exact_eta(self) -> Any:
+        return None if isinstance(self.precision, float) else special.logit
+
+    def totals(self, y: Array, offset: Array) -> list[Array]:
+        return [offset]
+
+    def prior_location(self, response: ResponseSummary) -> float:
+        return float(special.logit(response.mean) - response.totals[0] / response.n)
+
+
+def _shapes(eta: Any, precision: Any) -> tuple[Any, Any]:
+    odds = exp(np.maximum(eta, -300))
+    b = precision / (1 + odds)
+    return b * odds, b

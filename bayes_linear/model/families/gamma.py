@@ -1,0 +1,91 @@
+"""Positive amounts, with mean μ = exp(η) and variance μ²/shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_linear.arrays import Array
+from bayes_linear.inputs.support import Fault, Support
+from bayes_linear.model.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
+from bayes_linear.model.families.links import exp, log_rate
+from bayes_linear.model.priors import InverseRootExponential
+
+
+class _Amounts(Support):
+    def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
+        yield y < 0, "An amount cannot be negative"
+        yield y == 0, 'A gamma response is above 0. To model the zeros too, pass hurdle="~ 1"'
+
+
+@dataclass(frozen=True)
+class GammaFamily(Family):
+    """With r = y/μ and shape a, ℓ = a·(log r − r + 1) + a·log a − a − log Γ(a) − log y."""
+
+    shape: Any = None  # a number, a prior, or None for the default
+
+    name = "gamma"
+    title = "gamma"
+    units = "log mean"
+    growth = 1.0
+    support = _Amounts(positive=True)
+    notes = {"shape": "The sd of the response is its mean divided by the square root of shape."}
+    advice = dict.fromkeys(
+        ("residual skewness", "residual kurtosis", "maximum"),
+        "The tail is heavier than a gamma's. Look for wrong values, or compare a linear model of "
+        'the logarithm, whose answers scale="original" puts in these units.',
+    )
+    default_priors = {"shape": InverseRootExponential(1)}
+
+    def __str__(self) -> str:
+        return "Gamma(mean=exp(mu), shape)"
+
+    def kernel(self, y: Any, eta: Any, shape: Any) -> Any:
+        log_ratio = np.log(y) - eta
+        return shape * (log_ratio + 1 - exp(log_ratio))
+
+    def log_likelihood(self, y: Any, eta: Any, shape: Any) -> Any:
+        constant = shape * (np.log(shape) - 1) - special.gammaln(shape)
+        return self.kernel(y, eta, shape) + constant - np.log(y)
+
+    def derivatives(self, y: Any, eta: Any, shape: Any) -> tuple[Any, Any]:
+        weight = shape * y * exp(-eta)
+        return weight - shape, weight
+
+    def parameter_score(self, name: str, y: Any, eta: Any, shape: Any) -> Any:
+        return self.kernel(y, eta, shape) + shape * (np.log(shape) - special.digamma(shape))
+
+    def mean(self, eta: Any, **_: Any) -> Any:
+        return exp(eta)
+
+    mean_slope = mean
+
+    def variance(self, eta: Any, shape: Any) -> Any:
+        return exp(eta) ** 2 / shape
+
+    def draw(self, rng: np.random.Generator, eta: Any, shape: Any) -> Any:
+        return np.maximum(rng.gamma(shape, exp(eta) / shape), 1e-300)
+
+    def pymc(self, eta: Any, shape: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Gamma, {"alpha": shape, "beta": shape * pm.math.exp(-eta)}
+
+    def pymc_rounds(self, y: Any, eta: Any, shape: Any) -> Any:
+        return shape > LARGEST_FACTORIAL
+
+    def pymc_logp(self, y: Any, eta: Any, xp: Any, shape: Any) -> Any:
+        log_ratio = xp.log(y) - eta
+        return shape * (log_ratio - xp.exp(log_ratio) + xp.log(shape)) - xp.gammaln(shape)
+
+    @property
+    def exact_eta(self) -> Any:
+        return None if isinstance(self.shape, float) else np.log
+
+    def totals(self, y: Array, offset: Array) -> list[Array]:
+        return [y, np.exp(offset)]
+
+    def prior_location(self, response: ResponseSummary) -> float:
+        return log_rate(*response.totals[:2])

@@ -1,0 +1,110 @@
+"""The distributions of ε in censored models, where y or log y is η + σ·ε.
+
+A row at z has ℓ = log f(z) if it was seen there (d = 1), and log P(ε > z) if it is only known to be
+beyond (d = 0).
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_linear.model.families.links import LINKS, exp, expit, softplus
+
+
+class Tail(ABC):
+    @abstractmethod
+    def log_likelihood(self, d: Any, z: Any) -> Any: ...
+
+    @abstractmethod
+    def derivatives(self, d: Any, z: Any) -> tuple[Any, Any]:
+        """ℓ′ and −ℓ″."""
+
+    @abstractmethod
+    def at_cumulative_hazard(self, H: Any) -> Any:
+        """The z at which −log S is H."""
+
+    @abstractmethod
+    def generating(self, t: Any) -> Any:
+        """The expectation of exp(t·ε), for t above 0."""
+
+    @abstractmethod
+    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
+        """`log_likelihood` of tensors, up to a constant."""
+
+    @abstractmethod
+    def pymc_time(self, eta: Any, sigma: Any) -> Any:
+        """PyMC's distribution of exp(η + σ·ε)."""
+
+
+class GumbelTail(Tail):
+    """Gumbel's distribution of a minimum."""
+
+    def log_likelihood(self, d: Any, z: Any) -> Any:
+        return d * z - exp(z)
+
+    def derivatives(self, d: Any, z: Any) -> tuple[Any, Any]:
+        return d - (hazard := exp(z)), hazard
+
+    def at_cumulative_hazard(self, H: Any) -> Any:
+        return np.log(H)
+
+    def generating(self, t: Any) -> Any:
+        return special.gamma(1 + t)
+
+    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
+        return d * z - xp.exp(z)
+
+    def pymc_time(self, eta: Any, sigma: Any) -> Any:
+        import pymc as pm
+
+        return pm.Weibull.dist(1 / sigma, pm.math.exp(eta))
+
+
+class NormalTail(Tail):
+    def log_likelihood(self, d: Any, z: Any) -> Any:
+        found = np.asarray(-(z * z + math.log(2 * math.pi)) / 2)
+        return special.log_ndtr(-z, out=found, where=np.equal(d, 0))
+
+    def derivatives(self, d: Any, z: Any) -> tuple[Any, Any]:
+        score, weight = LINKS["probit"].derivatives(0, z)
+        return np.where(d, -z, score), np.where(d, 1.0, weight)
+
+    def at_cumulative_hazard(self, H: Any) -> Any:
+        return -special.ndtri_exp(-H)
+
+    def generating(self, t: Any) -> Any:
+        return exp(t * t / 2)
+
+    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
+        return xp.where(d, -z * z / 2, LINKS["probit"].pymc_logp(0, z, xp))
+
+    def pymc_time(self, eta: Any, sigma: Any) -> Any:
+        import pymc as pm
+
+        return pm.LogNormal.dist(eta, sigma)
+
+
+class LogisticTail(Tail):
+    def log_likelihood(self, d: Any, z: Any) -> Any:
+        return d * z - (1 + d) * softplus(z)
+
+    def derivatives(self, d: Any, z: Any) -> tuple[Any, Any]:
+        p, q = expit(z), expit(-z)
+        return d * q - p, (1 + d) * p * q
+
+    def at_cumulative_hazard(self, H: Any) -> Any:
+        return H + np.log(-np.expm1(-H))
+
+    def generating(self, t: Any) -> Any:
+        return np.where(t < 1, 1 / np.sinc(t), np.inf)
+
+    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
+        return d * z - (1 + d) * xp.softplus(z)
+
+    def pymc_time(self, eta: Any, sigma: Any) -> Any:
+        import pymc as pm
+
+        return pm.math.exp(pm.Logistic.dist(eta, sigma))

@@ -1,0 +1,102 @@
+"""Counts, some of which could only have been 0 (Lambert 1992)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import warn
+from bayes_linear.inputs.support import COUNT
+from bayes_linear.model.families.base import ResponseSummary
+from bayes_linear.model.families.links import expit, softplus
+from bayes_linear.model.families.zeros import LOGIT, Zeros, matrix
+
+
+@dataclass(frozen=True)
+class ZeroInflated(Zeros):
+    """With f the count's probability, ℓ = log([y = 0]·exp ζ + f(y)) − log(1 + exp ζ).
+
+    w is the chance that a row is a zero that ζ made, given its y. With the count's score s and
+    weight W, and v = (s, −1), the curvature is diag((1 − w)·W, π(1 − π)) − w(1 − w)·vvᵀ.
+    """
+
+    name = "zero_inflated"
+    in_pymc = "ZeroInflated"
+    support = COUNT
+    convex = False
+    growth = 1.0
+
+    @property
+    def title(self) -> str:
+        return f"zero-inflated {self.base.title}"
+
+    @property
+    def notes(self) -> dict[str, str]:
+        own = (
+            "That is for rows that could have had any count. The rows zero are coefficients of "
+            "the log odds that a row could only be 0."
+        )
+        return {"": own} | self.base.notes
+
+    def kernel(self, y: Any, eta: Any, **parameters: Any) -> Any:
+        return _mixed(y, eta[1], self.base.kernel(y, eta[0], **parameters))
+
+    def log_likelihood(self, y: Any, eta: Any, **parameters: Any) -> Any:
+        return _mixed(y, eta[1], self.base.log_likelihood(y, eta[0], **parameters))
+
+    def score(self, y: Any, eta: Any, **parameters: Any) -> Any:
+        w, s = self._extra(y, eta, parameters), self.base.score(y, eta[0], **parameters)
+        return np.array([(1 - w) * s, w - expit(eta[1])])
+
+    def curvature(self, y: Any, eta: Any, **parameters: Any) -> Any:
+        w, (s, W) = self._extra(y, eta, parameters), self.base.derivatives(y, eta[0], **parameters)
+        doubt = w * (1 - w)
+        return matrix((1 - w) * W - doubt * s * s, doubt * s, LOGIT.slope(eta[1]) - doubt)
+
+    def derivatives(self, y: Any, eta: Any, **parameters: Any) -> tuple[Any, Any]:
+        """The weights are Fisher's: the curvature's average over y."""
+        pi, w = expit(eta[1]), self._extra(0, eta, parameters)
+        s, doubt = self.base.score(0, eta[0], **parameters), pi * (1 - w)
+        own = (1 - pi) * self.base.information(0, eta[0], **parameters) - doubt * s * s
+        weight = matrix(np.maximum(own, 0), doubt * s, np.maximum(pi * (w - pi), 0))
+        return self.score(y, eta, **parameters), weight
+
+    def parameter_score(self, name: str, y: Any, eta: Any, **parameters: Any) -> Any:
+        own = self.base.parameter_score(name, y, eta[0], **parameters)
+        return (1 - self._extra(y, eta, parameters)) * own
+
+    def _extra(self, y: Any, eta: Any, parameters: dict[str, Any]) -> Any:
+        return (y == 0) * expit(eta[1] - self.base.log_zero(eta[0], **parameters))
+
+    def moments(self, eta: Any, **parameters: Any) -> tuple[Any, Any, Any]:
+        mean = self.base.mean(eta)
+        return mean, mean, self.base.variance(eta, **parameters) + mean**2
+
+    def draw_other(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
+        return self.base.draw(rng, eta, **parameters)
+
+    def pymc_logp(self, y: Any, eta: Any, xp: Any, **parameters: Any) -> Any:
+        none = self.base.pymc_log_zero(eta[0], xp, **parameters)
+        count = self.base.pymc_logp(y, eta[0], xp, **parameters)
+        zero = eta[1] + xp.softplus(none - eta[1])
+        return xp.where(y > 0, count, zero) - xp.softplus(eta[1])
+
+    def escape(self, y: Array) -> Array:
+        return np.array([self.base.escape(y), np.where(y == 0, 1.0, -1.0)])
+
+    def start(self, response: ResponseSummary) -> Array:
+        """Some of the zeros are the count's."""
+        return super().start(response) - [0, 1]
+
+    def vet(self, response: ResponseSummary) -> None:
+        super().vet(response)
+        if np.isclose(response.totals[-1], response.n, rtol=1e-12, atol=0):
+            warn("No row is 0, so there are no zeros to inflate. Leave out zero_inflation=.")
+
+
+def _mixed(y: Any, zeta: Any, count: Any) -> Any:
+    """From the count's log probability, which it overwrites."""
+    zero = np.flatnonzero(y == 0)
+    count[zero] = zeta[zero] + softplus(count[zero] - zeta[zero])
+    return count - softplus(zeta)

@@ -1,0 +1,171 @@
+"""The built-in priors on coefficients. Each is a familiar penalty."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.errors import InputError
+from bayes_linear.model.priors.base import Prior, ScalePrior, stack
+
+
+class _InPyMC(Prior):
+    """A prior that PyMC has under the same name.
+
+    Graphs use PyMC's density and not `rho`, so that the cross-check compares two independent
+    statements of the prior.
+    """
+
+    def pymc_logp(self, beta: Any) -> Any:
+        import pymc as pm
+
+        return pm.logp(getattr(pm, type(self).__name__).dist(**self.parameters), beta)
+
+    @classmethod
+    def pymc_variable(cls, name: str, priors: list[Self], **shape: Any) -> Any:
+        import pymc as pm
+
+        parameters = stack(priors) if shape else priors[0].parameters
+        return getattr(pm, cls.__name__)(name, **parameters, **shape)
+
+
+@dataclass(frozen=True)
+class Flat(_InPyMC, ScalePrior):
+    """No penalty: uniform on the line for a coefficient, and on σ > 0 (not log σ) for σ."""
+
+    proper = False
+    scale = math.inf
+    kink = 0.0
+
+    def rho(self, beta: Any, xp: Any) -> Any:
+        return xp.zeros_like(beta)
+
+    def log_density(self, x: Any) -> Any:
+        return np.zeros_like(x)
+
+    def gradient(self, x: Any) -> Any:
+        return np.zeros_like(x)
+
+    def ridge_weight(self, beta: Any) -> Any:
+        return np.zeros_like(beta)
+
+    def strength(self, beta: float) -> float:
+        return 0.0
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        raise InputError("A flat prior cannot be drawn from. Give every parameter a proper prior.")
+
+    @classmethod
+    def pymc_class(cls) -> Any:
+        import pymc as pm
+
+        return pm.HalfFlat
+
+
+@dataclass(frozen=True)
+class Normal(_InPyMC):
+    """The ridge penalty."""
+
+    mu: float = 0.0
+    sigma: float = 1.0
+
+    _positive = ("sigma",)
+    kink = 0.0
+
+    @property
+    def scale(self) -> float:
+        return self.sigma
+
+    def rho(self, beta: Any, xp: Any) -> Any:
+        return ((beta - self.mu) / self.sigma) ** 2 / 2
+
+    def log_density(self, beta: Any) -> Any:
+        return -self.rho(beta, np) - math.log(self.sigma * math.sqrt(2 * math.pi))
+
+    def gradient(self, beta: Any) -> Any:
+        return (beta - self.mu) / self.sigma**2
+
+    def ridge_weight(self, beta: Any) -> Any:
+        return np.full_like(beta, self.sigma**-2)
+
+    def strength(self, beta: float) -> float:
+        return 1 / (2 * self.sigma**2)
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        return rng.normal(self.mu, self.sigma, size)
+
+
+@dataclass(frozen=True)
+class StudentT(_InPyMC):
+    """A ridge penalty that eases off for large coefficients. `nu=1` is the Cauchy prior."""
+
+    nu: float
+    mu: float = 0.0
+    sigma: float = 1.0
+
+    _positive = ("nu", "sigma")
+    convex = False
+    kink = 0.0
+
+    @property
+    def scale(self) -> float:
+        return self.sigma
+
+    def rho(self, beta: Any, xp: Any) -> Any:
+        return (self.nu + 1) / 2 * xp.log1p(((beta - self.mu) / self.sigma) ** 2 / self.nu)
+
+    def log_density(self, beta: Any) -> Any:
+        gammas = math.lgamma((self.nu + 1) / 2) - math.lgamma(self.nu / 2)
+        return gammas - math.log(self.sigma * math.sqrt(self.nu * math.pi)) - self.rho(beta, np)
+
+    def gradient(self, beta: Any) -> Any:
+        return self.ridge_weight(beta) * (beta - self.mu)
+
+    def ridge_weight(self, beta: Any) -> Any:
+        return (self.nu + 1) / (self.nu * self.sigma**2 + (beta - self.mu) ** 2)
+
+    def strength(self, beta: float) -> float:
+        return float(self.ridge_weight(beta)) / 2
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        return self.mu + self.sigma * rng.standard_t(self.nu, size)
+
+
+@dataclass(frozen=True)
+class Laplace(_InPyMC):
+    """The lasso penalty."""
+
+    mu: float = 0.0
+    b: float = 1.0
+
+    _positive = ("b",)
+
+    @property
+    def scale(self) -> float:
+        # At this distance ρ′(β)/β, which whitening uses, is 1/(2b²): one over the variance.
+        return 2 * self.b
+
+    @property
+    def kink(self) -> float:
+        return 1 / self.b
+
+    def rho(self, beta: Any, xp: Any) -> Any:
+        return xp.abs(beta - self.mu) / self.b
+
+    def log_density(self, beta: Any) -> Any:
+        return -self.rho(beta, np) - math.log(2 * self.b)
+
+    def gradient(self, beta: Any) -> Any:
+        return np.zeros_like(beta)
+
+    ridge_weight = gradient
+
+    def strength(self, beta: float) -> float:
+        return self.kink
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
+        return rng.laplace(self.mu, self.b, size)

@@ -1,0 +1,1 @@
+"""Predictions and simulations, row by row."""

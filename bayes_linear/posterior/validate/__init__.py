@@ -1,0 +1,1 @@
+"""How well a fit describes its own rows, and predicts others."""

@@ -1,1 +1,0 @@
-"""The printed model, the plots and the report."""

@@ -1,1 +1,0 @@
-"""A model as plain numbers: a family, its terms and their priors, and summaries of the rows."""

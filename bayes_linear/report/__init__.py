@@ -1,0 +1,1 @@
+"""The printed model and the HTML report."""
