@@ -22,8 +22,8 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import NamedMatrix, as_csr, dense, is_sparse
 from bayes_linear.inputs.formula.spec import RESERVED
 from bayes_linear.inputs.tables.columns.cells import fold
+from bayes_linear.model.building.stated import REST
 from bayes_linear.model.priors import Normal, Prior
-from bayes_linear.model.stated import REST
 from bayes_linear.posterior.predict.prediction import tabulate
 
 require("sklearn", extra="sklearn", purpose="bayes_linear.sklearn")
@@ -117,7 +117,7 @@ class _Regression(BaseEstimator):
         mean, problem = self._posterior_mean(), model._problem
         intercepts = np.zeros(len(problem.family.outputs))
         slopes = np.zeros((len(intercepts), self.n_features_in_))
-        for own in problem.predictors:
+        for own in problem.coefficients.predictors:
             intercepts[own.place] = mean[own.span.start] if own.intercept else 0.0
             slopes[own.place, self._used] = mean[own.slopes][self._used if self._sparse else ...]
         return intercepts, slopes

@@ -27,6 +27,7 @@ from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers.hmc import standardised
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inference.samplers.tall import Unsound
+from bayes_linear.model.evaluation import evaluate
 from bayes_linear.model.priors import Gamma, InverseRootExponential
 from bayes_linear.model.problem import Problem
 from bayes_linear.posterior.sampling import run
@@ -516,7 +517,7 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
 
 def _slopes_and_survival(problem: Problem, X: Array, beta: Array, drawn: Array) -> Array:
     """As `replicate`, with the first row's cumulative hazard in place of the baseline's terms."""
-    at = problem.at(problem.require_rows("").load("")[:1], drawn, {})
+    at = evaluate(problem, problem.require_rows("").load("")[:1], drawn, {})
     H = at.problem.family.cumulative_hazard(HORIZON, at.eta, **at.scales)  # type: ignore[attr-defined]
     true = -np.log(outcomes.Hump(beta[0] + X[0] @ beta[1:]).sf(HORIZON))
     return np.column_stack([np.vstack([beta, drawn[:, : len(beta)]])[:, 1:], np.append(true, H)])

@@ -6,8 +6,9 @@ from typing import Any
 from bayes_linear.display import Displayed, Panel
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.prepare import more_rows
-from bayes_linear.model.problem import Problem
-from bayes_linear.model.rows import restore
+from bayes_linear.model.building.rows import restore
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.problem import Problem, stated_priors
 from bayes_linear.report.describe import model_panel
 
 
@@ -18,7 +19,7 @@ class ModelBase(Displayed):
 
     @property
     def terms(self) -> tuple[str, ...]:
-        return self._problem.term_names
+        return self._problem.coefficients.term_names
 
     @property
     def rows(self) -> int:
@@ -38,8 +39,9 @@ class ModelBase(Displayed):
     @property
     def priors(self) -> dict[str, Any]:
         """The prior of each term, then of each scale, such as `sigma`; or its value if known."""
-        family, stated = self._problem.family, self._problem.stated
-        of_noise = family.noise.parameters if family.noise else ()
+        family, stated = self._problem.family, stated_priors(self._problem)
+        noise = additive_noise(family)
+        of_noise = noise.parameters if noise else ()
         own: dict[str, Any] = {
             name: given for name, given in family.parameters.items() if name not in of_noise
         }

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,18 +12,20 @@ from bayes_linear.api.model import Model
 from bayes_linear.arguments import require_number
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inference.draws import guarded
+from bayes_linear.inference.modes.offsets import require_logarithm
 from bayes_linear.inference.modes.penalty import with_learnt_penalty
 from bayes_linear.inference.modes.soundness import vetted
 from bayes_linear.inputs.design.prepare import prepare
 from bayes_linear.inputs.formula.spec import RESERVED
-from bayes_linear.model.build import build
+from bayes_linear.model.building.build import build
+from bayes_linear.model.building.rows import emptied
 from bayes_linear.model.families.accelerated_time import TAILS, AcceleratedTime
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.censored import Censored
 from bayes_linear.model.families.gamma import GammaFamily
-from bayes_linear.model.families.hurdle import Hurdle
+from bayes_linear.model.families.hurdle import hurdle_of
 from bayes_linear.model.families.known_errors import KnownErrors
 from bayes_linear.model.families.linear import Linear
 from bayes_linear.model.families.multinomial import Multinomial
@@ -36,7 +38,6 @@ from bayes_linear.model.families.varying_noise import SIDE, VaryingNoise
 from bayes_linear.model.families.zero_inflated import ZeroInflated
 from bayes_linear.model.families.zeros import SIDE as ZERO
 from bayes_linear.model.priors import Normal
-from bayes_linear.model.rows import emptied
 from bayes_linear.runtime.threads import serial_blas
 
 DISTRIBUTIONS = ("flexible", *TAILS)
@@ -222,7 +223,7 @@ def _with_zeros(base: Family, inflation: Any, hurdle: Any, prior: Any) -> tuple[
         return base, {}
     if not isinstance(text, str) or "~" not in text:
         raise InputError(f'{name} takes a formula, such as "~ x" or "~ 1", not {text!r}.')
-    family = Hurdle(base) if inflation is None else ZeroInflated(base)
+    family = hurdle_of(base) if inflation is None else ZeroInflated(base)
     return family, {"sides": {ZERO: text}, "side_prior": prior}
 
 
@@ -399,6 +400,14 @@ def load(path: str | PathLike[str]) -> Fit[Model]:
     return Fit(Model(saved.design, saved.problem), guarded(saved.idata), saved.sampler, saved.seed)
 
 
+@runtime_checkable
+class TakesLabels(Protocol):
+    """A family whose outputs depend on which labels the response has."""
+
+    def with_labels(self, labels: tuple[Any, ...]) -> Family:
+        """The family, once the rows have shown them."""
+
+
 @serial_blas()
 def model_of(
     family: Family,
@@ -425,10 +434,13 @@ def model_of(
         **row_options,
     )
     on_intercept = None if isinstance(intercept, bool) else intercept
+    if design.labels and isinstance(family, TakesLabels):
+        family = family.with_labels(design.labels)
+    require_logarithm(design, rows, family)
     problem = build(
         design,
         rows,
-        family.with_labels(design.labels) if design.labels else family,
+        family,
         prior=prior,
         intercept=on_intercept,
         center=bool(center),

@@ -15,8 +15,11 @@ from bayes_linear.inference.modes.found import Mode, scale_values
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.latent import with_new_levels
+from bayes_linear.model.building.latent import with_new_levels
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import evaluate
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem
 from bayes_linear.posterior.effects.groups import index_of, places_of
 from bayes_linear.posterior.fitted import Axis
@@ -72,10 +75,12 @@ class Estimate(Displayed):
                 problem.latent,
                 rows,
                 [b[..., None] for b in mode.effects],
-                lambda k: Coordinates(problem, problem.free).each(np.array([mode.psi]))[k][1],
+                lambda k: ScaleCoordinates(problem, problem.optimised_parameters).by_term(
+                    np.array([mode.psi])
+                )[k][1],
                 lambda k: lambda *_: np.zeros((problem.latent[k].shape[1], 1)),  # a normal's mode
             )
-            at = problem.at(rows, mode.beta[None], mode.scales, effects)
+            at = evaluate(problem, rows, mode.beta[None], mode.scales, effects)
             at = AtHorizon(**vars(at), horizon=horizon) if horizon else at
             return at.mean()[..., 0].T[..., None]
 
@@ -98,20 +103,31 @@ class Estimate(Displayed):
 def estimate(design: Design, problem: Problem, mode: Mode) -> Estimate:
     if not mode.converged:
         warn(f"{mode.method} stopped before it reached the mode, so this estimate is not the MAP.")
-    theta, terms = problem.centring.to_theta(mode.beta), pd.Index(problem.term_names, name="term")
+    theta, terms = (
+        problem.centring.to_theta(mode.beta),
+        pd.Index(problem.coefficients.term_names, name="term"),
+    )
     strengths = [p.strength(x) for p, x in zip(problem.priors.each, theta, strict=True)]
-    scales, noise = mode.scales, problem.family.noise
-    sigma = float(scales["sigma"]) if problem.family.unit and not design.spec.errors else None
+    scales, noise = mode.scales, additive_noise(problem.family)
+    sigma = (
+        float(scales["sigma"])
+        if problem.family.noise_parameter and not design.spec.errors
+        else None
+    )
     found = scale_values(problem, mode)
     names = pd.Index([*problem.names, *found], name="term")
     return Estimate(
-        coef=pd.Series(mode.beta[problem.term_places], terms, name="coef"),
+        coef=pd.Series(mode.beta[problem.coefficients.term_places], terms, name="coef"),
         parameters=pd.Series([*mode.beta, *found.values()], names, name="mode").drop(
-            problem.hidden
+            problem.coefficients.hidden
         ),
         sigma=sigma,
-        log_density=float(mode.log_density or problem.log_density(theta, scales)),
-        penalty=pd.Series(np.array(strengths)[problem.term_places], terms, name="penalty")
+        log_density=float(
+            mode.log_density or LogPosterior(problem).without_jacobian(theta, scales)
+        ),
+        penalty=pd.Series(
+            np.array(strengths)[problem.coefficients.term_places], terms, name="penalty"
+        )
         * (noise.loss_scale(scales["sigma"]) if noise else 1),
         converged=bool(mode.converged),
         method=mode.method,

@@ -14,6 +14,7 @@ from bayes_linear.display import Displayed, Panel, WholeFrame
 from bayes_linear.errors import InputError
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inputs.design.latent.choices import Groups
+from bayes_linear.model.problem import scale_names
 from bayes_linear.posterior.diagnose import sensitivity
 from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, describe, diagnose_all, tails
 from bayes_linear.posterior.effects import coefficients, effects, hypotheses
@@ -357,7 +358,7 @@ class Fit[M: ModelBase](Displayed):
             return held
         problem = self.model._problem
         shapes = [term.shape for term in problem.latent]
-        return Draws.from_idata(self.idata, problem.names, problem.scale_names, shapes)
+        return Draws.from_idata(self.idata, problem.names, scale_names(problem), shapes)
 
     def _fitted(self, data: Any = None) -> FittedModel:
         return FittedModel(self.model._design, self.model._with(data), self._draws())

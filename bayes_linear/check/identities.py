@@ -14,9 +14,10 @@ from bayes_linear.arrays import Array
 from bayes_linear.check.references import Unavailable
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.newton import scale_slope, score
+from bayes_linear.inference.modes.newton import scale_slope
+from bayes_linear.model.likelihood import likelihood_of
 from bayes_linear.model.problem import Problem, Scales
-from bayes_linear.model.qr import inverse
+from bayes_linear.model.summaries.qr import inverse
 
 IN_SCALES = "mean gradient in the scales"
 _WORK = 5e9  # draws × (d³ + rows × d), which take a few seconds
@@ -59,17 +60,20 @@ def given_scales(names: Sequence[str], towards: Array, away: Array, sd: Array) -
 
 
 def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
-    d, count = problem.d, problem.moments.count
+    d = problem.d
     if term := problem.joint:
-        few = spaced(
-            draws, (min(d, _WIDEST) ** 3 + 10 * d * (d if problem.reducible else count)) / _WORK
-        )
+        few = spaced(draws, (min(d, _WIDEST) ** 3 + 10 * d * likelihood_of(problem).size) / _WORK)
     else:
-        few = spaced(draws, (d if problem.reducible else max(d, count / 5)) / _CELLS)
+        few = spaced(draws, max(d, likelihood_of(problem).size / 5) / _CELLS)
     theta, scales = problem.centring.to_theta(few.beta), problem.scales(**few.scales)
     require_clear_of_bounds(problem, theta)
-    of_rows, of_priors = score(problem, theta, scales), problem.priors.subgradient(theta)
-    scores = {name: scale_slope(problem, name, theta, scales) + 1 for name in problem.inferred}
+    of_rows, of_priors = (
+        likelihood_of(problem).gradient(theta, scales),
+        problem.priors.subgradient(theta),
+    )
+    scores = {
+        name: scale_slope(problem, name, theta, scales) + 1 for name in problem.inferred_parameters
+    }
     if term:
         own, precision = (
             few.require_joint_scales(),
@@ -81,7 +85,7 @@ def identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
             if values.ndim == 2:
                 labels = [f"{name}[{slope}]" for slope in problem.names[term.span]]
                 scores |= dict(zip(labels, values.T, strict=True))
-            elif name in problem.inferred or name in own:
+            elif name in problem.inferred_parameters or name in own:
                 scores[name] = scores.get(name, 0) + values
         mean, sd, towards = _conditional(problem, precision, scales, of_rows - of_priors)
         yield from given_scales(problem.names, towards.T, (mean - theta).T, sd.T)
@@ -98,7 +102,7 @@ def _by_coefficient(
 ) -> Iterator[Identity]:
     """With no covariance to be had, each coefficient's gradient is taken as it is."""
     # They hold at each σ, so it may weight them. That tames a gradient that grows as 1/σ.
-    unit = problem.family.unit
+    unit = problem.family.noise_parameter
     weight = np.minimum(scales[unit] / np.median(scales[unit]), 1) if unit else 1.0
     yield Identity("mean gradient", problem.names, weight * (gradient * theta.std(axis=0)).T, 0, 1)
     gradient *= theta.mean(axis=0) - theta
@@ -113,7 +117,11 @@ def _conditional(
 
     They come from the Gaussian approximation, whose errors cost the identities only power.
     """
-    near, location, unit = approximate(problem), problem.priors.location, problem.family.unit
+    near, location, unit = (
+        approximate(problem),
+        problem.priors.location,
+        problem.family.noise_parameter,
+    )
     root = inverse(near.L)
     curvature = root.T @ root - np.diag(near.precision)
     prior_slope = root.T @ (root @ near.theta) - near.precision * location

@@ -20,24 +20,26 @@ from bayes_linear.check.identities import (
 )
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.mixed.cholesky import solve
+from bayes_linear.inference.mixed.level_factors import block_diagonal, factorise
 from bayes_linear.inference.mixed.system import information, jacobian_of, squares_of, system_of
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.precision import block_diagonal
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem, Scales
+from bayes_linear.model.properties import is_least_squares
 
 _WORK = 2e8  # draws × what each costs, which take a few seconds
 _STEP = 1e-5
 
 
 def latent_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
-    system, coordinates = system_of(problem), Coordinates(problem, problem.inferred)
-    cost = 20 * system.size + (0 if problem.reducible else 3 * problem.moments.count)
+    system, coordinates = system_of(problem), ScaleCoordinates(problem, problem.inferred_parameters)
+    cost = 20 * system.size + (0 if is_least_squares(problem) else 3 * problem.moments.count)
     few = spaced(draws, cost / _WORK)
     x = system.joined(problem.centring.to_theta(few.beta), few.effects)
     psi = coordinates.from_report(few.scales, len(few.beta))
     slope, own = _scores(problem, x, coordinates.scales(psi))
     held, standardised = _scale_scores(coordinates, psi, x, slope)
-    if names := Coordinates(problem, {}).names:
+    if names := ScaleCoordinates(problem, {}).names:
         yield Identity(IN_SCALES, names, held)
         yield Identity(f"{IN_SCALES}, non-centred", names, standardised)
     if problem.joint:
@@ -52,12 +54,15 @@ def latent_identities(problem: Problem, draws: Draws) -> Iterator[Identity]:
 def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str, Array]]:
     """The likelihood's gradient in x, and the density's in the log of each of its parameters."""
     system = system_of(problem)
-    if problem.reducible:
+    if is_least_squares(problem):
         (total, left), sigma = squares_of(problem).residual(x), scales["sigma"]
-        slope, own = left / sigma**2, dict.fromkeys(problem.inferred, total / sigma**2 - problem.n)
+        slope, own = (
+            left / sigma**2,
+            dict.fromkeys(problem.inferred_parameters, total / sigma**2 - problem.n),
+        )
     else:
         jacobian, slope = jacobian_of(problem), np.empty_like(x)
-        own = {name: np.empty(x.shape[1]) for name in problem.inferred}
+        own = {name: np.empty(x.shape[1]) for name in problem.inferred_parameters}
         size = max(2**18 // len(jacobian.rows), 1)
         for start in range(0, x.shape[1], size):
             some = slice(start, start + size)
@@ -67,19 +72,21 @@ def _scores(problem: Problem, x: Array, scales: Scales) -> tuple[Array, dict[str
             slope[:, some] = jacobian.pullback(at.score())
             for name, values in own.items():
                 values[some] = at.parameter_score(name)
-    return slope, {name: own[name] + problem.prior_score(name, scales[name]) for name in own}
+    return slope, {
+        name: own[name] + LogPosterior(problem).prior_score(name, scales[name]) for name in own
+    }
 
 
-def _scale_scores(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> Array:
+def _scale_scores(coordinates: ScaleCoordinates, psi: Array, x: Array, slope: Array) -> Array:
     """(2, scale, S), in φ: with the effects held, and with the standardised effects held."""
-    system, phi, found = system_of(coordinates.problem), coordinates.unbounded(psi), []
-    for k, (term, own) in enumerate(coordinates.each(psi)):
+    system, phi, found = system_of(coordinates.problem), coordinates.unconstrain(psi), []
+    for k, (term, own) in enumerate(coordinates.by_term(psi)):
         prior, span = term.precision(own), coordinates.spans[k]
         u = (inverse := np.linalg.inv(prior.root)) @ system.by_level(x, k)
         e, along = prior.innovations(u), system.by_level(slope, k) @ u.mT
         scatter = e @ e.mT - term.shape[0] * np.eye(term.shape[1])
         for h in _STEP * np.eye(coordinates.size)[span]:
-            sides = [coordinates.natural(phi + side)[:, span] for side in (h, -h)]
+            sides = [coordinates.constrain(phi + side)[:, span] for side in (h, -h)]
             change = np.subtract(*map(term.root, sides)) / (2 * _STEP)
             values = [term.log_prior(side, jacobian=True) for side in sides]
             if term.persistent:
@@ -94,7 +101,9 @@ def _scale_scores(coordinates: Coordinates, psi: Array, x: Array, slope: Array) 
     return np.reshape(found, (-1, 2, len(psi))).swapaxes(0, 1)
 
 
-def _towards(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> tuple[Array, Array]:
+def _towards(
+    coordinates: ScaleCoordinates, psi: Array, x: Array, slope: Array
+) -> tuple[Array, Array]:
     """About how far each draw of β is from its mean given the scales, (d, S); and its sd, (d, 1).
 
     It is the gradient along the direction in which β moves with the effects following. That is
@@ -112,11 +121,11 @@ def _towards(coordinates: Coordinates, psi: Array, x: Array, slope: Array) -> tu
         """(S, q, J): Newton's, in one term's effects alone."""
         root, u = precisions[k].root, np.linalg.inv(precisions[k].root) @ system.by_level(x, k)
         gradient = root.mT @ system.by_level(slope, k) + precisions[k].gradient(u)
-        factor = precisions[k].factor(np.reshape(kappa, (-1, 1, 1, 1)) * data.own(system, k))
+        factor = factorise(precisions[k], np.reshape(kappa, (-1, 1, 1, 1)) * data.own(system, k))
         return root @ factor.backward(factor.forward(gradient[:, :, None]))[:, :, 0]
 
     if not system.terms[first].dense:  # it follows exactly, so that σ = 0 leaves this finite
-        unit, moved = problem.family.unit, np.zeros_like(x)
+        unit, moved = problem.family.noise_parameter, np.zeros_like(x)
         kappa = (scales[unit] / coordinates.scales(psi)[unit]) ** 2 if unit else 1.0
         system.by_level(moved, first)[...] = step(first, kappa)
         slope = slope - kappa * (data @ moved)

@@ -20,11 +20,15 @@ from scipy.sparse.linalg import splu
 
 from bayes_linear.arrays import Array
 from bayes_linear.check.comparisons import Comparison, chance_tolerance, compared
+from bayes_linear.inference.mixed.marginal import is_restricted, noise_may_vanish
 from bayes_linear.inference.mixed.mode import searches_coefficients
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inference.modes.found import Mode
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.problem import Evaluation, Problem
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import Evaluation, HasCurvature
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import has_normal_priors, is_least_squares
 from bayes_linear.pymc_model.density import Point, Reported, plain_density
 from bayes_linear.pymc_model.find_map import mode_rows
 
@@ -40,7 +44,7 @@ class PlainMarginal:
         assert mode.psi is not None
         self._problem, self._axes, self._rows = problem, axes, mode_rows(problem)
         self._density = plain_density(problem)
-        self._coordinates = Coordinates(problem, problem.free)
+        self._coordinates = ScaleCoordinates(problem, problem.optimised_parameters)
         self._psi = np.where(self._coordinates.positive, mode.psi, mode.psi * _INSIDE)
         self.conditions_on_coefficients = searches_coefficients(problem)
         # Taking the terms with most levels first keeps the factor sparse.
@@ -48,7 +52,7 @@ class PlainMarginal:
             range(len(problem.latent)),
             key=lambda k: (problem.latent[k].dense, -problem.latent[k].shape[0]),
         )
-        each = zip(self._coordinates.each(self._psi), mode.effects, strict=True)
+        each = zip(self._coordinates.by_term(self._psi), mode.effects, strict=True)
         z = [term.standardised(own, effects) for (term, own), effects in each]
         start = self._moved(Point(problem.centring.to_theta(mode.beta), {}, (), z), self._psi)
         self._steps = self._factor(start, self._at(start), newton=True)
@@ -72,10 +76,10 @@ class PlainMarginal:
         best, sds = np.empty((2, len(psi)))
         # Near ±1 a correlation can be known to a small part of what is left.
         left = np.where(coordinates.positive | (np.abs(psi) > 1 - 1e-6), np.inf, 1 - np.abs(psi))
-        lengths = np.minimum(_STEP * sizes * coordinates.spread, left / 200)
+        lengths = np.minimum(_STEP * sizes * coordinates.least_sd, left / 200)
         # Where σ is all but 0 the density is rough with rounding, and no parabola in σ.
-        if noiseless := self._problem.noise_may_vanish and psi[0] < sizes[0] / 300:
-            lengths = 10 * _STEP * np.minimum(sizes, left) * coordinates.spread
+        if noiseless := noise_may_vanish(self._problem) and psi[0] < sizes[0] / 300:
+            lengths = 10 * _STEP * np.minimum(sizes, left) * coordinates.least_sd
         for j, h in enumerate(lengths):
             inwards = int(psi[j] - h < lowest[j]) - int(psi[j] + h > highest[j])
             steps = h * (np.array([-1, 0, 1]) + inwards)
@@ -97,25 +101,25 @@ class PlainMarginal:
     def weights_against_pymc(self) -> Iterator[Comparison]:
         """W is the family's own. Over simulated responses it must average to PyMC's curvature."""
         family, rng = self._problem.family, np.random.default_rng(0)
-        if self._problem.reducible:
+        if is_least_squares(self._problem):
             rows = self._rows[np.unique(rng.integers(len(self._rows), size=100))]
         else:
             rows = self._rows[rng.integers(len(self._rows), size=_SIMULATED)]
         at = self._at(self._mode, rows)
-        if not family.curvature:  # which is PyMC's row by row
+        if not isinstance(family, HasCurvature):  # which is PyMC's row by row
             at = replace(at, rows=replace(rows, y=at.draw(rng)))
         outputs = {term.output: term.prefix.strip(": ") for term in self._problem.latent}
         for output, label in outputs.items():
             ours, size = (
-                family.of_output(x, output, 2) for x in (at.curvature(), at.information())
+                of_output(family, x, output, 2) for x in (at.curvature(), at.information())
             )
             each_row = size / rows.weights
-            h = 1e-4 / np.sqrt(each_row + (1e-6 * each_row.mean() if family.identity else 1))
+            h = 1e-4 / np.sqrt(each_row + (1e-6 * each_row.mean() if family.mean_is_eta else 1))
             each = (
                 self._density.likelihood_at(at.moved(x, output).eta, at.scales, at.rows)
                 for x in (h, -h)
             )
-            up, down = (family.of_output(found.score, output) for found in each)
+            up, down = (of_output(family, found.score, output) for found in each)
             theirs = (down - up) / (2 * h)
             misses = (ours - theirs) / size.mean()
             gap = misses.mean() / np.hypot(misses.std() / np.sqrt(len(misses)), 1e-4)
@@ -125,7 +129,7 @@ class PlainMarginal:
     def _log_density(self, point: Point, *, polish: bool = False) -> tuple[Point, float]:
         """v̂, by Newton's method; and the formula above, which needs v̂ less exactly."""
         precision = 1e-18 if polish else 1e-13 if self.conditions_on_coefficients else 1e-10
-        exact = self._problem.reducible and self._problem.normal_priors
+        exact = is_least_squares(self._problem) and has_normal_priors(self._problem)
         factor = self._factor(point) if exact else self._steps
         (value, gradient), previous = self._expand(point), np.inf
         for _ in range(300):
@@ -151,7 +155,7 @@ class PlainMarginal:
         for term, psi in zip(problem.latent, point.psi, strict=True):
             later = [term.block_of(j).stop - 1 - j for j in range(len(term.columns))]
             value -= float(np.log(np.diag(term.factors(psi)[1])) @ later)
-        ends = np.cumsum([len(problem.free), problem.d, *(z.size for z in point.z)])
+        ends = np.cumsum([len(problem.optimised_parameters), problem.d, *(z.size for z in point.z)])
         _, theta, *z, _ = np.split(gradient, ends)
         free = theta[:0] if self.conditions_on_coefficients else theta @ self._axes
         return value, np.concatenate([*(z[k] for k in self._order), free])
@@ -163,7 +167,7 @@ class PlainMarginal:
         return replace(point, z=z, theta=point.theta + self._axes[:, : len(rest)] @ rest)
 
     def _moved(self, point: Point, psi: Array) -> Point:
-        own = [x for _, x in self._coordinates.each(psi)]
+        own = [x for _, x in self._coordinates.by_term(psi)]
         return replace(point, scales=self._coordinates.scales(psi), psi=own)
 
     def _at(self, point: Point, rows: Any = None) -> Evaluation:
@@ -174,11 +178,11 @@ class PlainMarginal:
         """Of AᵀWA + K: as Laplace's method has it, or with the weights of a `newton` step."""
         problem, (_, _, roots, links) = self._problem, self._density.reported(point)
         m = sum(z.size for z in point.z)
-        if problem.reducible:
+        if is_least_squares(problem):
             products = self._gaussian_products / point.scales["sigma"] ** 2
         else:
             assert at is not None
-            rough = newton and not problem.family.curvature
+            rough = newton and not isinstance(problem.family, HasCurvature)
             products = self._products(at.derivatives()[1] if rough else at.curvature())
         each = [
             sparse.kron(sparse.eye_array(len(point.z[k])), roots[k], "csr") for k in self._order
@@ -191,7 +195,7 @@ class PlainMarginal:
         ]
         prior.append((axes.T * problem.priors.ridge_weight(point.theta)) @ axes)
         matrix = root.T @ products @ root + sparse.block_diag(prior, format="csr")
-        size = m + d * (newton or problem.restricted)
+        size = m + d * (newton or is_restricted(problem))
         matrix = matrix if size == m + d else matrix[:size, :size]
         return splu(matrix.tocsc(), "NATURAL", 0, options={"SymmetricMode": True})
 
@@ -241,11 +245,11 @@ class PlainMarginal:
         coordinates = self._coordinates
         information = self._at(self._mode).information()
         sizes = np.where(coordinates.positive, self._psi, 1.0)
-        if problem.noise_may_vanish:
-            sizes[0] = np.hypot(sizes[0], approximate(problem.pooled).scales["sigma"] / 3)
+        if noise_may_vanish(problem):
+            sizes[0] = np.hypot(sizes[0], approximate(problem.without_latent).scales["sigma"] / 3)
         for term, span in zip(problem.latent, coordinates.spans, strict=True):
             squares = (
-                problem.family.of_output(information, term.output, 2)
+                of_output(problem.family, information, term.output, 2)
                 @ (self._rows.latent[term.part].Z - term.centre) ** 2
             )
             errors = (squares.reshape(-1, term.shape[1]).sum(axis=0) / term.shape[0]) ** -0.5

@@ -15,6 +15,7 @@ from bayes_linear.inference.modes.approximation import Approximation, approximat
 from bayes_linear.inference.modes.found import Mode, rounding_error, scale_values, whitening_at
 from bayes_linear.inference.modes.mode import closed_form
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_kinked, is_least_squares
 from bayes_linear.pymc_model.find_map import Whitened, find_map, mode_rows
 
 MODE_TOLERANCE = 1e-6  # posterior sds
@@ -28,7 +29,7 @@ CONDITIONAL = "closed form against PyMC's mode given the scales"
 def check_modes(problem: Problem) -> Iterator[Comparison]:
     try:
         mode = closed_form(problem)
-        at = approximate(problem.pooled) if problem.latent else whitening_at(problem, mode)
+        at = approximate(problem.without_latent) if problem.latent else whitening_at(problem, mode)
     except InputError as why:
         yield unavailable(MAP, why)
         return
@@ -55,13 +56,13 @@ def _against_map(
     problem: Problem, mode: Mode, at: Approximation, tolerance: float
 ) -> Iterator[Comparison]:
     found = find_map(problem)
-    if problem.kinked:
+    if is_kinked(problem):
         # A mode on a corner need not be unique, so values are compared and not positions.
-        rows, origin = mode_rows(problem), np.zeros(len(problem.free) + problem.d)
+        rows, origin = mode_rows(problem), np.zeros(len(problem.optimised_parameters) + problem.d)
         values = [Whitened(problem, x, rows)(origin)[0] for x in (whitening_at(problem, found), at)]
         yield compared(MAP, "log density", values, values[0] - values[1], KINKED_TOLERANCE, "nats")
         return
-    names, free = [*problem.names, *problem.free], problem.free
+    names, free = [*problem.names, *problem.optimised_parameters], problem.optimised_parameters
     values, expected = ([*x.beta, *(x.scales[name] for name in free)] for x in (found, mode))
     sds = [*at.beta_sd(problem.centring), *(mode.scales[name] * at.spreads[name] for name in free)]
     yield from _each(MAP, names, values, expected, sds, tolerance)
@@ -86,7 +87,11 @@ def _with_effects(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Co
     else:
         yield unavailable(name, "the iterated ridge converges too slowly to be a reference")
     for k, term in enumerate(problem.latent):
-        if problem.reducible and term.columns == ("Intercept",) and not (term.dense or term.linked):
+        if (
+            is_least_squares(problem)
+            and term.columns == ("Intercept",)
+            and not (term.dense or term.linked)
+        ):
             name, b = "find_MAP against the shrinkage formula", found.effects[k][:, 0]
             shrunk = _shrunk(problem, found, k, given.precisions[k].root.item())
             yield _worst(name, term.name, b, shrunk, sds[k][:, 0], tolerance)

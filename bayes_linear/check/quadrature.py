@@ -9,17 +9,18 @@ from bayes_linear.arrays import Array
 from bayes_linear.check.references import PROBABILITIES, Reference, of_mixture
 from bayes_linear.inference.mixed.marginal import Marginal
 from bayes_linear.inference.modes.peaks import peaks
-from bayes_linear.model.problem import Problem, remembered
+from bayes_linear.model.problem import Problem, cached_per_problem
+from bayes_linear.model.properties import has_normal_priors, is_least_squares
 
 _NODES = {0: 1, 1: 120, 2: 30}  # on each axis
 _MOST_EFFECTS = {0: 3000, 1: 3000, 2: 150}
 _DROP = 15.0  # nats from the mode to the grid's edges
 
 
-@remembered
+@cached_per_problem
 def by_quadrature(problem: Problem) -> Reference | None:
     """None where it would take too long, or where the grid proves too small or too coarse."""
-    if not (problem.reducible and problem.normal_priors):
+    if not (is_least_squares(problem) and has_normal_priors(problem)):
         return None
     marginal = Marginal(problem)
     coordinates, system = marginal.coordinates, marginal.system
@@ -39,7 +40,7 @@ def by_quadrature(problem: Problem) -> Reference | None:
     floor = max(map(log_density, modes)) - _DROP
     ends = np.array([modes.min(axis=0), modes.max(axis=0)]).T
     for mode, (j, side) in itertools.product(modes, np.ndindex(k, 2)):
-        step = (2 * side - 1) * coordinates.spread[j] * np.eye(k)[j]
+        step = (2 * side - 1) * coordinates.least_sd[j] * np.eye(k)[j]
         while 0 < (mode + step)[j] < 20 and log_density(mode + step) > floor:
             step *= 1.25
         ends[j, side] = (min, max)[side](ends[j, side], max((mode + step)[j], 0))

@@ -11,7 +11,9 @@ from bayes_linear.errors import InputError
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inference.modes.peaks import peaks, shares
 from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
-from bayes_linear.model.problem import Problem, remembered
+from bayes_linear.model.likelihood import likelihood_of
+from bayes_linear.model.log_posterior import LogPosterior
+from bayes_linear.model.problem import Problem, cached_per_problem
 
 PROBABILITIES = (0.1, 0.5, 0.9)
 _MOST_K = 0.7
@@ -49,7 +51,7 @@ def has_reference(problem: Problem) -> bool:
     return not (problem.wide or problem.joint)
 
 
-@remembered
+@cached_per_problem
 def reference(problem: Problem) -> Reference:
     return _exact(problem) if has_exact_posterior(problem) else _importance(problem)
 
@@ -70,7 +72,7 @@ def exact_mixture(problem: Problem) -> tuple[Array, Array, Array]:
 
 def _exact(problem: Problem) -> Reference:
     mean, sd, middle = of_mixture(*exact_mixture(problem))
-    if problem.inferred:
+    if problem.inferred_parameters:
         posterior = exact_posterior(problem)
         sigma, mass, _ = posterior.grid
         mean = np.append(mean, mass @ sigma)
@@ -102,24 +104,29 @@ def _importance(problem: Problem) -> Reference:
 
     It shares no proposal with a sampler, since a fault in one would then bias both alike.
     """
-    count = problem.d if problem.reducible else problem.moments.count
+    count = likelihood_of(problem).size
     size = int(np.clip(_EVALUATIONS / count, _FEWEST_DRAWS, _MOST_DRAWS))
     if count > _MOST_ROWS:
         raise Unavailable(f"importance sampling would take too long on {count:,} rows")
-    if problem.family.unit in problem.inferred and problem.moments.count <= problem.d:
+    if (
+        problem.family.noise_parameter in problem.inferred_parameters
+        and problem.moments.count <= problem.d
+    ):
         raise NotGaussian("the terms can fit every row, and importance sampling misses that funnel")
     if (found := peaks(problem)) and shares(found).max() < 0.998:
         raise NotGaussian("the posterior has several modes, and importance sampling sees one")
     at, rng = approximate(problem), np.random.default_rng(0)
-    d, inferred = problem.d, problem.inferred
+    d, inferred = problem.d, problem.inferred_parameters
     width, logs = d + len(inferred), np.log([at.scales[name] for name in inferred])
 
     def evaluate(z: Array) -> tuple[Array, Array]:
         """The parameters, and the log posterior, at whitened points."""
         moved = np.clip(z[:, d:] * [at.spreads[name] for name in inferred], -40, 40)
-        theta, scales = problem.unpack(np.hstack([at.theta_at(z[:, :d]), logs + moved]))
+        theta, scales = LogPosterior(problem).unpack(
+            np.hstack([at.theta_at(z[:, :d]), logs + moved])
+        )
         values = np.column_stack([problem.centring.to_beta(theta), *(scales[k] for k in inferred)])
-        return values, problem.log_posterior(theta, scales)
+        return values, LogPosterior(problem).value(theta, scales)
 
     # Tails as heavy as a few degrees of freedom would waste most draws in many dimensions.
     plenty = size >= 200 * width

@@ -11,6 +11,7 @@ from bayes_linear.inputs.design.passes import add
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import dense
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import has_kinked_likelihood
 from bayes_linear.pymc_model.density import PlainDensity, Point, plain_density
 
 _ON_CORNER = 1e-7  # of σ: a residual this small is taken for zero
@@ -24,9 +25,11 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
     priors, density = problem.priors, plain_density(problem)
     theta = priors.bounds.clipped(at.theta) if priors.bounds else at.theta
     point = Point(theta, at.scales)
-    of_rows = partial(_of_rows, density, point, problem.kinked_rows)
+    of_rows = partial(_of_rows, density, point, has_kinked_likelihood(problem))
     total, corners = problem.require_rows("This comparison").reduce(of_rows, add)
-    scores, gradient = np.split(total + density.prior(point)[1], [len(problem.free)])
+    scores, gradient = np.split(
+        total + density.prior(point)[1], [len(problem.optimised_parameters)]
+    )
     slopes = [problem.centring.columns(X) * w[:, None] / at.scales["sigma"] for X, w in corners]
     away = theta - priors.location
     cornered = (priors.kink > 0) & (np.abs(away) * priors.kink < 1e-9)
@@ -41,7 +44,7 @@ def steepest_slope(problem: Problem, at: Approximation) -> float:
         on, across = bounds.A @ theta, bounds.A @ at.L
         near = 1e-9 * np.linalg.norm(across, axis=1)
         walls = np.vstack([across[on - bounds.lower < near], -across[bounds.upper - on < near]])
-    spreads = [at.spreads[name] for name in problem.free]
+    spreads = [at.spreads[name] for name in problem.optimised_parameters]
     if not np.isfinite(gradient).all():
         return np.inf
     return float(np.abs([*_shortest(gradient @ at.L, free, walls), *scores * spreads]).max())

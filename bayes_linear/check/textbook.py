@@ -22,8 +22,11 @@ from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inference.modes.found import rounding_error
 from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import evaluate
+from bayes_linear.model.log_posterior import LogPosterior
+from bayes_linear.model.problem import Problem, under_joint_prior
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.pymc_model.density import (
     PlainDensity,
     Point,
@@ -40,7 +43,7 @@ _POINTS, _ROWS = 6, 10_000
 def check_densities(problem: Problem, draws: Draws) -> Iterator[Comparison]:
     try:
         picked = list(_picked(problem, draws))
-        error = rounding_error(problem, approximate(problem.pooled))
+        error = rounding_error(problem, approximate(problem.without_latent))
     except InputError as why:
         yield unavailable(DENSITY, why)
         return
@@ -89,11 +92,11 @@ def _picked(problem: Problem, draws: Draws) -> Iterator[tuple[Point, Draws]]:
     for place in np.unique(np.linspace(0, draws.beta[..., 0].size - 1, _POINTS).astype(int)):
         one = draws.at(place)
         one = replace(one, effects=tuple(b.astype(float) for b in one.effects))
-        scales = problem.scales(**{name: one.scales[name] for name in problem.inferred})
+        scales = problem.scales(**{name: one.scales[name] for name in problem.inferred_parameters})
         point = Point(problem.centring.to_theta(one.beta), scales)
         if problem.latent:
-            coordinates = Coordinates(problem, {})
-            each = coordinates.each(coordinates.from_report(one.scales, 1)[0])
+            coordinates = ScaleCoordinates(problem, {})
+            each = coordinates.by_term(coordinates.from_report(one.scales, 1)[0])
             z = [
                 term.standardised(psi, b) for (term, psi), b in zip(each, one.effects, strict=True)
             ]
@@ -115,7 +118,7 @@ def _likelihoods(
     rows, ours, theirs, rounded = rows[:: -(-len(rows) // _ROWS)], [], [], []
     for point, drawn in picked:
         with np.errstate(all="ignore"):
-            at = problem.at(rows, drawn.beta, point.scales, drawn.effects)
+            at = evaluate(problem, rows, drawn.beta, point.scales, drawn.effects)
             ours.append(rows.weights @ at.log_likelihood())
         theirs.append((found := plain_density(problem).likelihood(point, rows)).value)
         rounded.append(found.rounded)
@@ -129,7 +132,7 @@ def _likelihoods(
 
 def _densities(problem: Problem, points: list[Point], tolerance: float) -> Iterator[Comparison]:
     density = plain_density(problem)
-    if problem.reducible and not problem.latent:
+    if is_least_squares(problem) and not problem.latent:
         theirs = _totals(density, points, rows := triangle_rows(problem))
         theirs -= (problem.n - len(rows)) * np.log([point.scales["sigma"] for point in points])
     else:
@@ -138,7 +141,7 @@ def _densities(problem: Problem, points: list[Point], tolerance: float) -> Itera
     theirs += [density.prior(point)[0] + _log_jacobian(problem, point) for point in points]
     with np.errstate(all="ignore"):
         ours = np.array([_log_density(problem, point) for point in points])
-    if problem.reducible and problem.latent:
+    if is_least_squares(problem) and problem.latent:
         tolerance += 10 * squares_of(problem).rounding(points[0].scales["sigma"])
     tolerance += 1e-14 * np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max()
     if len(points) > 1:
@@ -155,21 +158,23 @@ def _log_density(problem: Problem, point: Point) -> Any:
     if has_exact_posterior(problem):
         return exact_posterior(problem).log_density(theta, scales["sigma"])
     if not problem.latent:
-        total = problem.log_posterior(theta[None], scales)[0]
+        total = LogPosterior(problem).value(theta[None], scales)[0]
     else:
-        coordinates = Coordinates(problem, problem.inferred)
-        psi = coordinates.joined(scales, point.psi)
+        coordinates = ScaleCoordinates(problem, problem.inferred_parameters)
+        psi = coordinates.join(scales, point.psi)
         given = GivenScales(problem, scales, coordinates.precisions(psi))
         v = np.concatenate(
             [*(point.z[k].ravel() for k in given.system.terms), given.system.gamma(theta)]
         )
         total = given.expand(v)[0] + coordinates.log_prior(psi, jacobian=True)
-    return total - sum(problem.priors.each[j].log_density(theta[j]) for j in problem.under_joint)
+    return total - sum(
+        problem.priors.each[j].log_density(theta[j]) for j in under_joint_prior(problem)
+    )
 
 
 def _log_jacobian(problem: Problem, point: Point) -> float:
     """From the unbounded scales to PyMC's: each τ and ρ, and R's factor below its diagonal."""
-    total, h = sum(np.log(point.scales[name]) for name in problem.inferred), 1e-6
+    total, h = sum(np.log(point.scales[name]) for name in problem.inferred_parameters), 1e-6
     for term, psi in zip(problem.latent, point.psi, strict=True):
         total += np.log(psi[: (k := len(term.inferred))]).sum()
         if term.persistent:

@@ -9,8 +9,8 @@ from bayes_linear.cli.models import MODELS
 from bayes_linear.cli.results import Results, as_json
 from bayes_linear.errors import InputError
 from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.model.building.stated import REST
 from bayes_linear.model.priors import Horseshoe
-from bayes_linear.model.stated import REST
 
 
 def run(args: Namespace, out: TextIO) -> bool:

@@ -99,7 +99,7 @@ class Results:
             return Panel("Posterior mode (MAP)", (self.modes,))
         found, closed = self.modes
         table = pd.DataFrame({"find_MAP": found.parameters, "closed form": closed.parameters})
-        table = table.drop(list(self.fit.model._problem.family.held))
+        table = table.drop(list(self.fit.model._problem.held_parameters))
         if self.fit.model._problem.latent:
             line = f"The closed form is by {closed.method}. find_MAP holds its scales"
             if searches_coefficients(self.fit.model._problem):

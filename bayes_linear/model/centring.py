@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.sparse import Centred, as_csr, dense, is_sparse, shifted
-from bayes_linear.model.predictors import Predictor
+from bayes_linear.model.terms.predictors import Predictor
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.model.precision import Precision
 from bayes_linear.model.priors import ScalePrior
 from bayes_linear.model.problem import Problem, Scales
 from bayes_linear.model.terms.latent import LatentTerm
+from bayes_linear.model.terms.precision import Precision
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class ScaleCoordinates:
     """ψ is the family's `parameters`, then each term's ψ. φ is the same without bounds."""
 
     problem: Problem
@@ -46,15 +46,15 @@ class Coordinates:
         return np.concatenate([np.ones(len(self.parameters), bool), *each])
 
     @cached_property
-    def spread(self) -> Array:
+    def least_sd(self) -> Array:
         """About the least that the posterior sd of each φ can be."""
         each = (np.full(term.size, term.shape[0] ** -0.5) for term in self.problem.latent)
         return np.concatenate([np.full(len(self.parameters), (2 * self.problem.n) ** -0.5), *each])
 
-    def natural(self, phi: Array) -> Array:
+    def constrain(self, phi: Array) -> Array:
         return np.where(self.positive, np.exp(np.minimum(phi, 300)), np.tanh(phi))
 
-    def unbounded(self, psi: Array) -> Array:
+    def unconstrain(self, psi: Array) -> Array:
         with np.errstate(all="ignore"):
             return np.where(self.positive, np.log(psi), np.arctanh(psi))
 
@@ -70,13 +70,13 @@ class Coordinates:
             )
             for term in self.problem.latent
         ]
-        return self.joined(scales, terms)
+        return self.join(scales, terms)
 
-    def joined(self, scales: Scales, terms: Sequence[Array]) -> Array:
+    def join(self, scales: Scales, terms: Sequence[Array]) -> Array:
         own = [np.asarray(scales[name], float)[..., None] for name in self.parameters]
         return np.concatenate([*own, *terms], axis=-1)
 
-    def each(self, psi: Array) -> list[tuple[LatentTerm, Array]]:
+    def by_term(self, psi: Array) -> list[tuple[LatentTerm, Array]]:
         return [
             (t, psi[..., span]) for t, span in zip(self.problem.latent, self.spans, strict=True)
         ]
@@ -86,10 +86,10 @@ class Coordinates:
         return self.problem.scales(**{name: psi[..., k] for k, name in enumerate(self.parameters)})
 
     def precisions(self, psi: Array) -> list[Precision]:
-        return [term.precision(own) for term, own in self.each(psi)]
+        return [term.precision(own) for term, own in self.by_term(psi)]
 
     def log_prior(self, psi: Array, *, jacobian: bool) -> Any:
-        total = sum(term.log_prior(own, jacobian=jacobian) for term, own in self.each(psi))
+        total = sum(term.log_prior(own, jacobian=jacobian) for term, own in self.by_term(psi))
         for k, prior in enumerate(self.parameters.values()):
             total = total + prior.log_density(psi[..., k]) + jacobian * np.log(psi[..., k])
         return total
@@ -97,7 +97,7 @@ class Coordinates:
     def report(self, psi: Array) -> dict[str, Any]:
         """By the names of the summary."""
         found = {name: psi[..., k] for k, name in enumerate(self.parameters)}
-        for term, own in self.each(psi):
+        for term, own in self.by_term(psi):
             found |= dict(zip(term.names, np.moveaxis(term.report(own), -1, 0), strict=True))
         return found
 
@@ -108,4 +108,4 @@ class Coordinates:
             for term in self.problem.latent
         ]
         own = {name: np.ravel(values[name]) for name in self.parameters}
-        return self.joined(own, [*terms, np.empty((size, 0))])
+        return self.join(own, [*terms, np.empty((size, 0))])

@@ -77,7 +77,7 @@ def decision_boundary(
 
 
 def _mesh(data: pd.DataFrame, x: Hashable, y: Hashable, side: int = _FINE) -> tuple[Array, ...]:
-    """Coordinates (side, side) over the data's range and no further, as splines require."""
+    """ScaleCoordinates (side, side) over the data's range and no further, as splines require."""
     for name in (x, y):
         if data[name].nunique() < 2:
             raise InputError(f"The column {name!r} is constant. Choose one that varies.")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design.rows import Block, Rows
+from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.families.survival import Survival
 from bayes_linear.posterior.effects import coefficients
 from bayes_linear.posterior.fitted import FittedModel
@@ -38,7 +39,7 @@ def parameters(fitted: FittedModel, terms: Terms) -> Chosen:
     names, values = fitted.draws.parameters(fitted.problem.names)
     note = ""
     if terms is None:
-        terms = rows = [name for name in names if name not in fitted.problem.hidden]
+        terms = rows = [name for name in names if name not in fitted.problem.coefficients.hidden]
         if len(rows) > MOST_PANELS:
             scales = list(fitted.draws.scales)
             terms = rows[: MOST_PANELS - len(scales)] + scales
@@ -65,8 +66,8 @@ def position(name: Any, names: list[str], what: str) -> int:
 def strongest(fitted: FittedModel, count: int) -> list[str]:
     """The slopes whose means are the most sds from zero, in the model's order."""
     problem = fitted.problem
-    shown = [j for j, name in enumerate(problem.names) if name not in problem.hidden]
-    slopes = sorted({*problem.slopes} & {*shown}) or shown
+    shown = [j for j, name in enumerate(problem.names) if name not in problem.coefficients.hidden]
+    slopes = sorted({*problem.coefficients.slopes} & {*shown}) or shown
     with np.errstate(all="ignore"):
         distance = np.abs(fitted.beta.mean(axis=0) / fitted.beta.std(axis=0))[slopes]
     return [problem.names[slopes[j]] for j in sorted(np.argsort(-distance)[:count])]
@@ -135,7 +136,7 @@ def with_horizon(fitted: FittedModel, block: Block, time: Any = None) -> FittedM
 
 def means(fitted: FittedModel, block: Block) -> Array:
     """Each row's posterior mean of the expected response, or of each level's probability."""
-    if fitted.problem.family.noise:
+    if additive_noise(fitted.problem.family):
         return fitted.mean_eta(block)
     return np.concatenate(
         [fitted.at(part).mean().mean(axis=-1) for part in block.split(fitted.piece)], axis=-1

@@ -15,6 +15,7 @@ from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.scenarios import levels_of
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.plots import canvas, choose
 from bayes_linear.plots.canvas import label
 from bayes_linear.plots.figures import BLUE
@@ -141,7 +142,7 @@ class _Along:
         """What the points are adjusted for, if anything."""
         fitted = self.fitted
         # Where zeros have a formula of their own, a value is no multiple of its mean.
-        mixed = fitted.support.positive and fitted.problem.family.several
+        mixed = fitted.support.positive and has_several_outputs(fitted.problem.family)
         if not self.adjust or mixed or fitted.probability or fitted.support.censored_by:
             return ""
         groups = any(

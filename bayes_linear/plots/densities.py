@@ -17,6 +17,7 @@ from bayes_linear.inference.modes.found import Mode, scale_values
 from bayes_linear.inference.modes.mode import closed_form
 from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import has_kinked_likelihood
 from bayes_linear.plots import canvas, choose
 from bayes_linear.plots.choose import Terms
 from bayes_linear.plots.figures import BLUE, INK, ORANGE, SKY
@@ -60,18 +61,18 @@ def crosscheck(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None)
             break
         at = [*mode.beta, *scale_values(problem, mode).values()]
         for ax, j, term in zip(axes, chosen.positions, chosen.names, strict=True):
-            if j < problem.d or term not in problem.family.held:
+            if j < problem.d or term not in problem.held_parameters:
                 style = style | {"transform": ax.get_xaxis_transform(), "clip_on": False}
                 marks = ax.plot([at[j]], [0], ls="", zorder=4, gid=name, **style)
                 legend[name if mode.converged else f"{name} (not converged)"] = marks[0]
     else:
-        if held := problem.family.held:
+        if held := problem.held_parameters:
             notes += [f"The mode is that with {name} held at {x:g}." for name, x in held.items()]
         elif problem.latent:
             notes.append("The closed form finds the scales first, and find_MAP holds them there.")
         elif not exact or "sigma" in chosen.names:
             notes.append("The marks are the joint mode, which need not be at each panel's peak.")
-        if problem.kinked_rows:
+        if has_kinked_likelihood(problem):
             notes.append("With Laplace noise, several modes can be equally high.")
     for ax in axes:
         canvas.without_heights(ax)
@@ -139,7 +140,7 @@ def _priors_on_scales(fitted: FittedModel) -> dict[str, tuple[Density | None, An
 
     problem = fitted.problem
     found: dict[str, tuple[Density | None, Any]] = {
-        name: (density(prior), None) for name, prior in problem.inferred.items()
+        name: (density(prior), None) for name, prior in problem.inferred_parameters.items()
     }
     for k, term in enumerate(problem.latent):
         root = term.centring @ fitted.roots[k]
@@ -180,7 +181,7 @@ def _exact_densities(problem: Problem) -> list[Density]:
     """The marginal density of each term, then of σ if it is inferred."""
     weights, means, sds = exact_mixture(problem)
     densities = [_mixture(weights, mean, sd) for mean, sd in zip(means.T, sds.T, strict=True)]
-    if problem.inferred:
+    if problem.inferred_parameters:
         sigma, mass, _ = exact_posterior(problem).grid
         densities.append(lambda x: np.interp(x, sigma, mass / np.gradient(sigma), 0, 0))
     return densities

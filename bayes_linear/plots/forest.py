@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.families.noise import LocationScale
 from bayes_linear.plots import canvas, intervals
 from bayes_linear.plots.figures import INK, ORANGE
 from bayes_linear.posterior.diagnose.diagnostics import tails
@@ -23,7 +24,7 @@ def forest(
 ) -> Figure:
     """A study's square has the area of its precision. With moderators, the last lines average."""
     ends, ratios, family = tails(interval), as_ratios(fitted, exponentiate), fitted.problem.family
-    if not fitted.design.spec.errors or family.location_scale is None:
+    if not fitted.design.spec.errors or not isinstance(family, LocationScale):
         raise InputError(
             'The forest plot is for estimates with their standard errors, as in bl.linear("effect '
             '~ 1 + (1 | study)", rows, sigma="se"). Use "coefficients" or "caterpillar".'

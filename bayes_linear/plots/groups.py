@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.plots import canvas
 from bayes_linear.plots.figures import BLUE, GREY, ORANGE
 from bayes_linear.posterior.diagnose.diagnostics import tails
@@ -50,7 +51,7 @@ def shrinkage(fitted: FittedModel, given: canvas.Given, *, group: str | None = N
             ),
             "partly pooled": ax.scatter(pooled, places, 18, BLUE, zorder=4, gid="pooled"),
         }
-    rough = "" if fitted.problem.reducible else "The unpooled values are approximate."
+    rough = "" if is_least_squares(fitted.problem) else "The unpooled values are approximate."
     few = "A level with too few rows has no value of its own." * any(
         np.isnan(x[levels]).any() for x in own.values()
     )

@@ -46,7 +46,7 @@ def coefficients(
     real = np.array([line.place is not None for line in lines])
     places = [line.place for line in lines if line.place is not None]
     step = problem.moments.high - problem.moments.low
-    sizes = np.where(np.isnan(step), problem.moments.sd, step)[problem.columns]
+    sizes = np.where(np.isnan(step), problem.moments.sd, step)[problem.coefficients.columns]
     sd = np.array([sizes[j] if j < problem.d else 0.0 for j in places])
     if standardise is None:
         standardise = not ratios and bool(sd.any() and sd.max() > 10 * sd[sd > 0].min())
@@ -69,7 +69,7 @@ def coefficients(
 def _lines(fitted: FittedModel, terms: Terms, *, ratios: bool) -> tuple[list[Line], str]:
     """The parameters to show, and a note. Among ratios, a reference level has a line of its own."""
     every, note = list(lines_of(fitted)), ""
-    if terms is None and (slopes := len(fitted.problem.slopes)) > _MOST_SLOPES:
+    if terms is None and (slopes := len(fitted.problem.coefficients.slopes)) > _MOST_SLOPES:
         note = f"The {_MOST_SLOPES} of {slopes} slopes most clearly not zero."
     chosen = choose.parameters(
         fitted, choose.strongest(fitted, _MOST_SLOPES) if terms is None else terms
@@ -89,11 +89,11 @@ def _lines(fitted: FittedModel, terms: Terms, *, ratios: bool) -> tuple[list[Lin
 def pairs(fitted: FittedModel, given: canvas.Given, *, terms: Terms = None) -> Figure:
     """The draws of each pair of parameters; by default, of the most strongly correlated."""
     names, values = fitted.draws.parameters(fitted.problem.names)
-    rows = [j for j, name in enumerate(names) if name not in fitted.problem.hidden]
+    rows = [j for j, name in enumerate(names) if name not in fitted.problem.coefficients.hidden]
     names, values, note = [names[j] for j in rows], values[rows], ""
     if terms is None and len(names) > _USUAL_PAIRS:
         # The intercept is tied to every slope whose column is far from zero, which is no news.
-        first = int(fitted.problem.has_intercept)
+        first = int(fitted.problem.coefficients.has_intercept)
         ties = np.abs(np.triu(np.corrcoef(values[first:].reshape(len(names) - first, -1)), 1))
         closest = np.unravel_index(np.argsort(-ties, axis=None)[: _USUAL_PAIRS**2], ties.shape)
         kept = list(dict.fromkeys(np.column_stack(closest).flat))[:_USUAL_PAIRS]

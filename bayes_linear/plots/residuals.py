@@ -12,6 +12,8 @@ from scipy import special, stats
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.families.noise import LocationScale, additive_noise
 from bayes_linear.plots import canvas, choose
 from bayes_linear.plots.figures import BLUE, GREY, ORANGE
 from bayes_linear.plots.levels import panels
@@ -35,12 +37,12 @@ def residuals(fitted: FittedModel, given: canvas.Given, *, variable: str | None 
         return _by_level(fitted, given, sample, choose.means(few, block), variable)
     if fitted.support.censored_by:  # whose rows have no difference from a mean
         family = fitted.problem.family
-        mean, name = family.first(few.mean_eta(block)), family.units or name
+        mean, name = of_output(family, few.mean_eta(block)), family.units or name
         errors, label = _quantile_residuals(few, block, generator(0)), "quantile residual"
     else:
         mean, label = choose.means(few, block), "observed − fitted"
         errors = block.observed - mean
-        if not (logistic or fitted.problem.family.noise):  # so the spread is not constant
+        if not (logistic or additive_noise(fitted.problem.family)):  # so the spread is not constant
             variances = [few.at(part).variance().mean(axis=1) for part in block.split(few.piece)]
             errors, label = errors / np.sqrt(np.concatenate(variances)), f"({label}) / sd"
     frame, ax = canvas.single(given)
@@ -105,7 +107,7 @@ def qq(fitted: FittedModel, given: canvas.Given) -> Figure:
         few = at_draws(fitted, np.full(1000, len(fitted.beta) - 1))
     block = subsample(problem, _MOST_POINTS, rng, "The QQ plot")
     quantile: Any
-    if problem.family.location_scale and not block.support.censored_by:
+    if isinstance(problem.family, LocationScale) and not block.support.censored_by:
         each = []
         for at in map(few.at, block.split(few.piece)):
             mu, sigma, noise = problem.family.location_scale(at.eta, **at.given)

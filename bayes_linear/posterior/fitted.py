@@ -14,13 +14,17 @@ from bayes_linear.inference.draws import Draws
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.support import Support
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.latent import with_new_levels
-from bayes_linear.model.problem import Evaluation, Problem, Scales
-from bayes_linear.model.qr import triangle
+from bayes_linear.model.building.latent import with_new_levels
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import evaluate
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.families.noise import LocationScale
+from bayes_linear.model.problem import Problem, Scales
+from bayes_linear.model.summaries.qr import triangle
 from bayes_linear.model.terms.latent import LatentTerm
 from bayes_linear.posterior.horizons import AtHorizon, Horizon
 from bayes_linear.posterior.original import InOriginalUnits, Inverse
+from bayes_linear.posterior.predictive import Predictive
 from bayes_linear.posterior.smearing import Smearing
 from bayes_linear.runtime.memory import require_memory
 
@@ -67,7 +71,7 @@ class FittedModel:
             raise InputError(f'scale must be "model" or "original", not {scale!r}.')
         if scale == "model" or self.design.spec.terms.response.column:
             return self
-        if self.problem.family.location_scale is None:
+        if not isinstance(self.problem.family, LocationScale):
             raise InputError(
                 f'scale="original" undoes the transform in a linear model, as in log(y) ~ x. This '
                 f"model is of {self.design.response} as it stands."
@@ -83,7 +87,11 @@ class FittedModel:
         A censored row has no residual, and known errors of measurement are no part of the mean.
         """
         support = self.support
-        if self.problem.family.location_scale is None or support.censored_by or support.scaled_by:
+        if (
+            not isinstance(self.problem.family, LocationScale)
+            or support.censored_by
+            or support.scaled_by
+        ):
             return None
         with contextlib.suppress(InputError):  # which only a question in original units need raise
             if (inverse := Inverse.of(self.design)).h != 1:
@@ -112,7 +120,7 @@ class FittedModel:
 
     @cached_property
     def scales(self) -> Scales:
-        inferred = self.problem.inferred
+        inferred = self.problem.inferred_parameters
         return self.problem.scales(
             **{k: x.ravel() for k, x in self.draws.scales.items() if k in inferred}
         )
@@ -124,8 +132,8 @@ class FittedModel:
 
     @cached_property
     def psi(self) -> Array:
-        """(S, ·): the latent terms' scales, as `Coordinates` has them without the family's."""
-        return Coordinates(self.problem, {}).from_report(self.draws.scales, len(self.beta))
+        """(S, ·): the latent terms' scales, as `ScaleCoordinates` has them without the family's."""
+        return ScaleCoordinates(self.problem, {}).from_report(self.draws.scales, len(self.beta))
 
     @cached_property
     def roots(self) -> list[Array]:
@@ -135,7 +143,7 @@ class FittedModel:
     @cached_property
     def terms(self) -> list[tuple[LatentTerm, Array]]:
         """Each latent term, with the draws of its own ψ."""
-        return Coordinates(self.problem, {}).each(self.psi)
+        return ScaleCoordinates(self.problem, {}).by_term(self.psi)
 
     @property
     def support(self) -> Support:
@@ -159,12 +167,12 @@ class FittedModel:
     @property
     def linear(self) -> bool:
         """Whether the mean is linear in the coefficients and the effects."""
-        return self.problem.family.identity and self.inverse is None
+        return self.problem.family.mean_is_eta and self.inverse is None
 
     @property
     def signed(self) -> bool:
         """Whether the mean can be on either side of 0."""
-        return self.inverse.signed if self.inverse else self.problem.family.identity
+        return self.inverse.signed if self.inverse else self.problem.family.mean_is_eta
 
     @property
     def piece(self) -> int:
@@ -188,7 +196,7 @@ class FittedModel:
         """By the `root`."""
         return np.linalg.norm(self.problem.eta(rows, self.root, offset=False), axis=1)
 
-    def at(self, rows: Block) -> Evaluation:
+    def at(self, rows: Block) -> Predictive:
         rows, effects = with_new_levels(
             self.problem.latent,
             rows,
@@ -196,20 +204,22 @@ class FittedModel:
             lambda k: self.terms[k][1],
             lambda k: partial(self._normals, k),
         )
-        at = self.problem.at(rows, self.beta, self.scales, effects)
+        at = evaluate(self.problem, rows, self.beta, self.scales, effects)
         if self.horizon:
             return AtHorizon(**vars(at), horizon=self.horizon)
         if self.inverse:
             return InOriginalUnits(**vars(at), inverse=self.inverse, smearing=self.smearing)
-        return at
+        return Predictive(**vars(at))
 
     def summed(self, W: Any, rows: Block) -> Array:
         """W·η, (cell, S) for each output, of rows with no new levels. No row's own η is formed."""
         problem = self.problem
-        total = problem.pooled.eta(replace(rows, X=W @ rows.X, offset=W @ rows.offset), self.beta)
+        total = problem.without_latent.eta(
+            replace(rows, X=W @ rows.X, offset=W @ rows.offset), self.beta
+        )
         for term, b in zip(problem.latent, self.effects, strict=True):
             sums = W @ rows.latent[term.part].matrix(len(b))
-            own = problem.family.of_output(total, term.output)
+            own = of_output(problem.family, total, term.output)
             own += sums.astype(b.dtype) @ b.reshape(sums.shape[1], -1)
         return total
 

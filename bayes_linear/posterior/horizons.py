@@ -8,9 +8,9 @@ import numpy as np
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, warn
-from bayes_linear.model.families.base import Family
+from bayes_linear.model.families.base import Family, of_output
 from bayes_linear.model.families.survival import Survival
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.posterior.predictive import Predictive
 
 _NODES = 16  # of an integral over time, at the least
 _MOST_NODES, _CLOSE = 1024, 1e-4
@@ -58,7 +58,7 @@ class Horizon:
 
 
 @dataclass(frozen=True, eq=False)
-class AtHorizon(Evaluation):
+class AtHorizon(Predictive):
     """Its mean is the answer at a horizon."""
 
     horizon: Horizon
@@ -72,12 +72,14 @@ class AtHorizon(Evaluation):
         return None
 
     @property
-    def sharpness(self) -> float:
-        return self._family.sharpness(**self.scales)
+    def steepness(self) -> float:
+        return self._family.steepness(**self.scales)
 
     def mean_change(self, step: Array) -> Array:
-        h = np.full(self._family.first(self.eta).shape, _STEP / self.sharpness)
-        return (self.moved(h).mean() - self.moved(-h).mean()) / (2 * h) * self._family.first(step)
+        h = np.full(of_output(self._family, self.eta).shape, _STEP / self.steepness)
+        return (
+            (self.moved(h).mean() - self.moved(-h).mean()) / (2 * h) * of_output(self._family, step)
+        )
 
     @property
     def _family(self) -> Survival:

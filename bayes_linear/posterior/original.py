@@ -13,9 +13,9 @@ from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.formula.expressions import Column, Constant, Learned, Node, Operation
 from bayes_linear.inputs.formula.transforms import Scale
-from bayes_linear.model.families.noise import Noise
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.model.families.noise import LocationScale, Noise
 from bayes_linear.posterior.cubature import gauss_hermite
+from bayes_linear.posterior.predictive import Predictive
 from bayes_linear.posterior.smearing import Smearing
 
 _LOGS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
@@ -169,7 +169,7 @@ def _trapezoids(sigma: float) -> Iterable[tuple[float, float]]:
 
 
 @dataclass(frozen=True, eq=False)
-class InOriginalUnits(Evaluation):
+class InOriginalUnits(Predictive):
     """Its mean is the expectation of the column, and not the inverse of the response's mean.
 
     ε is the model's noise, unless there is a `smearing`.
@@ -223,6 +223,6 @@ class InOriginalUnits(Evaluation):
             return self.inverse.moment(k, mu, sigma, noise, shape)
 
     def _parts(self, eta: Any, given: Any) -> tuple[Any, Any, Noise, dict[str, Any]]:
-        assert self.problem.family.location_scale is not None
+        assert isinstance(self.problem.family, LocationScale)
         mu, sigma, noise = self.problem.family.location_scale(eta, **given)
         return mu, sigma, noise, {name: given[name] for name in noise.parameters}

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import bayes_linear.pymc_model.startup  # noqa: F401  (before PyMC)
 
 # isort: split
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -32,12 +34,22 @@ from pytensor.tensor.elemwise import Elemwise
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import for_pytensor
-from bayes_linear.model.problem import Evaluation, Problem, Scales, remembered
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.problem import Problem, Scales, cached_per_problem
+from bayes_linear.model.terms.predictors import HasBaseline
 from bayes_linear.pymc_model import textbook as plain
 from bayes_linear.pymc_model.parameterisation import building
 from bayes_linear.pymc_model.variables import coefficient_variables, latent_variables
 
 _PIECE = 2**15  # rows whose arrays stay in the processor's cache
+
+
+@runtime_checkable
+class RoundsInPyMC(Protocol):
+    """A family whose PyMC distribution loses its digits far out in a tail."""
+
+    def pymc_rounds(self, y: Any, eta: Any, **given: Any) -> Any:
+        """Which rows lose so many that PyMC is no second opinion on them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,10 +167,10 @@ class PlainDensity:
     def _piece(self, eta: Array, scales: Scales, rows: Block) -> Likelihood:
         """By PyMC's distribution. Rows that it rounds, or fails on, get the family's own."""
         problem, score = self._problem, np.zeros_like(eta)
-        lost = np.zeros(len(rows), bool) | Evaluation(problem, rows, eta, scales).ask(
-            problem.family.pymc_rounds
-        )
-        value, scale_scores = 0.0, np.zeros(len(problem.free))
+        lost = np.zeros(len(rows), bool)
+        if isinstance(problem.family, RoundsInPyMC):
+            lost |= Evaluation(problem, rows, eta, scales).call(problem.family.pymc_rounds)
+        value, scale_scores = 0.0, np.zeros(len(problem.optimised_parameters))
         while not lost.all():
             kept: Any = np.flatnonzero(~lost) if lost.any() else slice(None)
             each, own, *others = self._by_pymc(eta[..., kept], scales, rows[kept])
@@ -173,7 +185,7 @@ class PlainDensity:
             return Likelihood(value, eta, score, scale_scores)
         at = Evaluation(problem, rows[np.flatnonzero(lost)], eta[..., lost], scales)
         rounded, score[..., lost] = at.rows.weights @ at.log_likelihood(), at.score()
-        scale_scores += [at.parameter_score(name) for name in problem.free]
+        scale_scores += [at.parameter_score(name) for name in problem.optimised_parameters]
         return Likelihood(value + rounded, eta, score, scale_scores, abs(rounded))
 
     def _by_pymc(self, eta: Array, scales: Scales, rows: Block) -> list[Any]:
@@ -190,7 +202,7 @@ class PlainDensity:
             named = dict(zip(given, inputs[3:], strict=True))
             distribution, arguments = family.pymc(inputs[1], **named)
             each = pm.logp(distribution.dist(**arguments), inputs[0])
-            free = [named[name] for name in self._problem.free]
+            free = [named[name] for name in self._problem.optimised_parameters]
             score, *others = pytensor.grad(None, [inputs[1], *free], known_grads={each: inputs[2]})
             return inputs, [each, score, *map(pt.mul, free, others)]
 
@@ -204,7 +216,8 @@ class PlainDensity:
         return inputs, plain.linear_predictor(self._problem, self._found, X, offset, parts, bases)
 
     def _bases(self, rows: Block) -> dict[int, Array]:
-        basis = self._problem.family.basis
+        family = self._problem.family
+        basis = family.basis if isinstance(family, HasBaseline) else None
         return basis(rows.y, **rows.known) if basis else {}
 
     def _arrays(self, rows: Block) -> list[Any]:
@@ -214,7 +227,7 @@ class PlainDensity:
 
     def _slopes(self, known: dict[Any, Any]) -> list[Any]:
         theta, scales, *_, z = self._inputs
-        free = [scales[name] for name in self._problem.free]
+        free = [scales[name] for name in self._problem.optimised_parameters]
         found = pytensor.grad(
             None, [*free, theta, *z], known_grads=known, disconnected_inputs="ignore"
         )
@@ -244,7 +257,7 @@ class PlainDensity:
         ]
         # At a correlation of ±1 the prior needs a logarithm of the factor's diagonal.
         factors = [(tau, L + 1e-100 * np.eye(len(L)), rho) for tau, L, rho in each]
-        scales = (point.scales[name] for name in problem.inferred)
+        scales = (point.scales[name] for name in problem.inferred_parameters)
         joint = (point.joint[name] for name in self._joint)
         return [
             point.theta,
@@ -255,7 +268,7 @@ class PlainDensity:
         ]
 
 
-@remembered
+@cached_per_problem
 def plain_density(problem: Problem) -> PlainDensity:
     return PlainDensity(problem)
 
@@ -281,7 +294,7 @@ def _tensor_like(array: Any) -> Any:
 
 def _inputs(problem: Problem) -> tuple[Any, dict[str, Any]]:
     """Tensors for θ, the scales and each term's τ, L, ρ and z; and the variables they make."""
-    theta, scales = pt.dvector(), {name: pt.dscalar() for name in problem.inferred}
+    theta, scales = pt.dvector(), {name: pt.dscalar() for name in problem.inferred_parameters}
     by_term = [
         [make() for _ in problem.latent]
         for make in (pt.dvector, pt.dmatrix, pt.dscalar, pt.dmatrix)

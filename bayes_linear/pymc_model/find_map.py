@@ -25,8 +25,9 @@ from bayes_linear.inference.modes.approximation import Approximation, approximat
 from bayes_linear.inference.modes.found import Mode, rounding_error, whitening_at
 from bayes_linear.inference.modes.mode import closed_form
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.problem import Problem, remembered
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.problem import Problem, cached_per_problem, narrowed
+from bayes_linear.model.properties import has_kinked_likelihood, is_kinked, is_least_squares
 from bayes_linear.pymc_model.density import Likelihood, Point, plain_density, triangle_rows
 from bayes_linear.pymc_model.parameterisation import building
 
@@ -39,27 +40,31 @@ _OPTIONS = {"ftol": 0, "maxcor": 60, "maxls": 60, "maxiter": 20_000, "maxfun": 4
 type Objective = Callable[[Array], tuple[float, Array]]  # a log density and its gradient
 
 
-@remembered
+@cached_per_problem
 def find_map(problem: Problem) -> Mode:
     if problem.latent:
         return _with_scales_held(problem, closed_form(problem))
-    if problem.wide and problem.kinked:
-        return find_map(problem.narrowed("find_map() under priors with a corner"))
+    if problem.wide and is_kinked(problem):
+        return find_map(narrowed(problem, "find_map() under priors with a corner"))
     at = whitening_at(problem, closed_form(problem))
-    error, (at, box), k = rounding_error(problem, at), _boxed(problem, at), len(problem.free)
+    error, (at, box), k = (
+        rounding_error(problem, at),
+        _boxed(problem, at),
+        len(problem.optimised_parameters),
+    )
     z = np.clip(START * (-1.0) ** np.arange(problem.d), *box / 2)
     if problem.priors.bounds:  # a start on a bound that the mode is on would prove nothing
         z = np.select([box[0] == 0, box[1] == 0], np.clip([[START], [-START]], *box / 2), z)
     z = np.append(np.full(k, START), z)
     box = np.hstack([np.full((2, k), [[-np.inf], [np.inf]]), box])
     whitened, converged = Whitened(problem, at, mode_rows(problem)), True
-    z = z if problem.kinked else _within_reach(whitened, z)
-    for rounding in _roundings(problem) if problem.kinked else [0.0]:
+    z = z if is_kinked(problem) else _within_reach(whitened, z)
+    for rounding in _roundings(problem) if is_kinked(problem) else [0.0]:
         objective = replace(whitened, rounding=rounding)
         z, finished, steepest = _maximise(objective, z, error, box, smooth=not rounding)
         # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
         # stalling a success. At a sharp corner the gradient is no guide either.
-        converged &= finished and (problem.kinked or steepest < max(_LEVEL, 10 * error))
+        converged &= finished and (is_kinked(problem) or steepest < max(_LEVEL, 10 * error))
     point = whitened.point(z)
     beta = plain_density(problem).reported(point).beta
     return Mode(beta, point.scales, converged, "pm.find_MAP")
@@ -74,7 +79,7 @@ def _within_reach(objective: Objective, z: Array) -> Array:
 
 
 def mode_rows(problem: Problem) -> Block:
-    if problem.reducible and not problem.latent:
+    if is_least_squares(problem) and not problem.latent:
         return triangle_rows(problem)
     return problem.require_rows("find_map()").load("find_map()")
 
@@ -92,7 +97,7 @@ class Whitened:
     rounding: float = 0.0
 
     def point(self, z: Array) -> Point:
-        at, free, bounds = self.at, self.problem.free, self.problem.priors.bounds
+        at, free, bounds = self.at, self.problem.optimised_parameters, self.problem.priors.bounds
         scales = {
             k: at.scales[k] * np.exp(at.spreads[k] * x) for k, x in zip(free, z, strict=False)
         }
@@ -100,19 +105,19 @@ class Whitened:
         return Point(bounds.clipped(theta) if bounds else theta, self.problem.scales(**scales))
 
     def __call__(self, z: Array) -> tuple[float, Array]:
-        problem, point, k = self.problem, self.point(z), len(self.problem.free)
+        problem, point, k = self.problem, self.point(z), len(self.problem.optimised_parameters)
         density, priors = plain_density(problem), problem.priors
         found = density.likelihood(point, self.rows)
-        if problem.reducible:
+        if is_least_squares(problem):
             found = _with_other_rows(found, problem.n - len(self.rows), point)
-        if self.rounding and problem.kinked_rows:
+        if self.rounding and has_kinked_likelihood(problem):
             found = self._rounded_rows(found, point.scales["sigma"])
         value, gradient = density.prior(point)
         value, gradient = value + found.value, gradient + density.gradient(point, self.rows, found)
         if self.rounding:
             gain, slope = _round_off(priors.kink * (point.theta - priors.location), self.rounding)
             value, gradient[k:] = value + gain.sum(), gradient[k:] + priors.kink * slope
-        spreads = [self.at.spreads[name] for name in problem.free]
+        spreads = [self.at.spreads[name] for name in problem.optimised_parameters]
         return value, np.append(gradient[:k] * spreads, gradient[k:] @ self.at.L)
 
     def _rounded_rows(self, found: Likelihood, sigma: float) -> Likelihood:
@@ -138,7 +143,7 @@ def _round_off(x: Array, rounding: float) -> tuple[Array, Array]:
 
 def _roundings(problem: Problem) -> list[float]:
     """A corner stalls the optimiser, so it is sharpened in steps until it costs next to nothing."""
-    corners = problem.d + problem.n * problem.kinked_rows
+    corners = problem.d + problem.n * has_kinked_likelihood(problem)
     steps = [1.0]
     while steps[-1] * corners > 1e-4:
         steps.append(steps[-1] / 100)
@@ -164,9 +169,13 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     rows = mode_rows(problem)
     density = plain_density(problem)
     system, factor, bounds = given.system, given.factor(ridge.v), problem.priors.bounds
-    psi = [own for _, own in Coordinates(problem, problem.free).each(mode.psi)]
+    psi = [
+        own for _, own in ScaleCoordinates(problem, problem.optimised_parameters).by_term(mode.psi)
+    ]
     ends = (
-        len(problem.free) + problem.d + np.cumsum([0, *(np.prod(t.shape) for t in problem.latent)])
+        len(problem.optimised_parameters)
+        + problem.d
+        + np.cumsum([0, *(np.prod(t.shape) for t in problem.latent)])
     )
 
     def point(z: Array) -> Point:
@@ -178,13 +187,16 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     def objective(z: Array) -> tuple[float, Array]:
         value, gradient = density.log_density(point(z), rows)
         theta, *effects = np.split(gradient, ends[:-1])
-        in_v = [*(effects[k] for k in system.terms), theta[len(problem.free) :] @ system.near.L]
+        in_v = [
+            *(effects[k] for k in system.terms),
+            theta[len(problem.optimised_parameters) :] @ system.near.L,
+        ]
         return value, factor.forward(np.concatenate(in_v))
 
     z = START * (-1.0) ** np.arange(system.size)
     for _ in range(20):
         z = z if not bounds or bounds.inside(point(2 * z).theta) else z / 2
-    error = rounding_error(problem, approximate(problem.pooled))
+    error = rounding_error(problem, approximate(problem.without_latent))
     z, _, steepest = _maximise(objective, _within_reach(objective, z), error)
     beta, effects, *_ = density.reported(point(z))
     level, method = steepest < max(_LEVEL, 10 * error), "pm.find_MAP, given the scales"

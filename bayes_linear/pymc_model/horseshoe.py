@@ -9,8 +9,9 @@ from scipy import linalg
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import Approximation
+from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.qr import triangle
+from bayes_linear.model.summaries.qr import triangle
 from bayes_linear.model.terms.horseshoe import HorseshoeTerm
 from bayes_linear.pymc_model.parameterisation import Parameterisation
 
@@ -68,7 +69,7 @@ class HorseshoeCollapsed(_Horseshoe):
 
     def __init__(self, problem: Problem, at: Approximation) -> None:
         super().__init__(problem, at)
-        (A, b), first = problem.reduced, int(problem.has_intercept)
+        (A, b), first = reduced_rows(problem), int(problem.coefficients.has_intercept)
         self.data |= {"A": A[:, first:], "ones": A[:, :first].sum(axis=1), "b": b}
         self.data["spare"] = problem.n - len(b)
 

@@ -13,7 +13,8 @@ from bayes_linear.inference.mixed.approximation import approximate_latent
 from bayes_linear.inference.mixed.stages import Stages
 from bayes_linear.inference.mixed.system import system_of
 from bayes_linear.inference.mixed.transport import Transport
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.priors import Exponential, ScalePrior
 from bayes_linear.model.priors.base import stack
 from bayes_linear.model.problem import Problem
@@ -33,13 +34,15 @@ class WithEffects(Parameterisation):
     def __init__(self, problem: Problem) -> None:
         system, near = system_of(problem), approximate_latent(problem)
         self.stages = Stages.of(system, near, given_first=self.given_first)
-        super().__init__(problem.pooled, self.stages.coefficients)
-        self._transport = Transport(self.stages, Coordinates(problem, problem.inferred))
+        super().__init__(problem.without_latent, self.stages.coefficients)
+        self._transport = Transport(
+            self.stages, ScaleCoordinates(problem, problem.inferred_parameters)
+        )
         self.tune = max(self.tune, 400)
-        self._coordinates = coordinates = Coordinates(problem, {})
+        self._coordinates = coordinates = ScaleCoordinates(problem, {})
         self.free |= {"z_phi": (coordinates.size,), "z_effects": (system.m,)}
-        self.data["phi"] = coordinates.unbounded(np.concatenate(near.psi))
-        self.data["phi_spread"] = np.minimum(coordinates.spread, 0.4)
+        self.data["phi"] = coordinates.unconstrain(np.concatenate(near.psi))
+        self.data["phi_spread"] = np.minimum(coordinates.least_sd, 0.4)
         Z = [
             [
                 sparse.csr_array(x)
@@ -120,7 +123,7 @@ class WithEffects(Parameterisation):
 
     def log_kappa(self, v: Any) -> Any:
         """κ is the noise's precision, over that in the approximation."""
-        return -2 * self.log_ratio(self.problem.family.unit or "", v)
+        return -2 * self.log_ratio(self.problem.family.noise_parameter or "", v)
 
     def coefficients(self, v: Any, xp: Any) -> Any:
         """In the coordinates that `Stages` takes."""
@@ -151,7 +154,9 @@ class WithEffects(Parameterisation):
         )
         effects = self.sparse_times("Z", x, v, xp)
         eta = v.eta + (
-            effects.reshape(v.eta.shape, ndim=2) if self.problem.family.several else effects
+            effects.reshape(v.eta.shape, ndim=2)
+            if has_several_outputs(self.problem.family)
+            else effects
         )
         moved = {"eta": eta} | ({} if self.given_first else {"z": x[m:]})
         total += super().log_density(SimpleNamespace(**vars(v) | moved), xp)  # type: ignore[safe-super]
@@ -163,13 +168,13 @@ class WithEffects(Parameterisation):
     def psi_and_x(self, points: Array) -> tuple[Array, Array]:
         """ψ, (S, ·), and x, (size, S), from rows of free variables."""
         v, stages = self.variables(points), self.stages
-        logs = [np.log(self.scale(name, v, np)) for name in self.problem.inferred]
+        logs = [np.log(self.scale(name, v, np)) for name in self.problem.inferred_parameters]
         phi = np.hstack([*logs, v.phi + v.phi_spread * v.z_phi])
         x = self._transport(phi, np.hstack([v.z_effects, self.coefficients(v, np)])).x
         # The effects were standardised given the coefficients as they were before any warp.
         c = x[:, v.z_effects.shape[1] :]
         c[...] = stages.gamma(c if self.given_first else self.allowed(c, v, np)[0])
-        return self._transport.coordinates.natural(phi), x.T
+        return self._transport.coordinates.constrain(phi), x.T
 
 
 class WhitenedWithEffects(WithEffects, whitened.WhitenedRows):

@@ -15,11 +15,13 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import Approximation
+from bayes_linear.inference.modes.wide import by_output
 from bayes_linear.inference.samplers.warp import warp, warp_data
 from bayes_linear.inputs.design.sparse import is_sparse
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.priors import Flat, IndependentPriors, Normal, Prior
 from bayes_linear.model.priors.base import stack
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.problem import Problem, under_joint_prior
 from bayes_linear.runtime.threads import lock_for_forks
 
 # PyTensor keeps its settings in globals, so one thread at a time builds or compiles a graph.
@@ -54,7 +56,7 @@ class Parameterisation(ABC):
         self.data: dict[str, Any] = dict(at.scales)
         self.free: dict[str, tuple[int, ...]] = {}  # the shape of each free variable
 
-        self._scales = problem.inferred
+        self._scales = problem.inferred_parameters
         for name, prior in self._scales.items():
             self.free[f"z_{name}"] = ()
             self.data[f"{name}_spread"] = at.spreads[name]
@@ -63,7 +65,7 @@ class Parameterisation(ABC):
         # Normal is always there, perhaps with no terms, so that flat priors share its code.
         groups: dict[type[Prior], list[int]] = {Normal: []}
         # The coefficients that are not under a joint prior.
-        self.own = [j for j in range(problem.d) if j not in problem.under_joint]
+        self.own = [j for j in range(problem.d) if j not in under_joint_prior(problem)]
         own = tuple(problem.priors.each[j].unbounded for j in self.own)
         groups |= IndependentPriors(own).by_class()
         groups.pop(Flat, None)
@@ -114,17 +116,17 @@ class Parameterisation(ABC):
         """Make data of the rows, for coefficients θ = origin + L·z."""
         problem = self.problem
         raw = self.problem.require_rows("NUTS").load("NUTS on this model").distinct()
-        raw = raw.dense() if problem.own else raw
+        raw = raw.dense() if problem.coefficients.baseline else raw
         if is_sparse(raw.X):
             rows, origin = raw, problem.centring.to_beta(origin)
             self.hold_matrix("step", L)
             self.hold_sparse("to_beta", problem.centring.matrix)
-            self.hold_sparse("X", problem.by_output(raw.X))
-        elif problem.family.several and not problem.own:
+            self.hold_sparse("X", by_output(problem, raw.X))
+        elif has_several_outputs(problem.family) and not problem.coefficients.baseline:
             rows = problem.centred(raw)
             # The outputs share the columns, so z goes to a matrix of coefficients first.
             B = np.zeros((len(problem.family.outputs), rows.X.shape[1], len(L)))
-            for predictor in problem.predictors:
+            for predictor in problem.coefficients.predictors:
                 B[predictor.place, predictor.columns] = L[predictor.span]
             first = np.eye(len(B))[0]
             self.data |= {"Xt": rows.X.T, "B": B.reshape(-1, len(L)), "first": first}

@@ -16,9 +16,11 @@ import pytensor.tensor as pt
 
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.sparse import dense, for_pytensor
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.priors import ScalePrior
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.problem import Problem, is_too_wide, under_joint_prior
 from bayes_linear.model.terms.latent import LatentTerm
+from bayes_linear.model.terms.predictors import HasBaseline
 from bayes_linear.pymc_model.variables import coefficient_variables, latent_name
 
 
@@ -41,7 +43,7 @@ def plain_model(problem: Problem, design: Design) -> pm.Model:
         found = unknowns(model, problem, [design.latent[t.part].labels for t in problem.latent])
         if _shares_columns(problem):
             model.add_coord("column", list(design.names))
-        if problem.too_wide:
+        if is_too_wide(problem):
             X = _sparse_constant(block.X)
         else:
             dims = "row", "column" if _shares_columns(problem) else "term"
@@ -54,7 +56,7 @@ def plain_model(problem: Problem, design: Design) -> pm.Model:
             index = pm.Data(f"{name}_index", np.array(part.codes), dims="row")
             dims = "row", f"{name}_level" if term.dense else f"{name}_term"
             parts.append((index, pm.Data(f"{name}_Z", np.array(part.Z), dims=dims)))
-        bases = family.basis(block.y, **block.known) if family.basis else {}
+        bases = family.basis(block.y, **block.known) if isinstance(family, HasBaseline) else {}
         bases = {
             k: pm.Data(f"basis_{k}", x, dims=("row", "baseline_term")) for k, x in bases.items()
         }
@@ -97,23 +99,23 @@ def linear_predictor(
 ) -> Any:
     """X·β for each output. The first also has the offset, and each latent term adds its Z·b."""
     each = [pt.zeros_like(offset)] * len(problem.family.outputs)
-    for predictor in problem.predictors:
+    for predictor in problem.coefficients.predictors:
         beta = found.beta[predictor.span]
         if _shares_columns(problem):
             beta = pt.zeros(len(problem.centring.centre))[predictor.columns].set(beta)
         each[predictor.place] = _times(X, beta)
     for output, basis in bases.items():
-        each[output] = basis @ found.beta[problem.own.start :]
+        each[output] = basis @ found.beta[problem.coefficients.baseline.start :]
     each[0] += offset
     for term, (index, Z), effects in zip(problem.latent, parts, found.effects, strict=True):
         for j in range(len(term.columns)):
             each[term.output] += Z @ effects[:, j] if term.dense else Z[:, j] * effects[:, j][index]
-    return pt.stack(each) if problem.family.several else each[0]
+    return pt.stack(each) if has_several_outputs(problem.family) else each[0]
 
 
 def _shares_columns(problem: Problem) -> bool:
     """Whether the coefficients are other than one for each design column."""
-    return problem.family.several or problem.d != len(problem.centring.centre)
+    return has_several_outputs(problem.family) or problem.d != len(problem.centring.centre)
 
 
 def _sparse_constant(X: Any) -> Any:
@@ -134,7 +136,7 @@ def _uncentred(problem: Problem, theta: Any) -> Any:
     """β, from coefficients whose intercepts are the predictions at the centre."""
     centre, mixing, parts = problem.centring.centre, problem.centring.mixing, []
     at_centre = []  # what each predictor's slopes add there
-    for predictor in problem.predictors:
+    for predictor in problem.coefficients.predictors:
         columns, beta = predictor.columns, theta[predictor.span]
         beta = beta if mixing is None else mixing[columns, columns] @ beta
         at_centre.append((centre[columns] * beta).sum())
@@ -143,7 +145,11 @@ def _uncentred(problem: Problem, theta: Any) -> Any:
         elif predictor.intercept:
             beta = beta[0].inc(-at_centre[-1])
         parts.append(beta)
-    return pt.concatenate([*parts, theta[problem.own.start :]] if problem.own else parts)
+    return pt.concatenate(
+        [*parts, theta[problem.coefficients.baseline.start :]]
+        if problem.coefficients.baseline
+        else parts
+    )
 
 
 def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> Any:
@@ -162,7 +168,7 @@ def _coefficients(model: pm.Model, problem: Problem, scales: dict[str, Any]) -> 
         order += places
     if term := problem.joint:
         parts.append(term.pymc(model, problem.names[term.span], scales))
-        order += problem.under_joint
+        order += under_joint_prior(problem)
     theta = pt.concatenate(parts)
     return theta if order == sorted(order) else theta[np.argsort(order)]
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.problem import Problem, under_joint_prior
 
 
 class Variable(NamedTuple):
@@ -18,9 +18,9 @@ class Variable(NamedTuple):
 
 def coefficient_variables(problem: Problem) -> Iterator[Variable]:
     found: dict[tuple[str, str], dict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for predictor in problem.predictors:
+    for predictor in problem.coefficients.predictors:
         output = predictor.output
-        for j in set(range(problem.d)[predictor.span]).difference(problem.under_joint):
+        for j in set(range(problem.d)[predictor.span]).difference(under_joint_prior(problem)):
             role = (
                 "cutpoints"
                 if output.threshold
@@ -43,8 +43,8 @@ def coefficient_variables(problem: Problem) -> Iterator[Variable]:
                 None if scalar else prefix + dim + suffix,
                 sorted(places),
             )
-    if problem.own:
-        yield Variable("baseline", "baseline_term", list(problem.own))
+    if problem.coefficients.baseline:
+        yield Variable("baseline", "baseline_term", list(problem.coefficients.baseline))
 
 
 def latent_variables(

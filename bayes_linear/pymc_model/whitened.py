@@ -4,6 +4,7 @@ from typing import Any
 
 from bayes_linear.inference.modes.approximation import Approximation
 from bayes_linear.inference.modes.posterior import Spectrum, exact_posterior
+from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem
 from bayes_linear.pymc_model.parameterisation import Parameterisation
 
@@ -35,7 +36,7 @@ class Reduced(Affine):
 
     def __init__(self, problem: Problem, at: Approximation) -> None:
         super().__init__(problem, at)
-        A, b = problem.reduced
+        A, b = reduced_rows(problem)
         residual = (b - A @ at.theta) / at.scales["sigma"]
         self.data |= {"M": A @ at.L / at.scales["sigma"], "residual": residual, "n": problem.n}
         self.data["squares"] = residual @ residual
@@ -52,7 +53,7 @@ class WhitenedRows(Affine):
     def __init__(self, problem: Problem, at: Approximation) -> None:
         super().__init__(problem, at)
         self.hold_rows(at.theta, at.L)
-        if problem.inferred or problem.family.identity or problem.wide:
+        if problem.inferred_parameters or problem.family.mean_is_eta or problem.wide:
             self.tune = 400
 
     def log_likelihood(self, z: Any, v: Any, xp: Any) -> Any:

@@ -1,12 +1,23 @@
 """A model in words and numbers: its likelihood and every prior."""
 
+from typing import Protocol, runtime_checkable
+
 import pandas as pd
 
 from bayes_linear.display import Panel
 from bayes_linear.errors import in_quotes
 from bayes_linear.inputs.design.design import Design
-from bayes_linear.model.moments import Response
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.families.base import ResponseSummary
+from bayes_linear.model.problem import Problem, stated_priors
+from bayes_linear.model.summaries.moments import Response
+
+
+@runtime_checkable
+class StatesFacts(Protocol):
+    """A family with something to say of the rows, such as how many are censored."""
+
+    def facts(self, response: ResponseSummary) -> list[str]:
+        """Lines for the printed model."""
 
 
 def title(design: Design, problem: Problem) -> str:
@@ -33,16 +44,20 @@ def model_panel(design: Design, problem: Problem) -> Panel:
             shown = f"{source:g}" if isinstance(source, float) else source or "an array"
             lines[-1] += f"; {role}: {shown}"
     lines += [f"{name} {formula.strip()}" for name, formula in design.spec.sides.items()]
-    lines += problem.family.facts(Response(problem.moments))
+    if isinstance(problem.family, StatesFacts):
+        lines += problem.family.facts(Response(problem.moments))
     lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
 
     at_means = ", at the predictors' means"
-    priors = {name: str(problem.stated[name]) for name in problem.names[: problem.own.start]}
+    priors = {
+        name: str(stated_priors(problem)[name])
+        for name in problem.names[: problem.coefficients.baseline.start]
+    }
     for j in problem.centring.moved.nonzero()[0].tolist():
         priors[problem.names[j]] += at_means
     for name, given in problem.family.parameters.items():
-        priors[name] = str(given) if name in problem.inferred else f"known: {given:g}"
+        priors[name] = str(given) if name in problem.inferred_parameters else f"known: {given:g}"
     if design.spec.errors:
         priors["sigma"] = f"known: the column {design.spec.errors}"
     for term in problem.latent:

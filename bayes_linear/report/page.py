@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata, resources
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jinja2
 import matplotlib as mpl
@@ -17,6 +17,7 @@ import pandas as pd
 from bayes_linear.check import crosscheck
 from bayes_linear.display import Panel
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.model.problem import Problem
 from bayes_linear.plots import choose
 from bayes_linear.plots.kinds import plot
 from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, describe, diagnose_all, tails
@@ -62,6 +63,20 @@ def write_report(
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
+@runtime_checkable
+class HasNotes(Protocol):
+    """A family whose rows of the summary need a word of explanation."""
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """A sentence for each parameter, and under "" one for the coefficients."""
+
+
+def _family_notes(problem: Problem) -> list[str]:
+    notes = problem.family.notes if isinstance(problem.family, HasNotes) else {}
+    return [note for name, note in notes.items() if not name or name in problem.inferred_parameters]
+
+
 @serial_blas()
 def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> str:
     design, problem, draws = fitted.design, fitted.problem, fitted.draws
@@ -73,13 +88,15 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         "predictive": predicts,
     }
     names, values = draws.parameters(problem.names)
-    summary = describe(values.reshape(len(names), -1), names, interval).drop(problem.hidden)
+    summary = describe(values.reshape(len(names), -1), names, interval).drop(
+        problem.coefficients.hidden
+    )
     summary.columns = pd.Index(["mean", "sd", *map(percent, tails(interval))])
     found, lines = findings(fitted, interval), list(coefficients.lines_of(fitted))
     # One column of a spline says nothing alone.
     splines = {names[line.place] for line in lines if line.place is not None and line.spline}
     ratios = None
-    if problem.family.units.startswith("log ") and problem.slopes:
+    if problem.family.units.startswith("log ") and problem.coefficients.slopes:
         ratios = coefficients.table(fitted, interval, exponentiate=True)
         ratios.columns = pd.Index(["ratio", *summary.columns[2:]])
     scales = list(draws.scales)[:1]
@@ -88,6 +105,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
     return _template().render(
         design=design,
         problem=problem,
+        family_notes=_family_notes(problem),
         response=choose.response(fitted),
         verdict=_verdict(verdicts, complete=check.complete),
         verdicts=verdicts,
@@ -95,7 +113,9 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         summary=Panel("", table=summary.rename(coefficients.labels(fitted))),
         ratios=Panel(coefficients.ratio_name(fitted), table=ratios),
         slopes=[
-            x for x in choose.strongest(fitted, _SLOPES) if problem.slopes and x not in splines
+            x
+            for x in choose.strongest(fitted, _SLOPES)
+            if problem.coefficients.slopes and x not in splines
         ],
         interval=interval,
         percent=percent,

@@ -16,7 +16,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.inference.draws import storable
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.tables.files import reading
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.problem import Problem, scale_names
 from bayes_linear.storage.atomic import replacing
 from bayes_linear.storage.design import design_from, design_record
 from bayes_linear.storage.interrupts import interrupts_deferred
@@ -149,18 +149,22 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
             for k, term in enumerate(problem.latent)
         )
         and posterior["beta"].dims == ("chain", "draw", "term")
-        and len(problem.priors.each) == len(problem.columns) == problem.d
+        and len(problem.priors.each) == len(problem.coefficients.columns) == problem.d
         and np.array_equal(list(posterior.indexes.get("term", ())), problem.names)
     )
 
 
 def _variables(problem: Problem) -> list[str]:
-    return ["beta", *problem.inferred, *["group_scale"] * any(t.names for t in problem.latent)]
+    return [
+        "beta",
+        *problem.inferred_parameters,
+        *["group_scale"] * any(t.names for t in problem.latent),
+    ]
 
 
 def _labels(problem: Problem) -> list[str]:
     columns = (column for term in problem.latent for column in term.columns)
-    return [*problem.names, *problem.scale_names, *columns]
+    return [*problem.names, *scale_names(problem), *columns]
 
 
 def _groups(tree: xr.DataTree) -> dict[str, xr.Dataset]:

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.inputs.design.design import Design
+from bayes_linear.model.building.latent import KINDS
 from bayes_linear.model.centring import Centring
 from bayes_linear.model.families.base import Family
-from bayes_linear.model.latent import KINDS
-from bayes_linear.model.moments import Moments
-from bayes_linear.model.predictors import predictors_of
+from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.priors import Horseshoe
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.summaries.moments import Moments
 from bayes_linear.model.terms.base import Term
 from bayes_linear.model.terms.basis import BasisTerm
 from bayes_linear.model.terms.fixed import FixedTerm
 from bayes_linear.model.terms.horseshoe import HorseshoeTerm
 from bayes_linear.model.terms.latent import LatentTerm
+from bayes_linear.model.terms.predictors import baseline_priors, predictors_of
 from bayes_linear.storage.records import (
     Record,
     family_record,
@@ -31,7 +32,7 @@ def problem_record(problem: Problem) -> tuple[Record, dict[str, Any]]:
     moments = problem.moments
     model: Record = {
         "terms": list(problem.names),
-        "has_intercept": bool(problem.has_intercept),
+        "has_intercept": bool(problem.coefficients.has_intercept),
         "family": family_record(problem.family),
         "priors": [prior_record(prior) for term in problem.terms for prior in term.priors],
         "defaults": np.flatnonzero(np.hstack([t.by_default for t in problem.terms])).tolist(),
@@ -66,7 +67,7 @@ def problem_from(
 ) -> Problem:
     priors, terms = list(map(prior_from, model["priors"])), list[Term]()
     predictors = predictors_of(design, family)[0]
-    if len(priors) != predictors[-1].span.stop + len(family.coefficients):
+    if len(priors) != predictors[-1].span.stop + len(baseline_priors(family)):
         raise ValueError("its priors and its formula do not agree")
     for predictor in predictors:
         stated, span = priors[predictor.span], predictor.span
@@ -75,14 +76,14 @@ def problem_from(
         terms += FixedTerm.leading(predictor, own, defaults)
         if len(own) < len(stated):
             numbers = {key: model["horseshoe"][key] for key in ("global_scale", "slab")}
-            numbers |= {"column_sd": arrays["horseshoe_sd"], "unit": family.unit}
+            numbers |= {"column_sd": arrays["horseshoe_sd"], "unit": family.noise_parameter}
             terms.append(HorseshoeTerm.of(predictor, prior=stated[-1], **numbers))
     return Problem(
         names=tuple(model["terms"]),
         family=family,
         terms=(*terms, *BasisTerm.last(family, priors)),
         centring=Centring(
-            predictors, arrays["centre"], arrays.get("mixing"), len(family.coefficients)
+            predictors, arrays["centre"], arrays.get("mixing"), len(baseline_priors(family))
         ),
         moments=Moments(
             count=model["rows"],
@@ -95,7 +96,7 @@ def problem_from(
             high=arrays["column_high"],
             totals=np.array(model["totals"], float),
         ),
-        triangle=arrays["factor"] if family.noise and not model["wide"] else None,
+        triangle=arrays["factor"] if additive_noise(family) and not model["wide"] else None,
         rows=None,
         latent=tuple(_latent_from(record, design, family) for record in model["groups"]),
         wide=model["wide"],

@@ -1,6 +1,6 @@
 """Priors and families as the names and numbers that a saved fit holds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, NoReturn, Self
@@ -13,7 +13,7 @@ from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.censored import Censored
 from bayes_linear.model.families.gamma import GammaFamily
-from bayes_linear.model.families.hurdle import Hurdle
+from bayes_linear.model.families.hurdle import AmountHurdle, CountHurdle, hurdle_of
 from bayes_linear.model.families.known_errors import KnownErrors
 from bayes_linear.model.families.linear import Linear
 from bayes_linear.model.families.multinomial import Multinomial
@@ -28,27 +28,28 @@ from bayes_linear.model.priors import Distribution, Prior, ScalePrior, Truncated
 
 type Record = dict[str, Any]
 
-_FAMILIES = {
-    family.name: family
-    for family in (
-        Linear,
-        KnownErrors,
-        Bernoulli,
-        Binomial,
-        Poisson,
-        NegativeBinomial,
-        Ordinal,
-        Multinomial,
-        VaryingNoise,
-        Censored,
-        GammaFamily,
-        Beta,
-        ZeroInflated,
-        Hurdle,
-        AcceleratedTime,
-        ProportionalHazards,
-    )
-}
+_CLASSES: tuple[type[Family], ...] = (
+    Linear,
+    KnownErrors,
+    Bernoulli,
+    Binomial,
+    Poisson,
+    NegativeBinomial,
+    Ordinal,
+    Multinomial,
+    VaryingNoise,
+    Censored,
+    GammaFamily,
+    Beta,
+    ZeroInflated,
+    AmountHurdle,
+    CountHurdle,
+    AcceleratedTime,
+    ProportionalHazards,
+)
+# What makes a family of each name from its fields. The two kinds of hurdle share a name.
+_FAMILIES: dict[str, Callable[..., Family]] = {kind.name: kind for kind in _CLASSES}
+_FAMILIES[CountHurdle.name] = hurdle_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,7 +112,7 @@ def prior_from(record: Record) -> Any:
 
 
 def family_record(family: Family) -> Record:
-    _require_ours(family, _FAMILIES, "likelihood")
+    _require_ours(family, _CLASSES, "likelihood")
     names = [field.name for field in fields(family)]  # type: ignore[arg-type]
     return {"name": family.name} | {key: _field_record(getattr(family, key)) for key in names}
 
@@ -127,7 +128,7 @@ def _field_record(value: Any) -> Any:
     if isinstance(value, Family):
         return {"family": family_record(value)}
     if isinstance(value, Noise):
-        _require_ours(value, NOISES, "noise")
+        _require_ours(value, tuple(NOISES.values()), "noise")
         return {"noise": {"name": value.name, "parameters": vars(value)}}
     return prior_record(value) if isinstance(value, Distribution) else value
 
@@ -144,8 +145,8 @@ def _field_from(value: Any) -> Any:
     return NOISES[name](**value["noise"]["parameters"])
 
 
-def _require_ours(part: object, ours: Mapping[str, type], what: str) -> None:
-    if type(part) not in ours.values():
+def _require_ours(part: object, ours: tuple[type, ...], what: str) -> None:
+    if type(part) not in ours:
         raise InputError(
             f"A fit with your own {what}, {type(part).__name__}, cannot be saved, since it could "
             "not predict without the class. Keep the draws with fit.idata.to_netcdf(path)."

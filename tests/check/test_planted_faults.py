@@ -18,6 +18,7 @@ from bayes_linear.check.textbook import DENSITY, LIKELIHOOD
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.mixed import mode as group_mode
 from bayes_linear.inference.mixed.cholesky import Cholesky
+from bayes_linear.inference.mixed.level_factors import ChainFactor, LevelFactor
 from bayes_linear.inference.mixed.system import System
 from bayes_linear.inference.modes import mode
 from bayes_linear.inference.modes.approximation import approximate
@@ -25,15 +26,17 @@ from bayes_linear.inference.modes.posterior import Spectrum
 from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inputs.design.latent.rows import BasisRows
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model import qr
 from bayes_linear.model.centring import Centring
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.poisson import Poisson
-from bayes_linear.model.precision import ChainFactor, LevelFactor, Markov
 from bayes_linear.model.priors import Gamma, IndependentPriors, InverseRootExponential
-from bayes_linear.model.problem import Evaluation, Problem
+from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.summaries import qr
 from bayes_linear.model.terms.group import GroupTerm
 from bayes_linear.model.terms.horseshoe import HorseshoeTerm
+from bayes_linear.model.terms.precision import Markov
 from bayes_linear.model.terms.series import SeriesTerm
 from bayes_linear.pymc_model.whitened import Affine
 from tests import curves
@@ -242,9 +245,12 @@ def test_coefficients_that_leave_out_the_determinant(monkeypatch):
 def checked(model):
     """The check, with a few points about the mode in place of draws, which need no compiling."""
     problem, rng, size = model._problem, np.random.default_rng(0), (1, 6)
-    near = approximate(problem.pooled)
+    near = approximate(problem.without_latent)
     theta = near.theta_at(0.3 * rng.standard_normal((*size, problem.d)))
-    scales = {name: near.scales[name] * rng.uniform(0.7, 1.4, size) for name in problem.inferred}
+    scales = {
+        name: near.scales[name] * rng.uniform(0.7, 1.4, size)
+        for name in problem.inferred_parameters
+    }
     for term in problem.latent:
         psi = rng.uniform(0.3, 0.8, (*size, term.size))
         scales |= dict(zip(term.names, np.moveaxis(term.report(psi), -1, 0), strict=True))
@@ -298,10 +304,10 @@ def build(family, groups, **more):
 def test_each_familys_likelihood(monkeypatch, family, groups):
     """Every NumPy form is given the same wrong response, so that they agree with each other."""
     assert not failures(checked(model := build(family, groups)))
-    wrap(Evaluation, "ask", _on_other_response)(monkeypatch)
+    wrap(Evaluation, "call", _on_other_response)(monkeypatch)
     found = failures(checked(build(family, groups)))
     assert LIKELIHOOD in found
-    assert model._problem.reducible or DENSITY in found
+    assert is_least_squares(model._problem) or DENSITY in found
 
 
 def _on_other_response(real, at, *arguments):
@@ -396,7 +402,7 @@ OF_GROUPS = {
     "sd": wider(bl.HalfNormal, "sigma"),
     "LKJ's Jacobian": _exponents,
     "no Jacobian": wrap(
-        Coordinates, "log_prior", lambda real, c, psi, **_: real(c, psi, jacobian=False)
+        ScaleCoordinates, "log_prior", lambda real, c, psi, **_: real(c, psi, jacobian=False)
     ),
     "root": times(GroupTerm, "root", 1.05),
     "centre": _uncentring,

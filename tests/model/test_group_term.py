@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linear as bl
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
 from tests.groups import DATA
 
 PROBLEM = bl.linear("y ~ (1 + x + z + w | a) + (0 + b | a)", DATA, group_sd={"sd(z|a)": 2})._problem
@@ -29,16 +29,16 @@ def test_every_correlation_has_lkjs_marginal():
 
 
 def test_the_two_densities_differ_by_the_jacobian():
-    coordinates, gaps = Coordinates(PROBLEM, {}), []
+    coordinates, gaps = ScaleCoordinates(PROBLEM, {}), []
 
     def stated(phi):
-        root = TERM.root(coordinates.natural(phi))
+        root = TERM.root(coordinates.constrain(phi))
         sd = np.linalg.norm(root, axis=-1)
         R = root @ root.T / np.outer(sd, sd)
         return np.array([*sd[list(TERM.inferred)], *(R[pair] for pair in TERM.pairs)]), R
 
     for phi in np.random.default_rng(0).normal(0, 0.7, (3, TERM.size)):
-        psi, (values, R) = coordinates.natural(phi), stated(phi)
+        psi, (values, R) = coordinates.constrain(phi), stated(phi)
         slopes = [(stated(phi + h)[0] - stated(phi - h)[0]) / 2e-6 for h in 1e-6 * np.eye(len(phi))]
         plain = sum(p.log_density(x) for p, x in zip(TERM.inferred.values(), values, strict=False))
         plain += np.linalg.slogdet(R)[1]

@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayes_linear as bl
 from bayes_linear.inputs.formula import calls
-from bayes_linear.model import latent
+from bayes_linear.model.building import latent
 from bayes_linear.model.terms.latent import LatentTerm
 from tests.curves import ROWS
 from tests.inference.samplers.harness import assert_matches_quadrature, quadrature

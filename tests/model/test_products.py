@@ -121,7 +121,7 @@ def test_a_default_prior_that_would_decide_gives_way(make, formula, data):
     intercept = None if "0 +" in formula else bl.Flat()
     found, flat = make(formula, data), make(formula, data, prior=bl.Flat(), intercept=intercept)
     sd, flat_sd = (
-        approximate(m._problem.pooled).beta_sd(m._problem.centring) for m in (found, flat)
+        approximate(m._problem.without_latent).beta_sd(m._problem.centring) for m in (found, flat)
     )
     assert (np.abs(found.closed_form().coef - flat.closed_form().coef) < 0.2 * flat_sd).all()
     assert_allclose(sd, flat_sd, rtol=0.05)

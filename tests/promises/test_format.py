@@ -11,7 +11,7 @@ from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.censored import Censored
 from bayes_linear.model.families.gamma import GammaFamily
-from bayes_linear.model.families.hurdle import Hurdle
+from bayes_linear.model.families.hurdle import hurdle_of
 from bayes_linear.model.families.known_errors import KnownErrors
 from bayes_linear.model.families.linear import Linear
 from bayes_linear.model.families.multinomial import Multinomial
@@ -76,7 +76,10 @@ FAMILIES = {
     NegativeBinomial(2.0): {"name": "negative_binomial", "alpha": 2},
     Censored(2.0): {"name": "censored", "sigma": 2},
     Beta(2.0): {"name": "beta", "precision": 2},
-    Hurdle(GammaFamily(2.0)): {"name": "hurdle", "base": {"family": {"name": "gamma", "shape": 2}}},
+    hurdle_of(GammaFamily(2.0)): {
+        "name": "hurdle",
+        "base": {"family": {"name": "gamma", "shape": 2}},
+    },
     ZeroInflated(Poisson()): {"name": "zero_inflated", "base": {"family": {"name": "poisson"}}},
     AcceleratedTime("weibull", 2.0): {
         "name": "accelerated_time",

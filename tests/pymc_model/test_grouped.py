@@ -7,7 +7,7 @@ from scipy import stats
 
 import bayes_linear as bl
 from bayes_linear.inference.mixed.system import system_of
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.pymc_model.choose import for_sampling
 from bayes_linear.pymc_model.latent import KERNEL_DATA
 from bayes_linear.pymc_model.stage_kernel import backward, forward
@@ -20,13 +20,17 @@ ROWS = DATA[:90]
 def test_the_density_is_the_textbooks_with_the_jacobian(right):
     model = bl.poisson(f"count ~ x + {right}", ROWS, center=False, group_sd={"a": bl.HalfNormal(2)})
     problem, rng, gaps = model._problem, np.random.default_rng(0), []
-    form, system, coordinates = for_sampling(problem), system_of(problem), Coordinates(problem, {})
+    form, system, coordinates = (
+        for_sampling(problem),
+        system_of(problem),
+        ScaleCoordinates(problem, {}),
+    )
     graph = form.model()
     logp = graph.compile_logp(mode="FAST_COMPILE")
     for point in rng.normal(size=(2, form.size)):
         steps = 1e-5 * np.eye(form.size)
         psi, x = form.psi_and_x(point + np.vstack([0 * point, steps, -steps]))
-        mapped = np.hstack([coordinates.unbounded(psi), x.T])
+        mapped = np.hstack([coordinates.unconstrain(psi), x.T])
         jacobian = np.linalg.slogdet(np.subtract(*np.split(mapped[1:], 2)) / 2e-5)[1]
         X, Z, G = dense(model, ROWS, coordinates.report(psi[0]))
         beta = system.theta(x[:, 0])

@@ -16,6 +16,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayes_linear as bl
 from bayes_linear.inference.draws import Draws
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.storage.migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -132,7 +133,9 @@ def test_the_density_survives(options, reloaded):
     assert (loaded.priors, repr(loaded)) == (model.priors, repr(model))
     theta = np.linspace(-1, 1, len(model.terms))
     at = theta, model._problem.scales(sigma=1.5)
-    assert loaded._with(ROWS).log_density(*at) == model._problem.log_density(*at)
+    assert LogPosterior(loaded._with(ROWS)).without_jacobian(*at) == LogPosterior(
+        model._problem
+    ).without_jacobian(*at)
 
 
 def test_a_mean_of_no_rows_saves(reloaded):

@@ -20,8 +20,8 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import Cholesky
 from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScales
 from bayes_linear.inference.mixed.system import jacobian_of
-from bayes_linear.model.precision import Precision
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.terms.precision import Precision
 
 _STEP = 1e-5  # of a difference in η or in a coefficient, in units of its own sd or of 1
 

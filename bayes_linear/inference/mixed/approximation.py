@@ -13,15 +13,23 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import solve
+from bayes_linear.inference.mixed.level_factors import (
+    block_diagonal,
+    factorise,
+    times,
+    times_columns,
+)
 from bayes_linear.inference.mixed.stack import Precisions, Products, Stack
 from bayes_linear.inference.mixed.system import jacobian_of, system_of
 from bayes_linear.inference.modes.ascent import Step, ascend
-from bayes_linear.inference.modes.bounded import stand_ins
+from bayes_linear.inference.modes.bounded import normals_for_bounds
 from bayes_linear.inference.modes.peaks import peaks
 from bayes_linear.inference.modes.profile import stationary_point
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.precision import block_diagonal, times, times_columns
-from bayes_linear.model.problem import Evaluation, Problem, Scales
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.log_posterior import LogPosterior
+from bayes_linear.model.problem import Problem, Scales
 from bayes_linear.model.terms.latent import LatentTerm
 
 _ROUNDS, _SETTLED = 14, 0.05  # at most; and the posterior sds by which one moves a scale
@@ -43,13 +51,20 @@ class LatentApproximation:
 
 def approximate_latent(problem: Problem) -> LatentApproximation:
     system, jacobian, rng = system_of(problem), jacobian_of(problem), np.random.default_rng(0)
-    coordinates, near, m = Coordinates(problem, problem.free), system.near, system.m
+    coordinates, near, m = (
+        ScaleCoordinates(problem, problem.optimised_parameters),
+        system.near,
+        system.m,
+    )
     start, x = coordinates.start(near.scales), np.zeros(system.size)
     for peak in peaks(problem)[:1]:
-        start = coordinates.natural(peak.phi)
+        start = coordinates.constrain(peak.phi)
         x[m:] = system.gamma(peak.theta)
-    psi = [own for _, own in coordinates.each(start)]
-    scales = {**near.scales, **dict(zip(problem.free, start.tolist(), strict=False))}
+    psi = [own for _, own in coordinates.by_term(start)]
+    scales = {
+        **near.scales,
+        **dict(zip(problem.optimised_parameters, start.tolist(), strict=False)),
+    }
     sd = np.zeros(jacobian.U.shape[:2])  # of η
     # The coefficients' priors are ‖offset + G·γ‖²/2, with further rows for any bounds.
     G, bounds = np.sqrt(near.precision)[:, None] * near.L, problem.priors.bounds
@@ -60,7 +75,7 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
         return replace(here, eta=here.eta + sd.reshape(here.eta.shape) * _SIDES)
 
     def expand(x: Array) -> tuple[float, Array]:
-        value = jacobian.rows.weights @ at(x).ask(problem.family.kernel).mean(axis=1)
+        value = jacobian.rows.weights @ at(x).log_likelihood_in_eta().mean(axis=1)
         return value - (x[:m] @ Q @ x[:m] + ((offset + G @ x[m:]) ** 2).sum()) / 2, x
 
     phi = np.full(coordinates.size, np.inf)
@@ -68,7 +83,9 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
         precisions = [term.precision(own) for term, own in zip(problem.latent, psi, strict=True)]
         Q, here, (G, offset) = system.precision(precisions), at(x), on_priors
         score, weight = here.derivatives()
-        data = jacobian.products((here.information() if problem.family.noise else weight).mean(-1))
+        data = jacobian.products(
+            (here.information() if additive_noise(problem.family) else weight).mean(-1)
+        )
         own = jacobian.pullback(score.mean(axis=-1))
         # With bounds, the first step shows what they must do, and the second has them do it.
         for first in (True, False)[: 1 + bool(bounds)]:
@@ -78,28 +95,26 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
             if bounds and first:
                 across = np.pad(bounds.A @ near.L, ((0, 0), (m, 0)))
                 mean, covariance = bounds.A @ system.theta(x + step), across @ solved(across.T)
-                sharp, centres = stand_ins(bounds, mean, covariance)
+                sharp, centres = normals_for_bounds(bounds, mean, covariance)
                 G = np.vstack([G, np.sqrt(sharp)[:, None] * across[:, m:]])
                 offset = np.append(offset, np.sqrt(sharp) * (bounds.A @ near.theta - centres))
         x = ascend(expand, partial(_along, step), x, most=1).here
-        before, phi = phi, coordinates.unbounded(coordinates.joined(scales, psi))
-        settled = (np.abs(phi - before) < _SETTLED * coordinates.spread).all()
+        before, phi = phi, coordinates.unconstrain(coordinates.join(scales, psi))
+        settled = (np.abs(phi - before) < _SETTLED * coordinates.least_sd).all()
         if not remaining or (settled and step @ (curvature @ step) < 1):
             break
         sd[:] = 0  # by the term that leaves each row's η most in doubt, given the others
         for k, H, _ in eliminated(system, data, precisions):
             term, root, (J, q) = system.terms[k], precisions[k].root, system.terms[k].shape
-            z = (
-                precisions[k]
-                .factor(H)
-                .backward(rng.standard_normal((1 + _SIMULATED // J, q, 1, J)))
+            z = factorise(precisions[k], H).backward(
+                rng.standard_normal((1 + _SIMULATED // J, q, 1, J))
             )
             b = system.by_level(x, k) + times(root, np.concatenate([z, -z])[:, :, 0])
-            variances = precisions[k].factor(data.own(system, k)).variances(root.T)
+            variances = factorise(precisions[k], data.own(system, k)).variances(root.T)
             rows, psi[k] = term.centred(jacobian.rows.latent[term.part]), _suited(term, psi[k], b)
             own = np.sqrt(replace(rows, Z=rows.Z**2).times(variances.T))
             sd[term.output] = np.maximum(sd[term.output], own)
-        for name in problem.free:
+        for name in problem.optimised_parameters:
             scales[name] = _best(name, scales[name], partial(at, x))
     return LatentApproximation(x, scales, psi, curvature, precisions)
 
@@ -127,7 +142,7 @@ def eliminated(
         if not across.nnz:
             continue
         # (H + Q)⁻¹, as it acts on a shift that all levels share.
-        factor, root = precisions[k].factor(H), precisions[k].root
+        factor, root = factorise(precisions[k], H), precisions[k].root
         response = times_columns(root, factor.backward(factor.whiten(H)))
         solved = _over(response, H) @ across
         for later, own in stack.spans.items():
@@ -180,6 +195,6 @@ def _suited_covariance(term: LatentTerm, scatter: Array) -> list[float]:
 def _best(name: str, value: float, at: Callable[..., Evaluation]) -> float:
     def slope(log: float) -> float:
         here = at(**{name: (own := value * np.exp(log))})
-        return here.parameter_score(name).mean() + here.problem.prior_score(name, own)
+        return here.parameter_score(name).mean() + LogPosterior(here.problem).prior_score(name, own)
 
     return float(value * np.exp(np.clip(stationary_point(slope, 0.0, 0.02), -3, 2)))

@@ -21,9 +21,10 @@ from scipy import linalg, sparse
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.inference.mixed.level_factors import factorise, times
 from bayes_linear.inference.mixed.stack import Precisions, Products, Stack
 from bayes_linear.inputs.design.sparse import dense
-from bayes_linear.model.precision import Precision, times
+from bayes_linear.model.terms.precision import Precision
 
 MOST_CROSSED, QUICK = 6000, 1500  # effects in the corner
 _MOST_FILL = 5e7  # numbers, where a series meets crossed terms
@@ -191,7 +192,7 @@ class Cholesky:
         """Some levels of the nest's term t."""
         rows, across, q = self._rows, self._across, precision.root.shape[-1]
         some, period, summary = batch
-        factor = precision.of_levels(some).factor(rows[t][..., :q, some], period)
+        factor = factorise(precision.of_levels(some), rows[t][..., :q, some], period)
         B = factor.whiten(rows[t][..., q:, some] if summary is None else summary)
         crossing = factor.whiten_sparse(across[t]) if across else None
         for s, (_, parent) in enumerate(self._blocks.outer[t], t + 1):

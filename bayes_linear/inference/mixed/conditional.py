@@ -14,7 +14,10 @@ from bayes_linear.inference.mixed.cholesky import Blocks, Cholesky
 from bayes_linear.inference.mixed.stack import Precisions
 from bayes_linear.inference.mixed.system import information, jacobian_of, squares_of, system_of
 from bayes_linear.inference.modes.ascent import Step, ascend
-from bayes_linear.model.problem import Problem, Scales, remembered
+from bayes_linear.model.evaluation import HasCurvature
+from bayes_linear.model.likelihood import gaussian_log_likelihood
+from bayes_linear.model.problem import Problem, Scales, cached_per_problem
+from bayes_linear.model.properties import has_normal_priors, is_least_squares
 
 _MOST_ROUNDING = 1e-7  # nats, since the search for the scales takes differences of the density
 
@@ -32,9 +35,9 @@ class GivenScales:
     def __init__(self, problem: Problem, scales: Scales, precisions: Precisions) -> None:
         self.problem, self.system = problem, system_of(problem)
         self.scales, self.precisions = scales, precisions
-        self.quadratic = problem.reducible and problem.normal_priors
+        self.quadratic = is_least_squares(problem) and has_normal_priors(problem)
         at_hand = problem.rows is not None and problem.rows.in_memory
-        self._from_squares = problem.reducible and not (
+        self._from_squares = is_least_squares(problem) and not (
             at_hand and squares_of(problem).rounding(scales["sigma"]) > _MOST_ROUNDING
         )
 
@@ -48,7 +51,7 @@ class GivenScales:
             squares, left = squares_of(problem).residual(x)
             sigma = self.scales["sigma"]
             weight = None
-            value, slope = problem.gaussian_log_likelihood(squares, sigma), left / sigma**2
+            value, slope = gaussian_log_likelihood(problem, squares, sigma), left / sigma**2
         else:
             at = system.at(jacobian := jacobian_of(problem), x, self.scales)
             score, weight = at.derivatives()
@@ -63,7 +66,7 @@ class GivenScales:
     def factor(self, v: Array, weight: Any = None) -> Cholesky:
         """Of the curvature that the rows' `weight` gives; without one, Laplace's method's."""
         problem, prior = self.problem, self.system.prior(v)[2]
-        if problem.reducible:
+        if is_least_squares(problem):
             return Cholesky(_blocks_of(problem), self.precisions, prior, self.scales["sigma"])
         if weight is None:
             products = information(problem, self.x(v), self.scales, exact=True)
@@ -73,7 +76,7 @@ class GivenScales:
 
     def _for_step(self, v: Array, weight: Any) -> Cholesky:
         """The exact curvature is the quicker way up, wherever it is positive."""
-        if self.problem.family.curvature:
+        if isinstance(self.problem.family, HasCurvature):
             with contextlib.suppress(np.linalg.LinAlgError), np.errstate(invalid="ignore"):
                 if np.isfinite((exact := self.factor(v)).log_det()):
                     return exact
@@ -116,6 +119,6 @@ class GivenScales:
         return ConditionalMode(v, self.x(v), log_density, factor, converged)
 
 
-@remembered
+@cached_per_problem
 def _blocks_of(problem: Problem) -> Blocks:
     return Blocks.whole(system_of(problem), squares_of(problem).products)

@@ -10,6 +10,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import Blocks, Cholesky, Parents, nests
 from bayes_linear.inference.mixed.stack import Precisions, Products
 from bayes_linear.inference.mixed.system import Squares, System
+from bayes_linear.model.properties import is_least_squares
 
 _MOST_ROUNDING = 0.2  # nats
 
@@ -93,8 +94,8 @@ class Evidence:
             )
         # A series lets σ near 0, where rounding could make up any density.
         lost = (
-            problem.reducible
-            and bool(problem.inferred)
+            is_least_squares(problem)
+            and bool(problem.inferred_parameters)
             and self._squares.rounding(sigma) > _MOST_ROUNDING
         )
         return np.where(np.isfinite(total) & np.logical_not(lost), total, -np.inf)

@@ -35,8 +35,9 @@ from bayes_linear.inputs.design.latent.curves import CurveEncoder, Shape
 from bayes_linear.inputs.design.rows import Rows
 from bayes_linear.inputs.design.selection import SelectedRows
 from bayes_linear.inputs.formula.calls import SmoothCall
+from bayes_linear.model.building.rows import with_latent_of
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.rows import with_latent_of
+from bayes_linear.model.properties import has_normal_priors, is_least_squares
 from bayes_linear.runtime import progress
 
 _FULL = 0.8  # of the penalised coefficients. With it the bands of docs/calibration.md cover
@@ -106,15 +107,17 @@ def _better_shapes(design: Design, problem: Problem, free: dict[int, CurveEncode
 
 def _rough_fit(problem: Problem) -> LatentApproximation:
     """Under Gaussian noise it is at the scales' marginal mode, which needs no rows in memory."""
-    if not (problem.reducible and problem.normal_priors and factorises_quickly(problem)):
+    if not (
+        is_least_squares(problem) and has_normal_priors(problem) and factorises_quickly(problem)
+    ):
         return approximate_latent(problem)
     marginal = Marginal(problem)
     coordinates, system = marginal.coordinates, marginal.system
-    start = next((peak.phi for peak in peaks(problem)), coordinates.unbounded(marginal.start))
+    start = next((peak.phi for peak in peaks(problem)), coordinates.unconstrain(marginal.start))
     if not np.isfinite(marginal.log_density(phi := marginal.rough_mode(start))):
         raise InputError("The model's density cannot be computed.")
-    psi, x = coordinates.natural(phi), marginal.last.x
-    scales, each = coordinates.scales(psi), [own for _, own in coordinates.each(psi)]
+    psi, x = coordinates.constrain(phi), marginal.last.x
+    scales, each = coordinates.scales(psi), [own for _, own in coordinates.by_term(psi)]
     curvature = information(problem, x, scales).with_corner(system.prior(x)[2])
     return LatentApproximation(x, scales, each, curvature, coordinates.precisions(psi))
 

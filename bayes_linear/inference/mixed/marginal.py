@@ -19,10 +19,22 @@ from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScale
 from bayes_linear.inference.mixed.outliers import level_modes, terms_with_level_modes
 from bayes_linear.inference.mixed.search import by_strides
 from bayes_linear.inference.mixed.system import jacobian_of, system_of
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_least_squares
 
 _CLOSE, ROUGH = 1e-8, 1e-3  # sds from the conditional mode
+
+
+def is_restricted(problem: Problem) -> bool:
+    """Whether the scales' mode has the coefficients integrated out too, as REML has."""
+    return is_least_squares(problem) or any(term.dense for term in problem.latent)
+
+
+def noise_may_vanish(problem: Problem) -> bool:
+    """Whether a series has an effect for every row, so that an inferred σ can be 0."""
+    one_row_each = any(term.linked and term.rows.max() <= 1 for term in problem.latent)
+    return one_row_each and problem.family.noise_parameter in problem.optimised_parameters
 
 
 class Marginal:
@@ -31,9 +43,9 @@ class Marginal:
     def __init__(self, problem: Problem, *, rough: bool = False) -> None:
         """A `rough` one integrates the coefficients out whatever the model."""
         self.problem, self.system = problem, system_of(problem)
-        self.coordinates = Coordinates(problem, problem.free)
+        self.coordinates = ScaleCoordinates(problem, problem.optimised_parameters)
         self.start = self.coordinates.start(self.system.near.scales)
-        self._kept = 0 if rough or problem.restricted else problem.d
+        self._kept = 0 if rough or is_restricted(problem) else problem.d
         self._x = self._v = np.zeros(self.system.size)
         self._hint: Cholesky | None = None
         self._known: tuple[Any, float] | None = None  # a search asks again for where it stands
@@ -48,7 +60,7 @@ class Marginal:
         problem, system = self.problem, self.system
         for k in terms_with_level_modes(problem):
             at = system.at(jacobian_of(problem), self.last.x, self.coordinates.scales(psi))
-            term, own = self.coordinates.each(psi)[k]
+            term, own = self.coordinates.by_term(psi)[k]
             effects = system.effects(self.last.x)[k].copy()
             found = level_modes(at, term, own, effects)
             if (higher := found.log_densities.max(axis=0, initial=0) > 1e-6).any():
@@ -73,7 +85,9 @@ class Marginal:
         if self._known and self._known[0] == key:
             return self._known[1]
         given, self._known = self.given(psi), None
-        if self.problem.reducible:  # whose steps are cheap, and whose density is differenced
+        if is_least_squares(
+            self.problem
+        ):  # whose steps are cheap, and whose density is differenced
             v, tolerance = self._v.copy(), 1e-9
         else:
             v = self._last_effects(psi)
@@ -92,7 +106,7 @@ class Marginal:
     def _last_effects(self, psi: Array) -> Array:
         """The v that gives them at these scales."""
         v, effects = self._x.copy(), self.system.effects(self._x)
-        for k, (term, own) in enumerate(self.coordinates.each(psi)):
+        for k, (term, own) in enumerate(self.coordinates.by_term(psi)):
             self.system.levels(v, k)[...] = term.standardised(own, effects[k])
         return v
 
@@ -103,7 +117,7 @@ class Marginal:
         With Gaussian noise each is exact, since it costs no more.
         """
         points = list(zip(psi, [None] * len(psi) if gamma is None else gamma, strict=True))
-        if self.problem.reducible or len(points) == 1:
+        if is_least_squares(self.problem) or len(points) == 1:
             return np.array([self.log_evidence(*point, tolerance) for point in points])
         if not np.isfinite(first := self.log_evidence(*points[0], tolerance)):
             return np.full(len(points), first)
@@ -116,7 +130,7 @@ class Marginal:
     @np.errstate(all="ignore")
     def log_density(self, phi: Array, jacobian: float = 1.0) -> Any:
         """With the scales' priors, and a share of the `jacobian`. Several φ are as for `nearby`."""
-        psi, prior = self.coordinates.natural(np.atleast_2d(phi)), self.coordinates.log_prior
+        psi, prior = self.coordinates.constrain(np.atleast_2d(phi)), self.coordinates.log_prior
         total = jacobian * prior(psi, jacobian=True) + (1 - jacobian) * prior(psi, jacobian=False)
         total = (
             total + self.nearby(psi, None, ROUGH) if np.isfinite(total[0]) else total[0] + 0 * total
@@ -125,4 +139,6 @@ class Marginal:
 
     def rough_mode(self, phi: Array, jacobian: float = 1.0) -> Array:
         log_density = partial(self.log_density, jacobian=jacobian)
-        return by_strides(log_density, phi, self.coordinates.spread, self.coordinates.positive, 0.1)
+        return by_strides(
+            log_density, phi, self.coordinates.least_sd, self.coordinates.positive, 0.1
+        )

@@ -14,14 +14,16 @@ from scipy import linalg
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScales
-from bayes_linear.inference.mixed.marginal import ROUGH, Marginal
+from bayes_linear.inference.mixed.marginal import ROUGH, Marginal, is_restricted, noise_may_vanish
 from bayes_linear.inference.mixed.search import FURTHEST, maximise
 from bayes_linear.inference.mixed.system import squares_of, system_of
 from bayes_linear.inference.modes.found import Mode
 from bayes_linear.inference.modes.peaks import peaks
 from bayes_linear.inference.modes.profile import no_mode
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.problem import Problem, remembered
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.problem import Problem, cached_per_problem
+from bayes_linear.model.properties import is_kinked, is_least_squares, is_log_concave
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.memory import require_room_for_effects
 
@@ -35,9 +37,9 @@ class _Found(NamedTuple):
     converged: bool
 
 
-@remembered
+@cached_per_problem
 def closed_form(problem: Problem) -> Mode:
-    if problem.kinked:
+    if is_kinked(problem):
         raise InputError(
             "The effects are integrated out by their curvature, and Laplace noise and priors with "
             "a corner have none. Use sample(), or Student-t noise or priors."
@@ -48,7 +50,7 @@ def closed_form(problem: Problem) -> Mode:
         coordinates, system, d = marginal.coordinates, marginal.system, problem.d
         if not np.isfinite(marginal.log_evidence(marginal.start, None, ROUGH)):
             raise InputError("The model's density cannot be computed. Look for extreme values.")
-        best = _search(marginal, coordinates.unbounded(marginal.start))
+        best = _search(marginal, coordinates.unconstrain(marginal.start))
         for peak in peaks(problem):
             marginal.restart(peak.theta)
             if (other := _search(marginal, peak.phi)).log_density > best.log_density + 1e-3:
@@ -68,7 +70,7 @@ def closed_form(problem: Problem) -> Mode:
         _method(problem),
         system.effects(x),
         psi,
-        float(log_density + constant * problem.restricted),
+        float(log_density + constant * is_restricted(problem)),
     )
 
 
@@ -77,7 +79,7 @@ def _search(marginal: Marginal, phi: Array) -> _Found:
     problem, coordinates = marginal.problem, marginal.coordinates
     for _ in range(2 * len(problem.latent) + 2):
         # Half the Jacobian keeps the first search off the bounds, where the gradient says nothing.
-        psi = coordinates.natural(phi := marginal.rough_mode(phi, 0.5))
+        psi = coordinates.constrain(phi := marginal.rough_mode(phi, 0.5))
         marginal.log_evidence(psi, None, ROUGH)
         if not marginal.move_levels(psi):
             break
@@ -114,9 +116,12 @@ def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> 
                 psi, jacobian=False
             )
 
-    for j, name in enumerate(problem.free):
+    for j, name in enumerate(problem.optimised_parameters):
         distance, further = np.log(psi[j] / marginal.start[j]), psi * 100 ** np.eye(len(psi))[j]
-        rises = name != problem.family.unit and log_density(further) > log_density(psi) - 1e-7
+        rises = (
+            name != problem.family.noise_parameter
+            and log_density(further) > log_density(psi) - 1e-7
+        )
         if rises or abs(distance) > FURTHEST / 2:
             raise no_mode(problem, name, rises=rises or distance > 0)
 
@@ -126,39 +131,41 @@ def ridge_at(problem: Problem, mode: Mode) -> tuple[GivenScales, ConditionalMode
     assert mode.psi is not None
     given = Marginal(problem).given(mode.psi)
     system, v = given.system, np.zeros(given.system.size)
-    if not problem.concave:
+    if not is_log_concave(problem):
         # Of several modes, the one that is meant is the closed form's.
         v[system.m :] = system.gamma(problem.centring.to_theta(mode.beta))
-        for k, (term, psi) in enumerate(Coordinates(problem, problem.free).each(mode.psi)):
+        for k, (term, psi) in enumerate(
+            ScaleCoordinates(problem, problem.optimised_parameters).by_term(mode.psi)
+        ):
             system.levels(v, k)[...] = term.standardised(psi, mode.effects[k])
     return given, given.mode(v)
 
 
 def searches_coefficients(problem: Problem) -> bool:
     """Whether the determinant depends on coefficients that are not integrated out."""
-    return not (problem.family.noise or problem.restricted)
+    return not (additive_noise(problem.family) or is_restricted(problem))
 
 
 def _method(problem: Problem) -> str:
-    if problem.reducible:
+    if is_least_squares(problem):
         flat = problem.priors.flat.all()
         return "REML, then ridge" if flat else "the scales' marginal mode, then ridge"
-    held = "".join(f", {name} held at {value:g}" for name, value in problem.family.held.items())
-    return f"Laplace's method{' as in REML' * problem.restricted}{held}"
+    held = "".join(f", {name} held at {value:g}" for name, value in problem.held_parameters.items())
+    return f"Laplace's method{' as in REML' * is_restricted(problem)}{held}"
 
 
 def _mode(
-    coordinates: Coordinates, log_density: Callable[..., Any], point: Array
+    coordinates: ScaleCoordinates, log_density: Callable[..., Any], point: Array
 ) -> tuple[Array, bool]:
     """Over ψ within its bounds, and whatever follows ψ in `point`."""
     problem, k, first = coordinates.problem, coordinates.size, len(coordinates.parameters)
     # Near ±1 a correlation can be known to a small part of what is left.
     size = np.where(coordinates.positive, point[:k], np.minimum(20 * (1 - np.abs(point[:k])), 1))
     unit, bounds = np.ones(len(point)), np.tile([[-np.inf], [np.inf]], len(point))
-    unit[:k] = size * coordinates.spread
+    unit[:k] = size * coordinates.least_sd
     bounds[:, :k] = np.where(coordinates.positive, [[0.0], [np.inf]], [[-1.0], [1.0]])
     bounds[0, :first] = size[:first] * 1e-9
-    if vanishes := problem.noise_may_vanish:
+    if vanishes := noise_may_vanish(problem):
         bounds[0, 0] = min(_LEAST_NOISE * system_of(problem).near.scales["sigma"], size[0])
     for _ in range(6):
         point, converged = maximise(log_density, point, unit, bounds, 1e-4)
@@ -166,7 +173,7 @@ def _mode(
             unit[0] = size[0]  # only the Jacobian held it up, so its sd is about as large
         if fell or not converged:  # as where ρ nears 1, rounding swamps such short differences
             left = np.where(coordinates.positive, 0, 2 * (1 - np.abs(point[:k])))
-            unit[:k] = np.where(left > 0, np.minimum(left, size) * coordinates.spread, unit[:k])
+            unit[:k] = np.where(left > 0, np.minimum(left, size) * coordinates.least_sd, unit[:k])
             rounding = squares_of(problem).rounding(bounds[0, 0]) if vanishes else 0.0
             point, converged = maximise(log_density, point, unit, bounds, 1e-4, 0.02, rounding)
         best, others = log_density(point), list(_beside(coordinates, point, size))
@@ -180,7 +187,7 @@ def _mode(
     return point, False
 
 
-def _beside(coordinates: Coordinates, point: Array, size: Array) -> Iterator[Array]:
+def _beside(coordinates: ScaleCoordinates, point: Array, size: Array) -> Iterator[Array]:
     """A τ of 0 is level ground even where it is not the mode, and a prior can make it a peak."""
     for span in coordinates.spans:
         places = np.arange(span.start, span.stop)

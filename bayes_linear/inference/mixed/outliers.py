@@ -4,12 +4,15 @@ Each level is searched along one line, b + t·Σz/(zᵀΣz), on which its most o
 t at the least cost to the prior. All else is held.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.model.problem import Evaluation, Problem
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.problem import Problem
 from bayes_linear.model.terms.latent import LatentTerm
 
 _APART = 4.0  # scales of the noise: a row from its fit, and two modes from each other
@@ -32,17 +35,18 @@ class LevelModes(NamedTuple):
 
 def terms_with_level_modes(problem: Problem) -> list[int]:
     """Those that may have some: independent levels, in the mean of noise that is not convex."""
-    heavy, terms = problem.family.identity and not problem.family.convex, problem.latent
+    heavy, terms = problem.family.mean_is_eta and not problem.family.convex, problem.latent
     return [k for k in problem.grouped if heavy and not (terms[k].linked or terms[k].output)]
 
 
 @np.errstate(all="ignore")
 def level_modes(at: Evaluation, term: LatentTerm, psi: Array, effects: Array) -> LevelModes:
     """`at` has all the rows."""
-    first, (codes, Z) = at.problem.family.first, at.rows.latent[term.part].arrays
+    first = partial(of_output, at.problem.family)
+    codes, Z = at.rows.latent[term.part].arrays
     root = term.uncentring @ term.root(psi)
     errors = at.rows.y - at.mean()
-    scale = (first(at.information(), 2) / at.rows.weights) ** -0.5
+    scale = (first(at.information(), axes=2) / at.rows.weights) ** -0.5
     far = np.abs(errors) / scale * (np.abs(Z @ root).sum(axis=1) > 0)
     outlying = np.flatnonzero(far > _APART)
     outlying = outlying[np.argsort(-far[outlying])]
@@ -64,7 +68,7 @@ def level_modes(at: Evaluation, term: LatentTerm, psi: Array, effects: Array) ->
     def mode_from(t: Array) -> list[Array]:
         for _ in range(_STEPS):
             score, weight = still.moved(slope * t[places]).derivatives()
-            curvature = total(slope**2 * first(weight, 2)) + 1 / variance
+            curvature = total(slope**2 * first(weight, axes=2)) + 1 / variance
             t = t + (total(slope * first(score)) - (own + t) / variance) / curvature
         gain = log_density(t) - log_density(0 * t)
         return [t, gain, gain - np.log(curvature) / 2]

@@ -23,6 +23,8 @@ from bayes_linear.inputs.design.latent.splines import (
     row_products,
     whole_basis,
 )
+from bayes_linear.model.evaluation import evaluate
+from bayes_linear.model.families.base import of_output
 from bayes_linear.model.problem import Effects, Problem, Scales
 
 _GAIN, _AS_GOOD = 3.0, 1.0  # nats: which noise seldom gains by more knots; and a loss of no account
@@ -104,14 +106,14 @@ def partial_residuals(
 ) -> Iterator[tuple[int, PartialResiduals]]:
     """Of the smooths at these places, in one pass. A pooled one gives its largest levels'."""
     parts: dict[int, list[Array]] = {k: [] for k in smooths}
-    rows, of_output = problem.require_rows("Choosing the knots"), problem.family.of_output
+    rows = problem.require_rows("Choosing the knots")
     for selected, block in scenarios.training(design, rows, Choices.of(design.latent, "include")):
-        at = problem.at(block, *fit)
+        at = evaluate(problem, block, *fit)
         scores, informations = at.score(), at.information()
         for k, encoder in smooths.items():
             term, (_, own, xs, factor) = problem.latent[k], encoder.curve.read(selected)
-            score = factor * of_output(scores, term.output)[own]
-            information = factor**2 * of_output(informations, term.output, 2)[own]
+            score = factor * of_output(problem.family, scores, term.output)[own]
+            information = factor**2 * of_output(problem.family, informations, term.output, 2)[own]
             levels = block.latent[term.part].codes[own]
             table = np.array([levels, block.weights[own], score, information, *xs])
             parts[k].append(table[:, information > 0])
@@ -146,7 +148,7 @@ def _binned(
     if different.max() + 1 < _REPLICATED * (cell_numbers(len(score), ranks).max() + 1):
         copies = (np.bincount(different, score) ** 2).sum() / max(variance, np.finfo(float).tiny)
         n = float(different.max() + 1)
-    # The noise's variance is a ratio of sums, as in `Evaluation.dispersion`: no one row swamps it.
+    # The noise's variance is a ratio of sums, so that no one row swamps it.
     squares = n * copies * variance / information.sum()
     residuals = np.bincount(bins, score) / np.sqrt(weight)
     values = residuals + np.sqrt(weight) * (encoder.at(means) @ effects)

@@ -17,8 +17,11 @@ from bayes_linear.inference.mixed.cholesky import QUICK
 from bayes_linear.inference.mixed.evidence import Evidence
 from bayes_linear.inference.mixed.marginal import ROUGH, Marginal
 from bayes_linear.inference.mixed.system import Squares, jacobian_of, squares_of, system_of
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import of_output
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_least_squares
 
 # The grid, in units of τ's typical size. Its ratio is less than the width of any trough.
 _LOWEST, _HIGHEST, _RATIO = 1e-7, 30, 1.75
@@ -59,7 +62,7 @@ class _Expansion:
     That sum has a `constant` more than the residuals' own, and their sd is taken to be `sigma`.
     """
 
-    coordinates: Coordinates
+    coordinates: ScaleCoordinates
     psi: Array
     x: Array
     squares: Squares
@@ -73,9 +76,9 @@ class _Expansion:
         coordinates = marginal.coordinates
         if factorises_quickly(problem) and np.isfinite(marginal.log_evidence(psi, None, ROUGH)):
             x = marginal.last.x
-        if problem.reducible:
+        if is_least_squares(problem):
             squares = squares_of(problem)
-            if x.any() and problem.free:
+            if x.any() and problem.optimised_parameters:
                 left = max(squares.residual(x)[0], 1e-12 * squares.total)
                 psi[0] = np.sqrt(left / max(problem.n - system.m, problem.n / 4))
             return _Expansion(coordinates, psi, x, squares, coordinates.scales(psi)["sigma"], 0.0)
@@ -83,7 +86,7 @@ class _Expansion:
         products, score = jacobian.products(at.information()), jacobian.pullback(at.score())
         zy = score + products @ x
         squares = Squares(products, zy, _AMPLE + 2 * abs(float(x @ zy)))
-        constant = squares.residual(x)[0] - problem.n * at.dispersion()
+        constant = squares.residual(x)[0] - problem.n * _dispersion(at)
         return _Expansion(coordinates, psi, x, squares, 1.0, constant)
 
     def grid(self, k: int, j: int) -> Array:
@@ -113,15 +116,34 @@ class _Expansion:
         log_det, total = evidence.parts(coordinates.precisions(scan[None]), sigma)
         log_det, total, n = log_det[0], total[0] - self.constant, problem.n
         # A Gaussian expansion can explain more than there is, so it may claim only so much.
-        least = 1e-12 if problem.reducible else 1e-2
-        c = np.sqrt(np.maximum(total / n, least)) if problem.free else np.ones(len(scan))
+        least = 1e-12 if is_least_squares(problem) else 1e-2
+        c = (
+            np.sqrt(np.maximum(total / n, least))
+            if problem.optimised_parameters
+            else np.ones(len(scan))
+        )
         scaled = coordinates.positive.copy()
-        scaled[: len(problem.free)] = [name == problem.family.unit for name in problem.free]
+        scaled[: len(problem.optimised_parameters)] = [
+            name == problem.family.noise_parameter for name in problem.optimised_parameters
+        ]
         fitted = np.where(scaled, c[:, None] * scan, scan)
-        values = log_det - n * np.log(c) - total.clip(0 if problem.free else None) / (2 * c**2)
+        values = (
+            log_det
+            - n * np.log(c)
+            - total.clip(0 if problem.optimised_parameters else None) / (2 * c**2)
+        )
         values += coordinates.log_prior(fitted, jacobian=True)
         # Without a σ to shrink with it, τ stays as it was, for the same amount of smoothing.
-        return np.nan_to_num(values, nan=-np.inf), fitted if problem.family.unit else scan
+        return np.nan_to_num(
+            values, nan=-np.inf
+        ), fitted if problem.family.noise_parameter else scan
+
+
+def _dispersion(at: Evaluation) -> float:
+    """The first output's squared scores over its information: near 1 if the noise is right."""
+    family = at.problem.family
+    squares = (of_output(family, at.score()) ** 2 / at.rows.weights).sum()
+    return float(squares / of_output(family, at.information(), axes=2).sum())
 
 
 def factorises_quickly(problem: Problem) -> bool:

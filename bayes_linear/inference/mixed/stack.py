@@ -16,8 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from bayes_linear.arrays import Array
-from bayes_linear.model.precision import Precision, times
+from bayes_linear.inference.mixed.level_factors import times
 from bayes_linear.model.terms.latent import LatentTerm
+from bayes_linear.model.terms.precision import Precision
 
 type Precisions = Sequence[Precision]  # by each term's place in the problem
 

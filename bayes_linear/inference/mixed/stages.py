@@ -15,10 +15,10 @@ from scipy import linalg, sparse
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.approximation import LatentApproximation, eliminated
 from bayes_linear.inference.mixed.cholesky import solve
+from bayes_linear.inference.mixed.level_factors import block_diagonal
 from bayes_linear.inference.mixed.stack import Products, Stack
 from bayes_linear.inference.mixed.system import System
 from bayes_linear.inference.modes.approximation import Approximation
-from bayes_linear.model.precision import block_diagonal
 
 _FEW = 300  # the most that levels × effects may be, for the groups that come first
 _TOGETHER = 40  # effects of those in one stage, whose work goes as the cube of that

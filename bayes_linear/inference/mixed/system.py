@@ -20,7 +20,10 @@ from bayes_linear.inference.mixed.stack import Products, Stack
 from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import scaled_rows
-from bayes_linear.model.problem import Evaluation, Problem, Scales, remembered
+from bayes_linear.model.evaluation import Evaluation, evaluate
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.problem import Problem, Scales, cached_per_problem
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime.threads import across_cores
 
 _PIECE = 2**16  # rows, or more where there are so many effects that merging would dominate
@@ -130,18 +133,18 @@ class System(Stack):
         return found
 
     def jacobian(self, rows: Block) -> Jacobian:
-        fixed, rows, Z, U = self.problem.pooled, self.problem.centred(rows), [], []
+        fixed, rows, Z, U = self.problem.without_latent, self.problem.centred(rows), [], []
         of_gamma = fixed.eta(rows, self.near.L.T, offset=False)
         for output in range(len(fixed.family.outputs)):
             parts = self.columns(rows, output, dense=False) or [sparse.csr_array((len(rows), 0))]
             Z.append(sparse.hstack(parts, format="csr") if len(parts) > 1 else parts[0])
             U.append(
-                [*self.columns(rows, output, dense=True), fixed.family.of_output(of_gamma, output)]
+                [*self.columns(rows, output, dense=True), of_output(fixed.family, of_gamma, output)]
             )
         return Jacobian(rows, Z, np.array([np.hstack(parts) for parts in U]))
 
     def at(self, jacobian: Jacobian, x: Array, scales: Scales) -> Evaluation:
-        return self.problem.at(jacobian.rows, self.theta(x), scales, self.effects(x))
+        return evaluate(self.problem, jacobian.rows, self.theta(x), scales, self.effects(x))
 
     def covariance_root(self, factor: Cholesky) -> Array:
         """L, for which LLᵀ is θ's covariance with the effects integrated out."""
@@ -161,10 +164,10 @@ def _by_column(T: Array, b: Array) -> Array:
     return np.einsum("ab,jb...->ja...", T, b) if len(T) > 1 else b
 
 
-@remembered
+@cached_per_problem
 def system_of(problem: Problem) -> System:
     order = sorted(enumerate(problem.latent), key=lambda pair: (pair[1].dense, -pair[1].shape[0]))
-    return System(dict(order), replace(problem, rows=None), approximate(problem.pooled))
+    return System(dict(order), replace(problem, rows=None), approximate(problem.without_latent))
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,12 +194,12 @@ class Squares:
 
 def lost_in_rounding(problem: Problem, draws: Mapping[str, Array]) -> bool:
     """Whether the squares are too coarse for the noise that these draws of the scales show."""
-    if not problem.reducible:
+    if not is_least_squares(problem):
         return False
     return bool(squares_of(problem).rounding(np.median(problem.scales(**draws)["sigma"])) >= 0.02)
 
 
-@remembered
+@cached_per_problem
 def squares_of(problem: Problem) -> Squares:
     """One pass over the rows, after which they no longer matter."""
     summarise = functools.partial(_block_squares, system_of(problem))
@@ -206,7 +209,7 @@ def squares_of(problem: Problem) -> Squares:
 def _block_squares(system: System, block: Block) -> Squares:
     def of(rows: Block) -> Squares:
         jacobian, w = system.jacobian(rows), rows.precision
-        residual = rows.y - system.problem.pooled.eta(jacobian.rows, system.near.theta)
+        residual = rows.y - system.problem.without_latent.eta(jacobian.rows, system.near.theta)
         return Squares(
             jacobian.products(w), jacobian.pullback(w * residual), float(w @ residual**2)
         )
@@ -215,14 +218,14 @@ def _block_squares(system: System, block: Block) -> Squares:
     return functools.reduce(Squares.__add__, across_cores(of, pieces))
 
 
-@remembered
+@cached_per_problem
 def jacobian_of(problem: Problem) -> Jacobian:
     return system_of(problem).jacobian(problem.require_rows(_PURPOSE).load(_PURPOSE))
 
 
 def information(problem: Problem, x: Array, scales: Scales, *, exact: bool = False) -> Products:
     """About x. The `exact` one, which Laplace's method takes, may be indefinite."""
-    if problem.reducible:
+    if is_least_squares(problem):
         return squares_of(problem).products * scales["sigma"] ** -2
     at = system_of(problem).at(jacobian := jacobian_of(problem), x, scales)
     return jacobian.products(at.curvature() if exact else at.information())

@@ -23,10 +23,11 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
+from bayes_linear.inference.mixed.level_factors import factorise, times
 from bayes_linear.inference.mixed.stages import Stage, Stages
 from bayes_linear.inputs.design.sparse import Operator
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.precision import Precision, times
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.terms.precision import Precision
 
 # From b̄ to z̄, ḡ, and for each set the log density to first order, up to a constant.
 type Pullback = Callable[[Array], tuple[Array, Array, Any]]
@@ -44,11 +45,11 @@ class Mapped(NamedTuple):
 
 
 class Transport:
-    def __init__(self, stages: Stages, coordinates: Coordinates) -> None:
+    def __init__(self, stages: Stages, coordinates: ScaleCoordinates) -> None:
         self.stages, self.coordinates = stages, coordinates
-        self.nudge = np.minimum(coordinates.spread / 50, 1e-4)
+        self.nudge = np.minimum(coordinates.least_sd / 50, 1e-4)
         self._nudges = np.vstack([np.zeros(coordinates.size), np.diag(self.nudge)])
-        unit = coordinates.problem.family.unit
+        unit = coordinates.problem.family.noise_parameter
         self._unit = [k for k, name in enumerate(coordinates.parameters) if name == unit]
         self._sigma = stages.coefficients.scales.get(unit or "", 1.0)
         self._couplings = [Operator(-stages.coupling[stage.span]) for stage in stages.each]
@@ -58,7 +59,7 @@ class Transport:
     def __call__(self, phi: Array, z: Array, *, nudged: bool = False) -> Mapped:
         """Unless it is `nudged`, the pullback's φ̄ is 0."""
         coordinates = self.coordinates
-        sets = coordinates.natural(phi[:, None] + self._nudges[: None if nudged else 1])
+        sets = coordinates.constrain(phi[:, None] + self._nudges[: None if nudged else 1])
         priors = coordinates.log_prior(sets, jacobian=True)
         x, log_density, pullbacks, u = np.zeros(z.shape), priors[:, 0], list[Pullback](), z
         for t, stage in enumerate(self.stages.each):
@@ -87,7 +88,7 @@ class Transport:
 
     def last(self, phi: Array, g: Array, z: Array) -> tuple[Array, Array, Pullback]:
         """The b, the u and the pullback of the last stage alone."""
-        b, u, _, pullback = self._map(-1, self.coordinates.natural(phi[:, None]), g, z)
+        b, u, _, pullback = self._map(-1, self.coordinates.constrain(phi[:, None]), g, z)
         return b, u, pullback
 
     def _map(self, t: int, psi: Array, g: Array, z: Array) -> tuple[Array, Array, Array, Pullback]:
@@ -123,7 +124,7 @@ def _levels(
     def flat(values: Array) -> Array:
         return values[:, 0].swapaxes(1, -1).reshape(len(values), -1)
 
-    factor = replace(precision, root=sharp_root).factor(stage.H)
+    factor = factorise(replace(precision, root=sharp_root), stage.H)
     white = factor.whiten(column(g) if np.isscalar(sharper) else column(g) * sharper[..., None])
     u = factor.backward(white + column(z))[..., 0, :]
     b, log_density = times(root, u), precision.log_density(u) - factor.log_det

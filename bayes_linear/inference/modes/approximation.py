@@ -4,14 +4,14 @@ Nothing here needs to be exact. A poor approximation costs a sampler time, never
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.modes.bounded import stand_ins
-from bayes_linear.inference.modes.newton import Expansion, expand, newton, scale_score
+from bayes_linear.inference.modes.bounded import normals_for_bounds
+from bayes_linear.inference.modes.newton import Expansion, expand, newton
 from bayes_linear.inference.modes.posterior import (
     Posterior,
     Spectrum,
@@ -21,14 +21,36 @@ from bayes_linear.inference.modes.posterior import (
 from bayes_linear.inference.modes.profile import Profile
 from bayes_linear.inference.modes.ridge import ridge
 from bayes_linear.inputs.design.rows import MemoryRows
+from bayes_linear.model.building.defaults import prior_location
 from bayes_linear.model.centring import Centring
-from bayes_linear.model.moments import Response
+from bayes_linear.model.families.base import Family, ResponseSummary
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.likelihood import likelihood_of, reduced_rows
 from bayes_linear.model.priors import Normal
-from bayes_linear.model.problem import Problem, Scales, remembered
-from bayes_linear.model.qr import inverse, merge, solve_gram, with_prior
+from bayes_linear.model.problem import Problem, Scales, cached_per_problem, with_priors
+from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.summaries.moments import Response
+from bayes_linear.model.summaries.qr import inverse, merge, solve_gram, with_prior
 
 _PILOT_ROWS = 30_000
 _HELD_SPREAD = 0.7  # of the logarithm of a parameter that has no mode to measure it at
+
+
+@runtime_checkable
+class HasStart(Protocol):
+    """A family that knows a better start for Newton's method than the prior's centre."""
+
+    def start(self, response: ResponseSummary) -> Any:
+        """The intercept, or one for each output."""
+
+
+@runtime_checkable
+class HasParameterStarts(Protocol):
+    """A family with a parameter whose usual size is not about 1."""
+
+    @property
+    def parameter_starts(self) -> dict[str, float]:
+        """Where a search for each such parameter starts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,22 +75,32 @@ class Approximation:
         return replace(self, L=centring.matrix @ self.L).sd
 
 
-@remembered
+@cached_per_problem
 def approximate(problem: Problem) -> Approximation:
-    if problem.family.noise is None or problem.wide:
+    if additive_noise(problem.family) is None or problem.wide:
         near = by_newton(problem, _pilot(problem), _typical(problem))
     else:
         near = _gaussian(problem)
-        near = near if problem.reducible else reweighted(problem, near)
+        near = near if is_least_squares(problem) else reweighted(problem, near)
     return _confined(problem, near) if problem.priors.bounds else near
 
 
 def _typical(problem: Problem) -> dict[str, float]:
     """Where a search for each inferred parameter starts."""
-    start = {name: problem.family.typical.get(name, 1.0) for name in problem.inferred}
-    if (unit := problem.family.unit) in start:
+    start = {name: _parameter_start(problem.family, name) for name in problem.inferred_parameters}
+    if (unit := problem.family.noise_parameter) in start:
         start[unit] = problem.moments.sd[-1] / 2 or 1.0
     return start
+
+
+def _parameter_start(family: Family, name: str) -> float:
+    return family.parameter_starts.get(name, 1.0) if isinstance(family, HasParameterStarts) else 1.0
+
+
+def _intercept_start(family: Family, response: ResponseSummary) -> Any:
+    if isinstance(family, HasStart):
+        return family.start(response)
+    return prior_location(family, response)
 
 
 def _confined(problem: Problem, near: Approximation) -> Approximation:
@@ -85,7 +117,9 @@ def _confined(problem: Problem, near: Approximation) -> Approximation:
     inward = np.sign(bounds.lower + bounds.upper - 2 * bounds.A @ theta) @ bounds.A
     side = np.sign(np.where(theta == priors.location, inward, theta - priors.location))
     slope = (here.gradient - priors.gradient(theta) - priors.kink * side) @ near.L
-    precision, centres = stand_ins(bounds, bounds.A @ theta + across @ slope, across @ across.T)
+    precision, centres = normals_for_bounds(
+        bounds, bounds.A @ theta + across @ slope, across @ across.T
+    )
     if not precision.any():
         return near
     root = merge(np.eye(problem.d), np.sqrt(precision)[:, None] * across)
@@ -96,12 +130,18 @@ def _confined(problem: Problem, near: Approximation) -> Approximation:
 def by_information(problem: Problem, theta: Array, sigma: float, spread: float) -> Approximation:
     """For additive noise: the Gaussian at a given point, shaped by Fisher's information."""
     family, precision = problem.family, problem.priors.whitening_precision(theta)
-    assert family.noise is not None
-    shape = {name: problem.scales()[name] for name in family.noise.parameters}
-    root = np.sqrt(family.noise.information(**shape)) / sigma
-    L = inverse(with_prior(root * problem.reduced[0], precision))
-    scales = problem.scales(**{name: family.typical[name] for name in family.held}, sigma=sigma)
-    spreads = {name: _HELD_SPREAD if name in family.held else spread for name in problem.inferred}
+    noise = additive_noise(family)
+    assert noise is not None
+    shape = {name: problem.scales()[name] for name in noise.parameters}
+    root = np.sqrt(noise.information(**shape)) / sigma
+    L = inverse(with_prior(root * reduced_rows(problem)[0], precision))
+    scales = problem.scales(
+        **{name: _parameter_start(family, name) for name in problem.held_parameters}, sigma=sigma
+    )
+    spreads = {
+        name: _HELD_SPREAD if name in problem.held_parameters else spread
+        for name in problem.inferred_parameters
+    }
     return Approximation(theta, L, precision, scales, spreads)
 
 
@@ -134,8 +174,10 @@ def reweighted(problem: Problem, start: Approximation) -> Approximation:
         residual = np.linalg.lstsq(here.R.T, here.gradient)[0]
         step = ridge(here.R, residual, precision, priors.location - theta)
         theta, before = theta + step, sigma
-        if "sigma" in problem.free:
-            squares = max(scale_score(problem, "sigma", theta, scales) + problem.n, 0)
+        if "sigma" in problem.optimised_parameters:
+            squares = max(
+                likelihood_of(problem).parameter_score("sigma", theta, scales) + problem.n, 0
+            )
             sigma *= np.sqrt(squares / (problem.n - problem.d))
             sigma = max(sigma, 1e-6 * start.scales["sigma"])
         if np.linalg.norm(here.R @ step) < 0.5 and abs(np.log(sigma / before)) < 0.02:
@@ -149,8 +191,10 @@ def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
     # With few rows for so many columns, the scales stay where they start: at the mode they run off.
     stay = problem.wide and problem.n <= 2 * problem.d
     here, scales = profile.solve() if stay else profile.maximise(), dict(profile.scales)
-    spreads = {k: 2 * problem.n**-0.5 if stay else profile.spread(k) for k in problem.free}
-    spreads |= dict.fromkeys(problem.family.held, _HELD_SPREAD)
+    spreads = {
+        k: 2 * problem.n**-0.5 if stay else profile.spread(k) for k in problem.optimised_parameters
+    }
+    spreads |= dict.fromkeys(problem.held_parameters, _HELD_SPREAD)
     precision = problem.priors.whitening_precision(here.theta)
     return Approximation(
         here.theta, here.covariance_root(precision), precision, scales, spreads, here
@@ -159,7 +203,7 @@ def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
 
 def reshaped(problem: Problem, near: Approximation) -> Approximation:
     """With Fisher's information where there is additive noise, whose weights are no curvature."""
-    if problem.family.noise is None:
+    if additive_noise(problem.family) is None:
         return near
     return by_information(problem, near.theta, near.scales["sigma"], near.spreads.get("sigma", 0))
 
@@ -169,18 +213,28 @@ def _pilot(problem: Problem) -> Array:
     if problem.guess is not None:
         return problem.guess
     rows, start = problem.require_rows("Fitting"), np.zeros(problem.d)
-    for predictor in (predictor for predictor in problem.predictors if predictor.intercept):
-        intercepts = np.ravel(problem.family.start(Response(problem.moments)))
+    for predictor in (
+        predictor for predictor in problem.coefficients.predictors if predictor.intercept
+    ):
+        intercepts = np.ravel(_intercept_start(problem.family, Response(problem.moments)))
         start[predictor.span.start] = intercepts[predictor.place % len(intercepts)]
-    start[problem.own] = problem.priors.location[problem.own]
-    unsuited = rows.sparse or problem.free or problem.own or problem.family.identity
+    start[problem.coefficients.baseline] = problem.priors.location[problem.coefficients.baseline]
+    unsuited = (
+        rows.sparse
+        or problem.optimised_parameters
+        or problem.coefficients.baseline
+        or problem.family.mean_is_eta
+    )
     if rows.n < 4 * _PILOT_ROWS or unsuited:
         return start
     positions = np.sort(np.random.default_rng(0).choice(rows.n, _PILOT_ROWS, replace=False))
     sample = replace(problem, rows=MemoryRows(rows.take(positions), pd.DataFrame()))
     # Weak normal priors keep the pilot finite where the sample happens to be separated.
     spread = problem.centred(sample.require_rows("").load("")).X.std(axis=0)
-    weak = np.maximum(spread, problem.moments.sd[:-1] * (spread == 0))[problem.columns] / 5
+    weak = (
+        np.maximum(spread, problem.moments.sd[:-1] * (spread == 0))[problem.coefficients.columns]
+        / 5
+    )
     precision = np.maximum(problem.priors.precision, weak**2) + 1e-200
-    sample = sample.with_priors(list(map(Normal, problem.priors.location, precision**-0.5)))
+    sample = with_priors(sample, list(map(Normal, problem.priors.location, precision**-0.5)))
     return newton(sample, start, problem.scales(), 0.5)[0]

@@ -51,7 +51,7 @@ def within_bounds(S: Array, theta: Array, ascent: Array, priors: IndependentPrio
     return bounds.clipped(undone @ at)
 
 
-def stand_ins(bounds: Bounds, mean: Array, covariance: Array) -> tuple[Array, Array]:
+def normals_for_bounds(bounds: Bounds, mean: Array, covariance: Array) -> tuple[Array, Array]:
     """Normal priors on A·θ that do to its mean and `covariance` what the bounds do.
 
     Gives their precisions and centres, by expectation propagation (Minka 2001). A `shift` is

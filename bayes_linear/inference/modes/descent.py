@@ -9,18 +9,22 @@ from bayes_linear.inference.modes.found import Mode
 from bayes_linear.inference.modes.mode import closed_form
 from bayes_linear.inference.modes.sigma import settle_sigma
 from bayes_linear.inference.modes.soundness import require_mode
-from bayes_linear.model.problem import Evaluation, Problem, Scales
+from bayes_linear.model.evaluation import Evaluation, over_rows
+from bayes_linear.model.families.base import has_several_outputs
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.problem import Problem, Scales, narrowed
+from bayes_linear.model.properties import has_normal_priors, is_kinked
 
 _MAX_STEPS = 100_000
 
 
 def gradient_descent(problem: Problem) -> Mode:
-    require_mode(problem := problem.narrowed('method="gradient"'))
+    require_mode(problem := narrowed(problem, 'method="gradient"'))
     if (
-        not (problem.normal_priors and problem.family.convex)
-        or problem.kinked
+        not (has_normal_priors(problem) and problem.family.convex)
+        or is_kinked(problem)
         or problem.latent
-        or problem.family.several
+        or has_several_outputs(problem.family)
     ):
         raise InputError(
             'method="gradient" serves smooth convex losses, such as squared errors and the '
@@ -34,10 +38,10 @@ def gradient_descent(problem: Problem) -> Mode:
         theta, converged = _descend(problem, scales, theta)
         return theta
 
-    if problem.family.noise is not None:
+    if additive_noise(problem.family) is not None:
         scales = settle_sigma(problem, solve, approximate(problem).scales)
     else:
-        scales = closed_form(problem).scales if problem.free else problem.scales()
+        scales = closed_form(problem).scales if problem.optimised_parameters else problem.scales()
     return Mode(problem.centring.to_beta(solve(scales)), scales, converged, "gradient descent")
 
 
@@ -49,11 +53,13 @@ def _descend(problem: Problem, scales: Scales, theta: Array) -> tuple[Array, boo
         return at.derivatives()[1] @ at.rows.X**2
 
     def gradient(theta: Array) -> Array:
-        score = problem.reduce(Evaluation.gradient, np.add, theta, scales, purpose)
+        score = over_rows(problem, Evaluation.gradient, np.add, theta, scales, purpose)
         return priors.gradient(theta) - score
 
     near = approximate(problem).theta
-    diagonal = problem.reduce(squares, np.add, near, scales, purpose, dense=True) + priors.precision
+    diagonal = (
+        over_rows(problem, squares, np.add, near, scales, purpose, dense=True) + priors.precision
+    )
     ahead, run, curvature = theta, 0, 1.0
     for _ in range(_MAX_STEPS):
         slope = gradient(ahead)

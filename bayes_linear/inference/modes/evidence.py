@@ -7,8 +7,10 @@ import numpy as np
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inference.modes.posterior import Spectrum, exact_posterior, has_exact_posterior
 from bayes_linear.inference.modes.soundness import require_posterior
+from bayes_linear.model.likelihood import gaussian_constant
 from bayes_linear.model.priors import Flat, Normal
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.problem import Problem, with_priors
+from bayes_linear.model.properties import is_least_squares
 
 
 @dataclass(frozen=True)
@@ -27,28 +29,30 @@ def log_marginal_likelihood(problem: Problem) -> float:
             "group-level terms, smooths or series. "
             "Compare these models with loo() and compare()."
         )
-    if problem.priors.flat.any() or not all(prior.proper for prior in problem.inferred.values()):
+    if problem.priors.flat.any() or not all(
+        prior.proper for prior in problem.inferred_parameters.values()
+    ):
         raise InputError(
             "The marginal likelihood needs proper priors; under Flat() it is arbitrary. "
             "Use Normal priors, or compare the models with loo()."
         )
     require_posterior(problem)
-    return exact_posterior(problem).grid[2] + problem.family.constant(problem.moments.totals)
+    return exact_posterior(problem).grid[2] + gaussian_constant(problem)
 
 
 def choose_ridge(problem: Problem) -> RidgeChoice:
     """Maximise p(y | τ, σ) for one N(0, τ²) prior on all slopes, and a flat intercept."""
     from scipy.optimize import minimize_scalar
 
-    slopes = np.arange(problem.d) >= problem.has_intercept
-    if not problem.reducible or problem.latent or not slopes.any():
+    slopes = np.arange(problem.d) >= problem.coefficients.has_intercept
+    if not is_least_squares(problem) or problem.latent or not slopes.any():
         raise InputError(
             "choose_ridge needs a linear model with Gaussian noise, at least one slope and no "
             "group-level terms, smooths or series. "
             "For other models, fit a few priors and use compare()."
         )
     require_posterior(problem)
-    centred = problem.with_priors([Flat()] * problem.d)
+    centred = with_priors(problem, [Flat()] * problem.d)
     centred = replace(centred, centring=replace(problem.centring, mixing=None))
     unit = Spectrum.of(centred, slopes.astype(float))
     s, t = unit.s[slopes], unit.t[slopes]
@@ -58,8 +62,13 @@ def choose_ridge(problem: Problem) -> RidgeChoice:
     def profile(log_penalty: float) -> tuple[float, float]:
         """Minus twice the log evidence at the best σ for this λ, and that σ."""
         inflation = 1 + s**2 / np.exp(log_penalty)
-        squares, n = unit.rest + np.sum(t**2 / inflation), problem.n - problem.has_intercept
-        sigma = float(np.sqrt(squares / n) if problem.inferred else problem.scales()["sigma"])
+        squares, n = (
+            unit.rest + np.sum(t**2 / inflation),
+            problem.n - problem.coefficients.has_intercept,
+        )
+        sigma = float(
+            np.sqrt(squares / n) if problem.inferred_parameters else problem.scales()["sigma"]
+        )
         return np.log(inflation).sum() + 2 * n * np.log(sigma) + squares / sigma**2, sigma
 
     grid = 2 * np.log(s.max()) + np.linspace(-50, 12, 249)

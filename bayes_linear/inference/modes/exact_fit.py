@@ -5,6 +5,8 @@ If some η fits n rows exactly with r free coefficients, then near σ = 0 the po
 Additive noise is tested on its triangle, in `soundness.py`; this is for the other families.
 """
 
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,8 +21,21 @@ _SPARE = 50  # rows beyond the columns' number in the first look, which clears n
 _WIDEST = 500  # columns, beyond which only the first, the intercept, is tried
 
 
+@runtime_checkable
+class CanFitExactly(Protocol):
+    """A continuous family, whose density grows without bound as its dispersion goes to 0."""
+
+    @property
+    def infers_dispersion(self) -> bool:
+        """Whether the dispersion is not known, and so is free to go there."""
+
+    def exact_eta(self, y: Array) -> Array:
+        """The η at which a row would need no dispersion; NaN for one that says nothing of it."""
+
+
 def require_spread(problem: Problem) -> None:
-    if problem.family.exact_eta is None or problem.rows is None:
+    family = problem.family
+    if not (isinstance(family, CanFitExactly) and family.infers_dispersion) or problem.rows is None:
         return
     first = next(problem.rows.blocks())
     terms = (problem.latent[k] for k in problem.grouped)
@@ -43,12 +58,12 @@ def _first_look(problem: Problem, block: Block, part: int | None) -> Block:
 
 def _fits_exactly(problem: Problem, block: Block, part: int | None) -> bool:
     """By the first predictor's columns, and an intercept for each level of the group `part`."""
-    assert problem.family.exact_eta is not None
+    assert isinstance(problem.family, CanFitExactly)
     target = problem.family.exact_eta(block.y) - block.offset
     sides = np.where(np.isnan(target), np.nan, block.support.sides(block.y, **block.known))
     if not (seen := sides == 0).any():
         return False
-    columns = problem.columns[problem.predictors[0].span]
+    columns = problem.coefficients.columns[problem.coefficients.predictors[0].span]
     X = dense(block.X[:, columns if len(columns) <= _WIDEST else columns[:1]])
     table = np.column_stack([X, target])
     table /= np.maximum(np.nanmax(np.abs(table), axis=0), 1e-300)
@@ -82,8 +97,7 @@ def _no_spread(problem: Problem, part: int | None) -> InputError:
         cause = f"Within each level of {name} the responses are all equal, or are fitted exactly"
     elif problem.family.support.censored_by:
         cause = "The uncensored responses are all equal, or the terms fit them exactly"
-    scales = (name for name in problem.free if name not in problem.family.held)
-    known = "".join(f", or pass {name}=<number>" for name in scales)
+    known = "".join(f", or pass {name}=<number>" for name in problem.optimised_parameters)
     return InputError(
         f"{cause}, so nothing shows how far they vary, and the density grows without bound. "
         f"Check the response{known}."

@@ -7,9 +7,10 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import Approximation, approximate, by_information
 from bayes_linear.inference.modes.newton import expand
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.problem import Problem, Scales
-from bayes_linear.model.qr import condition, inverse
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.problem import Problem, Scales, scale_names
+from bayes_linear.model.summaries.qr import condition, inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,22 +22,22 @@ class Mode:
     converged: bool
     method: str
     effects: tuple[Array, ...] = ()
-    psi: Array | None = None  # as `Coordinates` has it, with the free parameters
+    psi: Array | None = None  # as `ScaleCoordinates` has it, with the free parameters
     log_density: float | None = None  # with the effects integrated out
 
 
 def scale_values(problem: Problem, mode: Mode) -> dict[str, float]:
-    """By `problem.scale_names`."""
+    """By `scale_names(problem)`."""
     found = dict(mode.scales)
     if mode.psi is not None:
-        found |= Coordinates(problem, problem.free).report(mode.psi)
-    return {name: float(found[name]) for name in problem.scale_names}
+        found |= ScaleCoordinates(problem, problem.optimised_parameters).report(mode.psi)
+    return {name: float(found[name]) for name in scale_names(problem)}
 
 
 def whitening_at(problem: Problem, mode: Mode) -> Approximation:
     """Coordinates centred on a mode, in which a unit is about one posterior sd."""
     theta = problem.centring.to_theta(mode.beta)
-    if problem.family.noise is None or problem.wide:
+    if additive_noise(problem.family) is None or problem.wide:
         near = approximate(problem)
         L = (
             near.L
@@ -55,7 +56,7 @@ def rounding_error(problem: Problem, at: Approximation) -> float:
     S, beta = inverse(at.L), problem.centring.to_beta(at.theta)
     centred = np.linalg.norm(np.abs(S) @ (np.abs(at.theta) + np.abs(beta)))
     # The textbook model sums η from the columns as they are, whose terms may all but cancel.
-    rms = problem.moments.rms[problem.columns] if problem.n else np.zeros(problem.d)
+    rms = problem.moments.rms[problem.coefficients.columns] if problem.n else np.zeros(problem.d)
     sharpness = (np.linalg.norm(S, axis=0) / np.where(rms > 0, rms, np.inf)).max()
     uncentred = sharpness * rms @ (np.abs(beta) + at.beta_sd(problem.centring))
     return 10 * np.finfo(float).eps * float(centred + uncentred + condition(S) * np.sqrt(problem.n))

@@ -12,8 +12,9 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.qr import inverse, with_prior
+from bayes_linear.model.summaries.qr import inverse, with_prior
 
 _WIDER = 1e4  # times as wide, a prior is as good as absent
 _BY_CHANCE = 1e-3  # that the data stray so far from priors that suit them
@@ -23,7 +24,7 @@ _ROOM = 10  # a new prior's sd over the data's estimate and sd, which it then mo
 
 def without_decisive_defaults(problem: Problem) -> Problem:
     """The same problem, unless some default priors have to be wider."""
-    if (times := _widening(problem.pooled)) is None:
+    if (times := _widening(problem.without_latent)) is None:
         return problem
     return replace(problem, terms=tuple(term.widened(times[term.span]) for term in problem.terms))
 
@@ -59,10 +60,10 @@ def _one_step(problem: Problem, defaults: NDArray[np.bool_]) -> tuple[Array, Arr
         assert here is not None
         theta, R, gradient = here.theta, here.R, here.gradient
     else:
-        (A, b), theta = problem.reduced, priors.location
+        (A, b), theta = reduced_rows(problem), priors.location
         spare = np.abs(b[problem.d :]).sum() / np.sqrt(problem.n - problem.d)
         sigma = max(spare, 1e-9 * np.abs(b).max(), 1e-100)
-        sigma = sigma if "sigma" in problem.inferred else problem.scales()["sigma"]
+        sigma = sigma if "sigma" in problem.inferred_parameters else problem.scales()["sigma"]
         R, gradient = A / sigma, A.T @ (b - A @ theta) / sigma**2
     precision = priors.whitening_precision(theta) * np.where(defaults, _WIDER**-2, 1)
     L = inverse(with_prior(R, precision))
@@ -75,7 +76,7 @@ def _doubtful(
 ) -> NDArray[np.bool_]:
     """Where the data alone, which say θ ± sd, contradict a default prior or are drowned by it."""
     width = np.where(defaults, problem.priors.precision, 1) ** -0.5
-    freedom = problem.n - problem.d if problem.inferred else 1e9
+    freedom = problem.n - problem.d if problem.inferred_parameters else 1e9
     limit = -special.stdtrit(freedom, _BY_CHANCE / 2 / defaults.sum())
     contradicted = np.abs(theta - problem.priors.location) > caution * limit * np.hypot(width, sd)
     # A table with hardly more rows than columns is left to the prior on purpose.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.model.qr import equilibrated, solve_gram, triangle, with_prior
+from bayes_linear.model.summaries.qr import equilibrated, solve_gram, triangle, with_prior
 
 
 def lad(X: Array, y: Array, w: Array, precision: Array) -> Array:

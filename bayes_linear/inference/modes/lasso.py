@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayes_linear.arrays import Array
-from bayes_linear.model.qr import equilibrated, solve_gram, triangle
+from bayes_linear.model.summaries.qr import equilibrated, solve_gram, triangle
 
 
 def lasso(A: Array, c: Array, kink: Array) -> Array:

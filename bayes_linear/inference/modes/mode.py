@@ -16,11 +16,16 @@ from bayes_linear.inference.modes.ridge import polish, ridge
 from bayes_linear.inference.modes.saddles import way_up
 from bayes_linear.inference.modes.sigma import settle_sigma
 from bayes_linear.inference.modes.soundness import require_mode, require_noise
+from bayes_linear.model.families.base import has_several_outputs
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.likelihood import reduced_rows
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Laplace
-from bayes_linear.model.problem import Problem, Scales, remembered
+from bayes_linear.model.problem import Problem, Scales, cached_per_problem
+from bayes_linear.model.properties import has_kinked_likelihood, is_least_squares, is_log_concave
 
 
-@remembered
+@cached_per_problem
 def closed_form(problem: Problem) -> Mode:
     require_mode(problem)
     if problem.latent:
@@ -29,22 +34,28 @@ def closed_form(problem: Problem) -> Mode:
         return mode.closed_form(problem)
     near = approximate(problem)
     starts = [(near.theta, near.scales)]
-    if not (problem.family.noise and problem.family.convex):  # or else every σ is looked at
+    if not (
+        additive_noise(problem.family) and problem.family.convex
+    ):  # or else every σ is looked at
         each = peaks(problem)
         starts = [
-            (p.theta, dict(zip(problem.free, np.exp(p.phi), strict=True))) for p in each
+            (p.theta, dict(zip(problem.optimised_parameters, np.exp(p.phi), strict=True)))
+            for p in each
         ] or starts
     modes = [_beyond_saddles(problem, *start) for start in starts]
     if len(modes) == 1:
         return modes[0]
     to_theta = problem.centring.to_theta
-    return max(modes, key=lambda mode: problem.log_density(to_theta(mode.beta), mode.scales))
+    return max(
+        modes,
+        key=lambda mode: LogPosterior(problem).without_jacobian(to_theta(mode.beta), mode.scales),
+    )
 
 
 def _beyond_saddles(problem: Problem, theta: Array, scales: Scales) -> Mode:
     """An ascent that starts in a trough, as symmetric data make it, would stay there."""
     mode = _local_mode(problem, theta, scales)
-    if problem.concave or problem.kinked_rows or problem.wide:
+    if is_log_concave(problem) or has_kinked_likelihood(problem) or problem.wide:
         return mode
     for _ in range(problem.d + 3):
         theta = problem.centring.to_theta(mode.beta)
@@ -64,16 +75,16 @@ def _local_mode(problem: Problem, start: Array, near: Scales) -> Mode:
             start, following = theta, True
         return theta
 
-    if problem.family.noise is not None and not problem.wide:
+    if additive_noise(problem.family) is not None and not problem.wide:
         theta, settled = solve(scales := settle_sigma(problem, solve, near)), True
     else:
         profile = Profile(problem, start, near, jacobian=False)
-        if problem.free or problem.wide:
+        if problem.optimised_parameters or problem.wide:
             profile.maximise()
         scales, settled = profile.scales, profile.converged
         theta = profile.theta if problem.wide else solve(scales)
     beta = problem.centring.to_beta(theta)
-    if problem.family.identity and problem.family.several:
+    if problem.family.mean_is_eta and has_several_outputs(problem.family):
         require_noise(problem, beta)
     if has_exact_posterior(problem):
         beta = polish(problem, beta, scales["sigma"])
@@ -87,8 +98,8 @@ def _at_scales(
     priors = problem.priors
     if has_exact_posterior(problem):
         penalty = scales["sigma"] ** 2 * priors.precision
-        return ridge(*problem.reduced, penalty, priors.location), True
-    if problem.kinked_rows:
+        return ridge(*reduced_rows(problem), penalty, priors.location), True
+    if has_kinked_likelihood(problem):
         return _absolute(problem, scales["sigma"])
     starts = [start]
     if not following and (stubborn := [j for j, p in enumerate(priors.each) if not p.convex]):
@@ -131,15 +142,19 @@ def _absolute(problem: Problem, sigma: float) -> tuple[Array, bool]:
 
 
 def _method(problem: Problem) -> str:
-    priors, family = problem.priors, problem.family
+    priors = problem.priors
     if problem.wide:
-        return "Newton's method with conjugate gradients" + " (local mode)" * (not problem.concave)
-    if not problem.concave:
-        held = "".join(f", {name} held at {value:g}" for name, value in family.held.items())
+        return "Newton's method with conjugate gradients" + " (local mode)" * (
+            not is_log_concave(problem)
+        )
+    if not is_log_concave(problem):
+        held = "".join(
+            f", {name} held at {value:g}" for name, value in problem.held_parameters.items()
+        )
         return f"iteratively reweighted ridge (local mode{held})"
-    if problem.kinked_rows:
+    if has_kinked_likelihood(problem):
         return ("" if priors.flat.all() else "penalised ") + "least absolute deviations"
-    if not problem.reducible:
+    if not is_least_squares(problem):
         return "Newton's iterated " + ("lasso" if priors.kink.any() else "ridge")
     if (bounds := priors.bounds) is not None:
         positive = not bounds.lower.any() and np.isinf(bounds.upper).all()

@@ -14,9 +14,13 @@ from bayes_linear.inference.modes.bounded import within_bounds
 from bayes_linear.inference.modes.lasso import lasso
 from bayes_linear.inputs.design.passes import add
 from bayes_linear.inputs.design.sparse import cross, gram_of
-from bayes_linear.model import qr
+from bayes_linear.model.evaluation import Evaluation, HasCurvature, over_rows
+from bayes_linear.model.likelihood import likelihood_of, reduced_rows
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import IndependentPriors
-from bayes_linear.model.problem import Evaluation, Problem, Scales
+from bayes_linear.model.problem import Problem, Scales
+from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.summaries import qr
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,27 +43,27 @@ class Expansion:
 
 def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
     """Expand the log likelihood about θ, in one pass over the rows if it needs them."""
-    if problem.reducible:
-        (A, b), sigma = problem.reduced, scales["sigma"]
-        value = problem.log_likelihood(theta, scales)
+    if is_least_squares(problem):
+        (A, b), sigma = reduced_rows(problem), scales["sigma"]
+        value = likelihood_of(problem).value(theta, scales)
         return Expansion(theta, value, A.T @ (b - A @ theta) / sigma**2, A / sigma)
 
-    for exact in (True, False)[problem.family.curvature is None :]:
+    for exact in (True, False) if isinstance(problem.family, HasCurvature) else (False,):
         sums = partial(_sums, exact=exact)
-        value, gradient, gram = problem.reduce(sums, add, theta, scales)
+        value, gradient, gram = over_rows(problem, sums, add, theta, scales)
         R, failed = lapack.dpotrf(gram)
         if not (failed or qr.condition(R) > qr.GRAM_CONDITION):
             return Expansion(theta, value, gradient, R, exact)
     return Expansion(
-        theta, value, gradient, problem.reduce(_triangle, qr.merge, theta, scales, dense=True)
+        theta, value, gradient, over_rows(problem, _triangle, qr.merge, theta, scales, dense=True)
     )
 
 
-def _sums(at: Evaluation, *, exact: bool) -> tuple[float, Array, Array]:
+def _sums(at: Evaluation, *, exact: bool) -> tuple[Any, Array, Array]:
     problem, X = at.problem, at.rows.X
     slope, weight = (at.score(), at.curvature()) if exact else at.derivatives()
-    value = at.rows.weights @ at.ask(problem.family.kernel)
-    gradient = problem.pullback(at.rows, slope)
+    value = at.rows.weights @ at.log_likelihood_in_eta()
+    gradient = at.pullback(slope)
     if weight.ndim == 1 and not exact:
         return value, gradient, gram_of(X, weight)
     gram, outputs = np.zeros((problem.d,) * 2), len(problem.family.outputs)
@@ -92,26 +96,11 @@ def _root(at: Evaluation, weight: Array) -> Array:
     return np.concatenate(blocks, axis=-1).reshape(-1, at.problem.d)
 
 
-def score(problem: Problem, theta: Array, scales: Scales) -> Array:
-    """The log likelihood's gradient at each of S points, (S, d)."""
-    if problem.reducible:
-        A, b = problem.reduced
-        return (b - theta @ A.T) @ A / np.reshape(scales["sigma"], (-1, 1)) ** 2
-    return problem.reduce(Evaluation.gradient, np.add, theta, scales)
-
-
-def scale_score(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
-    """The log likelihood's derivative in the logarithm of a parameter."""
-    if problem.reducible:
-        A, b = problem.reduced
-        return ((b - theta @ A.T) ** 2).sum(axis=-1) / scales["sigma"] ** 2 - problem.n
-    own = partial(Evaluation.parameter_score, name=name)
-    return problem.reduce(own, np.add, theta, scales)
-
-
 def scale_slope(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
-    """As `scale_score`, with the parameter's prior and no Jacobian."""
-    return scale_score(problem, name, theta, scales) + problem.prior_score(name, scales[name]) - 1
+    """The derivative in a parameter's logarithm of likelihood × prior, with no Jacobian."""
+    posterior = LogPosterior(problem)
+    of_rows = posterior.likelihood.parameter_score(name, theta, scales)
+    return of_rows + posterior.prior_score(name, scales[name]) - 1
 
 
 def newton(

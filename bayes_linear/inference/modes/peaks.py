@@ -17,8 +17,11 @@ from bayes_linear.inference.modes.starts import (
     with_each_scale_blamed,
 )
 from bayes_linear.inputs.design.rows import MemoryRows
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Flat, Normal
-from bayes_linear.model.problem import Problem, remembered
+from bayes_linear.model.problem import Problem, cached_per_problem, with_priors
+from bayes_linear.model.properties import has_kinked_likelihood, is_kinked, is_log_concave
 
 APART = 3.0  # sds, of peaks from each other
 
@@ -27,7 +30,7 @@ APART = 3.0  # sds, of peaks from each other
 class Peak:
     """A Gaussian, `theta` + L·z and `phi` + `spread`·z, and the logarithm of the mass there.
 
-    φ is as `Coordinates` has it, with the free parameters. Any effects are integrated out.
+    φ is as `ScaleCoordinates` has it, with the free parameters. Any effects are integrated out.
     """
 
     theta: Array
@@ -45,7 +48,7 @@ class Peak:
         return self.log_mass - _log_volume(self.L, self.spread) - self.distance(theta, phi) ** 2 / 2
 
 
-@remembered
+@cached_per_problem
 def peaks(problem: Problem) -> list[Peak]:
     """The heaviest first. It is empty where there is no reason to look for a second."""
     found: list[Peak] = []
@@ -67,18 +70,21 @@ def _log_volume(L: Array, spread: Array) -> float:
 
 
 def _without_effects(problem: Problem) -> Iterator[Peak]:
-    if problem.wide or (problem.concave and not problem.free):
+    if problem.wide or (is_log_concave(problem) and not problem.optimised_parameters):
         return
     starts, first = list(between_priors_and_data(problem)), approximate(problem)
-    if problem.family.noise and not problem.family.convex and problem.n >= 2 * problem.d:
+    if additive_noise(problem.family) and not problem.family.convex and problem.n >= 2 * problem.d:
         problem = _in_memory(problem)
         starts += through_some_rows(problem)
     for theta in starts and [first.theta, *starts]:
         scales = Profile(problem, theta, first.scales, jacobian=True).scales_alone()
         near = by_newton(problem, theta, scales)
-        log_density, near = problem.log_density(near.theta, near.scales), reshaped(problem, near)
-        phi = np.log([near.scales[name] for name in problem.free])
-        spread = np.array([near.spreads[name] for name in problem.free])
+        log_density, near = (
+            LogPosterior(problem).without_jacobian(near.theta, near.scales),
+            reshaped(problem, near),
+        )
+        phi = np.log([near.scales[name] for name in problem.optimised_parameters])
+        spread = np.array([near.spreads[name] for name in problem.optimised_parameters])
         log_mass = log_density + phi.sum() + _log_volume(near.L, spread)
         yield Peak(near.theta, near.L, phi, spread, log_mass)
 
@@ -88,18 +94,18 @@ def _with_effects(problem: Problem) -> Iterator[Peak]:
     from bayes_linear.inference.mixed.marginal import Marginal
     from bayes_linear.inference.mixed.rivals import rival_scales
 
-    if problem.kinked_rows:
+    if has_kinked_likelihood(problem):
         return
     starts, near = (
-        [] if problem.kinked else with_each_scale_blamed(problem),
-        approximate(problem.pooled),
+        [] if is_kinked(problem) else with_each_scale_blamed(problem),
+        approximate(problem.without_latent),
     )
-    if problem.kinked:  # a corner has no curvature to integrate by, so normal priors stand in
+    if is_kinked(problem):  # a corner has no curvature to integrate by, so normal priors stand in
         pairs = zip(problem.priors.location, near.precision, strict=True)
-        problem = problem.with_priors([Normal(mu, p**-0.5) if p else Flat() for mu, p in pairs])
+        problem = with_priors(problem, [Normal(mu, p**-0.5) if p else Flat() for mu, p in pairs])
     marginal = Marginal(problem, rough=True)
-    system, step = marginal.system, marginal.coordinates.spread / 2
-    starts += [(near.theta, marginal.coordinates.unbounded(psi)) for psi in rival_scales(problem)]
+    system, step = marginal.system, marginal.coordinates.least_sd / 2
+    starts += [(near.theta, marginal.coordinates.unconstrain(psi)) for psi in rival_scales(problem)]
     with contextlib.suppress(TooCrossed):
         for theta, start in starts:
             marginal.restart(theta)

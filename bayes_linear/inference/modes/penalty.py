@@ -15,6 +15,7 @@ from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.model.priors import Normal
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.terms.basis import BasisTerm
+from bayes_linear.model.terms.predictors import baseline_priors
 
 _TAUS = np.geomspace(1e-4, 20, 400)
 _USUAL = 0.5  # the mean of τ's exponential prior
@@ -22,10 +23,16 @@ _USUAL = 0.5  # the mean of τ's exponential prior
 
 def with_learnt_penalty(problem: Problem) -> Problem:
     """With τ² held at its posterior mean, which unlike the mode is never 0."""
-    stated = problem.family.coefficients.values()
-    if not (bends := [j for j, prior in zip(problem.own, stated, strict=True) if prior is None]):
+    stated = baseline_priors(problem.family).values()
+    if not (
+        bends := [
+            j
+            for j, prior in zip(problem.coefficients.baseline, stated, strict=True)
+            if prior is None
+        ]
+    ):
         return problem
-    near = approximate(problem.pooled)
+    near = approximate(problem.without_latent)
     precision = np.linalg.inv(near.L[bends] @ near.L[bends].T)
     values, axes = np.linalg.eigh(precision - np.diag(near.precision[bends]))
     b, values, tau = near.theta[bends] @ precision @ axes, values.clip(0), _TAUS[:, None]

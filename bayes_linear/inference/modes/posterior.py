@@ -11,9 +11,11 @@ import numpy as np
 from scipy import linalg, special
 
 from bayes_linear.arrays import Array
+from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.priors import ScalePrior
-from bayes_linear.model.problem import Problem, remembered
-from bayes_linear.model.qr import inverse, triangle
+from bayes_linear.model.problem import Problem, cached_per_problem
+from bayes_linear.model.properties import has_normal_priors, is_least_squares
+from bayes_linear.model.summaries.qr import inverse, triangle
 
 _NODES = 2048
 
@@ -38,7 +40,7 @@ class Spectrum:
     @staticmethod
     def of(problem: Problem, precision: Array) -> Spectrum:
         """For normal priors of the given precisions, flat where they are 0."""
-        A, b = problem.reduced
+        A, b = reduced_rows(problem)
         flat, location = precision == 0, problem.priors.location
         k, d = int(flat.sum()), len(precision)
         tau = precision[~flat] ** -0.5
@@ -155,10 +157,10 @@ class Posterior:
 
 
 def has_exact_posterior(problem: Problem) -> bool:
-    return problem.reducible and problem.normal_priors and not problem.latent
+    return is_least_squares(problem) and has_normal_priors(problem) and not problem.latent
 
 
-@remembered
+@cached_per_problem
 def exact_posterior(problem: Problem) -> Posterior:
     assert has_exact_posterior(problem)
     return Posterior(Spectrum.of(problem, problem.priors.precision), problem.scales()["sigma"])

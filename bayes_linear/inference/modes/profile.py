@@ -30,7 +30,7 @@ def stationary_point(slope: Callable[[float], float], start: float, tolerance: f
 
 def no_mode(problem: Problem, name: str, *, rises: bool) -> InputError:
     """For a parameter whose density `rises` for ever, or else does so towards 0."""
-    if name == problem.family.unit and not (rises or problem.latent):
+    if name == problem.family.noise_parameter and not (rises or problem.latent):
         return InputError(
             f"{name} collapses to 0 at the mode, because so many rows can be fitted exactly. "
             f"Pass the noise scale as {name}=<number>."
@@ -49,18 +49,20 @@ class Profile:
 
     def __init__(self, problem: Problem, theta: Array, scales: Scales, *, jacobian: bool) -> None:
         self.problem, self.theta, self.jacobian = problem, theta, jacobian
-        self.scales = problem.scales(**{name: float(scales[name]) for name in problem.free})
+        self.scales = problem.scales(
+            **{name: float(scales[name]) for name in problem.optimised_parameters}
+        )
         self.converged = True
 
     def scales_alone(self, tolerance: float = 0.01) -> Scales:
         """The best scales with θ where it is."""
-        for name in self.problem.free:
+        for name in self.problem.optimised_parameters:
             self._settle(name, tolerance, moving=False)
         return dict(self.scales)
 
     def maximise(self) -> Expansion:
         """Take the parameters in turn until none moves. Gives Newton's last expansion."""
-        free, still = self.problem.free, 1e-3 if self.jacobian else 1e-11
+        free, still = self.problem.optimised_parameters, 1e-3 if self.jacobian else 1e-11
         for _ in range(_ROUNDS):
             moves = [self._settle(name, still / 10, moving=True) for name in free]
             if len(free) < 2 or max(moves) < still:

@@ -11,8 +11,9 @@ from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.passes import reduce_rows
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import is_sparse
+from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.qr import condition, merge, solve_gram, with_prior
+from bayes_linear.model.summaries.qr import condition, merge, solve_gram, with_prior
 
 _CHEAP = 200_000  # cells of the design matrix below which polishing is always worth its time
 _DOUBTFUL = 1e4  # condition number above which it is worth its time at any size
@@ -35,7 +36,7 @@ def polish(problem: Problem, beta: Array, sigma: float) -> Array:
     if rows is None or problem.triangle is None:
         return beta
     penalty = sigma**2 * priors.precision
-    R = with_prior(problem.reduced[0], penalty)
+    R = with_prior(reduced_rows(problem)[0], penalty)
     lengths = np.linalg.norm(R, axis=0)
     if rows.n * rows.d > _CHEAP and not rows.sparse and condition(R) < _DOUBTFUL:
         return beta

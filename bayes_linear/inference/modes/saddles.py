@@ -4,9 +4,10 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.newton import scale_slope, score
+from bayes_linear.inference.modes.newton import scale_slope
+from bayes_linear.model.likelihood import likelihood_of
 from bayes_linear.model.problem import Problem, Scales
-from bayes_linear.model.qr import inverse, triangle
+from bayes_linear.model.summaries.qr import inverse, triangle
 
 _STEP = 1e-3  # sds, for the differences that give the Hessian
 _LEVEL = 1e-6  # a curvature that is only their error
@@ -14,7 +15,7 @@ _LEVEL = 1e-6  # a curvature that is only their error
 
 def way_up(problem: Problem, theta: Array, scales: Scales) -> Array | None:
     """A step in θ along which the density curves upwards, if the Hessian has any such."""
-    near, priors, free = approximate(problem), problem.priors, list(problem.free)
+    near, priors, free = approximate(problem), problem.priors, list(problem.optimised_parameters)
     loose = (priors.kink == 0) | (theta != priors.location)  # a corner holds the others in place
     if priors.bounds:
         loose[priors.bounds.places[priors.bounds.room(theta) <= 0]] = False
@@ -29,7 +30,7 @@ def way_up(problem: Problem, theta: Array, scales: Scales) -> Array | None:
     thetas = theta + steps[:, : problem.d]
     moved = {name: scales[name] * np.exp(steps[:, problem.d + k]) for k, name in enumerate(free)}
     moved = {**scales, **moved}
-    slopes = [score(problem, thetas, moved) - priors.gradient(thetas)]
+    slopes = [likelihood_of(problem).gradient(thetas, moved) - priors.gradient(thetas)]
     slopes += [scale_slope(problem, name, thetas, moved) for name in free]
     hessian = np.subtract(*np.split(np.column_stack(slopes) @ axes.T, 2)) / (2 * _STEP)
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)

@@ -1,5 +1,7 @@
 """Finding predictors that separate the rows: along them the likelihood rises for ever."""
 
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,19 +9,38 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inputs.design.passes import add
-from bayes_linear.model.problem import Evaluation, Problem
-from bayes_linear.model.qr import equilibrated
+from bayes_linear.model.evaluation import Evaluation, over_rows
+from bayes_linear.model.problem import Problem
+from bayes_linear.model.summaries.qr import equilibrated
 
 _BATCH = 500  # rows added to the linear programme at a time
 _SLACK = 1e-7
 
 
+@runtime_checkable
+class Escapes(Protocol):
+    """A family in which some rows' likelihood never falls as η goes to one end."""
+
+    def escape(self, y: Array, **known: Array) -> Array:
+        """1 or −1 for a row whose likelihood never falls as η rises or falls, and otherwise 0.
+
+        With several outputs it is (output, n), and NaN in one that a row does not depend on.
+        """
+
+
+@runtime_checkable
+class HasMargins(Protocol):
+    """A categorical family, in which what matters is differences between the outputs of η."""
+
+    @property
+    def margins(self) -> Array:
+        """(level, margin, output). A row's likelihood falls only if a margin of its level does."""
+
+
 def announce_separation(problem: Problem) -> bool:
     """An error under flat priors, and a warning under proper ones. Says whether there was any."""
-    flat, every = problem.priors.flat, np.arange(problem.d) < problem.own.start
-    if not (problem.family.escape or problem.family.margins is not None) or _certainly_overlaps(
-        problem
-    ):
+    flat, every = problem.priors.flat, np.arange(problem.d) < problem.coefficients.baseline.start
+    if not isinstance(problem.family, Escapes | HasMargins) or _certainly_overlaps(problem):
         return False
     if flat.any() and (names := _separating(problem, flat)):
         raise InputError(
@@ -41,7 +62,9 @@ def _describe(problem: Problem, names: list[str]) -> str:
     if problem.moments.constant[-1]:
         return "Every row has the same outcome, which is complete separation."
     if not (
-        slopes := listing(problem.names[j] for j in problem.slopes if problem.names[j] in names)
+        slopes := listing(
+            problem.names[j] for j in problem.coefficients.slopes if problem.names[j] in names
+        )
     ):
         return f"No row limits {listing(names)}, which is separation."
     return f"Separation: the outcome of some or all rows is predicted perfectly by {slopes}."
@@ -49,15 +72,17 @@ def _describe(problem: Problem, names: list[str]) -> str:
 
 def _escape(at: Evaluation) -> Array:
     """(output, n)."""
-    assert at.problem.family.escape is not None
+    assert isinstance(at.problem.family, Escapes)
     return np.atleast_2d(at.problem.family.escape(at.rows.y, **at.rows.known))
 
 
 def _margins(at: Evaluation, scale: Array) -> Array:
     """A row for each margin that must not fall, as a function of θ·scale."""
-    problem, X = at.problem, at.rows.X[:, at.problem.columns] / scale
-    outputs = [p.place for p in problem.predictors for _ in np.r_[p.span]] + [-1] * len(problem.own)
-    if problem.family.margins is None:
+    problem, X = at.problem, at.rows.X[:, at.problem.coefficients.columns] / scale
+    outputs = [p.place for p in problem.coefficients.predictors for _ in np.r_[p.span]] + [
+        -1
+    ] * len(problem.coefficients.baseline)
+    if not isinstance(problem.family, HasMargins):
         each = ((X * np.equal(outputs, k), signs) for k, signs in enumerate(_escape(at)))
         return np.vstack([part for x, signs in each for part in (x[signs >= 0], -x[signs <= 0])])
     own = problem.family.margins[:, :, outputs][at.rows.y.astype(np.intp)]
@@ -82,7 +107,8 @@ def _certainly_overlaps(problem: Problem) -> bool:
         score, weight = (at.score(), at.curvature()) if here.exact else at.derivatives()
         moved = np.atleast_2d(at.problem.eta(at.rows, step, offset=False))
         change = np.einsum("abn,bn->an", weight.reshape(len(moved), *moved.shape), moved)
-        if (margins := at.problem.family.margins) is not None:
+        if isinstance(at.problem.family, HasMargins):
+            margins = at.problem.family.margins
             y = at.rows.y.astype(np.intp)
             shares = np.linalg.pinv(margins)[y]
             size, change = (np.abs(np.vecmat(x.T, shares)) for x in (score, change))
@@ -92,7 +118,7 @@ def _certainly_overlaps(problem: Problem) -> bool:
             shares = np.fmax(np.abs(change / score), np.abs(moved))
         return shares[np.abs(_escape(at)) == 1].max(initial=0)
 
-    return problem.reduce(largest, max, here.theta, near.scales) < 0.5
+    return over_rows(problem, largest, max, here.theta, near.scales) < 0.5
 
 
 def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
@@ -106,7 +132,7 @@ def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
     moments, near = problem.moments, approximate(problem)
     step = (moments.high - moments.low)[:-1]
     scale = np.where(step > 0, step, np.where(moments.sd > 0, moments.sd, 1.0)[:-1])[
-        problem.columns
+        problem.coefficients.columns
     ]
 
     def signed(at: Evaluation) -> Array:
@@ -115,11 +141,13 @@ def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
     def summed(at: Evaluation) -> Array:
         return signed(at).sum(axis=0)
 
-    total = problem.reduce(summed, np.add, near.theta, near.scales, dense=True)
+    total = over_rows(problem, summed, np.add, near.theta, near.scales, dense=True)
     if not np.abs(total).max() > _SLACK:
         return []
     cost = np.ones(problem.d)
-    cost[[p.span.start for p in problem.predictors if p.intercept]] = 1e-3  # so nearly free
+    cost[[p.span.start for p in problem.coefficients.predictors if p.intercept]] = (
+        1e-3  # so nearly free
+    )
     kept = total[None] / np.abs(total).max()
     if bounds := problem.priors.bounds:
         walls = bounds.A[np.isfinite(bounds.lower)], -bounds.A[np.isfinite(bounds.upper)]
@@ -135,7 +163,7 @@ def _separating(problem: Problem, among: NDArray[np.bool_]) -> list[str]:
         def worst(at: Evaluation, direction: Array = direction) -> tuple[list[Array]]:
             return ([_most_wrong(signed(at), direction)],)
 
-        (found,) = problem.reduce(worst, add, near.theta, near.scales, dense=True)
+        (found,) = over_rows(problem, worst, add, near.theta, near.scales, dense=True)
         if not len(wrong := _most_wrong(np.vstack(found), direction)):
             return [str(t) for t in np.array(problem.names)[among][np.abs(direction) > 1e-6]]
         # Scaled up, so that the solver's own tolerance cannot leave these rows wrong again.

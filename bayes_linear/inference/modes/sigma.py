@@ -7,12 +7,13 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inference.modes.profile import Profile
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem, Scales
 
 
 def settle_sigma(problem: Problem, solve: Callable[[Scales], Array], near: Scales) -> Scales:
     """The scales of the joint mode, given a solver for θ at any scales, and a first guess."""
-    if "sigma" not in problem.free:
+    if "sigma" not in problem.optimised_parameters:
         return problem.scales()
     found = _settle(problem, lambda sigma: solve(problem.scales(sigma=sigma)), near["sigma"])
     return problem.scales(sigma=found)
@@ -43,7 +44,10 @@ def _settle(problem: Problem, solve: Callable[[float], Array], typical: float) -
         _fixed_point(improve, low, steps=500),
         _fixed_point(improve, high, steps=500),
     ]
-    return max(candidates, key=lambda s: problem.log_density(solve(s), problem.scales(sigma=s)))
+    return max(
+        candidates,
+        key=lambda s: LogPosterior(problem).without_jacobian(solve(s), problem.scales(sigma=s)),
+    )
 
 
 def _fixed_point(improve: Callable[[float], float], sigma: float, steps: int = 8) -> float:

@@ -1,6 +1,7 @@
 """Whether a model has a posterior and a mode at all, with errors that say why not."""
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +14,25 @@ from bayes_linear.inference.modes.influence import without_decisive_defaults
 from bayes_linear.inference.modes.newton import newton
 from bayes_linear.inference.modes.separation import announce_separation
 from bayes_linear.inputs.design.passes import reduce_rows
-from bayes_linear.model import qr
-from bayes_linear.model.problem import Evaluation, Problem, remembered
-from bayes_linear.model.qr import equilibrated, triangle
+from bayes_linear.model.evaluation import Evaluation, over_rows
+from bayes_linear.model.families.base import has_several_outputs
+from bayes_linear.model.families.noise import LocationScale, additive_noise
+from bayes_linear.model.likelihood import reduced_rows
+from bayes_linear.model.problem import Problem, cached_per_problem
+from bayes_linear.model.summaries import qr
+from bayes_linear.model.summaries.qr import equilibrated, triangle
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
 # is legitimate, has 2e-10.
 RANK_TOLERANCE = 1e-12
+
+
+@runtime_checkable
+class MayRefuse(Protocol):
+    """A family that has no posterior under some priors on its parameters."""
+
+    def refusal(self) -> str | None:
+        """Why there is no posterior whatever the data, if there is none."""
 
 
 def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
@@ -29,15 +42,19 @@ def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
     """
     require_spread(problem)
     if problem.wide:  # whose slopes have proper priors
-        if problem.priors.flat.any() and problem.moments.constant[-1] and not problem.family.noise:
+        if (
+            problem.priors.flat.any()
+            and problem.moments.constant[-1]
+            and not additive_noise(problem.family)
+        ):
             raise InputError(
                 "Every row has the same outcome, so the intercept needs a proper prior."
             )
         return problem
-    _require_identified(problem.pooled)
-    if announce_separation(problem.pooled):
+    _require_identified(problem.without_latent)
+    if announce_separation(problem.without_latent):
         return problem
-    _warn_of_dependence(problem.pooled, np.array(crossed)[problem.columns])
+    _warn_of_dependence(problem.without_latent, np.array(crossed)[problem.coefficients.columns])
     return without_decisive_defaults(problem)
 
 
@@ -60,7 +77,7 @@ def _warn_of_dependence(problem: Problem, crossed: NDArray[np.bool_]) -> None:
     if not defaults.any() or problem.moments.count <= problem.d:
         return  # a table with no more rows than columns is left to the prior on purpose
     here = approximate(problem).expansion if problem.triangle is None else None
-    R = here.R if here else problem.reduced[0][: problem.d]
+    R = here.R if here else reduced_rows(problem)[0][: problem.d]
     if len(R) == problem.d and qr.condition(qr.triangle(R) if np.tril(R, -1).any() else R) < 1e9:
         return
     for names, _ in _dependent(problem, (defaults | problem.priors.flat) & ~crossed):
@@ -86,14 +103,14 @@ def _dependent(problem: Problem, among: NDArray[np.bool_]) -> Iterator[tuple[lis
     # Centring changes which combinations a flat prior leaves free, but not the size of the
     # rounding error in a column, so lengths are taken before it.
     centred = problem.centring.triangle(R[:, :-1]) / equilibrated(R[:, :-1])[1]
-    for predictor in problem.predictors:
+    for predictor in problem.coefficients.predictors:
         if len(own := predictor.span.start + np.flatnonzero(among[predictor.span])):
-            _, s, Vt = np.linalg.svd(triangle(centred[:, problem.columns[own]]))
+            _, s, Vt = np.linalg.svd(triangle(centred[:, problem.coefficients.columns[own]]))
             if len(null := Vt[np.count_nonzero(s > RANK_TOLERANCE) :]):
                 yield [problem.names[j] for j in own[np.linalg.norm(null, axis=0) > 1e-6]], len(own)
 
 
-@remembered
+@cached_per_problem
 def _fit_and_rank(problem: Problem) -> tuple[bool, int]:
     """Whether X fits y exactly, and the rank of X."""
     if problem.triangle is None:  # it is wide, and all that is known is its shape
@@ -108,7 +125,7 @@ def _fit_and_rank(problem: Problem) -> tuple[bool, int]:
 
 
 def _infers_noise(problem: Problem) -> bool:
-    return problem.family.noise is not None and "sigma" in problem.free
+    return additive_noise(problem.family) is not None and "sigma" in problem.optimised_parameters
 
 
 def _collapse(problem: Problem) -> InputError:
@@ -122,11 +139,11 @@ def require_noise(problem: Problem, beta: Array) -> None:
     """Where σ has a formula, it can close in on rows that the mean fits exactly."""
 
     def least(at: Evaluation) -> float:
-        assert at.problem.family.location_scale is not None
+        assert isinstance(at.problem.family, LocationScale)
         return at.problem.family.location_scale(at.eta)[1].min()
 
     theta, scales = problem.centring.to_theta(beta), problem.scales()
-    if problem.reduce(least, min, theta, scales) < 1e-9 * problem.moments.sd[-1]:
+    if over_rows(problem, least, min, theta, scales) < 1e-9 * problem.moments.sd[-1]:
         raise InputError(
             "sigma collapses to 0 on some rows, which the terms fit exactly. Merge levels that "
             "have only a row or two, or give sigma= fewer terms or a tighter sigma_prior."
@@ -141,7 +158,7 @@ def require_mode(problem: Problem) -> None:
 
 
 def require_posterior(problem: Problem) -> None:
-    if reason := problem.family.refusal():
+    if isinstance(problem.family, MayRefuse) and (reason := problem.family.refusal()):
         raise InputError(reason)
     for term in problem.latent:
         # Far out, the density of τ falls as τ to the power of the levels that flat priors leave.
@@ -151,9 +168,15 @@ def require_posterior(problem: Problem) -> None:
                 f"With flat priors, the sds of {term.name} have a posterior only with at least "
                 f"{fewest} levels, and there are {len(term.rows)}. Use a proper group_sd."
             )
-    if problem.family.identity and problem.family.several and problem.priors.flat.any():
-        theta = newton(problem.pooled, approximate(problem.pooled).theta, problem.scales())[0]
-        require_noise(problem.pooled, problem.centring.to_beta(theta))
+    if (
+        problem.family.mean_is_eta
+        and has_several_outputs(problem.family)
+        and problem.priors.flat.any()
+    ):
+        theta = newton(
+            problem.without_latent, approximate(problem.without_latent).theta, problem.scales()
+        )[0]
+        require_noise(problem.without_latent, problem.centring.to_beta(theta))
     if not _infers_noise(problem):
         return
     exact, rank = _fit_and_rank(problem)
@@ -161,7 +184,7 @@ def require_posterior(problem: Problem) -> None:
     if exact and problem.n >= rank + 1:
         raise _collapse(problem)
     flat = int(problem.priors.flat.sum())
-    if not problem.free["sigma"].proper and problem.n <= flat + 1:
+    if not problem.optimised_parameters["sigma"].proper and problem.n <= flat + 1:
         raise InputError(
             f"With flat priors on sigma and on {flat} coefficients, a posterior needs more than "
             f"{flat + 1} rows, and there are {problem.n:g}. Use a proper prior on sigma."

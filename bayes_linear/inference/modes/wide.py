@@ -8,7 +8,9 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.ascent import Step, ascend
 from bayes_linear.inference.modes.newton import Expansion
-from bayes_linear.model.problem import Evaluation, Problem, Scales
+from bayes_linear.inputs.design.sparse import as_csr, stacked
+from bayes_linear.model.evaluation import Evaluation, evaluate
+from bayes_linear.model.problem import Problem, Scales
 
 _ROUNDS = 500
 
@@ -20,6 +22,17 @@ class _Diagonal(Expansion):
         from scipy.sparse import diags_array
 
         return diags_array((self.R**2 + precision) ** -0.5)
+
+
+def by_output(problem: Problem, X: Any) -> Any:
+    """For a sparse X, the matrix from β to each output's η in turn, without the offset."""
+    shape = X.shape[0], problem.d
+    each = [as_csr(shape)] * len(problem.family.outputs)
+    for predictor in problem.coefficients.predictors:
+        columns = X[:, predictor.columns]
+        places = columns.indices + predictor.span.start
+        each[predictor.place] = as_csr((columns.data, places, columns.indptr), shape)
+    return stacked(each)
 
 
 def newton_cg(
@@ -34,16 +47,22 @@ def newton_cg(
     rows = problem.require_rows("Fitting").load("Fitting")
     priors = problem.priors
     family = problem.family
-    X, T, n, d = problem.by_output(rows.X), problem.centring.matrix, len(rows), problem.d
+    X, T, n, d = by_output(problem, rows.X), problem.centring.matrix, len(rows), problem.d
     Xt, Tt, outputs = X.T.tocsr(), T.T.tocsr(), len(family.outputs)
-    squared, centre, corner = Xt.power(2), problem.centring.centre[problem.columns], priors.location
-    places = np.concatenate([np.full(len(np.r_[p.span]), p.place) for p in problem.predictors])
+    squared, centre, corner = (
+        Xt.power(2),
+        problem.centring.centre[problem.coefficients.columns],
+        priors.location,
+    )
+    places = np.concatenate(
+        [np.full(len(np.r_[p.span]), p.place) for p in problem.coefficients.predictors]
+    )
 
     last: Expansion
 
     def expand(theta: Array) -> tuple[float, tuple[Array, Evaluation]]:
-        at = problem.at(rows, T @ theta, scales)
-        return rows.weights @ at.ask(family.kernel) + priors.log_density(theta), (theta, at)
+        at = evaluate(problem, rows, T @ theta, scales)
+        return rows.weights @ at.log_likelihood_in_eta() + priors.log_density(theta), (theta, at)
 
     def step_from(here: tuple[Array, Evaluation]) -> Step:
         nonlocal last

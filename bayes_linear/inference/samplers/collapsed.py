@@ -22,8 +22,9 @@ from bayes_linear.inference.modes.starts import between_priors_and_data
 from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inference.samplers.proposals import Mixture, Proposal, walk
 from bayes_linear.inference.samplers.settings import Settings
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import has_normal_priors, is_least_squares
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.memory import require_room_for_effects
 from bayes_linear.runtime.threads import across_cores
@@ -44,7 +45,11 @@ _MOST_STEPS, _MOST_SWEEPS = 60, 12  # for each draw
 
 
 def refusal(problem: Problem) -> str | None:
-    if problem.latent and problem.reducible and (problem.normal_priors or _spans_peaks(problem)):
+    if (
+        problem.latent
+        and is_least_squares(problem)
+        and (has_normal_priors(problem) or _spans_peaks(problem))
+    ):
         return None
     return "is for group-level terms, smooths and series, with Gaussian noise and normal priors"
 
@@ -58,7 +63,7 @@ def _spans_peaks(problem: Problem) -> bool:
     if problem.joint or problem.priors.bounds or len(peaks(problem)) < 2:
         return False
     # It proposes the coefficients as if their priors were flat, so those must not conflict.
-    agree = next(between_priors_and_data(problem.pooled), None) is None
+    agree = next(between_priors_and_data(problem.without_latent), None) is None
     return agree and len(Evidence.each(system_of(problem), squares_of(problem))) == 1
 
 
@@ -75,7 +80,9 @@ class _Mover:
     Where some prior is not normal, a point also has the normals that make its coefficients.
     """
 
-    def __init__(self, coordinates: Coordinates, nest: Evidence, rng: np.random.Generator) -> None:
+    def __init__(
+        self, coordinates: ScaleCoordinates, nest: Evidence, rng: np.random.Generator
+    ) -> None:
         self.nest, self._rng, self._coordinates = nest, rng, coordinates
         spans = [slice(len(coordinates.parameters)), *(coordinates.spans[k] for k in nest.terms)]
         self.places = np.concatenate([np.arange(coordinates.size)[span] for span in spans])
@@ -83,7 +90,7 @@ class _Mover:
         self.accepted: list[float] = []
         self.rate = 1.0  # of acceptance, when it last adapted
         self.proposal: Proposal
-        self._normals = 0 if coordinates.problem.normal_priors else coordinates.problem.d
+        self._normals = 0 if has_normal_priors(coordinates.problem) else coordinates.problem.d
         self._last: Array | None = None  # each chain's normals
 
     def log_density(self, own: Array) -> Array:
@@ -102,7 +109,7 @@ class _Mover:
         """Move φ to the mode for the first chain, and propose from the curvature there."""
         from bayes_linear.inference.mixed.search import by_strides
 
-        if not len(unit := self._coordinates.spread[self.places]):
+        if not len(unit := self._coordinates.least_sd[self.places]):
             return
 
         def density(points: Array) -> Array:
@@ -164,7 +171,7 @@ class _Mover:
         self.steps = min(
             max(round(needed), int(min(spare, max(1.6 * needed + 1, spare / 8))), 1), _MOST_STEPS
         )
-        widest = self._coordinates.spread[self.places].max()
+        widest = self._coordinates.least_sd[self.places].max()
         self.steps = max(self.steps, 1 + int(widest > 0.15))  # few levels give a long tail
         # With so many levels the posterior is Gaussian, and a fit to a few points would blur it.
         if rate < 0.75 or widest > 0.05:
@@ -174,13 +181,13 @@ class _Mover:
     def _natural(self, own: Array) -> Array:
         phi = np.zeros((*own.shape[:-1], self._coordinates.size))
         phi[..., self.places] = own[..., : len(self.places)]
-        return self._coordinates.natural(phi)
+        return self._coordinates.constrain(phi)
 
     def _z(self, own: Array) -> Array | None:
         return own[..., len(self.places) :] if own.shape[-1] > len(self.places) else None
 
     def _scales(self, psi: Array) -> tuple[Any, Array]:
-        each, sigma = self._coordinates.each(psi), self._coordinates.scales(psi)["sigma"]
+        each, sigma = self._coordinates.by_term(psi), self._coordinates.scales(psi)["sigma"]
         precisions = {k: each[k][0].precision(each[k][1]) for k in self.nest.terms}
         return precisions, np.broadcast_to(sigma, psi.shape[:-1])
 
@@ -195,9 +202,9 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     from bayes_linear.inference.mixed.system import lost_in_rounding, squares_of, system_of
 
     system, rng = system_of(problem), np.random.default_rng(settings.seed)
-    coordinates, chains = Coordinates(problem, problem.inferred), settings.chains
+    coordinates, chains = ScaleCoordinates(problem, problem.inferred_parameters), settings.chains
     movers = [_Mover(coordinates, nest, rng) for nest in Evidence.each(system, squares_of(problem))]
-    usual = coordinates.unbounded(coordinates.start(system.near.scales))
+    usual = coordinates.unconstrain(coordinates.start(system.near.scales))
     phi = np.tile(next((peak.phi for peak in peaks(problem)), usual), (chains, 1))
     batch = int(np.clip(2**22 / system.size / chains, 16, 1000))
     counts = np.diff([*range(0, settings.draws, batch), settings.draws]).tolist()
@@ -205,7 +212,7 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     collector = Collector(problem, settings)
     with progress.bar("Sampling", len(counts)) as report:
         for done, (phis, x) in enumerate(run(movers, phi, system, settings.tune, counts), 1):
-            collector.add(coordinates.natural(phis), x)
+            collector.add(coordinates.constrain(phis), x)
             report(done)
     draws = collector.draws({})
     if not lost_in_rounding(problem, draws.scales):

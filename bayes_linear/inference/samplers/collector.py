@@ -10,8 +10,10 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference import convergence
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers.settings import Settings
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import evaluate
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime.memory import require_memory, require_room_for_effects
 
 _COMPACT = 2**24  # draws of effects, beyond which they are kept in single precision
@@ -44,7 +46,7 @@ class Collector:
         from bayes_linear.inference.mixed.system import system_of
 
         self._problem, self._settings, self._system = problem, settings, system_of(problem)
-        self._coordinates = Coordinates(problem, problem.inferred)
+        self._coordinates = ScaleCoordinates(problem, problem.inferred_parameters)
         self.kind = _precision(problem, settings)
         shape = settings.chains * forks, settings.draws // forks
         self._effects = tuple(np.empty((*term.shape, *shape), self.kind) for term in problem.latent)
@@ -93,7 +95,7 @@ class Collector:
         information = self._information(coordinates, np.median(self._psi, axis=(0, 1)))
         return replace(found, effects=effects, information=information)
 
-    def _information(self, coordinates: Coordinates, psi: Array) -> tuple[Array, ...]:
+    def _information(self, coordinates: ScaleCoordinates, psi: Array) -> tuple[Array, ...]:
         """What each level's own rows say of its effects, on average over the posterior.
 
         For a smooth it is what all rows say along its principal axes, with all else integrated out.
@@ -102,13 +104,13 @@ class Collector:
         from bayes_linear.inference.mixed.system import jacobian_of, squares_of
 
         problem, system, scales = self._problem, self._system, coordinates.scales(psi)
-        if problem.reducible:
+        if is_least_squares(problem):
             A = squares_of(problem).products * scales["sigma"] ** -2
         else:
             jacobian, theta = jacobian_of(problem), self._theta.reshape(-1, problem.d)
             effects = [b.reshape(*b.shape[:2], -1) for b in self._effects]
             each = (
-                problem.at(jacobian.rows, theta[k], scales, [b[..., k] for b in effects])
+                evaluate(problem, jacobian.rows, theta[k], scales, [b[..., k] for b in effects])
                 for k in np.linspace(0, len(theta) - 1, _AVERAGED).astype(int)
             )
             A = jacobian.products(np.asarray(sum(at.information() for at in each)) / _AVERAGED)

@@ -31,4 +31,4 @@ def suits(problem: Problem) -> bool:
 def sample(problem: Problem, settings: Settings) -> Draws:
     rng = np.random.default_rng(settings.seed)
     theta, sigma = exact_posterior(problem).draw(rng, settings.chains * settings.draws)
-    return settings.collect(problem, theta, dict.fromkeys(problem.inferred, sigma), {})
+    return settings.collect(problem, theta, dict.fromkeys(problem.inferred_parameters, sigma), {})

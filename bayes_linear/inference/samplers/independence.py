@@ -16,6 +16,7 @@ from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inference.samplers.proposals import student_draws, student_kernel, walk
 from bayes_linear.inference.samplers.screening import Screen, log_likelihood, scores, settled
 from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem
 from bayes_linear.runtime import progress
 
@@ -76,9 +77,12 @@ class Gaussian:
     def gradient(self, z: Array, of_rows: Array) -> Array:
         """From the rows' `scores` there."""
         problem, (x, slopes, bends) = self.problem, self.points(z)
-        (theta, scales), slope = problem.unpack(x), of_rows.T.copy()
+        (theta, scales), slope = LogPosterior(problem).unpack(x), of_rows.T.copy()
         slope[: problem.d] -= problem.priors.subgradient(theta).T
-        of_priors = [problem.prior_score(name, scales[name]) for name in problem.inferred]
+        of_priors = [
+            LogPosterior(problem).prior_score(name, scales[name])
+            for name in problem.inferred_parameters
+        ]
         in_logs = slope[problem.d :] + np.reshape(of_priors, slopes.shape)
         slope[problem.d :] = in_logs * slopes + bends / slopes
         return slope.T @ self.root
@@ -86,14 +90,14 @@ class Gaussian:
 
 def _log_density(problem: Problem, x: Array, screen: Screen | None = None) -> Array:
     total = screen.log_likelihood(x) if screen else log_likelihood(problem, x)
-    total += problem.log_prior(*problem.unpack(x))
+    total += LogPosterior(problem).log_prior(*LogPosterior(problem).unpack(x))
     return np.where(np.isfinite(total), total, -np.inf)
 
 
 def _axis(problem: Problem, name: str) -> NormalScores:
     near = approximate(problem)
-    mode = np.append(near.theta, np.log([near.scales[k] for k in problem.inferred]))
-    own = np.append(np.zeros(problem.d, bool), [k == name for k in problem.inferred])
+    mode = np.append(near.theta, np.log([near.scales[k] for k in problem.inferred_parameters]))
+    own = np.append(np.zeros(problem.d, bool), [k == name for k in problem.inferred_parameters])
 
     def log_density(logs: Array) -> Array:
         return _log_density(problem, np.where(own, logs[:, None], mode))
@@ -114,7 +118,7 @@ def nearest(problem: Problem) -> Gaussian | None:
     It is found by Newton's method, with averages over opposite points on a sphere.
     """
     near, rng, d = approximate(problem), np.random.default_rng(0), problem.d
-    axes = tuple(_axis(problem, name) for name in problem.inferred)
+    axes = tuple(_axis(problem, name) for name in problem.inferred_parameters)
     mean, root = np.pad(near.theta, (0, len(axes))), np.eye(k := d + len(axes))
     root[:d, :d] = near.L
     for _ in range(_ROUNDS):
@@ -192,9 +196,9 @@ def sample(near: Gaussian, settings: Settings, *, only_if_sound: bool) -> Draws 
     kept = np.take_along_axis(z, at[:, tune + steps - 2 :: steps, None], axis=1)
     touched = touched[:, tune:].reshape(moved.shape).sum(axis=2)
     stats = {"acceptance_rate": moved.mean(axis=2), "rows_touched": touched}
-    theta, scales = problem.unpack(near.points(kept.reshape(-1, k))[0])
+    theta, scales = LogPosterior(problem).unpack(near.points(kept.reshape(-1, k))[0])
     return settings.collect(
-        problem, theta, {name: scales[name] for name in problem.inferred}, stats
+        problem, theta, {name: scales[name] for name in problem.inferred_parameters}, stats
     )
 
 

@@ -18,7 +18,10 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.samplers.proposals import walk
 from bayes_linear.inputs.design.passes import add
 from bayes_linear.inputs.design.rows import MemoryRows
-from bayes_linear.model.problem import Evaluation, Problem, constant_of
+from bayes_linear.model.evaluation import Evaluation, over_rows
+from bayes_linear.model.likelihood import per_response_terms
+from bayes_linear.model.log_posterior import LogPosterior
+from bayes_linear.model.problem import Problem
 
 _FEWEST_ROWS, _SAMPLED = 20_000, 20  # that are worth it; and in the sample, over their square root
 _PROBES, _TRIED = 6, 16  # pairs of points that measure the rows; and points that try the estimate
@@ -65,7 +68,9 @@ class Screen:
 
 def log_likelihood(problem: Problem, x: Array) -> Array:
     """At each point, up to a constant."""
-    return _over_rows(problem, _total, np.add, x) + constant_of(problem)(problem.unpack(x)[1])
+    return _over_rows(problem, _total, np.add, x) + per_response_terms(problem)(
+        LogPosterior(problem).unpack(x)[1]
+    )
 
 
 def scores(problem: Problem, x: Array) -> Array:
@@ -74,15 +79,15 @@ def scores(problem: Problem, x: Array) -> Array:
 
 
 def _over_rows(problem: Problem, summarise: Any, merge: Any, x: Array) -> Any:
-    return problem.reduce(summarise, merge, *problem.unpack(x), "Sampling")
+    return over_rows(problem, summarise, merge, *LogPosterior(problem).unpack(x), "Sampling")
 
 
 def _total(at: Evaluation) -> Any:
-    return at.rows.weights @ at.varying()
+    return at.rows.weights @ at.per_row_terms()
 
 
 def _scores(at: Evaluation) -> tuple[Any, ...]:
-    return at.gradient(), *map(at.parameter_score, at.problem.inferred)
+    return at.gradient(), *map(at.parameter_score, at.problem.inferred_parameters)
 
 
 def _remainders(at: Evaluation) -> list[Array]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,13 +18,22 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inputs.design.passes import add
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.evaluation import Evaluation, evaluate, log_likelihood_in_eta, over_rows
 from bayes_linear.model.families.base import Family
-from bayes_linear.model.problem import Evaluation, Problem, Scales
+from bayes_linear.model.problem import Problem, Scales
 
 _NUDGE = 1e-4  # of η, for a difference that stands in for the third derivative
 _GRID = np.linspace(0, 1, 13)
 _TICKETS = 16  # for the average row
 _POOL = 4_000_000  # the most rows drawn ahead at once
+
+
+@runtime_checkable
+class BoundsThirdDerivative(Protocol):
+    """A family whose remainders can be bounded. Its `derivatives` must give exact weights."""
+
+    def third_derivative(self, y: Array, eta: Array, reach: Any, **given: Any) -> Any:
+        """A bound on |d³ℓ/dη³| within `reach` of η, that grows no faster than exp(reach)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +49,14 @@ class Remainders:
     @staticmethod
     def of(problem: Problem, block: Block) -> Remainders:
         near, family = approximate(problem), problem.family
-        at = problem.at(rows := problem.centred(block), near.theta, near.scales)
-        figures = [rows.y, at.eta, rows.weights, at.ask(family.kernel), *at.ask(family.derivatives)]
+        at = evaluate(problem, rows := problem.centred(block), near.theta, near.scales)
+        figures = [
+            rows.y,
+            at.eta,
+            rows.weights,
+            at.log_likelihood_in_eta(),
+            *at.call(family.derivatives),
+        ]
         table = np.array([*figures, *rows.known.values()])
         u = problem.eta(rows, near.L.T, offset=False)
         return Remainders(family, near.scales, tuple(rows.known), u, table)
@@ -50,7 +65,7 @@ class Remainders:
         """The remainder of each of `rows`, or of all, when its η moves by `delta`."""
         table = self.table if rows is None else self.table.take(rows, axis=1)
         y, eta, w, kernel, score, weight, *known = table
-        moved = self.family.kernel(y, eta + delta, **self._given(known))
+        moved = log_likelihood_in_eta(self.family)(y, eta + delta, **self._given(known))
         return w * (kernel - moved + delta * (score - weight * delta / 2))
 
     def total(self, z: Array) -> Array:
@@ -89,15 +104,15 @@ class Split:
             leverage = np.sqrt(squares)
             light = leverage <= limit
             size = at.rows.weights * squares * light
-            assert family.third_derivative is not None
-            third = at.ask(family.third_derivative, light * leverage * radius)
+            assert isinstance(family, BoundsThirdDerivative)
+            third = at.call(family.third_derivative, light * leverage * radius)
             bound = np.where(light, size * third * leverage / 6, -1.0)
             nudged = replace(at, eta=at.eta + _NUDGE)
-            rise = nudged.ask(family.derivatives)[1] - at.ask(family.derivatives)[1]
+            rise = nudged.call(family.derivatives)[1] - at.call(family.derivatives)[1]
             return [bound], (size * rise) @ u / (2 * _NUDGE), [(leverage * light).max(initial=0)]
 
-        bounds, skew, greatest = problem.reduce(
-            measure, add, near.theta, near.scales, "Sampling", dense=True
+        bounds, skew, greatest = over_rows(
+            problem, measure, add, near.theta, near.scales, "Sampling", dense=True
         )
         bound = np.concatenate(bounds)
         heavy = np.flatnonzero(bound < 0)
@@ -129,7 +144,7 @@ def typical_leverage(problem: Problem) -> float:
     expansion = approximate(problem).expansion
     assert expansion is not None
     squares = (expansion.R**2).sum(axis=0) / np.maximum(problem.moments.rms[:-1], 1e-150) ** 2
-    information = squares[0] if problem.has_intercept else squares.max()
+    information = squares[0] if problem.coefficients.has_intercept else squares.max()
     return float(np.sqrt(problem.d / max(information, 1e-300)))
 
 

@@ -8,8 +8,13 @@ from bayes_linear.errors import InputError
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers import independence, rotation
 from bayes_linear.inference.samplers.settings import Settings
-from bayes_linear.inference.samplers.subsampling import Split, typical_leverage
-from bayes_linear.model.problem import Problem
+from bayes_linear.inference.samplers.subsampling import (
+    BoundsThirdDerivative,
+    Split,
+    typical_leverage,
+)
+from bayes_linear.model.problem import Problem, narrowed
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime import progress
 
 DESCRIPTION = "a Metropolis sampler for tall tables"
@@ -32,7 +37,7 @@ class Unsound(InputError):
 def refusal(problem: Problem) -> str | None:
     if problem.latent or problem.joint:
         return "does not serve group-level terms, smooths, series or a horseshoe"
-    if problem.reducible:
+    if is_least_squares(problem):
         return (
             "is for logistic and other models that read their rows. With Gaussian noise the cost "
             "already does not depend on the number of rows"
@@ -47,8 +52,12 @@ def suits(problem: Problem) -> bool:
 
 def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False) -> Draws:
     """With `only_if_sound`, raise `Unsound` in place of a run that NUTS would do better."""
-    problem, count = problem.narrowed('sampler="tall"'), problem.moments.count
-    if not problem.family.third_derivative or problem.inferred or problem.priors.bounds:
+    problem, count = narrowed(problem, 'sampler="tall"'), problem.moments.count
+    if (
+        not isinstance(problem.family, BoundsThirdDerivative)
+        or problem.inferred_parameters
+        or problem.priors.bounds
+    ):
         draws = _on_every_row(problem, settings, only_if_sound)
     elif only_if_sound and typical_leverage(problem) > 0.5:
         raise Unsound("it has too few events for its number of terms")

@@ -93,8 +93,11 @@ class AcceleratedTime(Survival):
         return 1 - event
 
     @property
-    def exact_eta(self) -> Any:
-        return None if isinstance(self.sigma, float) else np.log
+    def infers_dispersion(self) -> bool:
+        return not isinstance(self.sigma, float)
+
+    def exact_eta(self, y: Array) -> Array:
+        return np.log(y)
 
     def cumulative_hazard(self, t: Any, eta: Any, sigma: Any, **_: Any) -> Any:
         return -self._tail.log_likelihood(0, _standard(t, eta, sigma)) * (t > 0)
@@ -102,7 +105,7 @@ class AcceleratedTime(Survival):
     def time_at(self, H: Any, eta: Any, sigma: Any, **_: Any) -> Any:
         return exp(eta + sigma * self._tail.at_cumulative_hazard(H))
 
-    def sharpness(self, sigma: Any, **_: Any) -> float:
+    def steepness(self, sigma: Any, **_: Any) -> float:
         return float(1.5 / np.median(sigma))
 
     def mean(self, eta: Any, sigma: Any, **_: Any) -> Any:

@@ -41,7 +41,7 @@ class Beta(Family):
     units = "log odds"
     convex = False
     support = _Shares(positive=True)
-    typical = {"precision": 10.0}
+    parameter_starts = {"precision": 10.0}
     notes = {"precision": "The larger precision is, the closer the shares lie to their mean."}
     default_priors = {"precision": InverseRootExponential(1)}
 
@@ -96,8 +96,11 @@ class Beta(Family):
         return precision > LARGEST_FACTORIAL
 
     @property
-    def exact_eta(self) -> Any:
-        return None if isinstance(self.precision, float) else special.logit
+    def infers_dispersion(self) -> bool:
+        return not isinstance(self.precision, float)
+
+    def exact_eta(self, y: Array) -> Array:
+        return special.logit(y)
 
     def totals(self, y: Array, offset: Array) -> list[Array]:
         return [offset]

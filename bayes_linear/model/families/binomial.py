@@ -117,13 +117,13 @@ class Binomial(Bernoulli):
     def __str__(self) -> str:
         return f"Binomial(trials, {self._link.argument})"
 
-    def kernel(self, y: Any, eta: Any, trials: Any) -> Any:
+    def log_likelihood_in_eta(self, y: Any, eta: Any, trials: Any) -> Any:
         of = self._link.log_probability
         return y * of(1, eta) + (trials - y) * of(0, eta)
 
     def log_likelihood(self, y: Any, eta: Any, trials: Any) -> Any:
         ways = -special.betaln(y + 1, trials - y + 1) - np.log1p(trials)
-        return self.kernel(y, eta, trials) + ways
+        return self.log_likelihood_in_eta(y, eta, trials) + ways
 
     def score(self, y: Any, eta: Any, trials: Any) -> Any:
         return y * self._link.score(1, eta) + (trials - y) * self._link.score(0, eta)

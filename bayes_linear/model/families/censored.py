@@ -50,10 +50,9 @@ class Censored(Family):
 
     name = "censored"
     title = "censored linear"
-    identity = True
-    unit = "sigma"
+    mean_is_eta = True
+    noise_parameter = "sigma"
     units = ""
-    largest_step = Linear.largest_step
     support = _Limited(censored_by=("lower", "upper"))
     checks = ("limits",)
     notes = {"": "That is the response before the limits.", "sigma": Linear.notes["sigma"]}
@@ -82,8 +81,11 @@ class Censored(Family):
         return _sides(y, **limits)
 
     @property
-    def exact_eta(self) -> Any:
-        return None if isinstance(self.sigma, float) else np.asarray
+    def infers_dispersion(self) -> bool:
+        return not isinstance(self.sigma, float)
+
+    def exact_eta(self, y: Array) -> Array:
+        return y
 
     def mean(self, eta: Any, **_: Any) -> Any:
         return eta

@@ -27,6 +27,7 @@ class Counts(Family):
     support = COUNT
     units = "log mean"
     growth = 1.0
+    checks = ("counts",)
 
     @abstractmethod
     def cdf(self, k: Any, mean: Any, **parameters: Any) -> Any: ...

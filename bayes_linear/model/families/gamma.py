@@ -30,6 +30,7 @@ class GammaFamily(Family):
     title = "gamma"
     units = "log mean"
     growth = 1.0
+    checks = ("shape",)
     support = _Amounts(positive=True)
     notes = {"shape": "The sd of the response is its mean divided by the square root of shape."}
     advice = dict.fromkeys(
@@ -42,20 +43,22 @@ class GammaFamily(Family):
     def __str__(self) -> str:
         return "Gamma(mean=exp(mu), shape)"
 
-    def kernel(self, y: Any, eta: Any, shape: Any) -> Any:
+    def log_likelihood_in_eta(self, y: Any, eta: Any, shape: Any) -> Any:
         log_ratio = np.log(y) - eta
         return shape * (log_ratio + 1 - exp(log_ratio))
 
     def log_likelihood(self, y: Any, eta: Any, shape: Any) -> Any:
         constant = shape * (np.log(shape) - 1) - special.gammaln(shape)
-        return self.kernel(y, eta, shape) + constant - np.log(y)
+        return self.log_likelihood_in_eta(y, eta, shape) + constant - np.log(y)
 
     def derivatives(self, y: Any, eta: Any, shape: Any) -> tuple[Any, Any]:
         weight = shape * y * exp(-eta)
         return weight - shape, weight
 
     def parameter_score(self, name: str, y: Any, eta: Any, shape: Any) -> Any:
-        return self.kernel(y, eta, shape) + shape * (np.log(shape) - special.digamma(shape))
+        return self.log_likelihood_in_eta(y, eta, shape) + shape * (
+            np.log(shape) - special.digamma(shape)
+        )
 
     def mean(self, eta: Any, **_: Any) -> Any:
         return exp(eta)
@@ -81,8 +84,11 @@ class GammaFamily(Family):
         return shape * (log_ratio - xp.exp(log_ratio) + xp.log(shape)) - xp.gammaln(shape)
 
     @property
-    def exact_eta(self) -> Any:
-        return None if isinstance(self.shape, float) else np.log
+    def infers_dispersion(self) -> bool:
+        return not isinstance(self.shape, float)
+
+    def exact_eta(self, y: Array) -> Array:
+        return np.log(y)
 
     def totals(self, y: Array, offset: Array) -> list[Array]:
         return [y, np.exp(offset)]

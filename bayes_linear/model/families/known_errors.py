@@ -53,7 +53,7 @@ class KnownErrors(Linear):
     def totals(self, y: Array, offset: Array, se: Array) -> list[Array]:
         return [np.log(se), se**-2]
 
-    def constant(self, totals: Array) -> float:
+    def gaussian_constant(self, totals: Array) -> float:
         return -float(totals[0])
 
     def known_noise(self, response: ResponseSummary) -> float:

@@ -1,6 +1,5 @@
 """y = η + σ·ε, for any noise ε."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,11 +24,10 @@ class Linear(Family):
 
     name = "linear"
     title = "linear"
-    identity = True
-    unit = "sigma"
+    mean_is_eta = True
+    noise_parameter = "sigma"
     units = ""
-    largest_step = math.inf
-    typical = {"nu": 10.0}
+    parameter_starts = {"nu": 10.0}
     advice = {
         "minimum": _BOUNDED,
         "maximum, lower": "For a ceiling pass censored=, and for shares below 1 try bl.beta.",
@@ -64,7 +62,7 @@ class Linear(Family):
         return {"sigma": self.sigma} | self.errors.parameters
 
     @property
-    def held(self) -> dict[str, float]:
+    def held_parameters(self) -> dict[str, float]:
         return {"nu": HELD_NU} if isinstance(self.parameters.get("nu"), ScalePrior) else {}
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any, **shape: Any) -> Any:

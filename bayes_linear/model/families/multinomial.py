@@ -20,7 +20,6 @@ class Multinomial(Categorical):
     name = "multinomial"
     title = "multinomial logistic"
     units = "log odds"
-    takes_offset = False
     checks = ("levels",)
 
     def __str__(self) -> str:

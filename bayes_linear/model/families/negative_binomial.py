@@ -37,12 +37,16 @@ class NegativeBinomial(Counts):
             "Poisson's as alpha grows. It serves for closed_form(); to sample, use the default."
         )
 
-    def kernel(self, y: Any, eta: Any, alpha: Any) -> Any:
+    def log_likelihood_in_eta(self, y: Any, eta: Any, alpha: Any) -> Any:
         odds = eta - np.log(alpha)
         return -(y + alpha) * np.log1p(np.exp(-np.abs(odds))) - np.maximum(alpha * odds, -y * odds)
 
     def log_likelihood(self, y: Any, eta: Any, alpha: Any) -> Any:
-        return self.kernel(y, eta, alpha) - special.betaln(alpha, y + 1) - np.log(alpha + y)
+        return (
+            self.log_likelihood_in_eta(y, eta, alpha)
+            - special.betaln(alpha, y + 1)
+            - np.log(alpha + y)
+        )
 
     def score(self, y: Any, eta: Any, alpha: Any) -> Any:
         return (y - (mean := self.mean(eta))) / (1 + mean / alpha)

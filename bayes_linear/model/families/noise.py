@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import special
@@ -201,3 +201,27 @@ class StudentNoise(Noise):
 NOISES: dict[str, type[Noise]] = {
     noise.name: noise for noise in (GaussianNoise, LaplaceNoise, StudentNoise)
 }
+
+
+@runtime_checkable
+class HasAdditiveNoise(Protocol):
+    """A family in which y = η + σ·ε with one σ, so that least squares says much about it."""
+
+    @property
+    def noise(self) -> Noise: ...
+
+
+@runtime_checkable
+class LocationScale(Protocol):
+    """A family in which y = μ + σ·ε, though σ may vary by row and y may be censored.
+
+    It has residuals, and a transformed response can be put back in its original units.
+    """
+
+    def location_scale(self, eta: Any, **given: Any) -> tuple[Any, Any, Noise]:
+        """μ, σ and the noise ε."""
+
+
+def additive_noise(family: object) -> Noise | None:
+    """The family's ε, if y = η + σ·ε with one σ."""
+    return family.noise if isinstance(family, HasAdditiveNoise) else None

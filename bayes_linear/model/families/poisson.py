@@ -25,7 +25,7 @@ class Poisson(Counts):
     def __str__(self) -> str:
         return "Poisson(exp(mu))"
 
-    def kernel(self, y: Any, eta: Any) -> Any:
+    def log_likelihood_in_eta(self, y: Any, eta: Any) -> Any:
         """Less its greatest value, so that counts of billions lose no digits."""
         size = np.maximum(y, 1)
         gap = np.minimum(eta, HIGHEST) - np.log(size)
@@ -35,7 +35,7 @@ class Poisson(Counts):
         size = np.maximum(y, 1)
         stirling = -np.log(2 * np.pi * size) / 2 - 1 / (12 * size)
         greatest = np.where(y > 1e4, stirling, y * np.log(size) - y - special.gammaln(y + 1))
-        return self.kernel(y, eta) + greatest
+        return self.log_likelihood_in_eta(y, eta) + greatest
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
         return y - (mean := self.mean(eta)), mean

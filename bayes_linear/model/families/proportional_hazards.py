@@ -138,7 +138,7 @@ class ProportionalHazards(Survival):
         own = sum(log_H0 > end for end in ends), np.arange(coefficients.shape[1])
         return self.origin + exp(self.centre + self.spread * (log_H0 - offsets[own]) / slopes[own])
 
-    def sharpness(self, **_: Any) -> float:
+    def steepness(self, **_: Any) -> float:
         return 2.0
 
     def caution(self, t: float) -> str | None:
@@ -156,7 +156,9 @@ class ProportionalHazards(Survival):
         early = exp(eta[0] + eta[3]) * (entry > self.origin) if self.late else 0.0
         return exp(eta[0] + eta[1]), early
 
-    def kernel(self, y: Any, eta: Any, event: Any, entry: Any = None, **_: Any) -> Any:
+    def log_likelihood_in_eta(
+        self, y: Any, eta: Any, event: Any, entry: Any = None, **_: Any
+    ) -> Any:
         total, slope = eta[0] + eta[1], eta[2]
         H = exp(total)
         if self.late:
@@ -170,7 +172,9 @@ class ProportionalHazards(Survival):
         return total
 
     def log_likelihood(self, y: Any, eta: Any, event: Any, **given: Any) -> Any:
-        return self.kernel(y, eta, event, **given) - event * np.log(self.spread * (y - self.origin))
+        return self.log_likelihood_in_eta(y, eta, event, **given) - event * np.log(
+            self.spread * (y - self.origin)
+        )
 
     def score(self, y: Any, eta: Any, event: Any, entry: Any = None, **_: Any) -> Any:
         H, early = self._cumulative(eta, entry)

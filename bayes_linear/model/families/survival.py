@@ -15,7 +15,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.support import ColumnFault, Fault, Support
-from bayes_linear.model.families.base import Family, ResponseSummary
+from bayes_linear.model.families.base import Family, ResponseSummary, of_output
 
 NO_EVENT = "No row has an event, so there is no time to learn of. Check event=."
 HORIZON = (
@@ -98,7 +98,7 @@ class Survival(Family):
         """The inverse of that."""
 
     @abstractmethod
-    def sharpness(self, **parameters: Any) -> float:
+    def steepness(self, **parameters: Any) -> float:
         """About how many times faster than a logistic curve survival falls as η changes."""
 
     def caution(self, t: float) -> str | None:
@@ -108,7 +108,7 @@ class Survival(Family):
     def draw(
         self, rng: np.random.Generator, eta: Any, event: Any = None, entry: Any = None, **given: Any
     ) -> Any:
-        H = rng.exponential(size=np.shape(self.first(eta)))
+        H = rng.exponential(size=np.shape(of_output(self, eta)))
         if entry is not None:
             H += self.cumulative_hazard(entry, eta, **given)
         return self.time_at(H, eta, **given)

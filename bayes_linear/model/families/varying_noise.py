@@ -30,11 +30,11 @@ class VaryingNoise(Family):
 
     name = "varying_noise"
     title = "linear"
-    identity = True
+    mean_is_eta = True
     units = ""
-    largest_step = math.inf
     convex = False
-    typical = {"nu": 10.0}
+    infers_dispersion = True
+    parameter_starts = {"nu": 10.0}
     outputs = Output(), Output(f"{SIDE}: ", SIDE, auxiliary=True, defaults=_defaults)
     advice = Linear.advice | {
         "residual spread trend": "Add to the formula in sigma=, or transform the response.",
@@ -60,7 +60,7 @@ class VaryingNoise(Family):
         return self.errors.parameters
 
     @property
-    def held(self) -> dict[str, float]:
+    def held_parameters(self) -> dict[str, float]:
         return {"nu": HELD_NU} if isinstance(self.parameters.get("nu"), ScalePrior) else {}
 
     def location_scale(self, eta: Any, **_: Any) -> tuple[Any, Any, Noise]:
@@ -82,9 +82,8 @@ class VaryingNoise(Family):
         weight[1, 1] = self.errors.scale_information(**shape)
         return self.score(y, eta, **shape), weight
 
-    @property
-    def exact_eta(self) -> Any:
-        return np.asarray
+    def exact_eta(self, y: Array) -> Array:
+        return y
 
     def mean(self, eta: Any, **_: Any) -> Any:
         return eta[0]

@@ -37,10 +37,10 @@ class ZeroInflated(Zeros):
             "That is for rows that could have had any count. The rows zero are coefficients of "
             "the log odds that a row could only be 0."
         )
-        return {"": own} | self.base.notes
+        return self._notes(own)
 
-    def kernel(self, y: Any, eta: Any, **parameters: Any) -> Any:
-        return _mixed(y, eta[1], self.base.kernel(y, eta[0], **parameters))
+    def log_likelihood_in_eta(self, y: Any, eta: Any, **parameters: Any) -> Any:
+        return _mixed(y, eta[1], self.base.log_likelihood_in_eta(y, eta[0], **parameters))
 
     def log_likelihood(self, y: Any, eta: Any, **parameters: Any) -> Any:
         return _mixed(y, eta[1], self.base.log_likelihood(y, eta[0], **parameters))
@@ -84,6 +84,9 @@ class ZeroInflated(Zeros):
 
     def escape(self, y: Array) -> Array:
         return np.array([self.base.escape(y), np.where(y == 0, 1.0, -1.0)])
+
+    def pseudo_sd(self, response: ResponseSummary) -> float:
+        return self.base.pseudo_sd(response)
 
     def start(self, response: ResponseSummary) -> Array:
         """Some of the zeros are the count's."""

@@ -1,8 +1,8 @@
 """What the families with excess zeros share: ζ, the log odds of a zero, has its own formula."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -58,8 +58,11 @@ class Zeros(Family):
     def advice(self) -> dict[str, str]:
         return self.base.advice | {"share of zeros": "Add predictors to the zeros' formula."}
 
+    def _notes(self, of_slopes: str) -> dict[str, str]:
+        return {"": of_slopes} | getattr(self.base, "notes", {})
+
     def refusal(self) -> str | None:
-        return self.base.refusal()
+        return self.base.refusal() if hasattr(self.base, "refusal") else None
 
     @abstractmethod
     def moments(self, eta: Any, **parameters: Any) -> tuple[Any, Any, Any]:
@@ -105,18 +108,12 @@ class Zeros(Family):
     def facts(self, response: ResponseSummary) -> list[str]:
         return [f"{response.n - response.totals[-1]:,.0f} rows are 0"]
 
-    def with_defaults(self, response: ResponseSummary) -> Self:
-        return replace(self, base=self.base.with_defaults(response))
-
     def prior_location(self, response: ResponseSummary) -> float:
         return self.base.prior_location(response)
 
     def start(self, response: ResponseSummary) -> Array:
         odds = (response.n - response.totals[-1] + 0.5) / (response.totals[-1] + 0.5)
         return np.array([self.prior_location(response), np.log(odds)])
-
-    def pseudo_sd(self, response: ResponseSummary) -> float:
-        return self.base.pseudo_sd(response)
 
     def vet(self, response: ResponseSummary) -> None:
         if not response.totals[-1]:

@@ -34,7 +34,7 @@ class Term(ABC):
 
     @property
     @abstractmethod
-    def stand_ins(self) -> tuple[Prior, ...]:
+    def independent_priors(self) -> tuple[Prior, ...]:
         """An independent prior for each coefficient: its own, or a wide one in its place."""
 
     @property
@@ -63,7 +63,8 @@ class Term(ABC):
 class JointTerm(Term):
     """Coefficients that are independent and normal about 0, given their own `joint_scales`.
 
-    The methods take S draws of each, along the first axis. Its `stand_ins` only guide the solvers.
+    The methods take S draws of each, along the first axis.
+    Its `independent_priors` only guide the solvers.
     """
 
     word: ClassVar[str]  # as in "under a horseshoe"

@@ -8,6 +8,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.priors import Prior
 from bayes_linear.model.terms.fixed import FixedTerm
+from bayes_linear.model.terms.predictors import HasBaseline
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -19,7 +20,7 @@ class BasisTerm(FixedTerm):
     @classmethod
     def last(cls, family: Family, each: Sequence[Prior]) -> tuple[Self, ...]:
         """From the priors of all a problem's coefficients; none if the family has no basis."""
-        if family.basis is None:
+        if not isinstance(family, HasBaseline):
             return ()
         span = slice(len(each) - len(family.coefficients), len(each))
         return (cls(span=span, columns=slice(0), each=tuple(each[span]), basis=family.basis),)

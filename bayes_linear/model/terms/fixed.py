@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
-from bayes_linear.model.predictors import Predictor
 from bayes_linear.model.priors import Normal, Prior
 from bayes_linear.model.terms.base import Term
+from bayes_linear.model.terms.predictors import Predictor
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,7 +43,7 @@ class FixedTerm(Term):
     def priors(self) -> tuple[Prior, ...]:
         return self.each
 
-    stand_ins = priors
+    independent_priors = priors
 
     def draw(self, rng: np.random.Generator, size: int, scales: Mapping[str, Any]) -> Array:
         return np.column_stack([prior.draw(rng, size) for prior in self.each])

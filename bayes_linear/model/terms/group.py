@@ -9,7 +9,7 @@ from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.encoder import Encoder
 from bayes_linear.model.families.base import Family
-from bayes_linear.model.moments import Moments
+from bayes_linear.model.summaries.moments import Moments
 from bayes_linear.model.terms.latent import LatentTerm
 
 
@@ -52,8 +52,8 @@ class GroupTerm(LatentTerm):
     def vet(self, design: Design, family: Family) -> None:
         if "Intercept" not in self.columns or family.outputs[self.output].side:
             return
-        noise_unknown = family.identity and not isinstance(
-            family.parameters.get(family.unit or ""), float
+        noise_unknown = family.mean_is_eta and not isinstance(
+            family.parameters.get(family.noise_parameter or ""), float
         )
         if (
             noise_unknown

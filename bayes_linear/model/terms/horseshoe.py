@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.model.predictors import Predictor
 from bayes_linear.model.priors import Horseshoe, Normal, ScalePrior
 from bayes_linear.model.terms.base import JointTerm
+from bayes_linear.model.terms.predictors import Predictor
 
 _MIXED = 4000  # draws of the scales that a marginal density averages over
 
@@ -39,7 +39,7 @@ class HorseshoeTerm(JointTerm):
         return (self.prior,) * len(self.column_sd)
 
     @property
-    def stand_ins(self) -> tuple[Normal, ...]:
+    def independent_priors(self) -> tuple[Normal, ...]:
         """The slab, which is enough to find where the data point."""
         return tuple(Normal(0, self.slab / sd) for sd in self.column_sd)
 

@@ -16,9 +16,9 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.encoder import Encoder
 from bayes_linear.inputs.design.latent.rows import LatentRows
 from bayes_linear.model.families.base import Family
-from bayes_linear.model.moments import Moments
-from bayes_linear.model.precision import Markov, Precision
 from bayes_linear.model.priors import Exponential, ScalePrior
+from bayes_linear.model.summaries.moments import Moments
+from bayes_linear.model.terms.precision import Markov, Precision
 
 # Standard normals, (q, S), that depend on the whole numbers given and on nothing else.
 type Normals = Callable[..., Array]

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.latent.encoder import Encoder
-from bayes_linear.model.moments import Moments
 from bayes_linear.model.priors import HalfCauchy, ScalePrior
+from bayes_linear.model.summaries.moments import Moments
 from bayes_linear.model.terms.latent import LatentTerm, Normals
 
 

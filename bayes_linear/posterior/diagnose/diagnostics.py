@@ -77,7 +77,7 @@ def most_r_hat(count: int) -> float:
 def diagnose_all(problem: Problem, draws: Draws) -> Diagnostics:
     """With the effects. The table has the summary's rows."""
     found = diagnose(draws, problem.names, [term.title for term in problem.latent])
-    return replace(found, table=found.table.drop(problem.hidden))
+    return replace(found, table=found.table.drop(problem.coefficients.hidden))
 
 
 def diagnose(draws: Draws, terms: tuple[str, ...], latent: Sequence[str] = ()) -> Diagnostics:

@@ -83,7 +83,7 @@ def with_far_scales(
         changed = {name: np.reshape(x, shape) for name, x in scales.items()}
         return replace(few, draws=replace(few.draws, scales=few.draws.scales | changed))
 
-    if prior := problem.inferred.get("sigma"):
+    if prior := problem.inferred_parameters.get("sigma"):
         far = _far_quantile(fitted.scales["sigma"], problem.n - problem.d - 1, prior)
         yield None, having({"sigma": np.full(shape, far)})
     for k in terms:

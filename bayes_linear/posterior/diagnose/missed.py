@@ -14,8 +14,9 @@ from bayes_linear.inference.mixed.outliers import level_modes, terms_with_level_
 from bayes_linear.inference.modes.peaks import APART, peaks, shares
 from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
 from bayes_linear.inputs.design.design import Design
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.problem import Evaluation, Problem
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.problem import Problem
 from bayes_linear.posterior.fitted import FittedModel
 
 _EXPECTED = 8  # draws that a mode must be due, for their absence to mean something
@@ -33,8 +34,11 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
     scales = {name: values.ravel() for name, values in draws.scales.items()}
     if not all(np.isfinite(x).all() for x in (draws.beta, *scales.values())):
         return ()
-    unit = problem.family.unit if problem.latent else None
-    if unit in problem.inferred and np.median(scales[unit]) < 1e-10 * problem.moments.sd[-1]:
+    unit = problem.family.noise_parameter if problem.latent else None
+    if (
+        unit in problem.inferred_parameters
+        and np.median(scales[unit]) < 1e-10 * problem.moments.sd[-1]
+    ):
         return (f"The terms and the groups fit every row exactly, so {unit} collapses to 0.",)
     if has_exact_posterior(problem):
         if len(basins := exact_posterior(problem).basins) < 2:
@@ -46,16 +50,19 @@ def missed_modes(problem: Problem, draws: Draws) -> tuple[str, ...]:
 
     if len(found := peaks(problem)) < 2:
         return ()
-    coordinates, to_beta = Coordinates(problem, problem.free), problem.centring.to_beta
+    coordinates, to_beta = (
+        ScaleCoordinates(problem, problem.optimised_parameters),
+        problem.centring.to_beta,
+    )
     theta = problem.centring.to_theta(draws.beta.reshape(-1, problem.d))
-    phi = coordinates.unbounded(coordinates.from_report(scales, len(theta)))
+    phi = coordinates.unconstrain(coordinates.from_report(scales, len(theta)))
     nearest = np.argmax([peak.log_density(theta, phi) for peak in found], axis=0)
     # The peaks are told by the coefficient in which they lie most sds apart, or else the scale.
     at = [np.append(to_beta(peak.theta), peak.phi) for peak in found]
     sd = [np.append(np.linalg.norm(to_beta(peak.L.T), axis=0), peak.spread) for peak in found]
     apart = np.ptp(at, axis=0) / np.max(sd, axis=0)
     j = np.argmax(apart[: problem.d] if apart[: problem.d].max() > APART else apart)
-    values = (np.append(to_beta(peak.theta), coordinates.natural(peak.phi))[j] for peak in found)
+    values = (np.append(to_beta(peak.theta), coordinates.constrain(peak.phi))[j] for peak in found)
     places = [f"{[*problem.names, *coordinates.names][j]} = {value:.3g}" for value in values]
     other = "a few levels unlike the rest" if problem.latent else "rows of two different kinds"
     advice = f"Look for a prior that contradicts the data, or for {other}."

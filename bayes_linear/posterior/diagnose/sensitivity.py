@@ -5,8 +5,11 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.model.coordinates import Coordinates
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.likelihood import likelihood_of
 from bayes_linear.model.priors import Prior
+from bayes_linear.model.problem import under_joint_prior
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import affordable
 from bayes_linear.runtime import progress
@@ -30,22 +33,22 @@ def sensitivity(fitted: FittedModel) -> pd.DataFrame:
             f"sensitivity() needs at least {_FEWEST_DRAWS} draws, and the fit has "
             f"{len(fitted.beta)}. Sample with draws=1000."
         )
-    quick = problem.reducible and not problem.latent
+    quick = is_least_squares(problem) and not problem.latent
     if not quick:
         problem.require_rows("sensitivity()")
     prior = _response(fitted, np.column_stack(list(log_priors(fitted).values())).sum(axis=1))
-    prior[problem.under_joint] = np.nan
+    prior[under_joint_prior(problem)] = np.nan
     # Fewer draws inflate the likelihood's figure, so they serve only where no verdict rests on it.
     few = fitted if quick or (prior >= THRESHOLD).any() else affordable(fitted)
     with progress.waiting("Power-scaling"):
-        log_lik = problem.log_likelihood(
+        log_lik = likelihood_of(problem).value(
             problem.centring.to_theta(few.beta), few.scales, few.effects
         )
     likelihood = _response(few, log_lik)
     verdicts = list(map(_verdict, prior, likelihood))
     names = pd.Index([*problem.names, *fitted.draws.scales], name="term")
     table = pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdicts}, names)
-    return table.drop(problem.hidden)
+    return table.drop(problem.coefficients.hidden)
 
 
 def log_priors(fitted: FittedModel) -> dict[str, Array]:
@@ -55,9 +58,11 @@ def log_priors(fitted: FittedModel) -> dict[str, Array]:
     for j, prior in enumerate(prior for term in problem.terms for prior in term.priors):
         if isinstance(prior, Prior):
             found[:, j] = prior.log_density(theta[:, j])
-    others = {name: p.log_density(fitted.scales[name]) for name, p in problem.inferred.items()}
+    others = {
+        name: p.log_density(fitted.scales[name]) for name, p in problem.inferred_parameters.items()
+    }
     if problem.latent:
-        others["group_scale"] = Coordinates(problem, {}).log_prior(fitted.psi, jacobian=False)
+        others["group_scale"] = ScaleCoordinates(problem, {}).log_prior(fitted.psi, jacobian=False)
     return {"beta": found} | others
 
 

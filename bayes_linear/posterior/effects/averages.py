@@ -20,6 +20,7 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.scenarios import Paired, Scenario
 from bayes_linear.inputs.design.selection import SelectedRows
 from bayes_linear.inputs.formula.derivatives import layout_slope, slope
+from bayes_linear.model.families.base import has_several_outputs, of_output
 from bayes_linear.posterior.diagnose.far_tail import summarise
 from bayes_linear.posterior.effects.whom import choices_for
 from bayes_linear.posterior.fitted import Axis, FittedModel
@@ -176,7 +177,7 @@ def averages(
     if not (over.every_draw or (fitted.linear and "new" not in groups)):
         integrals = min(len({fitted.problem.latent[k].output for k in among}), 2)
         cost = NODES**integrals
-        if fitted.inverse and fitted.smearing and fitted.problem.family.several:
+        if fitted.inverse and fitted.smearing and has_several_outputs(fitted.problem.family):
             cost *= len(fitted.smearing.nodes)  # as each row has a σ of its own
         if horizon := fitted.horizon:  # survival falls steeply in η, so its integrals take more
             cost *= len(horizon.times) * NODES**horizon.until * 4**integrals
@@ -263,7 +264,7 @@ def _sums(fitted: FittedModel, W: Any, rows: Block, step: Block | None, among: l
     """(cell, level, S): the weighted sums of the mean, or of its derivative along `step`."""
     if fitted.linear and not fitted.new_levels(rows).any():
         total = fitted.summed(W, rows if step is None else step)
-        return fitted.problem.family.first(total)[:, None]
+        return of_output(fitted.problem.family, total)[:, None]
 
     @np.errstate(over="ignore", invalid="ignore")  # as a probe may
     def piece(some: slice) -> Array:

@@ -66,7 +66,7 @@ def as_ratios(fitted: FittedModel, exponentiate: object) -> bool:
     family = fitted.problem.family
     if not exponentiate or family.units.startswith("log "):
         return bool(exponentiate)
-    if not family.identity or _outermost(fitted) not in ("", *_RATIOS, *ARITHMETIC):
+    if not family.mean_is_eta or _outermost(fitted) not in ("", *_RATIOS, *ARITHMETIC):
         raise InputError(
             "exponentiate=True is for coefficients that are logarithms: under a logit or log "
             "link, or with a response such as log(y) or a column of log ratios."
@@ -93,21 +93,23 @@ def odds_ratios(fitted: FittedModel, interval: float) -> pd.DataFrame:
             "odds_ratios() is for logistic models with the logit link. Use summary() or effects()."
         )
     ends, wanted = tails(interval), {line.place for line in lines_of(fitted) if line.has_ratio}
-    places = [j for j in problem.slopes if j in wanted]
+    places = [j for j in problem.coefficients.slopes if j in wanted]
     ratios = estimates(fitted.beta[:, places].T, ends, ratios=True)
     index = pd.Index([problem.names[j] for j in places], name="term")
     return pd.DataFrame(ratios, index, ["median", "lower", "upper"])
 
 
 def prob_positive(fitted: FittedModel) -> pd.Series:
-    terms = pd.Index(fitted.problem.term_names, name="term")
+    terms = pd.Index(fitted.problem.coefficients.term_names, name="term")
     return pd.Series(
-        (fitted.beta[:, fitted.problem.term_places] > 0).mean(axis=0), terms, name="prob_positive"
+        (fitted.beta[:, fitted.problem.coefficients.term_places] > 0).mean(axis=0),
+        terms,
+        name="prob_positive",
     )
 
 
 def lines_of(fitted: FittedModel) -> Iterator[Line]:
-    for predictor in fitted.problem.predictors:
+    for predictor in fitted.problem.coefficients.predictors:
         output, (layout, whole) = predictor.output, fitted.design.formulas[predictor.output.side]
         columns = [(parts, pick) for parts in layout.products for pick in choices(parts)]
         own = columns[predictor.columns.start - whole.start : predictor.columns.stop - whole.start]

@@ -1,15 +1,19 @@
 """The effects of each level, and how far they are pooled."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.inference.mixed.level_factors import factorise
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.rows import LatentRows
-from bayes_linear.model.problem import Evaluation, Problem
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.problem import Problem
 from bayes_linear.posterior.diagnose.diagnostics import describe, tails
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import thinned, training_rows
@@ -55,7 +59,7 @@ def group_effects(fitted: FittedModel, group: object, interval: float) -> pd.Dat
 
 def pooling(fitted: FittedModel, k: int) -> Array:
     """(J, q): each effect's variance given the scales and all other terms, over its prior's."""
-    H, unit = fitted.draws.information[k].T, fitted.problem.family.unit
+    H, unit = fitted.draws.information[k].T, fitted.problem.family.noise_parameter
     few = thinned(fitted, max(_WORK // H.size, 100))
     (term, psi), total = few.terms[k], np.zeros(H.shape[1:])
     sharper = (np.median(fitted.scales[unit]) / few.scales[unit]) ** 2 if unit else 1.0
@@ -63,7 +67,7 @@ def pooling(fitted: FittedModel, k: int) -> Array:
     for some in np.array_split(np.arange(len(psi)), -(-len(psi) * H.size // 2**19)):
         prior = term.precision(psi[some])
         targets = (term.uncentring @ prior.root).mT  # each reported effect is one of these times u
-        after, before = (prior.factor(x * H).variances(targets) for x in (sharper[some], 0))
+        after, before = (factorise(prior, x * H).variances(targets) for x in (sharper[some], 0))
         total += (after / before).sum(axis=0)
     return np.transpose(total) / len(psi)
 
@@ -75,7 +79,7 @@ def unpooled(fitted: FittedModel, k: int) -> Array:
     """
     term, problem = fitted.problem.latent[k], fitted.problem
     (J, q), scales = term.shape, {name: np.median(x) for name, x in fitted.scales.items()}
-    score, H, own = np.zeros(J * q), np.zeros((J, q, q)), problem.family.of_output
+    score, H, own = np.zeros(J * q), np.zeros((J, q, q)), partial(of_output, problem.family)
     for block in training_rows(problem, "The shrinkage plot").blocks():
         at = Evaluation(problem, block, fitted.mean_eta(block), scales)
         part = block.latent[term.part]

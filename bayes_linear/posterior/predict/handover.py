@@ -11,7 +11,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inference.draws import storable
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.posterior.diagnose.sensitivity import log_priors
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predict.simulation import by_draw, replicates, require_room

@@ -43,7 +43,7 @@ def population_mean(
         along, dv = fitted.at(step.regrouped(without)), _covariances(fitted, among, rows, step)
     total: Any = 0.0
     growth = at.growth if set(v) == {0} else None
-    for weight, shifts in _product_rule(list(v.values()), growth, at.sharpness):
+    for weight, shifts in _product_rule(list(v.values()), growth, at.steepness):
         moved, direction = at, along if step is not None else None
         for output, (shift, slope) in zip(v, shifts, strict=True):
             moved = moved.moved(shift, output)
@@ -68,7 +68,7 @@ def _covariances(
 
 
 def _product_rule(
-    each: list[Array], growth: float | None, sharpness: float
+    each: list[Array], growth: float | None, steepness: float
 ) -> Iterator[tuple[float, Any]]:
     """Weights; and for each variance the shift of η at which to take the mean, and its derivative.
 
@@ -79,7 +79,7 @@ def _product_rule(
         return
     sds = [np.sqrt(v.clip(0)) for v in each]
     half_inverses = [0.5 / np.where(sd > 0, sd, np.inf) for sd in sds]
-    counts = tuple(min(int(6 + 8 * sharpness**2 * v.max()), _MOST_NODES) for v in each)
+    counts = tuple(min(int(6 + 8 * steepness**2 * v.max()), _MOST_NODES) for v in each)
     # The wider the normal, the more nodes a link's bend needs.
     grid = len(each) == 1 or (len(each) == 2 and max(counts) < 100)
     points, weights = gauss_hermite(counts) if grid else sobol(len(each))

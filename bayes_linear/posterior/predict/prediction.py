@@ -14,7 +14,7 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.new_rows import new_rows
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.families.noise import Noise
+from bayes_linear.model.families.noise import Noise, additive_noise
 from bayes_linear.posterior.diagnose.diagnostics import tails
 from bayes_linear.posterior.diagnose.far_tail import may_be_heavy, swayed
 from bayes_linear.posterior.fitted import Axis, FittedModel
@@ -96,7 +96,12 @@ def predict(
         _require_errors(fitted.design, data)
     probes = Probes.of(fitted, fitted.problem.grouped) if judged and may_be_heavy(fitted) else None
     compute = predictor(fitted, ends, with_noise, probes)
-    quick = fitted.problem.family.noise and fitted.linear and not ends and fitted.root is not None
+    quick = (
+        additive_noise(fitted.problem.family)
+        and fitted.linear
+        and not ends
+        and fitted.root is not None
+    )
     piece = fitted.linear_piece if quick else fitted.piece
     new: list[bool] = []
 
@@ -134,7 +139,7 @@ def predictor(
 
     With `probes`, a mean or an sd that the posterior lacks is NaN.
     """
-    if (noise := fitted.problem.family.noise) and fitted.linear:
+    if (noise := additive_noise(fitted.problem.family)) and fitted.linear:
         return _additive(fitted, noise, ends, with_noise)
     return partial(_general, fitted, ends, with_noise, probes)
 

@@ -15,6 +15,7 @@ from scipy import special
 from bayes_linear.arrays import Array
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.families.noise import LocationScale
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predict.spread import uneven_spread
 from bayes_linear.posterior.subsets import thinned
@@ -117,17 +118,17 @@ def _summarise(fitted: FittedModel, share: float, block: Block) -> _Summary:
 
 def _location_scale(fitted: FittedModel, eta: Array, draws: int) -> tuple[Array, Array]:
     """μ and σ, both (rows, draws), from η at so many evenly spaced draws."""
-    parts = fitted.problem.family.location_scale
-    assert parts is not None
-    mu, sigma, _ = parts(eta, **thinned(fitted, draws).scales)
+    family = fitted.problem.family
+    assert isinstance(family, LocationScale)
+    mu, sigma, _ = family.location_scale(eta, **thinned(fitted, draws).scales)
     return mu, np.broadcast_to(sigma, mu.shape)
 
 
 def _at_the_mean(fitted: FittedModel, rows: Block) -> tuple[Array, Array]:
     """μ̂ and σ̂, both (rows,)."""
-    parts = fitted.problem.family.location_scale
-    assert parts is not None
-    mu, sigma, _ = parts(fitted.mean_eta(rows), **_typical_scales(fitted))
+    family = fitted.problem.family
+    assert isinstance(family, LocationScale)
+    mu, sigma, _ = family.location_scale(fitted.mean_eta(rows), **_typical_scales(fitted))
     return mu, np.broadcast_to(sigma, mu.shape)
 
 
@@ -143,10 +144,10 @@ def _variances(values: Array, weights: Array) -> Array:
 
 def _differs_from_noise(fitted: FittedModel, z: Array, counts: Array) -> bool:
     """Jarque and Bera's test of skewness and kurtosis, on normal scores under the noise."""
-    parts = fitted.problem.family.location_scale
-    assert parts is not None
+    family = fitted.problem.family
+    assert isinstance(family, LocationScale)
     scales = _typical_scales(fitted)
-    noise = parts(np.zeros(len(fitted.problem.family.outputs)), **scales)[2]
+    noise = family.location_scale(np.zeros(len(fitted.problem.family.outputs)), **scales)[2]
     grid = np.linspace(-7, 7, 281)
     quantiles = noise.quantile(special.ndtr(grid), **{k: scales[k] for k in noise.parameters})
     scores = np.interp(z, quantiles, grid)

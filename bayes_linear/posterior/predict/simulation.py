@@ -14,7 +14,8 @@ from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.inputs.design.new_rows import new_rows
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.formula.spec import OFFSETS
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import of_output
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predict.probes import require_even_spread
 from bayes_linear.posterior.subsets import generator, limits_of, row_labels
@@ -55,7 +56,7 @@ def predict_draws(
 
     def compute(at: Evaluation) -> Array:
         if kind == "link":
-            return at.eta[leading] if levels else family.first(at.eta)
+            return at.eta[leading] if levels else of_output(family, at.eta)
         return at.draw(rng) if kind == "outcome" else at.mean()
 
     y = by_draw(fitted, Block.join([rows.block for rows in parts]), compute, levels)

@@ -43,7 +43,7 @@ def uneven_spread(
     rows of high leverage and in small groups as anywhere else.
     """
     tilt, evidence = np.zeros((2, problem.d))
-    own = problem.predictors[0]
+    own = problem.coefficients.predictors[0]
     if problem.wide or not own.slopes:
         return {"tilt": tilt, "evidence": evidence}
     X, w, r = rows.dense().X[:, own.columns], rows.weights, (rows.y[:, None] - mu) / sigma
@@ -85,7 +85,7 @@ def _scores(centred: Array, u: Array, w: Array) -> Array:
 
 def refusal(fitted: FittedModel) -> UnevenSpreadError:
     assert fitted.inverse is not None
-    design, own = fitted.design, fitted.problem.predictors[0]
+    design, own = fitted.design, fitted.problem.coefficients.predictors[0]
     evidence = np.abs(fitted.draws.residuals["evidence"][own.span])
     columns: Any = [parts for parts in design.layout.products for _ in choices(parts)][own.columns]
     clearest = (columns[j] for j in np.argsort(-evidence) if evidence[j])

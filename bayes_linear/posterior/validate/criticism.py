@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ import pandas as pd
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.survival import Survival
-from bayes_linear.model.problem import Evaluation
 from bayes_linear.posterior.diagnose.diagnostics import describe, tails
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import (
@@ -69,6 +70,32 @@ def replicated(
     return Replicated(drawn.clip(*(limits := limits_of(block, rng))), block, limits, note)
 
 
+@runtime_checkable
+class NamesChecks(Protocol):
+    """A family whose support does not say which statistics suit its predictive check."""
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """Keys of `STATISTICS`."""
+
+
+@runtime_checkable
+class GivesAdvice(Protocol):
+    """A family that knows what to try when a predictive check fails."""
+
+    @property
+    def advice(self) -> Mapping[str, str]:
+        """By the statistic that is higher than expected; or that is lower, with ", lower"."""
+
+
+def _checks(family: Family) -> tuple[str, ...]:
+    if isinstance(family, NamesChecks):
+        return family.checks
+    if family.support.probability:
+        return ("rates",)
+    return ("counts",) if family.support.discrete else ("shape",)
+
+
 def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     """A row for each statistic: `observed`, `lower`, `upper`, `tail_probability` and `verdict`.
 
@@ -85,7 +112,7 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
         drawn = at.draw(rng)
         for name, each in (alike := likeness(few, rows, rng)).items():
             observed[name], simulated[name] = each.observed, each.simulated
-        for statistics in map(STATISTICS.__getitem__, fitted.problem.family.checks):
+        for statistics in map(STATISTICS.__getitem__, _checks(fitted.problem.family)):
             observed |= statistics(block.y[:, None], at)
             simulated |= statistics(drawn, at)
     table, first = {}, ""
@@ -111,7 +138,8 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
 
 def _advice(name: str, higher: bool, at: Checked) -> str:
     family, key = at.problem.family, re.split(", (?:at|by) ", name)[0]
-    advice = family.advice.get(key if higher else f"{key}, lower")
+    of_family = family.advice if isinstance(family, GivesAdvice) else {}
+    advice = of_family.get(key if higher else f"{key}, lower")
     if isinstance(family, Survival) and name == family.assumption:
         real = FollowUp(at, at.rows.y[:, None], at.rows.known["event"][:, None])
         advice = real.clearest_trend() * higher
@@ -126,7 +154,11 @@ def _advice(name: str, higher: bool, at: Checked) -> str:
 
 def warn_of_misfit(fitted: FittedModel) -> None:
     """If ordered levels have slopes of their own, far beyond what any simulated data set has."""
-    if not fitted.support.ordered or len(fitted.levels) < 3 or not fitted.problem.slopes:
+    if (
+        not fitted.support.ordered
+        or len(fitted.levels) < 3
+        or not fitted.problem.coefficients.slopes
+    ):
         return
     rng, few = generator(0), _few(fitted, _SCREENED_DRAWS)
     at = few.at(subsample(fitted.problem, CHECKED_ROWS, rng, "Sampling"))
@@ -144,7 +176,7 @@ def warn_of_misfit(fitted: FittedModel) -> None:
 def _clearest(by_slope: Callable[[Array, Evaluation], Array], at: Evaluation) -> str:
     """The name of the slope for which a statistic of the data is furthest from 0."""
     worst = np.abs(by_slope(at.rows.y[:, None], at).mean(axis=1)).argmax()
-    return at.problem.names[at.problem.slopes[worst]]
+    return at.problem.names[at.problem.coefficients.slopes[worst]]
 
 
 def _few(fitted: FittedModel, most: int) -> FittedModel:
@@ -164,7 +196,7 @@ def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
         raise InputError(f"{what} have no variance for r2() to explain. Use score() or loo().")
     rows, few = training_rows(fitted.problem, "r2()"), affordable(fitted)
     family, n = fitted.problem.family, fitted.problem.n
-    by_residuals = family.identity and bool(family.parameters.keys() - {family.unit})
+    by_residuals = family.mean_is_eta and bool(family.parameters.keys() - {family.noise_parameter})
     if n <= 1:
         raise InputError("r2() needs more than one row, or weights that add up to more than 1.")
     origin = few.at(next(rows.blocks())[:1]).mean()  # sums about it keep their digits

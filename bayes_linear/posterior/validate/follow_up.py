@@ -9,8 +9,8 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.sparse import dense
+from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.survival import Survival, hazards
-from bayes_linear.model.problem import Evaluation
 
 _PERIODS = 8  # with equal shares of the real events
 
@@ -79,7 +79,7 @@ class FollowUp:
         column's score is its centred values times the rows' events less their cumulative hazards.
         """
         problem, each = self.at.problem, []
-        X = dense(self.at.rows.X[:, problem.columns[problem.slopes]])
+        X = dense(self.at.rows.X[:, problem.coefficients.columns[problem.coefficients.slopes]])
         X = (X - X.mean(axis=0)).T
         for seen, expected in self._periods():
             left, total = seen - expected, expected.sum(axis=0) + 1e-100
@@ -93,7 +93,7 @@ class FollowUp:
     def clearest_trend(self) -> str:
         """In words."""
         problem, trends = self.at.problem, self.trends().mean(axis=1)
-        name = problem.names[problem.slopes[j := int(np.abs(trends).argmax())]]
+        name = problem.names[problem.coefficients.slopes[j := int(np.abs(trends).argmax())]]
         return (
             f"The effect of {name} changes with time: its hazard ratio "
             f"{'rises' if trends[j] > 0 else 'falls'} more than the model allows, so its "

@@ -14,7 +14,7 @@ from bayes_linear.inference.modes.soundness import vetted
 from bayes_linear.inference.samplers import exact
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.rows import with_rows
+from bayes_linear.model.building.rows import with_rows
 from bayes_linear.posterior.diagnose.diagnostics import diagnose
 from bayes_linear.posterior.diagnose.missed import with_missed_modes
 from bayes_linear.posterior.fitted import FittedModel

@@ -19,7 +19,8 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.inference.convergence import standardised
 from bayes_linear.inputs.design.rows import Block, Rows
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.posterior.cubature import gauss_hermite
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import (
@@ -262,13 +263,13 @@ def _approximate(fitted: FittedModel, rows: Rows, means: bool) -> Array:
     nodes, mass = gauss_hermite((_NODES,))
     log_mass, few = np.log(mass), thinned(fitted, _FEWEST_DRAWS)
 
-    if problem.family.several:
+    if has_several_outputs(problem.family):
         log_mass = np.full(2 * _MIRRORED, -np.log(2 * _MIRRORED))
         few = thinned(fitted, _MIRRORED)
 
     def compute(block: Block) -> Array:
         eta = fitted.mean_eta(block)[..., None]
-        if problem.family.several:
+        if has_several_outputs(problem.family):
             away = few.at(block).eta - eta
             eta = eta + np.concatenate([away, -away], axis=-1)
         else:

@@ -16,9 +16,12 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.inference.mixed.level_factors import colour
 from bayes_linear.inputs.design.latent.grouping import Grouping
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.posterior.cubature import gauss_hermite, sobol
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import affordable, thinned, training_rows
@@ -97,7 +100,7 @@ def about(group: str, *, joint: bool) -> str:
 def for_integrals(fitted: FittedModel) -> FittedModel:
     """With as many draws as there is time to integrate at."""
     few, rows = affordable(fitted), fitted.problem.moments.count
-    return few if fitted.problem.reducible else thinned(few, max(10**7 // rows, 1000))
+    return few if is_least_squares(fitted.problem) else thinned(few, max(10**7 // rows, 1000))
 
 
 def each_level(
@@ -123,7 +126,7 @@ def integrated(fitted: FittedModel, rows: Block, terms: list[int]) -> Array:
     problem, eta, found = fitted.problem, fitted.at(rows).eta, []
     for k in terms:
         term = problem.latent[k]
-        problem.family.of_output(eta, term.output)[...] -= rows.latent[term.part].times(
+        of_output(problem.family, eta, term.output)[...] -= rows.latent[term.part].times(
             fitted.effects[k]
         )
     count = sum(_on_own_levels(fitted, rows, k, slice(1))[1].size for k in terms)
@@ -143,7 +146,7 @@ def _on_own_levels(fitted: FittedModel, rows: Block, k: int, some: slice) -> tup
     part = term.centred(rows.latent[term.part])
     levels, places = np.unique(part.codes, return_inverse=True)
     prior, unit = term.precision(psi).of_levels(levels), np.eye(len(levels))
-    along = prior.colour(np.tile(unit, (len(psi), 1, 1, 1)))[:, 0, :, places].swapaxes(0, 1)
+    along = colour(prior, np.tile(unit, (len(psi), 1, 1, 1)))[:, 0, :, places].swapaxes(0, 1)
     A = np.zeros(
         (len(psi), len(fitted.problem.family.outputs), len(rows), term.shape[1] * len(levels))
     )
@@ -169,17 +172,17 @@ def _integral(still: Evaluation, A: Array, e: Array) -> Array:
         WA = np.einsum("abns,sbnp->sanp", weight.reshape(outputs, outputs, n, S), A)
         return flat.mT @ WA.reshape(flat.shape) + np.eye(p)
 
-    for _ in range(1 if problem.reducible else 30):
+    for _ in range(1 if is_least_squares(problem) else 30):
         score, weight = at(e).derivatives()
         gradient = np.vecmat(score.reshape(-1, S).T, flat) - e
         step = np.linalg.solve(curvature(weight), gradient[..., None])[..., 0]
-        reach = np.abs(np.matvec(flat[:, n * problem.family.identity :], step))
+        reach = np.abs(np.matvec(flat[:, n * problem.family.mean_is_eta :], step))
         e = e + step / np.maximum(reach.max(axis=1, keepdims=True, initial=0) / 2, 1)
         if np.abs(step).max() < 0.01:
             break
     L = np.linalg.cholesky(curvature(at(e).information()))
     log_det = np.log(np.diagonal(L, axis1=1, axis2=2)).sum(axis=1)
-    if problem.reducible:
+    if is_least_squares(problem):
         return log_density(e) - log_det
     spread = np.linalg.inv(L).mT
     points, weights = gauss_hermite((_NODES[p],) * p) if p in _NODES else sobol(p)

@@ -34,6 +34,7 @@ from bayes_linear.inputs.design.rows import Rows
 from bayes_linear.inputs.design.sparse import as_csr
 from bayes_linear.inputs.formula.formula import Terms
 from bayes_linear.inputs.formula.spec import quoted
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.survival import Survival
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import limits_of, thinned
@@ -174,7 +175,7 @@ def _residuals(y: Array, at: Checked, outputs: list[int]) -> Array:
         e = (y - np.tensordot(np.arange(len(chances)), chances, 1))[None]
     else:
         score = family.score(y, at.eta, **at.given)
-        e = score[outputs] if family.several else score[None]
+        e = score[outputs] if has_several_outputs(family) else score[None]
     return np.ascontiguousarray(e.swapaxes(0, 1) / np.abs(e).max())  # so that e⁴ stays in range
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.display import spelt
 from bayes_linear.inputs.design.sparse import dense, is_sparse
-from bayes_linear.model.problem import Evaluation
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import of_output
+from bayes_linear.model.families.noise import LocationScale
 from bayes_linear.posterior.validate.follow_up import FollowUp
 
 _SHAPE = "Try a transform of the response."
@@ -78,7 +80,11 @@ def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
         bend = z * z - 1 - z * (z * z * z).mean(0)  # the part of z² that no line explains
         if bend.std(0).min() > 1e-6:
             found["residual curvature"] = (e * _standard(bend)).mean(0)
-    if family.location_scale and not family.support.scaled_by and at.problem.slopes:
+    if (
+        isinstance(family, LocationScale)
+        and not family.support.scaled_by
+        and at.problem.coefficients.slopes
+    ):
         found[UNEVEN] = furthest(spread_trends(y, at))
     if family.support.positive:
         found[_LOG_SKEWNESS] = _log_skewness(y, at)
@@ -87,8 +93,10 @@ def _shapes(y: Array, at: Evaluation) -> dict[str, Array]:
 
 def _pearson(y: Array, at: Evaluation) -> Array:
     """Residuals over the noise's scale, or where there is none over the response's sd."""
-    spread = at.problem.family.location_scale
-    return (y - at.mean()) / (spread(at.eta, **at.given)[1] if spread else at.variance() ** 0.5)
+    family = at.problem.family
+    if isinstance(family, LocationScale):
+        return (y - at.mean()) / family.location_scale(at.eta, **at.given)[1]
+    return (y - at.mean()) / at.variance() ** 0.5
 
 
 def spread_trends(y: Array, at: Evaluation) -> Array:
@@ -96,7 +104,7 @@ def spread_trends(y: Array, at: Evaluation) -> Array:
 
     Unlike the trend along the predictions, it sees an arm that changes the spread and not the mean.
     """
-    X = at.rows.X[:, at.problem.columns[at.problem.slopes]]
+    X = at.rows.X[:, at.problem.coefficients.columns[at.problem.coefficients.slopes]]
     X = X if is_sparse(X) else X - X.mean(axis=0)
     sd = np.sqrt(np.maximum((X * X).mean(axis=0) - X.mean(axis=0) ** 2, 0))[:, None]
     covariance = X.T @ _standard(np.abs(_pearson(y, at))) / len(y)
@@ -110,7 +118,7 @@ def _log_skewness(y: Array, at: Evaluation) -> Array:
     a normal. Against a gamma it is as keen as the likelihood ratio (Cox 1961). The data's residuals
     are about the mean η, since the draws' own error would blur them towards a normal.
     """
-    eta, above = at.problem.family.first(at.eta), y > 0
+    eta, above = of_output(at.problem.family, at.eta), y > 0
     e = np.where(above, np.log(y) - (eta if y.shape[1] > 1 else eta.mean(1, keepdims=True)), 0)
     e = (e - e.sum(0) / (count := above.sum(0))) * above
     variance = (e * e).sum(0) / count
@@ -175,7 +183,7 @@ def _ranks(y: Array, at: Evaluation) -> dict[str, Array]:
     labels, eta = at.problem.family.support.levels or (), at.eta[0]
     found = {f"share of {x}": (y == k).mean(0) for k, x in enumerate(labels[:_MOST_LEVELS])}
     found |= _by_fifth("mean rank", y + 1, eta, at)
-    if len(labels) > 2 and at.problem.slopes:
+    if len(labels) > 2 and at.problem.coefficients.slopes:
         found[PARALLEL] = slope_gaps(y, at).max(axis=0)
     return found
 
@@ -185,7 +193,7 @@ def slope_gaps(y: Array, at: Evaluation) -> Array:
 
     Each is one Newton step from the common slope, and they are compared as in Brant's (1990) test.
     """
-    X = dense(at.rows.X[:, at.problem.columns[at.problem.slopes]])
+    X = dense(at.rows.X[:, at.problem.coefficients.columns[at.problem.coefficients.slopes]])
     X = (X - X.mean(axis=0)).T
     scores, information = np.empty((2, len(at.eta) - 1, len(X), at.eta.shape[-1]))
     for k, below in enumerate(at.mean().cumsum(axis=0)[:-1]):

@@ -17,7 +17,7 @@ from bayes_linear.inputs.design.passes import reduce_rows
 from bayes_linear.inputs.design.prepare import more_rows
 from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.tables.opening import open_table
-from bayes_linear.model.moments import Moments
+from bayes_linear.model.summaries.moments import Moments
 from bayes_linear.posterior.diagnose.diagnostics import tails
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predict.prediction import predictor

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 
 import bayes_linear as bl
 from bayes_linear.inference.mixed.adjoint import Tangent
-from bayes_linear.inference.mixed.marginal import Marginal
+from bayes_linear.inference.mixed.marginal import Marginal, is_restricted
+from bayes_linear.model.families.noise import additive_noise
 from tests.groups import RIGHTS
 from tests.inference.samplers.test_hmc import MODELS, ROWS
 
@@ -23,7 +24,7 @@ CASES = MODELS | {
 
 def gradients(model):
     marginal = Marginal(problem := model._problem)
-    k, held = len(marginal.start), not (problem.family.noise or problem.restricted)
+    k, held = len(marginal.start), not (additive_noise(problem.family) or is_restricted(problem))
     psi = 1.1 * marginal.start + 0.2 * ~marginal.coordinates.positive
     point = np.append(psi, np.full(problem.d * held, 0.3))
     steps = 1e-4 * np.eye(len(point))

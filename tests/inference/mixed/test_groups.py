@@ -21,7 +21,7 @@ def at_random(right, seed, **options):
     model = bl.linear(f"y ~ x + {right}", DATA, **PRIORS, **options)
     marginal = Marginal(model._problem)
     coordinates = marginal.coordinates
-    psi = coordinates.natural(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
+    psi = coordinates.constrain(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
     values = coordinates.report(psi)
     X, Z, G = dense(model, DATA, values)
     V = 4 * X @ X.T + Z @ G @ Z.T + values["sigma"] ** 2 * np.eye(len(X))
@@ -57,7 +57,7 @@ def test_a_nest_has_the_same_marginal(right):
     for seed in range(3):
         marginal = Marginal(bl.linear(f"y ~ x + {right}", DATA, **PRIORS)._problem)
         problem, coordinates = marginal.problem, marginal.coordinates
-        psi = coordinates.natural(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
+        psi = coordinates.constrain(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
         (nest,) = Evidence.each(system_of(problem), squares_of(problem))
         precisions = coordinates.precisions(psi[None, None])
         found = nest.log_density(precisions, psi[None, None, 0])

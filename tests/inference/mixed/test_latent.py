@@ -23,7 +23,7 @@ CROSSED = ["ar1(t | g) + (1 | g) + (1 | h) + s(x)", "ar1(t | g) + ar1(t)", "(1 |
 def at_random(right, seed, rows=ROWS):
     marginal = Marginal(bl.linear(f"y ~ x + {right}", rows, **PRIORS)._problem)
     coordinates = marginal.coordinates
-    psi = coordinates.natural(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
+    psi = coordinates.constrain(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
     values = coordinates.report(psi)
     G = 4 * (1 + np.outer(rows.x, rows.x)) + covariance(rows, values)
     return marginal, psi, G, G + values["sigma"] ** 2 * np.eye(len(rows))

@@ -101,7 +101,10 @@ def test_a_prior_against_the_data_gives_two_peaks_that_one_chain_misses(make, en
     found = peaks(problem)
     assert len(found) == 2 and shares(found).min() > 0.01
     one, z = found[0], np.random.default_rng(0).standard_normal((4, 1000, 1))
-    scales = {k: np.full((4, 1000), np.exp(x)) for k, x in zip(problem.free, one.phi, strict=True)}
+    scales = {
+        k: np.full((4, 1000), np.exp(x))
+        for k, x in zip(problem.optimised_parameters, one.phi, strict=True)
+    }
     (doubt,) = missed_modes(problem, Draws(one.theta + z @ one.L.T, scales))
     assert f"Intercept = {found[1].theta[0]:.3g}" in doubt
 

@@ -64,7 +64,7 @@ def test_the_density_is_the_textbooks_with_the_jacobian(right, monkeypatch):
         jacobian = np.linalg.slogdet(
             np.subtract(*np.split(np.hstack([state.x, state.phi])[1:], 2)) / 2e-5
         )[1]
-        psi, x = coordinates.natural(state.phi[0]), state.x[0]
+        psi, x = coordinates.constrain(state.phi[0]), state.x[0]
         X, Z, G = dense(model, ROWS, coordinates.report(psi))
         beta, b = system.theta(x), np.concatenate([b.ravel() for b in system.effects(x)])
         p = psi[0] / (psi[0] + np.exp(X @ beta + Z @ b))

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import bayes_linear as bl
 from bayes_linear.inputs.formula.layout import Layout
-from bayes_linear.model import build
+from bayes_linear.model.building import build
 from bayes_linear.sklearn import BayesianLogisticRegression
 from tests.inference.samplers import harness
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from bayes_linear.model.evaluation import log_likelihood_in_eta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.poisson import Poisson
@@ -43,7 +44,9 @@ def test_density_moments_and_derivatives(family, given, most, theirs):
     assert_allclose(size * family.variance(ETA, **own), theirs(ETA).var(), rtol=1e-8)
     assert_allclose(family.mean_slope(ETA, **own), slope(family.mean, ETA), rtol=1e-7)
     score, weight = family.derivatives(y, ETA, **given)
-    assert_allclose(score, slope(lambda e: family.kernel(y, e, **given), ETA), atol=1e-8)
+    assert_allclose(
+        score, slope(lambda e: log_likelihood_in_eta(family)(y, e, **given), ETA), atol=1e-8
+    )
     assert_allclose(weight, -slope(lambda e: family.derivatives(y, e, **given)[0], ETA), atol=1e-8)
     drawn = family.draw(np.random.default_rng(0), np.tile(ETA[6:], (4000, 1)), **{
         name: x[6:] if np.ndim(x) else x for name, x in given.items()

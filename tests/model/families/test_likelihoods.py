@@ -7,11 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
+from bayes_linear.model.evaluation import HasCurvature, log_likelihood_in_eta
 from bayes_linear.model.families.accelerated_time import AcceleratedTime
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.censored import Censored
 from bayes_linear.model.families.gamma import GammaFamily
-from bayes_linear.model.families.hurdle import Hurdle
+from bayes_linear.model.families.hurdle import hurdle_of
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.poisson import Poisson
 from bayes_linear.model.families.zero_inflated import ZeroInflated
@@ -29,7 +31,7 @@ LIMITS = {"lower": np.full(N, 0.5), "upper": np.linspace(2, 6, N)}
 
 def zeros(kind, base, other, y):
     def theirs(eta, scale):
-        return WithZeros(other(eta[0], scale), eta[1], kind is Hurdle)
+        return WithZeros(other(eta[0], scale), eta[1], kind is hurdle_of)
 
     return kind(base), y, {}, theirs
 
@@ -55,16 +57,16 @@ CASES = {
     ),
     "inflated poisson": zeros(ZeroInflated, Poisson(), outcomes.poisson, COUNTS),
     "inflated": zeros(ZeroInflated, NegativeBinomial(1.5), outcomes.negative_binomial, COUNTS),
-    "hurdle poisson": zeros(Hurdle, Poisson(), outcomes.poisson, COUNTS),
-    "hurdle": zeros(Hurdle, NegativeBinomial(1.5), outcomes.negative_binomial, COUNTS),
-    "hurdle gamma": zeros(Hurdle, GammaFamily(2.5), outcomes.gamma, SIZES * EVENT),
+    "hurdle poisson": zeros(hurdle_of, Poisson(), outcomes.poisson, COUNTS),
+    "hurdle": zeros(hurdle_of, NegativeBinomial(1.5), outcomes.negative_binomial, COUNTS),
+    "hurdle gamma": zeros(hurdle_of, GammaFamily(2.5), outcomes.gamma, SIZES * EVENT),
     **{f"{name}{', late' * late}": times(name, late) for name in outcomes.TIMES for late in (0, 1)},
 }
 EACH = pytest.mark.parametrize(("family", "y", "known", "theirs"), CASES.values(), ids=CASES)
 
 
 def eta_of(family):
-    return np.array([ETA, ZETA]) if family.several else ETA
+    return np.array([ETA, ZETA]) if has_several_outputs(family) else ETA
 
 
 def scale_of(family):
@@ -89,14 +91,14 @@ def test_the_density_and_its_derivatives(family, y, known, theirs):
     for found in (
         score,
         family.score(y, eta, **given),
-        in_each_output(lambda e: family.kernel(y, e, **given), eta),
+        in_each_output(lambda e: log_likelihood_in_eta(family)(y, e, **given), eta),
     ):
         assert_allclose(found, in_each_output(log_density, eta), rtol=1e-6, atol=1e-8)
-    exact = family.curvature(y, eta, **given) if family.curvature else weight
+    exact = family.curvature(y, eta, **given) if isinstance(family, HasCurvature) else weight
     bends = in_each_output(lambda e: family.score(y, e, **given), eta)
     assert_allclose(exact, -bends, rtol=1e-6, atol=1e-8)
     for each in (weight, family.information(y, eta, **given)):
-        assert (np.linalg.eigvalsh(each.T) if family.several else each).min() > -1e-12
+        assert (np.linalg.eigvalsh(each.T) if has_several_outputs(family) else each).min() > -1e-12
     for name, value in family.parameters.items():
         expected = slope(lambda log: log_density(eta, np.exp(log)), np.log(value))
         assert_allclose(family.parameter_score(name, y, eta, **given), expected, 1e-6, 1e-8)
@@ -129,7 +131,7 @@ def test_both_pymc_forms(family, y, known, theirs):
 def test_moments_and_draws(family, y, known, theirs):
     eta, given = eta_of(family), family.parameters
     distribution = theirs(eta, scale_of(family))
-    if family.several:
+    if has_several_outputs(family):
         other, kept = distribution.other, distribution._kept * (1 + np.exp(ZETA))
         mean, square = other.mean() / kept, (other.var() + other.mean() ** 2) / kept
     else:
@@ -160,7 +162,7 @@ def test_fishers_information_is_the_average_curvature(name):
         with np.errstate(divide="ignore"):
             return np.exp(distribution.logpdf(y)) * family.curvature(y, eta, **given)
 
-    if family.several:
+    if has_several_outputs(family):
         expected = sum(map(weighted, range(400)))
     else:
         expected = integrate.quad_vec(weighted, 1e-300, 1 - 1e-15, epsrel=1e-8)[0]

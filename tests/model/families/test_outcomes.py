@@ -15,6 +15,7 @@ import bayes_linear as bl
 from bayes_linear.check.modes import check_modes
 from bayes_linear.cli import main
 from bayes_linear.inputs.tables import opening
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.posterior.validate import loo
 from tests.inference.samplers.harness import draws_of
 from tests.studies import QUICKLY
@@ -268,7 +269,9 @@ def test_the_rootogram_gives_zero_its_own_bar():
 
 
 def sampled(model):
-    return model.sample(250, seed=1, sampler="exact" if model._problem.reducible else "tall")
+    return model.sample(
+        250, seed=1, sampler="exact" if is_least_squares(model._problem) else "tall"
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")

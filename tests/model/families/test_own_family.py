@@ -1,6 +1,7 @@
 """A likelihood that the package has never seen gets the whole workflow, and gets it right."""
 
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,7 @@ class Gamma(Family):
 
     shape: Any
 
-    @property
-    def parameters(self):
-        return {"shape": self.shape}
+    default_priors = MappingProxyType({"shape": bl.Exponential(1)})
 
     def log_likelihood(self, y, eta, shape):
         scaled = np.log(shape * y) - eta

@@ -10,6 +10,7 @@ from scipy import integrate, optimize, special, stats
 
 import bayes_linear as bl
 from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.model.evaluation import evaluate
 from bayes_linear.model.families.survival import hazards
 from benchmarks import outcomes
 from tests.inference.samplers.harness import draws_of
@@ -64,7 +65,7 @@ def test_the_flexible_likelihood_is_that_of_its_own_curve():
     beta = problem.centring.to_beta(
         near.theta_at(np.random.default_rng(0).normal(size=(3, problem.d)))
     )
-    at, y = problem.at(rows, beta, {}), rows.y[:, None]
+    at, y = evaluate(problem, rows, beta, {}), rows.y[:, None]
 
     def H(t):
         return problem.family.cumulative_hazard(t, at.eta, **at.scales)
@@ -75,7 +76,7 @@ def test_the_flexible_likelihood_is_that_of_its_own_curve():
     assert_allclose(problem.family.time_at(H(y), at.eta, **at.scales), y + 0 * at.eta[0])
     step = 1e-6 * np.eye(4)[..., None, None]
     score = [
-        at.ask(lambda y, e, h=h, **g: problem.family.score(y, e + h, **g)) for h in (*step, *-step)
+        at.call(lambda y, e, h=h, **g: problem.family.score(y, e + h, **g)) for h in (*step, *-step)
     ]
     assert_allclose(np.subtract(score[4:], score[:4]) / 2e-6, at.curvature(), atol=1e-6)
 

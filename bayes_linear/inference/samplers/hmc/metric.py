@@ -32,7 +32,7 @@ class Metric:
                 lines.append(as_csr((shift / np.linalg.norm(shift), places), (1, size)))
         first = min(stage.span.start for stage in density.stages.each if not stage.by_level)
         B = sparse.vstack([*lines, sparse.eye_array(size - first, size, k=first)], format="csr")
-        spread = np.minimum(density.coordinates.spread, 0.5)
+        spread = np.minimum(density.coordinates.least_sd, 0.5)
         sds = [_sd_along(density, line.toarray()[0]) for line in lines]
         root = np.diag([*sds, *[1] * (size - first - len(spread)), *spread])
         return Metric(Operator(B[:, density.separate :]), root)

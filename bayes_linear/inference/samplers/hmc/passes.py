@@ -14,7 +14,9 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.system import System
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import Operator
-from bayes_linear.model.problem import Evaluation, Scales
+from bayes_linear.model.evaluation import Evaluation
+from bayes_linear.model.families.base import has_several_outputs
+from bayes_linear.model.problem import Scales
 
 # Numbers of a piece that stay in the processor's cache: in η, and in its dense columns.
 _CACHED, _COLUMNS = 2**16, 2**18
@@ -91,7 +93,7 @@ class _Piece:
         term, self._problem, self._kind = next(iter(system.terms.values())), system.problem, kind
         self._levels = _Levels(rows.latent[term.part].codes)
         rows = (jacobian := system.jacobian(rows[self._levels.order])).rows
-        eta = system.problem.pooled.eta(rows, system.near.theta)
+        eta = system.problem.without_latent.eta(rows, system.near.theta)
         self._eta = eta.reshape(-1, len(rows)).astype(kind)
         self._Ut = np.ascontiguousarray(jacobian.U.reshape(eta.size, -1).T, kind)
         self._weights = rows.weights.astype(kind) if (rows.weights != 1).any() else None
@@ -121,14 +123,14 @@ class _Piece:
         for places, z in self._columns:
             effects = self._levels.spread(x[:, places], self._kind)
             eta[:, self._output] += effects if z is None else effects * z
-        return eta.transpose(1, 2, 0) if self._problem.family.several else eta[:, 0].T
+        return eta.transpose(1, 2, 0) if has_several_outputs(self._problem.family) else eta[:, 0].T
 
     def add_log_likelihood(self, eta: Array, scales: Scales, totals: Array) -> None:
-        each = Evaluation(self._problem, self._rows, eta, scales).varying()
+        each = Evaluation(self._problem, self._rows, eta, scales).per_row_terms()
         self._levels.add_totals(self._weighted(each.T), totals, float)
 
     def add_gradient(self, eta: Array, scales: Scales, x_bar: Array, largest_alone: bool) -> None:
-        score = Evaluation(self._problem, self._rows, eta, scales).ask(self._problem.family.score)
+        score = Evaluation(self._problem, self._rows, eta, scales).call(self._problem.family.score)
         score = self._weighted(score.transpose(2, 0, 1) if score.ndim == 3 else score.T[:, None])
         for places, z in self._columns:
             own = score[:, self._output]

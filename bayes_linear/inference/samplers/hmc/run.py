@@ -91,7 +91,7 @@ class Run:
                         self._tuning = replace(self._tuning, steps=2 * self._tuning.steps)
                         retries, collector.done, stats = retries - 1, 0, []
                         break
-                    psi = self._density.coordinates.natural(batch.pop("phi"))
+                    psi = self._density.coordinates.constrain(batch.pop("phi"))
                     collector.add(psi, np.moveaxis(batch.pop("x"), -1, 0))
                     stats.append(batch)
                     report(collector.done)

@@ -17,8 +17,9 @@ from bayes_linear.inference.mixed.transport import Transport
 from bayes_linear.inference.samplers.hmc.passes import Passes
 from bayes_linear.inference.samplers.warp import warp, warp_data, warp_pullback
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.coordinates import Coordinates
-from bayes_linear.model.problem import Problem, constant_of
+from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.likelihood import per_response_terms
+from bayes_linear.model.problem import Problem
 
 # From so many levels, and levels × rows, it pays to move each level by itself.
 _MANY, _LARGE = 500, 10**7
@@ -45,11 +46,11 @@ class _Scales:
     diverge. So there it is τ², or 1/α, that goes as softplus of the coordinate.
     """
 
-    def __init__(self, coordinates: Coordinates, centre: Array) -> None:
-        unit = coordinates.problem.family.unit
+    def __init__(self, coordinates: ScaleCoordinates, centre: Array) -> None:
+        unit = coordinates.problem.family.noise_parameter
         own = [2 if name == unit else -1 for name in coordinates.parameters]
         self._power = np.append(own, np.full(coordinates.size - len(own), 2))
-        self._centre, self._walled = centre, coordinates.positive & (coordinates.spread < _SHARP)
+        self._centre, self._walled = centre, coordinates.positive & (coordinates.least_sd < _SHARP)
         for term, span in zip(coordinates.problem.latent, coordinates.spans, strict=True):
             self._walled[span] &= term.grouped and not term.linked  # whose levels count as fewer
 
@@ -68,11 +69,13 @@ class Standardised:
     def __init__(self, problem: Problem, rows: Block, chains: float) -> None:
         """It is laid out for so many `chains` at once."""
         self.system = system = system_of(problem)
-        self.coordinates = coordinates = Coordinates(system.problem, problem.inferred)
+        self.coordinates = coordinates = ScaleCoordinates(
+            system.problem, problem.inferred_parameters
+        )
         near = approximate_latent(problem)
         self.stages = stages = Stages.of(system, near, given_first=False)
         self._transport = Transport(stages, coordinates)
-        phi = coordinates.unbounded(coordinates.joined(near.scales, near.psi))
+        phi = coordinates.unconstrain(coordinates.join(near.scales, near.psi))
         self._scales = _Scales(coordinates, phi)
         self.size = system.size + len(phi)
         last, term = stages.each[-1], next(iter(system.terms.values()))
@@ -82,9 +85,11 @@ class Standardised:
         bounds, fixed = problem.priors.bounds, stages.coefficients
         self._warp = bounds and SimpleNamespace(**warp_data(bounds, fixed.theta, fixed.L))
 
-        self._constant = constant_of(problem)
+        self._constant = per_response_terms(problem)
         self._passes = Passes(system, rows, chains, np.float64)
-        if len(rows) >= _LONG and not problem.inferred:  # whose differences need every digit
+        if (
+            len(rows) >= _LONG and not problem.inferred_parameters
+        ):  # whose differences need every digit
             self._try_single_precision(Passes(system, rows, chains, np.float32))
 
     @np.errstate(all="ignore")
@@ -130,7 +135,7 @@ class Standardised:
         """`by_level` at another z for the separate effects, and its gradient."""
         phi, x = old.phi, old.x.copy()
         x[:, : self.separate], u, pullback = self._transport.last(phi, old.g, z)
-        scales = self.coordinates.scales(self.coordinates.natural(phi))
+        scales = self.coordinates.scales(self.coordinates.constrain(phi))
         x_bar, levels = self._passes(x, scales, [scales], largest_alone=True)
         return _by_level(levels, u), pullback(x_bar[:, : self.separate])[0]
 

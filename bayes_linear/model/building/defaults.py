@@ -3,21 +3,67 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.formula.layout import Layout
-from bayes_linear.model.families.base import Family
+from bayes_linear.model.building.products import Residuals
+from bayes_linear.model.families.base import Family, ResponseSummary
 from bayes_linear.model.families.outputs import Output, Sizes
-from bayes_linear.model.moments import Moments, Response
-from bayes_linear.model.predictors import Predictor
 from bayes_linear.model.priors import Horseshoe, Normal
-from bayes_linear.model.products import Residuals
+from bayes_linear.model.summaries.moments import Moments, Response
 from bayes_linear.model.terms.horseshoe import HorseshoeTerm
+from bayes_linear.model.terms.predictors import Predictor
 
 _WIDTH = 2.5
+_LARGEST_STEP = 10.0  # on a link's scale, the prior sd between a two-valued column's values
+
+
+@runtime_checkable
+class CentresPriors(Protocol):
+    """A family whose intercept's default prior is not centred on 0."""
+
+    def prior_location(self, response: ResponseSummary) -> float:
+        """The η of a typical row."""
+
+
+@runtime_checkable
+class ScalesPriors(Protocol):
+    """A family whose η is in the response's units, and not in those of a link."""
+
+    def prior_scale(self, response: ResponseSummary) -> float:
+        """The size of a large change in η."""
+
+
+@runtime_checkable
+class ScalesNoisePrior(Protocol):
+    """A family with a parameter whose default prior depends on the response's spread."""
+
+    def with_defaults(self, response: ResponseSummary) -> Family:
+        """The family with that prior, unless the user gave one."""
+
+
+@runtime_checkable
+class HasPseudoSd(Protocol):
+    """A family that can say how much one observation tells, which a horseshoe is scaled by."""
+
+    def pseudo_sd(self, response: ResponseSummary) -> float:
+        """The sd of Gaussian noise that would say as much about η as an observation does."""
+
+
+def prior_location(family: Family, response: ResponseSummary) -> float:
+    return family.prior_location(response) if isinstance(family, CentresPriors) else 0.0
+
+
+def prior_scale(family: Family, response: ResponseSummary) -> float:
+    return family.prior_scale(response) if isinstance(family, ScalesPriors) else 1.0
+
+
+def with_default_priors(family: Family, response: ResponseSummary) -> Family:
+    return family.with_defaults(response) if isinstance(family, ScalesNoisePrior) else family
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +94,7 @@ class Defaults:
         """That of a large latent effect, which is the same with an intercept or without."""
         response = Response(self.moments, True, self.design.response)
         own = self._output.defaults
-        return own(response).effect if own else self.family.prior_scale(response)
+        return own(response).effect if own else prior_scale(self.family, response)
 
     @property
     def _output(self) -> Output:
@@ -68,7 +114,9 @@ class Defaults:
 
     def slope(self, j: int) -> Normal:
         sd, step = self._sizes.reach / self._column(j), self.residuals.step[j]
-        return Normal(0, min(sd, self.family.largest_step / step) if step > 0 else sd)
+        if step > 0 and not isinstance(self.family, ScalesPriors):
+            sd = min(sd, _LARGEST_STEP / step)
+        return Normal(0, sd)
 
     def horseshoe(self, prior: Horseshoe, predictor: Predictor) -> HorseshoeTerm:
         d = len(slopes := range(self.layout.has_intercept, len(self.layout.names)))
@@ -78,22 +126,24 @@ class Defaults:
                 "A horseshoe needs slopes, and expected_nonzero below their number: there are "
                 f"{d} slopes and expected_nonzero is {guess:g}."
             )
-        error = self.family.pseudo_sd(self.response) / np.sqrt(self.moments.n)
+        family = self.family
+        pseudo_sd = family.pseudo_sd(self.response) if isinstance(family, HasPseudoSd) else 1.0
+        error = pseudo_sd / np.sqrt(self.moments.n)
         return HorseshoeTerm.of(
             predictor,
             prior=Horseshoe(guess),
             global_scale=guess / (d - guess) * error,
             slab=self._sizes.reach,
             column_sd=np.array([self._column(j) for j in slopes]),
-            unit=self.family.unit,
+            unit=self.family.noise_parameter,
         )
 
     @cached_property
     def _sizes(self) -> Sizes:
         if self._output.defaults:
             return self._output.defaults(self.response)
-        size = self.family.prior_scale(self.response)
-        return Sizes(self.family.prior_location(self.response), _WIDTH * size, _WIDTH * size, size)
+        size = prior_scale(self.family, self.response)
+        return Sizes(prior_location(self.family, self.response), _WIDTH * size, _WIDTH * size, size)
 
     def _column(self, j: int) -> float:
         if (spread := self.residuals.spread[j]) > 0:

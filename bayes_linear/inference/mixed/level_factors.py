@@ -1,4 +1,4 @@
-"""A latent term's prior at given scales, and its diagonal block of the Cholesky factor.
+"""A latent term's diagonal block of the Cholesky factor, at many sets of scales at once.
 
 Each level's effects are b = Λ·u, and u ~ N(0, K⁻¹) over the levels. With H the information that a
 level's rows have about b, the block is R, for which RᵀR = ΛᵀHΛ + K. Λ may be singular, as it is
@@ -10,7 +10,6 @@ Arrays have any leading axes, one for each set of scales, and the J levels last.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,23 @@ from scipy.linalg import lapack
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.sparse import as_csr, dense
+from bayes_linear.model.terms.precision import Markov, Precision
+
+
+def factorise(prior: Precision, H: Array, period: int = 0) -> LevelFactor | ChainFactor:
+    """R, from H, (..., q, q, J). With a `period`, the levels are like chains of that length."""
+    if not isinstance(prior, Markov):
+        return LevelFactor(prior.root, H)
+    if not period:
+        return ChainFactor(prior, H)
+    return RepeatedFactor(prior.of_levels(slice(period)), H[..., :period], H.shape[-1] // period)
+
+
+def colour(prior: Precision, e: Array) -> Array:
+    """Columns of u with the covariance K⁻¹, from standard normal ones, which it may overwrite."""
+    if not isinstance(prior, Markov):
+        return e
+    return ChainFactor(prior, np.zeros((1, 1, len(prior.steps)))).backward(e)
 
 
 def times(matrix: Array, values: Array) -> Array:
@@ -40,96 +56,6 @@ def block_diagonal(blocks: Array) -> Any:
     columns = np.repeat(np.arange(J * q).reshape(J, 1, q), q, axis=1).ravel()
     entries = blocks.transpose(2, 0, 1).ravel()
     return as_csr((entries, columns, np.arange(J * q + 1) * q), shape=(J * q, J * q))
-
-
-@dataclass(frozen=True, eq=False)
-class Precision:
-    """Of independent levels, for which K = I."""
-
-    root: Array  # Λ, lower triangular, (..., q, q)
-
-    def of_levels(self, levels: Any) -> Precision:
-        """They must not depend on any level that is left out."""
-        return self
-
-    def innovations(self, u: Array) -> Array:
-        """The standard normal e that make u."""
-        return u
-
-    def bands(self) -> tuple[Any, Any]:
-        """K's diagonal, and what is left of it in each row."""
-        return 1.0, 0.0
-
-    @property
-    def log_det(self) -> Any:
-        """½·log|K|."""
-        return 0.0
-
-    def factor(self, H: Array, period: int = 0) -> LevelFactor | ChainFactor:
-        """With a `period`, the levels are chains of that length that are all alike."""
-        return LevelFactor(self.root, H)
-
-    def log_density(self, u: Array) -> Any:
-        return self.log_det - np.vecdot(e := self.innovations(u), e).sum(axis=-1) / 2
-
-    def gradient(self, u: Array) -> Array:
-        """Of that: −K·u."""
-        return -u
-
-    def colour(self, e: Array) -> Array:
-        """Columns of u with the covariance K⁻¹, from standard normal ones, which it overwrites."""
-        return e
-
-    def matrix(self, J: int) -> Any:
-        """Q, the sparse precision of b, level by level."""
-        from scipy import sparse
-
-        diagonal, left = (np.broadcast_to(band, J) for band in self.bands())
-        K = sparse.diags_array([left[1:], diagonal, left[1:]], offsets=[-1, 0, 1]).tocsr()
-        K.eliminate_zeros()
-        inverse = np.linalg.inv(self.root)
-        return sparse.kron(K, inverse.T @ inverse, "csr")
-
-
-@dataclass(frozen=True, eq=False)
-class Markov(Precision):
-    """uⱼ = aⱼ·uⱼ₋₁ + sⱼ·eⱼ, with one effect to a level, so K is tridiagonal.
-
-    `a` and `s` are (..., kinds of step), and `steps` has the kind of each level's. Kind 0 starts
-    a chain, with a = 0.
-    """
-
-    a: Array
-    s: Array
-    steps: Any
-
-    def of_levels(self, levels: Any) -> Markov:
-        return replace(self, steps=self.steps[levels])
-
-    def innovations(self, u: Array) -> Array:
-        a, s = (x[..., None, self.steps] for x in (self.a, self.s))
-        return (u - a * np.roll(u, 1, axis=-1)) / s
-
-    def bands(self) -> tuple[Array, Array]:
-        following = ((self.a / self.s) ** 2).take(np.roll(self.steps, -1), axis=-1)
-        diagonal = (self.s**-2).take(self.steps, axis=-1) + following
-        return diagonal, (-self.a / self.s**2).take(self.steps, axis=-1)
-
-    @property
-    def log_det(self) -> Any:
-        return -np.log(self.s) @ np.bincount(self.steps, minlength=self.s.shape[-1])
-
-    def factor(self, H: Array, period: int = 0) -> ChainFactor:
-        if not period:
-            return ChainFactor(self, H)
-        return RepeatedFactor(self.of_levels(slice(period)), H[..., :period], H.shape[-1] // period)
-
-    def gradient(self, u: Array) -> Array:
-        scaled = self.innovations(u) / self.s[..., None, self.steps]
-        return np.roll(self.a[..., None, self.steps] * scaled, -1, axis=-1) - scaled
-
-    def colour(self, e: Array) -> Array:
-        return self.factor(np.zeros((1, 1, len(self.steps)))).backward(e)
 
 
 class LevelFactor:

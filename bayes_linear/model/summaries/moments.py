@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,14 @@ from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import is_sparse
 from bayes_linear.model.families.base import Family
+
+
+@runtime_checkable
+class HasTotals(Protocol):
+    """A family whose default priors or checks need further sums over the rows."""
+
+    def totals(self, y: Array, offset: Array, **known: Array) -> list[Array]:
+        """Figures of each row, (n,) each, whose weighted sums are kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +44,17 @@ class Moments:
     @staticmethod
     def of(block: Block, family: Family) -> Moments:
         w, n = block.observations, float(block.observations.sum())
-        response = block.y - block.offset if family.identity else block.observed
+        response = block.y - block.offset if family.mean_is_eta else block.observed
         moves = w * (response - w @ response / n)
         parts = [_describe(part, w, n, moves) for part in (block.X, response[:, None])]
         mean, squares, products, low, high = map(np.concatenate, zip(*parts, strict=True))
         given, weight = block.weights, float(block.weights.sum())
-        totals = np.array([given @ x for x in family.totals(block.y, block.offset, **block.known)])
+        figures = (
+            family.totals(block.y, block.offset, **block.known)
+            if isinstance(family, HasTotals)
+            else []
+        )
+        totals = np.array([given @ x for x in figures])
         fractional = bool((np.abs(given - np.rint(given)) > 1e-6).any())
         return Moments(
             len(block), weight, n, mean, squares, products, low, high, totals, fractional=fractional

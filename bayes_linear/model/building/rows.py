@@ -10,10 +10,12 @@ from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.passes import reduce_rows
 from bayes_linear.inputs.design.rows import Block, JoinedRows, MemoryRows, Rows
-from bayes_linear.model.build import learnt, merge, summarise, warn_of_sampling_weights
-from bayes_linear.model.latent import census
-from bayes_linear.model.moments import Moments
+from bayes_linear.model.building.build import learnt, merge, summarise, warn_of_sampling_weights
+from bayes_linear.model.building.latent import count_levels
+from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.summaries.moments import Moments
 
 
 def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
@@ -24,7 +26,7 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     warn_of_sampling_weights(added[0])
     moments, R = merge((problem.moments, problem.triangle), added)
     # A triangle is all that Gaussian noise needs, so a file of old rows is free to go away.
-    enough = problem.reducible and not problem.latent
+    enough = is_least_squares(problem) and not problem.latent
     old = problem.rows if enough else problem.require_rows("update()")
     keep = old is not None and (old.in_memory or not enough)
     joined = JoinedRows(old, rows) if old is not None and keep else None
@@ -40,7 +42,7 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
 
 def with_latent_of(design: Design, problem: Problem) -> Problem:
     """With the levels and columns that the design's latent terms now have, and the same priors."""
-    counted, terms = census(problem.require_rows("Fitting"), design, problem.family), []
+    counted, terms = count_levels(problem.require_rows("Fitting"), design, problem.family), []
     for term in problem.latent:
         own, encoder = counted[term.part], design.latent[term.part]
         centre = np.pad(term.centre, (0, len(encoder.columns) - len(term.centre)))
@@ -79,14 +81,17 @@ def restore(problem: Problem, design: Design, rows: Rows) -> Problem:
             f"The model was fitted to {known.count:,} rows, and `data` has {rows.n:,} usable "
             "ones. Pass the training rows."
         )
-    columns = (*(design.names if problem.family.several else problem.names), "the response")
+    columns = (
+        *(design.names if has_several_outputs(problem.family) else problem.names),
+        "the response",
+    )
     given = reduce_rows(rows, partial(Moments.of, family=problem.family), Moments.merge)
     gap = np.maximum(np.abs(given.mean - known.mean), np.abs(given.sd - known.sd))
     allowed = 1e-6 * known.sd + 1e-9 * known.rms
     names = [columns[j] for j in np.flatnonzero(gap > allowed)]
     if not np.allclose([given.n, *given.totals], [known.n, *known.totals], rtol=1e-6, atol=0):
         names.append("its totals")
-    counted = census(rows, design, problem.family)
+    counted = count_levels(rows, design, problem.family)
     names = names or [term.name for term in problem.latent if not counted[term.part].is_of(term)]
     if names:
         raise InputError(

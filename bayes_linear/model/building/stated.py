@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.formula.layout import Layout, choices
-from bayes_linear.model.defaults import Defaults
-from bayes_linear.model.predictors import Predictor
+from bayes_linear.model.building.defaults import Defaults
 from bayes_linear.model.priors import Flat, Horseshoe, Laplace, Normal, Prior, StudentT, Truncated
 from bayes_linear.model.terms.base import Term
 from bayes_linear.model.terms.fixed import FixedTerm
+from bayes_linear.model.terms.predictors import Predictor
 
 _PRIORS = "a prior such as Normal(0, 1), StudentT(3, 0, 1), Laplace(0, 1) or Flat()"
 REST = object()  # as a key of `prior`: the slopes that no other key names

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,20 +15,21 @@ from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.formula.degrees import products
 from bayes_linear.inputs.formula.layout import Layout
 from bayes_linear.inputs.formula.limits import MAX_COLUMNS
-from bayes_linear.model import qr
+from bayes_linear.model.building.defaults import Defaults, with_default_priors
+from bayes_linear.model.building.latent import latent_terms
+from bayes_linear.model.building.products import Residuals
+from bayes_linear.model.building.stated import terms_of
 from bayes_linear.model.centring import Centring
-from bayes_linear.model.defaults import Defaults
-from bayes_linear.model.families.base import Family
-from bayes_linear.model.latent import latent_terms
-from bayes_linear.model.moments import Moments, Response
-from bayes_linear.model.offsets import require_logarithm
-from bayes_linear.model.predictors import predictors_of
+from bayes_linear.model.families.base import Family, ResponseSummary
+from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.priors import Normal
-from bayes_linear.model.problem import Problem
-from bayes_linear.model.products import Residuals
-from bayes_linear.model.stated import terms_of
+from bayes_linear.model.problem import Problem, narrowed
+from bayes_linear.model.properties import has_kinked_likelihood
+from bayes_linear.model.summaries import qr
+from bayes_linear.model.summaries.moments import Moments, Response
 from bayes_linear.model.terms.base import JointTerm, Term
 from bayes_linear.model.terms.basis import BasisTerm
+from bayes_linear.model.terms.predictors import HasBaseline, baseline_priors, predictors_of
 
 _LARGEST = 1e75  # the fourth power of a column's size must not overflow or underflow
 
@@ -38,6 +40,14 @@ _HEAVY = 1.5  # the mean of weights that are no counts, beyond which intervals a
 _UNLEARNT = Normal(0, 1)  # until `solvers.penalty` has seen the rows
 
 type _Summary = tuple[Moments, Array | None]
+
+
+@runtime_checkable
+class VetsResponse(Protocol):
+    """A family for which some responses are of no use, though each row is valid."""
+
+    def vet(self, response: ResponseSummary) -> None:
+        """Refuse rows that cannot be fitted, and warn of those that mislead."""
 
 
 def build(
@@ -52,14 +62,15 @@ def build(
     side_prior: object = None,
 ) -> Problem:
     """`side_prior` is for the coefficients of a side formula, its intercept among them."""
-    if design.spec.terms.offsets and not family.takes_offset:
+    first = family.outputs[0]
+    if design.spec.terms.offsets and (first.prefix or not first.slopes):
         raise InputError(f"A {family.title} model takes no offset, since no level's η leads.")
-    require_logarithm(design, rows, family)
     family = learnt(family, rows)
     predictors, names = predictors_of(design, family)
     moments, R = summarise(rows, family, (*design.names, design.response))
     warn_of_sampling_weights(moments)
-    family.vet(Response(moments, name=design.response))
+    if isinstance(family, VetsResponse):
+        family.vet(Response(moments, name=design.response))
 
     @cache
     def triangle() -> Array:
@@ -92,21 +103,28 @@ def build(
         mixings.append(
             (columns, defaults[side].residuals.mixing(scaled[columns]) if some else None)
         )
-    family = family.with_defaults(defaults[""].response)
-    given = [prior for term in terms for prior in term.stand_ins]
-    terms += BasisTerm.last(family, given + [p or _UNLEARNT for p in family.coefficients.values()])
-    centring = Centring(predictors, centre, _together(mixings, rows.d), len(family.coefficients))
+    family = with_default_priors(family, defaults[""].response)
+    given = [prior for term in terms for prior in term.independent_priors]
+    terms += BasisTerm.last(
+        family, given + [p or _UNLEARNT for p in baseline_priors(family).values()]
+    )
+    centring = Centring(
+        predictors, centre, _together(mixings, rows.d), len(baseline_priors(family))
+    )
     latent = latent_terms(defaults, family, rows, group_sd)
     problem = Problem(names, family, tuple(terms), centring, moments, R, rows, latent)
     if not design.spec.sparse or R is not None or problem.d <= _WIDE:
         return problem
     if need := _needs_factors(problem):
-        return problem.narrowed(need)
+        return narrowed(problem, need)
     return replace(problem, wide=True)
 
 
 def learnt(family: Family, rows: Rows) -> Family:
-    return family.learn(rows.reduce(_response, list.__add__)) if family.learn else family
+    if not isinstance(family, HasBaseline):
+        return family
+    responses = rows.reduce(_response, lambda left, right: left + right)
+    return family.learn(responses)
 
 
 def _response(block: Block) -> list[tuple[Array, Array, Mapping[str, Array]]]:
@@ -128,13 +146,13 @@ def _needs_factors(problem: Problem) -> str | None:
     """What rules out a wide problem, if anything does."""
     if problem.joint:
         return problem.joint.word.capitalize()
-    if problem.own:
+    if problem.coefficients.baseline:
         return f"A {problem.family.title} model"
     if problem.priors.bounds:
         return "A model with cutpoints or bounded priors"
-    if problem.priors.flat[problem.slopes].any():
+    if problem.priors.flat[problem.coefficients.slopes].any():
         return "A flat prior on slopes"
-    return "Laplace noise" if problem.kinked_rows else None
+    return "Laplace noise" if has_kinked_likelihood(problem) else None
 
 
 def _together(mixings: list[tuple[slice, Array | None]], d: int) -> Array | None:
@@ -149,11 +167,11 @@ def _together(mixings: list[tuple[slice, Array | None]], d: int) -> Array | None
 
 def summarise(rows: Rows, family: Family, names: tuple[str, ...]) -> _Summary:
     """The moments, and the triangle if the family has additive noise, in one pass."""
-    additive = family.noise is not None and rows.d <= MAX_COLUMNS
+    additive = additive_noise(family) is not None and rows.d <= MAX_COLUMNS
 
     def of(block: Block) -> _Summary:
         # Where the mean is η the offset is part of the response, which is checked below.
-        if not family.identity and (np.abs(block.offset) > _LARGEST).any():
+        if not family.mean_is_eta and (np.abs(block.offset) > _LARGEST).any():
             raise InputError(
                 f"The offset is too large to compute with. It is added to the {family.units}."
             )

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.formula.degrees import Product
 from bayes_linear.model.centring import unit_inverse
-from bayes_linear.model.moments import Moments
+from bayes_linear.model.summaries.moments import Moments
 
 _ROUNDING = 1e-13  # of the columns that a residual was left by
 

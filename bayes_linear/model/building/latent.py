@@ -12,11 +12,11 @@ from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.encoder import Encoder
 from bayes_linear.inputs.design.rows import Block, Rows
-from bayes_linear.model.defaults import Defaults
+from bayes_linear.model.building.defaults import Defaults
+from bayes_linear.model.building.stated import REST
 from bayes_linear.model.families.base import Family
-from bayes_linear.model.moments import Moments
 from bayes_linear.model.priors.scales import require_scale
-from bayes_linear.model.stated import REST
+from bayes_linear.model.summaries.moments import Moments
 from bayes_linear.model.terms.group import GroupTerm
 from bayes_linear.model.terms.latent import LatentTerm, Normals
 from bayes_linear.model.terms.series import SeriesTerm
@@ -31,16 +31,16 @@ KINDS: dict[str, type[LatentTerm]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class LevelCounts:
     """What the rows hold of one encoder's levels."""
 
     rows: Array
     checksum: float
     moments: Moments  # of the columns whose effects vary
 
-    def merge(self, other: "Census") -> "Census":
+    def merge(self, other: "LevelCounts") -> "LevelCounts":
         moments = self.moments.merge(other.moments)
-        return Census(self.rows + other.rows, self.checksum + other.checksum, moments)
+        return LevelCounts(self.rows + other.rows, self.checksum + other.checksum, moments)
 
     def is_of(self, term: LatentTerm) -> bool:
         """Whether these are the rows that the term was made from."""
@@ -49,23 +49,23 @@ class Census:
         return bool(abs(self.checksum - term.checksum) < 1e-5 * np.sqrt(term.rows.sum()))
 
 
-def census(rows: Rows, design: Design, family: Family) -> list[Census]:
+def count_levels(rows: Rows, design: Design, family: Family) -> list[LevelCounts]:
     shapes = [(len(one.sites) or len(one.labels), len(one.columns)) for one in design.latent]
     return rows.reduce(functools.partial(_count, shapes, family), _merge) if shapes else []
 
 
-def _count(shapes: list[tuple[int, int]], family: Family, block: Block) -> list[Census]:
+def _count(shapes: list[tuple[int, int]], family: Family, block: Block) -> list[LevelCounts]:
     found = []
     for (J, q), part in zip(shapes, block.latent, strict=True):
         pairing = np.arctan(block.y + part.Z[:, :q].sum(axis=1)) * np.sin(part.codes + 1.0)
         counts = np.bincount(part.codes % J, block.weights * (part.codes >= 0), J)
         moments = Moments.of(replace(block, X=part.Z[:, :q]), family)
-        found.append(Census(counts, float(block.weights @ pairing), moments))
+        found.append(LevelCounts(counts, float(block.weights @ pairing), moments))
     return found
 
 
-def _merge(left: list[Census], right: list[Census]) -> list[Census]:
-    return list(map(Census.merge, left, right))
+def _merge(left: list[LevelCounts], right: list[LevelCounts]) -> list[LevelCounts]:
+    return list(map(LevelCounts.merge, left, right))
 
 
 def latent_terms(
@@ -80,7 +80,7 @@ def latent_terms(
         )
     stated = group_sd if isinstance(group_sd, Mapping) else {REST: group_sd}
     terms: list[LatentTerm] = []
-    for part, counted in enumerate(census(rows, design, family)):
+    for part, counted in enumerate(count_levels(rows, design, family)):
         own = replace(defaults[design.latent[part].side], family=family)
         terms += (_with_priors(term, stated) for term in _terms(own, part, counted))
     keys = [key for t in terms for key in (t.name, *map(t.sd_name, range(len(t.sds))))]
@@ -93,7 +93,7 @@ def latent_terms(
     return tuple(sorted(terms, key=lambda term: term.output))
 
 
-def _terms(defaults: Defaults, part: int, counted: Census) -> Iterator[LatentTerm]:
+def _terms(defaults: Defaults, part: int, counted: LevelCounts) -> Iterator[LatentTerm]:
     encoder: Encoder = defaults.design.latent[part]
     kind, centre, start = KINDS[encoder.kind], np.zeros(len(encoder.columns)), 0
     spreads = kind.spreads(encoder, counted.moments)

@@ -1,12 +1,36 @@
 """Which coefficients make each output of η, and from which design columns."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
 
+from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.outputs import Output
+from bayes_linear.model.priors import Prior
+
+
+@runtime_checkable
+class HasBaseline(Protocol):
+    """A family with coefficients of its own, which multiply functions of the response."""
+
+    @property
+    def coefficients(self) -> dict[str, Prior | None]:
+        """Their names and priors. Those with no prior share a normal one, whose sd is learnt."""
+
+    def basis(self, y: Array, **known: Any) -> dict[int, Array]:
+        """The matrix that they multiply, (n, coefficients), by the place of each output of η."""
+
+    def learn(self, responses: Sequence[tuple[Array, Array, Mapping[str, Array]]]) -> Family:
+        """The family once it has seen the (y, weights, known) of each block of rows."""
+
+
+def baseline_priors(family: Family) -> dict[str, Prior | None]:
+    """The family's `coefficients`, or none if it has no baseline."""
+    return family.coefficients if isinstance(family, HasBaseline) else {}
 
 
 @dataclass(frozen=True)
@@ -48,7 +72,7 @@ def predictors_of(design: Design, family: Family) -> tuple[tuple[Predictor, ...]
             lines = sum(1 for p in layout.products if p and p[0].factor.stands_for) * output.slopes
             found.append(Predictor(place, output, span, columns, start < first, lines))
             names += [output.threshold or output.prefix + name for name in layout.names[start:stop]]
-    names += family.coefficients
+    names += baseline_priors(family)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two coefficients would be called {in_quotes(repeated)}. Rename one.")
     return tuple(found), tuple(names)

@@ -1,0 +1,1 @@
+"""From a design, its rows and the arguments of a constructor to a `Problem`."""

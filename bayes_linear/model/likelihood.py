@@ -1,0 +1,209 @@
+"""The total log likelihood of the training rows, L = Σ wᵢ·ℓᵢ, and its derivatives.
+
+`likelihood_of` chooses how it is worked out, and its callers need not know:
+
+- Under Gaussian noise with sd σ, the rows' QR triangle gives a small A and b for which
+  ‖b − Aθ‖² = Σ wᵢ(yᵢ − ηᵢ)². With n observations, L = −‖b − Aθ‖²/(2σ²) − n·log(√(2π)·σ).
+- Otherwise it takes a pass over the rows, wherever they are and whether dense or sparse.
+
+θ is (d,) for one point, or (S, d) for S points at once. Each scale is then a number or (S,).
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from bayes_linear.arrays import Array
+from bayes_linear.inputs.design.passes import add
+from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.evaluation import Evaluation, over_rows
+from bayes_linear.model.families.base import has_several_outputs
+from bayes_linear.model.problem import Effects, Problem, Scales, cached_per_problem
+from bayes_linear.model.properties import is_least_squares
+
+# Numbers in the matrix dη/dθ, up to which a sampler keeps it: 8 MB. It is a rule of thumb. Beyond
+# it the arithmetic of a pass outweighs the cost of centring the rows and splitting them anew.
+_MOST_KEPT = 2**20
+
+
+@runtime_checkable
+class HasGaussianConstant(Protocol):
+    """A Gaussian family whose log likelihood has a term that sums of squares cannot give."""
+
+    def gaussian_constant(self, totals: Array) -> float:
+        """That term, from the sums of the family's `totals`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ABC):
+    """Only `value` takes the effects of latent terms. The rest is for a problem that has none."""
+
+    problem: Problem
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """About how many rows one evaluation reads."""
+
+    @abstractmethod
+    def value(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
+        """L, with all its constants: a number, or (S,)."""
+
+    @abstractmethod
+    def gradient(self, theta: Array, scales: Scales) -> Array:
+        """dL/dθ at S points, (S, d)."""
+
+    @abstractmethod
+    def parameter_score(self, name: str, theta: Array, scales: Scales) -> Any:
+        """The derivative of L in the logarithm of one of the family's parameters."""
+
+    @abstractmethod
+    def value_and_gradient(self, theta: Array, scales: Scales) -> tuple[Array, Array]:
+        """What a sampler needs at S points, in one pass.
+
+        That is L up to a constant, (S,), and its gradient, (S, d + k), in θ and then in the
+        logarithms of the k inferred parameters.
+        """
+
+
+def likelihood_of(problem: Problem) -> Likelihood:
+    """A sampler should keep the result, which keeps what makes further evaluations quick."""
+    if is_least_squares(problem) and not problem.latent:
+        return _FromTriangle(problem)
+    return _FromRows(problem)
+
+
+class _FromTriangle(Likelihood):
+    @property
+    def size(self) -> int:
+        return self.problem.d
+
+    def value(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
+        return gaussian_log_likelihood(self.problem, self._squares(theta), scales["sigma"])
+
+    def gradient(self, theta: Array, scales: Scales) -> Array:
+        A, b = reduced_rows(self.problem)
+        return (b - theta @ A.T) @ A / np.reshape(scales["sigma"], (-1, 1)) ** 2
+
+    def parameter_score(self, name: str, theta: Array, scales: Scales) -> Any:
+        return self._squares(theta) / scales["sigma"] ** 2 - self.problem.n
+
+    def value_and_gradient(self, theta: Array, scales: Scales) -> tuple[Array, Array]:
+        names = self.problem.inferred_parameters
+        in_scales = [self.parameter_score(name, theta, scales) for name in names]
+        gradient = np.column_stack([self.gradient(theta, scales), *in_scales])
+        return self.value(theta, scales), gradient
+
+    def _squares(self, theta: Array) -> Any:
+        A, b = reduced_rows(self.problem)
+        return ((b - theta @ A.T) ** 2).sum(axis=-1)
+
+
+class _FromRows(Likelihood):
+    @property
+    def size(self) -> int:
+        return self.problem.moments.count
+
+    def value(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
+        return over_rows(self.problem, _total, np.add, theta, scales, "The log density", effects)
+
+    def gradient(self, theta: Array, scales: Scales) -> Array:
+        return over_rows(self.problem, Evaluation.gradient, np.add, theta, scales)
+
+    def parameter_score(self, name: str, theta: Array, scales: Scales) -> Any:
+        score = partial(Evaluation.parameter_score, name=name)
+        return over_rows(self.problem, score, np.add, theta, scales)
+
+    def value_and_gradient(self, theta: Array, scales: Scales) -> tuple[Array, Array]:
+        if self._kept is None:
+            value, gradient = over_rows(self.problem, _of_piece, add, theta, scales, "Sampling")
+        else:
+            rows, offset, jacobian = self._kept
+            eta = (jacobian @ theta.T).reshape(*offset.shape[:-1], len(theta)) + offset
+            at = Evaluation(self.problem, rows, eta, scales)
+            in_theta = at.score().reshape(len(jacobian), -1).T @ jacobian
+            value, gradient = _with_scales(at, in_theta)
+        return value + per_response_terms(self.problem)(scales), gradient
+
+    @cached_property
+    def _kept(self) -> tuple[Block, Array, Array] | None:
+        """Of a small table: the rows, η at θ = 0, and dη/dθ, (outputs × rows, d)."""
+        problem = self.problem
+        rows = problem.require_rows("Sampling")
+        if rows.n * len(problem.family.outputs) * problem.d > _MOST_KEPT:
+            return None
+        block = problem.centred(rows.load("Sampling").dense())
+        offset = problem.eta(block, np.zeros((1, problem.d)))
+        jacobian = problem.eta(block, np.eye(problem.d), offset=False)
+        return block, offset, jacobian.reshape(-1, problem.d)
+
+
+def _total(at: Evaluation) -> Any:
+    return at.rows.weights @ at.log_likelihood()
+
+
+def _of_piece(at: Evaluation) -> tuple[Array, Array]:
+    return _with_scales(at, at.gradient())
+
+
+def _with_scales(at: Evaluation, in_theta: Array) -> tuple[Array, Array]:
+    """The total of the terms of each row, and the gradient in θ and the parameters' logarithms."""
+    in_scales = [at.parameter_score(name) for name in at.problem.inferred_parameters]
+    return at.rows.weights @ at.per_row_terms(), np.column_stack([in_theta, *in_scales])
+
+
+@cached_per_problem
+def reduced_rows(problem: Problem) -> tuple[Array, Array]:
+    """A and b, of at most d + 1 rows, for which ‖b − Aθ‖² = Σ w(y − η)² at every θ."""
+    assert problem.triangle is not None and not problem.latent
+    return problem.centring.triangle(problem.triangle[:, :-1]), problem.triangle[:, -1]
+
+
+def gaussian_log_likelihood(problem: Problem, squares: Any, sigma: Any) -> Any:
+    """L under Gaussian noise, from the sum of `squares`, Σ w(y − η)²."""
+    normalising = problem.n * np.log(np.sqrt(2 * np.pi) * sigma)
+    return gaussian_constant(problem) - squares / (2 * sigma**2) - normalising
+
+
+def gaussian_constant(problem: Problem) -> float:
+    """What L has beyond that formula: −Σ log se, where rows have known standard errors."""
+    if isinstance(problem.family, HasGaussianConstant):
+        return problem.family.gaussian_constant(problem.moments.totals)
+    return 0.0
+
+
+@cached_per_problem
+def per_response_terms(problem: Problem) -> Callable[[Scales], Any]:
+    """What L has beyond `Evaluation.per_row_terms`, as a function of S sets of scales.
+
+    These terms have no η in them. For counts they are the dear ones, such as log Γ(y + α), and
+    they are worked out once for each distinct count, of which there are few.
+    """
+    family = problem.family
+    if not (family.support.discrete and problem.inferred_parameters):
+        return lambda scales: 0.0
+    distinct = problem.require_rows("Sampling").reduce(_distinct_responses, _distinct_responses)
+    bare = replace(problem, rows=None, triangle=None)
+    outputs = (len(family.outputs),) if has_several_outputs(family) else ()
+    any_eta = np.zeros((*outputs, len(distinct), 1))
+
+    def total(scales: Scales) -> Any:
+        at = Evaluation(bare, distinct, any_eta, scales)
+        return distinct.weights @ (at.log_likelihood() - at.per_row_terms())
+
+    return total
+
+
+def _distinct_responses(*blocks: Block) -> Block:
+    """A row for each distinct response, with the total weight of the rows that have it."""
+    responses = [
+        replace(block, X=np.empty((len(block), 0)), offset=np.zeros(len(block)), latent=())
+        for block in blocks
+    ]
+    return Block.join(responses).distinct()

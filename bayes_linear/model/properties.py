@@ -1,0 +1,34 @@
+"""The mathematical properties of a problem by which an algorithm is chosen."""
+
+from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.problem import Problem
+
+
+def is_least_squares(problem: Problem) -> bool:
+    """Whether the rows enter the likelihood only through sums of squares that can be formed.
+
+    That needs Gaussian noise, and few enough columns for a d × d matrix.
+    """
+    noise = additive_noise(problem.family)
+    return noise is not None and noise.quadratic and not problem.wide
+
+
+def has_normal_priors(problem: Problem) -> bool:
+    """Whether every coefficient's prior is normal or flat."""
+    return not problem.joint and problem.priors.gaussian
+
+
+def is_log_concave(problem: Problem) -> bool:
+    """Whether the log posterior is concave in the coefficients, so that it has one mode in them."""
+    return problem.family.convex and all(prior.convex for prior in problem.priors.each)
+
+
+def has_kinked_likelihood(problem: Problem) -> bool:
+    """Whether each row's log likelihood has a corner at y = η, as it has under Laplace noise."""
+    noise = additive_noise(problem.family)
+    return noise is not None and noise.kinked
+
+
+def is_kinked(problem: Problem) -> bool:
+    """Whether the log posterior has corners, from the likelihood or from a prior."""
+    return has_kinked_likelihood(problem) or bool(problem.priors.kink.any())
