@@ -18,11 +18,11 @@ from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inputs.design.prepare import more_rows as read_rows
 from bayes_linear.inputs.design.prepare import with_times_of
 from bayes_linear.model.building.rows import extend
+from bayes_linear.model.problem import is_too_wide
 from bayes_linear.posterior.diagnose.missed import with_missed_modes
 from bayes_linear.posterior.effects.smooths import warn_of_few_knots
 from bayes_linear.posterior.sampling import run
 from bayes_linear.posterior.validate.criticism import warn_of_misfit
-from bayes_linear.pymc_model.parameterisation import building
 from bayes_linear.runtime.progress import showing
 from bayes_linear.runtime.threads import serial_blas
 
@@ -41,11 +41,13 @@ class Model(ModelBase):
 
     def to_pymc(self, *, data: Any = None) -> pm.Model:
         """The textbook model, row by row, to edit and sample as any other."""
-        from bayes_linear.pymc_model.textbook import plain_model
+        from bayes_linear.pymc_model.textbook import Labels, textbook_model
 
         problem = self._with(data)
-        with building():
-            return plain_model(problem, self._design)
+        rows = problem.require_rows("to_pymc()").load("to_pymc()")
+        levels = [self._design.latent[term.part].labels for term in problem.latent]
+        labels = Labels(self._design.names, levels)
+        return textbook_model(problem, rows if is_too_wide(problem) else rows.dense(), labels)
 
     @serial_blas()
     def find_map(self, *, data: Any = None) -> Estimate:

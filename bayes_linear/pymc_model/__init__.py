@@ -1,1 +1,1 @@
-"""The only code that builds PyMC models."""
+"""The model as PyMC states it, and what PyMC can do with it: NUTS and `find_MAP`."""

@@ -38,7 +38,7 @@ from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem
 from bayes_linear.model.terms.predictors import HasBaseline
 from bayes_linear.pymc_model import textbook as plain
-from bayes_linear.pymc_model.parameterisation import building
+from bayes_linear.pymc_model.startup import building
 from bayes_linear.pymc_model.variables import coefficient_variables, latent_variables
 
 _PIECE = 2**15  # rows whose arrays stay in the processor's cache

@@ -29,7 +29,7 @@ from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.problem import Problem, cached_per_problem, narrowed
 from bayes_linear.model.properties import has_kinked_likelihood, is_kinked, is_least_squares
 from bayes_linear.pymc_model.density import Likelihood, Point, plain_density, triangle_rows
-from bayes_linear.pymc_model.parameterisation import building
+from bayes_linear.pymc_model.startup import building
 
 START = 3.0  # posterior sds from the closed form, in every coordinate
 _ARRIVED, _LEVEL = 1e-9, 1e-5  # gradients: at which to stop, and up to which a stop is a mode

@@ -1,23 +1,39 @@
-"""NUTS, by nutpie, on a parameterisation of the PyMC model."""
+"""The No-U-Turn sampler (Hoffman and Gelman 2014) on the textbook model.
 
+The log density and its gradient are PyMC's own, of the model that `to_pymc()` returns, and nutpie
+runs the chains. Between the two stands a change of variables x = T(w), which the closed form
+chooses so that w is nearly standard normal. For most models it is
+
+    x = mode + L·w,    with the gradient Lᵀ·∇log p(x),
+
+where LLᵀ is the covariance of the Gaussian at the mode. NUTS then needs few steps and little
+tuning, whatever the columns' units. Any T gives the same posterior, so a poor one costs only time.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.problem import Problem
-from bayes_linear.pymc_model.choose import for_sampling
-from bayes_linear.pymc_model.libraries import nutpie_core
-from bayes_linear.pymc_model.native import native
-from bayes_linear.pymc_model.parameterisation import Parameterisation
+from bayes_linear.model.properties import is_least_squares
+from bayes_linear.pymc_model.variables import coefficient_variables
 from bayes_linear.runtime import progress
-from bayes_linear.runtime.threads import cores
 
-# ArviZ's name for each statistic that is kept, and nutpie's.
-_STATS = {
+DESCRIPTION = "the No-U-Turn sampler"
+
+# Acceptance rates to try in turn while there are divergences. Each about halves the step.
+_CAUTIOUS = (0.95, 0.995)
+# Rows from which Gaussian noise is sampled on their triangle, as "auto" would by another sampler.
+_MANY_ROWS = 4_000
+# The name of each statistic that is kept: ArviZ's, and nutpie's.
+_STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
     "tree_depth": "depth",
@@ -26,9 +42,6 @@ _STATS = {
     "step_size": "step_size",
     "acceptance_rate": "mean_tree_accept",
 }
-_CAUTIOUS = (0.95, 0.995)  # acceptance rates to try in turn while there are divergences
-
-DESCRIPTION = "the No-U-Turn sampler"
 
 
 def refusal(problem: Problem) -> None:
@@ -40,85 +53,118 @@ def suits(problem: Problem) -> bool:
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:
-    form = for_sampling(problem)
-    rng = np.random.default_rng(settings.seed)
-    if settings.target_accept is not None:
-        targets = [settings.target_accept]
+    from bayes_linear.pymc_model.compiled import log_density_of
+    from bayes_linear.pymc_model.whitening.choose import whitening_of
+
+    model = _model(problem)
+    whitening = whitening_of(problem)
+    if settings.target_accept is None:
+        targets = [t for t in _CAUTIOUS if t > whitening.target_accept]
+        targets.insert(0, whitening.target_accept)
     else:
-        targets = [form.target_accept, *(t for t in _CAUTIOUS if t > form.target_accept)]
-    for target in targets:
-        points, stats = _run(form, settings, target, seed=int(rng.integers(2**63)))
-        if not stats["diverging"].any():
-            break
-    if problem.latent:
-        return _with_effects(problem, settings, form, points).draws(
-            stats, form.joint_scales(points)
-        )
-    found, joint_scales = form.unpack(points, rng), form.joint_scales(points)
-    del points  # which a wide problem has no room to keep
-    return settings.collect(problem, *found, stats, joint_scales)
+        targets = [settings.target_accept]
+
+    rng = np.random.default_rng(settings.seed)
+    with log_density_of(model, whitening.layout.shapes) as log_density:
+        for target in targets:
+            run = replace(settings, target_accept=target, seed=int(rng.integers(2**63)))
+            x, statistics = _run_chains(whitening, whitening.wrap(log_density), run)
+            if not statistics["diverging"].any():
+                break
+    return whitening.layout.draws(x, settings, statistics)
 
 
-def _with_effects(problem: Problem, settings: Settings, form: Any, points: Array) -> Collector:
-    collector, chains = Collector(problem, settings), settings.chains
-    by_chain = points.reshape(chains, settings.draws, -1)
-    cells = points.size + len(points) * sum(t.shape[0] for t in problem.latent if t.dense) ** 2
-    for part in np.array_split(by_chain, min(-(-cells // 2**19), settings.draws), axis=1):
-        psi, x = form.psi_and_x(part.reshape(-1, points.shape[1]))
-        collector.add(psi.reshape(*part.shape[:2], -1), x.reshape(-1, *part.shape[:2]))
-    return collector
+def _model(problem: Problem) -> Any:
+    from bayes_linear.pymc_model.textbook import Labels, textbook_model
+
+    model = textbook_model(problem, _rows(problem), Labels.numbered(problem))
+    if not problem.priors.bounds:
+        return model
+    # PyMC would sample the logarithm of a distance from a bound, even one that is far away. That
+    # bends the posterior, so the whitening keeps the coefficients within their bounds instead.
+    from pymc.model.transform.conditioning import remove_value_transforms
+
+    from bayes_linear.pymc_model.startup import building
+
+    with building():
+        coefficients = [model[variable.name] for variable in coefficient_variables(problem)]
+        return remove_value_transforms(model, coefficients)
 
 
-def _run(
-    form: Parameterisation, settings: Settings, target: float, seed: int
-) -> tuple[Array, dict[str, Any]]:
-    core = nutpie_core()
+def _rows(problem: Problem) -> Block:
+    """The training rows; or under Gaussian noise, if they are many or not at hand, their triangle.
+
+    Its rows have the same sum of squares for every β. Each further observation adds only −log σ
+    to the log likelihood, as a row of zeros does, so one such row is weighted by their number.
+    """
+    rows = problem.rows
+    ordinary = rows is not None and rows.in_memory and 0 < rows.n < _MANY_ROWS
+    if ordinary or problem.latent or not is_least_squares(problem):
+        return problem.require_rows("NUTS").load("NUTS on this model")
+    assert problem.triangle is not None
+    R = np.vstack([problem.triangle, np.zeros(problem.d + 1)])
+    ones = np.ones(len(R))
+    weights = np.append(ones[:-1], problem.n - len(problem.triangle))
+    known = dict.fromkeys(problem.family.support.known, ones)
+    return Block(R[:, :-1], R[:, -1], weights, 0 * ones, pd.RangeIndex(len(R)), known)
+
+
+def _run_chains(
+    whitening: Any, log_density: Callable[[Array], Any], settings: Settings
+) -> tuple[Array, dict[str, Array]]:
+    """Draws of x, (chain, draw, size), and the sampler's statistics, each (chain, draw)."""
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    size = whitening.layout.size
     # nutpie needs one tuning draw to find a step size at all.
-    tune = form.tune if settings.tune is None else max(int(settings.tune), 1)
-    draws, chains, done = int(settings.draws), int(settings.chains), 0
+    tune = whitening.tune if settings.tune is None else max(int(settings.tune), 1)
+    done = 0
 
-    def count(states: list[Any]) -> None:
+    def record(w: Array) -> dict[str, Array]:
         nonlocal done
-        done = sum(state.finished_draws for state in states)
+        done += 1
+        return {"x": whitening.to_model(w)}
 
-    options = {"diag": core.PyNutsSettings.Diag, "low_rank": core.PyNutsSettings.LowRank}[
-        form.adaptation
-    ](seed)
-    options.update(
-        {"num_tune": tune, "num_draws": draws, "num_chains": chains, "target_accept": target}
+    target = from_pyfunc(
+        size,
+        make_logp_fn=lambda: log_density,
+        make_expand_fn=lambda *seeds: record,
+        expanded_dtypes=[np.dtype(float)],
+        expanded_shapes=[(size,)],
+        expanded_names=["x"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
     )
-    silent, store = core.ProgressType.none(), core.PyStorage.arrow()
-    running = core.PySampler.from_pymc(
-        options, min(chains, cores()), native(form), silent, count, 100, store
+    running = nutpie.sample(
+        target,
+        draws=int(settings.draws),
+        tune=tune,
+        chains=int(settings.chains),
+        seed=settings.seed,
+        target_accept=settings.target_accept,
+        adaptation=whitening.adaptation,
+        cores=1,  # each gradient holds Python's lock, so more would only queue for it
+        save_warmup=False,
+        progress_bar=False,
+        blocking=False,  # or Ctrl-C would return part of a fit
     )
-    with progress.bar("Sampling", chains * (tune + draws)) as report:
+    trace = None
+    with progress.bar("Sampling", settings.chains * (tune + settings.draws)) as report:
         try:
-            while (trace := _wait(running)) is None:
+            while trace is None:
+                trace = _wait(running)
                 report(done)
         except BaseException:
-            running.abort()
+            running.cancel()
             raise
-        report(chains * (tune + draws))
-
-    points, stats = trace.get_arrow_trace()
-    return np.vstack([_column(chain, "x", draws) for chain in points]), {
-        ours: np.array([_column(chain, theirs, draws)[:, 0] for chain in stats])
-        for ours, theirs in _STATS.items()
-    }
+    found = trace["sample_stats"]
+    statistics = {ours: found[theirs].values for ours, theirs in _STATISTICS.items()}
+    return trace["posterior"]["x"].values, statistics
 
 
 def _wait(running: Any) -> Any:
+    """The trace, or None if it is not ready in a tenth of a second."""
     try:
-        running.wait(0.1)  # and no longer, or Ctrl-C would not be heard
+        return running.wait(timeout=0.1)
     except TimeoutError:
         return None
-    return running.take_results()
-
-
-def _column(batch: Any, name: str, draws: int) -> Any:
-    """The last `draws` rows of an Arrow column, as (draws, width)."""
-    import pyarrow as pa
-
-    column = pa.array(batch.column(name))[-draws:]
-    values = column.flatten() if hasattr(column, "flatten") else column
-    return values.to_numpy(zero_copy_only=False).reshape(draws, -1)

@@ -1,28 +1,52 @@
-"""Importing this imports PyTensor, which will not start without a folder that it can write to.
+"""Starting PyTensor, and taking turns with it. Import this before PyMC.
 
-Where its own is read-only, as a container's home often is, it gets one that lasts for this process.
+PyTensor will not start without a folder that it can write to. Where its own is read-only, as a
+container's home often is, it gets one that lasts for this process.
 """
 
 import atexit
 import importlib
 import os
+import re
 import shlex
 import shutil
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from bayes_linear.errors import InputError
-from bayes_linear.pymc_model.cache import base_folder
+from bayes_linear.runtime.threads import lock_for_forks
+
+# PyTensor keeps its settings in globals, so one thread at a time builds or compiles a graph.
+GRAPHS = lock_for_forks()
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Hold PyTensor, in double precision whatever the user's configuration says."""
+    import pytensor
+
+    with GRAPHS, pytensor.config.change_flags(floatX="float64"):
+        yield
+
+
+def _has_writable_folder(flags: str) -> bool:
+    """Whether PyTensor can write to the folder that its `flags` name, or else to its default."""
+    named = re.findall(r"base_compiledir=['\"]?([^,'\"]+)", flags)
+    folder = Path(os.path.expanduser(named[-1] if named else "~/.pytensor"))
+    with suppress(OSError):
+        folder.mkdir(0o770, parents=True)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)
 
 
 def _import_pytensor() -> None:
-    folder, flags = base_folder(), os.getenv("PYTENSOR_FLAGS", "")
-    with suppress(OSError):
-        folder.mkdir(0o770, parents=True)
+    flags = os.getenv("PYTENSOR_FLAGS", "")
     try:
-        if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-            atexit.register(shutil.rmtree, spare := tempfile.mkdtemp(), ignore_errors=True)
+        if not _has_writable_folder(flags):
+            spare = tempfile.mkdtemp()
+            atexit.register(shutil.rmtree, spare, ignore_errors=True)
             os.environ["PYTENSOR_FLAGS"] = f"{flags},base_compiledir={shlex.quote(spare)}"
         importlib.import_module("pytensor")
     except (OSError, ValueError) as error:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from bayes_linear.pymc_model.parameterisation import GRAPHS
+from bayes_linear.pymc_model.startup import GRAPHS
 from bayes_linear.runtime import threads
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")

@@ -91,6 +91,7 @@ from bayes_linear.cli import main
 saved, rows, old = sys.argv[1:]
 fit = bl.load(saved)
 before = fit.summary()
+sys.dont_write_bytecode = True  # or the limit would cut short what a later import caches
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
 
 def attempt(write):

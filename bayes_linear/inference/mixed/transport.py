@@ -29,8 +29,9 @@ from bayes_linear.inputs.design.sparse import Operator
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.terms.precision import Precision
 
-# From b̄ to z̄, ḡ, and for each set the log density to first order, up to a constant.
-type Pullback = Callable[[Array], tuple[Array, Array, Any]]
+# From b̄ and ū to z̄, ḡ, and for each set the log density to first order, up to a constant. Without
+# ū it takes that of u's prior.
+type Pullback = Callable[[Array, Array | None], tuple[Array, Array, Any]]
 
 
 class Mapped(NamedTuple):
@@ -39,9 +40,20 @@ class Mapped(NamedTuple):
     x: Array  # with the coefficients as c
     sets: Array  # of ψ, (S, sets, ·)
     log_density: Array
+    log_jacobian: Array  # of z to u: that density without the priors of φ and u
     g: Array  # of the last stage
-    u: Array  # likewise
-    pullback: Callable[[Array], tuple[Array, Array]]  # from x̄ to z̄ and φ̄
+    u: list[Array]  # of each stage that has effects
+    spans: list[slice]  # of those in x
+    # From x̄ and ū to z̄ and φ̄. Given ū, (S, m), it is of the Jacobian and of the caller's own
+    # density; given None, it has the priors of φ and u too.
+    pullback: Callable[[Array, Array | None], tuple[Array, Array]]
+
+    def standardised(self) -> Array:
+        """u, (S, m), laid out as the effects are in x."""
+        every = np.empty((len(self.x), max(span.stop for span in self.spans)))
+        for span, u in zip(self.spans, self.u, strict=True):
+            every[:, span] = u.swapaxes(1, -1).reshape(len(u), -1)
+        return every
 
 
 class Transport:
@@ -61,7 +73,8 @@ class Transport:
         coordinates = self.coordinates
         sets = coordinates.constrain(phi[:, None] + self._nudges[: None if nudged else 1])
         priors = coordinates.log_prior(sets, jacobian=True)
-        x, log_density, pullbacks, u = np.zeros(z.shape), priors[:, 0], list[Pullback](), z
+        x, log_density, pullbacks = np.zeros(z.shape), priors[:, 0], list[Pullback]()
+        log_jacobian, every_u = np.zeros(len(z)), []
         for t, stage in enumerate(self.stages.each):
             g = self.stages.gradient[stage.span] + self._couplings[t].times(x)
             if not stage.stack.terms:
@@ -69,29 +82,36 @@ class Transport:
                 pullbacks.append(_unchanged)
                 continue
             psi = sets[:, self._sets[t]] if nudged else sets
-            x[:, stage.span], u, own_density, pullback = self._map(t, psi, g, z[:, stage.span])
-            log_density = log_density + own_density
+            x[:, stage.span], u, prior, jacobian, pullback = self._map(t, psi, g, z[:, stage.span])
+            log_density = log_density + prior + jacobian
+            log_jacobian += jacobian
+            every_u.append(u)
             pullbacks.append(pullback)
 
-        def whole_pullback(x_bar: Array) -> tuple[Array, Array]:
-            z_bar, values = np.empty(z.shape), priors - priors[:, :1]
+        def whole_pullback(x_bar: Array, u_bar: Array | None) -> tuple[Array, Array]:
+            z_bar = np.empty(z.shape)
+            values = priors - priors[:, :1] if u_bar is None else np.zeros(priors.shape)
             for t in reversed(range(len(pullbacks))):
                 span = self.stages.each[t].span
-                z_bar[:, span], g_bar, own = pullbacks[t](x_bar[:, span])
+                in_u = None if u_bar is None else u_bar[:, span]
+                z_bar[:, span], g_bar, own = pullbacks[t](x_bar[:, span], in_u)
                 if t:
                     self._couplings[t].add_transposed(g_bar, x_bar)
                 if nudged and own is not None:
                     values[:, self._sets[t]] += own - own[:, :1]
             return z_bar, values[:, 1:] / self.nudge if nudged else 0 * phi
 
-        return Mapped(x, sets, log_density, g, u, whole_pullback)
+        spans = [stage.span for stage in self.stages.each if stage.stack.terms]
+        return Mapped(x, sets, log_density, log_jacobian, g, every_u, spans, whole_pullback)
 
     def last(self, phi: Array, g: Array, z: Array) -> tuple[Array, Array, Pullback]:
         """The b, the u and the pullback of the last stage alone."""
-        b, u, _, pullback = self._map(-1, self.coordinates.constrain(phi[:, None]), g, z)
+        b, u, _, _, pullback = self._map(-1, self.coordinates.constrain(phi[:, None]), g, z)
         return b, u, pullback
 
-    def _map(self, t: int, psi: Array, g: Array, z: Array) -> tuple[Array, Array, Array, Pullback]:
+    def _map(
+        self, t: int, psi: Array, g: Array, z: Array
+    ) -> tuple[Array, Array, Array, Array, Pullback]:
         stage, spans = self.stages.each[t], self.coordinates.spans
         each = [term.precision(psi[..., spans[k]]) for k, term in stage.stack.terms.items()]
         sharper = self._sigma / psi[..., self._unit, None] if self._with_noise(stage) else 1.0
@@ -107,14 +127,17 @@ class Transport:
         return self._unit if stage.by_level and not stage.span.start else []
 
 
-def _unchanged(c_bar: Array) -> tuple[Array, Array, None]:
+def _unchanged(c_bar: Array, u_bar: Array | None) -> tuple[Array, Array, None]:
     return c_bar, c_bar.copy(), None
 
 
 def _levels(
     stage: Stage, precisions: list[Precision], sharper: Any, g: Array, z: Array
-) -> tuple[Array, Array, Array, Pullback]:
-    """One term of many levels. `sharper` is √κ. It gives b, u, the log density and the pullback."""
+) -> tuple[Array, Array, Array, Array, Pullback]:
+    """One term of many levels. `sharper` is √κ.
+
+    It gives b, u, u's prior, the Jacobian and the pullback.
+    """
     (precision,), (q, _, J) = precisions, stage.H.shape
     root, sharp_root = precision.root, precision.root * sharper
 
@@ -127,15 +150,20 @@ def _levels(
     factor = factorise(replace(precision, root=sharp_root), stage.H)
     white = factor.whiten(column(g) if np.isscalar(sharper) else column(g) * sharper[..., None])
     u = factor.backward(white + column(z))[..., 0, :]
-    b, log_density = times(root, u), precision.log_density(u) - factor.log_det
+    b, prior = times(root, u), precision.log_density(u)
 
-    def pullback(b_bar: Array) -> tuple[Array, Array, Array]:
+    def pullback(b_bar: Array, u_bar: Array | None) -> tuple[Array, Array, Array]:
         b_bar = column(b_bar)[..., 0, :]
-        z_bar = factor.forward((times(root.mT, b_bar) + precision.gradient(u))[..., None, :])
+        if u_bar is None:
+            u_bar, log_density = precision.gradient(u), prior - factor.log_det
+        else:
+            u_bar = column(u_bar)[..., 0, :]
+            log_density = np.vecdot(u, u_bar).sum(axis=-1) - factor.log_det
+        z_bar = factor.forward((times(root.mT, b_bar) + u_bar)[..., None, :])
         g_bar = times((sharp_root * sharper)[:, :1], factor.backward(z_bar.copy())[:, :1, :, 0])
         return flat(z_bar), flat(g_bar), np.vecdot(b, b_bar).sum(axis=-1) + log_density
 
-    return flat(b), u[:, 0], log_density[:, 0], pullback
+    return flat(b), u[:, 0], prior[:, 0], -factor.log_det[:, 0], pullback
 
 
 class _Dense:
@@ -158,7 +186,7 @@ class _Dense:
 
     def __call__(
         self, stage: Stage, precisions: list[Precision], sharper: Any, g: Array, z: Array
-    ) -> tuple[Array, Array, Array, Pullback]:
+    ) -> tuple[Array, Array, Array, Array, Pullback]:
         roots = [precision.root.reshape(*precision.root.shape[:2], -1) for precision in precisions]
         entries = np.concatenate(roots, axis=-1)[..., self._entries]
         root = np.zeros((len(z), *stage.H.shape))
@@ -167,10 +195,10 @@ class _Dense:
         T = _inverse_factors(root.mT @ H_root + self._identity)  # F⁻¹
         y = np.matvec(T, np.vecmat(g, root))
         u = np.vecmat(y + z, T)
-        log_density = np.log(T.diagonal(0, 1, 2)).sum(axis=1) - np.vecdot(u, u) / 2
+        log_jacobian = np.log(T.diagonal(0, 1, 2)).sum(axis=1)
 
-        def pullback(b_bar: Array) -> tuple[Array, Array, Array]:
-            z_bar = np.matvec(T, np.vecmat(b_bar, root) - u)
+        def pullback(b_bar: Array, u_bar: Array | None) -> tuple[Array, Array, Array]:
+            z_bar = np.matvec(T, np.vecmat(b_bar, root) + (-u if u_bar is None else u_bar))
             r_bar = np.vecmat(z_bar, T)  # for r = Λᵀg
             # F moves by F·(the lower half of F⁻¹·dM·F⁻ᵀ), where M = FFᵀ (Murray 2016).
             N = self._identity + _outer(z_bar, y) + _outer(y + z, z_bar)
@@ -179,7 +207,7 @@ class _Dense:
             moved = np.matvec(entries, root_bar.reshape(len(z), -1)[:, self._filled])
             return z_bar, np.matvec(root, r_bar), moved
 
-        return np.matvec(root, u), u, log_density, pullback
+        return np.matvec(root, u), u, -np.vecdot(u, u) / 2, log_jacobian, pullback
 
 
 def _outer(a: Array, b: Array) -> Array:

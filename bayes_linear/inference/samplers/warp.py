@@ -1,9 +1,14 @@
-"""A smooth map from all of z onto the part that the bounds allow.
+"""A smooth map from all of z onto the part that the bounds allow, where θ = origin + L·z.
 
-With u = A·θ, the map moves u to T(u), which is u itself well inside the bounds and approaches them
-exponentially. All else follows as it would in the Gaussian, so that z stays round.
+Let u be the bounded quantities A·θ, in sds from the origin. The map moves each to
+
+    u + softplus(lower − u) − softplus(u − upper),
+
+which is u itself well inside the bounds, and approaches them exponentially. All else follows as it
+would in the Gaussian, so that z stays round. z is (..., d).
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,37 +17,33 @@ from scipy.special import expit
 from bayes_linear.arrays import Array
 from bayes_linear.model.priors.bounds import Bounds
 
-_ABSENT = 1e30  # sds to a bound that is not there
 
+@dataclass(frozen=True, eq=False)
+class Warp:
+    across: Array  # (k, d): u = across·z
+    back: Array  # (d, k): the least change in z that changes each u by 1
+    lower: Array
+    upper: Array
 
-def warp_data(bounds: Bounds, origin: Array, L: Array) -> dict[str, Array]:
-    """For θ = origin + L·z. u is in sds from the origin."""
-    across = bounds.A @ L
-    sd = np.linalg.norm(across, axis=1)
-    across /= sd[:, None]
-    lower, upper = ((end - bounds.A @ origin) / sd for end in (bounds.lower, bounds.upper))
-    return {
-        "warp_across": across,
-        "warp_back": np.linalg.pinv(across),
-        "warp_lower": np.maximum(lower, -_ABSENT),
-        "warp_upper": np.minimum(upper, _ABSENT),
-    }
+    @staticmethod
+    def of(bounds: Bounds, origin: Array, L: Array) -> "Warp":
+        across = bounds.A @ L
+        sd = np.linalg.norm(across, axis=1)
+        across /= sd[:, None]
+        lower = (bounds.lower - bounds.A @ origin) / sd
+        upper = (bounds.upper - bounds.A @ origin) / sd
+        return Warp(across, np.linalg.pinv(across), lower, upper)
 
+    def __call__(self, z: Array) -> tuple[Array, Any]:
+        """The allowed z, and up to a constant the logarithm of the Jacobian."""
+        u = np.matvec(self.across, z)
+        under = np.logaddexp(0, self.lower - u)
+        over = np.logaddexp(0, u - self.upper)
+        return z + np.matvec(self.back, under - over), -(under + over).sum(axis=-1)
 
-def warp(z: Any, v: Any, xp: Any) -> tuple[Any, Any]:
-    """The allowed z, and up to a constant the logarithm of the Jacobian."""
-    u = xp.matvec(v.warp_across, z)
-    under, over = (
-        np.logaddexp(0, gap) if xp is np else xp.softplus(gap)
-        for gap in (v.warp_lower - u, u - v.warp_upper)
-    )
-    return z + xp.matvec(v.warp_back, under - over), -(under + over).sum(axis=-1)
-
-
-def warp_pullback(z: Array, v: Any, allowed_bar: Array) -> Array:
-    """From a log density's gradient in the allowed z to that in z, with the Jacobian's."""
-    u = np.matvec(v.warp_across, z)
-    under, over = expit(v.warp_lower - u), expit(u - v.warp_upper)
-    return (
-        allowed_bar + (under - over - (under + over) * (allowed_bar @ v.warp_back)) @ v.warp_across
-    )
+    def pullback(self, z: Array, gradient: Array) -> Array:
+        """From a log density's gradient in the allowed z to that in z, with the Jacobian's."""
+        u = np.matvec(self.across, z)
+        under = expit(self.lower - u)
+        over = expit(u - self.upper)
+        return gradient + (under - over - (under + over) * (gradient @ self.back)) @ self.across

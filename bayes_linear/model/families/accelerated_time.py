@@ -57,10 +57,6 @@ class AcceleratedTime(Survival):
         return "proportional hazards" if weibull else "constant time ratios"
 
     @property
-    def structure(self) -> tuple[type, ...]:
-        return type(self), type(self._tail)
-
-    @property
     def convex(self) -> bool:
         return not self.late
 
@@ -139,15 +135,6 @@ class AcceleratedTime(Survival):
             return self.draw(rng, eta, event, *entry, sigma=sigma)
 
         return custom(logp, random), {"eta": eta, "sigma": sigma, "event": event} | late
-
-    def pymc_logp(
-        self, y: Any, eta: Any, xp: Any, sigma: Any, event: Any, entry: Any = None
-    ) -> Any:
-        own = self._tail.pymc_logp(event, (xp.log(y) - eta) / sigma, xp) - event * xp.log(sigma)
-        if entry is None:
-            return own
-        z = (xp.log(xp.where(entry > 0, entry, y)) - eta) / sigma
-        return own - (entry > 0) * self._tail.pymc_logp(0, z, xp)
 
     def totals(self, y: Array, offset: Array, event: Array, entry: Any = 0.0) -> list[Array]:
         return [event, (y - entry) * np.exp(-offset)]

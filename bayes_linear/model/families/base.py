@@ -110,27 +110,6 @@ class Family(ABC):
         far = at(2 * _STEP) - at(-2 * _STEP)
         return (8 * near - far) / (12 * _STEP)
 
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, **given: Any) -> Any:
-        """For NUTS: the log likelihood of tensors, up to a constant. `xp` has their functions."""
-        import pymc as pm
-
-        distribution, arguments = self.pymc(eta, **given)
-        return pm.logp(distribution.dist(**arguments), y)
-
-    @property
-    def constants(self) -> dict[str, float]:
-        """Numbers of its own that `pymc_logp` is given too, since compiled code is shared."""
-        return {}
-
-    @property
-    def structure(self) -> tuple[type, ...]:
-        """The classes whose code `pymc_logp` runs."""
-        return (type(self),)
-
-    # pymc_without_eta(y, xp, **parameters): a part of the log likelihood that has no η in it, and
-    # that `pymc_logp` then leaves out. It is worked out once for each distinct y.
-    pymc_without_eta: Callable[..., Any] | None = None
-
     @property
     def support(self) -> Support:
         """The values that y can take, and the columns that come with it."""

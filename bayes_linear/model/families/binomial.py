@@ -46,10 +46,6 @@ class Bernoulli(Family):
     def units(self) -> str:
         return self._link.units
 
-    @property
-    def structure(self) -> tuple[type, ...]:
-        return type(self), type(self._link)
-
     def log_likelihood(self, y: Any, eta: Any, **_: Any) -> Any:
         return self._link.log_probability(y, eta)
 
@@ -90,9 +86,6 @@ class Bernoulli(Family):
     def pymc_rounds(self, y: Any, eta: Any, trials: Any = 1.0) -> Any:
         certain = eta > self._link.eta(-np.expm1(LEAST_LOG_PROBABILITY))
         return (certain & (y < trials)) | (trials > LARGEST_FACTORIAL)
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, **_: Any) -> Any:
-        return self._link.pymc_logp(y, eta, xp)
 
     def start(self, response: ResponseSummary) -> float:
         return self._link.eta((response.mean * response.n + 0.5) / (response.n + 1))
@@ -147,7 +140,3 @@ class Binomial(Bernoulli):
         import pytensor.tensor as pt
 
         return pm.Binomial, {"n": pt.cast(trials, "int64"), **self._link.pymc_arguments(eta)}
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, trials: Any) -> Any:
-        of = self._link.pymc_logp
-        return y * of(1, eta, xp) + (trials - y) * of(0, eta, xp)

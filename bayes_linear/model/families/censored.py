@@ -111,10 +111,6 @@ class Censored(Family):
         variable.dist = pm.Censored.dist  # type: ignore[attr-defined]
         return variable, {"dist": pm.Normal.dist(eta, sigma), "lower": None, "upper": None} | limits
 
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, sigma: Any, **limits: Any) -> Any:
-        seen, sign = _seen(y, limits)
-        return _TAIL.pymc_logp(seen, (y - eta) * sign / sigma, xp) - seen * xp.log(sigma)
-
     def totals(self, y: Array, offset: Array, **limits: Array) -> list[Array]:
         return [1.0 * (_sides(y, **limits) == side) for side in (-1, 0, 1)]
 

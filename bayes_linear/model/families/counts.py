@@ -37,9 +37,6 @@ class Counts(Family):
         """log P(y = 0), with all its digits however small the mean."""
 
     @abstractmethod
-    def pymc_log_zero(self, eta: Any, xp: Any, **parameters: Any) -> Any: ...
-
-    @abstractmethod
     def draw_positive(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
         """A count that is not 0: a first event at some time before 1, and any that follow it."""
 

@@ -79,10 +79,6 @@ class GammaFamily(Family):
     def pymc_rounds(self, y: Any, eta: Any, shape: Any) -> Any:
         return shape > LARGEST_FACTORIAL
 
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, shape: Any) -> Any:
-        log_ratio = xp.log(y) - eta
-        return shape * (log_ratio - xp.exp(log_ratio) + xp.log(shape)) - xp.gammaln(shape)
-
     @property
     def infers_dispersion(self) -> bool:
         return not isinstance(self.shape, float)

@@ -86,12 +86,6 @@ class Hurdle(Zeros):
         slope = partial(self.base.parameter_score, name)
         return (y > 0) * self._truncated(slope, _positive(y), eta[0], parameters)
 
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, **parameters: Any) -> Any:
-        above = self.base.pymc_logp(xp.where(y > 0, y, 1), eta[0], xp, **parameters)
-        if self.support.discrete:
-            above -= xp.log1mexp(self.base.pymc_log_zero(eta[0], xp, **parameters))
-        return xp.where(y > 0, above, eta[1]) - xp.softplus(eta[1])
-
     def escape(self, y: Array) -> Array:
         """A count of 1 is the least above 0, so it only gains as η falls. A zero has no η."""
         least = (y == 1) & self.support.discrete

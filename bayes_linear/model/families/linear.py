@@ -54,10 +54,6 @@ class Linear(Family):
         return self.errors.convex
 
     @property
-    def structure(self) -> tuple[type, ...]:
-        return type(self), type(self.errors)
-
-    @property
     def parameters(self) -> dict[str, float | ScalePrior]:
         return {"sigma": self.sigma} | self.errors.parameters
 

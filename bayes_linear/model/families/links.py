@@ -70,10 +70,6 @@ class Link(ABC):
     @abstractmethod
     def pymc_arguments(self, eta: Any) -> dict[str, Any]: ...
 
-    @abstractmethod
-    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
-        """`log_probability` of tensors. PyMC's own evaluates both outcomes for every row."""
-
 
 class Symmetric(Link):
     """A link whose probability is the distribution function of a density symmetric about 0."""
@@ -123,9 +119,6 @@ class Logit(Symmetric):
     def pymc_arguments(self, eta: Any) -> dict[str, Any]:
         return {"logit_p": eta}
 
-    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
-        return -xp.softplus((1 - 2 * y) * eta)
-
 
 class Probit(Symmetric):
     name, title, units, argument = "probit", "probit", "probit", "p=Phi(mu)"
@@ -162,12 +155,6 @@ class Probit(Symmetric):
 
         return {"p": pm.math.invprobit(eta)}
 
-    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
-        t = (2 * y - 1) * eta
-        far = xp.where(t < 0, -t, t) / math.sqrt(2)
-        tail = xp.log(xp.erfcx(far) / 2) - far**2
-        return xp.where(t < 0, tail, xp.log1p(-xp.exp(tail)))
-
 
 class CLogLog(Link):
     """The event is that a Poisson count with mean exp(η) is not 0."""
@@ -201,11 +188,6 @@ class CLogLog(Link):
         import pytensor.tensor as pt
 
         return {"p": -pt.expm1(-pt.exp(eta))}
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
-        hazard = xp.exp(xp.clip(eta, -40, 300))
-        event = xp.log1mexp(-xp.minimum(hazard, 500)) + xp.where(eta < -40, eta + 40, 0)
-        return y * event - (1 - y) * hazard
 
 
 LINKS = {link.name: link for link in (Logit(), Probit(), CLogLog())}

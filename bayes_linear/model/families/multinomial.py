@@ -9,7 +9,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.support import LEVELS, Support, level_named
 from bayes_linear.model.families.base import ResponseSummary
-from bayes_linear.model.families.categorical import Categorical, own, own_tensor
+from bayes_linear.model.families.categorical import Categorical, own
 from bayes_linear.model.families.outputs import Output
 
 
@@ -74,12 +74,6 @@ class Multinomial(Categorical):
         import pymc as pm
 
         return pm.Categorical, {"logit_p": eta.T}
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
-        from pytensor.gradient import disconnected_grad
-
-        shifted = eta - disconnected_grad(eta.max(axis=0))
-        return own_tensor(shifted, y, xp) - xp.log(xp.exp(shifted).sum(axis=0))
 
     def start(self, response: ResponseSummary) -> Array:
         logs = np.log(self.shares(response))

@@ -96,23 +96,3 @@ class NegativeBinomial(Counts):
         import pymc as pm
 
         return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": alpha}
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, alpha: Any) -> Any:
-        odds = eta - xp.log(alpha)
-        return -alpha * xp.softplus(odds) - y * xp.softplus(-odds)
-
-    def pymc_log_zero(self, eta: Any, xp: Any, alpha: Any) -> Any:
-        return -alpha * xp.softplus(eta - xp.log(alpha))
-
-    def pymc_without_eta(self, y: Any, xp: Any, alpha: Any) -> Any:
-        """PyMC's own form jumps to the Poisson's at a large α, and is noisy just below it."""
-
-        def rise(x: Any, step: Any) -> Any:
-            """log Γ(x + step) − log Γ(x), for a large x."""
-            series = (x - 0.5) * xp.log1p(step / x) + step * (xp.log(x + step) - 1)
-            return series - step / (12 * x * (x + step))
-
-        # Of log Γ(y + α) − log Γ(α) − log y!, the two terms that are large are taken together.
-        large, small = xp.maximum(y + 1, alpha), xp.minimum(y + 1, alpha)
-        plain = xp.gammaln(y + alpha) - xp.gammaln(large)
-        return xp.where(large > _LARGE, rise(large, small - 1), plain) - xp.gammaln(small)

@@ -11,7 +11,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.support import LEVELS, Support
 from bayes_linear.model.families.base import LEAST_LOG_PROBABILITY, ResponseSummary
-from bayes_linear.model.families.categorical import Categorical, own, own_tensor
+from bayes_linear.model.families.categorical import Categorical, own
 from bayes_linear.model.families.links import LINKS, Symmetric
 from bayes_linear.model.families.outputs import Output
 
@@ -56,10 +56,6 @@ class Ordinal(Categorical):
     @property
     def notes(self) -> dict[str, str]:
         return {"": "A row cut(a|b) is the point on that scale at which level a gives way to b."}
-
-    @property
-    def structure(self) -> tuple[type, ...]:
-        return type(self), type(self._link)
 
     @property
     def support(self) -> Support:
@@ -116,16 +112,6 @@ class Ordinal(Categorical):
 
     def pymc_rounds(self, y: Any, eta: Any) -> Any:
         return self.log_likelihood(y, eta) < LEAST_LOG_PROBABILITY
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
-        upper = xp.where(y + 1 < eta.shape[0], own_tensor(eta, y + 1, xp) - eta[0], _FAR)
-        lower = xp.where(y > 0, own_tensor(eta, y, xp) - eta[0], -_FAR)
-        low = upper + lower < 0
-        near, far = (
-            self._link.pymc_logp(1, xp.where(low, a, -b), xp)
-            for a, b in ((upper, lower), (lower, upper))
-        )
-        return near + xp.log(-xp.expm1(xp.clip(far - near, -500, -_LEAST)))
 
     def start(self, response: ResponseSummary) -> Array:
         return np.array([0, *map(self._link.eta, self.shares(response).cumsum()[:-1])])

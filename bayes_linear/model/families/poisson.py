@@ -63,12 +63,3 @@ class Poisson(Counts):
         import pymc as pm
 
         return pm.Poisson, {"mu": pm.math.exp(eta)}
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any) -> Any:
-        # PyMC's own form finds log y! for every row at every step.
-        size = xp.maximum(y, 1)
-        gap = eta - xp.log(size)
-        return y * gap - size * xp.expm1(gap)
-
-    def pymc_log_zero(self, eta: Any, xp: Any) -> Any:
-        return -xp.exp(eta)

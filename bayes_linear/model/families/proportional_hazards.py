@@ -225,16 +225,6 @@ class ProportionalHazards(Survival):
     def pymc_rounds(self, y: Any, eta: Any, **_: Any) -> Any:
         return eta[2] < np.maximum(_FLATTEST, self.spread * np.abs(eta[0] + eta[1]) / 300)
 
-    @property
-    def constants(self) -> dict[str, float]:
-        return {"origin": self.origin} if self.late else {}
-
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, event: Any, **late: Any) -> Any:
-        slope, H = xp.maximum(eta[2], _FLATTEST), xp.exp(eta[0] + eta[1])
-        if late:
-            H = xp.maximum(H - xp.exp(eta[0] + eta[3]) * (late["entry"] > late["origin"]), 0)
-        return event * (eta[0] + eta[1] + xp.log(slope) + (eta[2] - slope) / _FLATTEST) - H
-
     # Defaults, and words.
 
     def totals(self, y: Array, offset: Array, event: Array, entry: Any = 0.0) -> list[Array]:

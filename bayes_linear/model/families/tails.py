@@ -31,10 +31,6 @@ class Tail(ABC):
         """The expectation of exp(t·ε), for t above 0."""
 
     @abstractmethod
-    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
-        """`log_likelihood` of tensors, up to a constant."""
-
-    @abstractmethod
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
         """PyMC's distribution of exp(η + σ·ε)."""
 
@@ -53,9 +49,6 @@ class GumbelTail(Tail):
 
     def generating(self, t: Any) -> Any:
         return special.gamma(1 + t)
-
-    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
-        return d * z - xp.exp(z)
 
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
         import pymc as pm
@@ -78,9 +71,6 @@ class NormalTail(Tail):
     def generating(self, t: Any) -> Any:
         return exp(t * t / 2)
 
-    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
-        return xp.where(d, -z * z / 2, LINKS["probit"].pymc_logp(0, z, xp))
-
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
         import pymc as pm
 
@@ -100,9 +90,6 @@ class LogisticTail(Tail):
 
     def generating(self, t: Any) -> Any:
         return np.where(t < 1, 1 / np.sinc(t), np.inf)
-
-    def pymc_logp(self, d: Any, z: Any, xp: Any) -> Any:
-        return d * z - (1 + d) * xp.softplus(z)
 
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
         import pymc as pm

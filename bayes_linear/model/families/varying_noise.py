@@ -52,10 +52,6 @@ class VaryingNoise(Family):
         return str(self.errors).replace("sigma", f"exp({SIDE})")
 
     @property
-    def structure(self) -> tuple[type, ...]:
-        return type(self), type(self.errors)
-
-    @property
     def parameters(self) -> dict[str, float | ScalePrior]:
         return self.errors.parameters
 

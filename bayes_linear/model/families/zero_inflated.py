@@ -76,12 +76,6 @@ class ZeroInflated(Zeros):
     def draw_other(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
         return self.base.draw(rng, eta, **parameters)
 
-    def pymc_logp(self, y: Any, eta: Any, xp: Any, **parameters: Any) -> Any:
-        none = self.base.pymc_log_zero(eta[0], xp, **parameters)
-        count = self.base.pymc_logp(y, eta[0], xp, **parameters)
-        zero = eta[1] + xp.softplus(none - eta[1])
-        return xp.where(y > 0, count, zero) - xp.softplus(eta[1])
-
     def escape(self, y: Array) -> Array:
         return np.array([self.base.escape(y), np.where(y == 0, 1.0, -1.0)])
 

@@ -43,10 +43,6 @@ class Zeros(Family):
         return self.base.units
 
     @property
-    def structure(self) -> tuple[type, ...]:
-        return type(self), *self.base.structure
-
-    @property
     def parameters(self) -> dict[str, float | ScalePrior]:
         return self.base.parameters
 
@@ -95,11 +91,6 @@ class Zeros(Family):
 
     def pymc_rounds(self, y: Any, eta: Any, **parameters: Any) -> Any:
         return self.base.pymc_rounds(y, eta[0], **parameters) | ((y == 0) & (eta[1] < -_ROUNDED))
-
-    def pymc_without_eta(self, y: Any, xp: Any, **parameters: Any) -> Any:
-        """The base's, which for a count of 0 is 0."""
-        own = self.base.pymc_without_eta
-        return own(y, xp, **parameters) if own else xp.zeros_like(y)
 
     def totals(self, y: Array, offset: Array) -> list[Array]:
         """The base's, over the rows that are not 0; and last the number of those."""

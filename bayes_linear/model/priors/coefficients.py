@@ -30,7 +30,8 @@ class _InPyMC(Prior):
         import pymc as pm
 
         parameters = stack(priors) if shape else priors[0].parameters
-        return getattr(pm, cls.__name__)(name, **parameters, **shape)
+        data = {key: pm.Data(f"{name}_{key}", x, **shape) for key, x in parameters.items()}
+        return getattr(pm, cls.__name__)(name, **data, **shape)
 
 
 @dataclass(frozen=True)

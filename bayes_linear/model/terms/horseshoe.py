@@ -105,9 +105,14 @@ class HorseshoeTerm(JointTerm):
         model.add_coord("slope", list(names))
         local, tau = pm.HalfCauchy("local", 1, dims="slope"), pm.HalfCauchy("tau", 1)
         # As the paper has it, and not by `sd`, which the check holds against this.
-        c2 = self.slab**2 * pm.InverseGamma("c2", 2, 2)
-        tau = tau * self.global_scale * (scales[self.unit] if self.unit else 1.0)
-        sd = tau * pm.math.sqrt(c2 * local**2 / (c2 + tau**2 * local**2)) / self.column_sd
+        c2 = pm.Data("slab", self.slab) ** 2 * pm.InverseGamma("c2", 2, 2)
+        column_sd = pm.Data("column_sd", np.array(self.column_sd), dims="slope")
+        tau = (
+            tau
+            * pm.Data("global_scale", self.global_scale)
+            * (scales[self.unit] if self.unit else 1.0)
+        )
+        sd = tau * pm.math.sqrt(c2 * local**2 / (c2 + tau**2 * local**2)) / column_sd
         return pm.Deterministic("slopes", pm.Normal("z", dims="slope") * sd, dims="slope")
 
     def pymc_values(

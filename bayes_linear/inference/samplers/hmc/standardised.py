@@ -3,7 +3,6 @@
 w is the z of `Transport`, and then a coordinate for each scale. Arrays have a row for each chain.
 """
 
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from bayes_linear.inference.mixed.stages import Stages
 from bayes_linear.inference.mixed.system import system_of
 from bayes_linear.inference.mixed.transport import Transport
 from bayes_linear.inference.samplers.hmc.passes import Passes
-from bayes_linear.inference.samplers.warp import warp, warp_data, warp_pullback
+from bayes_linear.inference.samplers.warp import Warp
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.likelihood import per_response_terms
@@ -83,7 +82,7 @@ class Standardised:
         apart = many and last.by_level and not term.linked
         self.separate = last.span.stop * apart
         bounds, fixed = problem.priors.bounds, stages.coefficients
-        self._warp = bounds and SimpleNamespace(**warp_data(bounds, fixed.theta, fixed.L))
+        self._warp = Warp.of(bounds, fixed.theta, fixed.L) if bounds else None
 
         self._constant = per_response_terms(problem)
         self._passes = Passes(system, rows, chains, np.float64)
@@ -107,15 +106,15 @@ class Standardised:
         phi, slope, bend = self._scales(w[:, system.size :])
         mapped = self._transport(phi, w[:, : system.size], nudged=True)
         x, c, fixed = mapped.x, mapped.x[:, system.m :].copy(), self.stages.coefficients
-        allowed, jacobian = warp(c, self._warp, np) if self._warp else (c, 0.0)
+        allowed, jacobian = self._warp(c) if self._warp else (c, 0.0)
         x[:, system.m :], theta = self.stages.gamma(allowed), fixed.theta_at(allowed)
 
         k = len(coordinates.parameters)
         sets = [coordinates.scales(mapped.sets[:, j]) for j in range(1 + k)]
         x_bar, levels = self._passes(x, sets[0], sets * bool(value or k))
         c_bar = x_bar[:, system.m :] @ self.stages.to_gamma - priors.subgradient(theta) @ fixed.L
-        x_bar[:, system.m :] = warp_pullback(c, self._warp, c_bar) if self._warp else c_bar
-        z_bar, phi_bar = mapped.pullback(x_bar)
+        x_bar[:, system.m :] = self._warp.pullback(c, c_bar) if self._warp else c_bar
+        z_bar, phi_bar = mapped.pullback(x_bar, None)
 
         log_density = by_level = mapped.log_density
         if value or k:
@@ -127,7 +126,7 @@ class Standardised:
             log_density = log_density + totals[:, 0] + priors.log_density(theta) + jacobian
             log_density += np.log(slope).sum(axis=1)
         if value and self.separate:
-            by_level = _by_level(levels, mapped.u)
+            by_level = _by_level(levels, mapped.u[-1])
         gradient = np.concatenate([z_bar, phi_bar * slope + bend], axis=1)
         return State(w, x, phi, mapped.g, log_density, gradient, by_level)
 
@@ -137,7 +136,7 @@ class Standardised:
         x[:, : self.separate], u, pullback = self._transport.last(phi, old.g, z)
         scales = self.coordinates.scales(self.coordinates.constrain(phi))
         x_bar, levels = self._passes(x, scales, [scales], largest_alone=True)
-        return _by_level(levels, u), pullback(x_bar[:, : self.separate])[0]
+        return _by_level(levels, u), pullback(x_bar[:, : self.separate], None)[0]
 
 
 def _by_level(levels: Array, u: Array) -> Array:

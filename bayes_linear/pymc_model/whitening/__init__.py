@@ -1,0 +1,1 @@
+"""Changes of variables in which the textbook model's posterior is nearly standard normal."""
