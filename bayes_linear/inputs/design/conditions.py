@@ -10,9 +10,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import partial
 from typing import NamedTuple
 
 from bayes_linear.errors import warn
+from bayes_linear.inputs.design.lessons import Pass
 from bayes_linear.inputs.design.selection import SelectedRows
 from bayes_linear.inputs.formula.expressions import Column, Match, walk
 from bayes_linear.inputs.formula.spec import ModelSpec
@@ -23,6 +25,7 @@ from bayes_linear.inputs.tables.columns.schema import Schema
 _STRAY = re.compile(r"""[\s_'"`!?()]|[.,;:](?!\d)|(?<=[^\W\d])-(?=[^\W\d])""")
 _ALIKE = 0.75  # difflib's ratio for one wrong letter in four
 _RARE = 0.2  # a misspelling has at most this share of the rows of the word itself
+_LONGEST_CODE = 3  # letters. Labels as short as II and III differ by one on purpose
 
 
 class Suspect(NamedTuple):
@@ -44,11 +47,19 @@ class Sightings:
         return Sightings(self.rows + other.rows, other.first | self.first)
 
 
-def suspects(spec: ModelSpec, schema: Schema) -> list[Suspect]:
+def note_slips(spec: ModelSpec, schema: Schema, run_pass: Pass) -> None:
+    """Warn of each such label that the rows have. They are read only if one is suspected."""
+    suspects = _suspects(spec, schema)
+    if suspects:
+        summaries = run_pass({"sightings": partial(_sightings, suspects)})
+        _note(suspects, summaries["sightings"])
+
+
+def _suspects(spec: ModelSpec, schema: Schema) -> list[Suspect]:
     """Those of the formula's conditions, and of `event=`."""
-    terms, compared = spec.terms, dict[str, set[object]]()
-    for factor in (terms.response, *terms.factors, *terms.offsets, spec.condition):
-        for node in walk(factor.node) if factor else ():
+    compared: dict[str, set[object]] = {}  # what each column is compared with
+    for factor in spec.evaluated:
+        for node in walk(factor.node):
             if isinstance(node, Match) and isinstance(node.argument, Column):
                 compared.setdefault(node.argument.name, set()).update(node.choices)
     return [
@@ -61,21 +72,22 @@ def suspects(spec: ModelSpec, schema: Schema) -> list[Suspect]:
     ]
 
 
-def count(suspects: Sequence[Suspect], selected: SelectedRows) -> Sightings:
-    found = Sightings(Counter(), {})
+def _sightings(suspects: Sequence[Suspect], selected: SelectedRows) -> Sightings:
+    sightings = Sightings(Counter(), {})
     for column, label in {(x.column, label) for x in suspects for label in (x.label, x.named)}:
-        if (has := selected[column] == label).any():
-            found.rows[column, label] = int(has.sum())
-            found.first[column, label] = selected.where(int(has.argmax()))
-    return found
+        has = selected[column] == label
+        if has.any():
+            sightings.rows[column, label] = int(has.sum())
+            sightings.first[column, label] = selected.where(int(has.argmax()))
+    return sightings
 
 
-def note(suspects: Sequence[Suspect], seen: Sightings) -> None:
+def _note(suspects: Sequence[Suspect], seen: Sightings) -> None:
     for column, label, named in suspects:
         rows = seen.rows[column, label]
         rare = rows <= max(_RARE * seen.rows[column, named], 1)
         if rows and (rare or _same_letters(label, named)):
-            more = f" and in {rows - 1:,} more" * (rows > 1)
+            more = f" and in {rows - 1:,} more" if rows > 1 else ""
             warn(
                 f"Column {column!r} has {label!r} at {seen.first[column, label]}{more}, which the "
                 f"condition does not take for {named!r}. If they are the same, correct it, or "
@@ -95,4 +107,4 @@ def _misspelt(label: str, named: str) -> bool:
         return False
     a, b = pairs[0]
     alike = abs(len(a) - len(b)) <= 1 and SequenceMatcher(None, a, b).ratio() >= _ALIKE
-    return alike and b.isalpha() and max(len(a), len(b)) > 3
+    return alike and b.isalpha() and max(len(a), len(b)) > _LONGEST_CODE

@@ -1,122 +1,51 @@
-"""What turns a table's columns into a model's numbers."""
+"""What turns a table's columns into a model's numbers.
+
+A model's linear predictor is η = X·β + offset + Σ Z·b, with one Z for each latent term. A `Design`
+gives X, the offset and each Z for any rows, in just the way that it did for the training rows:
+
+    design, rows = prepare("y ~ center(x) + g + (1 | site)", table)
+    design.names                  # ("Intercept", "center(x)", "g[T.b]")
+    design.matrix(selected)       # X, with x less the training rows' mean
+    design.latent                 # one encoder, for site
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.design import censoring
+from bayes_linear.inputs.design import design_matrix
 from bayes_linear.inputs.design.latent import series, smooths
 from bayes_linear.inputs.design.latent.curves import CurveEncoder
-from bayes_linear.inputs.design.latent.encoder import Encoder, Lesson
+from bayes_linear.inputs.design.latent.encoder import Encoder
 from bayes_linear.inputs.design.latent.grouping import Grouping, Key, in_order
 from bayes_linear.inputs.design.latent.groups import group_encoders
 from bayes_linear.inputs.design.latent.rows import LatentRows
-from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.selection import SelectedRows
-from bayes_linear.inputs.design.sparse import as_csr, is_sparse, side_by_side
-from bayes_linear.inputs.formula.calls import Call, SeriesCall, SmoothCall
-from bayes_linear.inputs.formula.layout import (
-    Layout,
-    Levels,
-    categories,
-    check_finite,
-    codes,
-    lay_out,
-    of_matrix,
-)
-from bayes_linear.inputs.formula.layout import numbers as numbers_of
+from bayes_linear.inputs.design.sparse import as_csr, side_by_side
+from bayes_linear.inputs.design.trained import TrainedSpec
+from bayes_linear.inputs.design.values import check_finite, numbers
+from bayes_linear.inputs.formula.calls import SeriesCall, SmoothCall
+from bayes_linear.inputs.formula.layout import Layout, lay_out, of_matrix
 from bayes_linear.inputs.formula.limits import check_memory
-from bayes_linear.inputs.formula.spec import ModelSpec, quoted
-from bayes_linear.inputs.formula.transforms import State
-from bayes_linear.inputs.tables.columns.schema import Schema
+from bayes_linear.inputs.formula.spec import quoted
 
+# Rows that are not all held at once are worked on in blocks within both of these bounds.
 BLOCK_ROWS = 65_536
-BLOCK_CELLS = 2**22
-_CALLS: dict[type[Call], Any] = {SmoothCall: smooths, SeriesCall: series}
+BLOCK_CELLS = 2**22  # numbers, which take 32 MB
+_BESIDE_X = 3  # arrays that training rows have besides X: the response, weights and offset
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """What the user asked for, with all that the training rows fixed.
+class Design(TrainedSpec):
+    """A trained spec, with the columns and the latent terms that follow from it."""
 
-    `levels` is by raw column and `factor_levels` by factor, such as "C(x > 0)". `labels` is
-    (other, event) for a binary response, and the levels of a categorical one.
-    `dropped` counts training rows with missing values. The rows that a `held_out` design encodes
-    are to be predicted, so a smooth may bend where they lie beyond its knots.
-    """
-
-    spec: ModelSpec
-    schema: Schema = field(repr=False)
-    state: Mapping[str, State] = field(repr=False)
-    factor_levels: Mapping[str, Levels] = field(repr=False)
-    levels: Mapping[str, Levels]
-    labels: tuple[Any, ...] | None
-    dropped: int
-    group_levels: tuple[tuple[Key, ...], ...] = field(default=(), repr=False)
     held_out: bool = False
-
-    @functools.cached_property
-    def groupings(self) -> dict[tuple[str, ...], Grouping]:
-        """By their columns. The one that has none is that of a lone series."""
-        pairs = zip(self.spec.terms.groupings, self.group_levels, strict=True)
-        return {(): Grouping(), **{by: Grouping(by, levels) for by, levels in pairs}}
-
-    @functools.cached_property
-    def latent(self) -> tuple[Encoder, ...]:
-        """Formula by formula: the groups, then the smooths and series as they were written."""
-        terms, sides = self.spec.terms, ["", *self.spec.sides]
-        found = list(group_encoders(terms, self.factor_levels, self.groupings, self.state))
-        found += [one for call in terms.calls for one in _CALLS[type(call)].encoders(call, self)]
-        return tuple(sorted(found, key=lambda encoder: sides.index(encoder.side)))
-
-    def lessons(self) -> dict[str, Lesson]:
-        """What its smooths and series can learn next, by the key of the state."""
-        each = (_CALLS[type(call)].lessons(call, self) for call in self.spec.terms.calls)
-        return {key: one for found in each for key, one in found.items() if key not in self.state}
-
-    def with_levels(self, found: Mapping[tuple[str, ...], frozenset[Key]]) -> Design:
-        """With any further levels of the groupings, after those that it has."""
-        pairs = zip(self.spec.terms.groupings, self.group_levels, strict=True)
-        levels = tuple(
-            old + in_order(by, found.get(by, frozenset()).difference(old), self.schema)
-            for by, old in pairs
-        )
-        return self if levels == self.group_levels else replace(self, group_levels=levels)
-
-    @functools.cached_property
-    def formulas(self) -> dict[str, tuple[Layout, slice]]:
-        """The columns of the model's own formula, under "", then those of each side formula."""
-        terms, found, start = self.spec.terms, {}, 0
-        if self.spec.sparse:
-            return {"": (of_matrix(terms), slice(0, len(terms.predictors)))}
-        for name, predictors in (("", terms.predictors), *terms.sides):
-            own = terms
-            if terms.sides or terms.calls:
-                own = replace(
-                    terms, predictors=smooths.predictors(name, predictors, self), sides=()
-                )
-            layout = lay_out(own, self.factor_levels, self.spec.reserved)
-            found[name] = layout, slice(start, start := start + len(layout.names))
-        return found
-
-    @functools.cached_property
-    def layout(self) -> Layout:
-        (_, (layout, _)), *sides = self.formulas.items()
-        for name, (other, _) in sides:
-            layout = layout.beside(other, f"{name}: ")
-        return layout
-
-    @property
-    def event(self) -> Any:
-        """The label that is modelled as 1, if the response has two."""
-        return None if self.labels is None or self.spec.support.categorical else self.labels[1]
 
     @property
     def formula(self) -> str:
@@ -125,6 +54,42 @@ class Design:
     @property
     def response(self) -> str:
         return self.spec.terms.response.name
+
+    @property
+    def event(self) -> Any:
+        """The label that is modelled as 1, if the response has two."""
+        return None if self.labels is None or self.spec.support.categorical else self.labels[1]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The raw columns that predictors and offsets read."""
+        return self.spec.terms.variables
+
+    # The columns of X
+
+    @functools.cached_property
+    def formulas(self) -> dict[str, tuple[Layout, slice]]:
+        """Each formula's columns, and where they are in X. The main one is first, under ""."""
+        terms = self.spec.terms
+        if self.spec.sparse:
+            return {"": (of_matrix(terms), slice(0, len(terms.predictors)))}
+        formulas = {}
+        start = 0
+        for side, written in (("", terms.predictors), *terms.sides):
+            alone = replace(terms, predictors=smooths.predictors(side, written, self), sides=())
+            layout = lay_out(alone, self.factor_levels, self.spec.reserved)
+            formulas[side] = layout, slice(start, start + len(layout.names))
+            start += len(layout.names)
+        return formulas
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        """The columns of all the formulas. Those of a side formula start with its name."""
+        layout, _ = self.formulas[""]
+        for side in self.spec.sides:
+            side_layout, _ = self.formulas[side]
+            layout = layout.beside(side_layout, f"{side}: ")
+        return layout
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -136,113 +101,117 @@ class Design:
         return not self.spec.terms.predictors[0]
 
     @property
-    def variables(self) -> tuple[str, ...]:
-        """The raw columns that predictors and offsets read."""
-        return self.spec.terms.variables
-
-    @property
     def crossed(self) -> tuple[bool, ...]:
         """For each design column, whether it may rightly be all zero, as an empty cell is."""
         return self.layout.crossed
 
     @functools.cached_property
+    def sparse(self) -> bool:
+        """Whether X is held as a sparse matrix."""
+        return self.spec.sparse or (not self.latent and self.layout.mostly_zeros)
+
+    @functools.cached_property
     def width(self) -> int:
         """How many numbers make a row of X and of every smooth's Z."""
-        each = (one.basis.shape[1] for one in self.latent if isinstance(one, CurveEncoder))
-        return len(self.names) + sum(each)
+        curves = (encoder for encoder in self.latent if isinstance(encoder, CurveEncoder))
+        return len(self.names) + sum(curve.basis.shape[1] for curve in curves)
 
     @property
     def block_rows(self) -> int:
         return min(BLOCK_ROWS, max(BLOCK_CELLS // self.width, 1))
 
+    # The latent terms
+
     @functools.cached_property
-    def sparse(self) -> bool:
-        """Whether the design matrix is."""
-        return self.spec.sparse or (not self.latent and self.layout.mostly_zeros)
+    def groupings(self) -> dict[tuple[str, ...], Grouping]:
+        """Each grouping, by its columns. The one that has none is that of a lone series."""
+        pairs = zip(self.spec.terms.groupings, self.group_levels, strict=True)
+        return {(): Grouping(), **{by: Grouping(by, levels) for by, levels in pairs}}
+
+    @functools.cached_property
+    def latent(self) -> tuple[Encoder, ...]:
+        """Formula by formula: the groups, then the smooths and series as they were written."""
+        terms = self.spec.terms
+        encoders = list(group_encoders(terms, self.factor_levels, self.groupings, self.state))
+        for call in terms.calls:
+            if isinstance(call, SmoothCall):
+                encoders += smooths.encoders(call, self)
+            else:
+                assert isinstance(call, SeriesCall)
+                encoders.append(series.encoder(call, self, self.groupings[call.within]))
+        sides = ["", *self.spec.sides]
+        return tuple(sorted(encoders, key=lambda encoder: sides.index(encoder.side)))
+
+    def with_levels(self, seen: Mapping[tuple[str, ...], Collection[Key]]) -> Design:
+        """The design with any further levels of the groupings, after those that it has."""
+        levels = tuple(
+            known + in_order(by, frozenset(seen.get(by, ())).difference(known), self.schema)
+            for by, known in zip(self.spec.terms.groupings, self.group_levels, strict=True)
+        )
+        return self if levels == self.group_levels else replace(self, group_levels=levels)
+
+    # The numbers of some rows, which have no missing values
 
     def matrix(self, selected: SelectedRows, X: Array | None = None) -> Any:
-        """Of rows with no missing values. A dense one is written into `X`, if that is given."""
+        """X, (n, d). A dense one is written into `X`, if that is given."""
         if selected.matrix is not None:
-            ones = np.ones((len(selected), int(self.has_intercept)))
+            ones = np.ones((len(selected), 1 if self.has_intercept else 0))
             return side_by_side(ones, selected.matrix_rows())
         if self.sparse and not self.spec.sparse:
-            return self.layout.sparse(selected, self.state)
+            return design_matrix.sparse(self.layout, selected, self.state)
         if X is None:
-            check_memory(len(selected), len(self.names) + 3)
+            check_memory(len(selected), len(self.names) + _BESIDE_X)
             X = np.empty((len(selected), len(self.names)), order="F")
-        self.layout.fill(X, selected, self.state)
+        design_matrix.fill(X, self.layout, selected, self.state)
         return as_csr(X) if self.sparse else X
 
-    def encode(self, selected: SelectedRows, X: Array | None = None) -> Block:
-        """Training rows as read-only numbers that share no memory with the caller's."""
-        X = self.matrix(selected, X)
-        y, known = self._response(selected), self.known(selected, condition=True)
-        for bad, rule in self.spec.support.faults(y, **known):
-            selected.refuse(bad, self.response, y, f"{rule}. Correct or remove such rows")
-        y = self.spec.support.read(y, self.state.get(censoring.KEY), **known)
-        arrays = X, y, np.array(selected.input("weights")), self.offset(selected)
-        for array in (*arrays, *known.values()):
-            if not is_sparse(array):
-                array.flags.writeable = False
-        latent = self.latent_rows(selected)
-        return Block(*arrays, selected.index, known, latent, self.spec.support)
+    def matrix_slope(self, selected: SelectedRows, variable: str) -> Array:
+        """The derivative of X in one raw column, (n, d)."""
+        return design_matrix.slope(self.layout, selected, self.state, variable)
 
     def latent_rows(self, selected: SelectedRows) -> tuple[LatentRows, ...]:
-        if self.held_out:
-            return tuple(one.rows(selected, one.grouping.codes(selected)) for one in self.latent)
+        """Each latent term's part in training rows."""
         return tuple(encoder.training_rows(selected) for encoder in self.latent)
 
-    def known(self, selected: SelectedRows, *, condition: bool = False) -> dict[str, Array]:
-        """The inputs that go to the family. Only rows with a response have the `condition`."""
-        support, names = self.spec.support, dict(self.spec.named)
-        roles = (role for role in (*support.known, *support.censored_by) if role in selected.inputs)
-        known = {role: np.array(selected.input(role)) for role in roles}
-        if condition and (factor := self.spec.condition):
-            names[support.condition] = factor.name
-            known[support.condition] = np.array(numbers_of(factor.name, factor.node, selected, {}))
-        for role, title, bad, rule in support.known_faults(known):
-            column = f", column {names[role]!r}," if role in names else ""
-            rule = rule.replace("{column}", quoted(names.get(role, role)))
-            selected.refuse(bad, title + column, known[role], rule)
-        return known
-
     def offset(self, selected: SelectedRows) -> Array:
+        """The sum of all offsets and log exposures, (n,).
+
+        An offset= or exposure= that names a column is among the terms' offsets already.
+        """
         total = np.zeros(len(selected))  # which takes no memory unless it is written to
         with np.errstate(all="ignore"):
             if "offset" in selected.inputs and "offset" not in self.spec.named:
                 total += selected.input("offset")
             if "exposure" in selected.inputs:
-                exposure, name = selected.input("exposure"), f"The exposure{self._in('exposure')}"
+                exposure = selected.input("exposure")
+                title = _with_column("The exposure", self.spec.named.get("exposure"))
                 rule = "It must be finite and above 0; remove rows that had no exposure"
-                selected.refuse(~(exposure > 0) | np.isinf(exposure), name, exposure, rule)
-                total += 0 if "exposure" in self.spec.named else np.log(exposure)
+                selected.refuse(~(exposure > 0) | np.isinf(exposure), title, exposure, rule)
+                if "exposure" not in self.spec.named:
+                    total += np.log(exposure)
             for factor in self.spec.terms.offsets:
-                total += numbers_of(factor.name, factor.node, selected, self.state)
+                total += numbers(factor.name, factor.node, selected, self.state)
         check_finite("The offset", total, selected)
         return total
 
-    def frame(self, selected: SelectedRows, X: Array | None = None) -> pd.DataFrame:
-        """The raw columns of training rows: views of `X` where they are in it, else copies."""
-        columns = {}
-        for name in selected.columns:
-            if X is not None and name in self.layout.plain:
-                columns[name] = X[:, self.layout.plain[name]]
-            elif name in self.levels and name in self.schema.levels:
-                columns[name] = selected[name].set_categories(self._categories(name))
-            else:
-                columns[name] = selected[name].copy()
-        return pd.DataFrame(columns, index=selected.index, copy=False)
+    def known(self, selected: SelectedRows, *, condition: bool = False) -> dict[str, Array]:
+        """The checked inputs that go to the family, such as the trials, by role.
 
-    def _in(self, role: str) -> str:
-        return f", column {self.spec.named[role]!r}," if role in self.spec.named else ""
+        The `condition`, such as whether an event was seen, is only for rows that have a response.
+        """
+        support = self.spec.support
+        columns = dict(self.spec.named)
+        roles = (role for role in (*support.known, *support.censored_by) if role in selected.inputs)
+        known = {role: np.array(selected.input(role)) for role in roles}
+        if condition and self.spec.condition:
+            factor = self.spec.condition
+            columns[support.condition] = factor.name
+            known[support.condition] = np.array(numbers(factor.name, factor.node, selected, {}))
+        for role, title, bad, rule in support.known_faults(known):
+            rule = rule.replace("{column}", quoted(columns.get(role, role)))
+            selected.refuse(bad, _with_column(title, columns.get(role)), known[role], rule)
+        return known
 
-    def _categories(self, name: str) -> list[Any]:
-        return [level for level in self.schema.levels[name] if level in self.levels[name]]
 
-    def _response(self, selected: SelectedRows) -> Array:
-        name, node = self.response, self.spec.terms.response.node
-        if self.labels is None:
-            return np.array(numbers_of(name, node, selected, self.state))
-        known = tuple(label for label in self.labels if label is not None)
-        found = codes(name, categories(name, node, selected, self.state), known, selected)
-        return (found + len(self.labels) - len(known)).astype(float)  # a lone label is the event
+def _with_column(title: str, column: str | None) -> str:
+    return title if column is None else f"{title}, column {column!r},"

@@ -1,4 +1,9 @@
-"""The labels of a response, in the order in which they are modelled."""
+"""The labels of a response, in the order in which they are modelled.
+
+A binary response has the labels (other, event), which become 0 and 1. Unless the user names the
+event, it is 1 or True, or else the later of the two: ("no", "yes"). An ordinal response has its
+levels from lowest to highest, which text alone cannot show.
+"""
 
 from typing import Any
 
@@ -8,13 +13,13 @@ from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.support import Support
 from bayes_linear.inputs.tables.columns.cells import as_text, fold
 
-MOST_LEVELS = 100
+MOST_LEVELS = 100  # of a response. More suggest a column of numbers or of ids
 
 
 def choose_levels(
     name: str, seen: tuple[Any, ...], support: Support, order: tuple[Any, ...] | None
 ) -> tuple[Any, ...]:
-    """Of a categorical response. `order` is that of its column, if it declares one."""
+    """The levels of a categorical response. `order` is that of its column, if it declares one."""
     levels = seen
     if support.ordered:
         levels = _in_order(name, seen, support.levels or order)
@@ -32,6 +37,7 @@ def choose_levels(
 
 
 def _in_order(name: str, seen: tuple[Any, ...], stated: tuple[Any, ...] | None) -> tuple[Any, ...]:
+    """The `stated` levels, each as the data spell it; or, with none stated, the numbers sorted."""
     if stated is None:
         if any(isinstance(level, str) for level in seen):
             raise InputError(
@@ -41,7 +47,8 @@ def _in_order(name: str, seen: tuple[Any, ...], stated: tuple[Any, ...] | None) 
         return tuple(sorted(seen))
     levels = []
     for level in stated:
-        if (place := _find(level, seen)) is not None:
+        place = _find(level, seen)
+        if place is not None:
             level = seen[place]
         elif not isinstance(level, str | int | float):
             level = as_text(level)
@@ -97,7 +104,7 @@ def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, An
 
 
 def _find(event: Any, seen: tuple[Any, ...]) -> int | None:
-    """By value, then by spelling: the command line has only text."""
+    """The position of a label, by value and then by spelling: the command line has only text."""
     if not isinstance(event, str | int | float):
         event = as_text(event)
     if event in seen:

@@ -1,4 +1,11 @@
-"""Arrays, lists and series in place of a table with named columns."""
+"""Arrays, lists and series in place of a table with named columns.
+
+Users pass X, y and weights in many forms. These functions bring each to one form, and check that
+the shapes and any pandas indexes agree:
+
+    as_frame([[1, 2], [3, 4]])                  # a frame with the columns x0 and x1
+    as_numbers([1, 1, 2], "weights", 3, None)   # three floats
+"""
 
 from __future__ import annotations
 
@@ -16,6 +23,10 @@ from bayes_linear.inputs.design.sparse import as_csr
 from bayes_linear.inputs.formula.limits import check_columns, check_memory
 from bayes_linear.inputs.tables.columns.cells import typed_kind, typed_numbers
 from bayes_linear.inputs.tables.opening import is_records, is_row, open_table
+
+# Turning rows into columns is several times faster in pieces that stay in the processor's cache.
+_PIECE_CELLS = 32_768
+_FEWEST_PIECE_ROWS = 64
 
 
 def is_array(data: Any) -> bool:
@@ -37,7 +48,7 @@ def is_numeric(X: Any) -> bool:
 
 
 def as_matrix(X: Any, width: int | None = None) -> np.ndarray:
-    """(n, k), of any dtype, and not copied if it is an array already."""
+    """X as (n, k), of any dtype, and not copied if it is an array. k must be any `width`."""
     if hasattr(X, "toarray"):
         check_memory(X.shape[0], 2 * X.shape[-1])
         X = X.toarray()
@@ -59,9 +70,12 @@ def with_sparse(selected: SelectedRows, X: Any, names: Sequence[str]) -> Selecte
     _require_width(X, len(names))
     X = as_csr(X, dtype=float, copy=True)
     X.sum_duplicates()
-    if len(endless := np.flatnonzero(np.isinf(X.data))):
-        row, name = np.searchsorted(X.indptr, endless[0], "right") - 1, names[X.indices[endless[0]]]
+    infinite = np.flatnonzero(np.isinf(X.data))
+    if len(infinite):
+        row = np.searchsorted(X.indptr, infinite[0], "right") - 1
+        name = names[X.indices[infinite[0]]]
         raise InputError(f"{name} is infinite at {selected.where(row)}. Correct or remove it.")
+    # Columns with missing values are written out, to be sifted like those of any table.
     gappy = np.unique(X.indices[np.isnan(X.data)])
     check_memory(X.shape[0], len(gappy))
     gaps = {names[j]: values for j, values in zip(gappy, X[:, gappy].toarray().T, strict=True)}
@@ -80,7 +94,9 @@ def as_frame(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     """X as a frame. The columns of an array take `names`, or else x0, x1, ..."""
     row = isinstance(X, pd.Series) and names is not None and is_row(X, names)
     if isinstance(X, pd.Series) and not row and (names is None or len(names) == 1):
-        return X.to_frame(names[0] if names else "x0" if X.name is None else str(X.name))
+        if names:
+            return X.to_frame(names[0])
+        return X.to_frame("x0" if X.name is None else str(X.name))
     if is_array(X) and not row:
         matrix = as_matrix(X, None if names is None else len(names))
         columns = position_names(matrix.shape[1]) if names is None else list(names)
@@ -133,13 +149,16 @@ def own_index(*objects: Any) -> pd.Index | None:
 def with_ones(matrix: np.ndarray, *, intercept: bool) -> Array:
     """A float64 copy in Fortran order, with room in front for the intercept's column."""
     n, k = matrix.shape
-    check_memory(n, k + intercept)
-    X = np.empty((n, k + intercept), order="F")
-    # Turning rows into columns is several times faster in pieces that stay in the cache.
-    size = max(n, 1) if matrix.flags.f_contiguous else max(64, 32_768 // max(k, 1))
+    first = 1 if intercept else 0
+    check_memory(n, first + k)
+    X = np.empty((n, first + k), order="F")
+    if matrix.flags.f_contiguous:
+        size = max(n, 1)
+    else:
+        size = max(_FEWEST_PIECE_ROWS, _PIECE_CELLS // max(k, 1))
     with np.errstate(all="ignore"):
         for start in range(0, n, size):
-            X[start : start + size, int(intercept) :] = matrix[start : start + size]
+            X[start : start + size, first:] = matrix[start : start + size]
     return X
 
 

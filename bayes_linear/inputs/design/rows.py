@@ -1,4 +1,11 @@
-"""The training rows as numbers, wherever they live: in memory, in files or on a cluster."""
+"""The training rows as numbers, wherever they live: in memory, in files or on a cluster.
+
+A `Block` is some rows, as arrays. `Rows` are all of them, and hand out one block after another, so
+that code which sums over the rows need not know how many there are:
+
+    total = rows.reduce(lambda block: block.y.sum(), operator.add)      # in one pass
+    y = rows.load("This plot").y                                        # all at once, if they fit
+"""
 
 from __future__ import annotations
 
@@ -6,72 +13,77 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
+from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.rows import LatentRows
 from bayes_linear.inputs.design.selection import SelectedRows
 from bayes_linear.inputs.design.sparse import dense, is_sparse, stacked
 from bayes_linear.inputs.support import REAL, Support
 from bayes_linear.runtime.memory import require_memory
 
-if TYPE_CHECKING:
-    from bayes_linear.inputs.design.design import Design
+_MOST_SORTED = 1_000_000  # numbers in X. Above this, finding repeated rows is not worth the sort
+# For a rough count of the memory that loading takes:
+_COPIES = 3  # the blocks, their join and the caller's working copy are alive together
+_BESIDE_X = 4  # numbers in each row: the response, weight, offset and index
+_COLUMNS_PER_NONZERO = 10  # at least, in a formula's design that is held sparse
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some rows, all finite float64.
+    """Some n rows. Their numbers are all finite float64."""
 
-    `X` is (n, d), dense or sparse, with any intercept's column of ones first. `y` is 0 or 1 for
-    two labels. `weights` are positive, and ones by default; `offset` is zeros by default.
-    `known` has the columns that come with a response of this `support`.
-    """
-
-    X: Any
-    y: Array
-    weights: Array
-    offset: Array
-    index: pd.Index
-    known: Mapping[str, Array] = field(default_factory=dict)
-    latent: tuple[LatentRows, ...] = ()
+    X: Any  # (n, d), dense or sparse, with any intercept's column of ones first
+    y: Array  # (n,); for labels, each one's position, so 0 or 1 for two
+    weights: Array  # (n,), positive; ones by default
+    offset: Array  # (n,); zeros by default
+    index: pd.Index  # the rows' labels in the user's table
+    known: Mapping[str, Array] = field(default_factory=dict)  # such as the trials, by role
+    latent: tuple[LatentRows, ...] = ()  # one for each of the design's latent terms
     support: Support = REAL
 
     @property
     def observations(self) -> Array:
-        """How many observations each row stands for."""
-        return self._times(self.weights, self.support.counted_by, 1)
+        """How many observations each row stands for: its weight, times any trials."""
+        trials = self.known.get(self.support.counted_by)
+        return self.weights if trials is None else self.weights * trials
 
     @property
     def precision(self) -> Array:
-        """The rows' weights in a sum of squares."""
-        return self._times(self.observations, self.support.scaled_by, -2)
+        """The rows' weights in a sum of squares: their observations, over any known variance."""
+        standard_errors = self.known.get(self.support.scaled_by)
+        if standard_errors is None:
+            return self.observations
+        return self.observations * standard_errors**-2
 
     @property
     def observed(self) -> Array:
-        """The response on the scale of the family's mean."""
-        return (
-            self.y / self.known[role] if (role := self.support.counted_by) in self.known else self.y
-        )
-
-    def _times(self, values: Array, role: str, power: int) -> Array:
-        return values * self.known[role] ** power if role in self.known else values
+        """The response on the scale of the family's mean, so a proportion of any trials."""
+        trials = self.known.get(self.support.counted_by)
+        return self.y if trials is None else self.y / trials
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> Block:
-        arrays = self.X[rows], self.y[rows], self.weights[rows], self.offset[rows]
-        known = {role: x[rows] for role, x in self.known.items()}
-        latent = tuple(part.map(lambda x: x[rows]) for part in self.latent)
-        return Block(*arrays, self.index[rows], known, latent, self.support)
+        return Block(
+            self.X[rows],
+            self.y[rows],
+            self.weights[rows],
+            self.offset[rows],
+            self.index[rows],
+            {role: values[rows] for role, values in self.known.items()},
+            tuple(part.map(lambda values: values[rows]) for part in self.latent),
+            self.support,
+        )
 
     def regrouped(self, groups: Sequence[str]) -> Block:
-        """`groups` has a word for each latent term."""
+        """The rows under `groups`, which has "include", "new" or "exclude" for each latent term."""
         pairs = zip(self.latent, groups, strict=True)
         return replace(self, latent=tuple(part.regrouped(word) for part, word in pairs))
 
@@ -79,14 +91,17 @@ class Block:
         return replace(self, X=dense(self.X)) if is_sparse(self.X) else self
 
     def distinct(self) -> Block:
-        """With repeats merged into weights, if the table is small enough to sort quickly."""
-        if is_sparse(self.X) or self.X.size > 1_000_000:
+        """The rows with repeats merged into weights, if they are few enough to sort quickly."""
+        if is_sparse(self.X) or self.X.size > _MOST_SORTED:
             return self
-        known = [*self.known.values(), *(x for part in self.latent for x in (part.codes, part.Z))]
-        table = np.ascontiguousarray(np.column_stack([self.X, self.y, self.offset, *known]))
+        columns = [self.X, self.y, self.offset, *self.known.values()]
+        for part in self.latent:
+            columns += [part.codes, part.Z]
+        table = np.ascontiguousarray(np.column_stack(columns))
+        # Each row is sorted as one string of bytes, which is quicker than by column after column.
         as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
-        _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
-        return replace(self[first], weights=np.bincount(group, self.weights))
+        _, first, repeat_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+        return replace(self[first], weights=np.bincount(repeat_of, self.weights))
 
     def split(self, size: int) -> Iterator[Block]:
         """Consecutive views of at most `size` rows."""
@@ -94,20 +109,20 @@ class Block:
 
     @staticmethod
     def join(blocks: Sequence[Block]) -> Block:
-        if len(blocks) == 1:
-            return blocks[0]
+        """The blocks one below another."""
+        first, *others = blocks
+        if not others:
+            return first
+        parts_by_term = zip(*(block.latent for block in blocks), strict=True)
         return Block(
             stacked([block.X for block in blocks]),
             np.concatenate([block.y for block in blocks]),
             np.concatenate([block.weights for block in blocks]),
             np.concatenate([block.offset for block in blocks]),
-            blocks[0].index.append([block.index for block in blocks[1:]]),
-            {k: np.concatenate([block.known[k] for block in blocks]) for k in blocks[0].known},
-            tuple(
-                parts[0].join(parts)
-                for parts in zip(*(block.latent for block in blocks), strict=True)
-            ),
-            blocks[0].support,
+            first.index.append([block.index for block in others]),
+            {role: np.concatenate([block.known[role] for block in blocks]) for role in first.known},
+            tuple(parts[0].join(parts) for parts in parts_by_term),
+            first.support,
         )
 
 
@@ -140,25 +155,26 @@ class Rows(ABC):
 
     def take(self, positions: NDArray[np.intp]) -> Block:
         """The rows at `positions`, which are sorted and count from 0, in one pass."""
-        found, start = [], 0
+        taken = []
+        start = 0
         for block in self.blocks():
             first, last = np.searchsorted(positions, [start, start + len(block)])
-            found.append(block[positions[first:last] - start])
+            taken.append(block[positions[first:last] - start])
             start += len(block)
-        return Block.join(found)
+        return Block.join(taken)
 
     def load(self, purpose: str) -> Block:
-        """All rows at once, if there is room."""
+        """All rows at once, if there is room. `purpose` starts the error if there is not."""
         self.require_room(purpose)
         return Block.join(list(self.blocks()))
 
     def require_room(self, purpose: str) -> None:
         """An error if `purpose`, which loads the rows, needs more memory than is free."""
         if not self.in_memory:
-            # The blocks, their join and the caller's working copy are alive together.
             what = f"{purpose} needs all {self.n:,} rows in memory. That"
-            width = self.d // 10 if self.sparse else self.d
-            require_memory(3 * 8 * self.n * (width + 4), what, "Use fewer rows or columns.")
+            width = self.d // _COLUMNS_PER_NONZERO if self.sparse else self.d
+            needed = _COPIES * 8 * self.n * (width + _BESIDE_X)
+            require_memory(needed, what, "Use fewer rows or columns.")
 
 
 class MemoryRows(Rows):
@@ -168,7 +184,9 @@ class MemoryRows(Rows):
 
     def __init__(self, block: Block, frame: pd.DataFrame) -> None:
         self.n, self.d = block.X.shape
-        self._block, self._frame, self.sparse = block, frame, is_sparse(block.X)
+        self.sparse = is_sparse(block.X)
+        self._block = block
+        self._frame = frame
 
     def blocks(self) -> Iterator[Block]:
         yield self._block
@@ -189,28 +207,35 @@ class MatrixRows(MemoryRows):
 
     def __init__(self, block: Block, frame: pd.DataFrame, names: Sequence[str], size: int) -> None:
         super().__init__(block, frame)
-        self._names, self._size = names, size
+        self._names = list(names)
+        self._size = size
 
     def frames(self) -> Iterator[pd.DataFrame]:
         for start in range(0, self.n, self._size):
-            some = self._block[start : start + self._size]
-            own = pd.DataFrame(dense(some.X[:, -len(self._names) :]), some.index, list(self._names))
-            response = self._frame.iloc[start : start + self._size, :1]
-            yield pd.concat([response.set_axis(own.index), own], axis="columns")
+            rows = slice(start, start + self._size)
+            block = self._block[rows]
+            without_intercept = dense(block.X[:, -len(self._names) :])
+            predictors = pd.DataFrame(without_intercept, block.index, self._names)
+            response = self._frame.iloc[rows, :1].set_axis(block.index)
+            yield pd.concat([response, predictors], axis="columns")
 
 
 class JoinedRows(Rows):
     """One set of rows after another."""
 
     def __init__(self, *parts: Rows) -> None:
-        flat = (part._parts if isinstance(part, JoinedRows) else (part,) for part in parts)
-        self._parts: tuple[Rows, ...] = tuple(part for group in flat for part in group)
-        self.n, self.d = sum(part.n for part in parts), parts[0].d
-        self.in_memory, self.sparse = all(part.in_memory for part in parts), parts[0].sparse
+        self._parts: list[Rows] = []  # flat, however many updates have been made
+        for part in parts:
+            self._parts += part._parts if isinstance(part, JoinedRows) else [part]
+        self.n = sum(part.n for part in parts)
+        self.d = parts[0].d
+        self.sparse = parts[0].sparse
+        self.in_memory = all(part.in_memory for part in parts)
 
     def blocks(self) -> Iterator[Block]:
         for part in self._parts:
-            yield from part.blocks() if part.n else ()
+            if part.n:
+                yield from part.blocks()
 
     def frames(self) -> Iterator[pd.DataFrame]:
         for part in self._parts:

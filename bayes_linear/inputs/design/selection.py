@@ -1,4 +1,13 @@
-"""Cleaned columns, and the choice of the rows in them that a model uses."""
+"""Cleaned columns, and the choice of the rows in them that a model uses.
+
+A row is left out if its weight or its trials are 0, or if a column that the model reads has a gap
+there. Nothing is copied for that. `SelectedRows` keeps the whole columns, with the positions of the
+chosen rows:
+
+    selected = SelectedRows.of(frame).take(np.array([0, 2]))
+    selected["x"]           # the first and third values of x
+    selected.where(1)       # "row 2", for a message about the second chosen row
+"""
 
 from __future__ import annotations
 
@@ -15,24 +24,25 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.formula.expressions import Values, columns_in
 from bayes_linear.inputs.formula.spec import ModelSpec
-from bayes_linear.inputs.tables.source import name_row
+from bayes_linear.inputs.tables.columns.chunk import name_row
+
+_COLUMNS_SHOWN = 12  # in the error that counts missing values
 
 
 @dataclass(frozen=True, eq=False)
 class SelectedRows:
-    """The chosen `rows` of some cleaned columns. A column is not copied until it is asked for.
+    """Some chosen rows of cleaned columns.
 
-    `labels`, `inputs`, which are by role, and `matrix` cover every row, chosen or not. The last is
-    a sparse X, whose columns are among `columns` only if they have missing values.
+    The arrays in the fields cover every row, chosen or not. The methods give the chosen ones.
     """
 
     columns: Mapping[str, Values]
-    labels: pd.Index
-    rows: range | NDArray[np.intp]
-    locate: Callable[[Any], str] = name_row
-    inputs: Mapping[str, Array] = field(default_factory=dict)
-    matrix: Any = None
-    counted_by: str = ""  # as `Support` has it
+    labels: pd.Index  # the table's index
+    rows: range | NDArray[np.intp]  # the positions of those that are chosen
+    locate: Callable[[Any], str] = name_row  # from a row's label to its place in words
+    inputs: Mapping[str, Array] = field(default_factory=dict)  # such as the weights, by role
+    matrix: Any = None  # a sparse X, whose columns are in `columns` only if they have gaps
+    counted_by: str = ""  # the role, such as "trials", that says how many observations a row is
 
     @staticmethod
     def of(frame: pd.DataFrame, locate: Callable[[Any], str] = name_row) -> SelectedRows:
@@ -56,25 +66,28 @@ class SelectedRows:
 
     @property
     def observations(self) -> Array:
-        """How many each row stands for."""
+        """How many observations each row stands for."""
         return self.input("weights") * self.input(self.counted_by)
 
     def matrix_rows(self) -> Any:
         return self._pick(self.matrix)
 
     def with_inputs(self, spec: ModelSpec, arrays: Mapping[str, Array]) -> SelectedRows:
-        """These rows with the `arrays`, and with the inputs that the spec has in hand."""
+        """These rows with all their inputs: the `arrays`, and the spec's numbers and columns."""
         inputs = dict(arrays)
         for role, source in spec.inputs.items():
             if isinstance(source, float):
                 inputs.setdefault(role, np.broadcast_to(source, len(self.labels)))
-            elif role in spec.named and (name := spec.named[role]) in self.columns:
-                if isinstance(column := self.columns[name], pd.Categorical):
+            elif role in spec.named and spec.named[role] in self.columns:
+                name = spec.named[role]
+                column = self.columns[name]
+                if isinstance(column, pd.Categorical):
                     raise InputError(f"The {role}, column {name!r}, must be numbers, not labels.")
                 inputs[role] = column
         return replace(self, inputs=inputs, counted_by=spec.support.counted_by)
 
     def where(self, position: int) -> str:
+        """The place of a chosen row in words, such as "line 19 of sales.csv"."""
         return self.locate(self.labels[self.rows[position]])
 
     def refuse(self, bad: NDArray[np.bool_], name: str, values: Array, rule: str) -> None:
@@ -84,18 +97,22 @@ class SelectedRows:
             raise InputError(f"{name} at {self.where(row)} is {values[row]:.16g}. {rule}.")
 
     def take(self, positions: NDArray[np.intp]) -> SelectedRows:
+        """The chosen rows at these positions among them."""
         if isinstance(self.rows, range):
             return replace(self, rows=self.rows.start + positions)
         return replace(self, rows=self.rows[positions])
 
     def split(self, size: int) -> Iterator[SelectedRows]:
+        """Consecutive pieces of at most `size` rows. There are none if no row is chosen."""
         for start in range(0, len(self), size):
             yield replace(self, rows=self.rows[start : start + size])
 
     def gaps(self, arrays: Collection[str]) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         """Each column, and each role in `arrays`, that has missing values, with a mask of them."""
+        if not len(self):
+            return
         named = [*self.columns.items(), *((role, self.inputs[role]) for role in arrays)]
-        for name, column in named if len(self) else ():
+        for name, column in named:
             values = self._pick(column)
             if isinstance(values, pd.Categorical):
                 if values.codes.min() < 0:
@@ -123,15 +140,17 @@ class DroppedRows:
     def check(self, kept: int, missing: str) -> None:
         """Apply the user's rule for missing values, and insist that some row is left."""
         if self.rows and (missing == "raise" or not kept):
-            counts = [f"{count:,} in {name!r}" for name, count in self.by_column.most_common(12)]
+            counts = [
+                f"{count:,} in {name!r}"
+                for name, count in self.by_column.most_common(_COLUMNS_SHOWN)
+            ]
             if len(self.by_column) > len(counts):
                 counts.append("and more")
-            advice = (
-                f'Fill them in, or pass missing="drop" to leave out the {self.rows:,} '
-                f"row{'s' * (self.rows > 1)} affected."
-                if kept
-                else "No complete row is left. Fill them in, or leave those columns out."
-            )
+            if kept:
+                rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"
+                advice = f'Fill them in, or pass missing="drop" to leave out the {rows} affected.'
+            else:
+                advice = "No complete row is left. Fill them in, or leave those columns out."
             raise InputError(
                 f"There are missing values: {', '.join(counts)}. "
                 f"The first is at {self.first}. {advice}"
@@ -145,27 +164,45 @@ class DroppedRows:
 def sift(
     selected: SelectedRows, spec: ModelSpec, arrays: Mapping[str, Array] | None = None
 ) -> tuple[SelectedRows, DroppedRows]:
-    """Attach the inputs, and leave out rows that count for nothing or have missing values."""
-    selected = selected.with_inputs(spec, arrays or {})
-    if "weights" in selected.inputs:
-        given = selected.input("weights")
-        rule = "Weights count rows, so they must be finite and not negative"
-        selected.refuse((given < 0) | np.isinf(given), "The weight", given, rule)
-        if not given.all():
-            selected = selected.take(np.flatnonzero(given))
-    if selected.counted_by and (none := selected.input(selected.counted_by) == 0).any():
-        # A row that claims successes in no trials stays, to be refused.
-        for name in selected.columns.keys() & columns_in(spec.terms.response.node):
-            none &= selected[name] == 0
-        selected = selected.take(np.flatnonzero(~none))
+    """The usable rows with their inputs, and an account of those that have missing values.
 
-    incomplete, by_column = np.zeros(len(selected), bool), Counter[str]()
-    for name, mask in selected.gaps(arrays or ()):
+    `arrays` are the inputs that came as arrays, by role.
+    """
+    selected = selected.with_inputs(spec, arrays or {})
+    selected = _with_weight(selected)
+    selected = _with_trials(selected, spec)
+    return _complete(selected, arrays or ())
+
+
+def _with_weight(selected: SelectedRows) -> SelectedRows:
+    if "weights" not in selected.inputs:
+        return selected
+    weights = selected.input("weights")
+    rule = "Weights count rows, so they must be finite and not negative"
+    selected.refuse((weights < 0) | np.isinf(weights), "The weight", weights, rule)
+    return selected if weights.all() else selected.take(np.flatnonzero(weights))
+
+
+def _with_trials(selected: SelectedRows, spec: ModelSpec) -> SelectedRows:
+    if not selected.counted_by:
+        return selected
+    empty = selected.input(selected.counted_by) == 0
+    if not empty.any():
+        return selected
+    # A row that claims successes in no trials stays, to be refused.
+    for name in selected.columns.keys() & columns_in(spec.terms.response.node):
+        empty &= selected[name] == 0
+    return selected.take(np.flatnonzero(~empty))
+
+
+def _complete(selected: SelectedRows, arrays: Collection[str]) -> tuple[SelectedRows, DroppedRows]:
+    incomplete = np.zeros(len(selected), bool)
+    by_column = Counter[str]()
+    for name, mask in selected.gaps(arrays):
         incomplete |= mask
         by_column[name] += int(mask.sum())
     if not by_column:
         return selected, DroppedRows()
-    dropped = DroppedRows(
-        int(incomplete.sum()), by_column, selected.where(int(incomplete.argmax()))
-    )
+    first = selected.where(int(incomplete.argmax()))
+    dropped = DroppedRows(int(incomplete.sum()), by_column, first)
     return selected.take(np.flatnonzero(~incomplete)), dropped

@@ -1,4 +1,9 @@
-"""Training rows that stay in their files or on their cluster, and are encoded on every pass."""
+"""Rows that stay in their files or on their cluster, and are encoded anew on every pass.
+
+Memory then holds one chunk at a time, however long the table is. The number of usable rows in each
+chunk was counted when the model was built. That says which chunk has a given row, and shows if the
+data has changed since.
+"""
 
 from __future__ import annotations
 
@@ -13,50 +18,73 @@ from numpy.typing import NDArray
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.design.encoding import encode, raw_columns
+from bayes_linear.inputs.design.reading import usable_rows
 from bayes_linear.inputs.design.rows import Block, Rows
-from bayes_linear.inputs.design.selection import SelectedRows, sift
-from bayes_linear.inputs.tables.opening import Chunk, Table
+from bayes_linear.inputs.design.selection import SelectedRows
+from bayes_linear.inputs.tables.columns.chunk import Chunk
+from bayes_linear.inputs.tables.source import Table
 
 _CELLS = 2**24  # in one block, so that a chunk with many dummy columns is encoded in pieces
 
 
 @dataclass(frozen=True, eq=False)
-class _Encoder:
-    """What a worker needs. `counts` has the rows that each chunk gave when the model was built."""
+class _Partial[T]:
+    """The number of rows in some chunks, and a list of their one summary, if they have any."""
+
+    rows: int
+    summary: list[T]
+
+
+@dataclass(frozen=True, eq=False)
+class _ChunkEncoder:
+    """All that a worker needs to turn a chunk into blocks."""
 
     design: Design
-    counts: Mapping[int, int]
+    counts: Mapping[int, int]  # the usable rows of each chunk, by its number and in order
+    held_out: bool
 
     def selected(self, chunk: Chunk) -> SelectedRows:
-        frame = self.design.schema.clean(chunk)
-        selected, _ = sift(SelectedRows.of(frame, chunk.locate), self.design.spec)
+        selected, _ = usable_rows(chunk, self.design.schema, self.design.spec)
         if len(selected) != self.counts.get(chunk.number):
             raise _changed()
         return selected
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
-        size = _CELLS // (1 if self.design.sparse else self.design.width)
-        return map(self.design.encode, self.selected(chunk).split(size))
+        size = _CELLS if self.design.sparse else _CELLS // self.design.width
+        return map(self._encode, self.selected(chunk).split(size))
 
     def summarise[T](
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], chunk: Chunk
-    ) -> tuple[int, list[T]]:
-        """The number of rows, and their summary if there are any."""
-        parts = ((len(block), [summarise(block)]) for block in self.blocks(chunk))
-        nothing: tuple[int, list[T]] = (0, [])
-        return functools.reduce(functools.partial(_merge_summaries, merge), parts, nothing)
+    ) -> _Partial[T]:
+        total: _Partial[T] = _Partial(0, [])
+        for block in self.blocks(chunk):
+            total = _merge(merge, total, _Partial(len(block), [summarise(block)]))
+            del block  # or it would be held while the next is encoded
+        return total
 
     def fetch(self, wanted: Mapping[int, NDArray[np.intp]], chunk: Chunk) -> list[Block]:
+        """The chunk's rows at the positions that are `wanted` of it, if any are."""
         if chunk.number not in wanted:
             return []
-        return [self.design.encode(self.selected(chunk).take(wanted[chunk.number]))]
+        return [self._encode(self.selected(chunk).take(wanted[chunk.number]))]
+
+    def _encode(self, selected: SelectedRows) -> Block:
+        return encode(self.design, selected, held_out=self.held_out)
 
 
 class StreamedRows(Rows):
-    def __init__(self, table: Table, design: Design, counts: Mapping[int, int]) -> None:
-        self.n, self.d, self.sparse = sum(counts.values()), len(design.names), design.sparse
-        self._table, self._columns = table, design.spec.columns
-        self._encoder = _Encoder(design, dict(sorted(counts.items())))
+    """`counts` has the usable rows of each chunk. `held_out` is as for `encode`."""
+
+    def __init__(
+        self, table: Table, design: Design, counts: Mapping[int, int], *, held_out: bool = False
+    ) -> None:
+        self.n = sum(counts.values())
+        self.d = len(design.names)
+        self.sparse = design.sparse
+        self._table = table
+        self._columns = design.spec.columns
+        self._encoder = _ChunkEncoder(design, dict(sorted(counts.items())), held_out)
 
     def blocks(self) -> Iterator[Block]:
         rows = 0
@@ -69,23 +97,27 @@ class StreamedRows(Rows):
 
     def frames(self) -> Iterator[pd.DataFrame]:
         for chunk in self._table.chunks(self._columns):
-            if len(selected := self._encoder.selected(chunk)):
-                yield self._encoder.design.frame(selected)
+            selected = self._encoder.selected(chunk)
+            if len(selected):
+                yield raw_columns(self._encoder.design, selected)
 
     def reduce[T](self, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
-        rows, found = self._table.reduce(
+        total = self._table.reduce(
             self._columns,
             functools.partial(self._encoder.summarise, summarise, merge),
-            functools.partial(_merge_summaries, merge),
+            functools.partial(_merge, merge),
         )
-        if rows != self.n:
+        if total.rows != self.n:
             raise _changed()
-        return found[0]
+        return total.summary[0]
 
     def encoded_by(self, design: Design) -> Rows:
-        return StreamedRows(self._table, design, self._encoder.counts)
+        return StreamedRows(
+            self._table, design, self._encoder.counts, held_out=self._encoder.held_out
+        )
 
     def take(self, positions: NDArray[np.intp]) -> Block:
+        """Only the rows that are asked for are encoded."""
         counts = self._encoder.counts
         starts = [0, *itertools.accumulate(counts.values())]
         pieces = np.split(positions, np.searchsorted(positions, starts[1:]))
@@ -97,17 +129,17 @@ class StreamedRows(Rows):
         if not wanted:
             return next(self.blocks())[:0]
         fetch = functools.partial(self._encoder.fetch, wanted)
-        found = self._table.reduce(self._columns, fetch, list.__add__)
-        if len(found) != len(wanted):
+        blocks = self._table.reduce(self._columns, fetch, list.__add__)
+        if len(blocks) != len(wanted):
             raise _changed()
-        return Block.join(found)
+        return Block.join(blocks)
 
 
-def _merge_summaries[T](
-    merge: Callable[[T, T], T], left: tuple[int, list[T]], right: tuple[int, list[T]]
-) -> tuple[int, list[T]]:
-    found = left[1] + right[1]
-    return left[0] + right[0], [merge(*found)] if len(found) == 2 else found
+def _merge[T](merge: Callable[[T, T], T], left: _Partial[T], right: _Partial[T]) -> _Partial[T]:
+    summaries = left.summary + right.summary
+    if len(summaries) == 2:
+        summaries = [merge(*summaries)]
+    return _Partial(left.rows + right.rows, summaries)
 
 
 def _changed() -> InputError:

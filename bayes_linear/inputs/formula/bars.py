@@ -1,71 +1,100 @@
-"""Taking the group-level terms, such as (1 + x | g), out of the text of a formula."""
+"""Finding the group-level terms, such as (1 + x | g), among the tokens of a formula.
 
-from collections.abc import Sequence
+The notation is lme4's. Each such term is in brackets of its own and is added to the rest, so it
+can be taken out, and its two sides read as formulas in their own right:
+
+    y ~ x + (1 + x | g) - 1      gives      y ~ x - 1      and      1 + x      by      g
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.formula.tokens import Token, group_end, tokenize
 
 
 @dataclass(frozen=True)
-class BarText:
-    """What stands on each side of the bar. `independent` is for a double one."""
+class WrittenBar:
+    """The tokens on each side of a bar. The effects are `independent` if the bar is double."""
 
-    left: str
-    right: str
+    text: str
+    left: Sequence[Token]
+    right: Sequence[Token]
     independent: bool
 
 
-def without_bars(text: str, tokens: Sequence[Any]) -> tuple[str, list[BarText]]:
-    """The rest of the formula, and its group-level terms. `tokens` are formulaic's."""
-    rest, bars, done = "", [], 0
-    opened: list[int] = []
-    bar = None
-    for k, token in enumerate(tokens):
-        kind, piece = token.kind.value, token.token
-        if kind == "operator" and "|" in piece:
-            if len(opened) != 1 or bar is not None or not piece.startswith("|"):
-                raise _misplaced()
-            bar = token
-        elif kind == "context" and piece in "([":
-            opened.append(k)
-        elif kind == "context" and opened and (first := opened.pop()) >= 0 and bar and not opened:
-            before = tokens[first - 1].token if first else ""
-            after = tokens[k + 1].token if k + 1 < len(tokens) else "+"
-            if before not in ("~", "+") or after[0] not in "+-" or bar.token not in ("|", "||"):
-                raise _misplaced()
-            start, stop = tokens[first].source_start, token.source_start
-            sides = text[start + 1 : bar.source_start], text[bar.source_end + 1 : stop]
-            bars.append(BarText(*sides, independent=bar.token == "||"))
-            rest += text[done:start].rstrip()[:-1] + ("~ 1" if before == "~" else "")
-            done, bar = stop + 1, None
-    if bar is not None:
-        raise _misplaced()
-    return rest + text[done:], bars
+def without_bars(formula: str, tokens: Sequence[Token]) -> tuple[list[Token], list[WrittenBar]]:
+    """The tokens of the rest of the formula, and its group-level terms."""
+    rest: list[Token] = []
+    bars = []
+    for start, end in _groups(tokens):
+        group = tokens[start:end]
+        if not any(token.is_bar for token in group):
+            rest += group
+            continue
+        if not _is_added(tokens[:start], tokens[end:]):
+            raise _misplaced()
+        bars.append(_written_bar(formula, group))
+        if rest[-1].is_operator("+"):
+            rest.pop()
+    return rest, bars
 
 
-def nested_as_products(text: str, tokens: Sequence[Any]) -> str:
-    """`k %in% g` after a bar as `k:g`, which is all that it means in lme4.
+def with_in_as_colon(formula: str) -> str:
+    """The formula with `k:g` for each `k %in% g` after a bar, which is what it means in lme4.
 
-    As in R, `k %in% (a + b)` is `k:a:b`.
+    As in R, `k %in% (a + b)` is `k:(a:b)`. Outside the bars `%in%` keeps formulaic's meaning.
     """
-    pieces, done, depth, barred, previous = [], 0, 0, False, ""
-    outer = None  # the depth at which the brackets after %in% began
-    for token in tokens:
-        kind, piece, start = token.kind.value, token.token, token.source_start
-        if kind == "context" and piece in "([":
-            outer = depth if outer is None and previous == "in" else outer
-            depth += 1
-        elif kind == "context":
-            depth -= 1
-            outer, barred = None if depth == outer else outer, barred and depth > 0
-        elif kind == "operator" and "|" in piece:
-            barred = True
-        elif kind == "operator" and barred and (piece == "in" or (outer and piece in "+*/")):
-            pieces += [text[done:start].rstrip(), ":"]
-            done = len(text) - len(text[start + len("%in%" if piece == "in" else piece) :].lstrip())
-        previous = piece if kind == "operator" else ""
-    return "".join(pieces) + text[done:]
+    if "%in%" not in formula:
+        return formula
+    tokens = tokenize(formula)
+    colons = set()
+    for position in ins_after_bars(tokens):
+        outer = tokens[position + 1 : group_end(tokens, position + 1)]
+        colons.add(tokens[position])
+        colons.update(token for token in outer if token.is_operator("+", "*", "/"))
+    for token in sorted(colons, key=lambda token: token.start, reverse=True):
+        formula = f"{formula[: token.start].rstrip()}:{formula[token.end :].lstrip()}"
+    return formula
+
+
+def ins_after_bars(tokens: Sequence[Token]) -> Iterator[int]:
+    """The position of each %in% that is on the right of a bar."""
+    for start, end in _groups(tokens):
+        after_bar = False
+        for position in range(start, end):
+            after_bar = after_bar or tokens[position].is_bar
+            if after_bar and tokens[position].is_operator("%in%"):
+                yield position
+
+
+def _groups(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
+    """The start and end of each outermost pair of brackets, and of each token outside them."""
+    start = 0
+    while start < len(tokens):
+        end = group_end(tokens, start)
+        yield start, end
+        start = end
+
+
+def _is_added(before: Sequence[Token], after: Sequence[Token]) -> bool:
+    """Whether what stands between these tokens is a whole term of the sum, with a plain +."""
+    if not before or (after and not after[0].is_operator("+", "-")):
+        return False
+    if before[-1].is_operator("~"):
+        return True
+    return before[-1].is_operator("+") and len(before) > 1 and before[-2].kind != "operator"
+
+
+def _written_bar(formula: str, group: Sequence[Token]) -> WrittenBar:
+    inside = group[1:-1]
+    bars = [position for position, token in enumerate(inside) if token.is_bar]
+    outermost = {start for start, _ in _groups(inside)}
+    if group[-1].kind != "closing" or len(bars) != 1 or bars[0] not in outermost:
+        raise _misplaced()
+    (bar,) = bars
+    text = formula[group[0].start : group[-1].end]
+    return WrittenBar(text, inside[:bar], inside[bar + 1 :], inside[bar].text == "||")
 
 
 def _misplaced() -> InputError:

@@ -1,4 +1,15 @@
-"""How the levels of a categorical factor become columns."""
+"""How the levels of a categorical factor become columns.
+
+For the levels a, b and c, with one column fewer than there are levels:
+
+            g[T.b]  g[T.c]        C(g, contr.sum)[S.a]  [S.b]
+    a         0       0                             1      0
+    b         1       0                             0      1
+    c         0       1                            -1     -1
+
+Dummies are never held as a matrix, since there may be thousands of levels. The other schemes'
+matrices come from formulaic.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +26,10 @@ from bayes_linear.inputs.formula.limits import MAX_DEGREE
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """Column j is `matrix[level, j]`, or with no matrix the indicator of level `picks[j]`."""
+    """The columns of a category. `fields` end their names, as T.b does in g[T.b].
+
+    Column j is `matrix[level, j]`, or with no matrix the dummy of level `picks[j]`.
+    """
 
     fields: tuple[str, ...]
     picks: tuple[int, ...] = ()
@@ -44,14 +58,17 @@ class Contrast:
         if self.scheme == "poly" and len(levels) > MAX_DEGREE + 1:
             raise ValueError(f"contr.poly takes at most {MAX_DEGREE + 1} levels. Use poly(x, 3)")
 
-        from formulaic.transforms import ContrastsRegistry
+        from formulaic.transforms import ContrastsRegistry  # which its formulas call `contr`
 
         contrast = getattr(ContrastsRegistry, self.scheme)(**dict(self.options))
-        matrix = np.asarray(contrast.get_coding_matrix(list(levels)), float)
+        frame = contrast.get_coding_matrix(list(levels))
+        matrix = np.asarray(frame, float)
         if not np.isfinite(matrix).all():
             raise ValueError("its scores are too large or too close together")
         mark = {"sum": "S.", "helmert": "H.", "diff": "D.", "poly": ""}[self.scheme]
-        names = contrast.get_coding_column_names(list(levels))
+        # pandas may turn a level such as 1 into 1.0 in the frame's labels.
+        as_given = {level: level for level in levels}
+        names = (as_given.get(label, label) for label in frame.columns)
         return Coding(tuple(f"{mark}{name}" for name in names), matrix=matrix)
 
 
@@ -84,6 +101,7 @@ def _poly(scores: tuple[float, ...] | None = None) -> Contrast:
     return Contrast("poly", options=(("scores", scores),))
 
 
+# What a formula may write as the second argument of C(...).
 SCHEMES: dict[str, Callable[..., Contrast]] = {
     "contr.treatment": _treatment,
     "Treatment": _reference,

@@ -1,19 +1,21 @@
-"""The derivative of the design with respect to one raw column, by the chain rule.
+"""The derivative of an expression with respect to one raw column, by the chain rule.
 
-No one step size would serve differences of whole terms: log(x) near 0 needs a tiny one, which
-center(x) in the same model would lose to rounding.
+For log(x * z), the derivative in x is 1/(x·z) times z. Each operation's partial derivatives are in
+a table, and are multiplied by those of its arguments.
+
+Finite differences would not do, since no one step suits all terms: log(x) near 0 needs a tiny one,
+which center(x) in the same model would lose to rounding.
 """
 
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.design.selection import SelectedRows
 from bayes_linear.inputs.formula.expressions import (
     Column,
+    Columns,
     Learned,
     Node,
     Operation,
@@ -22,10 +24,10 @@ from bayes_linear.inputs.formula.expressions import (
     evaluate,
     is_condition,
 )
-from bayes_linear.inputs.formula.layout import Layout, Part
 from bayes_linear.inputs.formula.transforms import Scale, Spline, State, Transform
 
-_STEPS = ("sign", "floor", "ceil", "round", "FloorDiv")
+_STEPS = ("sign", "floor", "ceil", "round", "FloorDiv")  # flat, but for their jumps
+_COMPLEX_STEP = 1e-20  # relative to x. No difference is taken, so it can be far below rounding
 
 # The partial derivative in each argument. At a corner it is the average of the two sides.
 _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
@@ -72,45 +74,21 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
 }
 
 
-def layout_slope(
-    layout: Layout, state: Mapping[str, State], selected: SelectedRows, variable: str
-) -> Array:
-    n, blocks = len(selected), []
-
-    def columns(part: Part, values: Any) -> Array:
-        return np.column_stack([part.column(values, j) for j in range(len(part.names))])
-
-    def moved(part: Part) -> Array:
-        return columns(part, slope(part.factor.node, variable, selected, state))
-
-    with np.errstate(all="ignore"):
-        for parts in layout.products:
-            block = np.zeros((n, np.prod([len(part.names) for part in parts], dtype=int)))
-            for part in parts:
-                if part.levels is None and moves(part.factor.node, variable):
-                    factors = (
-                        moved(p) if p is part else columns(p, p.read(selected, state))
-                        for p in parts
-                    )
-                    block += reduce(_crossed, factors)
-            blocks.append(block)
-    return np.hstack(blocks)
-
-
-def slope(node: Node, variable: str, selected: SelectedRows, state: Mapping[str, State]) -> Any:
+def slope(node: Node, variable: str, columns: Columns, state: Mapping[str, State]) -> Any:
     """The derivative of `evaluate(node, ...)`, in its shape; a plain 0 if it never `moves`."""
     if not moves(node, variable):
         return 0.0
     if isinstance(node, Column):
-        return np.ones(len(selected))
-    inner = [slope(child, variable, selected, state) for child in children(node)]
-    values = [evaluate(child, selected, state) for child in children(node)]
+        return np.ones(len(columns[variable]))
+    inner_slopes = [slope(child, variable, columns, state) for child in children(node)]
+    arguments = [evaluate(child, columns, state) for child in children(node)]
     if isinstance(node, Learned):
-        return (_learned(node.transform, values[0], state.get(node.text, ())).T * inner[0]).T
+        outer = _transform_slope(node.transform, arguments[0], state.get(node.text, ()))
+        return (outer.T * inner_slopes[0]).T
     assert isinstance(node, Operation)
     # A branch that is not taken, or an argument that stays put, may be undefined without harm.
-    pairs = zip(_PARTIALS[node.name](*values), inner, strict=True)
-    return sum(np.where((outer == 0) | (step == 0), 0.0, outer * step) for outer, step in pairs)
+    pairs = zip(_PARTIALS[node.name](*arguments), inner_slopes, strict=True)
+    return sum(np.where((outer == 0) | (inner == 0), 0.0, outer * inner) for outer, inner in pairs)
 
 
 def moves(node: Node, variable: str) -> bool:
@@ -133,21 +111,24 @@ def _is_step(node: Node) -> bool:
     return is_condition(node) or (isinstance(node, Operation) and node.name in _STEPS)
 
 
-def _learned(transform: Transform, x: Array, state: State) -> Array:
+def _transform_slope(transform: Transform, x: Array, state: State) -> Array:
+    """The derivative in x of `transform.apply`, in its shape."""
     if isinstance(transform, Scale):
         return np.full_like(x, 1 / state[1])
-    if not isinstance(transform, Spline):
-        # Complex-step differentiation, which is exact for a polynomial.
-        tiny = 1e-20 * (np.abs(x).max() or 1.0)
-        nudged: Any = x + 1j * tiny
-        return transform.apply(nudged, state).imag / tiny
-    return transform.slopes(x, state)
-
-
-def _crossed(a: Array, b: Array) -> Array:
-    """Every column of `a` times every column of `b`, with `a`'s varying fastest."""
-    return (b[:, :, None] * a[:, None, :]).reshape(len(a), -1)
+    if isinstance(transform, Spline):
+        return transform.slopes(x, state)
+    # Complex-step differentiation: for a polynomial, p(x + ih) is p(x) + ih·p′(x) to rounding.
+    h = _COMPLEX_STEP * (np.abs(x).max() or 1.0)
+    stepped: Any = x + 1j * h
+    return transform.apply(stepped, state).imag / h
 
 
 def _above(a: Any, b: Any) -> Any:
+    """1 where a > b, 0 where a < b, and ½ where they are equal."""
     return np.heaviside(a - b, 0.5)
+
+
+def layout_slope(layout: Any, state: Mapping[str, State], selected: Any, variable: str) -> Array:
+    from bayes_linear.inputs.design import design_matrix
+
+    return design_matrix.slope(layout, selected, state, variable)

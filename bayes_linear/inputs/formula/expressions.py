@@ -1,4 +1,10 @@
-"""Arithmetic on columns, as a small tree that is interpreted here and never run as Python."""
+"""Arithmetic on columns, as a small tree that is interpreted here and never run as Python.
+
+    node = Operation("log", (Operation("Add", (Column("x"), Constant(1.0))),))      # log(x + 1)
+    evaluate(node, {"x": np.array([0.0, 9.0])}, state={})                           # [0, 2.303]
+
+A condition is worth 1 or 0, and is NaN where what it compares is undefined.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +24,8 @@ type Values = Array | pd.Categorical
 
 
 class Columns(Protocol):
+    """Columns of one length by name, as a dict of them or some chosen rows have."""
+
     def __getitem__(self, name: str, /) -> Any:
         """The `Values` of a column."""
 
@@ -121,11 +129,13 @@ def walk(node: Node) -> Iterator[Node]:
     """`node` and all below it."""
     waiting = [node]
     while waiting:
-        yield (current := waiting.pop())
+        current = waiting.pop()
+        yield current
         waiting.extend(reversed(children(current)))
 
 
 def columns_in(node: Node) -> list[str]:
+    """The names of the columns that `node` reads, with any repeats."""
     if isinstance(node, Column):
         return [node.name]
     return [part.name for part in walk(node) if isinstance(part, Column)]
@@ -163,16 +173,20 @@ def evaluate(node: Node, columns: Columns, state: Mapping[str, State]) -> Any:
                 raise ValueError("it compares numbers with text. Leave the quotes out")
             x = evaluate(argument, columns, state)
             return np.where(np.isnan(x), np.nan, np.isin(x, np.array(choices, float)))
-    arguments = [evaluate(argument, columns, state) for argument in node.arguments]
-    if node.name in FUNCTIONS:
-        return FUNCTIONS[node.name][0](*arguments)
-    if node.name in ARITHMETIC:
-        return ARITHMETIC[node.name](*arguments)
-    if node.name in LOGIC and any(np.any((x * (x - 1) != 0) & ~np.isnan(x)) for x in arguments):
+    return _apply(node.name, [evaluate(argument, columns, state) for argument in node.arguments])
+
+
+def _apply(name: str, arguments: list[Any]) -> Any:
+    if name in FUNCTIONS:
+        function, _ = FUNCTIONS[name]
+        return function(*arguments)
+    if name in ARITHMETIC:
+        return ARITHMETIC[name](*arguments)
+    if name in LOGIC and any(np.any((x != 0) & (x != 1) & ~np.isnan(x)) for x in arguments):
         raise ValueError("&, | and ~ join conditions, each in brackets, as in (x > 0) & (z < 1)")
     # An undefined value must not turn into a plain False.
     undefined = np.isnan(arguments[0]) | np.isnan(arguments[-1])
-    return np.where(undefined, np.nan, (COMPARISONS | LOGIC)[node.name](*arguments))
+    return np.where(undefined, np.nan, (COMPARISONS | LOGIC)[name](*arguments))
 
 
 def _match_labels(name: str, labels: pd.Categorical, choices: tuple[Any, ...]) -> Array:

@@ -1,20 +1,20 @@
-"""Read one factor of a formula, such as `np.log(x)` or `C(g, contr.sum)`.
+"""Reading one factor of a formula, such as `np.log(x)` or `C(g, contr.sum)`.
 
-This is the allow-list: whatever is not turned into a node of `expressions` here is refused.
+This is the allow-list. Python parses the code, and its tree is translated here into the nodes of
+`expressions.py`. Whatever has no translation is refused, so no formula can run code:
+
+    log(center(x) + 1)      Operation("log", [Operation("Add", [Learned(x), Constant(1)])])
+    open("file")            an error
 """
 
-from __future__ import annotations
-
 import ast
-import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.formula import transforms
-from bayes_linear.inputs.formula.calls import CALLS, Call
+from bayes_linear.inputs.formula.calls import CALLS
 from bayes_linear.inputs.formula.contrasts import SCHEMES, Contrast
 from bayes_linear.inputs.formula.expressions import (
     ARITHMETIC,
@@ -30,7 +30,10 @@ from bayes_linear.inputs.formula.expressions import (
     columns_in,
 )
 from bayes_linear.inputs.formula.foreign import advice_on
-from bayes_linear.inputs.formula.limits import MAX_FACTOR_LENGTH, MAX_NESTED, MAX_OPERATIONS
+from bayes_linear.inputs.formula.limits import MAX_NESTED, MAX_OPERATIONS
+from bayes_linear.inputs.formula.messages import shortened
+from bayes_linear.inputs.formula.python_code import CONSTANTS, Code, operands_of
+from bayes_linear.inputs.formula.terms import Call, Factor, column_factor
 
 TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
     "center": transforms.center,
@@ -40,53 +43,14 @@ TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
     "bs": transforms.Spline,
     "ns": transforms.natural_spline,
 }
-_CONSTANTS = {"np.pi": math.pi, "np.e": math.e}
-_SYNTAX = {"True", "False", "None", "in", "not", "and", "or", "if", "else", "for", "is"}
-_TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-_PIECES = re.compile(
-    rf"(?P<text>{_TEXT})"
-    r"|`(?P<quoted>[^`]*)`"
-    r"|(?P<colon>:)"
-    r"|(?<![\w.])(?P<word>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
-)
-# Python would skip a comment, and only warn of a number that runs into a word. @ stands in for ":".
-_MISREAD = re.compile(r"[#@]|(?<![\w.])\.?\d[\d._]*+(?:[eE][+-]?\d+)?+[^\W\d]")
-
-
-@dataclass(frozen=True)
-class Factor:
-    """`contrast` is set by `C(...)`, and `levels` by its argument of that name.
-
-    A `call` is a latent term, which is no column. A smooth's line `stands_for` a slope on a column.
-    """
-
-    name: str
-    node: Node
-    contrast: Contrast | None = None
-    levels: tuple[Any, ...] | None = None
-    is_offset: bool = False
-    call: Call | None = None
-    stands_for: str | None = None
-
-    @property
-    def column(self) -> str | None:
-        """The column's name, if the factor is a column as it stands or in `C(...)`."""
-        return self.node.name if isinstance(self.node, Column) else None
-
-    @property
-    def basis(self) -> range | None:
-        """The numbers of its columns, if it is `poly` or a spline."""
-        return self.node.transform.fields if isinstance(self.node, Learned) else None
-
-
-def column_factor(name: str) -> Factor:
-    return Factor(name, Column(name))
+_BASES = ("poly", "bs", "ns")  # which have several columns, so nothing can be computed from them
 
 
 def read_factor(code: str) -> Factor:
     """The factor that `code` describes, named as formulaic names it."""
     try:
-        return (reader := _Reader(code)).factor(reader.tree)
+        parsed = Code(code)
+        return _Reader(parsed).factor(parsed.tree)
     except (SyntaxError, RecursionError, MemoryError):
         reason = "it is not a well-formed expression, or is nested too deeply"
     except OverflowError:
@@ -97,14 +61,11 @@ def read_factor(code: str) -> Factor:
 
 
 def refuse_joined_terms(call: Call) -> None:
-    """An error for ar1(t + x | g) or s(x * z), which read as several terms and compute as one.
-
-    It is for a formula that is being typed. A saved fit may have one.
-    """
+    """An error for ar1(t + x | g) or s(x * z), which look like several terms and compute as one."""
     for factor in call.arguments:
         if factor.column is not None:
             continue
-        parts = _operands(_Reader(factor.name).tree, ast.Add, ast.Mult)
+        parts = operands_of(Code(factor.name).tree, ast.Add, ast.Mult)
         terms = [x for x in parts if not (isinstance(x, ast.Constant) and x.value in (0, 1))]
         if len(terms) > 1 and all(isinstance(x, ast.Name | ast.Call) for x in terms):
             raise InputError(
@@ -115,120 +76,89 @@ def refuse_joined_terms(call: Call) -> None:
             )
 
 
-def _operands(tree: ast.expr, *operators: type[ast.operator]) -> list[ast.expr]:
-    """What those operators join, in order."""
-    if isinstance(tree, ast.BinOp) and isinstance(tree.op, operators):
-        return _operands(tree.left, *operators) + _operands(tree.right, *operators)
-    return [tree]
-
-
-def with_double_equals(condition: str) -> str:
-    """With == for each lone = that is outside quotes."""
-    pattern = rf"({_TEXT}|`[^`]*`)|\s*(?<![=!<>])=(?![=<>])\s*"
-    return re.sub(pattern, lambda found: found[1] or " == ", condition)
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= 120 else f"{text[:117]}..."
-
-
 class _Reader:
-    def __init__(self, code: str) -> None:
-        if len(code) > MAX_FACTOR_LENGTH:
-            raise ValueError(f"it is longer than {MAX_FACTOR_LENGTH:,} characters")
-        self.nested = 0
-        # Python would misread names such as Sepal.Length, class or µ, so it only sees aliases.
-        self.names: dict[str, str] = {}
-        self.spellings = {" @ ": ":"}
-        self.prefix = "_column"
-        while self.prefix in code:
-            self.prefix += "_"
-        if _MISREAD.search(_PIECES.sub(" ", code)):
-            raise SyntaxError
-        code = re.sub(r"^as\.(?=\w+\()", "as_", code)  # R's as.factor, which Python cannot parse
-        self.tree = ast.parse(_PIECES.sub(self._alias, code).strip(), mode="eval").body
+    """Translates the parts of one tree. What is not allowed raises `ValueError` with a reason.
 
-    def _alias(self, piece: re.Match[str]) -> str:
-        word, quoted = piece["word"], piece["quoted"]
-        if piece["text"]:
-            if re.search(r"\\[^\\'\"nt]", piece["text"].replace("\\\\", "")):
-                raise ValueError("write a backslash between quotes twice")
-            return piece[0]
-        if piece["colon"]:
-            return " @ "
-        if word in _SYNTAX or word in _CONSTANTS or (word or "").startswith("contr."):
-            return piece[0]
-        alias, name = f"{self.prefix}{len(self.names)}", word or quoted
-        self.names[alias] = name
-        self.spellings[alias] = word or f"`{name}`"
-        return f" {alias} "
+    `depth` is the number of operations that enclose a part.
+    """
 
-    def text(self, tree: ast.expr) -> str:
-        pattern = rf"{_TEXT}|{self.prefix}\d+| @ "
-        return re.sub(
-            pattern, lambda alias: self.spellings.get(alias[0], alias[0]), ast.unparse(tree)
-        )
+    def __init__(self, code: Code) -> None:
+        self.text = code.text
+        self.columns = code.columns
+        self.open_transforms = 0  # those that enclose the part being read
 
     def factor(self, tree: ast.expr) -> Factor:
-        called = self.text(tree.func) if isinstance(tree, ast.Call) else None
-        if isinstance(tree, ast.Call) and called == "C":
-            node = self.node(self.subject(tree), 1)
-            contrast, levels = self.call(tree, _category, skip=1)
-            return Factor(self.text(tree), node, contrast, levels)
-        if isinstance(tree, ast.Call) and called == "offset":
-            node = self.node(self.operands(tree, 1)[0], 1)
-            return Factor(self.text(tree), node, is_offset=True)
-        if isinstance(tree, ast.Call) and called in CALLS:
-            return Factor(self.text(tree), Constant(0.0), call=self.latent(called, tree))
+        """A whole factor. Only here may the function be C, offset or a latent term's."""
+        if isinstance(tree, ast.Call):
+            function = self.text(tree.func)
+            if function == "C":
+                node = self.node(self.first_argument(tree), 1)
+                contrast, levels = self.with_options(_category, tree, skip=1)
+                return Factor(self.text(tree), node, contrast, levels)
+            if function == "offset":
+                (argument,) = self.arguments(tree, 1)
+                node = self.node(argument, 1)
+                return Factor(self.text(tree), node, is_offset=True)
+            if function in CALLS:
+                call = self.latent_term(function, tree)
+                return Factor(self.text(tree), Constant(0.0), call=call)
         node = self.node(tree, 0)
         return Factor(self.text(tree), node)
 
-    def latent(self, function: str, tree: ast.Call) -> Call:
-        written, within = [self.subject(tree), *tree.args[1:]], tuple[str, ...]()
-        if isinstance(bar := written[0], ast.BinOp) and isinstance(bar.op, ast.BitOr):
-            written[0], within = bar.left, self.grouping(bar.right)
-            if re.search(r"\b(factor|numFactor|C)\(", self.text(bar.left)):  # as glmmTMB has it
+    def latent_term(self, function: str, tree: ast.Call) -> Call:
+        """A call such as s(x, z, by=g, k=5) or ar1(t | g)."""
+        first = self.first_argument(tree)
+        within: tuple[str, ...] = ()
+        if isinstance(first, ast.BinOp) and isinstance(first.op, ast.BitOr):
+            within = self.grouping(first.right)
+            first = first.left
+            if re.search(r"\b(factor|numFactor|C)\(", self.text(first)):  # as glmmTMB has it
                 raise ValueError(f"write the time as a number or a date, as in {function}(t | g)")
-        arguments, named = tuple(map(self.inner, written)), {k.arg: k.value for k in tree.keywords}
+        arguments = tuple(map(self.inner_factor, [first, *tree.args[1:]]))
         if any(factor.contrast or not columns_in(factor.node) for factor in arguments):
             raise ValueError(f"{function} takes columns of numbers or times, and options by name")
-        by = self.inner(named.pop("by")) if "by" in named else None
+        keywords = {keyword.arg: keyword.value for keyword in tree.keywords}
+        by = self.inner_factor(keywords.pop("by")) if "by" in keywords else None
         if by and not columns_in(by.node):
             raise ValueError("by= takes a column")
-        options = {str(name): self.literal(value) for name, value in named.items()}
+        options = {str(name): self.literal(value) for name, value in keywords.items()}
         return CALLS[function](Call(function, arguments, within, by), **options)
 
     def grouping(self, tree: ast.expr) -> tuple[str, ...]:
-        """The columns of g, or of a:b."""
-        parts = _operands(tree, ast.MatMult)
-        if any(isinstance(part, ast.BinOp) for part in parts) or not all(
-            names := [self.inner(part).column for part in parts]
-        ):
-            raise ValueError("the right of | is one column, or a:b for each combination of levels")
-        return tuple(dict.fromkeys(map(str, names)))
+        """The columns of g, or of a:b, on the right of a series' bar."""
+        names = []
+        for part in operands_of(tree, ast.MatMult):
+            name = None if isinstance(part, ast.BinOp) else self.inner_factor(part).column
+            if not name:
+                raise ValueError(
+                    "the right of | is one column, or a:b for each combination of levels"
+                )
+            names.append(name)
+        return tuple(dict.fromkeys(names))
 
-    def inner(self, tree: ast.expr) -> Factor:
-        """An argument that is a factor in its own right."""
+    def inner_factor(self, tree: ast.expr) -> Factor:
+        """An argument of a latent term, which is a factor in its own right."""
         if isinstance(tree, ast.Call) and self.text(tree.func) == "C":
             return self.factor(tree)
         node = self.node(tree, 1)
-        return (
-            column_factor(node.name) if isinstance(node, Column) else Factor(self.text(tree), node)
-        )
+        if isinstance(node, Column):
+            return column_factor(node.name)
+        return Factor(self.text(tree), node)
 
     def node(self, tree: ast.expr, depth: int) -> Node:
+        """Any part that has a value in each row."""
         if depth > MAX_OPERATIONS:
             raise ValueError(f"it has more than {MAX_OPERATIONS} operations within each other")
         match tree:
-            case ast.Name(id=alias) if alias in self.names:
-                return Column(self.names[alias])
+            case ast.Name(id=alias) if alias in self.columns:
+                return Column(self.columns[alias])
             case ast.Constant(value=int() | float() as value):
                 return Constant(float(value))
-            case ast.Attribute() if self.text(tree) in _CONSTANTS:
-                return Constant(_CONSTANTS[self.text(tree)])
+            case ast.Attribute() if self.text(tree) in CONSTANTS:
+                return Constant(CONSTANTS[self.text(tree)])
             case ast.BinOp(op=ast.BitXor()):
                 raise ValueError("^ is not a power here. Write **, as in I(x**2)")
-            case ast.BinOp(op=ast.MatMult()):
+            case ast.BinOp(op=ast.MatMult()):  # the user's colon
                 raise ValueError(
                     f"{shortened(self.text(tree))} cannot be inside a call. Multiply numbers with "
                     "*, and make a column of the table for a combination of labels"
@@ -249,6 +179,7 @@ class _Reader:
         return Operation(name, tuple([self.node(operand, depth + 1) for operand in operands]))
 
     def comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, depth: int) -> Node:
+        """Equality with a constant, or `in` a list, is a `Match`, which serves labels too."""
         equality = isinstance(op, ast.Eq | ast.NotEq)
         if equality and isinstance(left, ast.Constant):
             left, right = right, left
@@ -268,60 +199,74 @@ class _Reader:
     def function(self, tree: ast.Call, depth: int) -> Node:
         name = self.text(tree.func)
         if name == "I":
-            return self.node(self.operands(tree, 1)[0], depth + 1)
+            (argument,) = self.arguments(tree, 1)
+            return self.node(argument, depth + 1)
         if name == "Q":
-            column = self.literal(self.operands(tree, 1)[0])
+            (argument,) = self.arguments(tree, 1)
+            column = self.literal(argument)
             if not isinstance(column, str):
                 raise ValueError('Q takes a column name in quotes, as in Q("unit price")')
             return Column(column)
-        if (bare := name.removeprefix("np.")) in FUNCTIONS:
-            return self.operation(bare, self.operands(tree, FUNCTIONS[bare][1]), depth)
-        if name in ("C", "offset", *CALLS) or (depth and name in ("poly", "bs", "ns")):
+        bare_name = name.removeprefix("np.")
+        if bare_name in FUNCTIONS:
+            _, count = FUNCTIONS[bare_name]
+            return self.operation(bare_name, self.arguments(tree, count), depth)
+        if name in ("C", "offset", *CALLS) or (depth and name in _BASES):
             raise ValueError(f"{name}(...) cannot be inside another expression")
-        named = {str(option.arg): self.text(option.value) for option in tree.keywords}
-        if advice := advice_on(name, [self.text(argument) for argument in tree.args], named):
-            raise ValueError(f"that is another package's spelling. {advice}")
-        if name not in TRANSFORMS:
-            raise ValueError(
-                f"{shortened(name)} is not an allowed transform. Those are I, C, Q, offset, "
-                f"{', '.join([*TRANSFORMS, *CALLS])} and functions of single values, such as log. "
-                "center and scale remember the training rows' mean and spread for prediction; "
-                "compute anything else as a column of the table"
-            )
-        self.nested += 1
-        if self.nested > MAX_NESTED:
+        if name in TRANSFORMS:
+            return self.transform(name, tree, depth)
+        raise self.unknown_function(name, tree)
+
+    def transform(self, name: str, tree: ast.Call, depth: int) -> Learned:
+        self.open_transforms += 1
+        if self.open_transforms > MAX_NESTED:
             raise ValueError(f"it has more than {MAX_NESTED} transforms within each other")
-        argument = self.node(self.subject(tree), depth + 1)
-        self.nested -= 1
+        argument = self.node(self.first_argument(tree), depth + 1)
+        self.open_transforms -= 1
         if not columns_in(argument):
             raise ValueError(f"{name} needs a column")
-        return Learned(self.text(tree), self.call(tree, TRANSFORMS[name], skip=1), argument)
+        return Learned(self.text(tree), self.with_options(TRANSFORMS[name], tree, skip=1), argument)
 
-    def subject(self, tree: ast.Call) -> ast.expr:
+    def unknown_function(self, name: str, tree: ast.Call) -> ValueError:
+        positional = [self.text(argument) for argument in tree.args]
+        named = {str(keyword.arg): self.text(keyword.value) for keyword in tree.keywords}
+        if advice := advice_on(name, positional, named):
+            return ValueError(f"that is another package's spelling. {advice}")
+        return ValueError(
+            f"{shortened(name)} is not an allowed transform. Those are I, C, Q, offset, "
+            f"{', '.join([*TRANSFORMS, *CALLS])} and functions of single values, such as log. "
+            "center and scale remember the training rows' mean and spread for prediction; "
+            "compute anything else as a column of the table"
+        )
+
+    def first_argument(self, tree: ast.Call) -> ast.expr:
         if not tree.args:
             raise ValueError(f"{self.text(tree.func)} needs a column as its first argument")
         return tree.args[0]
 
-    def operands(self, tree: ast.Call, count: int) -> list[ast.expr]:
+    def arguments(self, tree: ast.Call, count: int) -> list[ast.expr]:
+        """Those of a function that takes exactly `count`, and no options."""
         if tree.keywords and len(tree.args) < count:
             raise ValueError("to compare two values write ==, not =")
         if len(tree.args) != count or tree.keywords:
-            raise ValueError(f"{self.text(tree.func)} takes {count} argument{'s' * (count > 1)}")
+            arguments = "argument" if count == 1 else "arguments"
+            raise ValueError(f"{self.text(tree.func)} takes {count} {arguments}")
         return tree.args
 
-    def call[T](self, tree: ast.Call, build: Callable[..., T], skip: int = 0) -> T:
-        """`build` applied to the call's options, which are all written out in the formula."""
-        options = [self.literal(option) for option in tree.args[skip:]]
-        named = {str(option.arg): self.literal(option.value) for option in tree.keywords}
+    def with_options[T](self, build: Callable[..., T], tree: ast.Call, skip: int = 0) -> T:
+        """`build` applied to the call's arguments after the first `skip`, which are literals."""
+        positional = [self.literal(argument) for argument in tree.args[skip:]]
+        named = {str(keyword.arg): self.literal(keyword.value) for keyword in tree.keywords}
         try:
-            return build(*options, **named)
+            return build(*positional, **named)
         except TypeError:
             raise ValueError(f"{self.text(tree.func)} does not take those arguments") from None
 
     def literal(self, tree: ast.expr) -> Any:
+        """An option's value: a number, text, None, a tuple of those, or a contrast."""
         match tree:
             case ast.Constant(value=int() | float() as value):
-                float(value)
+                float(value)  # which raises OverflowError for a whole number that no float holds
                 return value
             case ast.Constant(value=str() | None as value):
                 return value
@@ -330,7 +275,7 @@ class _Reader:
             case ast.List(items) | ast.Tuple(items):
                 return tuple(self.literal(item) for item in items)
             case ast.Call() if self.text(tree.func) in SCHEMES:
-                return self.call(tree, SCHEMES[self.text(tree.func)])
+                return self.with_options(SCHEMES[self.text(tree.func)], tree)
         if self.text(tree) in SCHEMES:
             return SCHEMES[self.text(tree)]()
         raise ValueError(
@@ -344,6 +289,7 @@ def _are_labels(values: Any) -> bool:
 
 
 def _category(contrasts: Any = None, *, levels: Any = None) -> tuple[Contrast, Any]:
+    """The options of C(...)."""
     if not isinstance(contrasts, Contrast | None):
         raise ValueError("the second argument of C is a contrast, such as contr.sum")
     if levels is not None and (not _are_labels(levels) or len(set(levels)) < len(levels)):

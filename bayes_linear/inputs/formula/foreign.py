@@ -1,13 +1,17 @@
-"""What formulas in R, brms and Bambi say, and the call that says it here.
+"""Errors that say what to write here for a formula from R, brms, Bambi or fixest.
 
-Advice is the same model, or else it says that there is none. A near model is named as another one.
+    s | trials(n) ~ x       Write bl.logistic("s ~ ...", data, trials="n")
+    y ~ factor(g)           Write C(g)
+
+Advice gives the same model, or else says that there is none. A model that is only similar is
+named as another one. Arguments are handled as text, since they are only quoted back.
 """
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.formula.tokens import Token
 
 _TRUNCATED = (
     "There is no model of truncated responses, but for the entry= of bl.survival. Build the "
@@ -22,32 +26,35 @@ _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _NUMBER = r"[\d.]+"
 
 
-def refuse_response(text: str, tokens: Sequence[Any]) -> None:
-    """An error for a bar on the left of ~, as in brms's y | se(v). `tokens` are formulaic's."""
-    operators = [token for token in tokens if token.kind.value == "operator"]
-    tilde = next((token.source_start for token in operators if "~" in token.token), 0)
-    bar = next((token.source_start for token in operators if "|" in token.token), tilde)
+def refuse_response(text: str, tokens: Sequence[Token]) -> None:
+    """An error for a bar on the left of ~, as in brms's y | se(v)."""
+    tilde = next((token.start for token in tokens if token.is_operator("~")), 0)
+    bar = next((token.start for token in tokens if token.is_bar), tilde)
     if bar >= tilde:
         return
-    added = (token.token for token in tokens if bar < token.source_start < tilde)
-    calls = filter(None, (re.fullmatch(r"(?:resp_)?(\w+)\((.*)\)", x, re.DOTALL) for x in added))
-    advice = [_addition(text[:bar].strip(), call[1], _split(call[2], ",")) for call in calls]
-    raise InputError(
-        ". ".join(["The left of ~ must be one response, with no bar", *dict.fromkeys(advice)]) + "."
-    )
+    response = text[:bar].strip()
+    sentences = ["The left of ~ must be one response, with no bar"]
+    for token in tokens:
+        call = re.fullmatch(r"(?:resp_)?(\w+)\((.*)\)", token.text, re.DOTALL)
+        if call and bar < token.start < tilde:
+            sentences.append(_addition(response, call[1], _split(call[2], ",")))
+    raise InputError(". ".join(dict.fromkeys(sentences)) + ".")
 
 
 def _addition(y: str, name: str, arguments: Sequence[str]) -> str:
+    """The advice for one of brms's additions to the response `y`, such as se(v)."""
     first, *others = arguments
     first = re.sub(r"^\w+\s*=(?!=)\s*", "", first)
     switched_on = any(re.search(r"\b(TRUE|T|True)$", option) for option in others)
     if name == "trials":
         return _trials(y, first)
     if name == "se":
-        own = ", and add (1 | id), with an id for each row, for the residual sd" * switched_on
-        return f'Write bl.linear("{y} ~ ...", data, sigma={_argument(first)}){own}'
+        advice = f'Write bl.linear("{y} ~ ...", data, sigma={_argument(first)})'
+        if switched_on:
+            advice += ", and add (1 | id), with an id for each row, for the residual sd"
+        return advice
     if name == "weights":
-        scaled = ", divided by their mean" * switched_on
+        scaled = ", divided by their mean" if switched_on else ""
         return f'Write "{y} ~ ..." and pass weights={_argument(first)}{scaled}'
     if name == "rate":
         return f'Write bl.poisson("{y} ~ ...", data, exposure={_argument(first)})'
@@ -56,9 +63,9 @@ def _addition(y: str, name: str, arguments: Sequence[str]) -> str:
     return _TRUNCATED if name == "trunc" else f"Nothing here does what {name}() does"
 
 
-def refuse_parts(text: str, tokens: Sequence[Any]) -> None:
+def refuse_parts(text: str, tokens: Sequence[Token]) -> None:
     """An error for a bar outside brackets, as in fixest's y ~ x | state + year | d ~ z."""
-    if not any(token.kind.value == "operator" and "|" in token.token for token in tokens):
+    if not any(token.is_bar for token in tokens):
         return
     main, *parts = _split(text, "|")
     if not parts or not all(parts) or "~" not in main or re.search(r"\+\s*[01]$", main):
@@ -76,7 +83,7 @@ def refuse_parts(text: str, tokens: Sequence[Any]) -> None:
     if len(effects) == 1 and re.fullmatch(_NAME, effects[0]):
         others += f" Group-level terms go in brackets, as in + (1 | {effects[0]})."
     formula = " + ".join([main, *map(_fixed_effect, effects)])
-    clustered = " There are no clustered standard errors." * (len(parts) > 1)
+    clustered = " There are no clustered standard errors." if len(parts) > 1 else ""
     raise InputError(f'{start} For fixest\'s fixed effects, write "{formula}".{clustered} {others}')
 
 
@@ -140,9 +147,10 @@ def _factor(name: str, column: str, levels: str | None, named: Mapping[str, str]
     """R gives an ordered factor polynomial contrasts."""
     ordered = name == "ordered" or named.get("ordered") in ("TRUE", "T")
     listed = re.fullmatch(r"c\((.*)\)", levels or "")
-    order = f", levels=[{listed[1] if listed else '...'}]" * bool(levels)
-    response = ", or for a response use bl.ordinal" * ordered
-    return f"Write C({column}{', contr.poly' * ordered}{order}){response}"
+    order = f", levels=[{listed[1] if listed else '...'}]" if levels else ""
+    if ordered:
+        return f"Write C({column}, contr.poly{order}), or for a response use bl.ordinal"
+    return f"Write C({column}{order})"
 
 
 def _autoregression(name: str, written: Sequence[str], named: Mapping[str, str]) -> str:
@@ -201,8 +209,8 @@ def _columns(written: Sequence[str]) -> str:
     if len(written) != 2:
         return several
     successes, failures = written
-    if failures.endswith(less := f" - {successes}"):
-        return _trials(successes, failures.removesuffix(less))
+    if failures.endswith(f" - {successes}"):
+        return _trials(successes, failures.removesuffix(f" - {successes}"))
     return f"{_trials(successes, 'n')}, with a column n of {successes} + {failures}. {several}"
 
 
@@ -211,7 +219,7 @@ def _trials(y: str, trials: str) -> str:
 
 
 def _response(written: str) -> str:
-    """Arithmetic goes inside I()."""
+    """The response as a formula here must have it, with any arithmetic inside I()."""
     return written if re.fullmatch(rf"{_NAME}|\.\.\.", written) else f"I({written})"
 
 
@@ -223,10 +231,13 @@ def _argument(written: str) -> str:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """At each separator that is outside brackets and quotes."""
+    """The text's parts between each separator that is outside brackets and quotes."""
     parts, depth = [""], 0
     for piece in re.findall(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", text, re.DOTALL):
-        depth += (piece in "([{") - (piece in ")]}")
+        if piece in "([{":
+            depth += 1
+        elif piece in ")]}":
+            depth -= 1
         if piece == separator and not depth:
             parts.append("")
         else:

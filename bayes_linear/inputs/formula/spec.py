@@ -1,4 +1,11 @@
-"""What the user asked for, once `.` has been given its meaning."""
+"""All that the user asked for of the data, before any row is read.
+
+    bl.poisson("claims ~ .", table, exposure="years", weights=w)
+
+gives a `ModelSpec` with that formula, the columns that `.` stands for, and the inputs
+{"exposure": "years", "weights": None}. An *input* is a value for each row that is not in the
+formula, and its *role* is the argument that gave it.
+"""
 
 from __future__ import annotations
 
@@ -9,18 +16,17 @@ from dataclasses import dataclass, field, replace
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.formula.expressions import Column, Operation, columns_in, learners_in
-from bayes_linear.inputs.formula.factors import (
-    Factor,
-    column_factor,
-    read_factor,
-    with_double_equals,
-)
-from bayes_linear.inputs.formula.formula import Terms, checked, parse, side_terms
+from bayes_linear.inputs.formula.factors import read_factor
+from bayes_linear.inputs.formula.formula import parse, side_terms
+from bayes_linear.inputs.formula.limits import check_columns
+from bayes_linear.inputs.formula.python_code import with_double_equals
+from bayes_linear.inputs.formula.terms import Factor, Term, Terms, column_factor
 from bayes_linear.inputs.support import REAL, Support
 
-RESERVED = ("sigma", "nu")
+RESERVED = ("sigma", "nu")  # the parameters of linear regression
 OFFSETS = ("offset", "exposure")  # the roles that are part of η, and so of every prediction
 _CONDITION = re.compile(r"[=<>~&|`]|\sin\s*[\[(]")  # a column with such a name needs backticks
+_MOST_SHOWN = 12  # columns of X that a formula for show lists
 
 # What came with the rows: a column's name, one number for all, or None for an array.
 type Source = str | float | None
@@ -60,12 +66,14 @@ class ModelSpec:
     @functools.cached_property
     def condition(self) -> Factor | None:
         """The input that is a column or a condition on some, such as "status == 2"."""
-        text = self.inputs.get(role := self.support.condition)
+        role = self.support.condition
+        text = self.inputs.get(role)
         if not isinstance(text, str):
             return None
         if not _CONDITION.search(text):
             return column_factor(text)
-        if (mended := with_double_equals(text)) != text:
+        mended = with_double_equals(text)
+        if mended != text:
             raise InputError(f'A condition compares with ==. Write {role}="{mended}".')
         node = read_factor(f"I({text})").node
         if learners_in(node) or not columns_in(node):
@@ -74,6 +82,7 @@ class ModelSpec:
 
     @property
     def input_columns(self) -> list[str]:
+        """The columns that the inputs read."""
         return [*self.named.values(), *(columns_in(self.condition.node) if self.condition else ())]
 
     @property
@@ -88,23 +97,25 @@ class ModelSpec:
 
     @functools.cached_property
     def terms(self) -> Terms:
+        """Those of all the formulas, with an offset for offset= and exposure= by name."""
         if self.response is None:
             terms = parse(self.formula).expand(self.dotted, intercept=self.intercept)
         else:
-            named = set(self.named.values())
-            slopes = [(column_factor(name),) for name in self.dotted if name not in named]
-            terms = Terms(column_factor(self.response), (*[()] * self.intercept, *slopes))
-        if self.sparse:  # whose columns have our own names, and no limit
+            terms = self._terms_of_x(self.response)
+        if self.sparse:  # a sparse X has no inputs by name, and no limit on its columns
             return terms
-        if (name := self.named.get("offset")) is not None:
-            offset = Factor(f"offset({name})", Column(name), is_offset=True)
-            terms = replace(terms, offsets=(*terms.offsets, offset))
-        if (name := self.named.get("exposure")) is not None:
-            offset = Factor(f"log({name})", Operation("log", (Column(name),)), is_offset=True)
-            terms = replace(terms, offsets=(*terms.offsets, offset))
+        terms = replace(terms, offsets=(*terms.offsets, *self._named_offsets()))
         for name, text in self.sides.items():
             terms = terms.beside(name, side_terms(text))
-        return checked(terms)
+        _require_sound(terms)
+        return terms
+
+    @property
+    def evaluated(self) -> tuple[Factor, ...]:
+        """Every factor that training computes, with the response and any condition."""
+        terms = self.terms
+        condition = [self.condition] if self.condition else []
+        return (terms.response, *terms.factors, *terms.offsets, *condition)
 
     @property
     def beside_x(self) -> bool:
@@ -113,8 +124,14 @@ class ModelSpec:
 
     @property
     def side_columns(self) -> list[str]:
-        each = map(side_terms, self.sides.values())
-        return [name for terms in each for name in (*terms.variables, *terms.ids)]
+        """The columns that the side formulas read."""
+        sides = map(side_terms, self.sides.values())
+        return [name for terms in sides for name in (*terms.variables, *terms.ids)]
+
+    @property
+    def side_ids(self) -> list[str]:
+        """The columns that do nothing in the side formulas but name groups."""
+        return [name for text in self.sides.values() for name in side_terms(text).ids]
 
     @functools.cached_property
     def columns(self) -> tuple[str, ...]:
@@ -123,15 +140,59 @@ class ModelSpec:
         read = [*response, *self.terms.variables, *self.terms.ids, *self.input_columns]
         return tuple(dict.fromkeys(read))
 
+    def _terms_of_x(self, response: str) -> Terms:
+        """A term for each column of X that is not an input."""
+        inputs = set(self.named.values())
+        predictors: list[Term] = [()] if self.intercept else []
+        predictors += [(column_factor(name),) for name in self.dotted if name not in inputs]
+        return Terms(column_factor(response), tuple(predictors))
+
+    def _named_offsets(self) -> list[Factor]:
+        offsets = []
+        if "offset" in self.named:
+            name = self.named["offset"]
+            offsets.append(Factor(f"offset({name})", Column(name), is_offset=True))
+        if "exposure" in self.named:
+            name = self.named["exposure"]
+            logarithm = Operation("log", (Column(name),))
+            offsets.append(Factor(f"log({name})", logarithm, is_offset=True))
+        return offsets
+
 
 def quoted(name: str) -> str:
+    """A column's name as a formula must have it."""
     return name if name.isidentifier() else f"`{name}`"
 
 
 def describe(response: str, predictors: tuple[str, ...], *, intercept: bool) -> str:
     """A formula to show for a model built from (X, y)."""
-    if len(predictors) > 12:
+    if len(predictors) > _MOST_SHOWN:
         shown = [*map(quoted, predictors[:2]), "...", quoted(predictors[-1])]
     else:
         shown = list(map(quoted, predictors))
-    return f"{quoted(response)} ~ {' + '.join(['0'] * (not intercept) + shown) or '1'}"
+    if not intercept:
+        shown.insert(0, "0")
+    return f"{quoted(response)} ~ {' + '.join(shown) or '1'}"
+
+
+def _require_sound(terms: Terms) -> None:
+    """The errors that show only once all the formulas' terms are together."""
+    if not terms.predictors:
+        raise InputError("The model has no terms. Keep the intercept, or add a predictor.")
+    check_columns(len(terms.predictors), "The model")
+    if "Intercept" in terms.variables:
+        raise InputError(
+            "A column is named 'Intercept', which is the name of the model's own constant term. "
+            "Rename the column, or drop it if it holds ones."
+        )
+    if set(columns_in(terms.response.node)) <= {*terms.variables, *terms.ids}:
+        raise InputError(
+            f"The response, {terms.response.name}, is also among the predictors. "
+            "Remove it from the right-hand side."
+        )
+    keys = [call.key for call in terms.calls]
+    if twice := [call.name for call in terms.calls if keys.count(call.key) > 1]:
+        raise InputError(f"{twice[0]} is in the formula twice. Keep one.")
+    # `terms.factors` keeps one factor of each name, so it lacks any other of that name.
+    if not {factor for term in terms.predictors for factor in term} <= set(terms.factors):
+        raise InputError("A column has the same name as an expression in the formula. Rename it.")

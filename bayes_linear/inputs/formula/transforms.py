@@ -1,8 +1,15 @@
 """Transforms that learn something from the training rows and replay it on any others.
 
-Each one reduces rows to a summary, summaries merge, and the merged summary gives the state: a
-tuple of floats. So a table read in chunks gets the same state as one held whole. Weights count as
-repeated rows. A bad argument or unusable data raises `ValueError`, and the caller names the term.
+Each has three steps, so that a table read in chunks gets the same result as one held whole:
+
+    scale = Scale()
+    summary = scale.summarise(x1, w1).merge(scale.summarise(x2, w2))      # chunk by chunk
+    state = scale.learn(summary)                                          # (mean, sd)
+    scale.apply(new_x, state)
+
+A *state* is a tuple of `state_size` floats, which a saved fit holds. A transform that makes several
+columns numbers them by its `fields`. Weights count as repeated rows. A bad argument or unusable
+data raises `ValueError` with a reason, to which the caller adds the term.
 """
 
 from __future__ import annotations
@@ -20,14 +27,17 @@ type State = tuple[float, ...]
 
 # A spline continues this share of its range past each end, so that it has a slope there.
 SPLINE_MARGIN = 1e-3
+# A polynomial whose length is below this, for values within ±1, is taken for rounding error.
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class Recurrence:
-    """The polynomials that are orthonormal over some weighted values, up to degree `order`.
+    """The polynomials p₀, p₁, ... that are orthonormal over some weighted values.
 
-    b[k] p[k+1] = (x - a[k]) p[k] - b[k-1] p[k-1], so a[0] is the mean and b[0] the standard
-    deviation. `b` is shorter than `order` when there are too few distinct values.
+    They obey the three-term recurrence b[k]·p[k+1] = (x − a[k])·p[k] − b[k−1]·p[k−1], so a[0] is
+    the values' mean and b[0] their standard deviation. `total` is the sum of the weights. `b` has
+    `order` entries, or fewer if there are too few distinct values, and `a` has one more.
     """
 
     order: int
@@ -37,7 +47,7 @@ class Recurrence:
 
     @staticmethod
     def of(x: Array, weights: Array, order: int) -> Recurrence:
-        """Lanczos's method, with each polynomial kept orthogonal to all earlier ones."""
+        """Lanczos's method, with each polynomial made orthogonal to all the earlier ones."""
         total = float(weights.sum())
         if x.min() == x.max():
             return Recurrence(order, total, x[:1].copy(), np.empty(0))
@@ -46,26 +56,32 @@ class Recurrence:
         if not math.isfinite(unit):
             raise ValueError("its values are too large. Divide them by a constant")
         z = (x - mean) / unit
-        basis = [np.sqrt(weights / total)]
+        basis = [np.sqrt(weights / total)]  # each polynomial's values, times the weights' roots
         a: list[float] = []
         b: list[float] = []
         while True:
-            step = z * basis[-1]
-            a.append(float(step @ basis[-1]))
+            following = z * basis[-1]
+            a.append(float(following @ basis[-1]))
             if len(b) == order:
                 break
             for earlier in reversed(basis):
-                step -= (step @ earlier) * earlier
-            length = float(np.linalg.norm(step))
-            if not length > (1e-10 if b else 0.0):
+                following -= (following @ earlier) * earlier
+            length = float(np.linalg.norm(following))
+            # The values are known to differ, so any length will do for the line.
+            if not length > (_ROUNDING if b else 0.0):
                 break
             b.append(length)
-            basis.append(step / length)
+            basis.append(following / length)
         return Recurrence(order, total, mean + unit * np.array(a), unit * np.array(b))
 
     def merge(self, other: Recurrence) -> Recurrence:
-        """Gauss quadrature stands in for each side: k + 1 nodes keep 2k + 1 moments exactly."""
-        origin = self.a[0]
+        """The recurrence of both sets of values together.
+
+        Each set is replaced by its Gauss quadrature, whose k + 1 nodes have the same moments up to
+        degree 2k + 1. By Golub and Welsch's method the nodes are the eigenvalues of the tridiagonal
+        matrix of a and b, and the weights are the squares of its eigenvectors' first entries.
+        """
+        origin = self.a[0]  # a large mean would cost the nodes their digits
         nodes, weights = [], []
         for side in (self, other):
             values, vectors = np.linalg.eigh(np.diag(side.a - origin) + np.diag(side.b, -1))
@@ -77,6 +93,8 @@ class Recurrence:
 
 @dataclass(frozen=True)
 class Extent:
+    """A spline's bounds. Its `quantiles` cannot be merged, so they need all rows at once."""
+
     low: float
     high: float
     quantiles: State = ()
@@ -103,17 +121,19 @@ class Scale:
     def summarise(self, x: Array, weights: Array) -> Recurrence:
         return Recurrence.of(x, weights, 1)
 
-    def learn(self, seen: Recurrence) -> State:
-        mean, sd = float(seen.a[0]), float(seen.b[0]) if len(seen.b) else 0.0
+    def learn(self, summary: Recurrence) -> State:
+        """What to subtract, and what to divide by."""
+        mean = float(summary.a[0])
+        sd = float(summary.b[0]) if len(summary.b) else 0.0
         center = mean if self.center is True else float(self.center)
         if self.scale is not True:
             return center, 1.0 if self.scale is False else float(self.scale)
-        spread = math.hypot(sd, mean - center)
+        spread = math.hypot(sd, mean - center)  # the root mean square about the centre
         if spread == 0:
             raise ValueError("its values are all the same, so they have no scale. Remove it")
-        if seen.total <= self.ddof:
+        if summary.total <= self.ddof:
             raise ValueError(f"the rows, or their weights, must number more than {self.ddof}")
-        return center, spread * math.sqrt(seen.total / (seen.total - self.ddof))
+        return center, spread * math.sqrt(summary.total / (summary.total - self.ddof))
 
     def apply(self, x: Array, state: State) -> Array:
         return (x - state[0]) / state[1]
@@ -141,16 +161,18 @@ class Poly:
     def summarise(self, x: Array, weights: Array) -> Recurrence:
         return Recurrence.of(x, weights, self.degree)
 
-    def learn(self, seen: Recurrence) -> State:
-        if len(seen.b) < self.degree:
+    def learn(self, summary: Recurrence) -> State:
+        """The sum of the weights, then the recurrence's a, then its b."""
+        if len(summary.b) < self.degree:
             raise ValueError(f"it needs {self.degree + 1} distinct values. Lower the degree")
-        return (seen.total, *seen.a[:-1].tolist(), *seen.b.tolist())
+        return (summary.total, *summary.a[:-1].tolist(), *summary.b.tolist())
 
     def apply(self, x: Array, state: State) -> Array:
-        """(n, degree)."""
+        """The columns, (n, degree). The squares of each sum to 1 over the training rows."""
         if self.raw:
             return np.array([x**power for power in range(1, self.degree + 1)]).T
-        a, b = state[1 : 1 + self.degree], (0.0, *state[1 + self.degree :])
+        a = state[1 : 1 + self.degree]
+        b = (0.0, *state[1 + self.degree :])  # with b[−1] in front, as p has p[−1]
         p = [np.zeros_like(x), np.full_like(x, 1 / np.sqrt(state[0]))]
         for k in range(self.degree):
             p.append(((x - a[k]) * p[-1] - b[k] * p[-2]) / b[k + 1])
@@ -173,23 +195,28 @@ class Spline:
         _check_count("degree", self.degree, 0, MAX_DEGREE)
         _check_flag("include_intercept", self.include_intercept)
         if self.df is not None:
-            _check_count("df", self.df, max(1, self.degree + self.include_intercept), MAX_KNOTS)
+            _check_count("df", self.df, max(1, self._df_without_knots), MAX_KNOTS)
         if self.knots is not None:
             if self.df is not None:
                 raise ValueError("give df or knots, not both")
             if not isinstance(self.knots, tuple) or len(self.knots) > MAX_KNOTS:
                 raise ValueError(f"knots must be a list of at most {MAX_KNOTS} numbers")
-        for value in (*(self.knots or ()), self.lower_bound, self.upper_bound):
-            if value is not None or value in (self.knots or ()):
-                _check_number("each knot and bound", value)
+        bounds = [bound for bound in (self.lower_bound, self.upper_bound) if bound is not None]
+        for value in (*(self.knots or ()), *bounds):
+            _check_number("each knot and bound", value)
         if self.extrapolation not in ("raise", "clip", "extend"):
             raise ValueError("extrapolation must be 'raise', 'clip' or 'extend'")
         if self.degree + self.n_knots == 0:
             raise ValueError("a spline of degree 0 needs df or knots")
 
     @property
+    def _df_without_knots(self) -> int:
+        return self.degree + 1 if self.include_intercept else self.degree
+
+    @property
     def n_quantiles(self) -> int:
-        return self.df - self.degree - self.include_intercept if self.df else 0
+        """How many inner knots `df` asks for."""
+        return self.df - self._df_without_knots if self.df else 0
 
     @property
     def n_knots(self) -> int:
@@ -215,17 +242,18 @@ class Spline:
             x, weights = x[inside], weights[inside]
         return Extent(low, high, _quantiles(x, weights, self.n_quantiles))
 
-    def learn(self, seen: Extent) -> State:
-        inner = sorted(map(float, self.knots or seen.quantiles))
-        if not all(seen.low < knot < seen.high for knot in inner or [seen.low / 2 + seen.high / 2]):
+    def learn(self, summary: Extent) -> State:
+        inner = sorted(map(float, self.knots or summary.quantiles))
+        middle = summary.low / 2 + summary.high / 2  # with no knots, the bounds must still differ
+        if not all(summary.low < knot < summary.high for knot in inner or [middle]):
             raise ValueError(
-                f"its knots must lie strictly between {seen.low:g} and {seen.high:g}. "
+                f"its knots must lie strictly between {summary.low:g} and {summary.high:g}. "
                 "Give knots=[...] in that range, or a lower df if many values are tied"
             )
-        return (seen.low, *inner, seen.high)
+        return (summary.low, *inner, summary.high)
 
     def apply(self, x: Array, state: State) -> Array:
-        """(n, len(fields))."""
+        """The columns, (n, len(fields))."""
         low, high = state[0], state[-1]
         margin = SPLINE_MARGIN * (high - low)
         outside = (x < low - margin) | (x > high + margin)
@@ -239,6 +267,7 @@ class Spline:
         return self._basis(state)(x)
 
     def slopes(self, x: Array, state: State) -> Array:
+        """The derivative in x of each column of `apply`."""
         slopes = self._basis(state)(x, nu=1)
         if self.extrapolation == "clip":
             slopes[(x < state[0]) | (x > state[-1])] = 0
@@ -267,12 +296,14 @@ class NaturalSpline(Spline):
         return self._basis(state)(np.clip(x, state[0], state[-1]), nu=1)
 
     def _basis(self, state: State) -> Any:
-        """The B-splines but the first, turned so that the last have no curvature at the bounds."""
+        """The combinations of the B-splines, less the first, whose f″ is 0 at both bounds."""
         from scipy.interpolate import BSpline
 
-        knots, each = np.pad(state, 3, mode="edge"), np.eye(len(state) + 2)[:, 1:]
-        curvature = BSpline(knots, each, 3)([state[0], state[-1]], nu=2)
-        return BSpline(knots, each @ np.linalg.qr(curvature.T, "complete").Q[:, 2:], 3)
+        knots = np.pad(state, 3, mode="edge")
+        all_but_first = np.eye(len(state) + 2)[:, 1:]
+        curvature = BSpline(knots, all_but_first, 3)([state[0], state[-1]], nu=2)
+        null_space = np.linalg.qr(curvature.T, "complete").Q[:, 2:]
+        return BSpline(knots, all_but_first @ null_space, 3)
 
 
 def natural_spline(
@@ -302,6 +333,7 @@ def standardize(
 def _quantiles(x: Array, weights: Array, count: int) -> State:
     """Evenly spaced inner quantiles, equal to NumPy's on rows repeated by their weights."""
     order = np.argsort(x)
+    # If the least weight is below 1, it counts as one row, and the others in proportion.
     ranks = np.cumsum(weights[order] / min(weights.min(), 1.0))
     wanted = np.linspace(0, ranks[-1] - 1, count + 2)[1:-1]
     floor = np.floor(wanted)

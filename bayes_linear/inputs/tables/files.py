@@ -17,8 +17,9 @@ import pandas as pd
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.tables.columns.cells import Notation, as_text
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.times import require_format
-from bayes_linear.inputs.tables.source import Chunk, MemoryTable, Table
+from bayes_linear.inputs.tables.source import MemoryTable, Table
 from bayes_linear.runtime import progress
 
 _WIDE = 25  # columns, beyond which chunks get fewer rows

@@ -16,13 +16,12 @@ import pyarrow as pa
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.tables.arrow import arrow_column, from_arrow, is_encoded
 from bayes_linear.inputs.tables.columns.cells import fold
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.header import match_names
 from bayes_linear.inputs.tables.files import File, FileTable, reading
 from bayes_linear.inputs.tables.readers.compression import inner_suffix
 from bayes_linear.inputs.tables.shape.totals import refuse_total_row
-from bayes_linear.inputs.tables.source import Chunk, MemoryTable, Table
-
-__all__ = ["Chunk", "File", "Table", "open_table"]
+from bayes_linear.inputs.tables.source import MemoryTable, Table
 
 STREAM_ABOVE = 50_000_000  # bytes of file
 CHUNK_ROWS = 100_000

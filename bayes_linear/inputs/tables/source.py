@@ -6,37 +6,8 @@ import functools
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-import pandas as pd
-
-from bayes_linear.inputs.tables.columns.cells import Notation
-from bayes_linear.inputs.tables.columns.markers import without_markers
-
-
-def name_row(label: Any) -> str:
-    return f"row {label}"
-
-
-@dataclass(frozen=True, eq=False)
-class Chunk:
-    """Consecutive rows of a table, with their cells as they arrived."""
-
-    frame: pd.DataFrame
-    number: int = 0  # the place of the chunk in its table, the same on every pass
-    locate: Callable[[Any], str] = name_row  # from an index label to words for a message
-    notation: Notation = Notation()  # noqa: RUF009 (frozen)
-    origin: str = ""  # shared by the chunks of one table
-
-    def column(self, name: str, na: Sequence[str] = ()) -> pd.Series:
-        """A column, with gaps for the table's markers of missing values and for those in `na`."""
-        mark = self.notation.stated or self.notation.shown or "."
-        return without_markers(self.frame[name], [*self.notation.na, *na], mark)
-
-    def where(self, position: int) -> str:
-        """The place of a row in words, such as "row 17" or "line 19 of sales.csv"."""
-        return self.locate(self.frame.index[position])
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 
 
 class Table(ABC):

@@ -11,11 +11,12 @@ from pandas.testing import assert_series_equal
 
 import bayes_linear as bl
 from bayes_linear.inputs.tables import opening
+from bayes_linear.model.problem import scale_names
 from tests.groups import DATA, SCHOOLS
 
 
 def scales(right, data=DATA, **options):
-    return list(bl.linear(f"y ~ {right}", data, **options)._problem.scale_names[1:])
+    return list(scale_names(bl.linear(f"y ~ {right}", data, **options)._problem)[1:])
 
 
 @pytest.mark.parametrize(
@@ -198,6 +199,12 @@ def test_in_keeps_its_meaning_outside_the_bars():
     model = bl.linear("y ~ (1 | inner %in% a) + z %in% x", DATA)
     assert model.terms == ("Intercept", "x", "x:z")
     assert model._design.formula == "y ~ (1 | inner:a) + z %in% x"  # which any release reads alike
+
+
+def test_in_after_a_bar_means_the_same_in_a_side_formula():
+    design = bl.linear("y ~ x", DATA, sigma="~ (1 | inner %in% a)")._design
+    assert [encoder.name for encoder in design.latent] == ["inner:a"]
+    assert list(design.spec.sides.values()) == ["~ (1 | inner:a)"]
 
 
 def test_a_saved_fit_keeps_the_extra_term_that_in_once_gave(tmp_path):

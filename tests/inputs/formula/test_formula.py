@@ -57,6 +57,7 @@ def assert_as_formulaic(formula, data=DATA):
         *[".", ". - g", "1", "0 + x", "x - 1", "-1 + g", "x + 0 + 1", "0 + g + h", "flag"],
         *["g * h", "0 + g * h", "g:h", "0 + g:h", "g:x", "x:g + z", "g / x", "(g + h) / x"],
         *["x %in% g", "(x + z + g)**2", "(x + z + g + h)^3", "(x + z + g)**7", "g:h:C(k)"],
+        *["x - 0", "x - -z", "x + (-z + g)", "[x + z]:g", "x:z * g / h", "(x + z + g)**(2)"],
         *["(. - k - flag)**2", "g * h * C(k) - g:h", "h + g:h:C(k) + x:g"],
         *["I(x**2) + {x*z}", "I( -x/2+z%1 - z//1 )", "I(x > 0)", "I((x > 0) & ~(z <= 1.5))"],
         *["I(g == 'a')", 'I(g != "a"):x', "I(k == 2)", "I(x * (h == 'u'))", "I(g)", "I(x < z)"],
@@ -127,6 +128,10 @@ def test_reference_formulas_have_the_reference_term_names(reference, source):
         *[(f"y ~ {f}", "plain number") for f in ["poly(x, k)", "C(g, print(1))", "bs(x, *z)"]],
         *[(f"y ~ {f}", "inside another") for f in ["log(poly(x, 2))", "I(C(g))", "C(offset(x))"]],
         *[(f, "Cannot read") for f in ["", "x + z", "~ x", "y ~ (x", "y ~ x z", "y ~ `x", "y = x"]],
+        *[
+            (f"y ~ {f}", "Cannot read")
+            for f in ["x ~ z", "x:--z", "x %*% z", "(x]", "log(x", "x +"]
+        ],
         *[(f"y ~ {f}", "well-formed") for f in ["I(x +)", "I(x # z)", "I(1in [x])"]],
         ("y ~ np.log(x, z)", "takes 1 argument"),
         ("y ~ np.log(x, out=z)", "takes 1 argument"),
@@ -223,6 +228,11 @@ def test_any_column_name(name):
 def test_names_that_python_would_misread_need_no_backticks(name):
     found = matrix(f"y ~ center({name})", DATA.rename(columns={"z": name}))
     np.testing.assert_allclose(found[f"center({name})"], DATA.z - DATA.z.mean())
+
+
+def test_a_label_in_quotes_may_hold_a_bracket():
+    data = DATA.assign(g=DATA.g + ")")
+    np.testing.assert_array_equal(matrix("y ~ I(g == 'a)') + x", data).iloc[:, 1], DATA.g == "a")
 
 
 def test_names_of_the_noise_parameters_keep_backticks():

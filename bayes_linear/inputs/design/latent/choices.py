@@ -1,4 +1,12 @@
-"""What `groups=` asks of each latent term."""
+"""What `groups=` asks of each latent term.
+
+The user gives one word for all of them, or a dict by name, such as {"school": "new"}:
+
+    include       a row has the effects of its own level
+    new           it has those of a level that was never seen
+    exclude       it has none
+    population    it is averaged over all the levels that there could be
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -21,15 +29,15 @@ class Choices(tuple[str, ...]):
         *,
         averaged: bool = False,
     ) -> "Choices":
-        """A dict names groups or series, and leaves the others at their `default`, or "include"."""
+        """From the user's `groups`. "population" is allowed only where the answer is `averaged`.
+
+        A dict names groups or series, and leaves the others at their `default`, or "include".
+        """
         if isinstance(groups, Choices):
             return groups
         if not isinstance(groups, Mapping):
             return Choices([_word(groups, averaged=averaged)] * len(latent))
-        each = [
-            (one.name, one.grouping.name) * bool(one.grouping.by or one.steps) for one in latent
-        ]
-        known = list(dict.fromkeys(name for names in each for name in names if name))
+        known = list(dict.fromkeys(name for encoder in latent for name in _names(encoder)))
         for name, word in groups.items():
             if name not in known:
                 raise InputError(
@@ -37,20 +45,33 @@ class Choices(tuple[str, ...]):
                     f"It has {in_quotes(known) if known else 'none'}."
                 )
             _word(word, averaged=averaged)
-        pairs = zip(each, default or ["include"] * len(latent), strict=True)
-        return Choices(next((groups[x] for x in names if x in groups), own) for names, own in pairs)
+        words = []
+        for encoder, unnamed in zip(latent, default or ["include"] * len(latent), strict=True):
+            given = [groups[name] for name in _names(encoder) if name in groups]
+            words.append(given[0] if given else unnamed)
+        return Choices(words)
 
     def swapped(self, **words: str) -> "Choices":
+        """These choices with some words replaced, as by swapped(population="new")."""
         return Choices(words.get(word, word) for word in self)
 
     def columns(self, latent: Sequence[Encoder], *words: str) -> set[str]:
-        """Those that name the levels of the terms that have one of these words."""
+        """The columns that name the levels of the terms that have one of these words."""
         pairs = zip(latent, self, strict=True)
-        return {name for one, word in pairs if word in words for name in one.grouping.by}
+        return {name for encoder, word in pairs if word in words for name in encoder.grouping.by}
+
+
+def _names(encoder: Encoder) -> list[str]:
+    """What a dict may call a term: its own name, or its grouping's. A smooth has neither."""
+    if encoder.grouping.by:
+        return [encoder.name, encoder.grouping.name]
+    return [encoder.name] if encoder.steps else []
 
 
 def _word(given: object, *, averaged: bool) -> str:
-    known = ("include", "new", "exclude", *["population"] * averaged)
+    known = ["include", "new", "exclude"]
+    if averaged:
+        known.append("population")
     if not isinstance(given, str) or given not in known:
         raise InputError(
             f'groups must be "include", "new" or "exclude", not {given!r}; or a dict of those by '

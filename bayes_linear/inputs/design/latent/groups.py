@@ -1,4 +1,11 @@
-"""Columns whose effects vary by the level of a grouping."""
+"""The encoder of group-level terms: columns whose effects vary by the level of a grouping.
+
+All the terms of a formula that have one grouping share an encoder. For
+
+    (1 + x | g) + (0 + z + w || g)
+
+its columns are Intercept, x, z and w, in blocks of 2, 1 and 1: only the first two are correlated.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,21 +16,21 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.inputs.design import design_matrix
 from bayes_linear.inputs.design.latent.encoder import Encoder
 from bayes_linear.inputs.design.latent.grouping import Grouping
 from bayes_linear.inputs.design.latent.rows import LatentRows
 from bayes_linear.inputs.design.selection import SelectedRows
-from bayes_linear.inputs.formula.derivatives import layout_slope
-from bayes_linear.inputs.formula.formula import Bar, Terms
 from bayes_linear.inputs.formula.layout import Layout, Levels, lay_out
+from bayes_linear.inputs.formula.terms import Bar, Terms
 from bayes_linear.inputs.formula.transforms import State
 
-MOST_COLUMNS = 30  # of one grouping
+MOST_COLUMNS = 30  # of one grouping. So many can have 435 correlations
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GroupEncoder(Encoder):
-    layouts: tuple[Layout, ...]
+    layouts: tuple[Layout, ...]  # the columns on the left of each bar
 
     def __post_init__(self) -> None:
         if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
@@ -42,15 +49,20 @@ class GroupEncoder(Encoder):
         return self.grouping.labels
 
     def rows(self, selected: SelectedRows, codes: Any) -> LatentRows:
-        Z, start = np.zeros((len(selected), len(self.columns)), order="F"), 0
+        Z = np.zeros((len(selected), len(self.columns)), order="F")
         if codes is None:
             return LatentRows(np.zeros(len(Z), np.int64), Z)
+        start = 0
         for layout in self.layouts:
-            layout.fill(Z[:, start : (start := start + len(layout.names))], selected, self.state)
+            stop = start + len(layout.names)
+            design_matrix.fill(Z[:, start:stop], layout, selected, self.state)
+            start = stop
         return LatentRows(codes, Z)
 
     def slope(self, selected: SelectedRows, variable: str) -> Array:
-        return np.hstack([layout_slope(x, self.state, selected, variable) for x in self.layouts])
+        return np.hstack(
+            [design_matrix.slope(layout, selected, self.state, variable) for layout in self.layouts]
+        )
 
 
 def group_encoders(
@@ -59,7 +71,7 @@ def group_encoders(
     groupings: Mapping[tuple[str, ...], Grouping],
     state: Mapping[str, State],
 ) -> Iterator[Encoder]:
-    """One for all that varies by a grouping in a formula."""
+    """An encoder for each grouping in each formula."""
     together: dict[tuple[str, tuple[str, ...]], list[Bar]] = {}
     for bar in terms.bars:
         together.setdefault((bar.side, bar.by), []).append(bar)

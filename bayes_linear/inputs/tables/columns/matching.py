@@ -15,8 +15,8 @@ import pyarrow as pa
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.tables.columns import cells
 from bayes_linear.inputs.tables.columns.cells import Kind
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.summary import Cell, Level
-from bayes_linear.inputs.tables.source import Chunk
 
 _GAP = -1
 

@@ -11,9 +11,9 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs.tables.columns import cells, times
 from bayes_linear.inputs.tables.columns.cells import Kind, Reading
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.summary import Cell
 from bayes_linear.inputs.tables.columns.types import two_ways
-from bayes_linear.inputs.tables.source import Chunk
 
 
 def read_numbers(

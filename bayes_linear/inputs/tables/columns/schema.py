@@ -12,13 +12,13 @@ import pandas as pd
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.tables.columns import cells, times, types
 from bayes_linear.inputs.tables.columns.cells import NUMBERS, Kind, Notation
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.header import in_formula, refuse_repeated
 from bayes_linear.inputs.tables.columns.levels import levels as levels_in
 from bayes_linear.inputs.tables.columns.matching import Matcher
 from bayes_linear.inputs.tables.columns.numbers import read_numbers, read_times
 from bayes_linear.inputs.tables.columns.summary import ColumnSummary, Level, summarise
 from bayes_linear.inputs.tables.columns.times import TimeScale
-from bayes_linear.inputs.tables.source import Chunk
 
 
 def survey(chunk: Chunk, *, as_labels: Collection[str] = ()) -> Survey:
@@ -160,18 +160,17 @@ class Schema:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Schema:
-        """Format 1 lacks the last five keys, and means what they mean when empty."""
         return cls(
             tuple(saved["columns"]),
             {name: tuple(levels) for name, levels in saved["levels"].items()},
             frozenset(saved["integers"]),
             frozenset(saved["booleans"]),
             dict(saved["marks"]),
-            times={name: TimeScale.from_dict(one) for name, one in saved.get("times", {}).items()},
-            percents={name: float(most) for name, most in saved.get("percents", {}).items()},
-            declared=frozenset(saved.get("declared", ())),
-            na=tuple(map(str, saved.get("na", ()))),
-            ids=frozenset(saved.get("ids", ())),
+            times={name: TimeScale.from_dict(one) for name, one in saved["times"].items()},
+            percents={name: float(most) for name, most in saved["percents"].items()},
+            declared=frozenset(saved["declared"]),
+            na=tuple(map(str, saved["na"])),
+            ids=frozenset(saved["ids"]),
         )
 
     def _column(self, chunk: Chunk, name: str) -> Any:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bayes_linear.errors import in_quotes
 from bayes_linear.inputs.tables.columns import cells, times
 from bayes_linear.inputs.tables.columns.cells import Kind, Reading
-from bayes_linear.inputs.tables.source import Chunk
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 
 type Level = str | int | float | bool
 

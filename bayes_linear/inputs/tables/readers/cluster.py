@@ -12,8 +12,9 @@ import dask
 import pandas as pd
 
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.header import match_names, refuse_repeated
-from bayes_linear.inputs.tables.source import Chunk, Table
+from bayes_linear.inputs.tables.source import Table
 from bayes_linear.runtime import progress
 
 _FAN_IN = 8  # summaries merged by one task

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.schema import Schema, Survey, survey
-from bayes_linear.inputs.tables.opening import Chunk
 from tests.inputs.tables.cases import design, encoded
 
 IDS = ["1.1", "1.10", "01", "1", "1E1", "10"]

@@ -10,8 +10,8 @@ import pytest
 
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.inputs.tables.columns.cells import Notation
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.schema import Schema, Survey, survey
-from bayes_linear.inputs.tables.opening import Chunk
 
 NAN = np.nan
 

@@ -7,7 +7,7 @@ import pytest
 
 import bayes_linear as bl
 from bayes_linear.errors import FitWarning, InputError
-from bayes_linear.inputs.tables.source import Chunk
+from bayes_linear.inputs.tables.columns.chunk import Chunk
 from tests.inputs.tables.cases import D, design, encoded, slope
 
 LASTING = D.assign(x=pd.to_timedelta(D["x"], "D"))

@@ -11,7 +11,8 @@ import pytest
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.inputs.tables import opening
 from bayes_linear.inputs.tables.columns.schema import Survey, survey
-from bayes_linear.inputs.tables.opening import File, open_table
+from bayes_linear.inputs.tables.files import File
+from bayes_linear.inputs.tables.opening import open_table
 from bayes_linear.inputs.tables.readers import delimited
 from bayes_linear.runtime import progress
 

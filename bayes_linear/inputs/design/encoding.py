@@ -1,0 +1,74 @@
+"""Rows that have a response, as a design encodes them: a checked `Block`, and its raw columns."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_linear.arrays import Array
+from bayes_linear.inputs.design import censoring
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.design.rows import Block, MatrixRows, MemoryRows
+from bayes_linear.inputs.design.selection import SelectedRows
+from bayes_linear.inputs.design.sparse import is_sparse
+from bayes_linear.inputs.design.values import level_codes, numbers
+
+
+def in_memory(
+    design: Design, selected: SelectedRows, X: Array | None = None, *, held_out: bool = False
+) -> MemoryRows:
+    """The rows, encoded once and kept. The arguments are those of `encode`."""
+    block = encode(design, selected, X, held_out=held_out)
+    frame = raw_columns(design, selected, None if design.sparse else block.X)
+    if selected.matrix is None:
+        return MemoryRows(block, frame)
+    return MatrixRows(block, frame, design.spec.dotted, design.block_rows)
+
+
+def encode(
+    design: Design, selected: SelectedRows, X: Array | None = None, *, held_out: bool = False
+) -> Block:
+    """The rows as read-only numbers that share no memory with the user's.
+
+    A dense design matrix is written into `X`, if that is given. Rows that are `held_out` are to be
+    predicted and not fitted, so a smooth may bend where they lie beyond its knots.
+    """
+    support = design.spec.support
+    X = design.matrix(selected, X)
+    y = _response(design, selected)
+    known = design.known(selected, condition=True)
+    for bad, rule in support.faults(y, **known):
+        selected.refuse(bad, design.response, y, f"{rule}. Correct or remove such rows")
+    y = support.read(y, design.state.get(censoring.KEY), **known)
+    weights = np.array(selected.input("weights"))
+    offset = design.offset(selected)
+    for array in (X, y, weights, offset, *known.values()):
+        if not is_sparse(array):
+            array.flags.writeable = False
+    if held_out:
+        latent = tuple(term.rows(selected, term.grouping.codes(selected)) for term in design.latent)
+    else:
+        latent = design.latent_rows(selected)
+    return Block(X, y, weights, offset, selected.index, known, latent, support)
+
+
+def raw_columns(design: Design, selected: SelectedRows, X: Array | None = None) -> pd.DataFrame:
+    """The rows' cleaned columns: views of the design matrix `X` if it has them, else copies."""
+    columns = {}
+    for name in selected.columns:
+        if X is not None and name in design.layout.plain:
+            columns[name] = X[:, design.layout.plain[name]]
+        elif name in design.levels and name in design.schema.levels:
+            used = [level for level in design.schema.levels[name] if level in design.levels[name]]
+            columns[name] = selected[name].set_categories(used)
+        else:
+            columns[name] = selected[name].copy()
+    return pd.DataFrame(columns, index=selected.index, copy=False)
+
+
+def _response(design: Design, selected: SelectedRows) -> Array:
+    """Its numbers, or the position of each row's label among the design's."""
+    response = design.spec.terms.response
+    if design.labels is None:
+        return np.array(numbers(response.name, response.node, selected, design.state))
+    if design.labels[0] is None:  # the training rows had only the event, which is 1
+        return level_codes(response, design.labels[1:], selected, design.state).astype(float) + 1
+    return level_codes(response, design.labels, selected, design.state).astype(float)
