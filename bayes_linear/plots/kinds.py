@@ -1,91 +1,103 @@
-"""The plots of a fit. Each kind is a function of it and any axes, whose keywords are options."""
+"""The kinds of `fit.plot`, and the checks that they share.
+
+A kind is a function of the fit and of the caller's axes, which may be None. Its keyword arguments
+are its options. To add one, write that function and give it a line in `KINDS` and in the manual.
+"""
 
 import inspect
-import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
-from arviz import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_linear.errors import InputError
-from bayes_linear.plots import (
-    answers,
-    chains,
-    counts,
-    criticism,
-    curve,
-    densities,
-    forest,
-    groups,
-    levels,
-    parameters,
-    residuals,
-    smooths,
-    survival,
-)
+from bayes_linear.plots.checks.calibration import calibration
+from bayes_linear.plots.checks.pareto_k import pareto_k
+from bayes_linear.plots.checks.predictive import predictive, prior_predictive
+from bayes_linear.plots.checks.qq import qq
+from bayes_linear.plots.checks.residuals import residuals
+from bayes_linear.plots.checks.roc import roc
+from bayes_linear.plots.checks.rootogram import rootogram
+from bayes_linear.plots.parameters.chains import energy, trace
+from bayes_linear.plots.parameters.coefficients import coefficients
+from bayes_linear.plots.parameters.crosscheck import crosscheck
+from bayes_linear.plots.parameters.forest import forest
+from bayes_linear.plots.parameters.groups import caterpillar, shrinkage
+from bayes_linear.plots.parameters.pairs import pairs
+from bayes_linear.plots.parameters.priors import prior_posterior
+from bayes_linear.plots.parameters.ranks import rank
+from bayes_linear.plots.predictions.answers import effects, means
+from bayes_linear.plots.predictions.curve import curve
+from bayes_linear.plots.predictions.smooths import smooths_and_series
+from bayes_linear.plots.predictions.survival import survival
 from bayes_linear.posterior.effects.questions import Question
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.runtime.threads import lock_for_forks
-
-_SETTINGS = lock_for_forks()  # ArviZ's are global, so threads take turns to change and restore them
 
 KINDS: dict[str, Callable[..., Figure]] = {
-    "coefficients": parameters.coefficients,
-    "means": answers.means,
-    "effects": answers.effects,
-    "forest": forest.forest,
-    "pairs": parameters.pairs,
-    "prior_posterior": densities.prior_posterior,
-    "crosscheck": densities.crosscheck,
-    "trace": chains.trace,
-    "rank": chains.rank,
-    "energy": chains.energy,
-    "curve": curve.curve,
-    "smooths": smooths.terms,
-    "survival": survival.curves,
-    "residuals": residuals.residuals,
-    "qq": residuals.qq,
-    "prior_predictive": criticism.prior_predictive,
-    "predictive": criticism.predictive,
-    "rootogram": counts.rootogram,
-    "calibration": criticism.calibration,
-    "roc": levels.roc,
-    "pareto_k": criticism.pareto_k,
-    "caterpillar": groups.caterpillar,
-    "shrinkage": groups.shrinkage,
+    "coefficients": coefficients,
+    "means": means,
+    "effects": effects,
+    "forest": forest,
+    "pairs": pairs,
+    "prior_posterior": prior_posterior,
+    "crosscheck": crosscheck,
+    "trace": trace,
+    "rank": rank,
+    "energy": energy,
+    "curve": curve,
+    "smooths": smooths_and_series,
+    "survival": survival,
+    "residuals": residuals,
+    "qq": qq,
+    "prior_predictive": prior_predictive,
+    "predictive": predictive,
+    "rootogram": rootogram,
+    "calibration": calibration,
+    "roc": roc,
+    "pareto_k": pareto_k,
+    "caterpillar": caterpillar,
+    "shrinkage": shrinkage,
 }
+
+_FEWEST_DRAWS = 4  # in a chain. ArviZ has no effective sample size for fewer
 
 
 def plot(fitted: FittedModel, kind: str, ax: Any = None, **options: Any) -> Figure:
+    """The figure of that kind, once the request and the draws are known to be usable."""
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(f"There is no plot {kind!r}. Choose from {', '.join(KINDS)}.")
-    if not isinstance(ax, Axes | None):
-        raise InputError(f"ax takes one set of Matplotlib's axes, not a {type(ax).__name__}.")
     for name in options:
-        if name not in (known := _options(kind)):
-            own = f"It takes {', '.join([*known, 'ax'])}."
-            others = ", ".join(other for other in KINDS if name in _options(other))
-            hint = f" {name}= is for {others}." if others else ""
-            if close := get_close_matches(name, known, 1, 0.8):
-                hint = f" Did you mean {close[0]}=?"
-            raise InputError(f"The {kind} plot has no option {name!r}. {own}{hint}")
+        _require_option(kind, name)
     draws = fitted.draws
-    if draws.beta.shape[1] < 4:
-        raise InputError("A plot needs at least 4 draws a chain. Sample with draws=1000.")
+    if draws.beta.shape[1] < _FEWEST_DRAWS:
+        raise InputError(
+            f"A plot needs at least {_FEWEST_DRAWS} draws a chain. Sample with draws=1000."
+        )
     if not all(np.isfinite(values).all() for values in (draws.beta, *draws.scales.values())):
         raise InputError("Some draws are not finite, so there is no plot. Read fit.diagnostics.")
-    # Some of ArviZ's plots read the user's setting even when they are told the dimensions.
-    with _SETTINGS, rc_context({"data.sample_dims": ("chain", "draw")}), warnings.catch_warnings():
-        # A caller's logarithmic axis rightly ignores our limit at 0.
-        warnings.filterwarnings("ignore", "Attempt to set non-positive")
-        return KINDS[kind](fitted, ax, **options)
+    return KINDS[kind](fitted, ax, **options)
+
+
+def _require_option(kind: str, name: str) -> None:
+    """Refuse an option that the kind lacks, and say what may have been meant."""
+    known = _options(kind)
+    if name in known:
+        return
+    message = f"The {kind} plot has no option {name!r}. It takes {', '.join([*known, 'ax'])}."
+    if close := get_close_matches(name, known, n=1, cutoff=0.8):
+        message += f" Did you mean {close[0]}=?"
+    elif others := [other for other in KINDS if name in _options(other)]:
+        message += f" {name}= is for {', '.join(others)}."
+    raise InputError(message)
 
 
 def _options(kind: str) -> list[str]:
-    names = list(inspect.signature(KINDS[kind]).parameters)[2:]
-    return names[:-1] + [x.name for x in fields(Question)] if "question" in names else names
+    """The kind's keyword arguments. One that takes `**question` has those of a `Question` too."""
+    parameters = inspect.signature(KINDS[kind]).parameters
+    names = [name for name, value in parameters.items() if value.kind is value.KEYWORD_ONLY]
+    if "question" in parameters:
+        names += [field.name for field in fields(Question)]
+    return names

@@ -1,4 +1,4 @@
-"""A model in words and numbers: its likelihood and every prior."""
+"""A model in words: its rows, its likelihood and every prior."""
 
 from typing import Protocol, runtime_checkable
 
@@ -10,6 +10,10 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.model.families.base import ResponseSummary
 from bayes_linear.model.problem import Problem, stated_priors
 from bayes_linear.model.summaries.moments import Response
+from bayes_linear.model.terms.latent import LatentTerm
+
+# Follows a prior that is on a parameter's value there, and not on its value where they are 0.
+_AT_MEANS = ", at the predictors' means"
 
 
 @runtime_checkable
@@ -25,48 +29,78 @@ def title(design: Design, problem: Problem) -> str:
 
 
 def model_panel(design: Design, problem: Problem) -> Panel:
-    count = problem.moments.count
-    rows = f"{count:,} row{'s' * (count != 1)}"
-    if problem.moments.weight != count:
-        rows += f", with weights that sum to {problem.moments.weight:,.6g}"
-    if design.dropped:
-        rows += f"; {design.dropped:,} with missing values dropped"
-    response, event = design.response, ""
-    if levels := problem.family.support.levels:
-        event = f"; the levels are {in_quotes(levels)}"
-    elif design.labels is not None:
-        event = f"; the event is {response} = {design.event!r}"
-    lines = [rows, f"{response} ~ {problem.family}, with mu the linear predictor{event}"]
-
-    for role in (design.spec.support.counted_by, *design.spec.support.censored_by, "exposure"):
-        if role in design.spec.inputs:
-            source = design.spec.inputs[role]
-            shown = f"{source:g}" if isinstance(source, float) else source or "an array"
-            lines[-1] += f"; {role}: {shown}"
-    lines += [f"{name} {formula.strip()}" for name, formula in design.spec.sides.items()]
+    """Some lines about the data and the likelihood, over a table with each parameter's prior."""
+    lines = [_rows(design, problem), _likelihood(design, problem)]
+    lines += [f"{side} {formula.strip()}" for side, formula in design.spec.sides.items()]
     if isinstance(problem.family, StatesFacts):
         lines += problem.family.facts(Response(problem.moments))
     lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
+    lines += [f"{term.title}: {term.describe()}" for term in problem.latent]
 
-    at_means = ", at the predictors' means"
+    priors = _coefficient_priors(problem) | _family_priors(design, problem)
+    for term in problem.latent:
+        priors |= _latent_priors(term)
+    return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))
+
+
+def _rows(design: Design, problem: Problem) -> str:
+    count = problem.moments.count
+    text = "1 row" if count == 1 else f"{count:,} rows"
+    if problem.moments.weight != count:
+        text += f", with weights that sum to {problem.moments.weight:,.6g}"
+    if design.dropped:
+        text += f"; {design.dropped:,} with missing values dropped"
+    return text
+
+
+def _likelihood(design: Design, problem: Problem) -> str:
+    """The response's distribution, its labels, and the columns that come with it."""
+    parts = [f"{design.response} ~ {problem.family}, with mu the linear predictor"]
+    if levels := problem.family.support.levels:
+        parts.append(f"the levels are {in_quotes(levels)}")
+    elif design.labels is not None:
+        parts.append(f"the event is {design.response} = {design.event!r}")
+    support = design.spec.support
+    for role in (support.counted_by, *support.censored_by, "exposure"):
+        if role in design.spec.inputs:
+            source = design.spec.inputs[role]  # a number, a column's name, or None for an array
+            text = f"{source:g}" if isinstance(source, float) else source or "an array"
+            parts.append(f"{role}: {text}")
+    return "; ".join(parts)
+
+
+def _coefficient_priors(problem: Problem) -> dict[str, str]:
+    """Those of the formula's coefficients. A family's own, such as a baseline's, are left out."""
+    stated = stated_priors(problem)
+    names = problem.names[: problem.coefficients.baseline.start]
+    priors = {name: str(stated[name]) for name in names}
+    for name, moved in zip(problem.names, problem.centring.moved, strict=True):
+        if moved:
+            priors[name] += _AT_MEANS
+    return priors
+
+
+def _family_priors(design: Design, problem: Problem) -> dict[str, str]:
+    """Those of the family's scales, such as σ."""
     priors = {
-        name: str(stated_priors(problem)[name])
-        for name in problem.names[: problem.coefficients.baseline.start]
+        name: str(given) if name in problem.inferred_parameters else f"known: {given:g}"
+        for name, given in problem.family.parameters.items()
     }
-    for j in problem.centring.moved.nonzero()[0].tolist():
-        priors[problem.names[j]] += at_means
-    for name, given in problem.family.parameters.items():
-        priors[name] = str(given) if name in problem.inferred_parameters else f"known: {given:g}"
     if design.spec.errors:
         priors["sigma"] = f"known: the column {design.spec.errors}"
-    for term in problem.latent:
-        lines.append(f"{term.title}: {term.describe()}")
-        for j, sd in enumerate(term.sds):
-            priors[term.sd_name(j)] = str(sd) if j in term.inferred else f"known: {sd:g}"
-            priors[term.sd_name(j)] += at_means * term.moved[j]
-        for name, (a, _) in zip(term.names[len(term.reported_sds) :], term.pairs, strict=False):
-            priors[name] = f"LKJ({term.lkj(term.block_of(a)):g}){at_means * term.moved[a]}"
-        if term.persistent:
-            priors[term.names[-1]] = f"uniform from {term.least_rho:g} to 1"
-    return Panel(title(design, problem), tuple(lines), pd.DataFrame({"prior": priors}))
+    return priors
+
+
+def _latent_priors(term: LatentTerm) -> dict[str, str]:
+    """Those of a latent term's sds and correlations."""
+    where = [_AT_MEANS if moved else "" for moved in term.moved]  # for each of its columns
+    priors = {}
+    for j, sd in enumerate(term.sds):
+        prior = str(sd) if j in term.inferred else f"known: {sd:g}"
+        priors[term.sd_name(j)] = prior + where[j]
+    for name, (first, _) in zip(term.correlation_names(), term.pairs, strict=False):
+        priors[name] = f"LKJ({term.lkj(term.block_of(first)):g}){where[first]}"
+    if term.persistent:  # A series has a correlation from one step to the next.
+        priors[term.names[-1]] = f"uniform from {term.least_rho:g} to 1"
+    return priors

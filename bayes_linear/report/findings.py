@@ -1,9 +1,17 @@
-"""What each predictor does to the response, in the response's own units, and for whom."""
+"""The report's "What was found": what each predictor does to the response, and for whom.
 
-import contextlib
+A finding is a table of `effects()`: the change in the expected response when one predictor is set
+to one value and then to another in every row, averaged over the rows and over the population of any
+groups. It is in the response's own units, or in percentage points. The values compared are
+
+    for labels                   the first level, and each other one;
+    for a curve that turns       the two ends of each clear rise or fall;
+    for any other number         its lower and its upper quartile.
+"""
+
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +21,9 @@ from bayes_linear.display import Panel, number, spelt
 from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design.rows import MemoryRows
 from bayes_linear.inputs.design.scenarios import steps_of
-from bayes_linear.plots import choose
+from bayes_linear.plots.drawing.text import percent
+from bayes_linear.plots.selection.response import at_horizon, mean_name
+from bayes_linear.plots.selection.rows import RowSample, sample_rows
 from bayes_linear.posterior.diagnose.diagnostics import tails
 from bayes_linear.posterior.effects import effects
 from bayes_linear.posterior.effects.averages import Over, shown
@@ -21,202 +31,257 @@ from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predict.population import to_read
 from bayes_linear.posterior.predict.spread import UnevenSpreadError
 from bayes_linear.posterior.subsets import thinned
+from bayes_linear.report.turning_points import turning_points
 
-_MOST_ROWS, _MOST_DRAWS, _MOST_VARIABLES, _MOST_LEVELS = 5000, 1000, 20, 12
-_STEPS, _FEW = 60, 200  # values of a number, and the rows and draws, that show where a curve turns
-_FEWER = 40  # rows, where each takes an integral over a population
-_LEAST_SWING = 0.1  # of a curve's range
-_OVER = Over("", groups="population", every_draw=True)
+# As much as a reader will go through.
+_MOST_PREDICTORS = 20
+_MOST_VALUES = 12  # of one predictor
+
+# The work goes as rows × draws for each value compared. These trade Monte Carlo error for time.
+_MOST_ROWS = 5000
+_MOST_DRAWS = 1000
+
+# The search for turns takes many values of a number, so it has fewer rows and draws.
+_SEARCH_VALUES = 60
+_SEARCH_DRAWS = 200
+_SEARCH_ROWS = 200
+_SEARCH_ROWS_OF_A_POPULATION = 40  # where each row takes an integral over the group effects
+
+_POPULATION = Over("", groups="population", every_draw=True)
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
-    """A predictor's changes, and the `kind` of plot that shows them, with its `options`."""
+class Plot(NamedTuple):
+    """A call of `fit.plot`, and the words to go below it."""
 
-    name: str
-    changes: Panel
     kind: str
     options: dict[str, Any]
     caption: str
 
 
 @dataclass(frozen=True, eq=False)
+class Finding:
+    """One predictor's table of changes, and the plot that shows them."""
+
+    name: str
+    changes: Panel
+    plot: Plot
+
+
+@dataclass(frozen=True, eq=False)
 class Findings:
-    """`fitted` is on as many rows and draws as they were worked out from."""
+    """Some opening lines, and a finding for each predictor that has one."""
 
-    fitted: FittedModel
+    fitted: FittedModel  # with the rows, the draws and the units that they were worked out in
     lines: tuple[str, ...]
-    each: tuple[Finding, ...] = ()
+    predictors: tuple[Finding, ...] = ()
+
+    @property
+    def each(self) -> tuple[Finding, ...]:
+        return self.predictors
 
 
-def percent(p: float) -> str:
-    return f"{100 * p:.4g}%"
+class _Comparison(NamedTuple):
+    """The values of a predictor to compare."""
+
+    values: list[Any]
+    pairs: str  # "first" or "consecutive", as for `effects()`
+    note: str
 
 
 def findings(fitted: FittedModel, interval: float) -> Findings:
+    """In the units of the response's own column, unless the model cannot answer in those."""
     try:
         return _findings(fitted, interval, "original")
     except UnevenSpreadError as why:
-        found = _findings(fitted, interval, "model")
-        return replace(found, lines=(*found.lines, f"They are not in original units. {why}"))
+        as_modelled = _findings(fitted, interval, "model")
+        excuse = f"They are not in original units. {why}"
+        return replace(as_modelled, lines=(*as_modelled.lines, excuse))
 
 
 def _findings(fitted: FittedModel, interval: float, scale: str) -> Findings:
     try:
-        sample = choose.Sample.of(fitted, _MOST_ROWS, "This section")
-        few = _in_own_units(choose.with_horizon(fitted, sample.block), sample, scale)
-        overall = _overall(few, interval)
+        sample = sample_rows(fitted, _MOST_ROWS, "This section")
+        reduced = _reduced(at_horizon(fitted, sample.block), sample, scale)
+        average = _average(reduced, interval)
     except UnevenSpreadError:
         raise
-    except InputError as why:
+    except InputError as why:  # as when the fit no longer holds its rows
         return Findings(fitted, (str(why),))
-    names, each, frame = fitted.design.variables, [], sample.frame()
-    for name in names[:_MOST_VARIABLES]:
+
+    names = fitted.design.variables
+    predictors = []
+    for name in names[:_MOST_PREDICTORS]:
         try:
-            each += _finding(few, name, frame[name], sample.block.weights, interval)
+            finding = _finding(reduced, sample, name, interval)
         except UnevenSpreadError:
             raise
-        except InputError:  # such as a level that these values would make
+        except InputError:  # as when these values would make a level that was never seen
             continue
-    how = (
-        f"Each table gives the change in {_quantity(few)}"
-        f"{', in percentage points,' * few.probability} when one predictor is changed and the "
-        "others stay as they are, on average over the rows. Estimates are posterior medians."
-    )
-    some = f"These are the first {_MOST_VARIABLES} of {len(names):,} predictors."
-    lines = [_whom(fitted), overall, how * bool(each)]
-    lines += [some * (len(names) > _MOST_VARIABLES), sample.note]
-    return Findings(few, tuple(filter(None, lines)), tuple(each))
+        if finding:
+            predictors.append(finding)
 
-
-def _whom(fitted: FittedModel) -> str:
-    moments, dropped = fitted.problem.moments, fitted.design.dropped
-    text = f"These findings are about the {moments.count:,} rows of the data"
-    text += (
-        f", whose weights sum to {moments.weight:,.6g}." if moments.weight != moments.count else "."
-    )
-    text += f" {dropped:,} more had missing values, and were left out." * bool(dropped)
-    encoders = fitted.design.latent
-    if groups := listing(dict.fromkeys(x.grouping.name for x in encoders if x.grouping.by)):
-        text += (
-            f" They hold for the whole population that the levels of {groups} come from, and not "
-            "only for those that were seen."
+    lines = [_for_whom(fitted), average]
+    if predictors:
+        units = ", in percentage points," if reduced.probability else ""
+        lines.append(
+            f"Each table gives the change in {_quantity(reduced)}{units} when one predictor is "
+            "changed and the others stay as they are, on average over the rows. Estimates are "
+            "posterior medians."
         )
-    series = any(one.steps for one in encoders)
-    return text + " They hold in the long run, and not only at the times that were seen." * series
+    if len(names) > _MOST_PREDICTORS:
+        lines.append(f"These are the first {_MOST_PREDICTORS} of {len(names):,} predictors.")
+    lines.append(sample.note)
+    return Findings(reduced, tuple(line for line in lines if line), tuple(predictors))
 
 
-def _in_own_units(fitted: FittedModel, sample: choose.Sample, scale: str) -> FittedModel:
-    problem = replace(fitted.problem, rows=MemoryRows(sample.block, sample.frame()))
-    few = replace(fitted if fitted.linear else thinned(fitted, _MOST_DRAWS), problem=problem)
-    with contextlib.suppress(InputError):  # then the response stays as it is modelled
-        original = thinned(few, _MOST_DRAWS).on_scale(scale)
-        original.at(sample.block[:1]).mean()
-        return original if original.inverse else few
-    return few
+def _reduced(fitted: FittedModel, sample: RowSample, scale: str) -> FittedModel:
+    """The fit on the sample's rows, with few enough draws, and on that scale if it can be."""
+    problem = replace(fitted.problem, rows=MemoryRows(sample.block, sample.frame))
+    fitted = replace(fitted, problem=problem)
+    fewer_draws = thinned(fitted, _MOST_DRAWS)
+    try:
+        rescaled = fewer_draws.on_scale(scale)
+        rescaled.at(sample.block[:1]).mean()  # which raises if there is no mean in those units
+    except InputError:
+        rescaled = fewer_draws
+    if rescaled.inverse:
+        return rescaled
+    return fitted if fitted.linear else fewer_draws  # A linear mean is cheap at every draw.
 
 
-def _quantity(fitted: FittedModel) -> str:
-    what = choose.meaning(fitted)
-    if fitted.levels:
-        return f"the probability of each level of {fitted.design.response}"
-    if fitted.probability:
-        return f"the {what}"
-    return f"the expected {what}"
+def _for_whom(fitted: FittedModel) -> str:
+    moments = fitted.problem.moments
+    design = fitted.design
+    rows = f"the {moments.count:,} rows of the data"
+    if moments.weight != moments.count:
+        rows += f", whose weights sum to {moments.weight:,.6g}"
+    sentences = [f"These findings are about {rows}."]
+    if design.dropped:
+        sentences.append(f"{design.dropped:,} more had missing values, and were left out.")
+    groupings = [encoder.grouping.name for encoder in design.latent if encoder.grouping.by]
+    if groupings:
+        sentences.append(
+            "They hold for the whole population that the levels of "
+            f"{listing(dict.fromkeys(groupings))} come from, and not only for those that were seen."
+        )
+    if any(encoder.steps for encoder in design.latent):
+        sentences.append("They hold in the long run, and not only at the times that were seen.")
+    return " ".join(sentences)
 
 
-def _table(fitted: FittedModel, values: Array, index: Any, interval: float) -> Panel:
-    ends = tails(interval)
-    figures = np.quantile(values, [0.5, *ends], axis=1).T * (100 if fitted.probability else 1)
-    return Panel("", table=pd.DataFrame(figures, index, ["change", *map(percent, ends)]))
-
-
-def _overall(fitted: FittedModel, interval: float) -> str:
+def _average(fitted: FittedModel, interval: float) -> str:
+    """A sentence with the average response. A response of several levels has none."""
     if fitted.levels:
         return ""
-    found = _table(fitted, effects.means(fitted, None, None, _OVER).values, None, interval)
-    assert found.table is not None
-    middle, low, high = (x + "%" * fitted.probability for x in _texts(list(found.table.iloc[0])))
-    within = f"{percent(interval)} interval {low} to {high}"
-    return f"On average {_quantity(fitted)} is {middle} ({within})."
+    draws = effects.means(fitted, None, None, _POPULATION).values
+    unit = "%" if fitted.probability else ""
+    numbers = _estimates(fitted, draws, interval)[0].tolist()
+    median, lower, upper = (text + unit for text in _texts(numbers))
+    return (
+        f"On average {_quantity(fitted)} is {median} "
+        f"({percent(interval)} interval {lower} to {upper})."
+    )
 
 
-def _finding(
-    fitted: FittedModel, name: str, column: pd.Series, weights: Array, interval: float
-) -> list[Finding]:
-    """None, for a constant column or the time of a series."""
-    design, levels = fitted.design, effects.contrasted(fitted, name)
-    if any(name in one.steps for one in design.latent) and not steps_of(design, name)[1]:
-        return []
-    turns = [] if levels else _turning_points(fitted, name, column)
-    if len(values := list(levels or turns or _quartiles(column, weights))[:_MOST_LEVELS]) < 2:
-        return []
-    pairs = "consecutive" if turns else "first"
-    found = effects.effects(fitted, name, values, None, _OVER, "difference", pairs).values
+def _finding(fitted: FittedModel, sample: RowSample, name: str, interval: float) -> Finding | None:
+    """None for a constant column, and for one that is only the time of a series."""
+    design = fitted.design
+    times_a_series = any(name in encoder.steps for encoder in design.latent)
+    if times_a_series and not steps_of(design, name)[1]:
+        return None
+    levels = list(effects.contrasted(fitted, name) or ())
+    values, pairs, note = _of_levels(levels) if levels else _of_number(fitted, sample, name)
+    if len(values) < 2:
+        return None
+    draws = effects.effects(fitted, name, values, None, _POPULATION, "difference", pairs).values
+
     texts = _texts([shown(design, name, value) for value in values])
-    steps = pairwise(texts) if turns else ((texts[0], other) for other in texts[1:])
-    index = [f"from {low} to {high}" for low, high in steps]
-    index = [f"{step}: {design.response} = {x}" for step in index for x in fitted.levels] or index
-    changes = _table(fitted, found, index, interval)
-    if turns:
-        how = "The curve turns, so each clear rise or fall has a line of its own."
-    elif levels:
-        how = f"The first {len(values)} of {len(levels):,} levels." * (len(values) < len(levels))
-    else:
-        how = "From its lower to its upper quartile." if _spread(column, weights) else ""
-    changes = replace(changes, lines=(how,) * bool(how))
-    return [Finding(name, changes, *_picture(fitted, name, values if levels else None))]
+    steps = pairwise(texts) if pairs == "consecutive" else [(texts[0], to) for to in texts[1:]]
+    index = [f"from {start} to {end}" for start, end in steps]
+    if fitted.levels:
+        index = [
+            f"{step}: {design.response} = {level}" for step in index for level in fitted.levels
+        ]
+    columns = ["change", *map(percent, tails(interval))]
+    table = pd.DataFrame(_estimates(fitted, draws, interval), index, columns)
+    plot = _plot_of_levels(fitted, name, values) if levels else _plot_of_number(fitted, name)
+    return Finding(name, Panel("", (note,) if note else (), table), plot)
 
 
-def _picture(fitted: FittedModel, name: str, levels: Any) -> tuple[str, dict[str, Any], str]:
-    what = _quantity(fitted).capitalize()[0] + _quantity(fitted)[1:]
-    if levels and fitted.horizon:
-        caption = f"The share that survives among the rows of each {name}, as they are."
-        return "survival", {"by": name}, caption
-    if levels:
-        options: dict[str, Any] = {"variables": {name: levels}, "groups": "population"}
-        return "means", options, f"{what} if every row had each {name}."
-    time = fitted.horizon and fitted.horizon.times[0]
-    options = {"variable": name, "groups": "population", "time": time}
-    return "curve", options, f"{what} as {name} changes."
+def _of_levels(levels: list[Any]) -> _Comparison:
+    if len(levels) <= _MOST_VALUES:
+        return _Comparison(levels, "first", "")
+    note = f"The first {_MOST_VALUES} of {len(levels):,} levels."
+    return _Comparison(levels[:_MOST_VALUES], "first", note)
 
 
-def _turning_points(fitted: FittedModel, name: str, column: pd.Series) -> list[float]:
+def _of_number(fitted: FittedModel, sample: RowSample, name: str) -> _Comparison:
+    """Every value compared is one that occurs, since a number may stand for a category."""
+    column = sample.frame[name]
+    if turns := _turns(fitted, sample, name):
+        note = "The curve turns, so each clear rise or fall has a line of its own."
+        return _Comparison(turns[:_MOST_VALUES], "consecutive", note)
+    weights = sample.block.weights
+    lower, upper = np.quantile(
+        column, [0.25, 0.75], weights=weights, method="inverted_cdf"
+    ).tolist()
+    if lower < upper:
+        return _Comparison([lower, upper], "first", "From its lower to its upper quartile.")
+    # Most rows have the same value, so the extremes are compared.
+    return _Comparison(np.unique([column.min(), column.max()]).tolist(), "first", "")
+
+
+def _turns(fitted: FittedModel, sample: RowSample, name: str) -> list[float]:
     """The values of a number between which the mean clearly rises and falls in turn; or none."""
-    rows, (_, integrated) = fitted.problem.require_rows(""), to_read(fitted, "population")
-    some = np.unique(np.linspace(0, rows.n - 1, _FEWER if integrated else _FEW).astype(int))
-    kept = MemoryRows(rows.take(some), pd.concat(rows.frames()).iloc[some])
-    few = replace(thinned(fitted, _FEW), problem=replace(fitted.problem, rows=kept))
-    x = np.unique(np.quantile(column.unique(), np.linspace(0, 1, _STEPS), method="nearest"))
-    curves = effects.means(few, {name: x}, None, _OVER).values.reshape(len(x), -1, len(few.beta))
-    moves = np.ptp(np.median(curves, axis=2), axis=0)
-    draws = curves[:, moves.argmax()]  # the level that moves most
-    y, at = np.median(draws, axis=1), np.arange(len(x))
-    while len(at) > 2:
-        rising = np.diff(y[at]) > 0
-        at = at[np.r_[True, rising[1:] != rising[:-1], True]]
-        swings = np.abs(np.diff(y[at]))
-        doubt = np.abs((np.diff(draws[at], axis=0) > 0).mean(axis=1) - 0.5) < 0.475
-        if not (weak := doubt | (swings < _LEAST_SWING * np.ptp(y))).any():
-            break
-        k = int(np.where(weak, swings, np.inf).argmin())
-        at = np.delete(at, [j for j in (k, k + 1) if j in (0, len(at) - 1)] or [k, k + 1])
-    return x[at].tolist() if len(at) > 2 else []
+    _, averaged_terms = to_read(fitted, "population")
+    count = _SEARCH_ROWS_OF_A_POPULATION if averaged_terms else _SEARCH_ROWS
+    places = np.unique(np.linspace(0, len(sample.block) - 1, count).astype(int))
+    rows = MemoryRows(sample.block[places], sample.frame.iloc[places])
+    fitted = replace(thinned(fitted, _SEARCH_DRAWS), problem=replace(fitted.problem, rows=rows))
+
+    distinct = sample.frame[name].unique()
+    x = np.unique(np.quantile(distinct, np.linspace(0, 1, _SEARCH_VALUES), method="nearest"))
+    means = effects.means(fitted, {name: x}, None, _POPULATION).values
+    curves = means.reshape(len(x), -1, len(fitted.beta))  # (x, level of the response, draw)
+    level_that_moves_most = np.ptp(np.median(curves, axis=2), axis=0).argmax()
+    return x[turning_points(curves[:, level_that_moves_most])].tolist()
 
 
-def _spread(column: pd.Series, weights: Array) -> list[float]:
-    found = np.unique(np.quantile(column, [0.25, 0.75], weights=weights, method="inverted_cdf"))
-    return found.tolist() if len(found) == 2 else []
+def _plot_of_levels(fitted: FittedModel, name: str, levels: list[Any]) -> Plot:
+    if fitted.horizon:
+        caption = f"The share that survives among the rows of each {name}, as they are."
+        return Plot("survival", {"by": name}, caption)
+    options = {"variables": {name: levels}, "groups": "population"}
+    return Plot("means", options, f"{_quantity(fitted, 'The')} if every row had each {name}.")
 
 
-def _quartiles(column: pd.Series, weights: Array) -> list[float]:
-    """Values that occur; the extremes, where most rows have the same one."""
-    return _spread(column, weights) or np.unique([column.min(), column.max()]).tolist()
+def _plot_of_number(fitted: FittedModel, name: str) -> Plot:
+    time = fitted.horizon.times[0] if fitted.horizon else None
+    options = {"variable": name, "groups": "population", "time": time}
+    return Plot("curve", options, f"{_quantity(fitted, 'The')} as {name} changes.")
+
+
+def _quantity(fitted: FittedModel, the: str = "the") -> str:
+    """What the findings are changes in."""
+    if fitted.levels:
+        return f"{the} probability of each level of {fitted.design.response}"
+    if fitted.probability:
+        return f"{the} {mean_name(fitted)}"
+    return f"{the} expected {mean_name(fitted)}"
+
+
+def _estimates(fitted: FittedModel, draws: Array, interval: float) -> Array:
+    """(quantity, 3) from (quantity, draw): the median and the interval. Chances are in percent."""
+    estimates = np.quantile(draws, [0.5, *tails(interval)], axis=1).T
+    return 100 * estimates if fitted.probability else estimates
 
 
 def _texts(values: list[Any]) -> list[str]:
+    """The values in four digits, or enough to tell them apart, without trailing zeros."""
+
     def trimmed(value: float, digits: int) -> str:
         text = number(value, digits)
-        return text.rstrip("0").removesuffix(".") if "." in text and "e" not in text else text
+        has_decimals = "." in text and "e" not in text
+        return text.rstrip("0").removesuffix(".") if has_decimals else text
 
     return spelt(values, 4, trimmed)

@@ -1,0 +1,1 @@
+"""Plots that hold the model against its data."""

@@ -1,0 +1,1 @@
+"""Plots of the draws themselves: coefficients, group effects, priors and chains."""

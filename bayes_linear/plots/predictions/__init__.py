@@ -1,0 +1,1 @@
+"""Plots of what the model says of the response."""

@@ -1,0 +1,277 @@
+"""The tables of `means()` and `effects()`, drawn.
+
+Each answer is at its posterior median, with an interval between two quantiles of its draws. The
+`keys` are the table's index, with a row for each answer, and they decide the layout:
+
+- along an axis, if one key can go there and the others make few enough colours;
+- as stacked bars, for the probabilities of ordered levels;
+- otherwise as a list, with a line for each answer.
+"""
+
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from bayes_linear.arrays import Array
+from bayes_linear.display import spelt
+from bayes_linear.errors import InputError
+from bayes_linear.plots.drawing.axes import ratio_axis, set_limits
+from bayes_linear.plots.drawing.canvas import Canvas, one_panel
+from bayes_linear.plots.drawing.figures import GREY, INK, colours
+from bayes_linear.plots.drawing.intervals import (
+    MOST_LINES,
+    annotate_lines,
+    draw_intervals,
+    labelled_lines,
+)
+from bayes_linear.plots.drawing.text import label, percent
+from bayes_linear.plots.selection.response import mean_name
+from bayes_linear.posterior.diagnose.diagnostics import tails
+from bayes_linear.posterior.effects.averages import Answers
+from bayes_linear.posterior.effects.effects import COMPARISONS, require_rope
+from bayes_linear.posterior.effects.questions import Question
+from bayes_linear.posterior.effects.whom import in_words
+from bayes_linear.posterior.fitted import FittedModel
+
+# What can be told apart by eye.
+_MOST_SERIES = 8
+_MOST_MARKS = 12  # along an axis. A number with more values gets a line with a band
+_MARKERS = "osD^vPX*"  # so that the series differ in more than colour
+
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """The answers to draw."""
+
+    keys: pd.DataFrame  # (answer, key)
+    estimates: Array  # (answer, 3): the median, and the ends of the interval
+    quantity: str  # the name of what they measure
+    null: float | None = None  # the value of no effect, if they are comparisons
+
+    @property
+    def ratios(self) -> bool:
+        return self.null == 1
+
+
+def means(
+    fitted: FittedModel,
+    ax: Axes | None,
+    *,
+    variables: Any = None,
+    interval: float = 0.9,
+    **question: Any,
+) -> Figure:
+    """The options are those of `means()`."""
+    ends = tails(interval)
+    asked = Question(**question)
+    fitted, answers = asked.means(fitted, variables)
+    keys = _keys(fitted, answers)
+    if fitted.levels and fitted.support.ordered:
+        canvas = _as_stacked_bars(ax, fitted, keys, answers.values, ends)
+        return canvas.finish(_caption("means", interval, fitted, asked, answers))
+
+    table = _Table(keys, np.quantile(answers.values, [0.5, *ends], axis=1).T, _quantity(fitted))
+    # Labels go along the axis only if there is another key to colour by.
+    key = _axis_key(keys, allow_labels=keys.shape[1] > 1)
+    canvas = _as_list(ax, table) if key is None else _along_axis(ax, table, key)
+    return canvas.finish(_caption("medians", interval, fitted, asked, answers))
+
+
+def effects(
+    fitted: FittedModel,
+    ax: Axes | None,
+    *,
+    variable: str | None = None,
+    interval: float = 0.9,
+    values: Any = None,
+    comparison: str = "difference",
+    pairs: str = "first",
+    rope: Any = None,
+    **question: Any,
+) -> Figure:
+    """The options are those of `effects()`. By default the variable is the first predictor."""
+    ends = tails(interval)
+    asked = Question(**question)
+    require_rope(rope)
+    if variable is None:
+        variable = next(iter(fitted.design.variables), "")
+    fitted, answers = asked.effects(fitted, variable, values, comparison, pairs)
+
+    if variable not in answers.named:  # No values of it were compared.
+        quantity = f"slope of {_quantity(fitted)} on {variable}"
+    elif comparison == "difference":
+        quantity = f"difference in {_quantity(fitted)}"
+    else:
+        quantity = f"{comparison.replace('_', ' ')} of {_quantity(fitted)}"
+    estimates = np.quantile(answers.values, [0.5, *ends], axis=1).T
+    table = _Table(_keys(fitted, answers), estimates, quantity, COMPARISONS[comparison])
+
+    key = _axis_key(table.keys, allow_labels=False)
+    canvas = _as_list(ax, table) if key is None else _along_axis(ax, table, key)
+    if rope is not None:
+        shade: Any = canvas.ax.axvspan if key is None else canvas.ax.axhspan
+        band = shade(*rope, color=GREY, alpha=0.15, lw=0, gid="rope")
+        canvas.legend["too small to matter"] = band
+    return canvas.finish(_caption("medians", interval, fitted, asked, answers))
+
+
+def _keys(fitted: FittedModel, answers: Answers) -> pd.DataFrame:
+    """The table's index as columns. Any levels of the response are the last, under its name."""
+    keys = answers.index(fitted.axis).to_frame(index=False)
+    if fitted.levels:
+        keys.columns = pd.Index([*keys.columns[:-1], fitted.design.response])
+        keys.isetitem(-1, keys.iloc[:, -1].astype(str))  # Levels are labels, even if numbers.
+    if keys.columns[0] == "rows" and keys.shape[1] > 1:  # That key says only "all".
+        return keys.drop(columns="rows")
+    return keys
+
+
+def _names(keys: pd.DataFrame) -> list[str]:
+    """A name for each row of the keys, such as "arm = a, month = 4"."""
+    if keys.shape[1] == 0:
+        return [""] * len(keys)
+    columns = []
+    for key in keys:
+        prefix = "" if key in ("effect", "rows") else f"{key} = "
+        columns.append([prefix + text for text in spelt(list(keys[key]))])
+    return [", ".join(parts) for parts in zip(*columns, strict=True)]
+
+
+def _quantity(fitted: FittedModel) -> str:
+    name = mean_name(fitted)
+    return name if fitted.probability or fitted.horizon else f"mean {name}"
+
+
+def _caption(
+    centres: str, interval: float, fitted: FittedModel, asked: Question, answers: Answers
+) -> str:
+    rows = "the data" if asked.over is None else "the rows given"
+    if asked.weights:
+        rows += f", weighted by {asked.weights}"
+    whom = in_words(fitted, answers.groups)
+    return f"Posterior {centres} with {percent(interval)} intervals, averaged over {rows}. {whom}"
+
+
+def _is_number(key: pd.Series) -> bool:
+    """Whether the key is a number or a date, with enough values to show a trend."""
+    return key.dtype.kind in "iufM" and key.nunique() > 2
+
+
+def _axis_key(keys: pd.DataFrame, *, allow_labels: bool) -> str | None:
+    """The key to go along the axis, or None if the answers are better listed.
+
+    It is the number with the most values, or failing any number the label with the most.
+    """
+    numbers = [key for key in keys if _is_number(keys[key])]
+    if not numbers and not allow_labels:
+        return None
+    key = max(reversed(numbers or list(keys)), key=lambda name: keys[name].nunique())
+    too_many_labels = not numbers and keys[key].nunique() > _MOST_MARKS
+    too_many_series = len(set(_names(keys.drop(columns=key)))) > _MOST_SERIES
+    return None if too_many_labels or too_many_series else key
+
+
+def _lines_for(ax: Axes | None, keys: pd.DataFrame) -> Canvas:
+    if len(keys) > MOST_LINES:
+        raise InputError(f"{MOST_LINES} answers fit in a plot, not {len(keys):,}. Ask for fewer.")
+    return labelled_lines(ax, _names(keys))
+
+
+def _as_list(ax: Axes | None, table: _Table) -> Canvas:
+    """A line for each answer."""
+    canvas = _lines_for(ax, table.keys)
+    draw_intervals(canvas.ax, table.estimates)
+    annotate_lines(canvas.ax, table.estimates, table.quantity, table.null, ratios=table.ratios)
+    return canvas
+
+
+def _along_axis(ax: Axes | None, table: _Table, key: str) -> Canvas:
+    """One key along the horizontal axis, and a series for each combination of the other keys."""
+    canvas = one_panel(ax)
+    ax = canvas.ax
+    numeric = _is_number(table.keys[key])
+    codes, values = pd.factorize(table.keys[key], sort=numeric)
+    ticks = _positions(ax, values) if numeric else np.arange(len(values))
+    as_bands = len(values) > _MOST_MARKS
+
+    series, names = pd.factorize(pd.Index(_names(table.keys.drop(columns=key))))
+    # Marks at one tick stand side by side, within half of the gap to the next tick.
+    gap = min(np.diff(ticks).min(initial=np.inf) / len(names) / 2, (np.ptp(ticks) or 1) / 40)
+    for k, (name, colour, marker) in enumerate(zip(names, colours(len(names)), cycle(_MARKERS))):
+        members = np.flatnonzero(series == k)
+        members = members[np.argsort(codes[members])]
+        x = ticks[codes[members]]
+        median, lower, upper = table.estimates[members].T
+        style: dict[str, Any]
+        if as_bands:
+            ax.fill_between(x, lower, upper, color=colour, alpha=0.18, lw=0, gid="intervals")
+            style = {"lw": 1.5}
+        else:
+            x = x + gap * (k - (len(names) - 1) / 2)
+            ax.vlines(x, lower, upper, colour, lw=1.6, gid="intervals")
+            style = {"lw": 1.0 if numeric else 0.0, "marker": marker, "ms": 5.5}
+        (line,) = ax.plot(x, median, color=colour, gid="estimates", **style)
+        if name:
+            canvas.legend[name] = line
+
+    if not as_bands:
+        letters = max(54 // len(values), 8)
+        ax.set_xticks(ticks, [label(text, letters) for text in spelt(list(values))])
+        ax.margins(x=0.05 if numeric else 0.5 / len(values))
+    ax.set_xlabel(label(key))
+    _label_vertical_axis(ax, table)
+    return canvas
+
+
+def _positions(ax: Axes, values: pd.Index) -> Array:
+    """Numbers as they are. Dates as Matplotlib's numbers, on an axis that then shows dates."""
+    has_units = ax.xaxis.update_units(values)
+    return np.asarray(ax.convert_xunits(values) if has_units else values, float)
+
+
+def _label_vertical_axis(ax: Axes, table: _Table) -> None:
+    name = table.quantity
+    if table.null is not None:
+        ax.axhline(table.null, color=GREY, lw=0.8, zorder=1, gid="null")
+    if table.ratios and table.estimates.min() > 0:
+        ratio_axis(ax.yaxis)
+        name += " (logarithmic axis)"
+    ax.set_ylabel(label(name, 36))
+
+
+def _as_stacked_bars(
+    ax: Axes | None, fitted: FittedModel, keys: pd.DataFrame, values: Array, ends: list[float]
+) -> Canvas:
+    """A bar for each answer, cut into the probabilities of the levels.
+
+    They are posterior means, since medians would not add up to 1. Each cut is at a cumulative
+    probability, and has that probability's interval. `values` is (bar × level, draw).
+    """
+    response = fitted.design.response
+    count = len(fitted.levels)
+    canvas = _lines_for(ax, keys.iloc[::count, :-1])
+    ax = canvas.ax
+    draws = values.reshape(-1, count, values.shape[1])  # (bar, level, draw)
+    shares = draws.mean(axis=2)
+    heights = np.arange(len(draws))
+    for k, colour in enumerate(colormaps["Blues"](np.linspace(0.15, 0.85, count))):
+        left = shares[:, :k].sum(axis=1)
+        bars = ax.barh(heights, shares[:, k], 0.8, left, color=colour, ec="white", gid="share")
+        canvas.legend[f"{response} = {fitted.levels[k]}"] = bars[0]
+    for k in range(count - 1):
+        lower, upper = np.quantile(draws[:, : k + 1].sum(axis=1), ends, axis=1)
+        # With many levels the intervals of neighbouring cuts overlap, so they take three heights.
+        stagger = 0.15 * (k % 3 - 1) if count > 3 else 0.0
+        ax.hlines(heights + stagger, lower, upper, INK, lw=1.1, gid="intervals")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    set_limits(ax.xaxis, 0, 1)
+    ax.set_xlabel(label(f"probability of each level of {response}"))
+    ax.grid(visible=False, axis="y")
+    return canvas
