@@ -25,6 +25,7 @@ from bayes_linear.inputs.tables.columns.cells import fold
 from bayes_linear.model.building.stated import REST
 from bayes_linear.model.priors import Normal, Prior
 from bayes_linear.posterior.predict.prediction import tabulate
+from bayes_linear.posterior.sampling import quickest
 
 require("sklearn", extra="sklearn", purpose="bayes_linear.sklearn")
 
@@ -101,7 +102,7 @@ class _Regression(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _sample(self, model: Model, sampler: str) -> tuple[Array, Array]:
+    def _sample(self, model: Model) -> tuple[Array, Array]:
         """Set `fit_`, and give the posterior means of each output's intercept and slopes."""
         seed = self.random_state
         if seed is not None and not isinstance(seed, Integral):
@@ -110,7 +111,7 @@ class _Regression(BaseEstimator):
             self.draws,
             chains=self.chains,
             seed=None if seed is None else int(seed),
-            sampler=sampler,
+            sampler=quickest(model._problem) if self.sampler == "auto" else self.sampler,
             tune=self.tune,
             target_accept=self.target_accept,
         )
@@ -141,7 +142,8 @@ class _Regression(BaseEstimator):
 class BayesianLinearRegression(RegressorMixin, _Regression):
     """`bl.linear` and `Model.sample`, whose arguments it takes, as a regressor.
 
-    `sampler="auto"` gives exact draws where the model has them. `random_state` is the seed.
+    `sampler="auto"` takes the quickest sampler, which gives exact draws where the model has them.
+    `random_state` is the seed.
 
     Attributes:
         coef_: The slopes' posterior means, (d,). A constant column is left out, and gets 0.
@@ -185,8 +187,7 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
             sigma = _NOISELESS * float(np.std(response))
             warn(f"X fits y exactly, so the noise cannot be inferred. Using sigma={sigma:.2g}.")
             model = linear(frame, response, sigma=sigma, **options)
-        exact = self.sampler == "auto" and has_exact_posterior(model._problem)
-        intercepts, slopes = self._sample(model, "exact" if exact else self.sampler)
+        intercepts, slopes = self._sample(model)
         self.intercept_, self.coef_ = float(intercepts[0]), slopes[0]
         return self
 
@@ -251,7 +252,7 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
         response = pd.Series(pd.Categorical.from_codes(codes, names))
         make = multinomial if several else partial(logistic, event=names[1])
         model = make(frame, response, center=self.center, **options)
-        self.intercept_, self.coef_ = self._sample(model, self.sampler)
+        self.intercept_, self.coef_ = self._sample(model)
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:

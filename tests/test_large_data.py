@@ -131,7 +131,7 @@ def test_where_tall_is_unsound_the_rows_are_loaded_if_they_fit(data, tmp_path, m
     rare = data[:4_500].assign(event=np.arange(4_500) % 450 == 0)
     model = build("logistic", write(rare, tmp_path), "x + z")
     fit = sample(model)
-    assert fit.sampler == "nuts"
+    assert fit.sampler == "hmc"
     assert fit.diagnostics.ok
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=100_000))
     with pytest.raises(bl.InputError, match=r"too few events.*4,500 rows in memory"):

@@ -1,11 +1,24 @@
 """The order in which effects are standardised, and what each stage's mean depends on.
 
-It is a block Cholesky factorisation of the approximation, which leaves out what would fill in
-between levels. Smooths and groups of few levels come first, a few terms at a time, because the
-coefficients' spread depends on their scales. Then come the coefficients, and then the other terms,
-from the fewest levels to the most. `transport.py` has what is done with each stage.
+The Gaussian near the posterior is written as a chain of conditionals, one for each stage, given the
+stages before it and with those after it integrated out. That is a block Cholesky factorisation. It
+is an incomplete one, which leaves out what would fill in between levels.
+
+Smooths and groups of few levels come first, a few terms at a time, because the coefficients' spread
+depends on their scales. Then come the coefficients, and then the other terms, from the fewest
+levels to the most. For y ~ x + s(z) + (1 | school) + (1 | pupil) the stages are
+
+    s(z),    the coefficients,    (1 | school),    (1 | pupil).
+
+A stage's effects b have the log density g·b − ½·bᵀ(H + Q)·b, where Q is their prior precision, H is
+the rows' information, and g is linear in the earlier stages. H and g are found here, once, at the
+scales of the approximation. `transport.py` lets Q follow the scales.
+
+In x, as a `System` has it, the terms of many levels come first. The rest of x, with the few-level
+terms and then the coefficients, is called the head. It is small, and its matrices are dense.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,134 +33,183 @@ from bayes_linear.inference.mixed.stack import Products, Stack
 from bayes_linear.inference.mixed.system import System
 from bayes_linear.inference.modes.approximation import Approximation
 
-_FEW = 300  # the most that levels × effects may be, for the groups that come first
-_TOGETHER = 40  # effects of those in one stage, whose work goes as the cube of that
+# Both are rules of thumb. A term in the head is standardised more exactly, but every gradient then
+# factorises a dense matrix for its stage, whose work goes as the cube of the stage's effects.
+_FEW = 300  # the most that a group's levels × the head's group effects may be
+_TOGETHER = 40  # effects in one stage of the head, unless a single term has more
+_LEAST_EIGENVALUE = 1e-13  # of the head's curvature, scaled to a unit diagonal: about its rounding
 
 
 class Stage(NamedTuple):
-    """The `span` of x that has these terms' effects, or with no terms the coefficients."""
+    """The `span` of x that has some terms' effects, or with no terms the coefficients."""
 
     span: slice
-    stack: Stack
-    H: Array  # the rows' information: (q, q, J) for one term of many levels, or else a matrix
+    layout: Stack
+    H: Array  # (q, q, J) for one term of J levels with q effects each, or else a matrix
 
     @property
     def by_level(self) -> bool:
+        """Whether it is a term of many levels, which are standardised one by one."""
         return self.H.ndim == 3
 
 
 @dataclass(frozen=True, eq=False)
 class Stages:
-    """x is as `System` has it, but with the coefficients in the sampler's own coordinates, c.
+    """x is as `System` has it, but in place of its γ has the sampler's own coefficients, c.
 
-    Given what comes before them, g is `gradient` − `coupling`·x, and the coefficients are z + g.
-    γ is `origin` + `to_gamma`·c.
+    g is `gradient` − `coupling`·x, whose rows for a stage involve only earlier stages. The
+    coefficients' own conditional is N(g, I). γ is `origin` + `to_gamma`·c.
     """
 
-    each: list[Stage]
+    each: list[Stage]  # in the order in which they are standardised
     gradient: Array
-    coupling: Any
-    coefficients: Approximation
+    coupling: Any  # sparse
+    coefficients: Approximation  # the Gaussian that whitens θ
     origin: Array
     to_gamma: Array
 
     @staticmethod
-    def of(system: System, near: LatentApproximation, *, given_first: bool) -> "Stages":
-        """With `given_first`, c is θ itself and comes first. Otherwise it is whitened."""
+    def of(system: System, gaussian: LatentApproximation, *, given_first: bool) -> "Stages":
+        """With `given_first`, c is θ itself and is the first stage. Otherwise it is whitened."""
         many, few = _split(system)
-        head, response = _head(many, near)
-        split, size, d = many.m, few.m, system.problem.d
-        prior = few.precision(near.precisions).toarray()
-        L = system.near.L
-        theta = system.theta(near.x)
-        if given_first:
-            root = np.linalg.cholesky(np.linalg.inv(head + np.pad(prior, (0, d)))[size:, size:])
-            to_gamma, c = np.linalg.inv(L), theta
-        else:
-            to_gamma = root = np.linalg.inv(np.linalg.cholesky(head[size:, size:])).T
-            c = np.zeros(d)
-        change = linalg.block_diag(np.eye(size), to_gamma)
-        head, response = change.T @ head @ change, response @ change
-        stacks = (
-            [Stack({}), *_few_at_a_time(few)] if given_first else [*_few_at_a_time(few), Stack({})]
-        )
-        each, within, own_head = _dense_stages(system, stacks, head, np.pad(prior, (0, d)))
+        head, response = _head(many, gaussian)
+        prior = np.pad(few.precision(gaussian.precisions).toarray(), (0, system.problem.d))
+        theta = system.theta(gaussian.x)
+        gamma = slice(few.m, None)  # in the head
 
-        # A line of `coupling` for each term, and the precision by which its mean gives `gradient`.
-        lines, precisions, later = [], [], list[Stage]()
-        for k, information, to_later in eliminated(
-            many, _sparse(near.curvature.zz[:split, :split]), near.precisions
-        ):
-            span, own = many.spans[k], block_diagonal(information)
-            later.insert(0, Stage(span, alone := many.only([k]), information))
-            precisions.append(own + alone.precision(near.precisions))
-            to_head = precisions[-1] @ response[span] + to_later @ response[span.stop :]
-            parts = (alone.m, span.stop), to_later, to_head
-            lines.append(sparse.hstack(list(map(sparse.csr_array, parts))))
-        lines.append(sparse.csr_array(np.pad(within, ((0, 0), (split, 0)))))
-        precisions.append(sparse.csr_array(own_head))
-        coupling, x = sparse.vstack(lines, format="csr"), np.append(near.x[: system.m], c)
-        gradient = (sparse.block_diag(precisions, format="csr") + coupling) @ x
-        fixed = replace(system.near, theta=theta, L=L @ root, scales=near.scales, expansion=None)
-        origin = near.x[system.m :] - to_gamma @ c
-        return Stages(each + later, gradient, coupling, fixed, origin, to_gamma)
+        # `root` is that of γ's covariance: by itself if it comes first, or else given the head.
+        if given_first:
+            root = np.linalg.cholesky(np.linalg.inv(head + prior)[gamma, gamma])
+            to_gamma = np.linalg.inv(system.near.L)
+            c = theta
+            layouts = [Stack({}), *_few_at_a_time(few)]
+        else:
+            root = np.linalg.inv(np.linalg.cholesky(head[gamma, gamma])).T
+            to_gamma = root
+            c = np.zeros(system.problem.d)
+            layouts = [*_few_at_a_time(few), Stack({})]
+        change = linalg.block_diag(np.eye(few.m), to_gamma)
+        of_head = _head_stages(system, layouts, change.T @ head @ change, prior)
+        of_many = _level_stages(many, gaussian, response @ change)
+
+        # At the approximation's mean, each stage is at its own conditional mean: (H + Q)·b = g.
+        coupling = sparse.vstack([*of_many.couplings, *of_head.couplings], format="csr")
+        precision = sparse.block_diag([*of_many.precisions, *of_head.precisions], format="csr")
+        mean = np.append(gaussian.x[: system.m], c)
+        return Stages(
+            each=of_head.stages + of_many.stages,
+            gradient=(precision + coupling) @ mean,
+            coupling=coupling,
+            coefficients=replace(
+                system.near,
+                theta=theta,
+                L=system.near.L @ root,
+                scales=gaussian.scales,
+                expansion=None,
+            ),
+            origin=gaussian.x[system.m :] - to_gamma @ c,
+            to_gamma=to_gamma,
+        )
 
     def gamma(self, c: Array) -> Array:
         return self.origin + c @ self.to_gamma.T
 
 
+class _Eliminated(NamedTuple):
+    """Some stages, in their order; and in the order of x, sparse blocks of rows for them."""
+
+    stages: list[Stage]
+    couplings: list[Any]
+    precisions: list[Any]  # H + Q, or 0 for the coefficients
+
+
 def _split(system: System) -> tuple[Stack, Stack]:
-    """The terms that have a stage each, and the rest."""
-    order, count = list(system.terms), 0
-    sizes = [np.prod(term.shape) * (not term.dense) for term in system.terms.values()]
-    for t, term in enumerate(system.terms.values()):
-        count = t + 1 if term.linked or sum(sizes[t:]) * term.shape[0] > _FEW else count
-    return system.only(order[:count]), system.only(order[count:])
+    """The terms that have a stage each, and those of the head."""
+    terms = list(system.terms.values())
+    group_effects = [0 if term.dense else math.prod(term.shape) for term in terms]
+    count = 0
+    for t, term in enumerate(terms):
+        if term.linked or term.shape[0] * sum(group_effects[t:]) > _FEW:
+            count = t + 1
+    places = list(system.terms)
+    return system.only(places[:count]), system.only(places[count:])
 
 
 def _few_at_a_time(few: Stack) -> list[Stack]:
-    found: list[list[int]] = []
+    batches: list[list[int]] = []
     for k in few.terms:
-        if not found or few.only([*found[-1], k]).m > _TOGETHER:
-            found.append([])
-        found[-1].append(k)
-    return list(map(few.only, found))
+        if not batches or few.only([*batches[-1], k]).m > _TOGETHER:
+            batches.append([])
+        batches[-1].append(k)
+    return [few.only(batch) for batch in batches]
 
 
-def _dense_stages(
-    system: System, stacks: list[Stack], head: Array, prior: Array
-) -> tuple[list[Stage], Array, Array]:
-    """Eliminate the last stage first. It gives `coupling` within the head, and its precisions."""
-    split, left = system.size - len(head), head.copy()
-    each, (coupling, precisions) = list[Stage](), np.zeros((2, *head.shape))
-    earlier = np.ones(len(head), bool)
-    for stack in reversed(stacks):
-        start = system.spans[next(iter(stack.terms))].start if stack.terms else system.m
-        span = slice(start, start + (stack.m or system.problem.d))
-        own = slice(span.start - split, span.stop - split)
-        each.insert(0, Stage(span, stack, left[own, own][: stack.m, : stack.m].copy()))
-        earlier[own] = False
-        coupling[own] = across = left[own] * earlier
-        precision = left[own, own] + prior[own, own]
-        precisions[own, own] = precision * bool(stack.terms)
-        left -= across.T @ np.linalg.solve(precision, across) if earlier.any() else 0
-    return each, coupling, precisions
+def _head(many: Stack, gaussian: LatentApproximation) -> tuple[Array, Array]:
+    """The head's curvature with the `many` integrated out, and their response to it.
 
-
-def _head(many: Stack, near: LatentApproximation) -> tuple[Array, Array]:
-    """The curvature of all that follows the `many` in x, with those integrated out; and how far
-    they move as it does."""
-    A, split = near.curvature, many.m
-    across = np.hstack([A.zz[:split, split:].toarray(), A.zx[:split]])
-    head = np.block([[A.zz[split:, split:].toarray(), A.zx[split:]], [A.zx[split:].T, A.xx]])
+    With the curvature [[A + Q, C], [Cᵀ, D]] the response is R = (A + Q)⁻¹·C: their mean moves by
+    −R times a move of the head. The head's curvature is the Schur complement, D − Cᵀ·R.
+    """
+    curvature, split = gaussian.curvature, many.m
+    zz, zx = curvature.zz, curvature.zx
+    C = np.hstack([zz[:split, split:].toarray(), zx[:split]])
+    D = np.block([[zz[split:, split:].toarray(), zx[split:]], [zx[split:].T, curvature.xx]])
     if not split:
-        return head, across
-    response = solve(many, _sparse(A.zz[:split, :split]), near.precisions, across)
-    # A rough solve, or rounding, may have made it indefinite.
-    left, scale = head - across.T @ response, np.sqrt(np.outer(*[np.diag(head)] * 2)).clip(1e-300)
-    values, vectors = np.linalg.eigh((left + left.T) / 2 / scale)
-    return vectors * np.maximum(values, 1e-13) @ vectors.T * scale, response
+        return D, C
+    response = solve(many, _without_border(zz[:split, :split]), gaussian.precisions, C)
+    complement = D - C.T @ response
+    # An iterative solve, or rounding, may have made it indefinite.
+    scale = np.sqrt(np.outer(np.diag(D), np.diag(D))).clip(1e-300)
+    values, vectors = np.linalg.eigh((complement + complement.T) / 2 / scale)
+    return vectors * np.maximum(values, _LEAST_EIGENVALUE) @ vectors.T * scale, response
 
 
-def _sparse(zz: Any) -> Products:
+def _head_stages(system: System, layouts: list[Stack], head: Array, prior: Array) -> _Eliminated:
+    """Gaussian elimination of the head, from its last stage to its first."""
+    split = system.size - len(head)
+    remaining = head.copy()  # the curvature of the earlier stages, with the later integrated out
+    earlier = np.ones(len(head), bool)
+    coupling, precisions = np.zeros(head.shape), np.zeros(head.shape)
+    stages: list[Stage] = []
+    for layout in reversed(layouts):
+        if layout.terms:
+            start = system.spans[next(iter(layout.terms))].start
+            span = slice(start, start + layout.m)
+        else:
+            span = slice(system.m, system.size)
+        block = slice(span.start - split, span.stop - split)
+        H = remaining[block, block].copy()
+        precision = H + prior[block, block]
+        stages.insert(0, Stage(span, layout, H))
+        if layout.terms:
+            precisions[block, block] = precision
+        earlier[block] = False
+        coupling[block] = np.where(earlier, remaining[block], 0)
+        if earlier.any():
+            remaining -= coupling[block].T @ np.linalg.solve(precision, coupling[block])
+    rows = sparse.csr_array(np.pad(coupling, ((0, 0), (split, 0))))
+    return _Eliminated(stages, [rows], [sparse.csr_array(precisions)])
+
+
+def _level_stages(many: Stack, gaussian: LatentApproximation, response: Array) -> _Eliminated:
+    """A stage for each term of many levels.
+
+    Their coupling to each other is the incomplete factorisation's. That to the head is chosen so
+    that together they have the exact `response` to it.
+    """
+    curvature = _without_border(gaussian.curvature.zz[: many.m, : many.m])
+    result = _Eliminated([], [], [])
+    for k, H, to_smaller_terms in eliminated(many, curvature, gaussian.precisions):
+        span, layout = many.spans[k], many.only([k])
+        precision = block_diagonal(H) + layout.precision(gaussian.precisions)
+        to_head = precision @ response[span] + to_smaller_terms @ response[span.stop :]
+        to_larger_terms = sparse.csr_array((layout.m, span.stop))  # and to itself: all 0
+        blocks = [to_larger_terms, sparse.csr_array(to_smaller_terms), sparse.csr_array(to_head)]
+        result.stages.insert(0, Stage(span, layout, H))
+        result.couplings.append(sparse.hstack(blocks))
+        result.precisions.append(precision)
+    return result
+
+
+def _without_border(zz: Any) -> Products:
     return Products(zz, np.zeros((zz.shape[0], 0)), np.zeros((0, 0)))

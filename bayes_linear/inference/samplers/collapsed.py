@@ -219,7 +219,7 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         return draws
     doubt = (
         "The terms and effects fit the rows so closely that the noise is lost in rounding. If "
-        'they fit every row exactly, pass sigma=<number>. Otherwise sample with sampler="nuts".'
+        'they fit every row exactly, pass sigma=<number>. Otherwise sample with sampler="hmc".'
     )
     return replace(draws, doubts=(*draws.doubts, doubt))
 

@@ -1,4 +1,8 @@
-"""Gathering the draws of a problem with latent terms, a few of each chain at a time."""
+"""Gathering a sampler's draws, a few of each chain at a time, and the memory that they need.
+
+A draw is the scales ψ, as `ScaleCoordinates` has them, and a vector x. With latent terms x is that
+of their `System`: the effects, and then the whitened coefficients. Without them it is θ.
+"""
 
 import math
 from dataclasses import replace
@@ -11,29 +15,42 @@ from bayes_linear.inference import convergence
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.model.coordinates import ScaleCoordinates
-from bayes_linear.model.evaluation import evaluate
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime.memory import require_memory, require_room_for_effects
 
-_COMPACT = 2**24  # draws of effects, beyond which they are kept in single precision
-_COPIES = 3  # of the coefficients' draws, at once
-_AVERAGED, _JUDGED = 40, 200  # draws; and those of a chain from which their ESS can be told
+_COMPACT = 2**24  # draws of effects, 134 MB, beyond which they are kept in single precision
+_COPIES = 3  # of the coefficients' draws that are alive while θ is turned into β
+# Floats that are held for each entry of a level's q × q block, by "collapsed" and by the others.
+_COLLAPSED_COPIES, _OTHER_COPIES = 6, 17
+_MOVED_AT_ONCE = 2**22  # numbers, when thinning. NumPy copies what it moves within an array
+
+_FEWEST_JUDGED = 200  # draws of a chain, from which their ESS can be told
+_MOST_JUDGED = 100  # coefficients and scales, of which each takes about a millisecond
+# How much less ESS is asked of a tail, and of an effect, than of a parameter's bulk. They are rules
+# of thumb that keep each clear of its limit in the diagnostics.
+_TAIL_LENIENCE, _EFFECT_LENIENCE = 1.4, 7.0
 
 
 def require_room(problem: Problem, settings: Settings, sampler: str) -> None:
-    """For the work and the draws together, before either begins."""
-    shapes, count = [term.shape for term in problem.latent], settings.chains * settings.draws
+    """An error, before either begins, if the work and the draws would not fit in memory."""
+    count = settings.chains * settings.draws
     if count * problem.d > _COMPACT:
         what = f"Keeping {count:,} draws of {problem.d:,} coefficients"
         require_memory(_COPIES * 8 * count * problem.d, what, "Take fewer draws.")
-    kept = _precision(problem, settings).itemsize * count
-    if sampler == "nuts":  # which holds its points until all are mapped back
-        kept += 8 * count
-    require_room_for_effects(shapes, copies=6 if sampler == "collapsed" else 17, draws=kept)
+    if not problem.latent:
+        return
+    bytes_of_an_effect = _dtype(problem, settings).itemsize * count
+    if sampler == "nuts":  # which holds its own points until all are mapped back
+        bytes_of_an_effect += 8 * count
+    require_room_for_effects(
+        [term.shape for term in problem.latent],
+        copies=_COLLAPSED_COPIES if sampler == "collapsed" else _OTHER_COPIES,
+        draws=bytes_of_an_effect,
+    )
 
 
-def _precision(problem: Problem, settings: Settings) -> np.dtype[Any]:
+def _dtype(problem: Problem, settings: Settings) -> np.dtype[Any]:
+    """Of the effects' draws."""
     effects = sum(math.prod(term.shape) for term in problem.latent)
     compact = effects * settings.chains * settings.draws > _COMPACT
     return np.dtype(np.float32 if compact else np.float64)
@@ -43,86 +60,71 @@ class Collector:
     """Each chain may come as so many `forks`, whose draws are laid end to end."""
 
     def __init__(self, problem: Problem, settings: Settings, forks: int = 1) -> None:
-        from bayes_linear.inference.mixed.system import system_of
-
-        self._problem, self._settings, self._system = problem, settings, system_of(problem)
+        self._problem = problem
+        self._settings = settings
         self._coordinates = ScaleCoordinates(problem, problem.inferred_parameters)
-        self.kind = _precision(problem, settings)
+        self.dtype = _dtype(problem, settings)
+        self.done = 0  # draws of each fork
         shape = settings.chains * forks, settings.draws // forks
-        self._effects = tuple(np.empty((*term.shape, *shape), self.kind) for term in problem.latent)
-        self._theta, self._psi = (
-            np.empty((*shape, k)) for k in (problem.d, self._coordinates.size)
-        )
-        self.done = 0
+        self._theta = np.empty((*shape, problem.d))
+        self._psi = np.empty((*shape, self._coordinates.size))
+        self._effects = [np.empty((*term.shape, *shape), self.dtype) for term in problem.latent]
 
     def add(self, psi: Array, x: Array) -> None:
-        """ψ is (chain, draw, ·), and x is (size, chain, draw)."""
-        system, here = self._system, slice(self.done, self.done + psi.shape[1])
-        self._theta[:, here] = system.near.theta_at(np.moveaxis(x[system.m :], 0, -1))
-        for kept, effects in zip(self._effects, system.effects(x), strict=True):
-            kept[..., here] = effects
-        self._psi[:, here], self.done = psi, here.stop
+        """The next draws. ψ is (chain, draw, scales), and x is (size, chain, draw)."""
+        new = slice(self.done, self.done + psi.shape[1])
+        self.done = new.stop
+        self._psi[:, new] = psi
+        if not self._problem.latent:
+            self._theta[:, new] = np.moveaxis(x, 0, -1)
+            return
+        from bayes_linear.inference.mixed.system import system_of
 
-    def worth(self) -> float:
-        """The least bulk ESS of a draw. Tails and effects need less, so theirs count more."""
-        chains, length = self._settings.chains, self._settings.draws
-        if length < _JUDGED:
-            return 1.0
-        head = np.moveaxis(np.concatenate([self._theta, self._psi], axis=-1), -1, 0)
-        with np.errstate(all="ignore"):
-            least = [
-                (convergence.figures(head.reshape(-1, chains, length))[:, 1:3] * [1, 1.4]).min()
-            ]
-        for effects in self._effects:
-            least += list(
-                7 * convergence.of_least_settled(effects.reshape(-1, chains, length))[:, 1]
-            )
-        return float(min(least) / (chains * length))
+        system = system_of(self._problem)
+        self._theta[:, new] = system.near.theta_at(np.moveaxis(x[system.m :], 0, -1))
+        for kept, effects in zip(self._effects, system.effects(x), strict=True):
+            kept[..., new] = effects
+
+    def restart(self) -> None:
+        """Forget all the draws."""
+        self.done = 0
 
     def thin(self) -> None:
         """Keep every other draw."""
         self.done //= 2
-        for kept in (self._theta.T.swapaxes(1, 2), self._psi.T.swapaxes(1, 2), *self._effects):
-            for part in np.array_split(kept, kept.size // 2**22 + 1):  # or NumPy would copy it all
+        by_parameter = [np.moveaxis(x, -1, 0) for x in (self._theta, self._psi)]
+        for kept in (*by_parameter, *self._effects):
+            for part in np.array_split(kept, kept.size // _MOVED_AT_ONCE + 1):
                 part[..., : self.done] = part[..., 1::2]
 
+    def ess_per_draw(self) -> float:
+        """The least ESS of anything, over the number of draws; or 1 if they are too few to tell."""
+        chains, length = self._settings.chains, self._settings.draws
+        if length < _FEWEST_JUDGED:
+            return 1.0
+        parameters = np.moveaxis(np.concatenate([self._theta, self._psi], axis=-1), -1, 0)
+        parameters = parameters.reshape(-1, chains, length)
+        if len(parameters) > _MOST_JUDGED:
+            parameters = parameters[np.argsort(convergence.drift(parameters))[-_MOST_JUDGED:]]
+        with np.errstate(all="ignore"):
+            _, bulk, tail, _ = convergence.figures(parameters).T
+        sizes = [bulk, _TAIL_LENIENCE * tail]
+        for effects in self._effects:
+            _, bulk, _, _ = convergence.of_least_settled(effects.reshape(-1, chains, length)).T
+            sizes.append(_EFFECT_LENIENCE * bulk)
+        return float(np.concatenate(sizes).min() / (chains * length))
+
     def draws(self, stats: dict[str, Any], joint_scales: dict[str, Array] | None = None) -> Draws:
-        problem, coordinates, settings = self._problem, self._coordinates, self._settings
-        found = settings.collect(
-            problem, self._theta, coordinates.report(self._psi), stats, joint_scales
+        problem, settings = self._problem, self._settings
+        scales = self._coordinates.report(self._psi)
+        draws = settings.collect(problem, self._theta, scales, stats, joint_scales)
+        if not problem.latent:
+            return draws
+        from bayes_linear.inference.samplers.information import level_information
+
+        median = np.median(self._psi, axis=(0, 1))
+        return replace(
+            draws,
+            effects=tuple(b.reshape(*b.shape[:2], settings.chains, -1) for b in self._effects),
+            information=level_information(problem, median, self._theta, self._effects),
         )
-        effects = tuple(b.reshape(*b.shape[:2], settings.chains, -1) for b in self._effects)
-        information = self._information(coordinates, np.median(self._psi, axis=(0, 1)))
-        return replace(found, effects=effects, information=information)
-
-    def _information(self, coordinates: ScaleCoordinates, psi: Array) -> tuple[Array, ...]:
-        """What each level's own rows say of its effects, on average over the posterior.
-
-        For a smooth it is what all rows say along its principal axes, with all else integrated out.
-        """
-        from bayes_linear.inference.mixed.cholesky import solve
-        from bayes_linear.inference.mixed.system import jacobian_of, squares_of
-
-        problem, system, scales = self._problem, self._system, coordinates.scales(psi)
-        if is_least_squares(problem):
-            A = squares_of(problem).products * scales["sigma"] ** -2
-        else:
-            jacobian, theta = jacobian_of(problem), self._theta.reshape(-1, problem.d)
-            effects = [b.reshape(*b.shape[:2], -1) for b in self._effects]
-            each = (
-                evaluate(problem, jacobian.rows, theta[k], scales, [b[..., k] for b in effects])
-                for k in np.linspace(0, len(theta) - 1, _AVERAGED).astype(int)
-            )
-            A = jacobian.products(np.asarray(sum(at.information() for at in each)) / _AVERAGED)
-        A = A.with_corner((system.near.L.T * system.near.precision) @ system.near.L)
-        precisions, found = coordinates.precisions(psi), []
-        for k, term in enumerate(problem.latent):
-            found.append(A.own(system, k).T)
-            if term.dense:
-                span = system.spans[k]
-                covariance = solve(
-                    system, A, precisions, np.eye(system.size, term.shape[0], -span.start)
-                )[span]
-                sharpness = 1 / np.linalg.eigvalsh(covariance) - precisions[k].root.item() ** -2
-                found[k] = sharpness.clip(0)[:, None, None]
-        return tuple(found)

@@ -1,4 +1,8 @@
-"""Independent draws, where the posterior is known in closed form."""
+"""Independent draws, where the posterior is known in closed form.
+
+σ is drawn by inverting its distribution function on a grid, and θ from its normal given σ.
+`modes/posterior.py` has the formulas.
+"""
 
 import numpy as np
 
@@ -8,9 +12,6 @@ from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.model.problem import Problem
 
 DESCRIPTION = "independent draws from the exact posterior"
-
-
-_MANY = 200  # terms, from which NUTS takes several times as long
 
 
 def refusal(problem: Problem) -> str | None:
@@ -23,12 +24,8 @@ def refusal(problem: Problem) -> str | None:
     )
 
 
-def suits(problem: Problem) -> bool:
-    """No chain would travel between two modes."""
-    return problem.d >= _MANY or len(exact_posterior(problem).basins) > 1
-
-
 def sample(problem: Problem, settings: Settings) -> Draws:
     rng = np.random.default_rng(settings.seed)
     theta, sigma = exact_posterior(problem).draw(rng, settings.chains * settings.draws)
-    return settings.collect(problem, theta, dict.fromkeys(problem.inferred_parameters, sigma), {})
+    scales = {"sigma": sigma} if problem.inferred_parameters else {}
+    return settings.collect(problem, theta, scales, {})

@@ -18,7 +18,6 @@ from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime import progress
 
 DESCRIPTION = "a Metropolis sampler for tall tables"
-FEWEST_ROWS = 4_000  # below this NUTS is about as quick, and mixes better
 _MOST_HEAVY_CELLS = 20_000_000
 _DEARER = 15  # times, to read a row by itself than in a product of matrices
 _NOT_GAUSSIAN = "its posterior is far from Gaussian"
@@ -28,9 +27,7 @@ class Unsound(InputError):
     """The posterior is too far from Gaussian for this sampler to be trusted or to pay."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(
-            f'sampler="tall" does not suit this model: {reason}. Use "nuts" or "auto".'
-        )
+        super().__init__(f'sampler="tall" does not suit this model: {reason}. Use "hmc" or "auto".')
         self.reason = reason
 
 
@@ -43,11 +40,6 @@ def refusal(problem: Problem) -> str | None:
             "already does not depend on the number of rows"
         )
     return None
-
-
-def suits(problem: Problem) -> bool:
-    """Sparse rows would be dense once whitened."""
-    return problem.moments.count >= FEWEST_ROWS and not problem.require_rows("Sampling").sparse
 
 
 def sample(problem: Problem, settings: Settings, *, only_if_sound: bool = False) -> Draws:

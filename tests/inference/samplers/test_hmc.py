@@ -113,7 +113,7 @@ def test_each_level_gets_its_own_rows_in_a_precision_that_suffices(mean, single)
         np.float32 if single else np.float64
     )
     by_level, gradient = density.of_levels(state, w[:, : density.separate])
-    assert_allclose(by_level, state.by_level, atol=1e-9)
+    assert_allclose(by_level, state.level_log_densities, atol=1e-9)
     assert_allclose(gradient, state.gradient[:, : density.separate], atol=1e-6)
 
 
@@ -199,7 +199,7 @@ def test_against_the_collapsed_sampler():
 @pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 def test_the_draws_do_not_depend_on_the_cores(monkeypatch):
     model = bl.logistic("y ~ (1 | school)", binary_groups(600))
-    monkeypatch.setattr(run, "_AMPLE", 1)
+    monkeypatch.setattr(run, "_AMPLE_WORK", 1)
     found = []
     for cores in (1, 2):
         monkeypatch.setattr(workers, "cores", lambda cores=cores: cores)
@@ -209,7 +209,7 @@ def test_the_draws_do_not_depend_on_the_cores(monkeypatch):
 
 
 def test_draws_that_are_worth_little_are_thinned(monkeypatch):
-    monkeypatch.setattr(moves, "_TURN", 0.35)
+    monkeypatch.setattr(run, "_TURN_WITH_EFFECTS", 0.35)
     fit = bl.poisson("count ~ x + (1 | a)", ROWS).sample(seed=1)
     assert fit.diagnostics.table["ess_bulk"].min() > 600 and fit.check().ok
 
@@ -238,10 +238,10 @@ def test_the_shortest_runs(options):
     )
 
 
-def test_it_refuses_a_horseshoe_and_a_model_without_effects():
-    for formula, prior in (("count ~ x + z + w + (1 | a)", bl.Horseshoe()), ("count ~ x", None)):
-        with pytest.raises(bl.InputError, match="is for group-level terms"):
-            bl.poisson(formula, ROWS, prior=prior).sample(sampler="hmc")
+@pytest.mark.parametrize("formula", ["count ~ x + z + w", "count ~ x + z + w + (1 | a)"])
+def test_it_refuses_a_horseshoe(formula):
+    with pytest.raises(bl.InputError, match=r'does not serve a horseshoe.*"nuts"'):
+        bl.poisson(formula, ROWS, prior=bl.Horseshoe()).sample(sampler="hmc")
 
 
 _LONG_FIT = """

@@ -7,7 +7,6 @@ from scipy import special, stats
 
 import bayes_linear as bl
 from bayes_linear.inference.samplers.subsampling import Remainders, Split, Subsampler
-from tests.cases import model_of
 from tests.inference.samplers import harness
 
 
@@ -117,8 +116,7 @@ def test_subsampling_keeps_detailed_balance():
     assert subsampler._every_row(z[0], proposal[0]) == pytest.approx(change.item())
 
 
-def test_auto_leaves_small_or_unsound_tables_to_nuts():
-    assert model_of("breast_cancer").sample(seed=1).sampler == "nuts"
+def test_auto_leaves_an_unsound_table_to_hmc():
     rng = np.random.default_rng(0)
     few_events = bl.logistic(rng.standard_normal((5000, 6)), np.arange(5000) < 15)
-    assert few_events.sample(seed=1).sampler == "nuts"
+    assert few_events.sample(seed=1).sampler == "hmc"

@@ -1,9 +1,18 @@
-"""The two moves of Hamiltonian Monte Carlo within Gibbs, on a `Standardised` posterior.
+"""The moves of Hamiltonian Monte Carlo (Duane and others 1987; Neal 2011), for many chains at once.
 
-That is nearly N(0, I), for which the leapfrog step here is exact: with kicks of tan(ε/2) about a
-drift of sin ε, it turns position and momentum through the angle ε. So a quarter turn is an
-independent draw, and takes one step or a few. What error there is adds up over the effects, so the
-separate levels move apart from the rest, each with a Metropolis test of its own.
+A move draws a momentum p ~ N(0, I), follows a trajectory, and accepts its end by Metropolis's test
+of the energy, ‖p‖²/2 − log p(w). A step of the trajectory is a leapfrog whose sizes are adjusted:
+
+    p ← p + tan(ε/2)·∇log p(w),    w ← w + sin(ε)·p,    p ← p + tan(ε/2)·∇log p(w).
+
+Like any leapfrog it is reversible and keeps volume. For a standard normal, whose gradient is −w, it
+is also exact: it turns (w, p) through the angle ε. With ε = π/2, for example, the kick makes the
+momentum p − w, and the drift takes w to p: an independent draw from a single gradient. The
+posterior is only nearly normal, so tuning finds how many steps such a quarter turn needs.
+
+The error in the energy adds up over the coordinates. Thousands of levels that are independent given
+the rest would need many steps together, and one each if each has its own test. So such `separate`
+levels and the rest take turns, as in a Gibbs sampler.
 """
 
 import itertools
@@ -15,115 +24,171 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.samplers.hmc.metric import Metric
-from bayes_linear.inference.samplers.hmc.standardised import Standardised, State
+from bayes_linear.inference.samplers.hmc.density import Density, State
+from bayes_linear.inference.samplers.hmc.mass_matrix import MassMatrix
+from bayes_linear.inference.samplers.hmc.standardised import EffectsState, Standardised
 
-_TURN = 0.55 * math.pi  # a little more than a quarter turn makes successive draws disagree
-_DIVERGENT = 1000.0  # nats of error in the energy
-MOST_STEPS = 128
+MOST_STEPS = 128  # of a trajectory, as tuning may choose them
+_DIVERGENT = 1000.0  # nats of error in the energy, as in Stan and PyMC
+_JITTER = 0.15  # of a trajectory's length, so that it cannot resonate with any direction
+# So large a share of the trajectories take steps so many times shorter. No narrow part of the
+# posterior is then closed to a chain, and that costs a tenth more gradients.
+_CAREFUL_SHARE, _CAREFUL_STEPS = 0.05, 3
+# The shares of a turn from which a separate level's step is drawn. A level that is far out in a
+# long tail comes back only by a short one.
+_LEVEL_TURNS = (1, 1, 1, 0.7, 0.45)
+_RUNAWAY = 1e100  # a step that no sound trajectory takes, and whose square is still finite
 
 type Record = dict[str, Any]  # of arrays whose first axis is the chain
 
 
 @dataclass(frozen=True)
 class Tuning:
-    metric: Metric
-    steps: float  # to a turn, on average
+    mass_matrix: MassMatrix
+    turn: float  # the angle of a trajectory
+    steps: float  # to a trajectory, on average
     target: float  # the rate of acceptance that is aimed at
     thinning: int = 1  # moves to a draw
 
 
 class Chains:
-    """Some chains that move in step."""
+    """Some chains that move in step, from the rows of w.
 
-    def __init__(self, density: Standardised, w: Array, rng: np.random.Generator) -> None:
-        self._rng, self._levels_next = rng, False
-        self._stats: Record = {}
+    They are sent to and from worker processes, so they do not hold their density.
+    """
+
+    def __init__(self, density: Density, w: Array, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._levels_move_next = False
+        self._statistics: Record = {}  # of the last trajectory, by ArviZ's names
         with np.errstate(all="ignore"):
             self.state = density.at(w)
 
-    def forked(self, density: Standardised, forks: int) -> "Chains":
+    def forked(self, density: Density, forks: int) -> "Chains":
+        """With so many copies of each chain, which then go their own ways."""
         return Chains(density, self.state.w.repeat(forks, axis=0), self._rng)
 
-    def draws(self, density: Standardised, tuning: Tuning, kind: Any) -> Iterator[Record]:
-        """With the statistics of the last trajectory, by ArviZ's names."""
+    def draws(self, density: Density, tuning: Tuning, dtype: Any) -> Iterator[Record]:
+        """For each draw its x, in that type of float, its φ, and the statistics."""
         while True:
             for _ in range(tuning.thinning):
                 self._move(density, tuning)
-            yield self._stats | {"x": self.state.x.astype(kind), "phi": self.state.phi}
+            yield self._statistics | {"x": self.state.x.astype(dtype), "phi": self.state.phi}
 
-    def adapting(self, density: Standardised, tuning: Tuning) -> Iterator[Record]:
-        """The number of steps follows the rate of acceptance, by Robbins and Monro's method."""
-        own = slice(density.separate, None)
-        for t in itertools.count(1):
+    def adapting(self, density: Density, tuning: Tuning) -> Iterator[Record]:
+        """For each move what a mass matrix is refitted to, and the steps that now seem best."""
+        joint = slice(density.separate, None)
+        for moves in itertools.count(1):
             self._move(density, tuning)
-            miss = tuning.target - self._stats["acceptance_rate"].mean()
-            growth = min(math.exp(miss / math.sqrt(4 * t * (1 - tuning.target))), 2)
-            tuning = replace(tuning, steps=min(max(tuning.steps * growth, 1), MOST_STEPS))
+            acceptance = self._statistics["acceptance_rate"].mean()
+            tuning = replace(tuning, steps=_adapted_steps(tuning, acceptance, moves))
             yield {
-                "position": tuning.metric.project(self.state.w[:, own]),
-                "gradient": tuning.metric.project(self.state.gradient[:, own]),
+                "position": tuning.mass_matrix.project(self.state.w[:, joint]),
+                "gradient": tuning.mass_matrix.project(self.state.gradient[:, joint]),
                 "steps": np.full(len(self.state.w), tuning.steps),
             }
 
     @np.errstate(all="ignore")
-    def _move(self, density: Standardised, tuning: Tuning) -> None:
-        """The separate levels, if there are any, and the rest take turns."""
-        if self._levels_next:
-            self.state = self._move_levels(density)
+    def _move(self, density: Density, tuning: Tuning) -> None:
+        if self._levels_move_next:
+            assert isinstance(density, Standardised) and isinstance(self.state, EffectsState)
+            self.state = _move_levels(density, self.state, tuning.turn, self._rng)
+            self._levels_move_next = False
         else:
-            self.state = self._move_the_rest(density, tuning)
-        self._levels_next = bool(density.separate) and not self._levels_next
+            self.state, self._statistics = _move_jointly(density, self.state, tuning, self._rng)
+            self._levels_move_next = density.separate > 0
 
-    def _move_levels(self, density: Standardised) -> State:
-        """One step for each. At a quarter turn that is Newton's step and a normal draw."""
-        old, rng = self.state, self._rng
-        # A level that is far out in a long tail comes back only by a short step.
-        angle, own = _TURN * rng.choice([1, 1, 1, 0.7, 0.45]), slice(density.separate)
-        start = rng.standard_normal((len(old.w), density.separate))
-        p = start + math.tan(angle / 2) * old.gradient[:, own]
-        by_level, gradient = density.of_levels(old, z := old.w[:, own] + math.sin(angle) * p)
-        p += math.tan(angle / 2) * gradient
-        kinetic = np.einsum("sjq->sj", (p * p - start * start).reshape(*by_level.shape, -1)) / 2
-        taken = _accepted(kinetic - by_level + old.by_level, rng)
 
-        w, by_level = old.w.copy(), np.where(taken, by_level, old.by_level)
-        w[:, own] = np.where(taken.repeat(z.size // taken.size, axis=1), z, w[:, own])
-        log_density = old.log_density + (by_level - old.by_level).sum(axis=1)
-        return density.at(w, value=False)._replace(log_density=log_density, by_level=by_level)
+def _adapted_steps(tuning: Tuning, acceptance: float, moves: int) -> float:
+    """An update of log(steps) by Robbins and Monro's (1951) method, whose gain falls as 1/√moves.
 
-    def _move_the_rest(self, density: Standardised, tuning: Tuning) -> State:
-        old, rng, metric = self.state, self._rng, tuning.metric
-        own = slice(density.separate, None)
-        # Now and then the steps are short, so that no narrow part of the posterior is closed.
-        steps = int(tuning.steps * (1 if rng.random() < 0.95 else 3) + rng.random())
-        angle = _TURN * rng.uniform(0.85, 1.15) / steps
-        p = rng.standard_normal(old.w[:, own].shape)
-        energy, new = np.vecdot(p, p) / 2 - old.log_density, old
-        kick = math.tan(angle / 2) * metric.transposed(old.gradient[:, own])
-        for left in reversed(range(steps)):
-            p += kick
-            # A chain that has run off keeps its wild momentum, and must not spoil the others.
-            step, w = math.sin(angle) * metric.times(p), new.w.copy()
-            w[:, own] += np.where(np.abs(step) < 1e100, step, 0)
-            new = density.at(w, value=not left)
-            kick = math.tan(angle / 2) * metric.transposed(new.gradient[:, own])
-            p += kick
-        error = np.vecdot(p, p) / 2 - new.log_density - energy
-        error = np.where(np.isfinite(error), error, np.inf)
-        self._stats = {
-            "diverging": error > _DIVERGENT,
-            "energy": energy,
-            "n_steps": np.full(len(p), steps),
-            "step_size": np.full(len(p), angle),
-            "acceptance_rate": np.exp(-np.maximum(error, 0)),
-        }
-        if (refused := ~_accepted(error, rng)).any():
-            for ours, theirs in zip(new, old, strict=True):
-                ours[refused] = theirs[refused]
-        return new
+    A rate of acceptance has a variance of about 1 − target, so the miss is measured in its sds.
+    One move can at most double the steps.
+    """
+    miss = tuning.target - acceptance
+    growth = min(math.exp(miss / math.sqrt(4 * moves * (1 - tuning.target))), 2)
+    return min(max(tuning.steps * growth, 1), MOST_STEPS)
+
+
+def _move_jointly(
+    density: Density, start: State, tuning: Tuning, rng: np.random.Generator
+) -> tuple[State, Record]:
+    """One trajectory of all but the separate levels, and its statistics."""
+    careful = rng.random() >= 1 - _CAREFUL_SHARE
+    mean_steps = tuning.steps * (_CAREFUL_STEPS if careful else 1)
+    steps = int(mean_steps + rng.random())
+    angle = tuning.turn * rng.uniform(1 - _JITTER, 1 + _JITTER) / steps
+
+    chains = len(start.w)
+    momentum = rng.standard_normal((chains, density.size - density.separate))
+    energy = np.vecdot(momentum, momentum) / 2 - start.log_density
+    end = _leapfrog(density, tuning.mass_matrix, start, momentum, angle, steps)
+    error = np.vecdot(momentum, momentum) / 2 - end.log_density - energy
+    error = np.where(np.isfinite(error), error, np.inf)
+
+    refused = ~_accepted(error, rng)
+    if refused.any():
+        end.restore(start, refused)
+    return end, {
+        "diverging": error > _DIVERGENT,
+        "energy": energy,
+        "n_steps": np.full(chains, steps),
+        "step_size": np.full(chains, angle),
+        "acceptance_rate": np.exp(-np.maximum(error, 0)),
+    }
+
+
+def _leapfrog(
+    density: Density, mass: MassMatrix, state: State, momentum: Array, angle: float, steps: int
+) -> State:
+    """The end of so many steps, each through this `angle`. The momentum is changed in place."""
+    joint = slice(density.separate, None)
+    kick = math.tan(angle / 2) * mass.force(state.gradient[:, joint])
+    for step in range(1, steps + 1):
+        momentum += kick
+        drift = math.sin(angle) * mass.velocity(momentum)
+        # A chain that has run off stays put, since one NaN can spoil a factorisation that all the
+        # chains share. It keeps its wild momentum, so it is refused at the end.
+        w = state.w.copy()
+        w[:, joint] += np.where(np.abs(drift) < _RUNAWAY, drift, 0)
+        state = density.at(w, value=step == steps)
+        kick = math.tan(angle / 2) * mass.force(state.gradient[:, joint])
+        momentum += kick
+    return state
+
+
+def _move_levels(
+    density: Standardised, start: EffectsState, turn: float, rng: np.random.Generator
+) -> EffectsState:
+    """One step of each separate level, with its own test. Each of J levels has q effects."""
+    angle = turn * rng.choice(_LEVEL_TURNS)
+    separate = slice(density.separate)
+    chains, J = start.level_log_densities.shape
+
+    first_momentum = rng.standard_normal((chains, density.separate))
+    momentum = first_momentum + math.tan(angle / 2) * start.gradient[:, separate]
+    z = start.w[:, separate] + math.sin(angle) * momentum
+    proposed, gradient = density.of_levels(start, z)
+    momentum += math.tan(angle / 2) * gradient
+
+    squares = (momentum * momentum - first_momentum * first_momentum).reshape(chains, J, -1)
+    kinetic_rise = np.einsum("sjq->sj", squares) / 2
+    accepted = _accepted(kinetic_rise - proposed + start.level_log_densities, rng)
+
+    w = start.w.copy()
+    w[:, separate] = np.where(accepted.repeat(squares.shape[2], axis=1), z, w[:, separate])
+    level_log_densities = np.where(accepted, proposed, start.level_log_densities)
+    rise = (level_log_densities - start.level_log_densities).sum(axis=1)
+    return replace(
+        density.at(w, value=False),
+        log_density=start.log_density + rise,
+        level_log_densities=level_log_densities,
+    )
 
 
 def _accepted(error: Array, rng: np.random.Generator) -> Any:
-    """Metropolis's test, of a rise in the energy. NaN fails it."""
+    """Metropolis's test of a rise in the energy, which passes with probability e^(−error).
+
+    NaN fails it.
+    """
     return error < rng.standard_exponential(error.shape)

@@ -1,135 +1,255 @@
-"""Tuning the chains, and keeping their draws.
+"""One run of Hamiltonian Monte Carlo: laying out the chains, tuning them, and keeping their draws.
 
-With few rows the time would go to Python, so each chain forks while it is tuned, and its forks
-move together; their draws are laid end to end. With many rows each pair of chains has a process,
-since threads would spend their time handing over Python's lock.
+With few rows the time would go to Python and not to arithmetic. So each chain forks while it is
+tuned, its forks move together, and their draws are laid end to end: 4 chains of 1,000 draws may be
+40 forks of 100. With many rows each pair of chains is a team with a process of its own, since
+threads would spend their time handing over Python's lock.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers.collector import Collector
-from bayes_linear.inference.samplers.hmc.metric import Metric
+from bayes_linear.inference.samplers.hmc.density import Density
+from bayes_linear.inference.samplers.hmc.likelihood import RowLikelihood, TriangleLikelihood
 from bayes_linear.inference.samplers.hmc.moves import MOST_STEPS, Chains, Record, Tuning
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
+from bayes_linear.inference.samplers.hmc.whitened import Whitened
 from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inputs.design.rows import Block
+from bayes_linear.inputs.design.sparse import is_sparse
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.workers import workers
 
-_TUNE, _WINDOWS = 120, (0, 0.08, 0.2, 0.5, 0.9, 1)  # by their ends; the last tunes only the step
-_AMPLE = 2**18  # numbers at work, from which the time goes to arithmetic and not to Python
-_MOST_FORKS, _SHORTEST = 10, 100  # of a chain; and draws of a fork
-_LEAST_WORTH, _MOST_THINNING = 0.2, 16  # of a draw, as `Collector.worth` has it
-_RETRIES = 2  # with shorter steps, after a divergence
+# The layout. Work is counted in values of η, and these are all rules of thumb.
+_AMPLE_WORK = 2**18  # in one gradient, from which Python's share of the time is small
+_WORK_OF_A_COORDINATE = 5
+_WORK_OF_A_SPARSE_ENTRY = 0.25
+_MOST_FORKS = 10  # of a chain. Every fork has to be tuned
+_SHORTEST_FORK = 100  # draws. An ESS sees the autocorrelation only within a fork
 
-type Walk = Callable[[Chains, Standardised, Tuning], Iterator[Record]]
+# Tuning, in moves. With no latent terms the chains start from nearly the right Gaussian, and if
+# they fork early a few moves visit many points.
+_TUNE = 120
+_SHORT_TUNE = 50
+# The share of the tuning at which each window ends. The mass matrix is refitted after all but the
+# last, which tunes only the steps. As in Stan, early windows are short since their fit is poor.
+_WINDOW_ENDS = (0.08, 0.2, 0.5, 0.9, 1.0)
+_EARLY_FORK = 2  # the window before which cheap chains fork. Others do so before the last
+_FIRST_STEPS = 2.0
+# Stan's and PyMC's target, and a more careful one for where steps cost little.
+_TARGET, _CHEAP_TARGET = 0.8, 0.9
+
+# A little more than a quarter turn makes successive draws disagree: for a Gaussian they correlate
+# as the cosine of the turn. That makes a mean more precise, and a spread slightly less so.
+_TURN_WITH_EFFECTS = 0.55 * math.pi
+_TURN = 0.6 * math.pi
+
+_RETRIES = 2  # after a divergence, each with steps half as long
+_LEAST_ESS_PER_DRAW = 0.2  # twice what the diagnostics ask of 4 × 1,000 draws
+_MOST_THINNING = 16
+# A batch of moves is what a worker does between reports. It takes about a second.
+_BATCH_WORK, _SHORTEST_BATCH = 2**26, 40
+
+type Walk = Callable[[Chains, Density, Tuning], Iterator[Record]]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """How the chains are laid out. It follows from sizes alone, so no draw depends on the cores."""
+
+    forks: int  # of each chain
+    teams: int
+    work: int  # in one gradient of all the forks
+
+    @staticmethod
+    def of(problem: Problem, rows: Block | None, settings: Settings) -> "_Plan":
+        coordinates = problem.d + sum(math.prod(term.shape) for term in problem.latent)
+        work = _WORK_OF_A_COORDINATE * coordinates
+        if rows is not None:
+            work += len(rows) * len(problem.family.outputs)
+        if rows is not None and is_sparse(rows.X):
+            work += int(_WORK_OF_A_SPARSE_ENTRY * rows.X.nnz)
+        work *= settings.chains
+
+        most = min(_AMPLE_WORK // work, _MOST_FORKS, settings.draws // _SHORTEST_FORK)
+        forks = max((k for k in range(1, most + 1) if settings.draws % k == 0), default=1)
+        teams = math.ceil(settings.chains / 2) if work > _AMPLE_WORK else 1
+        return _Plan(forks, teams, work * forks)
+
+    @property
+    def cheap(self) -> bool:
+        """Whether a gradient of all the forks costs little more than one of the chains."""
+        return 3 * self.work < _AMPLE_WORK
+
+
+def density_of(problem: Problem, rows: Block | None, chains: float) -> Density:
+    """Laid out for so many `chains` at once. Without `rows` it works from the QR triangle."""
+    if rows is None:
+        return Whitened(problem, TriangleLikelihood(problem))
+    if problem.latent:
+        return Standardised(problem, rows, chains)
+    return Whitened(problem, RowLikelihood(problem, rows, chains))
+
+
+def rows_to_read(problem: Problem) -> Block | None:
+    """All the rows, with repeats merged into weights; or None if the triangle stands for them."""
+    if is_least_squares(problem) and not problem.latent:
+        return None
+    return problem.require_rows("Sampling").load("Sampling this model").distinct()
 
 
 class Run:
-    def __init__(self, problem: Problem, settings: Settings, owned: ExitStack) -> None:
-        """Its worker processes last until `owned` is closed."""
-        rows = problem.require_rows("Sampling").load("Sampling this model").distinct()
-        size = problem.d + sum(np.prod(term.shape) for term in problem.latent)
-        work = settings.chains * (len(rows) * len(problem.family.outputs) + 5 * int(size))
-        most = min(_AMPLE // work, _MOST_FORKS, settings.draws // _SHORTEST)
-        self._forks = max(k for k in range(1, max(most, 1) + 1) if settings.draws % k == 0)
-        self._settings, self._work = settings, work * self._forks
-        self._cheap = 3 * self._work < _AMPLE
-        teams = -(-settings.chains // 2) if work > _AMPLE else 1
-        self._workers = owned.enter_context(workers(teams, 8 * len(rows) * (problem.d + 1)))
-
+    def __init__(self, problem: Problem, settings: Settings, resources: ExitStack) -> None:
+        """Its worker processes last until `resources` is closed."""
+        rows = rows_to_read(problem)
+        plan = _Plan.of(problem, rows, settings)
+        self._settings = settings
+        self._plan = plan
+        # The workers start up while the density is being built.
+        row_bytes = 0 if rows is None else 8 * (rows.X.size + len(rows))
+        self._workers = resources.enter_context(workers(plan.teams, row_bytes))
         with progress.waiting("Finding the posterior's shape"):
-            density = Standardised(problem, rows, settings.chains * self._forks / teams)
-        self._density, self._collector = density, Collector(problem, settings, self._forks)
-        target = settings.target_accept or (0.9 if self._cheap else 0.8)
-        self._tuning = Tuning(metric := Metric.of(density), 2.0, target)
-        rng, w = np.random.default_rng(settings.seed), np.zeros((settings.chains, density.size))
-        w[:, density.separate :] += metric.times(rng.uniform(-1, 1, w[:, density.separate :].shape))
+            self._density = density_of(problem, rows, settings.chains * plan.forks / plan.teams)
+        self._workers.assign(partial(_advance, self._density))
+        self._collector = Collector(problem, settings, plan.forks)
+
+        self._tune = settings.tune
+        if self._tune is None:
+            short = plan.cheap and plan.forks > 1 and not problem.latent
+            self._tune = _SHORT_TUNE if short else _TUNE
+        self._tuning = Tuning(
+            self._density.first_mass_matrix(),
+            turn=_TURN_WITH_EFFECTS if problem.latent else _TURN,
+            steps=_FIRST_STEPS,
+            target=settings.target_accept or (_CHEAP_TARGET if plan.cheap else _TARGET),
+        )
+        self._teams = self._first_teams()
+
+    def _first_teams(self) -> list[Chains]:
+        """Chains that start up to one sd from the centre in each coordinate."""
+        density, chains, teams = self._density, self._settings.chains, self._plan.teams
+        rng = np.random.default_rng(self._settings.seed)
+        offsets = rng.uniform(-1, 1, (chains, density.size - density.separate))
+        w = np.zeros((chains, density.size))
+        w[:, density.separate :] = self._tuning.mass_matrix.velocity(offsets)
         starts = zip(np.array_split(w, teams), rng.spawn(teams), strict=True)
-        self._teams = [Chains(density, *start) for start in starts]
-        self._workers.assign(partial(_advance, density))
+        return [Chains(density, start, team_rng) for start, team_rng in starts]
 
     def tune(self) -> None:
-        tune = _TUNE if self._settings.tune is None else self._settings.tune
-        counts, done = np.diff(np.round(tune * np.array(_WINDOWS)).astype(int)).tolist(), 0
-        with progress.bar("Tuning", tune) as report:
-            for k, count in enumerate(counts):
-                if k == (2 if self._cheap else len(counts) - 1) and self._forks > 1:
-                    self._teams = [team.forked(self._density, self._forks) for team in self._teams]
-                window = []
-                for batch in self._batches(Chains.adapting, count):
-                    window.append(batch)
-                    length = batch["steps"].shape[1]
-                    late = batch["steps"][:, length // 2 :]
-                    self._tuning = replace(self._tuning, steps=late.mean())
-                    report(done := done + length)
-                if window and k < len(counts) - 1:
-                    found = _joined(window)
-                    metric = self._tuning.metric.refitted(found["position"], found["gradient"])
-                    self._tuning = replace(self._tuning, metric=metric)
+        assert self._tune is not None
+        ends = [round(self._tune * share) for share in _WINDOW_ENDS]
+        last = len(ends) - 1
+        fork_before = _EARLY_FORK if self._plan.cheap else last
+        with progress.bar("Tuning", self._tune) as report:
+            for k, (start, end) in enumerate(itertools.pairwise([0, *ends])):
+                if k == fork_before and self._plan.forks > 1:
+                    self._teams = [x.forked(self._density, self._plan.forks) for x in self._teams]
+                if end > start:
+                    self._tune_window(start, end, report, refit=k < last)
+
+    def _tune_window(
+        self, start: int, end: int, report: Callable[[float], None], *, refit: bool
+    ) -> None:
+        batches = []
+        done = start
+        for batch in self._batches(Chains.adapting, end - start):
+            batches.append(batch)
+            length = batch["steps"].shape[1]
+            settled = batch["steps"][:, length // 2 :]
+            self._tuning = replace(self._tuning, steps=settled.mean())
+            done += length
+            report(done)
+        if refit:
+            window = _joined(batches)
+            mass_matrix = self._tuning.mass_matrix.refitted(window["position"], window["gradient"])
+            self._tuning = replace(self._tuning, mass_matrix=mass_matrix)
 
     def draw(self) -> Draws:
-        """A divergence starts the run again with shorter steps. Where its draws prove to be worth
-        too little, every other one is dropped and it goes on."""
+        """The draws, after any fresh starts and any thinning.
+
+        A divergence starts the run again with shorter steps, unless the user chose the target. If
+        the draws prove to be worth too little, every other one is dropped, and the run goes on at
+        twice as many moves to a draw.
+        """
         collector = self._collector
-        length = self._settings.draws // self._forks
-        stats = list[Record]()
-        walk = partial(Chains.draws, kind=collector.kind)
-        retries = _RETRIES * (self._settings.target_accept is None)
-        while collector.done < length:
-            with progress.bar("Sampling", length) as report:
-                for batch in self._batches(walk, length - collector.done):
-                    if retries and batch["diverging"].any():
-                        self._tuning = replace(self._tuning, steps=2 * self._tuning.steps)
-                        retries, collector.done, stats = retries - 1, 0, []
-                        break
-                    psi = self._density.coordinates.constrain(batch.pop("phi"))
-                    collector.add(psi, np.moveaxis(batch.pop("x"), -1, 0))
-                    stats.append(batch)
-                    report(collector.done)
-            if stats and self._pays_to_thin():
+        retries = _RETRIES if self._settings.target_accept is None else 0
+        statistics: list[Record] = []
+        while True:
+            if not self._fill(statistics, stop_at_divergence=retries > 0):
+                retries -= 1
+                collector.restart()
+                statistics = []
+                self._tuning = replace(self._tuning, steps=2 * self._tuning.steps)
+            elif self._pays_to_thin():
                 collector.thin()
-                stats = [{name: x[:, 1::2] for name, x in _joined(stats).items()}]
+                statistics = [{name: x[:, 1::2] for name, x in _joined(statistics).items()}]
                 self._tuning = replace(self._tuning, thinning=2 * self._tuning.thinning)
-        return collector.draws(self._as_of_nuts(_joined(stats)))
+            else:
+                return collector.draws(self._as_of_nuts(_joined(statistics)))
+
+    def _fill(self, statistics: list[Record], *, stop_at_divergence: bool) -> bool:
+        """Add to the collector, and to the `statistics`. It says whether it reached the end."""
+        collector = self._collector
+        length = self._settings.draws // self._plan.forks
+        walk = partial(Chains.draws, dtype=collector.dtype)
+        with progress.bar("Sampling", length) as report:
+            for batch in self._batches(walk, length - collector.done):
+                if stop_at_divergence and batch["diverging"].any():
+                    return False
+                psi = self._density.coordinates.constrain(batch.pop("phi"))
+                collector.add(psi, np.moveaxis(batch.pop("x"), -1, 0))
+                statistics.append(batch)
+                report(collector.done)
+        return True
 
     def _pays_to_thin(self) -> bool:
-        """Not where the chains mix so badly that no thinning within the limits would mend it."""
-        tuning = self._tuning
-        most = min(_MOST_THINNING, 2 * MOST_STEPS / tuning.steps) / tuning.thinning
-        return most >= 2 and _LEAST_WORTH / (2 * most) < self._collector.worth() < _LEAST_WORTH
+        """Not where the chains mix so badly that no thinning within the limits would mend it.
 
-    def _as_of_nuts(self, stats: Record) -> Record:
-        """By chain, with the depth of a tree of as many steps."""
-        stats = {name: x.reshape(self._settings.chains, -1) for name, x in stats.items()}
-        depth = np.ceil(np.log2(stats["n_steps"] + 1)).astype(int)
-        at_most = np.full(depth.shape, self._tuning.steps >= MOST_STEPS)
-        return stats | {"tree_depth": depth, "reached_max_treedepth": at_most}
+        A draw may take as many gradients as two of the longest trajectories.
+        """
+        tuning = self._tuning
+        most_thinning = min(_MOST_THINNING, 2 * MOST_STEPS / tuning.steps)
+        room = most_thinning / tuning.thinning
+        if room < 2:
+            return False
+        hopeless = _LEAST_ESS_PER_DRAW / (2 * room)
+        return hopeless < self._collector.ess_per_draw() < _LEAST_ESS_PER_DRAW
+
+    def _as_of_nuts(self, statistics: Record) -> Record:
+        """By chain, with the depth of a tree of as many steps, which ArviZ expects."""
+        by_chain = {name: x.reshape(self._settings.chains, -1) for name, x in statistics.items()}
+        depth = np.ceil(np.log2(by_chain["n_steps"] + 1)).astype(int)
+        cut_short = np.full(depth.shape, self._tuning.steps >= MOST_STEPS)
+        return by_chain | {"tree_depth": depth, "reached_max_treedepth": cut_short}
 
     def _batches(self, walk: Walk, count: int) -> Iterator[Record]:
-        """Each has the axes (chain, draw) first."""
-        work = (self._work + _AMPLE) * self._tuning.steps * self._tuning.thinning
-        most = max(int(2**26 / work), 40)
-        for length in np.diff([*range(0, count, most), count]).tolist():
-            jobs = [(walk, team, self._tuning, length) for team in self._teams]
-            self._teams, parts = map(list, zip(*self._workers.map(jobs), strict=True))
-            yield _joined(parts, axis=0)
+        """The next `count` records of all the teams, with the axes (chain, draw) first."""
+        work = (self._plan.work + _AMPLE_WORK) * self._tuning.steps * self._tuning.thinning
+        most = max(int(_BATCH_WORK / work), _SHORTEST_BATCH)
+        for start in range(0, count, most):
+            length = min(most, count - start)
+            results = self._workers.map([(walk, x, self._tuning, length) for x in self._teams])
+            self._teams = [team for team, _ in results]
+            yield _joined([record for _, record in results], axis=0)
 
 
 def _advance(
-    density: Standardised, walk: Walk, team: Chains, tuning: Tuning, count: int
+    density: Density, walk: Walk, team: Chains, tuning: Tuning, count: int
 ) -> tuple[Chains, Record]:
+    """A worker's job. It gives back the team, which has moved on, and its records."""
     records = list(itertools.islice(walk(team, density, tuning), count))
-    return team, {name: np.stack([one[name] for one in records], axis=1) for name in records[0]}
+    return team, {name: np.stack([x[name] for x in records], axis=1) for name in records[0]}
 
 
-def _joined(records: list[Any], axis: int = 1) -> Record:
-    return {name: np.concatenate([one[name] for one in records], axis=axis) for name in records[0]}
+def _joined(records: Sequence[Record], axis: int = 1) -> Record:
+    return {name: np.concatenate([x[name] for x in records], axis=axis) for name in records[0]}

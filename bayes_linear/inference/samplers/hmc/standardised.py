@@ -1,143 +1,206 @@
-"""The posterior of a problem with latent terms, in coordinates w where it is nearly N(0, I).
+"""The posterior of a problem with latent terms, in coordinates where it is nearly N(0, I).
 
-w is the z of `Transport`, and then a coordinate for each scale. Arrays have a row for each chain.
+The coordinates are w = (z, v). v gives the scales φ, as `scales.py` describes. Given those, the
+`Transport` takes z to the effects b = Λ·u and to c, the whitened coefficients. A `Warp` keeps c
+within any bounds, and θ = θ₀ + L·c. With the Jacobians of all three maps,
+
+    log p(w) = log likelihood(b, θ, φ) + log p(θ) + log p(u | φ) + log p(φ) + log Jacobians.
+
+x is the vector of a `System`: the m effects, and then the coefficients in its own coordinates γ.
+
+The gradient in z is exact. That in φ is a forward difference. It only steers a trajectory, whose
+Metropolis test uses the exact density. Arrays have a row for each of S chains.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy import sparse
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.approximation import approximate_latent
 from bayes_linear.inference.mixed.stages import Stages
 from bayes_linear.inference.mixed.system import system_of
 from bayes_linear.inference.mixed.transport import Transport
+from bayes_linear.inference.samplers.hmc.density import State
+from bayes_linear.inference.samplers.hmc.mass_matrix import MassMatrix, SubspaceMassMatrix
 from bayes_linear.inference.samplers.hmc.passes import Passes
+from bayes_linear.inference.samplers.hmc.scales import ScaleMap
 from bayes_linear.inference.samplers.warp import Warp
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.likelihood import per_response_terms
 from bayes_linear.model.problem import Problem
 
-# From so many levels, and levels × rows, it pays to move each level by itself.
-_MANY, _LARGE = 500, 10**7
-_SHARP = 0.2  # the least posterior sd of a φ, below which its tail on the far side is short
-# From so many rows single precision is tried, and kept if it costs the density so few nats.
-_LONG, _MOST_ROUNDING = 5000, 2e-3
+# Levels move separately where they are so many, and the table so large. Both are rules of thumb:
+# below them, the few more steps of a joint move cost less than a second kind of move does.
+_MANY_LEVELS = 500
+_LARGE = 10**7  # levels × rows
+# The least posterior sd of a φ, below which it has a wall. That is from 25 levels. With fewer, the
+# far side has the prior's long tail, which softplus would only lengthen.
+_WALLED_SD = 0.2
+_MOST_FIRST_SD = 0.5  # of a scale. Tuning soon widens one that is too small
+# Single precision is tried from so many rows, below which the time goes to Python. It is kept if it
+# moves the log density by under so many nats, and so any probability by under 0.2%.
+_SINGLE_ROWS = 5000
+_MOST_ROUNDING = 2e-3
+_TRIAL_POINTS, _TRIAL_SD = 6, 2.0  # at which it is tried: further out than the chains will go
 
 
-class State(NamedTuple):
-    w: Array
-    x: Array
-    phi: Array
-    g: Array  # as `Mapped` has it
-    log_density: Array
-    gradient: Array
-    by_level: Array  # all of the log density that depends on each separate level's effects
+@dataclass(frozen=True, eq=False)
+class EffectsState(State):
+    """With what a move of the J separate levels starts from. Without such levels it is unused."""
 
-
-class _Scales:
-    """φ, as a function of coordinates that are 0 at the `centre`.
-
-    Where many levels or rows cannot tell a scale from its limit, as when τ may be 0 or α infinite,
-    its logarithm has a long tail on that side and a wall on the other, at which trajectories
-    diverge. So there it is τ², or 1/α, that goes as softplus of the coordinate.
-    """
-
-    def __init__(self, coordinates: ScaleCoordinates, centre: Array) -> None:
-        unit = coordinates.problem.family.noise_parameter
-        own = [2 if name == unit else -1 for name in coordinates.parameters]
-        self._power = np.append(own, np.full(coordinates.size - len(own), 2))
-        self._centre, self._walled = centre, coordinates.positive & (coordinates.least_sd < _SHARP)
-        for term, span in zip(coordinates.problem.latent, coordinates.spans, strict=True):
-            self._walled[span] &= term.grouped and not term.linked  # whose levels count as fewer
-
-    def __call__(self, w: Array) -> tuple[Array, Array, Array]:
-        """φ, its slope, and the derivative of the slope's logarithm."""
-        t = np.maximum(self._power * w + np.log(np.e - 1), -300)
-        rise, size = expit(t), np.logaddexp(0, t)
-        phi = self._centre + np.where(self._walled, np.log(size) / self._power, w)
-        bend = self._walled * self._power * (1 - rise - rise / size)
-        return phi, np.where(self._walled, rise / size, 1), bend
+    g: Array  # the g of the last stage, as `transport.py` defines it
+    level_log_densities: Array  # (S, J): all of the log density that depends on each one's effects
 
 
 class Standardised:
-    """The first `separate` of w are the effects of levels that are independent given the rest."""
+    """A `Density`, laid out for so many `chains` at once.
+
+    The first `separate` of w are the effects of the term that has most levels, if those are many
+    and independent given the rest.
+    """
 
     def __init__(self, problem: Problem, rows: Block, chains: float) -> None:
-        """It is laid out for so many `chains` at once."""
-        self.system = system = system_of(problem)
-        self.coordinates = coordinates = ScaleCoordinates(
-            system.problem, problem.inferred_parameters
-        )
-        near = approximate_latent(problem)
-        self.stages = stages = Stages.of(system, near, given_first=False)
-        self._transport = Transport(stages, coordinates)
-        phi = coordinates.unconstrain(coordinates.join(near.scales, near.psi))
-        self._scales = _Scales(coordinates, phi)
-        self.size = system.size + len(phi)
-        last, term = stages.each[-1], next(iter(system.terms.values()))
-        many = term.shape[0] >= max(_MANY, _LARGE / len(rows))
-        apart = many and last.by_level and not term.linked
-        self.separate = last.span.stop * apart
-        bounds, fixed = problem.priors.bounds, stages.coefficients
-        self._warp = Warp.of(bounds, fixed.theta, fixed.L) if bounds else None
+        gaussian = approximate_latent(problem)
+        self.system = system_of(problem)
+        self.coordinates = ScaleCoordinates(self.system.problem, problem.inferred_parameters)
+        self.size = self.system.size + self.coordinates.size
+        self.stages = Stages.of(self.system, gaussian, given_first=False)
+        self._transport = Transport(self.stages, self.coordinates)
 
-        self._constant = per_response_terms(problem)
-        self._passes = Passes(system, rows, chains, np.float64)
-        if (
-            len(rows) >= _LONG and not problem.inferred_parameters
-        ):  # whose differences need every digit
-            self._try_single_precision(Passes(system, rows, chains, np.float32))
+        centre = self.coordinates.unconstrain(self.coordinates.join(gaussian.scales, gaussian.psi))
+        self._scales = ScaleMap.of(self.coordinates, centre, _walled(self.coordinates))
+        bounds, coefficients = problem.priors.bounds, self.stages.coefficients
+        self._warp = Warp.of(bounds, coefficients.theta, coefficients.L) if bounds else None
+
+        last_stage = self.stages.each[-1]
+        largest = next(iter(self.system.terms.values()))
+        many = largest.shape[0] >= max(_MANY_LEVELS, _LARGE / len(rows))
+        independent = last_stage.by_level and not largest.linked
+        self.separate = last_stage.span.stop if many and independent else 0
+
+        self._per_response_terms = per_response_terms(problem)
+        self._passes = Passes(self.system, rows, chains, np.float64)
+        # A difference in one of the family's parameters needs every digit.
+        if len(rows) >= _SINGLE_ROWS and not problem.inferred_parameters:
+            single = Passes(self.system, rows, chains, np.float32)
+            if self._rounding_of(single) < _MOST_ROUNDING:
+                self._passes = single
+
+    def at(self, w: Array, *, value: bool = True) -> EffectsState:
+        size, m = self.system.size, self.system.m
+        priors, coefficients = self.system.problem.priors, self.stages.coefficients
+
+        # Forwards, from w to x.
+        scales = self._scales(w[:, size:])
+        mapped = self._transport(scales.phi, w[:, :size], nudged=True)
+        x = mapped.x
+        c = x[:, m:].copy()
+        allowed, warp_log_jacobian = self._warp(c) if self._warp else (c, 0.0)
+        x[:, m:] = self.stages.gamma(allowed)
+        theta = coefficients.theta_at(allowed)
+
+        # The rows. Set 0 is φ itself. In set 1 + j the family's jth parameter is a step further.
+        k = len(self.coordinates.parameters)
+        sets = [self.coordinates.scales(mapped.sets[:, j]) for j in range(1 + k)]
+        in_x, by_level = self._passes(x, sets[0], sets if value or k else [])
+
+        # Backwards, from the gradient in x to that in w.
+        in_c = in_x[:, m:] @ self.stages.to_gamma - priors.subgradient(theta) @ coefficients.L
+        in_x[:, m:] = self._warp.pullback(c, in_c) if self._warp else in_c
+        in_z, in_phi = mapped.pullback(in_x, None)
+        log_likelihoods = by_level.sum(axis=-1)
+        if k:
+            every_set = mapped.sets[:, : 1 + k].reshape(-1, self.coordinates.size)
+            of_responses = self._per_response_terms(self.coordinates.scales(every_set))
+            log_likelihoods += np.resize(of_responses, log_likelihoods.shape)
+            rises = log_likelihoods[:, 1:] - log_likelihoods[:, :1]
+            in_phi[:, :k] += rises / self._transport.steps[:k]
+        gradient = np.concatenate([in_z, scales.pullback(in_phi)], axis=1)
+
+        log_density = mapped.log_density
+        level_log_densities = np.empty((len(w), 0))
+        if value:
+            log_density = log_density + log_likelihoods[:, 0] + priors.log_density(theta)
+            log_density += warp_log_jacobian + scales.log_jacobian
+        if value and self.separate:
+            level_log_densities = _level_log_densities(by_level, mapped.u[-1])
+        return EffectsState(w, log_density, gradient, x, scales.phi, mapped.g, level_log_densities)
+
+    def of_levels(self, state: EffectsState, z: Array) -> tuple[Array, Array]:
+        """`level_log_densities` with the separate effects at another z, and the gradient in it."""
+        last = self._transport.last(state.phi, state.g, z)
+        x = state.x.copy()
+        x[:, : self.separate] = last.b
+        scales = self.coordinates.scales(self.coordinates.constrain(state.phi))
+        in_x, by_level = self._passes(x, scales, [scales], largest_alone=True)
+        in_z, _, _ = last.pullback(in_x[:, : self.separate], None)
+        return _level_log_densities(by_level, last.u), in_z
+
+    def first_mass_matrix(self) -> MassMatrix:
+        """It can learn the directions in which the standardising is apt to be wrong.
+
+        Those are the scales, the coefficients, the effects of small terms, and a shift of all the
+        levels of any other term, which a crossed term can take back at little cost.
+        """
+        shifts = self._shifts()
+        first = min(stage.span.start for stage in self.stages.each if not stage.by_level)
+        axes = sparse.eye_array(self.size - first, self.size, k=first)
+        directions = sparse.vstack([*map(sparse.csr_array, shifts[:, None]), axes], format="csr")
+        sds = [
+            *map(self._sd_along, shifts),
+            *np.ones(self.system.size - first),
+            *np.minimum(self.coordinates.least_sd, _MOST_FIRST_SD),
+        ]
+        return SubspaceMassMatrix.of(directions[:, self.separate :], sds)
+
+    def _shifts(self) -> Array:
+        """Unit vectors in w, each of which moves one effect of all a term's levels about equally.
+
+        A level's z is its effect times about √H, where H is its rows' information.
+        """
+        shifts = []
+        for stage in self.stages.each:
+            if stage.by_level and stage.span.start >= self.separate:
+                q = len(stage.H)
+                for a in range(q):
+                    shift = np.zeros(self.size)
+                    shift[stage.span.start + a : stage.span.stop : q] = np.sqrt(
+                        stage.H[a, a] + 1e-12
+                    )
+                    shifts.append(shift / np.linalg.norm(shift))
+        return np.reshape(shifts, (-1, self.size))
 
     @np.errstate(all="ignore")
-    def _try_single_precision(self, single: Passes) -> None:
-        w = np.zeros((6, self.size))
-        w[:, : self.system.size] = 2 * np.random.default_rng(0).normal(size=(6, self.system.size))
-        x, scales = self.at(w).x, self.system.problem.scales()
-        errors = single(x, scales, [scales])[1] - self._passes(x, scales, [scales])[1]
-        if np.ptp(errors.sum(axis=-1)) < _MOST_ROUNDING:
-            self._passes = single
+    def _sd_along(self, direction: Array) -> float:
+        """By the curvature, and at least 1. It can be hundreds, which tuning would find slowly."""
+        down, up = self.at(np.outer([-1, 1], direction), value=False).gradient @ direction
+        curvature = (down - up) / 2
+        return float(curvature**-0.5) if 0 < curvature < 1 else 1.0
 
-    def at(self, w: Array, *, value: bool = True) -> State:
-        """Without the `value` only the gradient is right."""
-        system, coordinates, priors = self.system, self.coordinates, self.system.problem.priors
-        phi, slope, bend = self._scales(w[:, system.size :])
-        mapped = self._transport(phi, w[:, : system.size], nudged=True)
-        x, c, fixed = mapped.x, mapped.x[:, system.m :].copy(), self.stages.coefficients
-        allowed, jacobian = self._warp(c) if self._warp else (c, 0.0)
-        x[:, system.m :], theta = self.stages.gamma(allowed), fixed.theta_at(allowed)
-
-        k = len(coordinates.parameters)
-        sets = [coordinates.scales(mapped.sets[:, j]) for j in range(1 + k)]
-        x_bar, levels = self._passes(x, sets[0], sets * bool(value or k))
-        c_bar = x_bar[:, system.m :] @ self.stages.to_gamma - priors.subgradient(theta) @ fixed.L
-        x_bar[:, system.m :] = self._warp.pullback(c, c_bar) if self._warp else c_bar
-        z_bar, phi_bar = mapped.pullback(x_bar, None)
-
-        log_density = by_level = mapped.log_density
-        if value or k:
-            totals = levels.sum(axis=-1)
-            if k:
-                every = mapped.sets[:, : 1 + k].reshape(-1, mapped.sets.shape[-1])
-                totals += np.resize(self._constant(coordinates.scales(every)), totals.shape)
-            phi_bar[:, :k] += (totals[:, 1:] - totals[:, :1]) / self._transport.nudge[:k]
-            log_density = log_density + totals[:, 0] + priors.log_density(theta) + jacobian
-            log_density += np.log(slope).sum(axis=1)
-        if value and self.separate:
-            by_level = _by_level(levels, mapped.u[-1])
-        gradient = np.concatenate([z_bar, phi_bar * slope + bend], axis=1)
-        return State(w, x, phi, mapped.g, log_density, gradient, by_level)
-
-    def of_levels(self, old: State, z: Array) -> tuple[Array, Array]:
-        """`by_level` at another z for the separate effects, and its gradient."""
-        phi, x = old.phi, old.x.copy()
-        x[:, : self.separate], u, pullback = self._transport.last(phi, old.g, z)
-        scales = self.coordinates.scales(self.coordinates.constrain(phi))
-        x_bar, levels = self._passes(x, scales, [scales], largest_alone=True)
-        return _by_level(levels, u), pullback(x_bar[:, : self.separate], None)[0]
+    @np.errstate(all="ignore")
+    def _rounding_of(self, other: Passes) -> float:
+        """By how many nats the `other` way to read the rows changes differences of the density."""
+        size = self.system.size
+        w = np.zeros((_TRIAL_POINTS, self.size))
+        w[:, :size] = _TRIAL_SD * np.random.default_rng(0).normal(size=(_TRIAL_POINTS, size))
+        x = self.at(w).x
+        scales = self.system.problem.scales()
+        _, theirs = other(x, scales, [scales])
+        _, ours = self._passes(x, scales, [scales])
+        return float(np.ptp((theirs - ours).sum(axis=-1)))
 
 
-def _by_level(levels: Array, u: Array) -> Array:
-    return levels[:, 0] - np.einsum("sqj,sqj->sj", u, u) / 2
+def _walled(coordinates: ScaleCoordinates) -> Array:
+    """Which scales go by softplus. The levels of a smooth or a series count as few."""
+    walled = coordinates.positive & (coordinates.least_sd < _WALLED_SD)
+    for term, span in zip(coordinates.problem.latent, coordinates.spans, strict=True):
+        walled[span] &= term.grouped and not term.linked
+    return walled
+
+
+def _level_log_densities(log_likelihoods: Array, u: Array) -> Array:
+    """From each level's log likelihood, (S, sets, J), and its standard normal u, (S, q, J)."""
+    return log_likelihoods[:, 0] - np.einsum("sqj,sqj->sj", u, u) / 2
