@@ -1,4 +1,9 @@
-"""What values a response can take. Reading, predictive checks and plots go by this."""
+"""What values a response can take. Reading, predictive checks and plots go by this.
+
+Each family has a `Support`. That of a binomial model, `SUCCESSES`, says that the response is a
+whole number, that its mean is a probability, and that a column of trials comes with it. Its
+`faults` are the rows that break those rules, such as 7 successes in 5 trials.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +16,10 @@ from bayes_linear.errors import InputError, in_quotes
 
 type Fault = tuple[Any, str]  # a mask of the rows that break a rule, and the rule in words
 type ColumnFault = tuple[str, str, Any, str]  # the same, after a column's role and its title
+
+# Bounds on a standard error, which keep 1/se² far from overflow.
+_LEAST_SE = 1e-100
+_MOST_SE = 1e100
 
 
 @dataclass(frozen=True)
@@ -48,16 +57,18 @@ class Support:
         return [role for role in (self.counted_by, self.scaled_by) if role]
 
     def known_faults(self, known: Mapping[str, Array]) -> Iterator[ColumnFault]:
-        """Of the columns that are given. In a rule, {column} stands for the column's name."""
-        if (role := self.counted_by) in known:
+        """The rules for the columns in `known`. In one, {column} stands for the column's name."""
+        if self.counted_by in known:
+            role = self.counted_by
             rule = "It must be a whole number, 0 or more"
             yield role, f"The number of {role}", ~is_count(known[role]), rule
-        if (role := self.scaled_by) in known:
-            usable = (known[role] > 1e-100) & (known[role] < 1e100)
+        if self.scaled_by in known:
+            role = self.scaled_by
+            usable = (known[role] > _LEAST_SE) & (known[role] < _MOST_SE)
             yield role, "The standard error", ~usable, "It must be finite and above 0"
 
     def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
-        """`known` has what else was given of each row."""
+        """The rules for the response. `known` has what else was given of each row."""
         yield from ()
 
     def read(self, y: Array, rounding: tuple[float, ...] | None = None, **known: Array) -> Array:
@@ -98,10 +109,12 @@ def is_count(x: Array) -> Any:
 
 
 def level_named(argument: str, name: Any, levels: tuple[Any, ...]) -> Any:
-    """By value, then by spelling: the command line has only text."""
-    for level in (*(x for x in levels if x == name), *(x for x in levels if str(x) == str(name))):
-        return level
-    raise InputError(f"{argument}={name!r} is not one of the levels, {in_quotes(levels)}.")
+    """The level that equals `name`, or else is spelt like it: the command line has only text."""
+    equal = [level for level in levels if level == name]
+    spelt_alike = [level for level in levels if str(level) == str(name)]
+    if not equal and not spelt_alike:
+        raise InputError(f"{argument}={name!r} is not one of the levels, {in_quotes(levels)}.")
+    return (equal or spelt_alike)[0]
 
 
 REAL = Support()

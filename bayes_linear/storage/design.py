@@ -5,7 +5,7 @@ from typing import Any
 
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
-from bayes_linear.inputs.formula.expressions import learners_in
+from bayes_linear.inputs.design.learning import learners_of
 from bayes_linear.inputs.formula.spec import ModelSpec
 from bayes_linear.inputs.support import Support
 from bayes_linear.inputs.tables.columns.schema import Schema
@@ -25,9 +25,9 @@ def design_record(design: Design) -> dict[str, Any]:
         "sparse": spec.sparse,
         "terms": list(design.names),
         "schema": design.schema.to_dict(),
-        "state": _each(list, design.state),
-        "factor_levels": _each(list, design.factor_levels),
-        "levels": _each(list, design.levels),
+        "state": _with_values_as(list, design.state),
+        "factor_levels": _with_values_as(list, design.factor_levels),
+        "levels": _with_values_as(list, design.levels),
         "labels": design.labels and list(design.labels),
         "dropped": design.dropped,
         "group_levels": design.group_levels,
@@ -50,33 +50,32 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
             sparse=saved["sparse"],
         )
         design = Design(
-            spec,
-            Schema.from_dict(saved["schema"]),
-            {text: tuple(map(float, state)) for text, state in saved["state"].items()},
-            _each(tuple, saved["factor_levels"]),
-            _each(tuple, saved["levels"]),
-            None if saved["labels"] is None else tuple(saved["labels"]),
-            int(saved["dropped"]),
-            tuple(tuple(map(tuple, levels)) for levels in saved["group_levels"]),
+            spec=spec,
+            schema=Schema.from_dict(saved["schema"]),
+            state={key: tuple(map(float, state)) for key, state in saved["state"].items()},
+            factor_levels=_with_values_as(tuple, saved["factor_levels"]),
+            levels=_with_values_as(tuple, saved["levels"]),
+            labels=None if saved["labels"] is None else tuple(saved["labels"]),
+            dropped=int(saved["dropped"]),
+            group_levels=tuple(tuple(map(tuple, levels)) for levels in saved["group_levels"]),
         )
-        whole = (
+        consistent = (
             list(design.names) == saved["terms"]
             and len(design.group_levels) == len(spec.terms.groupings)
             and set(spec.columns) <= set(design.schema.columns)
             and all(
                 len(design.state[learner.text]) == learner.transform.state_size
-                for factor in (spec.terms.response, *spec.terms.factors, *spec.terms.offsets)
-                for learner in learners_in(factor.node)
+                for learner in learners_of(spec)
             )
         )
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"The saved design is damaged ({error!r}). Fit again.") from error
-    if not whole:
+    if not consistent:
         raise InputError("The saved design does not agree with its formula. Fit again.")
     return design
 
 
-def _each(kind: type, mapping: Mapping[str, Any]) -> dict[str, Any]:
+def _with_values_as(kind: type, mapping: Mapping[str, Any]) -> dict[str, Any]:
     return {key: kind(values) for key, values in mapping.items()}

@@ -26,12 +26,12 @@ from bayes_linear.inputs.formula.limits import MAX_COLUMNS, MAX_CROSSED, check_c
 from bayes_linear.inputs.formula.spec import ModelSpec
 from bayes_linear.inputs.formula.terms import Factor, column_factor
 from bayes_linear.inputs.formula.transforms import State
+from bayes_linear.inputs.tables.columns.cells import EXACT_INTEGERS
 from bayes_linear.inputs.tables.columns.schema import Schema
 
 type Crossing = tuple[Factor, ...]
 type Seen = Mapping[Crossing, Combinations]
 
-_EXACT_INTEGERS = 2**53  # the largest up to which floats hold every one
 _CELLS_SHOWN = 5  # in the warning of empty ones
 
 
@@ -96,7 +96,7 @@ def ordered_values(factor: Factor, seen: Seen, schema: Schema) -> Levels:
     if is_condition(factor.node) or column in schema.booleans:
         return tuple(map(bool, sorted(values)))
     if column in schema.integers:
-        if max(map(abs, values)) > _EXACT_INTEGERS:
+        if max(map(abs, values)) > EXACT_INTEGERS:
             raise InputError(
                 f"Column {column!r} has whole numbers too long to tell apart as floats. "
                 "Convert it to text."

@@ -18,7 +18,7 @@ from bayes_linear.runtime.threads import across_cores
 
 _CELLS = 2**18  # numbers in a piece, which take 2 MB
 _ROWS_PER_COLUMN = 4  # in a piece at least, or merging d × d summaries would cost the most
-_SPARSE_ROWS = 2**20  # in a sparse piece, whose summaries are long, and so are best made seldom
+_SPARSE_ROWS = 2**20  # in a piece of a sparse X, whose rows take little room
 
 
 def reduce_rows[T](

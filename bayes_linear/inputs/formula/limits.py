@@ -28,7 +28,8 @@ def check_columns(count: int, cause: str) -> None:
 
 def check_memory(n: int, d: int) -> None:
     """Refuse an (n, d) matrix that would not fit in the memory that is free."""
-    if (needed := 8 * n * d) > _SMALL:
+    needed = 8 * n * d
+    if needed > _SMALL:
         require_memory(
             needed,
             f"The design matrix of {n:,} rows and {d:,} columns",

@@ -1,4 +1,9 @@
-"""Arrow's columns as pandas holds them."""
+"""Arrow's columns as pandas holds them.
+
+Arrow's own `to_pandas` turns whole numbers beside a null into floats, so long ids would lose their
+last digits, and it refuses some dictionaries that Polars and Parquet writers make. So each column
+is converted here, and most stay in Arrow's memory.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +20,8 @@ def from_arrow(table: pa.Table | pa.RecordBatch, names: Sequence[str], start: in
     """Arrow columns under `names`, with rows numbered from `start`."""
     columns = {}
     for name, field, column in zip(names, table.schema, table.columns, strict=True):
-        # The order of a Polars Categorical, unlike that of an Enum, is an accident.
+        # The order of a Polars Categorical, unlike that of an Enum, is an accident. In a
+        # Parquet file only Polars's metadata on the field tells the two apart.
         polars = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
         columns[name] = arrow_column(name, column, sort=polars)
     return pd.DataFrame(columns, index=pd.RangeIndex(start, start + len(table)), copy=False)
@@ -52,17 +58,17 @@ def _usable(column: pa.Array | pa.ChunkedArray) -> Any:
 
 def _categorical(column: pa.Array | pa.ChunkedArray, *, sort: bool) -> pd.Categorical:
     """Unlike pandas' categories, a dictionary may hold a null, NaN or one value twice."""
-    parts = (column.chunks if isinstance(column, pa.ChunkedArray) else [column]) or [
-        pa.array([], column.type)
-    ]
-    words = [_usable(part.dictionary) for part in parts]
-    values = pa.concat_arrays(words).unique()
+    parts = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    if not parts:
+        parts = [pa.array([], column.type)]
+    dictionaries = [_usable(part.dictionary) for part in parts]
+    values = pa.concat_arrays(dictionaries).unique()
     values = values.filter(pc.invert(values.is_null(nan_is_null=True)))
     if sort:
         values = values.sort()
     codes = [
-        pc.index_in(own, values).take(part.indices).fill_null(-1)
-        for own, part in zip(words, parts, strict=True)
+        pc.index_in(dictionary, values).take(part.indices).fill_null(-1)
+        for dictionary, part in zip(dictionaries, parts, strict=True)
     ]
     return pd.Categorical.from_codes(
         pa.concat_arrays(codes).to_numpy(), values.to_pandas(), ordered=column.type.ordered

@@ -1,4 +1,9 @@
-"""What all files share: the user's description of one, and passes over it."""
+"""What all files share: the user's description of one, and passes over it.
+
+A reader extends `FileTable`, and gives the rows as pieces. This module numbers them as chunks,
+shows progress, and checks before and after each pass that the file has not changed. A small file is
+read once, by `load`, and is then a table in memory whose errors still name the file's lines.
+"""
 
 from __future__ import annotations
 
@@ -116,6 +121,7 @@ class FileTable(Table):
         return self.size > size
 
     def _rows_for(self, width: int) -> int:
+        """How many rows make a chunk of so many columns."""
         return max(1, self._chunk_rows * _WIDE // max(width, _WIDE))
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:

@@ -1,4 +1,9 @@
-"""From whatever the user hands over to a `Table`."""
+"""From whatever the user hands over to a `Table`.
+
+a path or a `File`      a reader by its suffix; streamed if it is large, and else read once
+a Dask frame            summarised where its partitions live
+anything else           one chunk of pandas: Polars, Arrow, a dict, records, or a Series
+"""
 
 from __future__ import annotations
 
@@ -26,6 +31,7 @@ from bayes_linear.inputs.tables.source import MemoryTable, Table
 STREAM_ABOVE = 50_000_000  # bytes of file
 CHUNK_ROWS = 100_000
 
+# Suffixes of formats that are not read. Any other file is tried as delimited text.
 _FOREIGN = re.compile(r"\.(tar|tgz|7z|zst|jsonl?|xml|html?|pdf|pkl|npy|feather|dta|sav|rds)")
 
 
@@ -123,8 +129,8 @@ def _as_pandas(data: Any, wanted: Sequence[str]) -> pd.DataFrame:
     advice = " To use the index as a column, pass data.reset_index()." if indexed else ""
     frame = data.set_axis(match_names(data.columns, wanted, advice=advice), axis="columns")
     for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype) and is_encoded(kind := dtype.pyarrow_dtype):
-            unordered = not getattr(kind, "ordered", False)
+        if isinstance(dtype, pd.ArrowDtype) and is_encoded(dtype.pyarrow_dtype):
+            unordered = not getattr(dtype.pyarrow_dtype, "ordered", False)
             frame[name] = arrow_column(name, pa.array(frame[name].array), sort=unordered)
     return frame
 

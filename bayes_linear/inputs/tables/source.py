@@ -1,4 +1,9 @@
-"""What every kind of table offers: named columns, read in chunks that know where they came from."""
+"""What every kind of table offers: named columns, read a chunk at a time.
+
+    rows = table.reduce(["x"], lambda chunk: len(chunk.frame), operator.add)
+
+That counts the rows of a frame, of a file too large for memory, or of a Dask frame on its cluster.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""What a cell means: a number, a truth value, a gap or other text."""
+"""What a cell means: a number, a truth value, a gap or other text.
+
+`read` gives each cell of text a `Kind` and a value, without looking at any other cell:
+
+    cell        kind                value
+    1,200.5     POINT               1200.5
+    2,5         COMMA               2.5
+    1,234       COMMA_OR_GROUP      1.234, or 1234 once the decimal mark is known to be a point
+    n/a         GAP                 NaN
+    12 kg       MEASURE             NaN
+
+What the column as a whole holds is decided later, from the counts of those kinds.
+"""
 
 from __future__ import annotations
 
@@ -28,16 +40,22 @@ GAPS = frozenset(
 WEAK_GAPS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."})
 _WRITTEN_GAPS = frozenset({"", "?", "NA", "N/A", "NULL"})  # the ones that programs write
 
+EXACT_INTEGERS = 2**53  # floats hold every whole number up to this, and not beyond
+_TRIED_FIRST = 20  # cells, since a cast that fails still runs to the end of the column
+
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+# Patterns for a number with a decimal point or comma, without and with groups of thousands.
 _EXPONENT = r"(?:e[+-]?\d+)?"
 _POINT = rf"(?:\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity"
 _COMMA = rf"\d*,\d+{_EXPONENT}"
 _POINT_GROUPED = r"[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:,\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?"
 _COMMA_GROUPED = r"[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:\.\d{3})+)(?:,\d+)?"
-_TWO_WAYS = r"[1-9]\d{0,2}[.,]\d{3}"
+_TWO_WAYS = r"[1-9]\d{0,2}[.,]\d{3}"  # 1.234 or 1,234
+INT64 = r"0|-?[1-9]\d{0,17}"  # a whole number with no padding, which 64 bits are sure to hold
 # Numbers as programs write them, unlike the ids 01, 1.10 and 1E1. The last form is `as_text`'s.
 PLAIN_WHOLE = r"[+-]?(?:0|[1-9]\d{0,14})"
 PLAIN = rf"{PLAIN_WHOLE}(?:[.,]0|[.,]\d*[1-9])?(?:[eE][+-]\d\d+)?|-?[1-9]\d{{0,2}}\.\d\d[1-9]0"
+# Patterns that tell a measurement, such as 12 kg or <0.1, from a label that starts with a digit.
 _CURRENCY = "[$€£¥₹]"
 DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4})([ tT]\d\d?:.*)?"
 _ORDINAL = r"\d+(?:st|nd|rd|th)\b.*"
@@ -130,6 +148,15 @@ class Reading:
     values: Array  # with the mark in 1.234 and 1,234 taken as decimal; NaN for other text
     currencies: frozenset[str] = frozenset()
 
+    @property
+    def is_number(self) -> NDArray[np.bool_]:
+        return self.kinds <= Kind.COMMA_OR_GROUP
+
+    @property
+    def is_other_text(self) -> NDArray[np.bool_]:
+        """Whether each cell is no number, gap or truth value, and so may yet be a time."""
+        return self.kinds >= Kind.MEASURE
+
     def numbers(self, mark: str) -> Array:
         """The values, given that the decimal mark is `mark`."""
         grouped = self.kinds == (Kind.COMMA_OR_GROUP if mark == "." else Kind.POINT_OR_GROUP)
@@ -171,7 +198,8 @@ def as_text(value: Any) -> str:
 
 def typed_kind(column: pd.Series) -> Kind | None:
     """`WHOLE`, `POINT` or `TRUTH` for a column of real numbers or booleans, else None."""
-    dtype, held = column.dtype, ""
+    dtype = column.dtype
+    held = ""  # what the cells are, where the dtype's kind does not say
     if isinstance(dtype, pd.CategoricalDtype):
         return None
     if pd.api.types.is_object_dtype(dtype):
@@ -238,20 +266,24 @@ def without_percent(texts: pa.Array, reading: Reading) -> tuple[Reading, NDArray
     percent = reading.kinds == Kind.MEASURE
     if percent.any():
         bare = read(pc.replace_substring_regex(texts, r"[\s\x{a0}\x{202f}]*%\s*$", ""))
-        percent &= bare.kinds <= Kind.COMMA_OR_GROUP
+        percent &= bare.is_number
         kinds = np.where(percent, bare.kinds, reading.kinds)
         reading = Reading(kinds, np.where(percent, bare.values, reading.values), bare.currencies)
     return reading, percent
 
 
 def notation(sample: Iterable[str], stated: Notation, separator: str = "") -> Notation:
-    """With what a file's first cells of text, from all its columns, show of the decimal mark."""
+    """The `stated` notation, with what a `sample` of a file's cells shows of the decimal mark."""
     kinds = read(pa.array((c for c in sample if c not in stated.na), pa.large_string())).kinds
     point, comma = Kind.POINT in kinds, Kind.COMMA in kinds
-    shown = None if point == comma else "." if point else ","
+    shown = None
+    if point != comma:
+        shown = "." if point else ","
     suspect = comma or separator == ";"
     if separator == ",":  # here a quoted "1,2" may as well be a list
-        shown, suspect = "." if shown == "." else None, False
+        suspect = False
+        if shown == ",":
+            shown = None
     return replace(stated, shown=shown, suspect=suspect, typed=False)
 
 
@@ -270,8 +302,8 @@ def choose_mark(seen: set[Kind], notation: Notation) -> str | None:
 
 
 def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
-    return found.to_numpy(zero_copy_only=False)
+    """Whether the whole of each cell fits the pattern, which is in RE2's syntax."""
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
 
 
 def _among(cells: pa.Array, words: frozenset[str]) -> pa.Array:
@@ -279,16 +311,16 @@ def _among(cells: pa.Array, words: frozenset[str]) -> pa.Array:
 
 
 def _read_plain(cells: pa.Array) -> Reading | None:
-    """The fast path, for numbers as programs write them."""
+    """The fast path, for numbers as programs write them; or None if any cell is something else."""
     bare = pc.ascii_trim_whitespace(cells)
     bare = pc.if_else(_among(bare, _WRITTEN_GAPS), None, bare)
     try:
-        bare[:20].cast(pa.float64())  # a failing cast runs to the end, so try a few first
+        bare[:_TRIED_FIRST].cast(pa.float64())
         values = bare.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
     point = pc.find_substring(bare, ".").fill_null(-1).to_numpy()
-    kinds = (point >= 0).astype(np.int8)  # WHOLE or POINT
+    kinds = np.where(point >= 0, np.int8(Kind.POINT), np.int8(Kind.WHOLE))
     three_decimals = (point >= 0) & (pc.binary_length(bare).fill_null(0).to_numpy() - point == 4)
     doubtful = np.flatnonzero(three_decimals)
     kinds[doubtful[matches(bare.take(doubtful), f"[+-]?{_TWO_WAYS}")]] = Kind.POINT_OR_GROUP
@@ -297,6 +329,7 @@ def _read_plain(cells: pa.Array) -> Reading | None:
 
 
 def _read_any(cells: pa.Array) -> Reading:
+    """Each distinct cell is normalised and then matched, so repeated labels cost little."""
     encoded = cells.dictionary_encode()
     words = pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC"))
     words = pc.replace_substring_regex(words, f"[{''.join(map(chr, _INVISIBLE))}]", "")
@@ -305,11 +338,11 @@ def _read_any(cells: pa.Array) -> Reading:
     bare = pc.replace_substring_regex(bare, r"^'|^=\"|\"$", "")  # a spreadsheet's "keep as text"
 
     # NFKC turns 10² into 102, so a raised or fractional digit rules a number out.
-    level = ~matches(encoded.dictionary, r".*\p{No}.*")
-    point = matches(bare, f"[+-]?(?:{_POINT}|{_POINT_GROUPED})") & level
-    comma = matches(bare, f"[+-]?(?:{_COMMA}|{_COMMA_GROUPED})") & level
+    plain_digits = ~matches(encoded.dictionary, r".*\p{No}.*")
+    point = matches(bare, f"[+-]?(?:{_POINT}|{_POINT_GROUPED})") & plain_digits
+    comma = matches(bare, f"[+-]?(?:{_COMMA}|{_COMMA_GROUPED})") & plain_digits
     true, false = matches(words, "true"), matches(words, "false")
-    looks = {
+    looks = {  # a cell has the first kind that fits it
         Kind.GAP: np.asarray(_among(words, GAPS)),
         Kind.WEAK_GAP: np.asarray(_among(words, WEAK_GAPS)),
         Kind.TRUTH: true | false,

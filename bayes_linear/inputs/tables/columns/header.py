@@ -1,4 +1,9 @@
-"""Matching the names in a formula to the names in a table."""
+"""Matching the names in a formula to the names in a table.
+
+    match_names([" Price", "x"], wanted=["price"])      # ["price", "x"]
+
+A name that is spelt exactly always wins. Otherwise case, padding and Unicode form are ignored.
+"""
 
 import difflib
 from collections import Counter
@@ -7,17 +12,17 @@ from collections.abc import Iterable, Sequence
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.tables.columns.cells import fold
 
-_APART = "\0"  # between a repeated name and the position that tells it from its like
+_APART = "\0"  # between a repeated name and the position that tells it from the others
 
 
 def match_names(
-    found: Iterable[object], wanted: Sequence[str], table: str = "the data", advice: str = ""
+    written: Iterable[object], wanted: Sequence[str], table: str = "the data", advice: str = ""
 ) -> list[str]:
-    """The names `found`, as text, respelled where that makes them one of the `wanted`.
+    """The names as `written`, as text, respelled where that makes them one of the `wanted`.
 
     A repeated name is an error only once it is used. Until then it is made unique.
     """
-    names = [as_written(str(name)) for name in found]
+    names = [as_written(str(name)) for name in written]
     counts = Counter(names)
     if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
         raise _repeated(repeated, table, advice)
@@ -32,8 +37,8 @@ def match_names(
             )
         if not alike:
             keys = {fold(other): other for other in names}
-            near = [keys[key] for key in difflib.get_close_matches(fold(name), keys)]
-            guess = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+            close = [keys[key] for key in difflib.get_close_matches(fold(name), keys)]
+            guess = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
             raise InputError(
                 f"There is no column {name!r} in {table}.{guess} "
                 f"Its columns are: {in_quotes(names) or 'none'}.{advice}"
@@ -54,6 +59,7 @@ def refuse_repeated(used: Iterable[str]) -> None:
 
 
 def in_formula(name: str) -> str:
+    """A column's name as a formula must have it."""
     return name if name.isidentifier() else f"`{name}`"
 
 

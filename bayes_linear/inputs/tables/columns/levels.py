@@ -1,4 +1,11 @@
-"""The levels of a column of labels, from the spellings that it holds."""
+"""The levels of a column of labels, from the spellings that it holds.
+
+    "yes" 40 times, "Yes " twice, "no" 30 times, "n/a" once      gives      ("no", "yes")
+
+Gaps are left out, spellings of one label are merged with a note, and the rest are put in order.
+`asked` says that the formula uses the column as labels, as C(g) does; case then counts. `dotted`
+says that only `.` asked for it, so that a column of names or ids is more likely a mistake.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +23,7 @@ from bayes_linear.inputs.tables.columns.summary import MAX_ASKED, MAX_LEVELS, Co
 from bayes_linear.inputs.tables.columns.types import has_words
 
 MAX_DATES = 31  # more than this, in a form that is not read, are a time axis and not groups
+_MOSTLY_DISTINCT = 0.8  # levels to a row, above which a column that `.` takes in is one of ids
 
 
 def levels(
@@ -29,8 +37,8 @@ def levels(
 ) -> tuple[Level, ...]:
     """The levels in order, each in its commonest spelling."""
     categorical = summary.categories is not None
-    numbered = asked and not categorical and bool(summary.count(*cells.NUMBERS))
-    numbered = numbered and not has_words(summary)
+    only_numbers = bool(summary.count(*cells.NUMBERS)) and not has_words(summary)
+    numbered = asked and only_numbers and not categorical  # such as the ids 01, 02 and 10
     spellings = _without_gaps(name, summary, weak=numbered)
     groups = _group(spellings, cells.tidy)
     if response or not (asked or categorical):
@@ -49,6 +57,7 @@ def levels(
 
 
 def _without_gaps(name: str, summary: ColumnSummary, *, weak: bool) -> Counter[Level]:
+    """The spellings that are labels. With `weak`, cells such as - and . are gaps too."""
     spellings = summary.spellings or Counter()
     keys = {spelling: cells.fold(cells.as_text(spelling)) for spelling in spellings}
     gaps = {""} if summary.categories is not None else set(cells.GAPS)
@@ -84,6 +93,7 @@ def _check_count(
     asked: bool,
     dotted: bool,
 ) -> None:
+    """An error if the labels are too many to be meant as levels."""
     leave_out = f" To leave the column out, write '. - {in_formula(name)}'." if dotted else ""
     most = MAX_ASKED if asked else MAX_LEVELS
     if summary.spellings is None or len(groups) > most:
@@ -96,7 +106,7 @@ def _check_count(
             f"its own coefficient. {remedy}{leave_out}"
         )
     rows = sum(summary.spellings[spelling] for group in groups for spelling in group)
-    if dotted and len(groups) > max(2, 0.8 * rows):
+    if dotted and len(groups) > max(2, _MOSTLY_DISTINCT * rows):
         raise InputError(
             f"'.' takes in column {name!r}, which has {len(groups):,} different labels in "
             f"{rows:,} rows, so nearly every row would get its own coefficient. "
@@ -128,7 +138,7 @@ def _note_merged(name: str, groups: list[list[Level]], *, response: bool) -> Non
 def _by_value(labels: list[str]) -> tuple[Level, ...]:
     """Labels that all look like numbers, with 2 before 10. Long ids are the ints of a frame."""
     texts = pa.array(labels, pa.large_string())
-    if cells.matches(texts, r"0|-?[1-9]\d{0,17}").all():
+    if cells.matches(texts, cells.INT64).all():
         return tuple(sorted(map(int, labels)))
     values = cells.read(texts).numbers(".").tolist()
     return tuple(label for _, label in sorted(zip(values, labels, strict=True)))

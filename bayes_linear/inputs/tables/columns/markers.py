@@ -1,4 +1,7 @@
-"""The cells that the user has named as missing."""
+"""The cells that the user has named as missing.
+
+With `bl.File(path, na=["***", -200])`, the cells `***`, `-200` and `-200.0` are gaps in any column.
+"""
 
 from collections.abc import Sequence
 
@@ -12,7 +15,7 @@ from bayes_linear.inputs.tables.columns.cells import Kind
 
 
 def without_markers(column: pd.Series, markers: Sequence[str], mark: str) -> pd.Series:
-    """The column with gaps for `markers`. One that is a number matches by value: -200.0 is -200."""
+    """The column with gaps for `markers`. Numbers match by value, with the decimal `mark`."""
     if not markers or column.dtype.kind in "bmM":
         return column
     written = pa.array(markers, pa.large_string())
@@ -36,4 +39,4 @@ def without_markers(column: pd.Series, markers: Sequence[str], mark: str) -> pd.
 def _numbers(texts: pa.Array, mark: str) -> np.ndarray:
     reading = cells.read(texts)
     code = cells.matches(texts, r"0\d+")  # 099 is not 99
-    return np.where((reading.kinds <= Kind.COMMA_OR_GROUP) & ~code, reading.numbers(mark), np.nan)
+    return np.where(reading.is_number & ~code, reading.numbers(mark), np.nan)

@@ -1,4 +1,11 @@
-"""Finding the known level that each cell stands for."""
+"""Finding the known level that each cell stands for.
+
+New rows are seldom written just as the training rows were. A cell is matched by its spelling; or
+else regardless of case; or else by its value, since another reader may have turned "01" into 1.0:
+
+    the levels      "North"     "01"
+    match           "north "    1.0
+"""
 
 from __future__ import annotations
 
@@ -23,10 +30,10 @@ _GAP = -1
 
 @dataclass(frozen=True)
 class Matcher:
-    """By spelling, else regardless of case, else by value, since a reader turns "01" into 1.0.
+    """The levels of the column `name`.
 
-    Where the levels were `declared`, another spelling may be another thing, and is not passed over.
-    Where they are `open`, a cell that is none of them is a further level.
+    Where they were `declared`, as by C(g), another spelling may be another thing, and gets a note.
+    Where they are `open`, as a group's are, a cell that is none of them is a further level.
     """
 
     name: str
@@ -35,19 +42,23 @@ class Matcher:
     open: bool = False
 
     def labels(self, column: pd.Series, chunk: Chunk) -> pd.Categorical:
+        """The column as a categorical of the levels. Each distinct spelling is matched once."""
         encoded = cells.texts(column).dictionary_encode()
-        spellings, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        spellings = encoded.dictionary.to_pylist()
+        rows = encoded.indices.to_numpy()  # each row's position among the spellings
         typed = cells.typed_kind(column)
 
         def cell(at: int) -> Cell:
             return Cell(spellings[at], chunk.where(int(np.argmax(rows == at))))
 
         if self.declared and typed in (Kind.WHOLE, Kind.POINT):
-            for at in np.flatnonzero(self._unclear(encoded.dictionary, typed))[:1]:
+            unclear = np.flatnonzero(self._unclear(encoded.dictionary, typed))
+            if len(unclear):
                 raise InputError(
-                    f"Column {self.name!r} has the number {cell(at)}, which could be more than "
-                    f"one of the levels {in_quotes(self.levels)}. Read the column as text."
+                    f"Column {self.name!r} has the number {cell(unclear[0])}, which could be more "
+                    f"than one of the levels {in_quotes(self.levels)}. Read the column as text."
                 )
+
         codes = [self._exact.get(text) for text in spellings]
         others = [at for at, code in enumerate(codes) if code is None]
         values = _values([spellings[at] for at in others]) if others else []
@@ -56,8 +67,9 @@ class Matcher:
         for at, value in zip(others, values, strict=True):
             code, sure = self._nearest(spellings[at], value, typed=typed is not None)
             if self.open and (code is None or not sure):
-                level, sure = self._further(spellings[at], value), True
+                level = self._further(spellings[at], value)
                 code = further.setdefault(level, len(self.levels) + len(further))
+                sure = True
             if code is None:
                 raise InputError(
                     f"Column {self.name!r} has the level {cell(at)}, which the model was not built "
@@ -66,28 +78,29 @@ class Matcher:
             codes[at] = code
             if self.declared and not sure:
                 doubtful.append((at, code))
-        for at, code in doubtful[:1]:
+        if doubtful:
+            at, code = doubtful[0]
             warn(
                 f"In column {self.name!r}, {cell(at)} was read as the level {self.levels[code]!r}. "
                 "Spell the levels as the training rows did."
             )
-        found = np.array(codes, dtype=np.int32)[rows]
+        row_codes = np.array(codes, dtype=np.int32)[rows]
         dtype = pd.CategoricalDtype([*self.levels, *further]) if further else self._dtype
-        return pd.Categorical.from_codes(found, dtype=dtype, validate=False)
+        return pd.Categorical.from_codes(row_codes, dtype=dtype, validate=False)
 
     def _further(self, text: str, value: float) -> Level:
-        """A number among levels that are numbers, and otherwise text."""
+        """A new level: a number among levels that are numbers, and otherwise text."""
         text = cells.tidy(text)
         if self.levels and isinstance(self.levels[0], str):
             return text
-        if re.fullmatch(r"0|-?[1-9]\d{0,17}", text):
+        if re.fullmatch(cells.INT64, text):
             return int(text)
         return value if re.fullmatch(cells.PLAIN, text) and np.isfinite(value) else text
 
     def _nearest(self, text: str, value: float, *, typed: bool) -> tuple[int | None, bool]:
         """The code of a spelling that is not a level's own, and whether that is beyond doubt."""
-        if (code := self._exact.get(cells.tidy(text))) is not None:
-            return code, True
+        if cells.tidy(text) in self._exact:
+            return self._exact[cells.tidy(text)], True
         key = cells.fold(text)
         if key in self._folded:
             return self._folded[key], not isinstance(self.levels[self._folded[key]], str)
@@ -103,7 +116,9 @@ class Matcher:
     def _unclear(self, numbers: pa.Array, typed: Kind) -> np.ndarray:
         """Numbers that several levels share, and floats too large to have kept their digits."""
         values = cells.read(numbers).values
-        return np.isin(values, self._shared) | ((typed == Kind.POINT) & (np.abs(values) >= 2**53))
+        return np.isin(values, self._shared) | (
+            (typed == Kind.POINT) & (np.abs(values) >= cells.EXACT_INTEGERS)
+        )
 
     @cached_property
     def _dtype(self) -> pd.CategoricalDtype:
@@ -127,10 +142,12 @@ class Matcher:
 
     @cached_property
     def _shared(self) -> list[float]:
+        """The values that several levels have, as 1.1 and 1.10 do."""
         return [value for value, count in Counter(_values(self._texts)).items() if count > 1]
 
     @cached_property
     def _numbered(self) -> bool:
+        """Whether every level is a number."""
         return not np.isnan(cells.read(pa.array(self._texts, pa.large_string())).values).any()
 
 
@@ -141,5 +158,6 @@ def _codes[K: Hashable](keys: Sequence[K]) -> dict[K, int]:
 
 
 def _values(texts: list[str]) -> list[float]:
+    """The number that each text is, or NaN. So is one too long for a float to tell from others."""
     numbers = cells.read(pa.array(texts, pa.large_string())).values
-    return np.where(np.abs(numbers) < 2**53, numbers, np.nan).tolist()  # beyond, ids collide
+    return np.where(np.abs(numbers) < cells.EXACT_INTEGERS, numbers, np.nan).tolist()

@@ -1,4 +1,13 @@
-"""Which columns are numbers and which are labels, decided once for a whole table."""
+"""Which columns are numbers and which are labels, decided once for a whole table.
+
+A chunk alone cannot say: its column of digits may have words further down. So each chunk is
+surveyed, the surveys merge, and only then is the `Schema` made:
+
+    schema = survey(first).merge(survey(second)).schema()
+    frame = schema.clean(new_rows)
+
+A fit keeps its schema, so new rows are read as the training rows were.
+"""
 
 from __future__ import annotations
 
@@ -50,62 +59,80 @@ class Survey:
 
         A `response` among `as_labels` is one of outcomes, where Yes is yes and 1.00 is 1.
         """
-        levels, timed, marks, percents = {}, {}, {}, {}
-        integers, booleans, declared = set(), set(), set()
+        levels, timed, numeric = {}, {}, {}
+        declared = set()
         for name, summary in self.columns.items():
-            asked, outcome = name in self.as_labels, name == response
-            if (
-                types.holds_labels_if_asked(summary, response=outcome)
-                if asked
-                else types.holds_labels(name, summary, self.notation)
-            ):
+            asked = name in self.as_labels
+            is_response = name == response
+            if asked:
+                holds_labels = types.holds_labels_if_asked(summary, response=is_response)
+            else:
+                holds_labels = types.holds_labels(name, summary, self.notation)
+            if holds_labels:
                 levels[name] = levels_in(
                     name,
                     summary,
                     self.notation,
                     asked=asked,
-                    response=outcome,
+                    response=is_response,
                     dotted=name in dotted,
                 )
-                if (asked or summary.categories is not None) and not outcome:
+                if (asked or summary.categories is not None) and not is_response:
                     declared.add(name)
-                continue
-            if time := types.time_kind(name, summary, self.notation):
+            elif time := types.time_kind(name, summary, self.notation):
                 timed[name] = time
-                continue
-            mark = types.decimal_mark(name, summary, self.notation)
-            if mark == "," or summary.count(Kind.COMMA_OR_GROUP) or self.notation.suspect:
-                marks[name] = mark
-            numbers = summary.count(*NUMBERS)
-            if numbers and numbers == summary.count(Kind.WHOLE):
-                integers.add(name)
-            if summary.count(Kind.TRUTH) and not numbers:
-                booleans.add(name)
-            written = [cell for kind, cell in summary.first.items() if kind in NUMBERS]
-            if types.is_percent(name, summary):
-                percents[name] = max(map(abs, summary.extent))
-            elif written and asked:
-                plain = cells.matches(types.number_spellings(summary), cells.PLAIN).all()
-                if plain and not outcome:
+            else:
+                numeric[name] = self._numbers(name, summary)
+                if numeric[name].are_labels and not is_response:
                     declared.add(name)
-            elif written and self.notation.typed:
-                warn(
-                    f"Column {name!r} is text, such as {written[0]}, and was read as numbers. "
-                    f"If they are labels, write C({in_formula(name)}); if not, convert them."
-                )
         return Schema(
-            tuple(self.columns),
-            levels,
-            frozenset(integers),
-            frozenset(booleans),
-            marks,
-            self.origin,
-            times.scales(timed),
-            percents,
-            frozenset(declared),
-            self.notation.na,
+            columns=tuple(self.columns),
+            levels=levels,
+            integers=frozenset(name for name, kind in numeric.items() if kind.are_whole),
+            booleans=frozenset(name for name, kind in numeric.items() if kind.are_truths),
+            marks={name: kind.mark for name, kind in numeric.items() if kind.mark},
+            origin=self.origin,
+            times=times.scales(timed),
+            percents={k: kind.percent for k, kind in numeric.items() if kind.percent is not None},
+            declared=frozenset(declared),
+            na=self.notation.na,
             orders={k: s.categories for k, s in self.columns.items() if s.ordered and s.categories},
         )
+
+    def _numbers(self, name: str, summary: ColumnSummary) -> _Numbers:
+        mark = types.decimal_mark(name, summary, self.notation)
+        mark_matters = mark == "," or summary.count(Kind.COMMA_OR_GROUP) or self.notation.suspect
+        count = summary.count(*NUMBERS)
+        as_text = [cell for kind, cell in summary.first.items() if kind in NUMBERS]
+        percent = None
+        are_labels = False
+        if types.is_percent(name, summary):
+            percent = max(map(abs, summary.extent))
+        elif as_text and name in self.as_labels:
+            are_labels = bool(cells.matches(types.number_spellings(summary), cells.PLAIN).all())
+        elif as_text and self.notation.typed:
+            warn(
+                f"Column {name!r} is text, such as {as_text[0]}, and was read as numbers. "
+                f"If they are labels, write C({in_formula(name)}); if not, convert them."
+            )
+        return _Numbers(
+            mark=mark if mark_matters else None,
+            are_whole=count > 0 and count == summary.count(Kind.WHOLE),
+            are_truths=count == 0 and summary.count(Kind.TRUTH) > 0,
+            are_labels=are_labels,
+            percent=percent,
+        )
+
+
+@dataclass(frozen=True)
+class _Numbers:
+    """What a schema records of a column of numbers."""
+
+    mark: str | None  # the decimal mark, where it mattered
+    are_whole: bool
+    are_truths: bool
+    are_labels: bool  # they are plainly written, and the formula uses them as labels
+    percent: float | None  # the largest, if they are percentages
 
 
 @dataclass(frozen=True)
@@ -145,6 +172,7 @@ class Schema:
         return pd.DataFrame(columns, index=chunk.frame.index, copy=False)
 
     def to_dict(self) -> dict[str, Any]:
+        """As a saved fit holds it."""
         return {
             "columns": list(self.columns),
             "levels": {name: list(levels) for name, levels in self.levels.items()},
@@ -166,7 +194,7 @@ class Schema:
             frozenset(saved["integers"]),
             frozenset(saved["booleans"]),
             dict(saved["marks"]),
-            times={name: TimeScale.from_dict(one) for name, one in saved["times"].items()},
+            times={name: TimeScale.from_dict(x) for name, x in saved["times"].items()},
             percents={name: float(most) for name, most in saved["percents"].items()},
             declared=frozenset(saved["declared"]),
             na=tuple(map(str, saved["na"])),
@@ -193,10 +221,14 @@ class Schema:
         except InputError:
             if name not in self.ids:
                 raise
+            # Groups that were numbered may be joined by one with a name.
             return Matcher(name, (), declared=True, open=True).labels(column, chunk)
 
     def _mark(self, chunk: Chunk, name: str, seen: set[Kind]) -> str | None:
-        """New rows need not be written as the training rows were, so they speak first."""
+        """The decimal mark of a chunk's column, whose cells are of the kinds `seen`.
+
+        New rows need not be written as the training rows were, so their own evidence comes first.
+        """
         trained, notation = self.marks.get(name), chunk.notation
         if trained and chunk.origin == self.origin:
             return trained

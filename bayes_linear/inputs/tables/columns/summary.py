@@ -1,4 +1,9 @@
-"""A bounded summary of one column, from which its type and levels are decided."""
+"""A bounded summary of one column, from which its type and levels are decided.
+
+For the cells 3, 2.5, n/a and 3 it counts two of the kind WHOLE, one POINT and one GAP. It also
+counts each spelling, until there are too many, and keeps the first cell of each kind for messages.
+The summaries of two chunks merge, so a file of any length is judged as a whole.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +23,10 @@ from bayes_linear.inputs.tables.columns.chunk import Chunk
 
 type Level = str | int | float | bool
 
-MAX_LEVELS = 5000
-MAX_ASKED = 2_000_000  # in a column that the formula uses as labels, such as one of groups
+MAX_ASKED = 2_000_000  # levels in a column that the formula uses as labels, such as one of groups
+MAX_LEVELS = 5000  # in any other column, as a design has at most so many columns
+_MOST_SPELLINGS = 2 * MAX_LEVELS  # that are counted in those, since a level may have several
+_SPARE_ROWS = 1000  # beyond the limit on spellings, in a quick first look for too many
 
 
 @dataclass(frozen=True)
@@ -46,13 +53,15 @@ class ColumnSummary:
     percents: int = 0  # how many of the numbers have a % sign
     first_percent: Cell | None = None
     extent: times.Extent = (np.inf, -np.inf)  # of the times, or of the percentages
-    room: int = 2 * MAX_LEVELS  # for spellings
+    room: int = _MOST_SPELLINGS  # how many spellings it may count
     ordered: bool = False  # whether the categories were declared to be
-    # The dates that need a format, as each that they may have reads them.
+    # For each format that might fit, a summary of the dates that need one, as it reads them.
     formats: Mapping[str, ColumnSummary] = field(default_factory=dict)
 
     def merge(self, other: ColumnSummary) -> ColumnSummary:
-        spellings, room = None, max(self.room, other.room)
+        """The summary of these cells followed by the other's."""
+        room = max(self.room, other.room)
+        spellings = None
         if self.spellings is not None and other.spellings is not None:
             spellings = self.spellings.copy()
             spellings.update(other.spellings)
@@ -60,17 +69,17 @@ class ColumnSummary:
         later = {kind: cell for kind, cell in other.first.items() if kind not in self.first}
         both = {k: x.merge(other.formats[k]) for k, x in self.formats.items() if k in other.formats}
         return ColumnSummary(
-            self.kinds + other.kinds,
-            {**self.first, **later},
-            spellings if spellings is None or len(spellings) <= room else None,
-            () if len(orders) > 1 else next(iter(orders), None),
-            self.currencies | other.currencies,
-            self.percents + other.percents,
-            self.first_percent or other.first_percent,
-            (min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])),
-            room,
-            self.ordered or other.ordered,
-            {**self.formats, **other.formats, **both},
+            kinds=self.kinds + other.kinds,
+            first={**self.first, **later},
+            spellings=spellings if spellings is None or len(spellings) <= room else None,
+            categories=() if len(orders) > 1 else next(iter(orders), None),
+            currencies=self.currencies | other.currencies,
+            percents=self.percents + other.percents,
+            first_percent=self.first_percent or other.first_percent,
+            extent=(min(self.extent[0], other.extent[0]), max(self.extent[1], other.extent[1])),
+            room=room,
+            ordered=self.ordered or other.ordered,
+            formats={**self.formats, **other.formats, **both},
         )
 
     def count(self, *kinds: Kind) -> int:
@@ -79,12 +88,14 @@ class ColumnSummary:
 
 def summarise(chunk: Chunk, name: str, *, asked: bool) -> ColumnSummary:
     """Summarise a column of a chunk. `asked` says that the formula uses it as labels."""
-    column, room = chunk.column(name), MAX_ASKED if asked else 2 * MAX_LEVELS
+    column = chunk.column(name)
+    room = MAX_ASKED if asked else _MOST_SPELLINGS
     if not len(column) or (pd.isna(column.array[0]) is True and column.isna().all()):
         return ColumnSummary()  # the dtype of an empty stretch says nothing about the column
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _summarise_categories(column, room)
-    if (typed := cells.typed_kind(column)) is not None:
+    typed = cells.typed_kind(column)
+    if typed is not None:
         # Only whole numbers that are labels are scanned, as they may be too long for floats.
         ids = column.value_counts(sort=False).to_dict() if asked and typed == Kind.WHOLE else {}
         return ColumnSummary(Counter({typed: len(column)}), spellings=Counter(ids), room=room)
@@ -94,10 +105,13 @@ def summarise(chunk: Chunk, name: str, *, asked: bool) -> ColumnSummary:
         return Cell(text, chunk.where(row), on_top=row == chunk.number == 0)
 
     spellings: Counter[Level] | None = None
-    percent, formats = np.zeros(len(column), bool), dict[str, ColumnSummary]()
-    if asked or (reading := times.typed(column)) is None:
+    formats: dict[str, ColumnSummary] = {}
+    percent = np.zeros(len(column), bool)
+    reading = None if asked else times.typed(column)
+    if reading is None:
         texts = cells.texts(column)
-        reading, spellings = cells.read(texts), _spellings(texts, room)
+        reading = cells.read(texts)
+        spellings = _spellings(texts, room)
         if not asked:
             reading, formats = _dated(texts, reading, chunk.notation.dates, cell)
             reading, percent = cells.without_percent(texts, reading)
@@ -144,7 +158,8 @@ def _dated(
 
 
 def _spellings(texts: pa.Array, room: int) -> Counter[Level] | None:
-    if len(texts[: room + 1000].unique()) > room:
+    """How often each text occurs, or None if there are more than `room` different ones."""
+    if len(texts[: room + _SPARE_ROWS].unique()) > room:
         return None
     counts = texts.value_counts()
     if len(counts) > room:

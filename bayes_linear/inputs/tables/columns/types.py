@@ -1,4 +1,15 @@
-"""Whether a column holds labels, times or numbers, and the errors for one that mixes them."""
+"""Whether a column holds labels, times or numbers, and the errors for one that mixes them.
+
+The majority decides, but the minority is never swallowed. One typo among a thousand numbers must
+not turn them into a thousand dummies:
+
+    1.5, 2.5, 3.5, oops        an error that names the cell
+    a, b, c, 1                 labels
+    0.3, 1.7, 2.2, ND × 50     an error, since ND seems to stand for lost values
+    10mg, 20mg, 10mg, 20mg     labels, since they are few and repeat
+
+The counts below are rules of thumb. Where one errs, C(name) says that the column is labels.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +67,7 @@ def holds_labels_if_asked(summary: ColumnSummary, *, response: bool) -> bool:
     if response:
         return False
     if not summary.first:  # it arrived as numbers
-        return any(abs(int(number)) > 2**53 for number in summary.spellings or ())
+        return any(abs(int(number)) > cells.EXACT_INTEGERS for number in summary.spellings or ())
     return summary.spellings is None or not _survive_as_numbers(number_spellings(summary))
 
 
@@ -71,7 +82,7 @@ def has_words(summary: ColumnSummary) -> bool:
 def number_spellings(summary: ColumnSummary) -> pa.Array:
     """The different ways in which the column's numbers are written."""
     texts = pa.array({str(text).strip() for text in summary.spellings or ()}, pa.large_string())
-    return texts.filter(cells.read(texts).kinds <= Kind.COMMA_OR_GROUP)
+    return texts.filter(cells.read(texts).is_number)
 
 
 def time_kind(
@@ -81,7 +92,8 @@ def time_kind(
     form = None
     if Kind.UNCLEAR_DATE in summary.first:
         _refuse_mixed_times(name, summary)
-        summary = summary.formats[form := _date_format(name, summary, notation)]
+        form = _date_format(name, summary, notation)
+        summary = summary.formats[form]
     _refuse_mixed_times(name, summary)
     return next(((kind, summary.extent, form) for kind in TIMES if summary.count(kind)), None)
 
@@ -95,7 +107,7 @@ def _refuse_mixed_times(name: str, summary: ColumnSummary) -> None:
 
 
 def _date_format(name: str, summary: ColumnSummary, notation: Notation) -> str:
-    """The one that fits every cell."""
+    """The one format that fits every date in the column."""
     misfits = {form: read.first.get(Kind.UNCLEAR_DATE) for form, read in summary.formats.items()}
     fitting = [form for form, cell in misfits.items() if cell is None]
     if len(fitting) == 1:
@@ -153,11 +165,13 @@ def decimal_mark(name: str, summary: ColumnSummary, notation: Notation) -> str:
 
 
 def two_ways(name: str, cell: Cell, notation: Notation) -> InputError:
+    """The error for a cell such as 1,234, where nothing shows the decimal mark."""
     small, large = (re.sub("[.,]", mark, cell.text.strip()) for mark in (".", ""))
     return InputError(f"In column {name!r}, {cell} could be {small} or {large}. {notation.advice}")
 
 
 def _only_words(summary: ColumnSummary) -> bool:
+    """For a column with no numbers: whether it has labels, and not just gaps or truth values."""
     weak = summary.count(Kind.WEAK_GAP) and not summary.count(Kind.TRUTH)
     return bool(summary.count(Kind.TEXT) or weak)
 
@@ -176,7 +190,7 @@ def _are_bands(summary: ColumnSummary) -> bool:
 
 
 def _are_seasons(summary: ColumnSummary) -> bool:
-    """2010-11 beside 2011-12 is not a month."""
+    """Whether every cell is a season such as 2010-11, which alone would pass for a month."""
     if Kind.DATE not in summary.first or not summary.spellings:
         return False
     labels = (cells.fold(str(text)) for text in summary.spellings)
@@ -218,6 +232,7 @@ def _refuse_markers(name: str, summary: ColumnSummary, notation: Notation) -> No
 def _stray(
     name: str, summary: ColumnSummary, strays: tuple[Kind, ...], held: str, notation: Notation
 ) -> InputError:
+    """The error for a column that is mostly `held`, but has cells of the kinds `strays`."""
     first = next((cell for kind, cell in summary.first.items() if kind in strays), None)
     if first and first.on_top and summary.count(*strays) <= _HEADINGS:
         advice = notation.heading_advice  # as labels, those rows would be fitted

@@ -1,4 +1,8 @@
-"""A Dask frame, summarised where its partitions live."""
+"""A Dask frame, summarised where its partitions live.
+
+`reduce` makes a task of each partition's summary, and merges those in a tree, so only one summary
+comes back from the cluster. `chunks` fetches the partitions themselves, one at a time.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The bytes of a file that may be compressed."""
+"""The bytes of a file that may be compressed, which its last suffix shows.
+
+with unpacked(Path("sales.csv.gz")) as (stream, bytes_read):
+    start = stream.read(1000)
+"""
 
 import bz2
 import gzip

@@ -1,4 +1,9 @@
-"""CSV, TSV and other delimited text."""
+"""CSV, TSV and other delimited text.
+
+The start of the file settles three things in turn: its encoding, by chardet; its separator and
+quotes, by CleverCSV; and where its header is. Python's `csv` then splits the rows, which keeps the
+line on which each starts for messages. Every cell stays text, for `columns/` to read.
+"""
 
 from __future__ import annotations
 
@@ -24,10 +29,11 @@ from bayes_linear.inputs.tables.readers.compression import inner_suffix, unpacke
 from bayes_linear.inputs.tables.shape.grids import Batch, GridTable
 from bayes_linear.inputs.tables.shape.header_layout import SAMPLE, Record, find_layout, mentions
 
-_BATCH_CHARACTERS = 16_000_000
+_BATCH_CHARACTERS = 16_000_000  # so that long rows make short batches
 _CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
-_ENCODING_BYTES = 200_000
+_FEWEST_DIALECT_LINES = 5  # however long they are
+_ENCODING_BYTES = 200_000  # from which the encoding is detected
 # Code pages that are out of use would only take files away from those that are in use.
 _detect = partial(chardet.detect, encoding_era=chardet.EncodingEra.MODERN_WEB)
 _ESCAPED = re.compile(r"""\\["'][^"',;\t|\n]""")  # as in "a \"b", which standard CSV cannot hold
@@ -41,10 +47,8 @@ class DelimitedTable(GridTable):
         self._skipped = frozenset(file.skip or ())
         with unpacked(path) as (stream, _):
             start = stream.read(_ENCODING_BYTES)
-        encoding = file.encoding or _detect(start)["encoding"]
-        if encoding is None:
-            raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
-        self._encoding = "utf-8" if encoding == "ascii" else encoding  # only the start was seen
+        self._encoding = _encoding(start, file.encoding, path)
+
         with self._opened() as (text, _):
             lines = list(itertools.islice(text, SAMPLE + len(self._skipped)))
             declared = re.match(r'"?sep=(.)"?\W*$', lines[0]) if lines else None  # Excel's hint
@@ -53,8 +57,8 @@ class DelimitedTable(GridTable):
             kept = [line for number, line in enumerate(lines, 1) if number not in self._skipped]
             separator = file.separator or (declared and declared[1])
             self._dialect = _dialect(kept, path, separator, () if file.names else wanted)
-            found = self._records(itertools.chain(lines, text))
-            sample = list(itertools.islice(found, SAMPLE))
+            records = self._records(itertools.chain(lines, text))
+            sample = list(itertools.islice(records, SAMPLE))
 
         if not (file.encoding or self._encoding.lower().startswith("utf")):
             self._note_encoding(start)
@@ -66,7 +70,7 @@ class DelimitedTable(GridTable):
         quoted = bool(kept) and kept[-1].startswith('"')
         self._layout = find_layout(sample, wanted, file.names, path.name, advice, quoted=quoted)
         self.columns = tuple(self._layout.fields)
-        self._first = max(self._layout.first, 1 + bool(declared))
+        self._first = max(self._layout.first, 2 if declared else 1)  # line of data
         body = [row for line, row in sample if line >= self._first]
         self.notation = cells.notation(
             itertools.chain(*body), stated(file), self._dialect["delimiter"]
@@ -75,8 +79,8 @@ class DelimitedTable(GridTable):
     def _note_encoding(self, start: bytes) -> None:
         """A few letters cannot tell code pages apart, but the user can tell by one label."""
         text = start.decode(self._encoding, "ignore")
-        found = re.split(f'[\r\n"{re.escape(self._dialect["delimiter"])}]', text)
-        labels = Counter(cell.strip() for cell in reversed(found) if not cell.isascii())
+        pieces = re.split(f'[\r\n"{re.escape(self._dialect["delimiter"])}]', text)
+        labels = Counter(cell.strip() for cell in reversed(pieces) if not cell.isascii())
         warn(
             f"{self.path.name} is not Unicode. It was read as {self._encoding}, which gives labels "
             f"such as {in_quotes(label for label, _ in labels.most_common(2))}. If those are not "
@@ -107,15 +111,15 @@ class DelimitedTable(GridTable):
 
     def _batches(self) -> Iterator[Batch]:
         with self._opened() as (text, tell):
-            records = itertools.dropwhile(lambda found: found[0] < self._first, self._records(text))
+            records = itertools.dropwhile(lambda row: row[0] < self._first, self._records(text))
             for first in records:
-                more = _few(records, self._rows_for(self._layout.width) - 1)
+                more = _next_records(records, self._rows_for(self._layout.width) - 1)
                 batch = self._batch(itertools.chain([first], more))
                 yield replace(batch, done=tell() / self.size)
 
     def _records(self, lines: Iterable[str]) -> Iterator[Record]:
         """Each row, with the line on which it starts."""
-        taken: list[str] = []
+        taken: list[str] = []  # the lines of the row being read
         spaced = self._dialect["delimiter"] == " "
 
         def feed() -> Iterator[str]:
@@ -123,14 +127,14 @@ class DelimitedTable(GridTable):
                 taken.append(line)
                 if spaced:
                     line = line.replace("\t", " ").strip(" \n") + "\n"
-                if line.startswith("# ") and len(taken) == 1 and not self._is_sound([line]):
+                if line.startswith("# ") and len(taken) == 1 and not self._quotes_close([line]):
                     line = "\n"  # a quote in a comment opens nothing
                 yield line
 
         start = 1
         try:
             for row in csv.reader(feed(), **self._dialect):
-                if len(taken) > 1 and not self._is_sound(taken):
+                if len(taken) > 1 and not self._quotes_close(taken):
                     raise csv.Error("a quote is not closed")
                 if start not in self._skipped:
                     yield start, row
@@ -141,7 +145,7 @@ class DelimitedTable(GridTable):
                 f"The row at {self._where(start)} cannot be read: {error}. Check its quotes."
             ) from error
 
-    def _is_sound(self, lines: list[str]) -> bool:
+    def _quotes_close(self, lines: list[str]) -> bool:
         """Whether each quote that opens a cell also closes it."""
         try:
             list(csv.reader(lines, strict=True, **self._dialect))
@@ -150,12 +154,20 @@ class DelimitedTable(GridTable):
         return True
 
 
-def _few(records: Iterator[Record], most: int) -> Iterator[Record]:
+def _encoding(start: bytes, stated: str | None, path: Path) -> str:
+    encoding = stated or _detect(start)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
+    return "utf-8" if encoding == "ascii" else encoding  # only the start was seen
+
+
+def _next_records(records: Iterator[Record], most: int) -> Iterator[Record]:
     """The next records: fewer than `most` if they are long."""
     characters = 0
     for record in itertools.islice(records, most):
         yield record
-        if (characters := characters + len("".join(record[1]))) > _BATCH_CHARACTERS:
+        characters += len("".join(record[1]))
+        if characters > _BATCH_CHARACTERS:
             return
 
 
@@ -164,19 +176,21 @@ def _dialect(
 ) -> dict[str, Any]:
     """Arguments for `csv.reader`."""
     rows = [line for line in lines if line.strip() and not line.startswith("# ")]
-    enough = max(5, len(rows) * _DIALECT_CHARACTERS // max(1, sum(map(len, rows))))
+    enough = max(
+        _FEWEST_DIALECT_LINES, len(rows) * _DIALECT_CHARACTERS // max(1, sum(map(len, rows)))
+    )
     sample = "".join(rows[:enough]) or "x"
     usual = ",;\t|" if inner_suffix(path) in (".csv", ".tsv") else ",;\t| "
     try:
-        found = clevercsv.Detector().detect(sample, separator or usual)
+        detected = clevercsv.Detector().detect(sample, separator or usual)
     except clevercsv.Error as error:
         raise InputError(f"{path.name} is damaged, or is not delimited text: {error}.") from error
-    if found is None:
+    if detected is None:
         raise InputError(
             f"Cannot tell what separates the cells of {path.name}. Name it: "
             'bl.File(path, separator=";"), or --separator on the command line.'
         )
-    delimiter = separator or found.delimiter or _NO_SEPARATOR
+    delimiter = separator or detected.delimiter or _NO_SEPARATOR
     if not separator and delimiter == "\t" and " " in usual:
         by_tabs, by_spaces = (
             max((mentions(row.replace('"', "").split(gap), wanted) for row in rows), default=0)
@@ -186,7 +200,7 @@ def _dialect(
             delimiter = " "
     return {
         "delimiter": delimiter,
-        "quotechar": "'" if found.quotechar == "'" else '"',
-        "escapechar": "\\" if found.escapechar and _ESCAPED.search(sample) else None,
+        "quotechar": "'" if detected.quotechar == "'" else '"',
+        "escapechar": "\\" if detected.escapechar and _ESCAPED.search(sample) else None,
         "skipinitialspace": True,
     }

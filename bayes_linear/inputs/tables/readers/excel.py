@@ -1,4 +1,8 @@
-"""A sheet of an Excel or OpenDocument workbook."""
+"""A sheet of an Excel or OpenDocument workbook, read by calamine.
+
+Unless the user names the sheet, it is the one with a row that holds most of the formula's names.
+Its cells are turned into text, so the rules for a text file serve for it too.
+"""
 
 from __future__ import annotations
 
@@ -77,22 +81,22 @@ def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], fil
     if sheet is not None:
         by_position = {str(i): name for i, name in enumerate(names)}
         known = by_position | {fold(name): name for name in names}
-        found = (by_position if isinstance(sheet, int) else known).get(fold(str(sheet)))
-        if found is None:
+        chosen = (by_position if isinstance(sheet, int) else known).get(fold(str(sheet)))
+        if chosen is None:
             raise InputError(
                 f"{file} has no sheet {sheet!r}. Choose from {in_quotes(names)} with {how}."
             )
-        return found
+        return chosen
     if len(names) == 1:
         return names[0]
 
-    def merit(name: str) -> int:
+    def most_in_a_row(name: str) -> int:
         rows = [row for _, row in _records(_grid(book, name)[:SAMPLE]) if extent(row)]
         return max((mentions(row, wanted) for row in rows), default=-1)
 
-    merits = {name: merit(name) for name in names}
-    best = [name for name in names if merits[name] == max(merits.values())]
-    if len(best) > 1 and merits[best[0]] >= len(wanted):
+    names_held = {name: most_in_a_row(name) for name in names}
+    best = [name for name in names if names_held[name] == max(names_held.values())]
+    if len(best) > 1 and names_held[best[0]] >= len(wanted):
         raise InputError(
             f"The sheets {in_quotes(best)} of {file} could each be the data. Choose one with {how}."
         )

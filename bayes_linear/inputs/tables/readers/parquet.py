@@ -1,4 +1,8 @@
-"""A Parquet file, or a folder of them."""
+"""A Parquet file, or a folder of them.
+
+Only the columns that the model reads are decoded, a batch at a time. In a folder, a part's path may
+hold further columns: every row of `year=2020/part-0.parquet` has the year 2020.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,8 @@ from bayes_linear.inputs.tables.arrow import from_arrow
 from bayes_linear.inputs.tables.columns.header import as_written, in_formula, match_names
 from bayes_linear.inputs.tables.files import File, FileTable, Piece, stated
 from bayes_linear.inputs.tables.readers.parquet_folders import key_type, partition_keys, parts_of
+
+_BUFFER_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,8 @@ class ParquetTable(FileTable):
         return _Part(path, metadata.num_rows, dict(zip(names, stored, strict=True)), keys, recorded)
 
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
-        start, n = 0, sum(part.rows for part in self._files)
+        n = sum(part.rows for part in self._files)
+        start = 0
         for part in self._files:
             stored = [part.stored.get(name, as_written(name)) for name in columns]
             locate = partial(_locate, str(part.path.relative_to(self.path.parent)), start)
@@ -72,10 +79,11 @@ class ParquetTable(FileTable):
                 for key, value in part.keys.items():
                     cell = pa.scalar(value, pa.string()).cast(self._key_types[key])
                     batch = batch.append_column(key, pa.repeat(cell, len(batch)))
+                # By position, since a name may be repeated.
                 places = {name: batch.schema.get_all_field_indices(name) for name in stored}
                 frame = from_arrow(batch.select([places[s].pop(0) for s in stored]), columns, start)
-                for name, own in zip(columns, stored, strict=True):
-                    if part.recorded.get(own, {}).get("pandas_type") == "categorical":
+                for name, stored_name in zip(columns, stored, strict=True):
+                    if part.recorded.get(stored_name, {}).get("pandas_type") == "categorical":
                         frame[name] = frame[name].astype("category")
                 start += len(batch)
                 yield Piece(frame, locate, start / n)
@@ -101,7 +109,7 @@ def _batches(part: Path, columns: list[str], rows: int) -> Iterator[pa.RecordBat
     done = 0
     try:
         # Buffered reads keep memory flat even when the file is one huge row group.
-        with pq.ParquetFile(part, buffer_size=1 << 20, pre_buffer=False) as parquet:
+        with pq.ParquetFile(part, buffer_size=_BUFFER_BYTES, pre_buffer=False) as parquet:
             for batch in filter(len, parquet.iter_batches(rows, columns=columns)):
                 yield batch
                 done += len(batch)

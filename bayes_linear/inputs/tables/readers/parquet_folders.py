@@ -1,4 +1,10 @@
-"""The files in a folder of Parquet, and the columns that their paths hold."""
+"""The files in a folder of Parquet, and the columns that their paths hold.
+
+sales/year=2020/part-2.parquet       read, with a column year
+sales/year=2020/part-10.parquet      read after it
+sales/_SUCCESS                       passed over
+sales/_delta_log/                    an error: only its log says which rows count
+"""
 
 import re
 from collections.abc import Sequence
@@ -46,7 +52,7 @@ def parts_of(folder: Path) -> list[Path]:
             f"In the folder {folder.name}, files that are not Parquet, or whose path has a name "
             f"that starts with _ or a dot, were passed over: {in_quotes(sorted(passed))}."
         )
-    # Padding the digits puts part.2 before part.10.
+    # Padding each number to more digits than it can have puts part.2 before part.10.
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), str(part)))
 
 
@@ -66,7 +72,7 @@ def key_type(values: Sequence[str | None], recorded: str | None) -> pa.DataType:
     texts = pa.array(values, pa.string()).drop_null()
     if recorded in ("unicode", "object", "string"):
         return pa.string()
-    if cells.matches(texts, r"0|-?[1-9]\d{0,17}").all():
+    if cells.matches(texts, cells.INT64).all():
         return pa.int64()
     if cells.matches(texts, "true|false").all():
         return pa.bool_()

@@ -1,4 +1,15 @@
-"""What text files and worksheets share: rows of text, among which not every row is data."""
+"""What text files and worksheets share: rows of text, among which not every row is data.
+
+Below the header, these are left out:
+
+    # checked by hand          a comment
+    ,,                         an empty row
+    year,region,sales          the header again, where files were joined
+    Total,,1520                a row of totals at the end, with a note
+    Source: the census         a closing remark, with a note
+
+A row that is too long or too short is an error, since its cells may be in the wrong columns.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +32,8 @@ from bayes_linear.inputs.tables.files import FileTable, Piece
 from bayes_linear.inputs.tables.shape import totals
 from bayes_linear.inputs.tables.shape.header_layout import HeaderLayout, Record, extent, is_comment
 
-_FOOTER = 10  # rows at most
+_FOOTER = 10  # rows at the end that may be totals or remarks
+_LABEL_COLUMNS = 2  # the first so many may label a row as a total
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +41,8 @@ class Batch:
     """Rows of strings, as wide as the header. Nulls fill out a row that was too short."""
 
     table: pa.Table
-    lines: NDArray[np.int64]
-    done: float = 1
+    lines: NDArray[np.int64]  # the line on which each row starts
+    done: float = 1  # the share of the file that is behind it
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -56,7 +68,7 @@ class GridTable(FileTable):
     _layout: HeaderLayout
     _place: tuple[str, str]  # the words around a line's number
     _footer_kept: Batch | None = None  # settled on the first pass, so that notes come once
-    _doubted = False
+    _warned_of_totals = False
 
     @abstractmethod
     def _batches(self) -> Iterator[Batch]: ...
@@ -65,7 +77,9 @@ class GridTable(FileTable):
         return str(line).join(self._place)
 
     def _batch(self, records: Iterable[Record]) -> Batch:
-        width, lines = self._layout.width, []
+        """The records that are not empty or comments, filled out to the header's width."""
+        width = self._layout.width
+        lines = []
         flat: list[str | None] = []
         for line, row in records:
             if len(row) != width or row[0].startswith("#"):
@@ -93,24 +107,28 @@ class GridTable(FileTable):
         )
 
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
-        fields, start = [self._layout.fields[name] for name in columns], 0
+        fields = [self._layout.fields[name] for name in columns]
+        start = 0
         for batch in self._rows():
             if batch.table.columns[-1].null_count:
                 at = pc.index(batch.table.columns[-1].is_null(), True).as_py()
                 row = batch.row(at)
                 raise self._ragged(batch.lines[at], row[: extent(row)])
-            if not self._doubted:
-                self._doubt_totals(batch)
+            if not self._warned_of_totals:
+                self._warn_of_totals(batch)
             frame = from_arrow(batch.table.select(fields), columns, start)
             yield Piece(frame, partial(_locate, self._place, batch.lines, start), batch.done)
             start += len(batch)
 
-    def _doubt_totals(self, batch: Batch) -> None:
+    def _warn_of_totals(self, batch: Batch) -> None:
         """A total among the rows cannot be told from a level of that name."""
-        for column in batch.table.columns[:2]:
-            found = pc.match_substring_regex(column, rf"^\s*{totals.TOTAL}\W*$", ignore_case=True)
-            if (at := pc.index(found, True).as_py()) >= 0:
-                self._doubted = True
+        for column in batch.table.columns[:_LABEL_COLUMNS]:
+            is_total = pc.match_substring_regex(
+                column, rf"^\s*{totals.TOTAL}\W*$", ignore_case=True
+            )
+            at = pc.index(is_total, True).as_py()
+            if at >= 0:
+                self._warned_of_totals = True
                 warn(
                     f"The row at {self._where(batch.lines[at])} is labelled {column[at].as_py()!r} "
                     "and was kept as data. Delete it, and any like it, if it adds up other rows."
@@ -124,8 +142,9 @@ class GridTable(FileTable):
             batch = held + batch if held else batch
             upwards = range(len(batch) - 1, -1, -1)[:_FOOTER]
             doubtful = itertools.takewhile(_may_be_footer, map(batch.row, upwards))
-            unlabelled = bool(batch) and not batch.row(-1)[0].strip()  # as a total may be
-            cut = len(batch) - max(len(list(doubtful)), unlabelled)
+            cut = len(batch) - len(list(doubtful))
+            if batch and not batch.row(-1)[0].strip():  # a total may have no label
+                cut = min(cut, len(batch) - 1)
             held = batch[cut:]
             if cut:
                 yield batch[:cut]
@@ -148,6 +167,7 @@ class GridTable(FileTable):
         return batch
 
     def _without_footer(self, held: Batch) -> Batch:
+        """Those of the last rows that are data after all."""
         keep = np.zeros(len(held), dtype=bool)
         for at, line in enumerate(held.lines):
             row, place = held.row(at), self._where(line)

@@ -1,4 +1,13 @@
-"""Where the table sits in a grid of text: its header, its columns and its rows."""
+"""Where the table sits in a grid of text: its header, its columns and its rows.
+
+The header need not be the first line. It is the row that holds most of the names that the formula
+wants, so for `sales ~ year` it is line 3 here, and the unnamed index is left out:
+
+    1   Sales by year
+    2
+    3   ,year,sales
+    4   0,2023,410
+"""
 
 from __future__ import annotations
 
@@ -10,7 +19,6 @@ import pyarrow as pa
 
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.tables.columns import cells
-from bayes_linear.inputs.tables.columns.cells import Kind
 from bayes_linear.inputs.tables.columns.header import match_names
 
 type Record = tuple[int, list[str]]  # a line's number from 1, and its cells
@@ -87,12 +95,14 @@ def find_layout(
 
     named = [i for i, name in enumerate(header) if name]
     matched = match_names([header[i] for i in named], wanted, table, advice)
-    if unnamed := [i + 1 for i, name in enumerate(header) if not name and _holds_data(body, i)]:
+    unnamed = [i + 1 for i, name in enumerate(header) if not name and _holds_data(body, i)]
+    if unnamed:
         warn(f"Column {in_quotes(unnamed)} of {table} has no name in the header, and was left out.")
     return HeaderLayout(written, dict(zip(matched, named, strict=True)), len(header), line + 1)
 
 
 def _first_name(name: str, wanted: Sequence[str]) -> str:
+    """The first column's name, without what the program that wrote the file added to it."""
     if _wants(name, wanted):
         return name
     if re.fullmatch(r"Unnamed: 0|\.\.\.1", name):
@@ -119,35 +129,37 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _find_header(records: Sequence[Record], wanted: Sequence[str]) -> int:
-    """The first row with most of the wanted names; a title or a comment loses a tie."""
+    """Which record is the first with most of the wanted names. A title or comment loses a tie."""
     counts = sorted(_filled(row) for _, row in records if not row[0].startswith("# "))
-    usual = counts[len(counts) // 2] if counts else 0
+    usual = counts[len(counts) // 2] if counts else 0  # the median number of filled cells
 
-    def shape(at: int) -> tuple[bool, bool]:
-        row = records[at][1]
+    def by_shape(at: int) -> tuple[bool, bool]:
+        _, row = records[at]
         # A header may lack one name, that of an index; but a lone cell is a title.
-        return _filled(row) >= max(usual - 1, min(usual, 2)), not is_comment(row, max(usual, 2))
+        is_full = _filled(row) >= max(usual - 1, min(usual, 2))
+        return is_full, not is_comment(row, max(usual, 2))
 
-    def merit(at: int) -> tuple[int, bool, tuple[bool, bool]]:
-        row = records[at][1]
+    def by_names(at: int) -> tuple[int, bool, tuple[bool, bool]]:
+        _, row = records[at]
         named = mentions(row, wanted)
         spans = bool(named) and extent(row) >= usual and not _count_numbers(row)
-        return named, spans and not row[0].startswith("#"), shape(at)
+        return named, spans and not row[0].startswith("#"), by_shape(at)
 
-    best, first = (max(range(len(records)), key=key) for key in (merit, shape))
+    best_named = max(range(len(records)), key=by_names)
+    first_full = max(range(len(records)), key=by_shape)
     # Labels such as y and n can pass for the names in a formula.
-    below = [row for _, row in records[best + 1 :]]
-    if first < best and _looks_like_data(records[best][1], below):
-        return first
-    return best
+    below = [row for _, row in records[best_named + 1 :]]
+    if first_full < best_named and _looks_like_data(records[best_named][1], below):
+        return first_full
+    return best_named
 
 
 def _count_numbers(row: Sequence[str]) -> int:
-    kinds = cells.read(pa.array(row, pa.large_string())).kinds
-    return int((kinds <= Kind.COMMA_OR_GROUP).sum())
+    return int(cells.read(pa.array(row, pa.large_string())).is_number.sum())
 
 
 def _looks_like_data(header: list[str], body: list[list[str]]) -> bool:
+    """Whether a supposed header has about as many numbers as the row below it."""
     numbers = _count_numbers(header)
     return numbers > 0 and (not body or numbers >= _count_numbers(body[0]) - 1)
 
@@ -161,6 +173,7 @@ def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
 def _named_layout(
     records: Sequence[Record], wanted: Sequence[str], names: Sequence[str], table: str
 ) -> HeaderLayout:
+    """The layout of a file whose columns the user named."""
     matched = match_names(names, wanted, f"the names given for {table}")
     rows = [row for _, row in records if not is_comment(row, len(names))] or [records[0][1]]
     if max(map(len, rows)) < len(names) or min(map(extent, rows)) > len(names):

@@ -1,4 +1,9 @@
-"""Telling a row of totals or means from a row of data."""
+"""Telling a row of totals or means from a row of data.
+
+A label alone does not settle it, since "All" or "Average" may be a level like any other. So the row
+is checked against the rows above it. One with such a label must hold their sums or means in at
+least half of its numbers. One with no label must hold their exact sums, in two columns or more.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +22,7 @@ TOTAL = r"(?:grand |sub-? ?)?totals?"
 _OTHER = "sum|all|overall|mean|average|avg|summe|gesamt|totale|totaal|somme|suma|итого|合計|合计"
 _LABEL = re.compile(rf"(?:{TOTAL}|{_OTHER})\b.{{0,30}}|.{{1,30}} total")
 _ROUNDING = 0.005  # relative: totals are often shown to fewer digits than they have
+_EXACT = 1e-9  # relative: the rounding of the sums alone
 
 
 def is_label(cell: Any) -> bool:
@@ -30,19 +36,28 @@ def is_summary(row: pd.DataFrame, above: Iterable[pd.DataFrame], place: str) -> 
     A row that is called "Total" and does not add up is an error.
     """
     labels = {name: cell for name, cell in row.iloc[0].items() if is_label(cell)}
-    sums, counts, n = np.zeros(row.shape[1]), np.zeros(row.shape[1]), 0
+    sums, counts = np.zeros((2, row.shape[1]))  # of the numbers in each column
+    n = 0
     for frame in above:
         if labels and all(frame[name].isin([label]).any() for name, label in labels.items()):
             return False  # an ordinary level
         values = _numbers(frame)
-        sums, counts = sums + np.nansum(values, axis=0), counts + np.isfinite(values).sum(axis=0)
+        sums += np.nansum(values, axis=0)
+        counts += np.isfinite(values).sum(axis=0)
         n += len(frame)
-    if n < 2:
+    if labels:
+        return n > 1 and _adds_up(row, labels.values(), sums, counts, place)
+    if n <= 2:
         return False
-    if not labels:  # then only exact sums, in several columns, will do
-        values = _numbers(row)[0]
-        given = np.isfinite(values) & (sums != 0)
-        return n > 2 and given.sum() > 1 and np.allclose(values[given], sums[given], 1e-9, 0)
+    values = _numbers(row)[0]
+    given = np.isfinite(values) & (sums != 0)
+    return given.sum() > 1 and np.allclose(values[given], sums[given], rtol=_EXACT, atol=0)
+
+
+def _adds_up(
+    row: pd.DataFrame, labels: Iterable[str], sums: np.ndarray, counts: np.ndarray, place: str
+) -> bool:
+    """Whether a row with these labels holds the sums or means, under either decimal mark."""
     agree = np.zeros(row.shape[1], dtype=bool)
     for mark in ".,":
         values = _numbers(row, mark)[0]
@@ -51,7 +66,7 @@ def is_summary(row: pd.DataFrame, above: Iterable[pd.DataFrame], place: str) -> 
     compared = np.isfinite(values) & (counts > 0)
     if agree.any() and 2 * agree.sum() >= compared.sum():
         return True
-    for label in labels.values():
+    for label in labels:
         if re.fullmatch(f"{TOTAL}:?", cells.fold(label)):
             if not compared.any():
                 return True
@@ -63,7 +78,10 @@ def is_summary(row: pd.DataFrame, above: Iterable[pd.DataFrame], place: str) -> 
 
 
 def refuse_total_row(frame: pd.DataFrame) -> None:
-    """A frame's rows are not ours to drop: weights and predictions line up with them."""
+    """An error if a frame ends in totals.
+
+    Its rows are not ours to drop, since weights and predictions line up with them.
+    """
     if len(frame) < 3:
         return
     texts = [name for name, dtype in frame.dtypes.items() if dtype.kind in "OU"]
@@ -79,7 +97,7 @@ def refuse_total_row(frame: pd.DataFrame) -> None:
 
 
 def _numbers(frame: pd.DataFrame, mark: str | None = None) -> np.ndarray:
-    """(rows, columns), with NaN wherever there is no finite number."""
+    """The frame as floats, (rows, columns), with NaN wherever there is no finite number."""
     values = np.full(frame.shape, np.nan)
     for j, (_, column) in enumerate(frame.items()):
         if column.dtype.kind in "iuf":

@@ -89,9 +89,8 @@ def test_outcomes_are_merged_and_read_as_numbers():
     assert not schema(["01", "1", "0"]).levels
 
 
-def test_a_schema_of_format_1_matches_labels_as_it_did():
-    saved = {"columns": ["g"], "integers": [], "booleans": [], "marks": {}}
-    schema = Schema.from_dict(saved | {"levels": {"g": ["1.1", "2024-01-02", "AA"]}})
+def test_labels_that_were_not_declared_match_by_case_and_value():
+    schema = Schema(("g",), {"g": ("1.1", "2024-01-02", "AA")})
     new = Chunk(rows(["aa", "1.10", pd.Timestamp("2024-01-02")]))
     assert list(schema.clean(new)["g"]) == ["AA", "1.1", "2024-01-02"]
 
