@@ -78,7 +78,7 @@ def logistic_page(tmp_path_factory):
     rng = np.random.default_rng(1)
     x = rng.normal(size=300)
     frame = pd.DataFrame({"x": x, "y": np.where(x > rng.logistic(size=300), NAMES[1], "no")})
-    fit = bl.logistic("y ~ x", frame, event=NAMES[1]).sample(seed=1, sampler="tall")
+    fit = bl.logistic("y ~ x", frame, event=NAMES[1]).sample(seed=1, sampler="hmc")
     return write(fit, tmp_path_factory.mktemp("logistic"))
 
 

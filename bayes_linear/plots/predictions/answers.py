@@ -198,12 +198,11 @@ def _along_axis(ax: Axes | None, table: _Table, key: str) -> Canvas:
     ax = canvas.ax
     numeric = _is_number(table.keys[key])
     codes, values = pd.factorize(table.keys[key], sort=numeric)
-    ticks = _positions(ax, values) if numeric else np.arange(len(values))
+    ticks = _positions(ax, values) if numeric else np.arange(len(values), dtype=float)
     as_bands = len(values) > _MOST_MARKS
 
     series, names = pd.factorize(pd.Index(_names(table.keys.drop(columns=key))))
-    # Marks at one tick stand side by side, within half of the gap to the next tick.
-    gap = min(np.diff(ticks).min(initial=np.inf) / len(names) / 2, (np.ptp(ticks) or 1) / 40)
+    gap = _gap_between_series(ticks, len(names))
     for k, (name, colour, marker) in enumerate(zip(names, colours(len(names)), cycle(_MARKERS))):
         members = np.flatnonzero(series == k)
         members = members[np.argsort(codes[members])]
@@ -228,6 +227,13 @@ def _along_axis(ax: Axes | None, table: _Table, key: str) -> Canvas:
     ax.set_xlabel(label(key))
     _label_vertical_axis(ax, table)
     return canvas
+
+
+def _gap_between_series(ticks: Array, count: int) -> float:
+    """Marks at one tick stand side by side. Together they take at most half the way to the next."""
+    if len(ticks) == 1:
+        return 1 / count
+    return min(np.diff(ticks).min() / 2 / count, np.ptp(ticks) / 40)
 
 
 def _positions(ax: Axes, values: pd.Index) -> Array:

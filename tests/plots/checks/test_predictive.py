@@ -120,3 +120,20 @@ def test_the_levels_shares_under_the_priors_add_up_to_one():
     assert_allclose(observed, [np.bincount(D.grade) / N, range(3)])
     assert_allclose(sum(points(dots)[0] for dots in drawn(ax, "simulated")), 1)
     assert ticks(ax.yaxis) == {0: "0", 1: "1", 2: "2"}
+
+
+def test_counts_from_the_priors_are_on_an_axis_that_is_logarithmic_above_one():
+    (ax,) = fits.poisson().plot("prior_predictive").axes
+    at = np.arange(5)
+    assert_allclose(
+        height_of_steps(the(ax, "observed"), at), np.bincount(D.visits).cumsum()[at] / N
+    )
+    assert ax.get_xscale() == "symlog" and ax.get_xlim()[0] == 0
+
+
+def test_times_from_the_priors_vary_far_more_than_those_from_the_fit():
+    def spread(kind):
+        curves = drawn(fits.lognormal().plot(kind), "simulated")
+        return np.std([height_of_steps(line, 20) for line in curves])
+
+    assert spread("prior_predictive") > 3 * spread("predictive")

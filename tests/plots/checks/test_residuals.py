@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
@@ -93,9 +94,11 @@ def test_weights_count_as_copies():
     assert_allclose(bars(the(weighted, "band")), bars(the(copied, "band")))
 
 
-def test_each_level_has_its_own_binned_residuals():
-    figure = fits.ordinal().plot("residuals", variable="x")
+@pytest.mark.parametrize("variable", ["x", None])
+def test_each_level_has_its_own_binned_residuals(variable):
+    figure = fits.ordinal().plot("residuals", variable=variable)
     predicted = fits.ordinal().predict(D)["mean"].unstack().loc[D.index]
     for level, ax in zip(range(3), figure.axes, strict=True):
-        expected = averages(D.x.to_numpy(), ((D.grade == level) - predicted[level]).to_numpy())
+        x = D.x if variable else predicted[level]
+        expected = averages(x.to_numpy(), ((D.grade == level) - predicted[level]).to_numpy())
         assert_allclose(points(the(ax, "bins")), expected)

@@ -39,6 +39,8 @@ def test_odds_ratios_are_medians_on_a_logarithmic_axis_with_the_reference_at_one
     assert list(hollow) == [False, True, False]
     assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "odds ratio (logarithmic axis)")
     assert the(ax, "null").get_xdata() == [1, 1]
+    named = listed(fit.plot(terms="arm = a", exponentiate=True).axes[0])
+    assert named == {"arm = a": lines["arm = a"]}
 
 
 def test_the_lines_are_those_of_the_table():

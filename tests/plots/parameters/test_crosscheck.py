@@ -51,3 +51,10 @@ def test_a_normal_mean_of_no_values_has_its_prior_for_a_posterior():
     x, density = the(fit.plot("crosscheck"), "exact").get_data()
     assert_allclose(density, stats.norm(3, 2).pdf(x))
     assert "mu" in words(fit.plot()) and not drawn(fit.plot(), "null")
+
+
+def test_a_parameter_that_the_mode_holds_still_has_no_mark():
+    fit = fits.sample(bl.linear("y ~ dose", D, noise=bl.StudentNoise()))
+    figure = fit.plot("crosscheck", terms=["dose", "nu"])
+    assert [len(drawn(ax, "closed form")) for ax in figure.axes] == [1, 0]
+    assert "with nu held at" in words(figure)

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from matplotlib.dates import date2num
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -35,6 +36,20 @@ def test_a_number_goes_along_the_axis_in_a_colour_for_each_arm():
         assert_allclose(bars(intervals), [line.get_xdata(), *ends])
         assert line.get_color() == colour_in_legend(figure, f"arm = {arm}")
     assert ticks(figure.axes[0].xaxis) == {-1: "-1", 0: "0", 1: "1"}
+
+
+@pytest.mark.parametrize(("arms", "months"), [(ARMS, [2, 8]), (["a"], [4])])
+def test_of_two_labels_one_goes_along_the_axis_and_the_other_has_the_colours(arms, months):
+    asked = {"variables": {"arm": arms, "month": months}}
+    figure = fits.logged().plot("means", **asked)
+    table = fits.logged().means(**asked)
+    assert list(ticks(figure.axes[0].xaxis).values()) == list(map(str, months))
+    series = zip(arms, drawn(figure, "estimates"), drawn(figure, "intervals"), strict=True)
+    for arm, marks, intervals in series:
+        expected = table.loc[arm, ["median", "lower", "upper"]].T
+        assert_allclose([marks.get_ydata(), *bars(intervals)[1:]], expected)
+        assert_allclose(marks.get_xdata(), range(len(months)), atol=0.25)
+        assert marks.get_color() == colour_in_legend(figure, f"arm = {arm}")
 
 
 def test_many_values_have_a_band():

@@ -179,3 +179,28 @@ def test_a_populations_curve_is_the_median_of_an_average_over_its_levels():
     effects = np.outer(draws(fit, "sd(Intercept|site)"), z)
     average = np.average(expit(eta(fit, at(x=x))[..., None] + effects), -1, weights)
     assert_allclose(centre, np.median(average, axis=1), atol=1e-4)
+
+
+def test_proportions_are_moved_on_the_scale_of_their_log_odds():
+    model = bl.beta("share ~ x + arm", D.assign(share=expit(D.score)))
+    fit = fits.with_draws(
+        model, np.broadcast_to([0, 1, 0.5], (2, 9, 3)), {"precision": np.ones((2, 9))}
+    )
+    _, y = points(the(fit.plot("curve"), "rows"))
+    assert_allclose(y, expit(D.score + 0.5 * (D.arm != "a")))
+
+
+def test_along_labels_each_value_of_by_has_its_rows_around_its_own_marks():
+    figure = fits.logged().plot("curve", variable="month", by="arm", adjust=False)
+    series = zip(D.groupby("arm"), drawn(figure, "curve"), drawn(figure, "rows"), strict=True)
+    for (_, rows), marks, dots in series:
+        x, y = points(dots)
+        assert_allclose(x, marks.get_xdata()[np.searchsorted([2, 4, 8], rows.month)], atol=0.125)
+        assert_allclose(y, np.log(rows.cost))
+
+
+def test_a_number_that_makes_levels_is_predicted_only_at_values_that_occur():
+    fit = fits.sample(bl.linear("y ~ C(site % 3)", D), "exact")
+    x, centre = the(fit.plot("curve"), "curve").get_data()
+    assert list(x) == list(range(12))
+    assert_allclose(centre, np.tile(centre[:3], 4))

@@ -68,3 +68,14 @@ def test_an_axis_of_dates_has_dates():
         (ax,) = fit.plot(kind).axes
         days = {name: day for day, name in ticks(ax.xaxis).items()}
         assert days["Mar"] == pytest.approx(51) and "2024" in ax.get_xlabel()
+
+
+def test_each_levels_own_smooth_goes_as_far_as_its_rows():
+    rows = ROWS[(ROWS.sex == "f") | (ROWS.x < 3)]
+    fit = fits.sample(bl.linear("y ~ sex + s(x, by=sex, k=5)", rows), "collapsed")
+    for ax, (sex, own) in zip(fit.plot("smooths").axes, rows.groupby("sex"), strict=True):
+        x, centre = the(ax, "curve").get_data()
+        assert_allclose(x[[0, -1]], [own.x.min(), own.x.max()])
+        assert_allclose(bars(the(ax, "rows"))[0], own.x)
+        predicted = fit.predict({"x": x, "sex": [sex] * len(x)}, None)["mean"]
+        assert_allclose(np.diff(centre), np.diff(predicted), atol=1e-6)
