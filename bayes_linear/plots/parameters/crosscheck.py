@@ -126,6 +126,6 @@ def _mark_mode(
     for panel, j, name in zip(canvas.panels, chosen.positions, chosen.names, strict=True):
         if j >= problem.d and name in problem.held_parameters:  # It was fixed, and not found.
             continue
-        on_axis = style | {"transform": panel.get_xaxis_transform(), "clip_on": False, "zorder": 4}
-        (mark,) = panel.plot([values[j]], [0], ls="", gid=solver, **on_axis)
+        on_axis: dict[str, Any] = {"transform": panel.get_xaxis_transform(), "clip_on": False}
+        (mark,) = panel.plot([values[j]], [0], ls="", zorder=4, gid=solver, **on_axis, **style)
         canvas.legend[solver if mode.converged else f"{solver} (not converged)"] = mark
