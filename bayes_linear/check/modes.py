@@ -1,139 +1,100 @@
-"""What `closed_form()` and `find_map()` report, held against each other and the textbook model."""
+"""The closed form, held against the textbook model's mode. This catches a fault in a solver.
 
-from collections.abc import Iterator, Sequence
+`closed_form()` comes from the package's own algebra, and `find_map()` from `pm.find_MAP` on PyMC's
+density. Both are exact but for rounding, so they must agree to a tiny part of a posterior sd. A
+ridge penalty that is 1% off fails, as does a Jacobian that does not belong in a mode.
+
+Under Gaussian noise both read the rows' QR triangle. So `stationarity.py` also takes PyMC's
+gradient from the raw rows. With latent terms the comparisons are those of `latent_modes.py`.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_linear.arrays import Array
-from bayes_linear.check.comparisons import Comparison, compared, unavailable
-from bayes_linear.check.marginal import PlainMarginal
+from bayes_linear.check.comparisons import Comparison, compared, compared_in_sds, unavailable
+from bayes_linear.check.latent_modes import check_latent_modes
 from bayes_linear.check.stationarity import steepest_slope
-from bayes_linear.check.textbook import reported_scales
 from bayes_linear.errors import InputError
-from bayes_linear.inference.mixed.mode import ridge_at
 from bayes_linear.inference.modes.approximation import Approximation, approximate
-from bayes_linear.inference.modes.found import Mode, rounding_error, scale_values, whitening_at
+from bayes_linear.inference.modes.found import Mode, rounding_error, whitening_at
 from bayes_linear.inference.modes.mode import closed_form
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.properties import is_kinked, is_least_squares
-from bayes_linear.pymc_model.find_map import Whitened, find_map, mode_rows
+from bayes_linear.model.properties import is_kinked
+from bayes_linear.pymc_model.find_map import find_map
+from bayes_linear.pymc_model.objective import WhitenedDensity, mode_rows
 
-MODE_TOLERANCE = 1e-6  # posterior sds
-MARGINAL_TOLERANCE = 0.02  # posterior sds, for a mode that is found by differences
-KINKED_TOLERANCE = 1e-3  # nats
-MAP, ROWS = "find_MAP against the closed form", "gradient on the raw rows"
-MARGINAL = "closed form against PyMC's marginal mode"
-CONDITIONAL = "closed form against PyMC's mode given the scales"
+MAP = "find_MAP against the closed form"
+ROWS = "gradient on the raw rows"
+
+# In posterior sds. Both searches stop within about 1e-9, which leaves a factor of a thousand. It is
+# widened where the columns are so ill-conditioned that rounding alone can move a mode further.
+_TOLERANCE = 1e-6
+# In nats. `find_map()` rounds the corners of a density off, at a cost of up to 1e-4.
+_TOLERANCE_AT_CORNERS = 1e-3
 
 
 def check_modes(problem: Problem) -> Iterator[Comparison]:
     try:
         mode = closed_form(problem)
-        at = approximate(problem.without_latent) if problem.latent else whitening_at(problem, mode)
+        if problem.latent:
+            gaussian = approximate(problem.without_latent)
+        else:
+            gaussian = whitening_at(problem, mode)
     except InputError as why:
         yield unavailable(MAP, why)
         return
-    tolerance = max(MODE_TOLERANCE, rounding_error(problem, at))
+    tolerance = max(_TOLERANCE, rounding_error(problem, gaussian))
+
     try:
-        arrived = find_map(problem).converged, mode.converged
-        if not all(arrived):
-            yield compared("both solvers converged", "", arrived, 1, 0.5, "")
+        by_pymc = find_map(problem)
+        if not (by_pymc.converged and mode.converged):
+            name = "both solvers converged"
+            yield compared(
+                name, "", by_pymc.converged, mode.converged, gap=1, tolerance=0.5, unit=""
+            )
         if problem.latent:
-            yield from _with_effects(problem, mode, tolerance)
+            yield from check_latent_modes(problem, mode, by_pymc, tolerance)
+        elif is_kinked(problem):
+            yield _heights(problem, by_pymc, gaussian)
         else:
-            yield from _against_map(problem, mode, at, tolerance)
+            yield from _positions(problem, mode, by_pymc, gaussian, tolerance)
     except InputError as why:
         yield unavailable(MAP, why)
+
+    if problem.latent:
+        return
     try:
-        if not problem.latent:
-            slope = steepest_slope(problem, at)
-            yield compared(ROWS, "", (slope, 0), slope, tolerance, "1/sd")
+        # In units of posterior sds, a gradient is about the distance to the mode.
+        slope = steepest_slope(problem, gaussian)
+        yield compared(ROWS, "", slope, 0, gap=slope, tolerance=tolerance, unit="1/sd")
     except InputError as why:
         yield unavailable(ROWS, why)
 
 
-def _against_map(
-    problem: Problem, mode: Mode, at: Approximation, tolerance: float
-) -> Iterator[Comparison]:
-    found = find_map(problem)
-    if is_kinked(problem):
-        # A mode on a corner need not be unique, so values are compared and not positions.
-        rows, origin = mode_rows(problem), np.zeros(len(problem.optimised_parameters) + problem.d)
-        values = [Whitened(problem, x, rows)(origin)[0] for x in (whitening_at(problem, found), at)]
-        yield compared(MAP, "log density", values, values[0] - values[1], KINKED_TOLERANCE, "nats")
-        return
-    names, free = [*problem.names, *problem.optimised_parameters], problem.optimised_parameters
-    values, expected = ([*x.beta, *(x.scales[name] for name in free)] for x in (found, mode))
-    sds = [*at.beta_sd(problem.centring), *(mode.scales[name] * at.spreads[name] for name in free)]
-    yield from _each(MAP, names, values, expected, sds, tolerance)
+def _positions(
+    problem: Problem, mode: Mode, by_pymc: Mode, gaussian: Approximation, tolerance: float
+) -> list[Comparison]:
+    """Each coefficient, and each of the family's parameters that has a mode."""
+    parameters = problem.optimised_parameters
+    values = [*by_pymc.beta, *(by_pymc.scales[name] for name in parameters)]
+    references = [*mode.beta, *(mode.scales[name] for name in parameters)]
+    # A spread is the sd of a parameter's logarithm.
+    parameter_sds = [mode.scales[name] * gaussian.spreads[name] for name in parameters]
+    sds = [*gaussian.beta_sd(problem.centring), *parameter_sds]
+    return compared_in_sds(MAP, [*problem.names, *parameters], values, references, sds, tolerance)
 
 
-def _with_effects(problem: Problem, mode: Mode, tolerance: float) -> Iterator[Comparison]:
-    found, (given, ridge) = find_map(problem), ridge_at(problem, mode)
-    system, sd = given.system, given.system.beta_sd(ridge.factor)
-    # Thirty draws tell each effect's sd well enough for a tolerance.
-    z = np.random.default_rng(0).standard_normal((system.size, 30))
-    sds = [b.std(axis=-1) for b in system.effects(given.x(ridge.factor.backward(z)))]
+def _heights(problem: Problem, by_pymc: Mode, at_closed_form: Approximation) -> Comparison:
+    """PyMC's log density at each answer, since a mode on a corner need not be unique.
 
-    def effects(name: str, values: Sequence[Array], expected: Sequence[Array]) -> list[Comparison]:
-        each = zip(problem.latent, values, expected, sds, strict=True)
-        return [_worst(name, term.title, b, other, sd, tolerance) for term, b, other, sd in each]
-
-    name, beta = "find_MAP against ridge, given the scales", system.theta(ridge.x)
-    if ridge.converged:
-        beta = problem.centring.to_beta(beta)
-        yield from _each(name, problem.names, found.beta, beta, sd, tolerance)
-        yield from effects(name, found.effects, system.effects(ridge.x))
-    else:
-        yield unavailable(name, "the iterated ridge converges too slowly to be a reference")
-    for k, term in enumerate(problem.latent):
-        if (
-            is_least_squares(problem)
-            and term.columns == ("Intercept",)
-            and not (term.dense or term.linked)
-        ):
-            name, b = "find_MAP against the shrinkage formula", found.effects[k][:, 0]
-            shrunk = _shrunk(problem, found, k, given.precisions[k].root.item())
-            yield _worst(name, term.name, b, shrunk, sds[k][:, 0], tolerance)
-
-    marginal = PlainMarginal(problem, mode, system.covariance_root(ridge.factor))
-    plain = marginal.conditional_mode()
-    yield from effects(CONDITIONAL, mode.effects, plain.effects)
-    if marginal.conditions_on_coefficients:
-        yield from _each(
-            MARGINAL, problem.names, mode.beta, marginal.best_beta(), sd, MARGINAL_TOLERANCE
-        )
-    else:
-        yield from _each(CONDITIONAL, problem.names, mode.beta, plain.beta, sd, tolerance)
-    yield from _each(MARGINAL, *marginal.best_scales(), MARGINAL_TOLERANCE)
-    yield from reported_scales(problem, "closed form's", scale_values(problem, mode), plain)
-    yield from marginal.weights_against_pymc()
-
-
-def _shrunk(problem: Problem, mode: Mode, k: int, tau: float) -> Array:
-    """Each level's mean residual without its own effect, times nτ²/(nτ² + σ²)."""
+    For example, any point between the two middle values of a sample is a median.
+    """
     rows = mode_rows(problem)
-    residual = rows.y - problem.eta(rows, mode.beta, mode.effects)
-    codes = rows.latent[problem.latent[k].part].codes
-    n = np.bincount(codes, rows.precision)
-    own = np.bincount(codes, rows.precision * residual) / n + mode.effects[k][:, 0]
-    return n * tau**2 / (n * tau**2 + mode.scales["sigma"] ** 2) * own
-
-
-def _each(
-    name: str, terms: Sequence[str], values: object, expected: object, sds: object, tolerance: float
-) -> Iterator[Comparison]:
-    for term, (value, reference, sd) in zip(
-        terms, np.transpose([values, expected, sds]), strict=True
-    ):
-        yield compared(name, term, (value, reference), (value - reference) / sd, tolerance, "sd")
-
-
-def _worst(
-    name: str, group: str, values: Array, expected: Array, sd: Array, tolerance: float
-) -> Comparison:
-    """Of a term's effects, the one that is furthest off."""
-    gaps = (values - expected) / np.where(sd > 0, sd, 1.0)  # an effect whose τ is 0 has no sd
-    at = np.argmax(np.abs(gaps))
-    pair = values.flat[at], expected.flat[at]
-    return compared(name, f"effects of {group}", pair, gaps.flat[at], tolerance, "sd")
+    origin = np.zeros(len(problem.optimised_parameters) + problem.d)
+    value, _ = WhitenedDensity(problem, whitening_at(problem, by_pymc), rows)(origin)
+    reference, _ = WhitenedDensity(problem, at_closed_form, rows)(origin)
+    gap = value - reference
+    return compared(
+        MAP, "log density", value, reference, gap=gap, tolerance=_TOLERANCE_AT_CORNERS, unit="nats"
+    )

@@ -1,4 +1,20 @@
-"""The textbook model's gradient at a mode, from the raw rows and not their triangle."""
+"""The textbook model's gradient at the closed form, from the raw rows. At a mode it is 0.
+
+Under Gaussian noise both `closed_form()` and `find_map()` read the rows' QR triangle, and would
+agree on a wrong one. This reads the rows themselves, in one pass, wherever they are.
+
+A density may have corners, as under Laplace noise or the lasso's prior, and bounds. There the
+condition for a mode is that of Karush, Kuhn and Tucker: for some a and b,
+
+    g + Σ aᵢ·cᵢ + Σ bⱼ·nⱼ = 0,    −1 ≤ aᵢ ≤ 1,    bⱼ ≥ 0.
+
+g is the gradient of all that is smooth at the point. Each corner that the point is on has the
+slopes ±cᵢ on its two sides, and each bound that it is on has the inward normal nⱼ. Bounded least
+squares finds the shortest such sum, which is called the least subgradient.
+
+For example, at the median of 1, 2 and 7 under Laplace noise with σ = 1, the outer rows give
+g = −1 + 1 = 0. The middle row is a corner with c = 1, and a = 0 serves.
+"""
 
 from functools import partial
 from typing import Any
@@ -12,62 +28,93 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import dense
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import has_kinked_likelihood
-from bayes_linear.pymc_model.density import PlainDensity, Point, plain_density
+from bayes_linear.pymc_model.density import Gradient, Point, TextbookDensity, textbook_density
 
-_ON_CORNER = 1e-7  # of σ: a residual this small is taken for zero
+# A solver lands on a corner or a bound only to within rounding. These say how near counts as on it,
+# and are rules of thumb. For a row, as a share of σ:
+_ON_ROW_CORNER = 1e-7
+# For a prior, in nats from its peak:
+_ON_PRIOR_CORNER = 1e-9
+# For a bound, in posterior sds:
+_ON_BOUND = 1e-9
+# Of the bounded least squares, which is thus solved about as far as float64 allows.
+_SOLVER_TOLERANCE = 1e-14
 
 
-def steepest_slope(problem: Problem, at: Approximation) -> float:
-    """The largest element of the gradient at `at`, in nats for each posterior sd.
+def steepest_slope(problem: Problem, gaussian: Approximation) -> float:
+    """The largest element of the least subgradient, in nats for each posterior sd.
 
-    Where the density has corners or bounds, this is of the shortest subgradient.
+    It is taken at the centre of `gaussian`, in the z for which the coefficients are θ + L·z.
     """
-    priors, density = problem.priors, plain_density(problem)
-    theta = priors.bounds.clipped(at.theta) if priors.bounds else at.theta
-    point = Point(theta, at.scales)
-    of_rows = partial(_of_rows, density, point, has_kinked_likelihood(problem))
-    total, corners = problem.require_rows("This comparison").reduce(of_rows, add)
-    scores, gradient = np.split(
-        total + density.prior(point)[1], [len(problem.optimised_parameters)]
-    )
-    slopes = [problem.centring.columns(X) * w[:, None] / at.scales["sigma"] for X, w in corners]
-    away = theta - priors.location
-    cornered = (priors.kink > 0) & (np.abs(away) * priors.kink < 1e-9)
-    gradient += priors.kink * np.sign(away) * cornered
-    if problem.wide:  # its whitening is diagonal, so each corner cancels its own coefficient's
-        gradient -= np.clip(gradient, -priors.kink, priors.kink) * cornered
-        free = np.zeros((0, problem.d))
-    else:
-        free = np.vstack([*slopes, np.diag(priors.kink)[cornered]]) @ at.L
-    walls = np.zeros((0, problem.d))
-    if bounds := priors.bounds:
-        on, across = bounds.A @ theta, bounds.A @ at.L
-        near = 1e-9 * np.linalg.norm(across, axis=1)
-        walls = np.vstack([across[on - bounds.lower < near], -across[bounds.upper - on < near]])
-    spreads = [at.spreads[name] for name in problem.optimised_parameters]
-    if not np.isfinite(gradient).all():
+    priors, L = problem.priors, gaussian.L
+    theta = priors.bounds.clipped(gaussian.theta) if priors.bounds else gaussian.theta
+    point = Point(theta, gaussian.scales)
+
+    density = textbook_density(problem)
+    of_block = partial(_of_smooth_rows, density, point, has_kinked_likelihood(problem))
+    of_rows, cornered_rows = problem.require_rows("This comparison").reduce(of_block, add)
+    _, of_priors = density.prior(point)
+    gradient = of_rows + of_priors
+
+    # A prior's corner is −kink·|θ − location|. On it, the slope that PyMC gave is taken out of g.
+    from_peak = theta - priors.location
+    on_corner = (priors.kink > 0) & (priors.kink * np.abs(from_peak) < _ON_PRIOR_CORNER)
+    kinks = np.where(on_corner, priors.kink, 0)
+    g = gradient.theta + kinks * np.sign(from_peak)
+    if not (np.isfinite(g).all() and np.isfinite(gradient.log_scales).all()):
         return np.inf
-    return float(np.abs([*_shortest(gradient @ at.L, free, walls), *scores * spreads]).max())
+
+    if problem.wide:  # L is diagonal, so each corner cancels what it can of its own coefficient's
+        g -= np.clip(g, -kinks, kinks)
+        corners = np.zeros((0, problem.d))
+    else:
+        of_noise = [
+            problem.centring.columns(X) * weights[:, None] / point.scales["sigma"]
+            for X, weights in cornered_rows
+        ]
+        corners = np.vstack([*of_noise, np.diag(kinks)[on_corner]]) @ L
+
+    in_z = _least_subgradient(g @ L, corners, _inward_normals(problem, theta, L))
+    spreads = [gaussian.spreads[name] for name in problem.optimised_parameters]
+    return float(np.abs([*in_z, *(gradient.log_scales * spreads)]).max())
 
 
-def _of_rows(
-    density: PlainDensity, point: Point, kinked: bool, rows: Block
-) -> tuple[Array, list[tuple[Array, Array]]]:
-    """The likelihood's gradient without the rows on their corners; and their X and weights."""
-    found, corners = density.likelihood(point, rows), []
-    if kinked:
-        on = np.flatnonzero(np.abs(rows.y - found.eta) < _ON_CORNER * point.scales["sigma"])
-        found.score[on], corners = 0, [(dense(rows.X[on]), rows.weights[on])]
-    return density.gradient(point, rows, found), corners
+def _of_smooth_rows(
+    density: TextbookDensity, point: Point, has_corners: bool, rows: Block
+) -> tuple[Gradient, list[tuple[Array, Array]]]:
+    """The likelihood's gradient without the rows that are on a corner; and their X and weights."""
+    likelihood = density.likelihood(point, rows)
+    cornered_rows = []
+    if has_corners:
+        residuals = rows.y - likelihood.eta
+        on_corner = np.flatnonzero(np.abs(residuals) < _ON_ROW_CORNER * point.scales["sigma"])
+        likelihood.score[on_corner] = 0
+        cornered_rows.append((dense(rows.X[on_corner]), rows.weights[on_corner]))
+    return density.gradient(point, rows, likelihood), cornered_rows
 
 
-def _shortest(gradient: Array, free: Array, walls: Array) -> Any:
-    """The shortest gradient + a·free + b·walls, with each a between −1 and 1, and each b ≥ 0."""
-    if not len(free) + len(walls):
-        return gradient
+def _inward_normals(problem: Problem, theta: Array, L: Any) -> Array:
+    """n in z, (bounds that θ is on, d). The bounds are lower ≤ A·θ ≤ upper."""
+    bounds = problem.priors.bounds
+    if not bounds:
+        return np.zeros((0, problem.d))
+    bounded = bounds.A @ theta
+    normals = bounds.A @ L
+    margin = _ON_BOUND * np.linalg.norm(normals, axis=1)
+    on_lower = bounded - bounds.lower < margin
+    on_upper = bounds.upper - bounded < margin
+    return np.vstack([normals[on_lower], -normals[on_upper]])
+
+
+def _least_subgradient(g: Array, corners: Array, normals: Array) -> Array:
+    """The shortest sum in the formula above. Each c is a row of `corners`, and n of `normals`."""
+    if not len(corners) and not len(normals):
+        return g
     from scipy.optimize import lsq_linear
 
-    distinct, repeats = np.unique(free, axis=0, return_counts=True)
-    limits = np.repeat([[-1, 0], [1, np.inf]], [len(distinct), len(walls)], axis=1)
-    slopes = np.hstack([distinct.T * repeats, walls.T])
-    return lsq_linear(slopes, -gradient, tuple(limits), method="bvls", tol=1e-14).fun
+    # Equal rows act as one corner that is so many times as steep.
+    distinct, repeats = np.unique(corners, axis=0, return_counts=True)
+    columns = np.hstack([distinct.T * repeats, normals.T])
+    lower = np.concatenate([np.full(len(distinct), -1.0), np.zeros(len(normals))])
+    upper = np.concatenate([np.ones(len(distinct)), np.full(len(normals), np.inf)])
+    return lsq_linear(columns, -g, (lower, upper), method="bvls", tol=_SOLVER_TOLERANCE).fun

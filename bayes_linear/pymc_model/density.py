@@ -1,287 +1,187 @@
-"""The textbook model's log density and gradient, as functions of arrays and of any rows.
+"""The textbook model's log density and its gradient, as functions of a point and of any rows.
 
-PyTensor runs the graph on NumPy, one operation after another, so nothing is compiled.
+A PyMC model holds all its rows, and its `logp` is one graph. Here the same graph is cut at the
+linear predictor η, so that rows can come block by block from a file or a cluster:
+
+    log p(x, y) = log p(x) + Σ wᵢ·ℓᵢ(ηᵢ(x)),    ∇ = ∇log p(x) + (∂η/∂x)ᵀ·score.
+
+x is a point: the values of the free variables. The prior log p(x) and η are those of `textbook.py`.
+Row i has the weight wᵢ and the log likelihood ℓᵢ, and the score is the sum's derivative in η;
+`row_likelihood.py` gives those. Nothing is compiled.
+
+The density has no Jacobian, as that of a mode must not. It leaves out a joint prior such as the
+horseshoe, which has no mode.
 """
 
-import itertools
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import bayes_linear.pymc_model.startup  # noqa: F401  (before PyMC)
+from bayes_linear.pymc_model.startup import building
 
 # isort: split
-from typing import Protocol, runtime_checkable
-
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.utils import CheckParameterValue
-from pytensor.compile.mode import Mode
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import (
-    MergeOptimizer,
-    SequentialGraphRewriter,
-    in2out,
-    node_rewriter,
-)
-from pytensor.scalar import Clip, Second
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.graph import graph_replace
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import for_pytensor
-from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem
 from bayes_linear.model.terms.predictors import HasBaseline
-from bayes_linear.pymc_model import textbook as plain
-from bayes_linear.pymc_model.startup import building
+from bayes_linear.pymc_model.row_likelihood import PyMCLikelihood, RowLikelihood
+from bayes_linear.pymc_model.textbook import Labels, Unknowns, linear_predictor, unknowns
+from bayes_linear.pymc_model.uncompiled import Graph, NumPyFunction
 from bayes_linear.pymc_model.variables import coefficient_variables, latent_variables
 
-_PIECE = 2**15  # rows whose arrays stay in the processor's cache
-
-
-@runtime_checkable
-class RoundsInPyMC(Protocol):
-    """A family whose PyMC distribution loses its digits far out in a tail."""
-
-    def pymc_rounds(self, y: Any, eta: Any, **given: Any) -> Any:
-        """Which rows lose so many that PyMC is no second opinion on them."""
+# At a correlation of ±1 the Cholesky factor has a 0 on its diagonal, whose logarithm the prior
+# takes. This is added to the diagonal, and is far too small to change any other number.
+_TINY = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """Values of the free variables. Each latent term has its ψ and its standardised effects.
+    """Values of the textbook model's free variables."""
 
-    A gradient is one vector: in the logarithms of the free scales, in θ, and in each term's `z`.
-    """
-
-    theta: Array
-    scales: Scales
-    psi: Sequence[Array] = ()
-    z: Sequence[Array] = ()
+    theta: Array  # (d,), the coefficients that the priors are written on
+    scales: Scales  # all the family's parameters
+    psi: Sequence[Array] = ()  # each latent term's sds and correlations
+    z: Sequence[Array] = ()  # and its standardised effects, (levels, columns)
     joint: Mapping[str, Array] = field(default_factory=dict)  # a joint prior's own variables
 
 
+@dataclass(frozen=True, eq=False)
+class Gradient:
+    """In those parts of a point that a search moves."""
+
+    log_scales: Array  # in the logarithm of each of the family's optimised parameters
+    theta: Array
+    z: Sequence[Array]
+
+    def __add__(self, other: "Gradient") -> "Gradient":
+        z = [ours + theirs for ours, theirs in zip(self.z, other.z, strict=True)]
+        return Gradient(self.log_scales + other.log_scales, self.theta + other.theta, z)
+
+
+class Link(NamedTuple):
+    """Each level's standardised effect is N(a × the one before, s²). In a series ρ sets both."""
+
+    rho: Array
+    a: Array
+    s: Array
+
+
 class Reported(NamedTuple):
-    """What the textbook model makes of a point. The fields are as in `plain.Unknowns`."""
+    """What the textbook model makes of a point. All but β are by latent term."""
 
     beta: Array
     effects: tuple[Array, ...]
-    roots: tuple[Array, ...]
-    links: tuple[Array, ...]
+    roots: tuple[Array, ...]  # a level's effects have the covariance root·rootᵀ
+    links: tuple[Link, ...]
 
 
-class Likelihood(NamedTuple):
-    """Of some rows, with its derivatives in their η and in the logarithms of the free scales.
-
-    `rounded` is how much of the `value` is the family's own, since PyMC's distribution rounds.
-    """
-
-    value: Any
-    eta: Array
-    score: Array
-    scale_scores: Any
-    rounded: Any = 0.0
-
-
-class PlainDensity:
-    """With no Jacobian, and without the prior of a joint prior's own variables."""
+class TextbookDensity:
+    """Each function is built when it is first called."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = replace(problem, rows=None)
-        self._functions: dict[Any, Callable[..., list[Any]]] = {}
-        self._lock = threading.Lock()  # a PyTensor function keeps its inputs in itself
-        with building(), pm.Model(model=None) as model:
-            found = plain.unknowns(model, problem, [range(t.shape[0]) for t in problem.latent])
-            self._inputs, values = _inputs(problem)
-            own = {model[name]: x for name, x in values.items()}
-            prior = pt.add(
-                0.0, *(pm.logp(rv, rv.type.filter_variable(x)).sum() for rv, x in own.items())
-            )
-            self._joint = {rv.name: rv.type() for rv in model.free_RVs if rv not in own}
-            own |= {model[name]: x for name, x in self._joint.items()}
-            outputs = [prior, found.beta, *found.effects, *found.roots, *found.links]
-            swaps = {rv: rv.type.filter_variable(x) for rv, x in own.items()}
-            prior, beta, *rest = graph_replace(outputs, swaps, strict=False)
-        self._prior, k = prior, len(problem.latent)
-        self._found = plain.Unknowns({}, beta, rest[:k], rest[k : 2 * k], rest[2 * k :])
+        self._graphs = _Graphs.of(self._problem)
+        self._likelihood = PyMCLikelihood(self._problem)
+        self._of_rows: dict[tuple[str, type], NumPyFunction] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PlainDensity, (self._problem,)
+        """A worker on a cluster builds its own graphs."""
+        return TextbookDensity, (self._problem,)
 
-    def log_density(self, point: Point, rows: Block) -> tuple[float, Array]:
-        """The log of likelihood × prior, and its gradient."""
-        (prior, gradient), found = self.prior(point), self.likelihood(point, rows)
-        return prior + found.value, gradient + self.gradient(point, rows, found)
+    def log_density(self, point: Point, rows: Block) -> tuple[float, Gradient]:
+        """The logarithm of prior × likelihood, and its gradient."""
+        log_prior, of_prior = self.prior(point)
+        likelihood = self.likelihood(point, rows)
+        return log_prior + likelihood.value, of_prior + self.gradient(point, rows, likelihood)
 
-    def reported(self, point: Point) -> Reported:
-        found, k = self._found, len(self._problem.latent)
-        outputs = [found.beta, *found.effects, *found.roots, *found.links]
-        beta, *rest = self._call("reported", lambda: ([], outputs), point)
-        return Reported(beta, tuple(rest[:k]), tuple(rest[k : 2 * k]), tuple(rest[2 * k :]))
-
-    def prior(self, point: Point) -> tuple[float, Array]:
-        def graph() -> tuple[list[Any], list[Any]]:
-            return [], [self._prior, *self._slopes({self._prior: pt.ones(())})]
-
-        value, *slopes = self._call("prior", graph, point)
-        return float(value), np.concatenate([x.ravel() for x in slopes])
+    def prior(self, point: Point) -> tuple[float, Gradient]:
+        """log p(x), and its gradient."""
+        value, *slopes = self._prior(*self._graphs.values_at(point))
+        return float(value), self._as_gradient(slopes)
 
     def eta(self, point: Point, rows: Block) -> Array:
-        def graph() -> tuple[list[Any], list[Any]]:
-            inputs, eta = self._eta(rows)
-            return inputs, [eta]
+        [eta] = self._on_rows(self._graphs.eta, point, rows)
+        return eta
 
-        return self._call(("eta", type(rows.X)), graph, point, *self._arrays(rows))[0]
-
-    def likelihood(self, point: Point, rows: Block) -> Likelihood:
+    def likelihood(self, point: Point, rows: Block) -> RowLikelihood:
         return self.likelihood_at(self.eta(point, rows), point.scales, rows)
 
-    def gradient(self, point: Point, rows: Block, found: Likelihood) -> Array:
-        """Of the rows' likelihood."""
+    def likelihood_at(self, eta: Array, scales: Scales, rows: Block) -> RowLikelihood:
+        return self._likelihood(eta, scales, rows)
 
-        def graph() -> tuple[list[Any], list[Any]]:
-            inputs, eta = self._eta(rows)
-            return [*inputs, score := eta.type()], self._slopes({eta: score})
+    def gradient(self, point: Point, rows: Block, likelihood: RowLikelihood) -> Gradient:
+        """Of the rows' likelihood: through η, and in the family's parameters directly."""
+        slopes = self._on_rows(self._graphs.pullback, point, rows, likelihood.score)
+        through_eta = self._as_gradient(slopes)
+        return replace(through_eta, log_scales=through_eta.log_scales + likelihood.parameter_scores)
 
-        key = "gradient", type(rows.X)
-        slopes = self._call(key, graph, point, *self._arrays(rows), found.score)
-        gradient = np.concatenate([x.ravel() for x in slopes])
-        gradient[: len(found.scale_scores)] += found.scale_scores
-        return gradient
+    def reported(self, point: Point) -> Reported:
+        beta, *rest = self._reported(*self._graphs.values_at(point))
+        terms = len(self._problem.latent)
+        effects, roots, links = rest[:terms], rest[terms : 2 * terms], rest[2 * terms :]
+        by_term = tuple(map(Link, links[0::3], links[1::3], links[2::3]))
+        return Reported(beta, tuple(effects), tuple(roots), by_term)
 
-    def likelihood_at(self, eta: Array, scales: Scales, rows: Block) -> Likelihood:
-        rows = replace(rows, X=np.empty((len(rows), 0)), latent=())
-        ends = itertools.pairwise([0, *range(_PIECE, len(rows), _PIECE), len(rows)])
-        parts = [self._piece(eta[..., a:b], scales, rows[a:b]) for a, b in ends]
-        value, _, score, scale_scores, rounded = zip(*parts, strict=True)
-        return Likelihood(
-            sum(value), eta, np.concatenate(score, axis=-1), sum(scale_scores), sum(rounded)
-        )
+    @cached_property
+    def _prior(self) -> NumPyFunction:
+        return NumPyFunction(self._graphs.prior)
 
-    @np.errstate(all="ignore")
-    def _piece(self, eta: Array, scales: Scales, rows: Block) -> Likelihood:
-        """By PyMC's distribution. Rows that it rounds, or fails on, get the family's own."""
-        problem, score = self._problem, np.zeros_like(eta)
-        lost = np.zeros(len(rows), bool)
-        if isinstance(problem.family, RoundsInPyMC):
-            lost |= Evaluation(problem, rows, eta, scales).call(problem.family.pymc_rounds)
-        value, scale_scores = 0.0, np.zeros(len(problem.optimised_parameters))
-        while not lost.all():
-            kept: Any = np.flatnonzero(~lost) if lost.any() else slice(None)
-            each, own, *others = self._by_pymc(eta[..., kept], scales, rows[kept])
-            failed = ~np.isfinite(each + np.atleast_2d(own).sum(axis=0))
-            if not failed.any():
-                value = rows.weights[kept] @ each
-                scale_scores = np.array(others)
-                score[..., kept] = own
-                break
-            lost[kept] = failed
-        if not lost.any():
-            return Likelihood(value, eta, score, scale_scores)
-        at = Evaluation(problem, rows[np.flatnonzero(lost)], eta[..., lost], scales)
-        rounded, score[..., lost] = at.rows.weights @ at.log_likelihood(), at.score()
-        scale_scores += [at.parameter_score(name) for name in problem.optimised_parameters]
-        return Likelihood(value + rounded, eta, score, scale_scores, abs(rounded))
+    @cached_property
+    def _reported(self) -> NumPyFunction:
+        return NumPyFunction(self._graphs.reported)
 
-    def _by_pymc(self, eta: Array, scales: Scales, rows: Block) -> list[Any]:
-        family = self._problem.family
-        given = {name: scales[name] for name in family.parameters} | dict(rows.known)
-        y = rows.y.astype(np.int64) if family.support.discrete else rows.y
-        arrays = [np.asarray(x) for x in (y, eta, rows.weights, *given.values())]
+    def _on_rows(
+        self, graph: Callable[["_Columns"], Graph], point: Point, rows: Block, *more: Array
+    ) -> list[Any]:
+        """Call a graph that takes a point, the rows' columns and any `more`."""
+        columns = _Columns.of(self._problem, rows)
+        key = graph.__name__, type(rows.X)  # sparse and dense rows have different graphs
+        if key not in self._of_rows:
+            self._of_rows[key] = NumPyFunction(partial(graph, columns))
+        return self._of_rows[key](*self._graphs.values_at(point), *columns.flat(), *more)
 
-        def graph() -> tuple[list[Any], list[Any]]:
-            inputs = [
-                _tensor_like(arrays[0]),
-                *(pt.tensor(shape=(None,) * x.ndim) for x in arrays[1:]),
-            ]
-            named = dict(zip(given, inputs[3:], strict=True))
-            distribution, arguments = family.pymc(inputs[1], **named)
-            each = pm.logp(distribution.dist(**arguments), inputs[0])
-            free = [named[name] for name in self._problem.optimised_parameters]
-            score, *others = pytensor.grad(None, [inputs[1], *free], known_grads={each: inputs[2]})
-            return inputs, [each, score, *map(pt.mul, free, others)]
-
-        return self._call("likelihood", graph, None, *arrays)
-
-    def _eta(self, rows: Block) -> tuple[list[Any], Any]:
-        inputs, k = list(map(_tensor_like, self._arrays(rows))), 2 + 2 * len(self._problem.latent)
-        parts = list(zip(inputs[2:k:2], inputs[3:k:2], strict=True))
-        bases = dict(zip(self._bases(rows), inputs[k:], strict=True))
-        X, offset = inputs[:2]
-        return inputs, plain.linear_predictor(self._problem, self._found, X, offset, parts, bases)
-
-    def _bases(self, rows: Block) -> dict[int, Array]:
-        family = self._problem.family
-        basis = family.basis if isinstance(family, HasBaseline) else None
-        return basis(rows.y, **rows.known) if basis else {}
-
-    def _arrays(self, rows: Block) -> list[Any]:
-        parts = (rows.latent[term.part] for term in self._problem.latent)
-        latent = (x for part in parts for x in (part.codes, part.Z))
-        return [for_pytensor(rows.X), rows.offset, *latent, *self._bases(rows).values()]
-
-    def _slopes(self, known: dict[Any, Any]) -> list[Any]:
-        theta, scales, *_, z = self._inputs
-        free = [scales[name] for name in self._problem.optimised_parameters]
-        found = pytensor.grad(
-            None, [*free, theta, *z], known_grads=known, disconnected_inputs="ignore"
-        )
-        return [*map(pt.mul, free, found), *found[len(free) :]]
-
-    def _call(self, key: Any, graph: Callable[[], Any], point: Point | None, *more: Any) -> Any:
-        """The outputs of `graph`, whose own inputs follow those of a point."""
-        if key not in self._functions:
-            theta, scales, *by_term = self._inputs
-            first = [theta, *scales.values(), *itertools.chain(*by_term), *self._joint.values()]
-            # With a C++ compiler, PyTensor would use it on an inner graph, such as a mixture's.
-            with building(), pytensor.config.change_flags(cxx=""):
-                inputs, outputs = graph()
-                self._functions[key] = pytensor.function(
-                    [*first, *inputs] if point else inputs,
-                    outputs,
-                    _NUMPY,
-                    on_unused_input="ignore",
-                )
-        with self._lock, np.errstate(all="ignore"):
-            return self._functions[key](*(self._values(point) if point else ()), *more)
-
-    def _values(self, point: Point) -> list[Any]:
-        problem = self._problem
-        each = [
-            (*t.factors(psi), t.rho(psi)) for t, psi in zip(problem.latent, point.psi, strict=True)
-        ]
-        # At a correlation of ±1 the prior needs a logarithm of the factor's diagonal.
-        factors = [(tau, L + 1e-100 * np.eye(len(L)), rho) for tau, L, rho in each]
-        scales = (point.scales[name] for name in problem.inferred_parameters)
-        joint = (point.joint[name] for name in self._joint)
-        return [
-            point.theta,
-            *scales,
-            *itertools.chain(*zip(*factors, strict=True)),
-            *point.z,
-            *joint,
-        ]
+    def _as_gradient(self, slopes: Sequence[Array]) -> Gradient:
+        count = len(self._problem.optimised_parameters)
+        theta, *z = slopes[count:]
+        return Gradient(np.array(slopes[:count]), theta, z)
 
 
 @cached_per_problem
-def plain_density(problem: Problem) -> PlainDensity:
-    return PlainDensity(problem)
+def textbook_density(problem: Problem) -> TextbookDensity:
+    return TextbookDensity(problem)
 
 
-def triangle_rows(problem: Problem) -> Block:
-    """For Gaussian noise: a few rows with the same sum of squares as the real ones, for every β.
+class _Columns(NamedTuple):
+    """What `linear_predictor` takes of some rows, as arrays or as tensors."""
 
-    Their log likelihood lacks a constant, and −log σ for each of the other observations.
-    """
-    assert problem.triangle is not None
-    R, ones = problem.triangle, np.ones(len(problem.triangle))
-    known = dict.fromkeys(problem.family.support.known, ones)
-    return Block(R[:, :-1], R[:, -1], ones, 0 * ones, pd.RangeIndex(len(R)), known)
+    X: Any
+    offset: Any
+    latent: list[tuple[Any, Any]]  # each latent term's level of every row, and its Z
+    bases: dict[int, Any]  # of a baseline, by output
+
+    @staticmethod
+    def of(problem: Problem, rows: Block) -> "_Columns":
+        parts = [rows.latent[term.part] for term in problem.latent]
+        family = problem.family
+        bases = family.basis(rows.y, **rows.known) if isinstance(family, HasBaseline) else {}
+        return _Columns(for_pytensor(rows.X), rows.offset, [(p.codes, p.Z) for p in parts], bases)
+
+    def as_tensors(self) -> "_Columns":
+        latent = [(_tensor_like(levels), _tensor_like(Z)) for levels, Z in self.latent]
+        bases = {output: _tensor_like(basis) for output, basis in self.bases.items()}
+        return _Columns(_tensor_like(self.X), _tensor_like(self.offset), latent, bases)
+
+    def flat(self) -> list[Any]:
+        latent = [x for pair in self.latent for x in pair]
+        return [self.X, self.offset, *latent, *self.bases.values()]
 
 
 def _tensor_like(array: Any) -> Any:
@@ -292,33 +192,104 @@ def _tensor_like(array: Any) -> Any:
     return sparse.csr_dmatrix()
 
 
-def _inputs(problem: Problem) -> tuple[Any, dict[str, Any]]:
-    """Tensors for θ, the scales and each term's τ, L, ρ and z; and the variables they make."""
-    theta, scales = pt.dvector(), {name: pt.dscalar() for name in problem.inferred_parameters}
-    by_term = [
-        [make() for _ in problem.latent]
-        for make in (pt.dvector, pt.dmatrix, pt.dscalar, pt.dmatrix)
-    ]
+class _LatentInputs(NamedTuple):
+    """One latent term's sds, the Cholesky factor of its correlations, its ρ, and its z."""
+
+    tau: Any
+    cholesky: Any
+    rho: Any
+    z: Any
+
+
+@dataclass(frozen=True, eq=False)
+class _Graphs:
+    """The textbook model with tensors for the parts of a point in place of its random variables."""
+
+    problem: Problem
+    theta: Any
+    scales: dict[str, Any]  # the inferred ones
+    latent: list[_LatentInputs]
+    joint: dict[str, Any]
+    log_prior: Any
+    unknowns: Unknowns
+
+    @staticmethod
+    def of(problem: Problem) -> "_Graphs":
+        with building(), pm.Model(model=None) as model:
+            random = unknowns(model, problem, Labels.numbered(problem).levels)
+
+            theta = pt.dvector()
+            scales = {name: pt.dscalar() for name in problem.inferred_parameters}
+            latent = [
+                _LatentInputs(pt.dvector(), pt.dmatrix(), pt.dscalar(), pt.dmatrix())
+                for _ in problem.latent
+            ]
+            by_name = _variables(problem, theta, scales, latent)
+            joint = {rv.name: rv.type() for rv in model.free_RVs if rv.name not in by_name}
+            values = {
+                model[name]: model[name].type.filter_variable(x)
+                for name, x in (by_name | joint).items()
+            }
+
+            log_priors = [pm.logp(model[name], values[model[name]]).sum() for name in by_name]
+            outputs = [pt.add(0.0, *log_priors), *_flat(random)]
+            log_prior, beta, *rest = graph_replace(outputs, values, strict=False)
+        terms = len(latent)
+        at_point = Unknowns({}, beta, rest[:terms], rest[terms : 2 * terms], rest[2 * terms :])
+        return _Graphs(problem, theta, scales, latent, joint, log_prior, at_point)
+
+    @property
+    def inputs(self) -> list[Any]:
+        latent = [x for of_term in self.latent for x in of_term]
+        return [self.theta, *self.scales.values(), *latent, *self.joint.values()]
+
+    def values_at(self, point: Point) -> list[Any]:
+        """Those of the `inputs`."""
+        values = [point.theta, *(point.scales[name] for name in self.scales)]
+        for term, psi, z in zip(self.problem.latent, point.psi, point.z, strict=True):
+            tau, cholesky = term.factors(psi)
+            values += _LatentInputs(tau, cholesky + _TINY * np.eye(len(tau)), term.rho(psi), z)
+        return [*values, *(point.joint[name] for name in self.joint)]
+
+    def prior(self) -> Graph:
+        return self.inputs, [self.log_prior, *self._slopes(self.log_prior, pt.ones(()))]
+
+    def reported(self) -> Graph:
+        return self.inputs, _flat(self.unknowns)
+
+    def eta(self, like: _Columns) -> Graph:
+        columns = like.as_tensors()
+        eta = linear_predictor(self.problem, self.unknowns, *columns)
+        return [*self.inputs, *columns.flat()], [eta]
+
+    def pullback(self, like: _Columns) -> Graph:
+        """(∂η/∂x)ᵀ·score, with the score as a last input."""
+        inputs, [eta] = self.eta(like)
+        score = eta.type()
+        return [*inputs, score], self._slopes(eta, score)
+
+    def _slopes(self, output: Any, weights: Any) -> list[Any]:
+        """Of Σ weights·output: in each optimised parameter's logarithm, in θ, and in each z."""
+        scales = [self.scales[name] for name in self.problem.optimised_parameters]
+        variables = [*scales, self.theta, *(term.z for term in self.latent)]
+        slopes = pytensor.grad(
+            None, variables, known_grads={output: weights}, disconnected_inputs="ignore"
+        )
+        in_logarithms = [scale * slopes[k] for k, scale in enumerate(scales)]
+        return [*in_logarithms, *slopes[len(scales) :]]
+
+
+def _variables(
+    problem: Problem, theta: Any, scales: dict[str, Any], latent: list[_LatentInputs]
+) -> dict[str, Any]:
+    """The value of each of the textbook model's free variables, but for a joint prior's own."""
     values = dict(scales)
     for name, dim, places in coefficient_variables(problem):
-        values[name] = theta[np.array(places) if dim else places[0]]
-    for k, own in enumerate(zip(*by_term, strict=True)):
-        values |= latent_variables(problem, k, *own)
-    return (theta, scales, *by_term), values
+        values[name] = theta[np.array(places)] if dim else theta[places[0]]
+    for k, of_term in enumerate(latent):
+        values |= latent_variables(problem, k, *of_term)
+    return values
 
 
-@node_rewriter([Elemwise, CheckParameterValue])
-def _for_numpy(_: Any, node: Any) -> list[Any] | None:
-    """A bad parameter gives NaN, not an error. PyTensor would run the other two row by row."""
-    if isinstance(node.op, CheckParameterValue):
-        return node.inputs[:1]
-    if isinstance(node.op.scalar_op, Second):
-        model, value = node.inputs
-        return [pt.where(pt.isnan(model), value, value)]
-    if isinstance(node.op.scalar_op, Clip):
-        x, low, high = node.inputs
-        return [pt.minimum(pt.maximum(x, low), high)]
-    return None
-
-
-_NUMPY = Mode("py", SequentialGraphRewriter(in2out(_for_numpy), MergeOptimizer()))
+def _flat(tensors: Unknowns) -> list[Any]:
+    return [tensors.beta, *tensors.effects, *tensors.roots, *tensors.links]

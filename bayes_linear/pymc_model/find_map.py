@@ -1,22 +1,22 @@
 """The mode by `pm.find_MAP` on the textbook model, in coordinates where it is sure to arrive.
 
-The closed form supplies only those coordinates. Poor ones would slow the search, and move no mode.
+In the data's own units the posterior can be a ridge that is many thousands of times longer than it
+is wide. `pm.find_MAP` on `to_pymc()` can then stop far from the mode, and report success. Nor does
+any one tolerance suit gradients in such different units. So it searches over z instead, where
+
+    parameters = closed form + L·z,
+
+and LLᵀ is about the posterior's covariance. The density is then round, and a gradient is about the
+distance to the mode in posterior sds. A PyMC transform acts on one variable, and this mixes them
+all, so `maximise.py` gives PyMC the textbook density as a function of z.
+
+The closed form supplies only those coordinates. The search starts well away from it, and follows
+PyMC's density and gradient alone. A wrong closed form would slow the search, and move no mode.
 """
 
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-import bayes_linear.pymc_model.startup  # noqa: F401  (before PyMC)
-
-# isort: split
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from pytensor.compile.mode import Mode as Linking
-from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 from scipy.linalg import null_space
 
 from bayes_linear.arrays import Array
@@ -24,20 +24,30 @@ from bayes_linear.inference.mixed.mode import ridge_at
 from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.inference.modes.found import Mode, rounding_error, whitening_at
 from bayes_linear.inference.modes.mode import closed_form
-from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.problem import Problem, cached_per_problem, narrowed
-from bayes_linear.model.properties import has_kinked_likelihood, is_kinked, is_least_squares
-from bayes_linear.pymc_model.density import Likelihood, Point, plain_density, triangle_rows
-from bayes_linear.pymc_model.startup import building
+from bayes_linear.model.properties import has_kinked_likelihood, is_kinked
+from bayes_linear.pymc_model.density import Point, textbook_density
+from bayes_linear.pymc_model.maximise import Maximum, Objective, maximise
+from bayes_linear.pymc_model.objective import WhitenedDensity, mode_rows
 
-START = 3.0  # posterior sds from the closed form, in every coordinate
-_ARRIVED, _LEVEL = 1e-9, 1e-5  # gradients: at which to stop, and up to which a stop is a mode
-_SHORT = 0.1  # a step, in sds, whose gain is taken from the gradient
-_CLIFF = 100  # nats for each square sd, where a Gaussian falls by a half
-_OPTIONS = {"ftol": 0, "maxcor": 60, "maxls": 60, "maxiter": 20_000, "maxfun": 40_000}
-
-type Objective = Callable[[Array], tuple[float, Array]]  # a log density and its gradient
+# In posterior sds from the closed form, in every coordinate: too far for an optimiser that does
+# nothing to seem to agree.
+_START = 3.0
+# The gradient up to which a stop counts as a mode. It is a rule of thumb, far above the gradient
+# that the optimiser aims for and far below any that would matter to a user.
+_LEVEL = 1e-5
+# A start lies beyond a cliff if the density there has fallen by so many nats for each square sd.
+# A Gaussian's falls by a half.
+_CLIFF = 100
+# Corners are sharpened by this factor at a time, until their rounding costs at most so many nats
+# in all, which is a tenth of what the check allows.
+_SHARPENING = 100
+_MOST_COST_OF_ROUNDING = 1e-4
+# In sds. A bound that is nearer to the closed form than this is one that it lies on.
+_ON_BOUND = 1e-12
+# Of a start that is out of bounds. After so many it is within 3e-6 sds of the closed form.
+_MOST_HALVINGS = 20
 
 
 @cached_per_problem
@@ -46,214 +56,142 @@ def find_map(problem: Problem) -> Mode:
         return _with_scales_held(problem, closed_form(problem))
     if problem.wide and is_kinked(problem):
         return find_map(narrowed(problem, "find_map() under priors with a corner"))
-    at = whitening_at(problem, closed_form(problem))
-    error, (at, box), k = (
-        rounding_error(problem, at),
-        _boxed(problem, at),
-        len(problem.optimised_parameters),
-    )
-    z = np.clip(START * (-1.0) ** np.arange(problem.d), *box / 2)
-    if problem.priors.bounds:  # a start on a bound that the mode is on would prove nothing
-        z = np.select([box[0] == 0, box[1] == 0], np.clip([[START], [-START]], *box / 2), z)
-    z = np.append(np.full(k, START), z)
-    box = np.hstack([np.full((2, k), [[-np.inf], [np.inf]]), box])
-    whitened, converged = Whitened(problem, at, mode_rows(problem)), True
-    z = z if is_kinked(problem) else _within_reach(whitened, z)
-    for rounding in _roundings(problem) if is_kinked(problem) else [0.0]:
-        objective = replace(whitened, rounding=rounding)
-        z, finished, steepest = _maximise(objective, z, error, box, smooth=not rounding)
-        # The optimiser's own verdict is no guide: it calls reaching rounding error a failure, and
-        # stalling a success. At a sharp corner the gradient is no guide either.
-        converged &= finished and (is_kinked(problem) or steepest < max(_LEVEL, 10 * error))
-    point = whitened.point(z)
-    beta = plain_density(problem).reported(point).beta
+
+    gaussian = whitening_at(problem, closed_form(problem))
+    error = rounding_error(problem, gaussian)
+    gaussian, box = _aligned_with_bounds(problem, gaussian)
+    objective = WhitenedDensity(problem, gaussian, mode_rows(problem))
+    start = _start(problem, box)
+    if is_kinked(problem):
+        z, converged = _through_rounded_corners(objective, start, error, box)
+    else:
+        maximum = maximise(objective, _short_of_cliffs(objective, start), error, box)
+        z = maximum.z
+        converged = maximum.had_steps_left and _is_level(maximum, error)
+
+    point = objective.point(z)
+    beta = textbook_density(problem).reported(point).beta
     return Mode(beta, point.scales, converged, "pm.find_MAP")
 
 
-def _within_reach(objective: Objective, z: Array) -> Array:
+def _is_level(maximum: Maximum, rounding_error: float) -> bool:
+    return maximum.steepest_slope < max(_LEVEL, 10 * rounding_error)
+
+
+def _unbounded(size: int) -> Array:
+    """A box, (2, size): the lower limits of z, and then the upper."""
+    return np.array([np.full(size, -np.inf), np.full(size, np.inf)])
+
+
+def _alternating(size: int) -> Array:
+    return _START * (-1.0) ** np.arange(size)
+
+
+def _aligned_with_bounds(problem: Problem, gaussian: Approximation) -> tuple[Approximation, Array]:
+    """Coordinates in which the priors' bounds are a box, as L-BFGS-B needs; and that box.
+
+    The bounds are lower ≤ A·θ ≤ upper. Each of the coefficients' first axes moves one element of
+    A·θ by its sd, and the other axes move none. The family's parameters come before all those in z.
+    """
+    first = len(problem.optimised_parameters)
+    box = _unbounded(first + problem.d)
+    bounds = problem.priors.bounds
+    if bounds is None:
+        return gaussian, box
+    normals = bounds.A @ gaussian.L
+    sd = np.linalg.norm(normals, axis=1)
+    axes = np.hstack([np.linalg.pinv(normals) * sd, null_space(normals)])
+    limits = (np.array([bounds.lower, bounds.upper]) - bounds.A @ gaussian.theta) / sd
+    box[:, first : first + len(sd)] = np.where(np.abs(limits) < _ON_BOUND, 0, limits)
+    return replace(gaussian, L=gaussian.L @ axes), box
+
+
+def _start(problem: Problem, box: Array) -> Array:
+    """Away from the closed form in every coordinate, and at most half way to any bound."""
+    z = np.append(np.full(len(problem.optimised_parameters), _START), _alternating(problem.d))
+    # A start on a bound that the mode is on would prove nothing, so there it goes inwards.
+    lower, upper = box
+    z[upper == 0] = -_START
+    z[lower == 0] = _START
+    return np.clip(z, lower / 2, upper / 2)
+
+
+def _short_of_cliffs(objective: Objective, z: Array) -> Array:
     """A nearer start, if this one lies beyond a cliff, such as where a hazard turns negative."""
-    top = objective(0 * z)[0]
-    while not objective(z)[0] > top - _CLIFF * (1 + z @ z) and z @ z > 1:
+    top, _ = objective(np.zeros_like(z))
+    while z @ z > 1:
+        value, _ = objective(z)
+        if value > top - _CLIFF * (1 + z @ z):
+            break
         z = z / 2
     return z
 
 
-def mode_rows(problem: Problem) -> Block:
-    if is_least_squares(problem) and not problem.latent:
-        return triangle_rows(problem)
-    return problem.require_rows("find_map()").load("find_map()")
+def _through_rounded_corners(
+    objective: WhitenedDensity, z: Array, error: float, box: Array
+) -> tuple[Array, bool]:
+    """The mode of a density with corners, and whether every search had steps to spare.
 
-
-@dataclass(frozen=True, eq=False)
-class Whitened:
-    """The log density of z: the free scales' logarithms and then θ, in sds from `at`.
-
-    A corner −|x| becomes the smooth −√(x² + rounding²).
+    Each search has sharper corners than the last, and starts where that one ended. At so sharp a
+    corner the gradient is no guide to whether it has arrived.
     """
+    problem = objective.problem
+    corners = problem.d + (problem.n if has_kinked_likelihood(problem) else 0)
+    roundings = [1.0]
+    while roundings[-1] * corners > _MOST_COST_OF_ROUNDING:
+        roundings.append(roundings[-1] / _SHARPENING)
 
-    problem: Problem
-    at: Approximation
-    rows: Block
-    rounding: float = 0.0
-
-    def point(self, z: Array) -> Point:
-        at, free, bounds = self.at, self.problem.optimised_parameters, self.problem.priors.bounds
-        scales = {
-            k: at.scales[k] * np.exp(at.spreads[k] * x) for k, x in zip(free, z, strict=False)
-        }
-        theta = at.theta_at(z[len(free) :])
-        return Point(bounds.clipped(theta) if bounds else theta, self.problem.scales(**scales))
-
-    def __call__(self, z: Array) -> tuple[float, Array]:
-        problem, point, k = self.problem, self.point(z), len(self.problem.optimised_parameters)
-        density, priors = plain_density(problem), problem.priors
-        found = density.likelihood(point, self.rows)
-        if is_least_squares(problem):
-            found = _with_other_rows(found, problem.n - len(self.rows), point)
-        if self.rounding and has_kinked_likelihood(problem):
-            found = self._rounded_rows(found, point.scales["sigma"])
-        value, gradient = density.prior(point)
-        value, gradient = value + found.value, gradient + density.gradient(point, self.rows, found)
-        if self.rounding:
-            gain, slope = _round_off(priors.kink * (point.theta - priors.location), self.rounding)
-            value, gradient[k:] = value + gain.sum(), gradient[k:] + priors.kink * slope
-        spreads = [self.at.spreads[name] for name in problem.optimised_parameters]
-        return value, np.append(gradient[:k] * spreads, gradient[k:] @ self.at.L)
-
-    def _rounded_rows(self, found: Likelihood, sigma: float) -> Likelihood:
-        errors, w = (self.rows.y - found.eta) / sigma, self.rows.weights
-        gain, slope = _round_off(errors, self.rounding)
-        return found._replace(
-            value=found.value + w @ gain,
-            score=found.score - w * slope / sigma,
-            scale_scores=found.scale_scores - w @ (slope * errors),
-        )
-
-
-def _with_other_rows(found: Likelihood, count: float, point: Point) -> Likelihood:
-    value = found.value - count * np.log(point.scales["sigma"])
-    return found._replace(value=value, scale_scores=found.scale_scores - count)
-
-
-def _round_off(x: Array, rounding: float) -> tuple[Array, Array]:
-    """What rounding adds to −|x|, and its derivative."""
-    smooth = np.hypot(x, rounding)
-    return np.abs(x) - smooth, np.sign(x) - x / smooth
-
-
-def _roundings(problem: Problem) -> list[float]:
-    """A corner stalls the optimiser, so it is sharpened in steps until it costs next to nothing."""
-    corners = problem.d + problem.n * has_kinked_likelihood(problem)
-    steps = [1.0]
-    while steps[-1] * corners > 1e-4:
-        steps.append(steps[-1] / 100)
-    return steps
-
-
-def _boxed(problem: Problem, at: Approximation) -> tuple[Approximation, Array]:
-    """Coordinates in which each bound is on an axis of its own, and z's limits, (2, d)."""
-    box, bounds = np.full((2, problem.d), [[-np.inf], [np.inf]]), problem.priors.bounds
-    if bounds is None:
-        return at, box
-    across = bounds.A @ at.L
-    sd = np.linalg.norm(across, axis=1)
-    limits = ([bounds.lower, bounds.upper] - bounds.A @ at.theta) / sd
-    box[:, : len(sd)] = np.where(np.abs(limits) < 1e-12, 0, limits)
-    return replace(at, L=at.L @ np.hstack([np.linalg.pinv(across) * sd, null_space(across)])), box
+    converged = True
+    for rounding in roundings:
+        maximum = maximise(replace(objective, rounding=rounding), z, error, box, smooth=False)
+        z = maximum.z
+        converged = converged and maximum.had_steps_left
+    return z, converged
 
 
 def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
-    """The joint density has no maximum as a τ goes to 0, so the scales stay the closed form's."""
+    """The mode of the effects and the coefficients, with the scales at the closed form's.
+
+    The joint density has no maximum over the scales, since it grows without limit as a latent
+    term's sd goes to 0. The vector v has the standardised effects and then γ, where θ = θ₀ + L·γ.
+    With the package's own mode v̂, and the Cholesky factor R of its curvature, v = v̂ + R⁻¹·z.
+    """
     assert mode.psi is not None
     given, ridge = ridge_at(problem, mode)
+    system = given.system
+    factor = given.factor(ridge.v)
     rows = mode_rows(problem)
-    density = plain_density(problem)
-    system, factor, bounds = given.system, given.factor(ridge.v), problem.priors.bounds
-    psi = [
-        own for _, own in ScaleCoordinates(problem, problem.optimised_parameters).by_term(mode.psi)
-    ]
-    ends = (
-        len(problem.optimised_parameters)
-        + problem.d
-        + np.cumsum([0, *(np.prod(t.shape) for t in problem.latent)])
-    )
+    density = textbook_density(problem)
+    coordinates = ScaleCoordinates(problem, problem.optimised_parameters)
+    psi = [of_term for _, of_term in coordinates.by_term(mode.psi)]
 
     def point(z: Array) -> Point:
         v = ridge.v + factor.backward(z)
-        return Point(
-            system.theta(v), mode.scales, psi, [system.levels(v, k) for k in range(len(psi))]
-        )
+        effects = [system.levels(v, k) for k in range(len(problem.latent))]
+        return Point(system.theta(v), mode.scales, psi, effects)
 
     def objective(z: Array) -> tuple[float, Array]:
         value, gradient = density.log_density(point(z), rows)
-        theta, *effects = np.split(gradient, ends[:-1])
-        in_v = [
-            *(effects[k] for k in system.terms),
-            theta[len(problem.optimised_parameters) :] @ system.near.L,
-        ]
-        return value, factor.forward(np.concatenate(in_v))
+        in_effects = [gradient.z[k].ravel() for k in system.terms]
+        in_gamma = gradient.theta @ system.near.L
+        return value, factor.forward(np.concatenate([*in_effects, in_gamma]))
 
-    z = START * (-1.0) ** np.arange(system.size)
-    for _ in range(20):
-        z = z if not bounds or bounds.inside(point(2 * z).theta) else z / 2
+    # Such a mode is never on a bound, so it is enough to start at most half way to one.
+    start = _alternating(system.size)
+    bounds = problem.priors.bounds
+    for _ in range(_MOST_HALVINGS):
+        if not bounds or bounds.inside(point(2 * start).theta):
+            break
+        start = start / 2
+
     error = rounding_error(problem, approximate(problem.without_latent))
-    z, _, steepest = _maximise(objective, _within_reach(objective, z), error)
-    beta, effects, *_ = density.reported(point(z))
-    level, method = steepest < max(_LEVEL, 10 * error), "pm.find_MAP, given the scales"
-    return replace(mode, beta=beta, effects=effects, converged=level, method=method)
-
-
-def _maximise(
-    objective: Objective, start: Array, error: float, box: Any = None, *, smooth: bool = True
-) -> tuple[Array, bool, float]:
-    """Where `pm.find_MAP` stops, whether it had steps to spare, and the steepest slope there."""
-    box = np.full((2, len(start)), [[-np.inf], [np.inf]]) if box is None else box
-    with building(), warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", "The optimizer did not converge")
-        warnings.filterwarnings("ignore", "Warmup samples")  # under ArviZ's `data.save_warmup`
-        with pm.Model(model=None) as model:
-            z = pm.Flat("z", shape=len(start))
-            pm.Potential("textbook", _Density(objective, len(start), smooth)(z)[0])
-        found = pm.find_MAP(
-            model=model,
-            initvals={"z": start},
-            jitter=False,
-            progressbar=False,
-            return_inferencedata=True,
-            compile_kwargs={"mode": Linking("py", None)},
-            options=_OPTIONS | {"gtol": max(_ARRIVED, error / 10)},
-            bounds=box.T if np.isfinite(box).any() else None,
-        )
-    z, result = found["posterior"]["z"].values[0, 0], found["optimizer_result"]
-    slope = result["jac"].values
-    moving = np.clip(z - slope, *box) != z  # or else a bound holds it
-    finished = int(result["status"]) != 1  # L-BFGS-B's code for running out of steps
-    return z, finished, float(np.abs(slope[moving]).max(initial=0))
-
-
-class _Density(Op):
-    """An objective, less its value at 0, with its gradient as a second output.
-
-    Near the mode, rounding hides what a step gains. So where the objective is `smooth`, a short
-    step's gain is the integral of the gradient along it, by the trapezoid rule.
-    """
-
-    def __init__(self, objective: Objective, size: int, smooth: bool) -> None:
-        self._objective, self._short = objective, _SHORT * smooth
-        self._origin = objective(np.zeros(size))[0]
-        self._last = np.full(size, np.inf), 0.0, np.zeros(size)
-
-    def make_node(self, z: Any) -> Any:
-        return Apply(self, [z], [pt.dscalar(), z.type()])
-
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        z, (before, last_value, last_gradient) = inputs[0].copy(), self._last
-        value, gradient = self._objective(z)
-        value -= self._origin
-        if np.linalg.norm(z - before) < self._short:
-            value = last_value + (gradient + last_gradient) @ (z - before) / 2
-        self._last = z, value, gradient
-        outputs[0][0], outputs[1][0] = np.array(value), gradient.copy()
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
-        return [cotangents[0] * outputs[1]]
+    start = _short_of_cliffs(objective, start)
+    maximum = maximise(objective, start, error, _unbounded(system.size))
+    reported = density.reported(point(maximum.z))
+    return replace(
+        mode,
+        beta=reported.beta,
+        effects=reported.effects,
+        converged=_is_level(maximum, error),
+        method="pm.find_MAP, given the scales",
+    )

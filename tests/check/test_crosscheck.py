@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import bayes_linear as bl
-from bayes_linear.check import crosscheck, references
+from bayes_linear.check import importance
+from bayes_linear.check.draws import check_draws
 from bayes_linear.inference.modes import mode
 from bayes_linear.inference.samplers import exact
 from bayes_linear.inference.samplers.settings import Settings
-from bayes_linear.pymc_model import find_map as optimise
-from bayes_linear.pymc_model.density import PlainDensity
+from bayes_linear.pymc_model import objective
+from bayes_linear.pymc_model.density import TextbookDensity
 from tests.cases import FLAT, D, model_of, wide
 
 MAP, ROWS = "find_MAP against the closed form", "gradient on the raw rows"
@@ -45,7 +46,7 @@ def diabetes():
     ids=["linear", "logistic", "laplace", "student", "lasso", "heavy tails", "mean"],
 )
 def test_a_sound_fit_passes_every_comparison(make):
-    check = make().sample(seed=1).check()
+    check = make().sample(seed=1, sampler="hmc").check()
     assert check.ok, check
     assert check.complete, check
     assert f"All {len(check.table)} comparisons passed" in repr(check)
@@ -59,14 +60,21 @@ def test_a_penalty_off_by_one_percent(monkeypatch):
 
 
 def test_a_missing_half(monkeypatch):
-    real = PlainDensity.prior
-    monkeypatch.setattr(PlainDensity, "prior", lambda *given: [2 * x for x in real(*given)])
+    real = TextbookDensity.prior
+    monkeypatch.setattr(TextbookDensity, "prior", lambda *given: [x + x for x in real(*given)])
     assert MAP in failures(diabetes())
 
 
 def test_a_leaked_jacobian(monkeypatch):
-    real = optimise._with_other_rows
-    monkeypatch.setattr(optimise, "_with_other_rows", lambda f, count, at: real(f, count - 1, at))
+    """It adds log σ, as one observation fewer does."""
+    real = objective.triangle_rows
+
+    def one_fewer(problem):
+        rows = real(problem)
+        rows.weights[-1] -= 1
+        return rows
+
+    monkeypatch.setattr(objective, "triangle_rows", one_fewer)
     assert failures(diabetes()) == {MAP}
 
 
@@ -83,13 +91,16 @@ def test_a_wrong_triangle_that_both_sides_share(monkeypatch):
 def test_a_wrong_corner(monkeypatch):
     real = mode.lad
     monkeypatch.setattr(mode, "lad", lambda X, y, w, p: real(X, y + 0.01, w, p))
-    assert failures(model_of("stackloss", noise="laplace").sample(seed=1)) == {MAP, ROWS}
+    assert failures(model_of("stackloss", noise="laplace").sample(seed=1, sampler="hmc")) == {
+        MAP,
+        ROWS,
+    }
 
 
 @pytest.mark.parametrize("name", ["diabetes", "breast_cancer"])
 @pytest.mark.parametrize(("shift", "stretch"), [(0.2, 1), (0, 0.8)])
 def test_draws_shifted_or_too_narrow(name, shift, stretch):
-    fit = model_of(name).sample(seed=1)
+    fit = model_of(name).sample(seed=1, sampler="hmc")
     one = fit.idata["posterior"]["beta"].values[..., 2]
     one[:] = one.mean() + stretch * (one - one.mean()) + shift * one.std()
     table = fit.check().table
@@ -101,7 +112,7 @@ def test_gaps_of_sound_draws_are_standard_normal():
     problem = bl.linear("y ~ x", D)._problem
     gaps = np.array(
         [
-            [row[4] for row in crosscheck._check_draws(problem, exact.sample(problem, settings))]
+            [row.gap for row in check_draws(problem, exact.sample(problem, settings))]
             for settings in (Settings(250, 4, seed) for seed in range(60))
         ]
     )
@@ -110,7 +121,7 @@ def test_gaps_of_sound_draws_are_standard_normal():
 
 
 def test_a_missing_reference_neither_passes_nor_fails():
-    fit = model_of("breast_cancer").sample(seed=1)
+    fit = model_of("breast_cancer").sample(seed=1, sampler="hmc")
     check = replace(
         fit, model=replace(fit.model, _problem=replace(fit.model._problem, rows=None))
     ).check()
@@ -175,8 +186,8 @@ def test_one_far_row_raises_no_alarm(seed):
 
 
 def test_identities_stand_in_where_importance_sampling_cannot(monkeypatch):
-    monkeypatch.setattr(references, "_MOST_K", -np.inf)
-    fit = model_of("breast_cancer").sample(seed=1)
+    monkeypatch.setattr(importance, "_MOST_K", -np.inf)
+    fit = model_of("breast_cancer").sample(seed=1, sampler="hmc")
     assert not failures(fit) and not fit.check().complete
     one = fit.idata["posterior"]["beta"].values[..., 2]
     one += 0.3 * one.std()

@@ -1,7 +1,7 @@
 """A fault in any piece that a wrong answer could come from makes `check()` fail.
 
-Each is planted where the solvers, the samplers and their references share it. Nothing that is
-compiled is patched, since the cache on disk would keep it.
+Most are planted where the solvers, the samplers and their references share code, so that only the
+textbook model can tell. The rest are in what a sampler alone uses, which its reference must tell.
 """
 
 from dataclasses import dataclass, replace
@@ -13,8 +13,9 @@ import pytest
 import bayes_linear as bl
 from bayes_linear.api.constructors import model_of
 from bayes_linear.check import crosscheck
-from bayes_linear.check.modes import CONDITIONAL, MAP, MARGINAL, check_modes
-from bayes_linear.check.textbook import DENSITY, LIKELIHOOD
+from bayes_linear.check.densities import DENSITY, LIKELIHOOD
+from bayes_linear.check.latent_modes import CONDITIONAL, MARGINAL
+from bayes_linear.check.modes import MAP, check_modes
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.mixed import mode as group_mode
 from bayes_linear.inference.mixed.cholesky import Cholesky
@@ -24,12 +25,15 @@ from bayes_linear.inference.modes import mode
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inference.modes.posterior import Spectrum
 from bayes_linear.inference.samplers.collector import Collector
+from bayes_linear.inference.samplers.hmc import likelihood as hmc_likelihood
 from bayes_linear.inputs.design.latent.rows import BasisRows
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.centring import Centring
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.likelihood import likelihood_of
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Gamma, IndependentPriors, InverseRootExponential
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
@@ -38,7 +42,6 @@ from bayes_linear.model.terms.group import GroupTerm
 from bayes_linear.model.terms.horseshoe import HorseshoeTerm
 from bayes_linear.model.terms.precision import Markov
 from bayes_linear.model.terms.series import SeriesTerm
-from bayes_linear.pymc_model.whitened import Affine
 from tests import curves
 from tests.cases import ElasticNet
 from tests.groups import SLEEP, SLOPES, table
@@ -150,7 +153,7 @@ OWN = {
     },
     ("poisson", False): {
         "elimination": times(qr, "solve_gram", 0),
-        "map back": wrap(Affine, "theta", lambda real, own, v, xp: _stretched(real, own, v, xp)),
+        "map back": wrap(Collector, "add", lambda real, own, psi, x: real(own, psi, _shrunk(x))),
     },
     ("poisson", True): {
         # Newton finds the mode all the same, so this acts only through the determinant.
@@ -166,16 +169,14 @@ def _shrunk(x):
     return x - 0.2 * (x - x.mean(axis=(1, 2), keepdims=True))
 
 
-def _stretched(real, form, v, xp):
-    theta = real(form, v, xp)
-    return v.origin + 0.8 * (theta - v.origin) if xp is np else theta
-
-
 def fitted(family, groups):
-    response, sampler = ("y", "exact") if family == "linear" else ("count", "auto")
+    if family == "linear":
+        response, sampler = "y", "collapsed" if groups else "exact"
+    else:
+        response, sampler = "count", "hmc"
     formula = f"{response} ~ x + z{' + (1 + x | a)' * groups}"
     model = getattr(bl, family)(formula, ROWS, weights="w", offset="u")
-    return model.sample(seed=1, sampler="auto" if groups else sampler)
+    return model.sample(seed=1, sampler=sampler)
 
 
 @pytest.mark.parametrize(("family", "groups"), OWN)
@@ -243,7 +244,7 @@ def test_coefficients_that_leave_out_the_determinant(monkeypatch):
 
 
 def checked(model):
-    """The check, with a few points about the mode in place of draws, which need no compiling."""
+    """The check, with a few points about the mode in place of draws, which saves sampling."""
     problem, rng, size = model._problem, np.random.default_rng(0), (1, 6)
     near = approximate(problem.without_latent)
     theta = near.theta_at(0.3 * rng.standard_normal((*size, problem.d)))
@@ -477,23 +478,71 @@ def test_a_horseshoes_scales(monkeypatch, groups):
 
 
 @dataclass(frozen=True)
-class Miscompiled(Poisson):
-    """Its graph is compiled under a key of its own."""
+class WrongShortcut(Poisson):
+    """The cheap form of its likelihood, which a sampler takes, is not the whole one's."""
 
-    def pymc_logp(self, y, eta, xp):
-        return super().pymc_logp(y, eta + 0.1, xp)
+    def log_likelihood(self, y, eta):
+        return Poisson().log_likelihood(y, eta)
 
-
-@pytest.mark.slow
-@pytest.mark.parametrize("groups", ["", " + (1 | b)"])
-def test_the_likelihood_that_nuts_is_compiled_with(groups):
-    fit = model_of(Miscompiled(), f"count ~ x{groups}", ROWS).sample(seed=1, sampler="nuts")
-    assert any("mean" in name for name in failures(fit.check()))
+    def log_likelihood_in_eta(self, y, eta):
+        return super().log_likelihood_in_eta(y, eta + 0.1)
 
 
-def test_find_map_owes_nothing_to_the_samplers_likelihood():
-    model = model_of(Miscompiled(), "count ~ x", ROWS)
-    assert (model.find_map().coef - model.closed_form().coef).abs().max() < 1e-7
+@pytest.mark.slow_for("groups")
+@WITH_AND_WITHOUT
+def test_the_likelihood_that_a_sampler_alone_takes(groups):
+    fit = model_of(WrongShortcut(), f"count ~ x{groups}", ROWS).sample(seed=1, sampler="hmc")
+    assert any(name.startswith("mean against") for name in failures(fit.check()))
+
+
+def _total_of_the_rows(monkeypatch):
+    likelihood = likelihood_of(build("negative binomial", "")._problem)
+    times(type(likelihood), "value", 1.02)(monkeypatch)
+
+
+def _without_jacobian(real, posterior, theta, scales):
+    return real(posterior, theta, scales) - np.log(scales["alpha"])
+
+
+def _tilted(real, problem):
+    return lambda scales: real(problem)(scales) - 2 * np.log(scales["alpha"])
+
+
+# Each has the comparison that must catch it.
+OF_THE_LOG_POSTERIOR = {
+    "the total of the rows": (_total_of_the_rows, DENSITY),
+    "the Jacobian": (wrap(LogPosterior, "log_prior", _without_jacobian), DENSITY),
+    "the terms of each row": (
+        times(Evaluation, "per_row_terms", 1.5),
+        "90% quantile against importance sampling",
+    ),
+    "the terms of each response": (
+        wrap(hmc_likelihood, "per_response_terms", _tilted),
+        "10% quantile against importance sampling",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", [None, *OF_THE_LOG_POSTERIOR])
+def test_the_log_posterior_of_a_fit_by_hmc(monkeypatch, fault):
+    def failed():
+        return failures(build("negative binomial", "").sample(seed=1, sampler="hmc").check())
+
+    if fault is None:
+        assert not failed()
+        return
+    plant, comparison = OF_THE_LOG_POSTERIOR[fault]
+    plant(monkeypatch)
+    assert comparison in failed()
+
+
+def test_find_map_owes_nothing_to_the_familys_own_arithmetic(monkeypatch):
+    sound = build("poisson", "").closed_form().coef
+    for name in ("log_likelihood_in_eta", "derivatives"):
+        wrap(Poisson, name, _off_a_little)(monkeypatch)
+    model = build("poisson", "")
+    assert (model.closed_form().coef - sound).abs().max() > 5e-4
+    assert (model.find_map().coef - sound).abs().max() < 1e-7
 
 
 def test_a_wrong_ridge(monkeypatch):
