@@ -119,6 +119,8 @@ def _run_chains(
     size = whitening.layout.size
     # nutpie needs one tuning draw to find a step size at all.
     tune = whitening.tune if settings.tune is None else max(int(settings.tune), 1)
+    thinning = whitening.thinning
+    moves = thinning * int(settings.draws)
     done = 0
 
     def record(w: Array) -> dict[str, Array]:
@@ -137,7 +139,7 @@ def _run_chains(
     )
     running = nutpie.sample(
         target,
-        draws=int(settings.draws),
+        draws=moves,
         tune=tune,
         chains=int(settings.chains),
         seed=settings.seed,
@@ -149,7 +151,7 @@ def _run_chains(
         blocking=False,  # or Ctrl-C would return part of a fit
     )
     trace = None
-    with progress.bar("Sampling", settings.chains * (tune + settings.draws)) as report:
+    with progress.bar("Sampling", settings.chains * (tune + moves)) as report:
         try:
             while trace is None:
                 trace = _wait(running)
@@ -157,9 +159,10 @@ def _run_chains(
         except BaseException:
             running.cancel()
             raise
-    found = trace["sample_stats"]
-    statistics = {ours: found[theirs].values for ours, theirs in _STATISTICS.items()}
-    return trace["posterior"]["x"].values, statistics
+    every = {ours: trace["sample_stats"][theirs].values for ours, theirs in _STATISTICS.items()}
+    statistics = {name: values[:, ::thinning] for name, values in every.items()}
+    statistics["diverging"] = every["diverging"].reshape(settings.chains, -1, thinning).any(axis=2)
+    return trace["posterior"]["x"].values[:, ::thinning], statistics
 
 
 def _wait(running: Any) -> Any:

@@ -214,7 +214,8 @@ def _uncentred(problem: Problem, theta: Any) -> Any:
     mixing = None if mixing is None else pm.Data("mixing", np.array(mixing))
     parts, at_centre = [], []  # each predictor's β, and what its slopes add at the centre
     for predictor in predictors:
-        columns, beta = predictor.columns, theta[predictor.span]
+        columns = _to_the_end(predictor.columns, len(problem.centring.centre))
+        beta = theta[_to_the_end(predictor.span, problem.d)]
         if mixing is not None:
             beta = mixing[columns, columns] @ beta
         at_centre.append((centre[columns] * beta).sum())
@@ -226,3 +227,8 @@ def _uncentred(problem: Problem, theta: Any) -> Any:
     if baseline:
         parts.append(theta[baseline.start :])
     return pt.concatenate(parts)
+
+
+def _to_the_end(span: slice, size: int) -> slice:
+    """The span without its stop if that is the `size`, so that one graph serves any size."""
+    return slice(span.start, None) if span.stop == size else span

@@ -33,8 +33,13 @@ _WIDEST_SCALE = 0.4  # the sd at which a latent term's φ starts, however few it
 def whitening_of(problem: Problem) -> Whitening:
     layout = Layout(problem)
     if isinstance(problem.joint, HorseshoeTerm):
-        # Its tails are heavy, and at 0.8 most runs have a divergence.
-        return Whitening(layout, _for_horseshoe(layout, problem.joint), _USUAL, target_accept=0.9)
+        # The local scales have long tails. They call for shorter steps, and for a mass matrix from
+        # the draws' own variances. Even so a move is worth about a quarter of an independent draw,
+        # at which R-hat would often fail for one slope among hundreds.
+        steps = _for_horseshoe(layout, problem.joint)
+        return Whitening(
+            layout, steps, _USUAL, target_accept=0.9, adaptation="draw_diag", thinning=2
+        )
     if problem.latent:
         return Whitening(layout, _for_latent_terms(layout), _USUAL)
 

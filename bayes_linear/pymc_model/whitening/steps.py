@@ -33,6 +33,7 @@ class Whitening:
     tune: int
     target_accept: float = 0.8
     adaptation: str = "diag"  # nutpie's name for the form of the mass matrix
+    thinning: int = 1  # moves to each draw that is kept
 
     @np.errstate(all="ignore")
     def to_model(self, w: Array) -> Array:
