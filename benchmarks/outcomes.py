@@ -29,6 +29,10 @@ class Limited:
         own = np.select([y <= self.lower, y >= self.upper], ends, self.whole.logpdf(y))
         return own - self.whole.logsf(self.entry)
 
+    def cdf(self, y: Any) -> Any:
+        within = 1 - self.whole.sf(y) / self.whole.sf(self.entry)
+        return np.select([y < self.lower, y >= self.upper], [0.0, 1.0], within)
+
 
 @dataclass(frozen=True)
 class WithZeros:
@@ -50,6 +54,17 @@ class WithZeros:
         other = (self.other.pmf if hasattr(self.other, "pmf") else self.other.pdf)(y) / self._kept
         other = np.where((y == 0) & self.hurdle, 0, other)
         return np.log((y == 0) * special.expit(self.zeta) + special.expit(-self.zeta) * other)
+
+    def cdf(self, y: Any) -> Any:
+        above = special.expit(-self.zeta) * self.other.sf(y) / self._kept
+        return np.where(y < 0, 0.0, 1 - above)
+
+    def mean(self) -> Any:
+        return special.expit(-self.zeta) * self.other.mean() / self._kept
+
+    def var(self) -> Any:
+        square = self.other.var() + self.other.mean() ** 2
+        return special.expit(-self.zeta) * square / self._kept - self.mean() ** 2
 
 
 def gamma(eta: Any, shape: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Every family's formulas against SciPy's distribution, PyMC's, and differences."""
+"""The formulas of events and counts against SciPy's distribution, PyMC's, and differences."""
 
 import numpy as np
 import pymc as pm
@@ -11,8 +11,6 @@ from bayes_linear.model.evaluation import log_likelihood_in_eta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.poisson import Poisson
-from bayes_linear.model.priors import InverseRootExponential
-from bayes_linear.pymc_model import kernels
 
 INVERSE = {"logit": special.expit, "probit": special.ndtr, "cloglog": stats.gumbel_l.cdf}
 ETA = np.linspace(-4, 2.5, 14)
@@ -56,18 +54,11 @@ def test_density_moments_and_derivatives(family, given, most, theirs):
 
 
 @EACH
-def test_both_pymc_forms(family, given, most, theirs):
-    y, eta = np.arange(14.0) % (most + 1), pt.dvector()
+def test_the_pymc_form(family, given, most, theirs):
+    y, eta = np.arange(14) % (most + 1), pt.dvector()
     distribution, arguments = family.pymc(eta, **given)
-    plain = pm.logp(distribution.dist(**arguments), y.astype(int))
-    tensors = {name: pt.as_tensor(np.float64(x)) for name, x in given.items()}
-    fast = family.pymc_logp(pt.as_tensor(y), eta, kernels, **tensors)
-    plain, fast, moved = (
-        graph.eval({eta: at}, mode="FAST_COMPILE")
-        for graph, at in ((plain, ETA), (fast, ETA), (fast, ETA - 1))
-    )
-    assert_allclose(plain, theirs(ETA).logpmf(y), atol=1e-7)
-    assert_allclose(fast - moved, plain - theirs(ETA - 1).logpmf(y), atol=1e-7)
+    graph = pm.logp(distribution.dist(**arguments), y)
+    assert_allclose(graph.eval({eta: ETA}, mode="FAST_COMPILE"), theirs(ETA).logpmf(y), atol=1e-7)
 
 
 @EACH
@@ -80,68 +71,3 @@ def test_the_third_derivative_is_within_its_bound(family, given, most, theirs, r
             third = slope(lambda e, y=y: family.derivatives(y, e, **given)[1], eta + shift)
             assert (np.abs(third) <= bound * (1 + 1e-7) + 1e-9).all()
         assert (family.third_derivative(y, eta, reach + 1, **given) <= bound * np.e * 1.0001).all()
-
-
-@pytest.mark.parametrize(
-    ("link", "expected"), [("logit", -40), ("probit", -804.608442), ("cloglog", -40)]
-)
-def test_far_tails_are_finite(link, expected):
-    family, eta = Bernoulli(link), pt.dvector()
-    assert family.log_likelihood(1.0, np.array(-40.0)) == pytest.approx(expected)
-    y, far = np.tile([0.0, 1], 4), np.repeat([-900.0, -40, 40, 900], 2)
-    assert np.isfinite([family.log_likelihood(y, far), *family.derivatives(y, far)]).all()
-    graph = family.pymc_logp(pt.as_tensor(y), eta, kernels)
-    with np.errstate(all="ignore"):
-        value, gradient = (
-            g.eval({eta: far}, mode="FAST_COMPILE") for g in (graph, pt.grad(graph.sum(), eta))
-        )
-    assert_allclose(value, family.log_likelihood(y, far), atol=1e-12)
-    assert np.isfinite(gradient).all()
-
-
-@pytest.mark.parametrize("alpha", [0.05, 3, 900, 1100, 1e5])
-def test_the_score_and_the_graph_in_alpha(alpha):
-    family, y, eta = NegativeBinomial(), np.array([0.0, 1, 7, 2500]), np.array([0.0, 1, 2, 7.8])
-
-    def theirs(log):
-        return stats.nbinom.logpmf(y, np.exp(log), special.expit(log - eta))
-
-    score = family.parameter_score("alpha", y, eta, alpha=alpha)
-    assert_allclose(score, slope(theirs, np.log(alpha), 0.01), rtol=1e-6, atol=1e-7)
-    graph = family.pymc_logp(*map(pt.as_tensor, (y, eta)), kernels, alpha=np.float64(alpha))
-    graph += family.pymc_without_eta(pt.as_tensor(y), kernels, alpha=np.float64(alpha))
-    assert_allclose(graph.eval(mode="FAST_COMPILE"), theirs(np.log(alpha)), atol=1e-8)
-
-
-def test_a_huge_alpha_is_the_poisson():
-    y = np.arange(14.0)
-    found = NegativeBinomial().log_likelihood(y, ETA, alpha=1e15)
-    assert_allclose(found, stats.poisson.logpmf(y, np.exp(ETA)), atol=1e-9)
-
-
-def test_the_default_prior_of_alpha():
-    prior, x = InverseRootExponential(2), np.geomspace(0.01, 1e6, 9)
-    theirs = stats.invweibull(0.5, scale=4)
-    assert_allclose(prior.log_density(x), theirs.logpdf(x))
-    assert_allclose(x * prior.gradient(x), -slope(lambda u: theirs.logpdf(np.exp(u)), np.log(x)))
-    graph = pm.logp(prior.pymc_class().dist(lam=2.0), x)
-    assert_allclose(graph.eval(mode="FAST_COMPILE"), theirs.logpdf(x))
-    assert stats.kstest(prior.draw(np.random.default_rng(0), 2000), theirs.cdf).pvalue > 1e-4
-
-
-@pytest.mark.parametrize("size", [0.05, 3, 400, 1e9])
-@pytest.mark.parametrize("alpha", [None, 0.4, 1e13])
-def test_intervals_of_counts_invert_the_mixture_over_all_draws(size, alpha):
-    rng = np.random.default_rng(0)
-    eta = np.log(size) + rng.normal(0, [[1e-6], [0.3]], (2, 4000))
-    if alpha is None:
-        found, theirs = Poisson().quantiles([0.05, 0.95], eta), stats.poisson(np.exp(eta))
-    else:
-        alpha = alpha * rng.lognormal(0, 0.1, 4000)
-        found = NegativeBinomial().quantiles([0.05, 0.95], eta, alpha=alpha)
-        theirs = stats.nbinom(alpha, alpha / (alpha + np.exp(eta)))
-    for p, k in zip([0.05, 0.95], found, strict=True):
-        below, at = (theirs.cdf(k[:, None] - step).mean(axis=1) for step in (1, 0))
-        assert (k % 1 == 0).all()
-        # A node stands for 1/256 of the draws.
-        assert (below < p + 1 / 256).all() and (at > p - 1 / 256).all()

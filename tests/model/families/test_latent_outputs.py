@@ -1,4 +1,4 @@
-"""Groups, smooths and series in a formula for sigma, and in each level of a multinomial."""
+"""Groups, smooths and series in the formulas of sigma and of zeros, and in each level's."""
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from bayes_linear.posterior.predict.population import population_mean
 from bayes_linear.posterior.predict.prior import prior_draws
 from bayes_linear.posterior.validate import loo_groups
 from tests.curves import ROWS
+from tests.model.families.cases import SITES, study_of
 
 CHOICES = ROWS.assign(
     choice=np.array(["bus", "car", "foot"])[np.digitize(ROWS.y, [-0.4, 0.5])],
@@ -26,7 +27,7 @@ def from_prior(model, size=3):
     return FittedModel(model._design, model._problem, draws), model._problem.rows.load("")
 
 
-@pytest.mark.slow_for(r"^sigma")
+@pytest.mark.slow_for(r"sigma$|ordinal")
 @pytest.mark.parametrize(
     ("make", "names"),
     [
@@ -55,6 +56,21 @@ def test_the_closed_form_is_the_textbook_models(make, names):
     assert list(model.closed_form().parameters.index[-len(names) :]) == names
     rows = list(check_modes(model._problem))
     assert {row.status for row in rows} == {"passed"}, [x for x in rows if x.status != "passed"]
+
+
+@pytest.mark.parametrize("argument", ["hurdle", "zero_inflation"])
+@pytest.mark.slow_for("inflation")
+def test_latent_terms_in_the_formula_of_the_zeros(argument):
+    study = study_of("zero-inflated poisson", grouped=True)
+    model = bl.poisson(study.formula, study.data, **{argument: "~ s(z, k=4) + x + (1 | site)"})
+    assert "zero: sd(Intercept|site)" in model.closed_form().parameters
+    assert {row.status for row in check_modes(model._problem)} == {"passed"}
+
+
+@pytest.mark.slow
+def test_a_level_is_left_out_under_varying_noise():
+    fit = study_of("varying noise", grouped=True).fit
+    assert np.isfinite(fit.loo(by="site").elpd) and len(fit.group_effects()) == SITES
 
 
 def test_the_default_sd_in_sigma_has_no_units():

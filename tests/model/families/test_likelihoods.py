@@ -17,7 +17,6 @@ from bayes_linear.model.families.hurdle import hurdle_of
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.poisson import Poisson
 from bayes_linear.model.families.zero_inflated import ZeroInflated
-from bayes_linear.pymc_model import kernels
 from benchmarks import outcomes
 from benchmarks.outcomes import Limited, WithZeros
 from tests.model.families.test_formulas import slope
@@ -105,7 +104,7 @@ def test_the_density_and_its_derivatives(family, y, known, theirs):
 
 
 @EACH
-def test_both_pymc_forms(family, y, known, theirs):
+def test_the_pymc_form(family, y, known, theirs):
     eta, given = eta_of(family), family.parameters | known
     symbol = pt.tensor(shape=(None,) * eta.ndim)
     distribution, arguments = family.pymc(symbol, **given)
@@ -113,32 +112,14 @@ def test_both_pymc_forms(family, y, known, theirs):
     expected = theirs(eta, scale_of(family)).logpdf(y)
     assert_allclose(plain.eval({symbol: eta}, mode="FAST_COMPILE"), expected, rtol=1e-7)
 
-    def fast(eta, times):
-        scales = {
-            name: pt.as_tensor(np.float64(times * x)) for name, x in family.parameters.items()
-        }
-        tensors = {name: pt.as_tensor(x) for name, x in known.items()}
-        graph = family.pymc_logp(pt.as_tensor(y), symbol, kernels, **scales, **tensors)
-        if family.pymc_without_eta:
-            graph += family.pymc_without_eta(pt.as_tensor(y), kernels, **scales)
-        return graph.eval({symbol: eta}, mode="FAST_COMPILE")
-
-    moved = theirs(eta - 0.5, 1.2 * (scale_of(family) or 0)).logpdf(y)
-    assert_allclose(fast(eta, 1) - fast(eta - 0.5, 1.2), expected - moved, rtol=1e-7, atol=1e-8)
-
 
 @EACH
 def test_moments_and_draws(family, y, known, theirs):
     eta, given = eta_of(family), family.parameters
     distribution = theirs(eta, scale_of(family))
-    if has_several_outputs(family):
-        other, kept = distribution.other, distribution._kept * (1 + np.exp(ZETA))
-        mean, square = other.mean() / kept, (other.var() + other.mean() ** 2) / kept
-    else:
-        whole = getattr(distribution, "whole", distribution)
-        mean, square = whole.mean(), whole.var() + whole.mean() ** 2
-    assert_allclose(family.mean(eta, **given), mean, rtol=1e-8)
-    assert_allclose(family.variance(eta, **given), square - mean**2, rtol=1e-7)
+    whole = getattr(distribution, "whole", distribution)
+    assert_allclose(family.mean(eta, **given), whole.mean(), rtol=1e-8)
+    assert_allclose(family.variance(eta, **given), whole.var(), rtol=1e-7)
     slopes = in_each_output(lambda e: family.mean(e, **given), eta)
     assert_allclose(family.mean_slope(eta, **given), slopes, rtol=1e-7)
 

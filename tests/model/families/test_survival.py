@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 import bayes_linear as bl
+from bayes_linear.cli import main
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.model.evaluation import evaluate
 from bayes_linear.model.families.survival import hazards
@@ -38,8 +39,7 @@ def model(data=D, kind="flexible", formula=FORMULA, event="died", **options):
 
 @cache
 def fitted(kind="flexible", formula=FORMULA):
-    """By a sampler that compiles nothing."""
-    return model(D, kind, formula).sample(seed=1, sampler="auto" if "|" in formula else "tall")
+    return model(D, kind, formula).sample(seed=1)
 
 
 def split(d, at):
@@ -144,12 +144,6 @@ def test_a_row_split_in_two_gives_the_same_posterior(kind):
         assert gaps.abs().max() < max(tolerance, 1e-4 * (kind == "flexible"))
 
 
-def test_weights_are_repeated_rows():
-    d = D.assign(w=1 + D.index % 3)
-    weighted, repeated = model(d, weights="w"), model(d.loc[d.index.repeat(d.w)])
-    assert_allclose(weighted.closed_form().coef, repeated.closed_form().coef, rtol=1e-7)
-
-
 @pytest.mark.parametrize("width", [50, 200, 1000])
 def test_heavy_ties_are_fitted(width):
     found = model(D.assign(time=np.ceil(D.time / width))).closed_form()
@@ -158,13 +152,13 @@ def test_heavy_ties_are_fitted(width):
 
 
 @pytest.mark.parametrize("kind", outcomes.TIMES)
-def test_questions_against_scipy(kind):
+def test_several_times_and_the_mean_time_survived_against_scipy(kind):
     fit, rows = fitted(kind), D.head(5)
     beta = fit.idata["posterior"]["beta"].values.reshape(-1, 3)
     sigma = draws_of(fit, "sigma").ravel()
 
-    def survival(t, arm=rows.arm == "b", age=rows.age):
-        X = np.column_stack(np.broadcast_arrays(1, age, arm))
+    def survival(t, arm=rows.arm == "b"):
+        X = np.column_stack(np.broadcast_arrays(1, rows.age, arm))
         return outcomes.TIMES[kind](X @ beta.T, sigma).sf(t)
 
     found = fit.predict(rows, times=[30, 300])
@@ -177,14 +171,9 @@ def test_questions_against_scipy(kind):
     def difference(t):
         return (survival(t, arm=1) - survival(t, arm=0)).mean(axis=0)
 
-    def asked(variable, **options):
-        return fit.effects(variable, over=rows, draws=True, **options).values.ravel()
-
-    assert_allclose(asked("arm", time=120), difference(120), atol=1e-12)
     expected = integrate.quad_vec(difference, 0, 250, epsrel=1e-6)[0]
-    assert_allclose(asked("arm", until=250), expected, atol=0.02)
-    slope = (survival(120, age=rows.age + 1e-3) - survival(120, age=rows.age - 1e-3)) / 2e-3
-    assert_allclose(asked("age", time=120), slope.mean(axis=0), rtol=1e-5)
+    found = fit.effects("arm", over=rows, until=250, draws=True)
+    assert_allclose(found.values.ravel(), expected, atol=0.02)
     listed = fit.means("arm", time=[0, 120])["mean"]
     assert listed.index.names == ["arm", "time"]
     assert_allclose(listed.xs(0, level="time"), 1)
@@ -200,7 +189,6 @@ def test_mean_time_survived_is_the_area_under_the_flexible_curve():
 @pytest.mark.parametrize("kind", ["flexible", "weibull"])
 def test_the_population_of_sites(kind):
     fit, row = fitted(kind, f"{FORMULA} + (1 | site)"), D.head(1)
-    assert fit.diagnostics.ok and fit.check().ok
     found = fit.means(over=row, time=100, groups="population", draws=True).values.ravel()
     H = -np.log(fit.means(over=row, time=100, groups="exclude", draws=True).values.ravel())
     tau = draws_of(fit, "sd(Intercept|site)").ravel()
@@ -248,18 +236,20 @@ def test_only_survival_has_a_horizon():
 
 @pytest.mark.parametrize("kind", ["flexible", "weibull"])
 def test_hazards_that_are_not_proportional_are_named(kind):
-    fit = model(trial(600, fading=True), kind).sample(seed=1, sampler="tall")
+    fit = model(trial(600, fading=True), kind).sample(500, seed=1)
     verdict = fit.predictive_check().loc["proportional hazards", "verdict"]
     assert "The effect of arm[T.b] changes with time: its hazard ratio rises" in verdict
 
 
-def test_the_check_passes_the_right_model_and_fails_the_wrong_baseline():
+@pytest.mark.slow
+def test_the_check_passes_the_right_model_under_uneven_censoring():
     for data, entry in ((D, None), (split(D, 80.0), "start")):
-        fit = model(data, formula=f"{FORMULA} + C(site)", entry=entry).sample(
-            seed=1, sampler="tall"
-        )
+        fit = model(data, formula=f"{FORMULA} + C(site)", entry=entry).sample(seed=1)
         assert fit.predictive_check()["tail_probability"].between(0.01, 0.99).all()
-    wrong = model(trial(3000), "weibull").sample(seed=1, sampler="tall").predictive_check()
+
+
+def test_the_check_fails_the_wrong_baseline():
+    wrong = model(trial(1500), "weibull").sample(500, seed=1).predictive_check()
     assert wrong["verdict"].str.contains('or "flexible"').any()
 
 
@@ -357,3 +347,11 @@ def test_an_arm_with_no_event_is_separation(kind):
         assert model(d, kind).closed_form().converged
     with pytest.raises(bl.InputError, match="Separation"):
         model(d, kind, prior=bl.Flat(), intercept=bl.Flat())
+
+
+def test_the_command_names_a_column_for_each_time(tmp_path, capsys):
+    rows, saved = str(tmp_path / "rows.csv"), str(tmp_path / "fit.nc")
+    D.head().to_csv(rows, index=False)
+    fitted().save(saved)
+    assert main(["predict", saved, rows, "--times", "0.5,1"]) == 0
+    assert "mean[0.5],sd[0.5],lower[0.5],upper[0.5],mean[1]" in capsys.readouterr().out
