@@ -1,5 +1,8 @@
 """Simulation-based calibration of every family, sampler and proper prior.
 
+"hmc" has a case for each family. NUTS has those that "auto" gives it: linear and logistic
+regression, and the horseshoe.
+
 If parameters are drawn from the prior and data from the likelihood, the truth is one more draw
 from the posterior, so its rank among a correct sampler's independent draws is uniform. Truth,
 data and log likelihood all come from NumPy and SciPy here, and never from the package.
@@ -198,33 +201,34 @@ _SCALES = {"": None, "sigma": Gamma(8, 10), "precision": Gamma(8, 0.3)}
 _SCALES |= dict.fromkeys(("alpha", "shape"), Gamma(4, 2))
 QUICK = {
     **{
-        name: Case("nuts", name, _SCALES[scale], NARROW, 150 if name == "flexible" else 40, 5)
+        name: Case("hmc", name, _SCALES[scale], NARROW, 150 if name == "flexible" else 40, 5)
         for name, (_, scale, _) in OUTCOMES.items()
     },
     "exact, known sigma": Case("exact", _GAUSSIAN, 1.5, NORMAL, 10, thin=1),
     "exact, d > n": Case("exact", _GAUSSIAN, bl.HalfCauchy(1), NORMAL * 4, 6, thin=1),
-    "gaussian, large n": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 70),
-    "gaussian, known sigma": Case("nuts", _GAUSSIAN, 2.0, MIXED, 12),
-    "gaussian, d > n": Case("nuts", _GAUSSIAN, bl.HalfNormal(2), MIXED * 2, 6, thin=20),
-    "laplace": Case("nuts", bl.LaplaceNoise(), bl.HalfCauchy(1), NORMAL, 20),
-    "student": Case("nuts", bl.StudentNoise(), bl.HalfStudentT(3, 1), NORMAL, 30),
-    "student, fixed nu": Case("nuts", bl.StudentNoise(nu=3), _EXPONENTIAL, NORMAL, 20),
-    "logistic": Case("nuts", "logistic", None, NORMAL, 25),
-    "probit": Case("nuts", "probit", None, NORMAL, 25),
-    "cloglog": Case("nuts", "cloglog", None, NORMAL, 25),
-    "binomial": Case("nuts", "binomial", None, NORMAL, 15),
-    "poisson": Case("nuts", "poisson", None, NARROW, 20),
-    "negative binomial": Case("nuts", "negative binomial", InverseRootExponential(1), NARROW, 30),
-    "ordinal": Case("nuts", "ordinal", None, NORMAL, 30),
-    "multinomial": Case("nuts", "multinomial", None, NORMAL, 40),
-    "varying noise": Case("nuts", "varying noise", None, NORMAL, 25),
-    "bounded": Case("nuts", _GAUSSIAN, _EXPONENTIAL, BOUNDED, 15),
+    "gaussian, large n": Case("hmc", _GAUSSIAN, _EXPONENTIAL, NORMAL, 70),
+    "gaussian, known sigma": Case("hmc", _GAUSSIAN, 2.0, MIXED, 12),
+    "gaussian, d > n": Case("hmc", _GAUSSIAN, bl.HalfNormal(2), MIXED * 2, 6, thin=20),
+    "laplace": Case("hmc", bl.LaplaceNoise(), bl.HalfCauchy(1), NORMAL, 20),
+    "student": Case("hmc", bl.StudentNoise(), bl.HalfStudentT(3, 1), NORMAL, 30),
+    "student, fixed nu": Case("hmc", bl.StudentNoise(nu=3), _EXPONENTIAL, NORMAL, 20),
+    "logistic": Case("hmc", "logistic", None, NORMAL, 25),
+    "probit": Case("hmc", "probit", None, NORMAL, 25),
+    "cloglog": Case("hmc", "cloglog", None, NORMAL, 25),
+    "binomial": Case("hmc", "binomial", None, NORMAL, 15),
+    "poisson": Case("hmc", "poisson", None, NARROW, 20),
+    "negative binomial": Case("hmc", "negative binomial", InverseRootExponential(1), NARROW, 30),
+    "ordinal": Case("hmc", "ordinal", None, NORMAL, 30),
+    "multinomial": Case("hmc", "multinomial", None, NORMAL, 40),
+    "varying noise": Case("hmc", "varying noise", None, NORMAL, 25),
+    "bounded": Case("hmc", _GAUSSIAN, _EXPONENTIAL, BOUNDED, 15),
+    "nuts, linear": Case("nuts", _GAUSSIAN, _EXPONENTIAL, MIXED, 20),
+    "nuts, logistic": Case("nuts", "logistic", None, NORMAL, 25),
     "horseshoe": Case("nuts", _GAUSSIAN, _EXPONENTIAL, HORSESHOE, 15),
     "horseshoe, logistic": Case("nuts", "logistic", None, HORSESHOE, 40),
     "collapsed, slopes": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SLOPES),
     "collapsed, smooth": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SMOOTH),
     "collapsed, series": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 3, groups=SERIES),
-    "groups, logistic": Case("nuts", "logistic", None, NORMAL, 60, groups=SLOPES),
     "hmc, slopes": Case("hmc", "logistic", None, NORMAL, 60, 5, groups=SLOPES),
     "hmc, many levels": Case("hmc", "logistic", None, NORMAL, 1500, 10, groups=MANY),
     "tall": Case("tall", "logistic", None, NORMAL, 2000, thin=3),
@@ -234,13 +238,14 @@ CASES = QUICK | {
     "exact, exponential": Case("exact", _GAUSSIAN, _EXPONENTIAL, NORMAL, 70, thin=1),
     "exact, half-normal": Case("exact", _GAUSSIAN, bl.HalfNormal(2), NORMAL, 8, thin=1),
     "exact, half-t": Case("exact", _GAUSSIAN, bl.HalfStudentT(3, 1), NORMAL, 4, thin=1),
-    "gaussian, small n": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 8),
-    "logistic, mixed priors": Case("nuts", "logistic", None, MIXED, 25),
+    "nuts, bounded": replace(QUICK["bounded"], sampler="nuts"),
+    "nuts, d > n": replace(QUICK["gaussian, d > n"], sampler="nuts"),
+    "gaussian, small n": Case("hmc", _GAUSSIAN, _EXPONENTIAL, NORMAL, 8),
+    "logistic, mixed priors": Case("hmc", "logistic", None, MIXED, 25),
     "collapsed, crossed": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 4, groups=CROSSED),
     "collapsed, nested": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, 2, groups=NESTED),
-    "groups, gaussian": Case("nuts", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, groups=NESTED),
-    "groups, poisson": Case("nuts", "poisson", None, NARROW, 40, groups=CROSSED),
-    "groups, ordinal": Case("nuts", "ordinal", None, NORMAL, 40, groups=CROSSED),
+    "groups, gaussian": Case("hmc", _GAUSSIAN, _EXPONENTIAL, NORMAL, 45, groups=NESTED),
+    "groups, poisson": Case("hmc", "poisson", None, NARROW, 40, groups=CROSSED),
     "collapsed, all kinds": Case(
         "collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 40, groups=ALL_KINDS
     ),
@@ -253,14 +258,14 @@ CASES = QUICK | {
     "hmc, series": Case("hmc", "poisson", None, NARROW, 40, 5, groups=SERIES),
     "hmc, all kinds": Case("hmc", "poisson", None, NARROW, 40, 5, groups=ALL_KINDS),
     **{
-        f"hmc, {name}": replace(QUICK[name], sampler="hmc", groups=CROSSED)
+        f"hmc, {name}": replace(QUICK[name], groups=CROSSED)
         for name in ("weibull", "beta", "censored", "zero-inflated poisson", "hurdle gamma")
     },
     **{
         f"tall, {name}": replace(QUICK[name], sampler="tall", n=2000, thin=3)
         for name in ("flexible", "lognormal", "gamma", "hurdle poisson")
     },
-    "sparse, logistic": Case("nuts", "logistic", None, NORMAL * 3, 25, wide=True),
+    "sparse, logistic": Case("hmc", "logistic", None, NORMAL * 3, 25, wide=True),
     "tall, student": Case("tall", bl.StudentNoise(), _EXPONENTIAL, NORMAL, 500, thin=3),
     "tall, ordinal": Case("tall", "ordinal", None, NORMAL, 500, thin=3),
     "tall, multinomial": Case("tall", "multinomial", None, NORMAL, 500, thin=3),

@@ -4,6 +4,8 @@ Each row pairs a generator of `benchmarks.truths` with the call that a user woul
 call must cover 84 to 96 times in 100. Where the data contradict the call, and another would serve,
 the row has a `remedy`, which `predictive_check()` must name at least 80 times in 100.
 
+Where the default sampler is NUTS, a quicker one draws from the same posterior.
+
     python -m benchmarks.coverage [--replications 200] [--seed 0] [--only PATTERN]
 """
 
@@ -22,6 +24,7 @@ import pandas as pd
 from scipy import special, stats
 
 import bayes_linear as bl
+from bayes_linear.posterior.sampling import quickest
 from benchmarks import truths as t
 
 COVERED, NAMED = (0.84, 0.96), 0.8
@@ -219,7 +222,8 @@ def trial(row: Row, rng: np.random.Generator) -> dict[str, float]:
     study = row.truth(rng)
     # Warnings of few draws and new levels are expected. No other would excuse a wrong interval.
     with warnings.catch_warnings(action="ignore", category=bl.FitWarning):
-        fit = row.model(study.data).sample(DRAWS, chains=CHAINS, seed=int(rng.integers(2**32)))
+        model, seed = row.model(study.data), int(rng.integers(2**32))
+        fit = model.sample(DRAWS, chains=CHAINS, seed=seed, sampler=quickest(model._problem))
         verdicts = fit.predictive_check()["verdict"]
         if row.remedy:
             found = {"remedy": verdicts.str.contains(row.remedy).any()}

@@ -35,5 +35,4 @@ def pytest_collection_modifyitems(items):
         "test_notebooks",
         "pymc_model/",
     )
-    # In this order the two workers seldom compile the same model at once.
     items.sort(key=lambda item: [part not in item.nodeid.split("::")[0] for part in long])

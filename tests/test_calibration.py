@@ -24,7 +24,7 @@ ALWAYS = (
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ALWAYS)) for name in QUICK]
 )
 def test_ranks_are_uniform(name):
-    slow = QUICK[name].horseshoe or QUICK[name].groups or QUICK[name].sampler == "tall"
+    slow = QUICK[name].groups or QUICK[name].sampler in ("tall", "nuts")
     result = calibrate(name, 40 if slow else REPLICATIONS)
     assert result.uniform, result
     assert result.autocorrelation < 0.2, "the draws need more thinning"
@@ -66,6 +66,6 @@ def test_intervals_for_the_population_cover(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*ALWAYS, "groups, logistic", "gaussian, d > n"])
+@pytest.mark.parametrize("name", [*ALWAYS, "hmc, slopes", "gaussian, d > n"])
 def test_the_check_passes_data_drawn_from_the_model(name):
     assert all(alarms.checked(name, seed).ok for seed in range(8))

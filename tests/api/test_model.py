@@ -56,7 +56,6 @@ def test_a_model_is_immutable_and_independent_of_the_callers_frame():
         model.terms = ()
 
 
-@pytest.mark.slow
 def test_idata_is_in_data_units_with_no_internal_variables():
     idata = model_of("stackloss", noise="student").sample(seed=1).idata
     assert set(idata["posterior"].data_vars) == {"beta", "sigma", "nu"}
