@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayes_linear as bl
-from bayes_linear.inference.samplers import independence
-from bayes_linear.inference.samplers.screening import scores
+from bayes_lifitted.inference.samplers.tall import gaussian
 from tests.inference.samplers import harness
 
 RNG, N = np.random.default_rng(0), 4000
@@ -49,19 +48,19 @@ def test_against_nuts(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_its_gradient_is_that_of_its_density(name):
-    near = independence.nearest(MODELS[name]()._problem)
-    z, steps = np.full((1, len(near.mean)), 0.7), 1e-4 * np.eye(len(near.mean))
-    slopes = (near.log_density(z + steps) - near.log_density(z - steps)) / 2e-4
-    assert_allclose(near.gradient(z, scores(near.problem, near.points(z)[0]))[0], slopes, atol=1e-3)
+    fitted = gaussian.fit(MODELS[name]()._problem)
+    z, steps = np.full((1, len(fitted.mean)), 0.7), 1e-4 * np.eye(len(fitted.mean))
+    slopes = (fitted.log_posterior(z + steps) - fitted.log_posterior(z - steps)) / 2e-4
+    assert_allclose(fitted.gradient(z)[0], slopes, atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:Separation")
-def test_a_long_tail_is_left_to_nuts():
+def test_a_long_tail_is_noticed():
     rare = (np.arange(N) < 12) & (GRADE != 2)
     model = bl.multinomial(np.column_stack([X, rare]), GRADE)
-    near = independence.nearest(model._problem)
-    assert near is None or independence.has_long_tail(near)
-    assert not independence.has_long_tail(independence.nearest(MODELS["multinomial"]()._problem))
+    fitted = gaussian.fit(model._problem)
+    assert fitted is None or gaussian.has_long_tail(fitted)
+    assert not gaussian.has_long_tail(gaussian.fit(MODELS["multinomial"]()._problem))
 
 
 def test_many_terms_are_weighed_on_every_row():

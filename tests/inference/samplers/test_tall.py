@@ -6,7 +6,8 @@ import pytest
 from scipy import special, stats
 
 import bayes_linear as bl
-from bayes_linear.inference.samplers.subsampling import Remainders, Split, Subsampler
+from bayes_linear.inference.samplers.tall.remainders import Remainders, Split
+from bayes_linear.inference.samplers.tall.subsampling import Subsampler
 from tests.inference.samplers import harness
 
 
@@ -92,13 +93,13 @@ def test_against_nuts(make):
 def test_the_bound_holds_for_every_light_row(make, length):
     problem = make()._problem
     split, rows = Split.of(problem), Remainders.of(problem, problem.rows.load(""))
-    rng, light = np.random.default_rng(0), split.bound > 0
+    rng, light = np.random.default_rng(0), split.c > 0
     # The bound is tightest along a row's own direction, so those are the directions to try.
     along = rows.u[rng.choice(np.flatnonzero(light), 40)]
     z = length * along / np.linalg.norm(along, axis=1, keepdims=True) * rng.choice([-1, 1], (40, 1))
     proposal = np.vstack([-z[:20], length * rng.standard_normal((20, problem.d))])
     change = np.abs(rows.at(proposal @ rows.u.T) - rows.at(z @ rows.u.T))
-    assert (change <= np.outer(split.reach(z, proposal), split.bound) + 1e-15)[:, light].all()
+    assert (change <= np.outer(split.M(z, proposal), split.c) + 1e-15)[:, light].all()
 
 
 def test_subsampling_keeps_detailed_balance():
@@ -107,13 +108,13 @@ def test_subsampling_keeps_detailed_balance():
     split, rows = Split.of(problem), Remainders.of(problem, problem.rows.load(""))
     subsampler = Subsampler(problem, split, np.random.default_rng(0), tests=10_000)
     z, proposal = np.array([[2.0, 1.5, 0, 0]]), np.array([[-2.0, -1, 1, 0]])
-    change = (rows.at(z @ rows.u.T) - rows.at(proposal @ rows.u.T)) @ (split.bound > 0)
+    change = (rows.at(z @ rows.u.T) - rows.at(proposal @ rows.u.T)) @ (split.c > 0)
     ends = [np.repeat(x, 4000, axis=0) for x in (z, proposal)]
     there, back = (np.exp(np.minimum(subsampler.log_ratio(*e)[0], 0)) for e in (ends, ends[::-1]))
     error = np.hypot(*(stats.sem(x) / x.mean() for x in (there, back)))
     assert abs(change.item()) > 20 * error
     assert abs(np.log(there.mean() / back.mean()) - change.item()) < harness.LIMIT * error
-    assert subsampler._every_row(z[0], proposal[0]) == pytest.approx(change.item())
+    assert subsampler._of_every_row(z[0], proposal[0]) == pytest.approx(change.item())
 
 
 def test_auto_leaves_an_unsound_table_to_hmc():

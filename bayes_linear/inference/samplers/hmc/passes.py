@@ -1,6 +1,14 @@
 """Quick passes over the rows of a problem with latent terms, for S points x at once.
 
-All that is asked of the family is its kernel and its score.
+x has the effects and the whitened coefficients, as a `System` lays them out. η is linear in it:
+
+    η = η₀ + (the largest term's effects, by level) + Z·x + U·x.
+
+U is dense, with the columns of the smooths and the coefficients, and Z is sparse, with those of the
+other groups. The rows are sorted by the levels of the largest term, the one with most levels. So
+its effects reach the rows by repeating each, and sums by level are sums of adjacent rows.
+
+Of the family a pass needs only the score, dℓ/dη, and the log likelihood ℓ.
 """
 
 from collections.abc import Sequence
@@ -18,127 +26,137 @@ from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Scales
 
-# Numbers of a piece that stay in the processor's cache: in η, and in its dense columns.
-_CACHED, _COLUMNS = 2**16, 2**18
-_SMALL, _WIDE = 16, 300  # rows of a level; and levels of a layer
+# A piece of the rows is to stay in the processor's cache. So it has at most so many values of η,
+# and so many numbers in U; but at least so many rows, or the time would go to Python.
+_PIECE_ETA, _PIECE_COLUMNS, _FEWEST_ROWS = 2**16, 2**18, 1000
+_FEW_CHAINS = 4  # up to which NumPy adds into scattered places more quickly one chain at a time
 
 
 class Passes:
-    """`kind` is the type of float in which each row is worked out. The results are doubles."""
+    """For so many `chains`. Each row is worked out in floats of `dtype`, and sums are doubles."""
 
-    def __init__(self, system: System, rows: Block, chains: float, kind: Any) -> None:
-        self._largest = term = next(iter(system.terms.values()))
-        order = np.argsort(rows.latent[term.part].codes, kind="stable")
-        width = system.problem.d + sum(t.shape[0] for t in system.terms.values() if t.dense)
-        size = min(_CACHED / chains, _COLUMNS / width) / len(system.problem.family.outputs)
-        parts = np.array_split(order, max(round(len(rows) / max(size, 1000)), 1))
-        self._pieces = [_Piece(system, rows[some], chains, kind) for some in parts]
+    def __init__(self, system: System, rows: Block, chains: float, dtype: Any) -> None:
+        largest = next(iter(system.terms.values()))
+        self.dtype = dtype
+        self._levels = largest.shape[0]
+        dense_columns = system.problem.d + sum(t.shape[0] for t in system.terms.values() if t.dense)
+        size = min(_PIECE_ETA / chains, _PIECE_COLUMNS / dense_columns)
+        size = max(size / len(system.problem.family.outputs), _FEWEST_ROWS)
+        order = np.argsort(rows.latent[largest.part].codes, kind="stable")
+        pieces = np.array_split(order, max(round(len(rows) / size), 1))
+        self._pieces = [_Piece(system, rows[places], chains, dtype) for places in pieces]
 
     def __call__(
         self, x: Array, scales: Scales, sets: Sequence[Scales], *, largest_alone: bool = False
     ) -> tuple[Array, Array]:
-        """The gradient in x at the `scales`; and at each of the `sets`, the log likelihood of each
-        level of the largest term, (S, set, J)."""
-        x_bar, totals = np.zeros(x.shape), np.zeros((len(x), len(sets), self._largest.shape[0]))
+        """The log likelihood's gradient in x at the `scales`, and its value at each of the `sets`.
+
+        The value is by the J levels of the largest term, (S, sets, J). With `largest_alone` the
+        gradient is only in that term's effects.
+        """
+        gradient = np.zeros(x.shape)
+        by_level = np.zeros((len(x), len(sets), self._levels))
         for piece in self._pieces:
             eta = piece.eta(x)
             for k, given in enumerate(sets):
-                piece.add_log_likelihood(eta, given, totals[:, k])
-            piece.add_gradient(eta, scales, x_bar, largest_alone)
-        return x_bar, totals
+                piece.add_log_likelihood(eta, given, by_level[:, k])
+            piece.add_gradient(eta, scales, gradient, largest_alone)
+        return gradient, by_level
 
 
-class _Levels:
-    """An `order` of some rows, in which values pass between rows and levels without a search.
-
-    The rows of a level are adjacent. But a level costs NumPy as much as fifty rows do, so where
-    levels are small, layers come first: each has one more row of every level that has one left.
-    """
+class _Runs:
+    """The runs of rows that share a level, from the rows' sorted codes."""
 
     def __init__(self, codes: Any) -> None:
-        """The `codes` are sorted."""
-        levels, starts, counts = np.unique(codes, return_index=True, return_counts=True)
-        left = (int((counts > r).sum()) for r in range(_SMALL * (counts.mean() < _SMALL)))
-        self._widths = [width for width in left if width >= _WIDE]
-        by_size, layers = np.argsort(-counts, kind="stable"), len(self._widths)
-        self._levels, starts, counts = levels[by_size], starts[by_size], counts[by_size] - layers
-        self._counts = counts[counts > 0]
-        self._starts = np.cumsum(self._counts) - self._counts
-        rest = (starts[counts > 0] + layers - self._starts).repeat(self._counts)
-        firsts = (starts[:width] + r for r, width in enumerate(self._widths))
-        self.order = np.concatenate([*firsts, rest + np.arange(len(rest))])
+        self._levels, self._starts, self._counts = np.unique(
+            codes, return_index=True, return_counts=True
+        )
 
-    def spread(self, values: Array, kind: Any) -> Array:
-        own = values.take(self._levels, axis=1).astype(kind, copy=False)
-        rest = own[:, : len(self._counts)].repeat(self._counts, axis=1)
-        return np.hstack([*(own[:, :w] for w in self._widths), rest]) if self._widths else rest
+    def to_rows(self, values: Array, dtype: Any) -> Array:
+        """From (S, levels) to (S, rows)."""
+        of_runs = values.take(self._levels, axis=1).astype(dtype, copy=False)
+        return of_runs.repeat(self._counts, axis=1)
 
-    def add_totals(self, values: Array, out: Array, kind: Any = None) -> None:
-        totals, start = np.zeros((len(out), len(self._levels)), values.dtype), 0
-        for width in self._widths:
-            totals[:, :width] += values[:, start : (start := start + width)]
-        totals = totals.astype(float, copy=False)
-        if len(self._counts):
-            rest = np.add.reduceat(values[:, start:], self._starts, axis=1, dtype=kind)
-            totals[:, : len(self._counts)] += rest
-        if len(out) > 4:
+    def add_to_levels(self, values: Array, out: Array, dtype: Any = None) -> None:
+        """Sum (S, rows) within levels, in floats of `dtype`, and add that to (S, levels)."""
+        totals = np.add.reduceat(values, self._starts, axis=1, dtype=dtype).astype(float)
+        if len(out) > _FEW_CHAINS:
             out[:, self._levels] += totals
-        else:  # for which NumPy has a quicker way
-            for line, own in zip(out, totals, strict=True):
-                np.add.at(line, self._levels, own)
+            return
+        for chain, chain_totals in zip(out, totals, strict=True):
+            np.add.at(chain, self._levels, chain_totals)
 
 
 class _Piece:
-    def __init__(self, system: System, rows: Block, chains: float, kind: Any) -> None:
-        term, self._problem, self._kind = next(iter(system.terms.values())), system.problem, kind
-        self._levels = _Levels(rows.latent[term.part].codes)
-        rows = (jacobian := system.jacobian(rows[self._levels.order])).rows
-        eta = system.problem.without_latent.eta(rows, system.near.theta)
-        self._eta = eta.reshape(-1, len(rows)).astype(kind)
-        self._Ut = np.ascontiguousarray(jacobian.U.reshape(eta.size, -1).T, kind)
-        self._weights = rows.weights.astype(kind) if (rows.weights != 1).any() else None
-        known = {role: x.astype(kind) for role, x in rows.known.items()}
-        self._rows = replace(
-            rows[np.arange(0)], y=rows.y.astype(kind), known=known
-        )  # no more is read
+    """Some n rows, sorted by level. The outputs of η are laid end to end in the rows of Z and U."""
 
-        # The largest term's columns, as the places of their effects in x and any values but 1.
-        (J, q), self._output = term.shape, term.output
-        self._columns = [
-            (slice(a, J * q, q), None if (z == 1).all() else z.astype(kind))
-            for a, z in enumerate(() if term.dense else term.centred(rows.latent[term.part]).Z.T)
-        ]
-        others = sparse.vstack(jacobian.Z, format="csr").astype(kind)
-        others.data[others.indices < J * len(self._columns)] = 0
-        others.eliminate_zeros()
-        self._others = Operator(others, chains) if others.nnz else None
+    def __init__(self, system: System, rows: Block, chains: float, dtype: Any) -> None:
+        largest = next(iter(system.terms.values()))
+        jacobian = system.jacobian(rows)
+        rows = jacobian.rows  # which are centred
+        self._problem = system.problem
+        self._dtype = dtype
+        self._runs = _Runs(rows.latent[largest.part].codes)
+
+        eta = system.problem.without_latent.eta(rows, system.near.theta)
+        self._first_eta = eta.reshape(-1, len(rows)).astype(dtype)  # η₀, (outputs, n)
+        self._Ut = np.ascontiguousarray(jacobian.U.reshape(eta.size, -1).T, dtype)
+        self._dense = slice(-len(self._Ut), None)  # of x
+
+        # For each column of the largest term: the places of its effects in x, and its values, or
+        # None for an intercept's ones. A smooth's columns are in U.
+        J, q = largest.shape
+        self._output = largest.output
+        self._columns: list[tuple[slice, Array | None]] = []
+        if not largest.dense:
+            for a, column in enumerate(largest.centred(rows.latent[largest.part]).Z.T):
+                values = None if (column == 1).all() else column.astype(dtype)
+                self._columns.append((slice(a, J * q, q), values))
+        Z = sparse.vstack(jacobian.Z, format="csr").astype(dtype)
+        Z.data[Z.indices < J * len(self._columns)] = 0
+        Z.eliminate_zeros()
+        self._Z = Operator(Z, chains) if Z.nnz else None
+
+        # The family reads no more of the rows than these.
+        known = {role: values.astype(dtype) for role, values in rows.known.items()}
+        self._rows = replace(rows[np.arange(0)], y=rows.y.astype(dtype), known=known)
+        self._weights = rows.weights.astype(dtype) if (rows.weights != 1).any() else None
 
     def eta(self, x: Array) -> Array:
-        """With the axes that a family takes, though each chain's rows are adjacent in memory."""
-        eta = x[:, -len(self._Ut) :].astype(self._kind) @ self._Ut
-        if self._others:
-            eta += self._others.times(x)
-        eta = eta.reshape(len(x), *self._eta.shape)
-        eta += self._eta
-        for places, z in self._columns:
-            effects = self._levels.spread(x[:, places], self._kind)
-            eta[:, self._output] += effects if z is None else effects * z
+        """(n, S), or (outputs, n, S), as a family takes it.
+
+        In memory each chain's rows are adjacent, so that NumPy's inner loops are long.
+        """
+        eta = x[:, self._dense].astype(self._dtype) @ self._Ut
+        if self._Z:
+            eta += self._Z.times(x)
+        eta = eta.reshape(len(x), *self._first_eta.shape)
+        eta += self._first_eta
+        for places, column in self._columns:
+            effects = self._runs.to_rows(x[:, places], self._dtype)
+            eta[:, self._output] += effects if column is None else effects * column
         return eta.transpose(1, 2, 0) if has_several_outputs(self._problem.family) else eta[:, 0].T
 
-    def add_log_likelihood(self, eta: Array, scales: Scales, totals: Array) -> None:
-        each = Evaluation(self._problem, self._rows, eta, scales).per_row_terms()
-        self._levels.add_totals(self._weighted(each.T), totals, float)
+    def add_log_likelihood(self, eta: Array, scales: Scales, by_level: Array) -> None:
+        by_row = Evaluation(self._problem, self._rows, eta, scales).per_row_terms()
+        self._runs.add_to_levels(self._weighted(by_row.T), by_level, float)
 
-    def add_gradient(self, eta: Array, scales: Scales, x_bar: Array, largest_alone: bool) -> None:
+    def add_gradient(
+        self, eta: Array, scales: Scales, gradient: Array, largest_alone: bool
+    ) -> None:
         score = Evaluation(self._problem, self._rows, eta, scales).call(self._problem.family.score)
-        score = self._weighted(score.transpose(2, 0, 1) if score.ndim == 3 else score.T[:, None])
-        for places, z in self._columns:
-            own = score[:, self._output]
-            self._levels.add_totals(own if z is None else own * z, x_bar[:, places])
-        if not largest_alone:
-            x_bar[:, -len(self._Ut) :] += (flat := score.reshape(len(score), -1)) @ self._Ut.T
-            if self._others:
-                self._others.add_transposed(flat, x_bar)
+        by_chain = score.transpose(2, 0, 1) if score.ndim == 3 else score.T[:, None]
+        score = self._weighted(by_chain)  # (S, outputs, n)
+        for places, column in self._columns:
+            of_output = score[:, self._output]
+            in_effect = of_output if column is None else of_output * column
+            self._runs.add_to_levels(in_effect, gradient[:, places])
+        if largest_alone:
+            return
+        end_to_end = score.reshape(len(score), -1)
+        gradient[:, self._dense] += end_to_end @ self._Ut.T
+        if self._Z:
+            self._Z.add_transposed(end_to_end, gradient)
 
     def _weighted(self, values: Array) -> Array:
         return values if self._weights is None else values * self._weights
