@@ -25,20 +25,25 @@ def free_memory() -> int:
 
 def _in_cgroups() -> Iterator[int]:
     """Containers and batch schedulers limit a process's control group, or any group above it."""
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controller, path = line.split(":", 2)
         if controller not in _FILES:
             continue
-        (limit, use, prefix), own = _FILES[controller], Path(path.lstrip("/"))
-        for folder in (_CGROUPS / controller / group for group in (own, *own.parents)):
-            with suppress(
-                OSError, ValueError
-            ):  # a container hides the group, or its limit is "max"
-                left = int((folder / limit).read_text()) - int((folder / use).read_text())
-                stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                # Cached files count as used, but give way when the memory is needed.
-                cached = (stat.get(prefix + kind, 0) for kind in ("active_file", "inactive_file"))
-                yield left + sum(map(int, cached))
+        group = Path(path.lstrip("/"))
+        for enclosing in (group, *group.parents):
+            # A container may hide the group, and its limit may be "max".
+            with suppress(OSError, ValueError):
+                yield _left_in(_CGROUPS / controller / enclosing, *_FILES[controller])
+
+
+def _left_in(folder: Path, limit: str, use: str, prefix: str) -> int:
+    """Cached files count as used, but give way when the memory is needed."""
+    left = int((folder / limit).read_text()) - int((folder / use).read_text())
+    figures = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+    cached = sum(int(figures.get(prefix + kind, 0)) for kind in ("active_file", "inactive_file"))
+    return left + cached
 
 
 def _under_ulimit() -> Iterator[int]:
@@ -49,7 +54,8 @@ def _under_ulimit() -> Iterator[int]:
         import psutil
 
         for kind, part in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
-            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limit, _ = resource.getrlimit(kind)
+            if limit != resource.RLIM_INFINITY:
                 yield limit - getattr(psutil.Process().memory_info(), part)
 
 
@@ -68,11 +74,13 @@ def require_room_for_effects(
     """Each latent term has J levels of q effects, and so J blocks of q × q cross-products.
 
     `copies` is how many floats are held at once for each of those, as measured; the default is that
-    of the closed form and of NUTS. `draws` is the bytes that the draws of one effect take.
+    of the closed form and of HMC. `draws` is the bytes that the draws of one effect take.
     """
     effects = sum(J * q for J, q in shapes)
-    require_memory(
-        8 * copies * sum(J * q**2 for J, q in shapes) + draws * effects,
-        f"A model of {effects:,} group effects{', with their draws,' * bool(draws)}",
-        f"{'Take fewer draws, or let' if draws else 'Let'} fewer columns vary by level.",
-    )
+    needed = 8 * copies * sum(J * q**2 for J, q in shapes) + draws * effects
+    what = f"A model of {effects:,} group effects"
+    if draws:
+        advice = "Take fewer draws, or let fewer columns vary by level."
+        require_memory(needed, f"{what}, with their draws,", advice)
+    else:
+        require_memory(needed, what, "Let fewer columns vary by level.")

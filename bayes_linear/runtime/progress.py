@@ -30,7 +30,7 @@ def showing(wanted: bool | None) -> Iterator[None]:
 def bar(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with the amount done so far, out of `total`."""
     wanted = _wanted.get()
-    if not (sys.stderr.isatty() or "ipykernel" in sys.modules if wanted is None else wanted):
+    if not (_is_watched() if wanted is None else wanted):
         yield lambda done: None
         return
     with warnings.catch_warnings(action="ignore"):  # without ipywidgets it says so, and uses text
@@ -40,6 +40,11 @@ def bar(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
     delay = 0 if wanted else PATIENCE
     with tqdm(desc=label, total=total, delay=delay, leave=False, bar_format=shape) as shown:
         yield lambda done: shown.update(done - shown.n)
+
+
+def _is_watched() -> bool:
+    """Whether this is a terminal or a notebook."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
 @contextmanager

@@ -19,7 +19,7 @@ import cloudpickle  # which can send a family or a prior that is defined in a sc
 
 from bayes_linear.errors import InputError
 from bayes_linear.runtime.memory import free_memory
-from bayes_linear.runtime.threads import cores, keep_freed_memory, serial_blas
+from bayes_linear.runtime.threads import cores, serial_blas
 
 # Ctrl-C is for the parent to act on. What a worker prints must stay out of its answers.
 _PROGRAM = """
@@ -32,7 +32,8 @@ from bayes_linear.runtime.workers import serve
 serve(sys.stdin.buffer, answers, parent)
 """
 _BROKEN = BrokenPipeError, EOFError, pickle.UnpicklingError  # the other end of a pipe has gone
-_INTERPRETER = 2e8  # bytes that Python takes with this package imported
+_INTERPRETER = 2e8  # about the bytes that Python takes with this package imported
+_WATCH = 0.2  # seconds between a worker's looks for its parent
 
 type Job = tuple[Any, ...]
 
@@ -51,13 +52,13 @@ class Workers:
                 _send(compute, other.stdin)
 
     def map(self, jobs: Sequence[Job]) -> list[Any]:
-        """`compute(*job)` for each job, in order."""
+        """`compute(*job)` for each job, in order. Of n processes, the kth takes every nth job."""
         count = 1 + len(self._others)
         for k, other in enumerate(self._others, 1):
             with _hearing_from(other):
                 _send(jobs[k::count], other.stdin)
         results: list[Any] = [None] * len(jobs)
-        results[::count] = _each(self._compute, jobs[::count])
+        results[::count] = _compute_all(self._compute, jobs[::count])
         for k, other in enumerate(self._others, 1):
             with _hearing_from(other):
                 answer = pickle.load(other.stdout)
@@ -69,17 +70,19 @@ class Workers:
 
 @contextmanager
 def workers(most: int, size: float = 0) -> Iterator[Workers]:
-    """One to a core, this process among them, if each has room for `size` bytes of data.
+    """At `most` so many processes, this one among them, for the length of a `with` block.
 
-    They start up while the caller goes on.
+    There are no more than there are cores, or than have room for `size` bytes of data each. They
+    start up while the caller goes on.
     """
-    room = int(free_memory() / (_INTERPRETER + size))
+    count = min(most, cores(), int(free_memory() / (_INTERPRETER + size)))
     command = [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)]
     with ExitStack() as stack:
         others = []
-        for _ in range(min(most, cores(), room) - 1):
-            others.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-            stack.callback(_end, others[-1])
+        for _ in range(count - 1):
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            stack.callback(_end, worker)
+            others.append(worker)
         yield Workers(others)
 
 
@@ -100,14 +103,14 @@ def _hearing_from(worker: subprocess.Popen[bytes]) -> Iterator[None]:
 
 
 def serve(jobs: IO[bytes], answers: IO[bytes], parent: int) -> None:
-    """A worker's whole life."""
+    """A worker's whole life: it is told what to compute, and then answers each share of jobs."""
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     with suppress(*_BROKEN):
         compute = pickle.load(jobs)
         while True:
             share = pickle.load(jobs)
             try:
-                answer: Any = _each(compute, share)
+                answer: Any = _compute_all(compute, share)
             except Exception as error:
                 answer = error
             _send(answer, answers)
@@ -116,12 +119,11 @@ def serve(jobs: IO[bytes], answers: IO[bytes], parent: int) -> None:
 def _end_with(parent: int) -> None:
     """A parent that is killed cannot end its workers, and one that is busy would not notice."""
     while os.getppid() == parent:
-        time.sleep(0.2)
+        time.sleep(_WATCH)
     os._exit(1)
 
 
-def _each(compute: Callable[..., Any], jobs: Sequence[Job]) -> list[Any]:
-    keep_freed_memory()
+def _compute_all(compute: Callable[..., Any], jobs: Sequence[Job]) -> list[Any]:
     with serial_blas():
         return [compute(*job) for job in jobs]
 

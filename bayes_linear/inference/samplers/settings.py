@@ -38,11 +38,15 @@ class Settings:
         stats: dict[str, Any],
         joint_scales: dict[str, Array] | None = None,
     ) -> Draws:
-        """Draws of β by chain, from draws of θ laid out one chain after another."""
+        """`Draws` by chain, from draws that are laid out one chain after another.
+
+        θ is (..., d), and is turned into the reported β. The `stats` are already (chain, draw).
+        """
         shape = (self.chains, self.draws)
+        joint_scales = joint_scales or {}
         return Draws(
-            problem.centring.to_beta(theta).reshape(*shape, problem.d),
-            {name: values.reshape(shape) for name, values in scales.items()},
-            stats,
-            {name: x.reshape(*shape, *x.shape[1:]) for name, x in (joint_scales or {}).items()},
+            beta=problem.centring.to_beta(theta).reshape(*shape, problem.d),
+            scales={name: values.reshape(shape) for name, values in scales.items()},
+            stats=stats,
+            joint_scales={k: x.reshape(*shape, *x.shape[1:]) for k, x in joint_scales.items()},
         )
