@@ -4,6 +4,7 @@ A job prints one JSON object. Making the table and computing the ESS are never t
 """
 
 import json
+import os
 import resource
 import sys
 import time
@@ -23,7 +24,8 @@ type Result = dict[str, Any]
 type Later = Callable[[], Result]  # to call once the clock has stopped
 
 MESSAGES = Path(__file__).parents[2] / "shared" / "reference" / "classic" / "sms_spam.csv"
-BUDGET = 12  # seconds after which a job stops repeating itself
+# Seconds after which a job stops repeating itself.
+BUDGET = float(os.getenv("BENCH_BUDGET", "12"))
 
 
 _BAMBI_FAMILIES = {
@@ -64,8 +66,15 @@ def model_of(family: str, response: str, frame: Any, horseshoe: bool = False) ->
     return make(f"{response} ~ .", frame, prior=prior)
 
 
-def ours(family: str, response: str, frame: Any, seed: int, horseshoe: bool = False) -> Later:
-    fit = model_of(family, response, frame, horseshoe).sample(seed=seed)
+def ours(
+    family: str,
+    response: str,
+    frame: Any,
+    seed: int,
+    horseshoe: bool = False,
+    sampler: str = "auto",
+) -> Later:
+    fit = model_of(family, response, frame, horseshoe).sample(seed=seed, sampler=sampler)
     return lambda: (
         describe(fit.idata["posterior"]["beta"].values)
         | {
@@ -185,11 +194,12 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def warm(tool: str, work: str) -> Result:
+def warm(tool: str, work: str, sampler: str | None = None) -> Result:
     """The median of up to nine fits, in a process that has already fitted such a model once."""
     family, response, frame = load(work)
     options = {"horseshoe": True} if work == "sparse" else {}
     fit = {"ours": ours, "bambi": bambi, "statsmodels": statsmodels, "sklearn": sklearn}[tool]
+    fit = partial(fit, sampler=sampler) if sampler else fit
     first = frame.iloc[:30, -12:] if options else frame.head(700 if tool == "bambi" else 10_000)
     if (frame.shape[1] > 150 and not options) or family == "student":  # a long fit, on any release
         first = frame.iloc[:500, -6:]

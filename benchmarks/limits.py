@@ -22,22 +22,14 @@ def timed(family: str, frame: pd.DataFrame, sampler: str) -> tuple[str, bl.Fit]:
 
 def main() -> None:
     warnings.simplefilter("ignore", bl.FitWarning)
-    for family in ("linear", "logistic"):
-        timed(family, table(family, 500, 3), "nuts")
+    timed("logistic", table("logistic", 500, 3), "nuts")
 
-    print("| Logistic | nuts | tall | Rows a draw | auto takes |\n|---|---|---|--:|---|")
+    print("| Logistic | nuts | hmc | tall | auto takes |\n|---|---|---|---|---|")
     for n, d in [(1000, 30), (4000, 30), (30_000, 30), (5000, 100)]:
         frame = table("logistic", n, d)
-        (nuts, _), (tall, fit) = (timed("logistic", frame, name) for name in ("nuts", "tall"))
-        touched = fit.idata["sample_stats"]["rows_touched"].mean().item()
+        cells = [timed("logistic", frame, name)[0] for name in ("nuts", "hmc", "tall")]
         auto = timed("logistic", frame, "auto")[1].sampler
-        print(f"| {n:,} × {d} | {nuts} | {tall} | {touched:,.0f} | {auto} |", flush=True)
-
-    print("\n| Linear | nuts | exact |\n|---|---|---|")
-    for d in (10, 100, 300):
-        frame = table("linear", 20_000, d)
-        nuts, exact = (timed("linear", frame, name)[0] for name in ("nuts", "exact"))
-        print(f"| 20,000 × {d:,} | {nuts} | {exact} |", flush=True)
+        print(f"| {n:,} × {d} | {' | '.join(cells)} | {auto} |", flush=True)
 
     print("\n| Model | The fit | Looking for a default that decides |\n|---|--:|--:|")
     for family, n, d in [("linear", 400, 10), ("linear", 10_000, 50), ("poisson", 10_000, 30)]:

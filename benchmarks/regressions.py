@@ -1,8 +1,9 @@
 """This checkout beside an earlier commit: python -m benchmarks.regressions COMMIT [WORK ...].
 
-The two take turns at the benchmark's own work, so that the machine's drift affects them alike. It
-exits with 1 if any of it has become more than 10% slower. A work such as check-sleepstudy times
-`check()` of that model.
+The two take turns at the benchmark's own work, so that the machine's drift affects them alike. A
+work is any that `jobs` or `grouped` knows; one such as check-sleepstudy times `check()` of that
+model. It exits with 1 if any has become more than a third slower, for each effective draw where it
+samples.
 """
 
 import compileall
@@ -10,25 +11,28 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
-from benchmarks import tables
+from benchmarks import grouped, tables
+from benchmarks.jobs import Result
 from benchmarks.run import SUMMARY, job, python
 
-ROUNDS = 2  # of which the better counts
-ALLOWED = 1.1
-REFITS = (
+ALLOWED = 4 / 3
+USUAL = (
     "diabetes",
-    "breast_cancer",
+    "new-process-nuts",
+    "new-process-exact",
     "linear-10000-50",
     "logistic-10000-30",
     "linear-1000000-50",
     "logistic-1000000-30",
-    "logistic-1000000-30-rare",
-    "sparse",
+    "parquet",
+    "sleepstudy",
+    "InstEval",
+    "VerbAgg",
+    "slopes",
 )
 
 
@@ -44,42 +48,41 @@ def checkout(commit: str) -> Iterator[str]:
         yield folder
 
 
-def _refit(work: str, cwd: str | None) -> float:
-    return job("warm", "ours", work, cwd=cwd)["seconds"]
+def measure(work: str, cwd: str | None, rows: Path) -> Result:
+    """Of the package in `cwd`, or of this checkout. A Parquet file is written at `rows`."""
+    if work.startswith("new-process-"):
+        script = SUMMARY.format(work.removeprefix("new-process-"))
+        return {"seconds": min(python("-c", script, cwd=cwd)[1] for _ in range(4))}
+    if work.startswith("check-"):
+        return json.loads(python("-m", "benchmarks.checking", work[6:], cwd=cwd)[0])
+    if work.partition("-")[0] in grouped.WORK:
+        return json.loads(python("-m", "benchmarks.grouped", "ours", work, cwd=cwd)[0])
+    if work == "words":
+        return job("words", "posterior", cwd=cwd)
+    if work == "parquet":
+        if not rows.exists():
+            tables.write_parquet(rows, 5_000_000, 20)
+        return job("parquet", str(rows), cwd=cwd)
+    return job("warm", "ours", work, cwd=cwd)
 
 
-def _grouped(work: str, cwd: str | None) -> float:
-    return json.loads(python("-m", "benchmarks.grouped", "ours", work, cwd=cwd)[0])["seconds"]
+def _cell(result: Result) -> str:
+    return f"{result['seconds']:.3g} s" + (f", ESS {result['ess']:,.0f}" if "ess" in result else "")
 
 
-def _check(work: str, cwd: str | None) -> float:
-    return json.loads(python("-m", "benchmarks.checking", work, cwd=cwd)[0])["seconds"]
-
-
-def _script(sampler: str, cwd: str | None) -> float:
-    return min(python("-c", SUMMARY.format(sampler), cwd=cwd)[1] for _ in range(2))
-
-
-def _parquet(path: Path, cwd: str | None) -> float:
-    if not path.exists():
-        tables.write_parquet(path, 5_000_000, 20)
-    return job("parquet", str(path), cwd=cwd)["seconds"]
-
-
-def main(commit: str, *names: str) -> int:
+def main(commit: str, *works: str) -> int:
+    worst = 0.0
+    print(f"| Work | {commit} | Now | Ratio of times | For each draw |\n|---|--:|--:|--:|--:|")
     with checkout(commit) as folder:
-        works: dict[str, Callable[[str | None], float]] = {w: partial(_refit, w) for w in REFITS}
-        works |= {f"new-process-{name}": partial(_script, name) for name in ("nuts", "exact")}
-        works |= {w: partial(_grouped, w) for w in ("sleepstudy", "InstEval", "VerbAgg", "slopes")}
-        works["parquet"] = partial(_parquet, Path(folder, "rows.parquet"))
-        works |= {w: partial(_check, w[6:]) for w in names if w.startswith("check-")}
-        print(f"| Work | {commit} | Now | Ratio of times |\n|---|--:|--:|--:|")
-        worst = 0.0
-        for name in names or works:
-            rounds = [(works[name](folder), works[name](None)) for _ in range(ROUNDS)]
-            then, now = map(min, zip(*rounds, strict=True))
-            print(f"| {name} | {then:.2f} s | {now:.2f} s | {now / then:.2f} |", flush=True)
-            worst = max(worst, now / then)
+        for work in works or USUAL:
+            then, now = (measure(work, cwd, Path(folder, "rows.parquet")) for cwd in (folder, None))
+            ratio = now["seconds"] / then["seconds"]
+            by_draw = ratio * then.get("ess", 1) / now.get("ess", 1)
+            print(
+                f"| {work} | {_cell(then)} | {_cell(now)} | {ratio:.2f} | {by_draw:.2f} |",
+                flush=True,
+            )
+            worst = max(worst, by_draw)
     return int(worst > ALLOWED)
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks import publish, tables
+from benchmarks import publish, small, tables
 from benchmarks.jobs import MESSAGES, Result
 from benchmarks.publish import Line
 
@@ -103,10 +103,39 @@ def beside(name: str, ours: Result, tool: str, peer: Result) -> Line:
     return Line(name, ours, {tool: peer}, gap(ours, peer))
 
 
+def ordinary_regressions() -> Iterator[Line]:
+    for name, samplers in [("diabetes", ["exact", "hmc"]), ("breast cancer", ["hmc"])]:
+        peer = job("warm", "bambi", work := name.replace(" ", "_"))
+        yield beside(name, job("warm", "ours", work), "Bambi", peer)
+        for sampler in samplers:
+            yield beside(f'{name}, "{sampler}"', job("warm", "ours", work, sampler), "Bambi", peer)
+
+
+def small_models() -> Iterator[Line]:
+    for family in small.FAMILIES:
+        ours, peer = (
+            json.loads(python("-m", "benchmarks.small", tool, family)[0].splitlines()[-1])
+            for tool in ("ours", "bambi")
+        )
+        yield Line(f"{family} {small.ROWS} × 5", ours, {"Bambi": peer})
+
+
+def first_fits() -> Iterator[Line]:
+    """Each in a new process with an empty cache, beside a grouped model, which compiles nothing."""
+
+    def cold(*arguments: str) -> Result:
+        with tempfile.TemporaryDirectory() as empty:
+            return {"seconds": python(*arguments, PYTENSOR_FLAGS=f"base_compiledir={empty}")[1]}
+
+    yield Line("diabetes, first fit", cold("-c", SUMMARY.format("nuts")))
+    grouped = cold("-c", _CBPP)
+    for family in small.FAMILIES:
+        ours = cold("-m", "benchmarks.small", "first", family)
+        yield Line(f"{family}, first fit", ours, {"our cbpp": grouped})
+
+
 def against_bambi() -> Iterator[Line]:
     for name, work in [
-        ("diabetes", "diabetes"),
-        ("breast cancer", "breast_cancer"),
         ("linear 10,000 × 50", "linear-10000-50"),
         ("logistic 10,000 × 30", "logistic-10000-30"),
         ("Poisson 10,000 × 30", "poisson-10000-30"),
@@ -130,10 +159,6 @@ def new_process() -> Iterator[Line]:
     bambi, auto, ols, exact = ({"seconds": statistics.median(x)} for x in zip(*rounds, strict=True))
     yield Line("diabetes, new process", auto, {"Bambi": bambi})
     yield Line("diabetes, new process, exact", exact, {"statsmodels": ols})
-    for name, script in (("diabetes", SUMMARY.format("nuts")), ("cbpp", _CBPP)):
-        with tempfile.TemporaryDirectory() as empty:
-            seconds = python("-c", script, PYTENSOR_FLAGS=f"base_compiledir={empty}")[1]
-        yield Line(f"{name}, new process, nothing compiled yet", {"seconds": seconds})
 
 
 def million_rows() -> Iterator[Line]:
@@ -242,9 +267,12 @@ def likelihoods() -> Iterator[Line]:
 PARTS = {
     part.__name__: part
     for part in (
+        ordinary_regressions,
+        small_models,
         against_bambi,
         horseshoe,
         new_process,
+        first_fits,
         million_rows,
         other_shapes,
         sparse,

@@ -123,7 +123,7 @@ def clustered(family: str, n: int, levels: int, slope_sd: float = 0.0) -> pd.Dat
 
 
 def outcomes(kind: str, n: int) -> pd.DataFrame:
-    """Ten predictors of times, costs, shares or counts with excess zeros."""
+    """Ten predictors of times, costs, shares, counts with excess zeros, or any of `table`'s."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, 10)) + 0.5 * rng.normal(size=(n, 1))
     eta, more = X @ rng.normal(0, 0.15, 10), {}
@@ -135,6 +135,8 @@ def outcomes(kind: str, n: int) -> pd.DataFrame:
         y, more = np.minimum(times, ends), {"died": 1 * (times < ends)}
     elif kind == "gamma":
         y = rng.gamma(2, np.exp(5 + eta) / 2)
+    elif kind in _RESPONSES:
+        y = _RESPONSES[kind](rng, eta)
     elif kind == "beta":
         y = rng.beta(12 * expit(eta - 0.5), 12 * expit(0.5 - eta))
     else:

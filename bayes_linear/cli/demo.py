@@ -36,7 +36,7 @@ def run(args: Namespace, out: TextIO) -> bool:
         sound &= results.sound
         records[study.key] = results.record() | study.by_formula
         if not args.json:
-            print(results.text(), end="\n\n", file=out)
+            print(results.side_by_side(), end="\n\n", file=out)
             if study.by_formula:
                 print(_shrinkage(study, results).text(), end="\n\n", file=out)
     verdict = "All four fits passed" if sound else "Not every fit passed"

@@ -17,6 +17,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.inference.mixed.mode import searches_coefficients
 from bayes_linear.posterior.effects.groups import group_names
 from bayes_linear.posterior.effects.smooths import smooths
+from bayes_linear.posterior.sampling import SAMPLERS
 
 _DRAW_FLAGS = ("draws", "chains", "tune", "sampler", "sigma", "alpha", "shape", "precision")
 
@@ -44,14 +45,40 @@ class Results:
         return self.fit.diagnostics.ok and "failed" not in set(self.check.table["status"])
 
     def text(self) -> str:
-        panels = [
-            self.fit.model._panel(),
-            self._posterior(),
-            _in_flags(self.fit.diagnostics._panel(), _DRAW_FLAGS),
-            _in_flags(self._modes(), _DRAW_FLAGS),
-            _in_flags(self.check._panel(), _DRAW_FLAGS),
-        ]
+        modes = _in_flags(self._modes(), _DRAW_FLAGS)
+        return self._text(self._posterior(), self._diagnostics(), modes)
+
+    def side_by_side(self) -> str:
+        """The same in brief, with the draws, both modes and the diagnostics in one table."""
+        assert not isinstance(self.modes, str)
+        by_pymc, closed = self.modes
+        summary = self.fit.summary(self.interval)
+        table = pd.DataFrame(
+            {
+                "draws: mean": summary["mean"],
+                "sd": summary["sd"],
+                "find_MAP": by_pymc.parameters,
+                "closed form": closed.parameters,
+                "ESS": summary["ess_bulk"].round().astype(int),
+                "R-hat": summary["r_hat"],
+            },
+            index=summary.index,
+        )
+        chains, draws = self.fit._draws().beta.shape[:2]
+        lines = (
+            f"{chains} × {draws:,} draws by {SAMPLERS[self.fit.sampler].DESCRIPTION}, seed "
+            f"{self.fit.seed}. The mode is by PyMC's find_MAP, and again by {closed.method}. ESS "
+            "and R-hat are ArviZ's.",
+        )
+        verdict = replace(self._diagnostics(), table=None)
+        return self._text(Panel("Side by side", lines, table), verdict)
+
+    def _text(self, *middle: Panel) -> str:
+        panels = [self.fit.model._panel(), *middle, _in_flags(self.check._panel(), _DRAW_FLAGS)]
         return "\n\n".join(panel.text() for panel in panels)
+
+    def _diagnostics(self) -> Panel:
+        return _in_flags(self.fit.diagnostics._panel(), _DRAW_FLAGS)
 
     def record(self) -> dict[str, Any]:
         fit, model, diagnostics = self.fit, self.fit.model, self.fit.diagnostics

@@ -148,8 +148,8 @@ class PartialCorrelations(pm.distributions.transforms.Transform):
 
     def _log_shrinkage(self, x: Any) -> Any:
         """The logarithm of the product above, at [b, a]."""
-        k_before_a = np.triu(np.ones((self._size, self._size)), 1)
-        return self._below_diagonal(_log_sech(x)) @ k_before_a
+        terms = self._below_diagonal(_log_sech(x))
+        return pt.cumsum(terms, axis=-1) - terms
 
     def _below_diagonal(self, values: Any) -> Any:
         zeros = pt.zeros((*tuple(values.shape)[:-1], self._size, self._size))

@@ -15,7 +15,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.draws import Draws
@@ -23,15 +22,16 @@ from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
+from bayes_linear.pymc_model.triangle import triangle_rows
 from bayes_linear.pymc_model.variables import coefficient_variables
 from bayes_linear.runtime import progress
 
-DESCRIPTION = "the No-U-Turn sampler"
+DESCRIPTION = "the No-U-Turn sampler, on the PyMC model"
 
 # Acceptance rates to try in turn while there are divergences. Each about halves the step.
 _CAUTIOUS = (0.95, 0.995)
-# Rows from which Gaussian noise is sampled on their triangle, as "auto" would by another sampler.
-_MANY_ROWS = 4_000
+# Rows from which a regression takes NUTS several seconds, and it pays not to read them all.
+MANY_ROWS = 4_000
 # The name of each statistic that is kept: ArviZ's, and nutpie's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -48,15 +48,11 @@ def refusal(problem: Problem) -> None:
     """It serves every problem."""
 
 
-def suits(problem: Problem) -> bool:
-    return True
-
-
 def sample(problem: Problem, settings: Settings) -> Draws:
     from bayes_linear.pymc_model.compiled import log_density_of
     from bayes_linear.pymc_model.whitening.choose import whitening_of
 
-    model = _model(problem)
+    model = model_to_sample(problem)
     whitening = whitening_of(problem)
     if settings.target_accept is None:
         targets = [t for t in _CAUTIOUS if t > whitening.target_accept]
@@ -74,7 +70,8 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     return whitening.layout.draws(x, settings, statistics)
 
 
-def _model(problem: Problem) -> Any:
+def model_to_sample(problem: Problem) -> Any:
+    """The textbook model, with its levels and columns numbered."""
     from bayes_linear.pymc_model.textbook import Labels, textbook_model
 
     model = textbook_model(problem, _rows(problem), Labels.numbered(problem))
@@ -92,21 +89,12 @@ def _model(problem: Problem) -> Any:
 
 
 def _rows(problem: Problem) -> Block:
-    """The training rows; or under Gaussian noise, if they are many or not at hand, their triangle.
-
-    Its rows have the same sum of squares for every β. Each further observation adds only −log σ
-    to the log likelihood, as a row of zeros does, so one such row is weighted by their number.
-    """
+    """The training rows; or under Gaussian noise, if they are many or gone, their triangle."""
     rows = problem.rows
-    ordinary = rows is not None and rows.in_memory and 0 < rows.n < _MANY_ROWS
+    ordinary = rows is not None and rows.in_memory and 0 < rows.n < MANY_ROWS
     if ordinary or problem.latent or not is_least_squares(problem):
         return problem.require_rows("NUTS").load("NUTS on this model")
-    assert problem.triangle is not None
-    R = np.vstack([problem.triangle, np.zeros(problem.d + 1)])
-    ones = np.ones(len(R))
-    weights = np.append(ones[:-1], problem.n - len(problem.triangle))
-    known = dict.fromkeys(problem.family.support.known, ones)
-    return Block(R[:, :-1], R[:, -1], weights, 0 * ones, pd.RangeIndex(len(R)), known)
+    return triangle_rows(problem)
 
 
 def _run_chains(

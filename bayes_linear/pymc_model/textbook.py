@@ -162,7 +162,7 @@ def _shares_columns(problem: Problem) -> bool:
 
 
 def _times(X: Any, beta: Any) -> Any:
-    if isinstance(X, pt.TensorVariable):
+    if not hasattr(X.type, "format"):  # which a sparse matrix has
         return X @ beta
     from pytensor import sparse
 

@@ -1,13 +1,19 @@
 import random
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor
 import pytest
+from scipy import sparse
 
 import bayes_linear as bl
-from bayes_linear.pymc_model import cache
+from bayes_linear.pymc_model import nuts
 from tests.cases import FLAT_COEFFICIENTS, D, arrays, model_of, wide
+from tests.groups import DATA
+from tests.inference.samplers.harness import assert_same_distribution
 
 
 def beta(fit):
@@ -33,13 +39,95 @@ def test_an_unseeded_fit_records_a_seed_that_repeats_it():
     np.testing.assert_array_equal(beta(fit), beta(model.sample(seed=fit.seed, sampler="exact")))
 
 
-def test_a_second_fit_of_the_same_structure_compiles_nothing(monkeypatch):
+@pytest.mark.parametrize("name", ["diabetes", "breast_cancer"])
+def test_it_samples_the_model_that_to_pymc_returns(name):
+    model = model_of(name)
+    sampled, returned = nuts.model_to_sample(model._problem), model.to_pymc()
+    assert sampled.str_repr() == returned.str_repr()
+    assert [y.name for y in sampled.observed_RVs] == ["y"]
+    assert not sampled.potentials
+    for datum in returned.data_vars:
+        np.testing.assert_array_equal(sampled[datum.name].get_value(), datum.get_value())
+
+
+def test_a_fault_in_pymcs_model_moves_the_draws(monkeypatch):
+    """So the draws are PyMC's, and not the closed form's."""
+    model, real = model_of("diabetes"), nuts.model_to_sample
+
+    def shifted(problem):
+        plain = real(problem)
+        pm.set_data({"response": plain["response"].get_value() + 3}, model=plain)
+        return plain
+
+    monkeypatch.setattr(nuts, "model_to_sample", shifted)
+    X = arrays("diabetes")[0]
+    at_centre = beta(model.sample(seed=1)) @ np.append(1, X.mean(axis=0))
+    # The posterior sd is 2.6, so the standard error is about 0.04.
+    assert at_centre.mean() == pytest.approx(arrays("diabetes")[1].mean() + 3, abs=0.2)
+
+
+def test_another_table_of_another_size_compiles_nothing(monkeypatch):
     model_of("diabetes").sample(seed=1)
-    monkeypatch.setattr(cache, "load", lambda key: pytest.fail("it looked for code again"))
+    monkeypatch.setattr(pm.Model, "compile_fn", lambda *_, **__: pytest.fail("it compiled"))
     X, y = arrays("diabetes")
-    fit = bl.linear(X[:300, :4], 1e3 * y[:300], **FLAT_COEFFICIENTS).sample(seed=1)
+    fit = bl.linear(X[:300, :4], 1e3 * y[:300]).sample(seed=1)
+    monkeypatch.undo()
     assert fit.sampler == "nuts"
     assert fit.check().ok
+
+
+def test_a_users_single_precision_changes_nothing():
+    model = model_of("diabetes")
+    double = beta(model.sample(500, seed=1))
+    with pytensor.config.change_flags(floatX="float32"):
+        np.testing.assert_array_equal(beta(model.sample(500, seed=1)), double)
+
+
+CENTRE = 0.0
+
+
+@dataclass(frozen=True)
+class AboutAGlobal(bl.Prior):
+    def rho(self, beta, xp):
+        return 50 * (beta - CENTRE) ** 2
+
+
+@pytest.mark.slow
+def test_a_prior_that_reads_a_global_is_built_anew_when_that_changes(monkeypatch):
+    for centre in (0.0, 1.0):
+        monkeypatch.setitem(globals(), "CENTRE", centre)
+        ours = bl.linear("y ~ x", D, prior=AboutAGlobal(), sigma=1).sample(seed=1)
+        exact = bl.linear("y ~ x", D, prior=bl.Normal(centre, 0.1), sigma=1)
+        assert_same_distribution(beta(ours), beta(exact.sample(seed=2, sampler="exact")))
+
+
+@pytest.mark.slow
+def test_discarded_rows_are_sampled_by_their_triangle(tmp_path):
+    exact = model_of("diabetes").sample(seed=2, sampler="exact")
+    exact.save(tmp_path / "fit.nc")
+    fit = bl.load(tmp_path / "fit.nc").model.sample(seed=1, sampler="nuts")
+    assert_same_distribution(parameters(fit), parameters(exact))
+
+
+def parameters(fit):
+    posterior = fit.idata["posterior"]
+    return np.dstack([posterior[k] for k in ("beta", "sigma", "group_scale") if k in posterior])
+
+
+OTHERS = {
+    "three correlated effects": lambda: bl.linear("y ~ x + (1 + x + z | a)", DATA),
+    "sparse rows": lambda: bl.logistic(
+        sparse.csr_array(pd.get_dummies(DATA.b, dtype=float)), DATA.event, prior=bl.Normal(0, 1)
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OTHERS)
+def test_it_agrees_with_a_sampler_that_shares_no_density(name):
+    model = OTHERS[name]()
+    fits = [model.sample(seed=1, sampler=sampler) for sampler in ("nuts", "hmc")]
+    assert_same_distribution(*map(parameters, fits))
 
 
 @pytest.mark.slow_for("d > n")
@@ -89,8 +177,8 @@ def test_the_horseshoe_fits_sonar(reference):
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        ({"noise": "laplace"}, {"sampler": "exact"}, '"nuts"'),
-        ({"prior": bl.Laplace()}, {"sampler": "exact"}, '"nuts"'),
+        ({"noise": "laplace"}, {"sampler": "exact"}, '"hmc"'),
+        ({"prior": bl.Laplace()}, {"sampler": "exact"}, '"hmc"'),
         ({}, {"sampler": "tall"}, "logistic"),
         ({}, {"sampler": "gibbs"}, '"exact"'),
         ({}, {"draws": 0}, "draws"),
