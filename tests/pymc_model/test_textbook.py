@@ -49,27 +49,21 @@ def test_an_estimates_log_density_is_the_models(name, options):
 def test_a_grouped_model_is_the_textbooks():
     model = bl.linear("y ~ x + (1 + x + z | a) + (1 | b)", ROWS, group_sd={"b": 0.5})
     plain = model.to_pymc()
-    names = [
-        "beta",
-        "a_effect",
-        "b_effect",
-        "a_sd",
-        "a_cholesky_0",
-        "a_tau_0",
-        "a_tau_1",
-        "a_tau_2",
-    ]
+    names = ["beta", "a_effect", "b_effect", "a_sd", "a_cholesky_0"]
+    names += ["a_tau_0", "a_tau_1", "a_tau_2"]
     mean = plain["y"].owner.op.dist_params(plain["y"].owner)[0]
-    beta, a, b, sd, L, *tau, eta = pm.draw(
-        [*map(plain.__getitem__, names), mean], random_seed=1, mode=UNCOMPILED
-    )
+    outputs = plain.replace_rvs_by_values([*map(plain.__getitem__, names), mean])
+    rng, start = np.random.default_rng(0), plain.initial_point()
+    point = {name: rng.normal(size=np.shape(value)) for name, value in start.items()}
+    evaluate = plain.compile_fn(outputs, inputs=plain.value_vars, mode=UNCOMPILED)
+    beta, a, b, sd, L, *tau, eta = evaluate(point)
     columns = np.column_stack([np.ones(len(ROWS)), ROWS.x, ROWS.z])
     of_b = b[np.unique(ROWS.b, return_inverse=True)[1], 0]
     assert_allclose(eta, columns[:, :2] @ beta + np.vecdot(columns, a[ROWS.a]) + of_b)
     at_zero, R = np.array([1, -ROWS.x.mean(), -ROWS.z.mean()]) * tau, L @ L.T
     assert_allclose(np.diag(R), 1)
     assert_allclose(sd, [np.sqrt(at_zero @ R @ at_zero), *tau[1:]])
-    assert np.isfinite(plain.compile_logp(mode=UNCOMPILED)(plain.initial_point()))
+    assert np.isfinite(plain.compile_logp(mode=UNCOMPILED)(start))
 
 
 def test_partial_correlations_are_those_of_the_matrix_and_map_back():
