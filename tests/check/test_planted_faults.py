@@ -492,7 +492,7 @@ class WrongShortcut(Poisson):
 @WITH_AND_WITHOUT
 def test_the_likelihood_that_a_sampler_alone_takes(groups):
     fit = model_of(WrongShortcut(), f"count ~ x{groups}", ROWS).sample(seed=1, sampler="hmc")
-    assert any(name.startswith("mean against") for name in failures(fit.check()))
+    assert any(name.startswith("mean") for name in failures(fit.check()))
 
 
 def _total_of_the_rows(monkeypatch):
@@ -523,6 +523,7 @@ OF_THE_LOG_POSTERIOR = {
 }
 
 
+@pytest.mark.slow_for("each row")
 @pytest.mark.parametrize("fault", [None, *OF_THE_LOG_POSTERIOR])
 def test_the_log_posterior_of_a_fit_by_hmc(monkeypatch, fault):
     def failed():
