@@ -1,4 +1,11 @@
-"""Shares between 0 and 1, with mean μ = logistic(η) and variance μ(1 − μ)/(1 + precision)."""
+"""Shares between 0 and 1: beta regression (Ferrari and Cribari-Neto 2004), with the logit link.
+
+The mean is μ = logistic(η), and with the precision φ the variance is μ(1 − μ)/(1 + φ). The two
+shapes are a = μφ and b = (1 − μ)φ, so da/dη = ab/φ = −db/dη. With the digamma function ψ,
+
+    ℓ = log Γ(φ) − log Γ(a) − log Γ(b) + (a − 1)·log y + (b − 1)·log(1 − y),
+    dℓ/dη = (ab/φ)·(logit y − ψ(a) + ψ(b)).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,10 +17,9 @@ from scipy import special
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.support import Fault, Support
 from bayes_linear.model.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
-from bayes_linear.model.families.links import LINKS, exp
+from bayes_linear.model.families.links import LARGEST_LOG, LOGIT, exp
 from bayes_linear.model.priors import InverseRootExponential
 
-_LOGIT = LINKS["logit"]
 _OF_TRIALS = 'If it counts successes, write bl.logistic("successes ~ ...", data, trials="n")'
 
 
@@ -30,10 +36,6 @@ class _Shares(Support):
 
 @dataclass(frozen=True)
 class Beta(Family):
-    """Its two shapes are a = μφ and b = (1 − μ)φ, with φ the precision (Ferrari and Cribari-Neto
-    2004). The score is φμ(1 − μ)·(logit y − ψ(a) + ψ(b)).
-    """
-
     precision: Any = None  # a number, a prior, or None for the default
 
     name = "beta"
@@ -58,7 +60,7 @@ class Beta(Family):
         return a * b / precision * (special.logit(y) - special.digamma(a) + special.digamma(b))
 
     def information(self, y: Any, eta: Any, precision: Any) -> Any:
-        """Fisher's."""
+        """Fisher's, (ab/φ)²·(ψ′(a) + ψ′(b)). Hurwitz's ζ(2, x) is ψ′(x)."""
         a, b = _shapes(eta, precision)
         return (a * b / precision) ** 2 * (special.zeta(2, a) + special.zeta(2, b))
 
@@ -66,30 +68,34 @@ class Beta(Family):
         return self.score(y, eta, precision), self.information(y, eta, precision)
 
     def curvature(self, y: Any, eta: Any, precision: Any) -> Any:
+        """The derivative of log(ab/φ) in η is 1 − 2μ, which is −tanh(η/2)."""
         score, information = self.derivatives(y, eta, precision)
         return information + np.tanh(eta / 2) * score
 
     def parameter_score(self, name: str, y: Any, eta: Any, precision: Any) -> Any:
         a, b = _shapes(eta, precision)
-        of_a, of_b = np.log(y) - special.digamma(a), np.log1p(-y) - special.digamma(b)
+        of_a = np.log(y) - special.digamma(a)
+        of_b = np.log1p(-y) - special.digamma(b)
         return precision * special.digamma(precision) + a * of_a + b * of_b
 
     def mean(self, eta: Any, **_: Any) -> Any:
-        return _LOGIT.probability(eta)
+        return LOGIT.probability(eta)
 
     def mean_slope(self, eta: Any, **_: Any) -> Any:
-        return _LOGIT.slope(eta)
+        return LOGIT.slope(eta)
 
     def variance(self, eta: Any, precision: Any) -> Any:
-        return _LOGIT.slope(eta) / (1 + precision)
+        return LOGIT.slope(eta) / (1 + precision)
 
     def draw(self, rng: np.random.Generator, eta: Any, precision: Any) -> Any:
+        """A small shape gives draws that round to 0 or 1. They are kept just inside."""
         return rng.beta(*_shapes(eta, precision)).clip(1e-300, 1 - 2**-53)
 
     def pymc(self, eta: Any, precision: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        a, b = (precision * pm.math.sigmoid(x) for x in (eta, -eta))
+        a = precision * pm.math.sigmoid(eta)
+        b = precision * pm.math.sigmoid(-eta)
         return pm.Beta, {"alpha": a, "beta": b}
 
     def pymc_rounds(self, y: Any, eta: Any, precision: Any) -> Any:
@@ -106,10 +112,12 @@ class Beta(Family):
         return [offset]
 
     def prior_location(self, response: ResponseSummary) -> float:
+        """The log odds of the mean share, less the mean offset."""
         return float(special.logit(response.mean) - response.totals[0] / response.n)
 
 
 def _shapes(eta: Any, precision: Any) -> tuple[Any, Any]:
-    odds = exp(np.maximum(eta, -300))
+    """a and b, each with all its digits however near μ is to 0 or 1."""
+    odds = exp(np.maximum(eta, -LARGEST_LOG))
     b = precision / (1 + odds)
     return b * odds, b

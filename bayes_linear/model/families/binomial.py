@@ -1,4 +1,10 @@
-"""An event that happens or not, with a probability that a link makes of η."""
+"""Events that happen or not, with a probability p that one of the links in `links.py` makes of η.
+
+    one trial:             ℓ = y·log p + (1 − y)·log(1 − p)
+    y events in m trials:  ℓ = y·log p + (m − y)·log(1 − p) + log C(m, y)
+
+So a row of m trials is y rows with the event and m − y without, and so are its derivatives.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -56,14 +62,16 @@ class Bernoulli(Family):
         return self._link.derivatives(y, eta)
 
     def information(self, y: Any, eta: Any, trials: Any = 1.0) -> Any:
-        """Fisher's, as in lme4."""
-        slope, variance = self.mean_slope(eta), self.variance(eta)
+        """Fisher's, m·(dp/dη)²/(p(1 − p)), as in lme4."""
+        slope = self.mean_slope(eta)
+        variance = self.variance(eta)
         return trials * slope * slope / np.where(variance > 0, variance, np.inf)
 
     def third_derivative(self, y: Array, eta: Array, reach: Any, **_: Any) -> Any:
         return self._link.third_derivative(y, eta, reach)
 
     def escape(self, y: Array, **_: Any) -> Array:
+        """An event is ever likelier as η rises, and its opposite as η falls."""
         return 2 * y - 1
 
     def mean(self, eta: Any) -> Any:
@@ -73,7 +81,8 @@ class Bernoulli(Family):
         return self._link.slope(eta)
 
     def variance(self, eta: Any, **_: Any) -> Any:
-        return (p := self.mean(eta)) * (1 - p)
+        p = self.mean(eta)
+        return p * (1 - p)
 
     def draw(self, rng: np.random.Generator, eta: Any, **_: Any) -> Any:
         return (rng.random(np.shape(eta)) < self.mean(eta)).astype(float)
@@ -84,13 +93,16 @@ class Bernoulli(Family):
         return pm.Bernoulli, self._link.pymc_arguments(eta)
 
     def pymc_rounds(self, y: Any, eta: Any, trials: Any = 1.0) -> Any:
+        """PyMC takes 1 − p as a difference, which matters for a row that has a non-event."""
         certain = eta > self._link.eta(-np.expm1(LEAST_LOG_PROBABILITY))
         return (certain & (y < trials)) | (trials > LARGEST_FACTORIAL)
 
     def start(self, response: ResponseSummary) -> float:
+        """From the share of events, with half an event and half a non-event added."""
         return self._link.eta((response.mean * response.n + 0.5) / (response.n + 1))
 
     def pseudo_sd(self, response: ResponseSummary) -> float:
+        """At p = ½, where an observation has the sd ½."""
         return float(0.5 / self.mean_slope(self._link.eta(0.5)))
 
 
@@ -111,26 +123,28 @@ class Binomial(Bernoulli):
         return f"Binomial(trials, {self._link.argument})"
 
     def log_likelihood_in_eta(self, y: Any, eta: Any, trials: Any) -> Any:
-        of = self._link.log_probability
-        return y * of(1, eta) + (trials - y) * of(0, eta)
+        log_probability = self._link.log_probability
+        return y * log_probability(1, eta) + (trials - y) * log_probability(0, eta)
 
     def log_likelihood(self, y: Any, eta: Any, trials: Any) -> Any:
-        ways = -special.betaln(y + 1, trials - y + 1) - np.log1p(trials)
-        return self.log_likelihood_in_eta(y, eta, trials) + ways
+        log_choices = -special.betaln(y + 1, trials - y + 1) - np.log1p(trials)
+        return self.log_likelihood_in_eta(y, eta, trials) + log_choices
 
     def score(self, y: Any, eta: Any, trials: Any) -> Any:
         return y * self._link.score(1, eta) + (trials - y) * self._link.score(0, eta)
 
     def derivatives(self, y: Any, eta: Any, trials: Any) -> tuple[Any, Any]:
-        events, others = (self._link.derivatives(outcome, eta) for outcome in (1, 0))
-        return y * events[0] + (trials - y) * others[0], y * events[1] + (trials - y) * others[1]
+        event_score, event_weight = self._link.derivatives(1, eta)
+        other_score, other_weight = self._link.derivatives(0, eta)
+        others = trials - y
+        return y * event_score + others * other_score, y * event_weight + others * other_weight
 
     def third_derivative(self, y: Array, eta: Array, reach: Any, trials: Any) -> Any:
-        of = self._link.third_derivative
-        return y * of(1, eta, reach) + (trials - y) * of(0, eta, reach)
+        third_derivative = self._link.third_derivative
+        return y * third_derivative(1, eta, reach) + (trials - y) * third_derivative(0, eta, reach)
 
     def escape(self, y: Array, trials: Any) -> Array:
-        return 1.0 * (y == trials) - (y == 0)
+        return np.where(y == trials, 1.0, 0.0) - np.where(y == 0, 1.0, 0.0)
 
     def draw(self, rng: np.random.Generator, eta: Any, trials: Any) -> Any:
         return 1.0 * rng.binomial(trials.astype(np.int64), self.mean(eta))

@@ -1,4 +1,13 @@
-"""y = η + σ·ε with Gaussian ε, of which a row at a limit says only that it is there or beyond."""
+"""Tobin's (1958) model: η + σ·ε with Gaussian ε, which is seen only between two limits.
+
+With z = (y − η)/σ, and φ and Φ the normal density and distribution function,
+
+    ℓ = log φ(z) − log σ    between the limits,
+    ℓ = log Φ(−z)           at the upper one,
+    ℓ = log Φ(z)            at the lower one.
+
+So a row at the lower limit is one at the upper limit with the sign of z turned.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +29,8 @@ _TAIL = NormalTail()
 
 
 def _sides(y: Any, lower: Any = -np.inf, upper: Any = np.inf) -> Any:
-    return 1.0 * (y >= upper) - 1.0 * (y <= lower)
+    """1 at the upper limit, −1 at the lower, and 0 between them."""
+    return np.where(y >= upper, 1.0, 0.0) - np.where(y <= lower, 1.0, 0.0)
 
 
 class _Limited(Support):
@@ -31,7 +41,8 @@ class _Limited(Support):
             yield role, f"The {role} limit", bad, "The lower limit must be below the upper one"
 
     def read(self, y: Array, rounding: tuple[float, ...] | None = None, **known: Array) -> Array:
-        lower, upper = known.get("lower", -np.inf), known.get("upper", np.inf)
+        lower = known.get("lower", -np.inf)
+        upper = known.get("upper", np.inf)
         below, above = rounding or (0.0, 0.0)
         return np.where(y - lower <= below, lower, np.where(upper - y <= above, upper, y))
 
@@ -39,12 +50,13 @@ class _Limited(Support):
         return _sides(y, **known)
 
     def limits(self, rng: np.random.Generator, y: Array, weights: Array, **known: Array) -> Array:
-        return np.array([known.get("lower", 0 * y - np.inf), known.get("upper", 0 * y + np.inf)])
+        none = np.full(len(y), np.inf)
+        return np.array([known.get("lower", -none), known.get("upper", none)])
 
 
 @dataclass(frozen=True)
 class Censored(Family):
-    """Tobin's model. The mean, the variance and a draw are of the response before the limits."""
+    """The mean, the variance and a draw are of the response before the limits."""
 
     sigma: Any = None  # a number, a prior, or None until the default is known
 
@@ -75,7 +87,8 @@ class Censored(Family):
         return -sign * score / sigma, weight / sigma**2
 
     def parameter_score(self, name: str, y: Any, eta: Any, sigma: Any, **limits: Any) -> Any:
-        return self.score(y, eta, sigma=sigma, **limits) * (y - eta) - _seen(y, limits)[0]
+        seen, _ = _seen(y, limits)
+        return self.score(y, eta, sigma=sigma, **limits) * (y - eta) - seen
 
     def escape(self, y: Array, **limits: Any) -> Array:
         return _sides(y, **limits)
@@ -112,7 +125,9 @@ class Censored(Family):
         return variable, {"dist": pm.Normal.dist(eta, sigma), "lower": None, "upper": None} | limits
 
     def totals(self, y: Array, offset: Array, **limits: Array) -> list[Array]:
-        return [1.0 * (_sides(y, **limits) == side) for side in (-1, 0, 1)]
+        """The rows at the lower limit, between the limits, and at the upper one."""
+        sides = _sides(y, **limits)
+        return [(sides == side).astype(float) for side in (-1, 0, 1)]
 
     def vet(self, response: ResponseSummary) -> None:
         if not response.totals[1]:
@@ -131,7 +146,8 @@ class Censored(Family):
         return replace(self, sigma=Exponential(1 / self.prior_scale(response)))
 
     def prior_scale(self, response: ResponseSummary) -> float:
-        return max(_uncensored(response)[1], self.sigma if isinstance(self.sigma, float) else 0.0)
+        _, sd = _uncensored(response)
+        return max(sd, self.sigma) if isinstance(self.sigma, float) else sd
 
     def prior_location(self, response: ResponseSummary) -> float:
         return _uncensored(response)[0]
@@ -141,16 +157,22 @@ class Censored(Family):
 
 
 def _uncensored(response: ResponseSummary) -> tuple[float, float]:
-    """The mean and sd of a normal that has the rows' own, once as much of one tail is censored."""
+    """The mean and sd of a normal that would have the rows' own, once as much of it is censored.
+
+    All the censoring is taken to be in one tail. If a share p is seen, the limit is c = Φ⁻¹(p) sds
+    from the mean. Measured from the limit, the rows are then max(c + z, 0) for standard normal z,
+    which has the mean m = c·p + φ(c) and the mean square c·m + p.
+    """
     below, seen, above = response.totals
-    p = min(seen / response.n, 1 - 1e-9)
+    p = min(seen / response.n, 1 - 1e-9)  # so that c is finite
     c = special.ndtri(p)
-    mean = c * p + np.exp(-c * c / 2) / np.sqrt(2 * np.pi)  # of max(c + z, 0)
-    sd = response.spread() / np.sqrt(c * mean + p - mean**2)
-    return response.mean + (below - above) / (below + above or 1) * (c - mean) * sd, sd
+    m = c * p + np.exp(-c * c / 2) / np.sqrt(2 * np.pi)
+    sd = response.spread() / np.sqrt(c * m + p - m**2)
+    balance = (below - above) / (below + above or 1)  # 1 for a floor, and −1 for a ceiling
+    return response.mean + balance * (c - m) * sd, sd
 
 
 def _seen(y: Any, limits: dict[str, Any]) -> tuple[Any, Any]:
-    """1 for a row within the limits; and the sign that turns a censored one's tail to the right."""
-    side = _sides(y, **limits)
-    return 1 - side * side, 1 + side - side * side
+    """1 for a row between the limits, and else 0; and the sign that z is given."""
+    sides = _sides(y, **limits)
+    return np.where(sides == 0, 1.0, 0.0), np.where(sides < 0, -1.0, 1.0)

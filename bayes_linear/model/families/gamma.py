@@ -1,4 +1,10 @@
-"""Positive amounts, with mean μ = exp(η) and variance μ²/shape."""
+"""Positive amounts: gamma regression, with the log link μ = exp(η) and the variance μ²/a.
+
+With the shape a and the ratio r = y/μ,
+
+    ℓ = a·(log r − r + 1) + a·(log a − 1) − log Γ(a) − log y,
+    dℓ/dη = a·(r − 1),    −d²ℓ/dη² = a·r.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +28,7 @@ class _Amounts(Support):
 
 @dataclass(frozen=True)
 class GammaFamily(Family):
-    """With r = y/μ and shape a, ℓ = a·(log r − r + 1) + a·log a − a − log Γ(a) − log y."""
+    """It is not `Gamma`, which is a prior."""
 
     shape: Any = None  # a number, a prior, or None for the default
 
@@ -69,6 +75,7 @@ class GammaFamily(Family):
         return exp(eta) ** 2 / shape
 
     def draw(self, rng: np.random.Generator, eta: Any, shape: Any) -> Any:
+        """A small shape gives draws that round to 0. They are kept just above it."""
         return np.maximum(rng.gamma(shape, exp(eta) / shape), 1e-300)
 
     def pymc(self, eta: Any, shape: Any) -> tuple[Any, dict[str, Any]]:
@@ -87,6 +94,7 @@ class GammaFamily(Family):
         return np.log(y)
 
     def totals(self, y: Array, offset: Array) -> list[Array]:
+        """The amounts, and the exposures."""
         return [y, np.exp(offset)]
 
     def prior_location(self, response: ResponseSummary) -> float:

@@ -19,7 +19,8 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.support import COUNT, Fault, Support
 from bayes_linear.model.families.base import LEAST_LOG_PROBABILITY, Family, ResponseSummary, custom
-from bayes_linear.model.families.zeros import LOGIT, Zeros, matrix
+from bayes_linear.model.families.links import LOGIT
+from bayes_linear.model.families.zeros import Zeros, matrix
 
 
 class _AmountsOrZero(Support):

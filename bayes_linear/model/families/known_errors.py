@@ -1,4 +1,8 @@
-"""Estimates that come with their standard errors, as in a meta-analysis: y ~ N(η, se)."""
+"""Estimates that come with their standard errors, as in a meta-analysis: y ~ Normal(η, se).
+
+The link is the identity. It is a linear model whose σ is 1 in units of each row's own `se`, so the
+rows reduce to a QR triangle with the weights 1/se².
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,8 +18,6 @@ from bayes_linear.model.families.noise import GaussianNoise, Noise
 
 @dataclass(frozen=True)
 class KnownErrors(Linear):
-    """A linear model whose σ is 1, in units of each row's own `se`."""
-
     errors: Noise = field(default_factory=GaussianNoise)
     sigma: Any = 1.0
 
@@ -51,6 +53,7 @@ class KnownErrors(Linear):
         return eta, sigma * se, self.errors
 
     def totals(self, y: Array, offset: Array, se: Array) -> list[Array]:
+        """log se, and the precision."""
         return [np.log(se), se**-2]
 
     def gaussian_constant(self, totals: Array) -> float:
@@ -61,4 +64,5 @@ class KnownErrors(Linear):
         return float(np.exp(response.totals[0] / response.n))
 
     def pseudo_sd(self, response: ResponseSummary) -> float:
+        """That of a row with the mean precision."""
         return float(np.sqrt(response.n / response.totals[1]))

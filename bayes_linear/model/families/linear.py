@@ -1,4 +1,12 @@
-"""y = η + σ·ε, for any noise ε."""
+"""Linear regression: y = η + σ·ε, with the identity link and any of the noises in `noise.py`.
+
+With e = (y − η)/σ, the noise's density f, and its weight w(e) = −(log f)′(e)/e,
+
+    ℓ = log f(e) − log σ,    dℓ/dη = w(e)·(y − η)/σ².
+
+So w(e)/σ² is the row's weight in iteratively reweighted least squares. In the methods, `shape` is
+any parameters of the noise itself, which is ν for Student's.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,7 +17,9 @@ from bayes_linear.model.families.base import Family, ResponseSummary
 from bayes_linear.model.families.noise import Noise
 from bayes_linear.model.priors import Exponential, ScalePrior
 
-HELD_NU = 4.0  # with ν and σ both free the density is unbounded, so modes are found at this ν
+# With ν and σ both free the density is unbounded, so modes are found at this ν. It is the usual
+# choice for robust regression (Lange, Little and Taylor 1989).
+HELD_NU = 4.0
 _SKEWED = "Try bl.gamma for positive amounts such as costs, or bl.beta for shares."
 _BOUNDED = (
     "For a floor pass censored=. For amounts that cannot be negative try bl.gamma, with hurdle= "

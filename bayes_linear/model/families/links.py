@@ -1,4 +1,13 @@
-"""From η to the probability of an event. `y` is 1 for the event and 0 for its opposite."""
+"""The links from η to the probability p of an event, and the log likelihood that each gives.
+
+    logit      p = 1/(1 + exp(−η))
+    probit     p = Φ(η), the normal distribution function
+    cloglog    p = 1 − exp(−exp η)
+
+y is 1 for the event and 0 for its opposite, and ℓ is log p or log(1 − p). The first two links are
+symmetric, so with the sign s = 2y − 1 they have ℓ = log p(s·η). Every formula here keeps its
+digits far into the tails, where p itself would round to 0 or 1.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,19 +19,30 @@ from scipy import special
 
 from bayes_linear.errors import InputError
 
+# A solver's trial step can be absurd, and should then be refused, not overflow. e³⁰⁰ can still be
+# squared in a double, and e⁷⁰⁰ can still be held.
+LARGEST_LOG = 300
+_LARGEST_EXPONENT = 700
+_RARE = -40  # an η below which the cloglog's p is exp(η) to the last digit
+
+
+def exp(x: Any) -> Any:
+    """The exponential, levelled off where it would come near overflowing."""
+    return np.exp(np.minimum(x, LARGEST_LOG))
+
+
+def expit(x: Any) -> Any:
+    """The logistic function. It is SciPy's, in half the time."""
+    return 1 / (1 + np.exp(np.minimum(-x, _LARGEST_EXPONENT)))
+
 
 def softplus(x: Any) -> Any:
     """log(1 + exp(x)) without overflow; several times faster than `np.logaddexp`."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def exp(x: Any) -> Any:
-    """It levels off at e³⁰⁰. A trial step beyond would overflow, where it should be refused."""
-    return np.exp(np.minimum(x, 300))
-
-
 def log_rate(total: float, exposure: float) -> float:
-    """Where the exposure is a sum of exp(offset)."""
+    """log(total/exposure), where the exposure is a sum of exp(offset)."""
     if not 0 < exposure < np.inf:
         raise InputError(
             "The offset is too large to compute with. It is added to a logarithm, so for an "
@@ -31,59 +51,61 @@ def log_rate(total: float, exposure: float) -> float:
     return float(np.log(total / exposure))
 
 
-def expit(x: Any) -> Any:
-    """As SciPy's, in half the time."""
-    return 1 / (1 + np.exp(np.minimum(-x, 700)))
-
-
 @dataclass(frozen=True)
 class Link(ABC):
     name: ClassVar[str]
-    title: ClassVar[str]
-    units: ClassVar[str]
+    title: ClassVar[str]  # of the regression
+    units: ClassVar[str]  # of η
     argument: ClassVar[str]  # how the printed model says what p is
 
     @abstractmethod
-    def eta(self, p: float) -> float: ...
+    def eta(self, p: float) -> float:
+        """The inverse of `probability`."""
 
     @abstractmethod
     def probability(self, eta: Any) -> Any: ...
 
     @abstractmethod
     def slope(self, eta: Any) -> Any:
-        """The derivative of `probability`."""
+        """dp/dη."""
 
     @abstractmethod
-    def log_probability(self, y: Any, eta: Any) -> Any: ...
+    def log_probability(self, y: Any, eta: Any) -> Any:
+        """ℓ."""
 
     @abstractmethod
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
-        """The first derivative of `log_probability`, and minus the second."""
+        """ℓ′ and −ℓ″."""
 
     def score(self, y: Any, eta: Any) -> Any:
+        """ℓ′."""
         return self.derivatives(y, eta)[0]
 
     @abstractmethod
     def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
-        """As `Family.third_derivative`."""
+        """A bound on |ℓ‴| within `reach` of η, that grows no faster than exp(reach)."""
 
     @abstractmethod
-    def pymc_arguments(self, eta: Any) -> dict[str, Any]: ...
+    def pymc_arguments(self, eta: Any) -> dict[str, Any]:
+        """How PyMC's Bernoulli and Binomial are given p."""
 
 
 class Symmetric(Link):
-    """A link whose probability is the distribution function of a density symmetric about 0."""
+    """A link whose p is the distribution function of a density that is symmetric about 0."""
 
     @abstractmethod
-    def log_slope(self, eta: Any) -> Any: ...
+    def log_slope(self, eta: Any) -> Any:
+        """The logarithm of that density."""
 
     @abstractmethod
-    def bend(self, eta: Any) -> Any:
-        """The derivative of `log_slope`."""
+    def log_slope_derivative(self, eta: Any) -> Any: ...
 
 
 class Logit(Symmetric):
-    name, title, units, argument = "logit", "logistic", "log odds", "logit_p=mu"
+    name = "logit"
+    title = "logistic"
+    units = "log odds"
+    argument = "logit_p=mu"
 
     def eta(self, p: float) -> float:
         return special.logit(p)
@@ -92,28 +114,32 @@ class Logit(Symmetric):
         return expit(eta)
 
     def slope(self, eta: Any) -> Any:
-        small = expit(-np.abs(eta))
-        return small * (1 - small)
+        smaller = expit(-np.abs(eta))  # of p and 1 − p
+        return smaller * (1 - smaller)
 
     def log_slope(self, eta: Any) -> Any:
         return eta - 2 * softplus(eta)
 
-    def bend(self, eta: Any) -> Any:
+    def log_slope_derivative(self, eta: Any) -> Any:
         return -np.tanh(eta / 2)
 
     def log_probability(self, y: Any, eta: Any) -> Any:
-        return np.minimum((2 * y - 1) * eta, 0) - np.log1p(np.exp(-np.abs(eta)))
+        """−softplus(−s·η)."""
+        sign = 2 * y - 1
+        return np.minimum(sign * eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
     def score(self, y: Any, eta: Any) -> Any:
-        return (sign := 2 * y - 1) / (1 + np.exp(np.minimum(sign * eta, 700)))
+        """y − p."""
+        sign = 2 * y - 1
+        return sign / (1 + np.exp(np.minimum(sign * eta, _LARGEST_EXPONENT)))
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
         sign = 2 * y - 1
-        miss = expit(-sign * eta)
-        return sign * miss, miss * (1 - miss)
+        of_opposite = expit(-sign * eta)
+        return sign * of_opposite, of_opposite * (1 - of_opposite)
 
     def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
-        # It is at most the variance p(1 − p), which is at most exp(−|η|).
+        """It is p(1 − p)|1 − 2p|, which is at most exp(−|η|), and at most 1/(6√3)."""
         return np.exp(np.minimum(reach - np.abs(eta), -math.log(6 * math.sqrt(3))))
 
     def pymc_arguments(self, eta: Any) -> dict[str, Any]:
@@ -121,7 +147,10 @@ class Logit(Symmetric):
 
 
 class Probit(Symmetric):
-    name, title, units, argument = "probit", "probit", "probit", "p=Phi(mu)"
+    name = "probit"
+    title = "probit"
+    units = "probit"
+    argument = "p=Phi(mu)"
 
     def eta(self, p: float) -> float:
         return special.ndtri(p)
@@ -135,20 +164,23 @@ class Probit(Symmetric):
     def log_slope(self, eta: Any) -> Any:
         return -(eta**2 + math.log(2 * math.pi)) / 2
 
-    def bend(self, eta: Any) -> Any:
+    def log_slope_derivative(self, eta: Any) -> Any:
         return -eta
 
     def log_probability(self, y: Any, eta: Any) -> Any:
         return special.log_ndtr((2 * y - 1) * eta)
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
-        t = (sign := 2 * y - 1) * eta
-        hazard = math.sqrt(2 / math.pi) / special.erfcx(t / -math.sqrt(2))
-        return sign * hazard, np.clip(hazard * (hazard + t), 0, 1)
+        """With t = s·η and the inverse Mills ratio m = φ(t)/Φ(t), they are s·m and m(m + t)."""
+        sign = 2 * y - 1
+        t = sign * eta
+        mills = math.sqrt(2 / math.pi) / special.erfcx(t / -math.sqrt(2))
+        return sign * mills, np.clip(mills * (mills + t), 0, 1)
 
     def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
-        # Its peak is 0.2957, and on the side of the outcome it falls faster than an exponential.
-        return np.minimum(1.5 * np.exp(np.minimum(reach - (2 * y - 1) * eta, 0)), 0.296)
+        """Its peak is 0.2957, and on the side of the outcome it lies under 1.5·exp(−s·η)."""
+        t = (2 * y - 1) * eta
+        return np.minimum(1.5 * np.exp(np.minimum(reach - t, 0)), 0.296)
 
     def pymc_arguments(self, eta: Any) -> dict[str, Any]:
         import pymc as pm
@@ -157,9 +189,11 @@ class Probit(Symmetric):
 
 
 class CLogLog(Link):
-    """The event is that a Poisson count with mean exp(η) is not 0."""
+    """The event is that a Poisson count with the mean h = exp(η) is not 0."""
 
-    name, title, units = "cloglog", "complementary log-log", "log hazard"
+    name = "cloglog"
+    title = "complementary log-log"
+    units = "log hazard"
     argument = "p=1 - exp(-exp(mu))"
 
     def eta(self, p: float) -> float:
@@ -169,20 +203,23 @@ class CLogLog(Link):
         return -np.expm1(-exp(eta))
 
     def slope(self, eta: Any) -> Any:
-        return np.exp(np.minimum(eta, 300) - exp(eta))
+        return np.exp(np.minimum(eta, LARGEST_LOG) - exp(eta))
 
     def log_probability(self, y: Any, eta: Any) -> Any:
-        event = np.log(self.probability(np.maximum(eta, -40))) + np.minimum(eta + 40, 0)
-        return np.where(y == 1, event, -exp(eta))
+        of_event = np.log(self.probability(np.maximum(eta, _RARE))) + np.minimum(eta - _RARE, 0)
+        return np.where(y == 1, of_event, -exp(eta))
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
-        score = 1 / special.exprel(hazard := exp(eta))
-        weight = np.maximum(score * (hazard + score - 1), 0)
-        return np.where(y == 1, score, -hazard), np.where(y == 1, weight, hazard)
+        """For an event they are r = h/(exp(h) − 1) and r(h + r − 1), and otherwise −h and h."""
+        h = exp(eta)
+        r = 1 / special.exprel(h)
+        weight = np.maximum(r * (h + r - 1), 0)
+        return np.where(y == 1, r, -h), np.where(y == 1, weight, h)
 
     def third_derivative(self, y: Any, eta: Any, reach: Any) -> Any:
-        # For an event it peaks at 0.4261, and is never more than half the hazard.
-        return np.where(y == 1, np.minimum(exp(eta + reach) / 2, 0.427), exp(eta + reach))
+        """For an event it peaks at 0.4261, and is never more than h/2. Otherwise it is h."""
+        h = exp(eta + reach)
+        return np.where(y == 1, np.minimum(h / 2, 0.427), h)
 
     def pymc_arguments(self, eta: Any) -> dict[str, Any]:
         import pytensor.tensor as pt
@@ -191,3 +228,4 @@ class CLogLog(Link):
 
 
 LINKS = {link.name: link for link in (Logit(), Probit(), CLogLog())}
+LOGIT = LINKS["logit"]

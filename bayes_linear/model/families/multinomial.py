@@ -1,4 +1,9 @@
-"""Unordered levels, whose probabilities are the softmax of η. That of the reference level is 0."""
+"""Unordered levels: multinomial logistic regression. The reference level's η is 0.
+
+    pₖ = exp(ηₖ)/Σⱼ exp(ηⱼ),    ℓ = log p_y,    dℓ/dηₖ = [y = k] − pₖ,    −∇²ℓ = diag(p) − p·pᵀ.
+
+The largest η is taken from all before any exponential, so that none overflows.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +14,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.support import LEVELS, Support, level_named
 from bayes_linear.model.families.base import ResponseSummary
-from bayes_linear.model.families.categorical import Categorical, own
+from bayes_linear.model.families.categorical import Categorical, chosen
 from bayes_linear.model.families.outputs import Output
 
 
@@ -45,20 +50,21 @@ class Multinomial(Categorical):
 
     @cached_property
     def margins(self) -> Array:
-        """From each other level's η up to a level's own."""
+        """(level, other level, output): a row gains as its own η rises above each other's."""
         each = np.eye(len(self.levels))
         return each[:, None] - each
 
     def log_likelihood(self, y: Any, eta: Any) -> Any:
         shifted = eta - eta.max(axis=0)
-        chosen = own(shifted, y)
-        return chosen - np.log(np.exp(shifted, out=shifted).sum(axis=0))
+        of_level = chosen(shifted, y)
+        return of_level - np.log(np.exp(shifted, out=shifted).sum(axis=0))
 
     def score(self, y: Any, eta: Any) -> Any:
         return self.indicators(y) - self.mean(eta)
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
-        p, diagonal = self.mean(eta), np.arange(len(eta))
+        p = self.mean(eta)
+        diagonal = np.arange(len(eta))
         weight = -p * p[:, None]
         weight[diagonal, diagonal] += p
         return self.indicators(y) - p, weight
@@ -68,7 +74,8 @@ class Multinomial(Categorical):
         return odds / odds.sum(axis=0)
 
     def mean_change(self, eta: Any, step: Any) -> Any:
-        return (p := self.mean(eta)) * (step - (p * step).sum(axis=0))
+        p = self.mean(eta)
+        return p * (step - (p * step).sum(axis=0))
 
     def pymc(self, eta: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
@@ -76,5 +83,6 @@ class Multinomial(Categorical):
         return pm.Categorical, {"logit_p": eta.T}
 
     def start(self, response: ResponseSummary) -> Array:
+        """The log odds of each level's share against the reference's."""
         logs = np.log(self.shares(response))
         return logs - logs[self.levels.index(self.reference)]

@@ -1,4 +1,11 @@
-"""The errors ε of a linear model, y = η + σ·ε. The methods take `nu` where the noise has one."""
+"""The errors ε of a linear model, y = η + σ·ε, each with a density f that is symmetric about 0.
+
+    gaussian    f(e) = exp(−e²/2)/√(2π)
+    laplace     f(e) = exp(−|e|)/2
+    student     f(e) = (1 + e²/ν)^(−(ν + 1)/2)/(√ν·B(ν/2, ½))
+
+The methods work element by element, and take `nu` where the noise has one.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,6 +17,8 @@ from scipy import special
 
 from bayes_linear.arguments import require_number
 from bayes_linear.model.priors import Gamma, ScalePrior
+
+_CORNER = 1e-9  # the least |e| that Laplace's weight divides by, so that it is finite at e = 0
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,7 @@ class Noise(ABC):
 
     @abstractmethod
     def weight(self, e: Any) -> Any:
-        """Minus the derivative of `log_density`, divided by `e`."""
+        """−(log f)′(e)/e, which is a row's weight in reweighted least squares."""
 
     @abstractmethod
     def variance(self) -> Any: ...
@@ -48,7 +57,7 @@ class Noise(ABC):
         return 2.0
 
     def spread_out(self, size: int, **shape: Any) -> Any:
-        """Errors at evenly spaced quantiles, in an order that is the same at every call."""
+        """Errors at evenly spaced quantiles, (size,), in an order that is always the same."""
         return self.quantile((np.random.default_rng(0).permutation(size) + 0.5) / size, **shape)
 
     def moment(self, k: int, **shape: Any) -> Any:
@@ -118,7 +127,7 @@ class LaplaceNoise(Noise):
         return -np.abs(e) - np.log(2)
 
     def weight(self, e: Any) -> Any:
-        return 1 / np.maximum(np.abs(e), 1e-9)
+        return 1 / np.maximum(np.abs(e), _CORNER)
 
     def variance(self) -> Any:
         return 2.0
@@ -183,6 +192,7 @@ class StudentNoise(Noise):
             return nu / np.maximum(nu - 2, 0.0)
 
     def moment(self, k: int, nu: Any) -> Any:
+        """The product of j·ν/(ν − j − 1) over the odd j below k. It is infinite unless k < ν."""
         with np.errstate(divide="ignore"):
             return math.prod(j * nu / np.maximum(nu - j - 1, 0.0) for j in range(1, k, 2))
 

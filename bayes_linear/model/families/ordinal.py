@@ -1,4 +1,13 @@
-"""Ordered levels: P(y ≤ k) = F(cₖ − η), with increasing cutpoints c."""
+"""Ordered levels 0, 1, …, K − 1: the cumulative link model (McCullagh 1980).
+
+With increasing cutpoints c, and F the logistic or the normal distribution function,
+
+    P(y ≤ k) = F(cₖ − η),    ℓ = log[F(upper) − F(lower)],
+
+where upper = c_y − η and lower = c_(y−1) − η are the row's two ends. The first level has no lower
+end, and the last no upper one. So that the cutpoints are coefficients like any others, they are
+outputs too: the family's η is (η, c₀, …, c_(K−2)), with the shape (K, rows) or (K, rows, draws).
+"""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -11,23 +20,23 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.support import LEVELS, Support
 from bayes_linear.model.families.base import LEAST_LOG_PROBABILITY, ResponseSummary
-from bayes_linear.model.families.categorical import Categorical, own
+from bayes_linear.model.families.categorical import Categorical, chosen
 from bayes_linear.model.families.links import LINKS, Symmetric
 from bayes_linear.model.families.outputs import Output
 
 ORDINAL_LINKS = {name: link for name, link in LINKS.items() if isinstance(link, Symmetric)}
 _FAR = 1e3  # stands for infinity, beyond the first cutpoint and the last
 _LEAST = 1e-100  # of a level's share of the tail, so that a trial step out of order is only refused
+_NEGLIGIBLE = -500  # the logarithm of a share that counts for nothing, and yet does not underflow
 
 
 @dataclass(frozen=True)
 class Ordinal(Categorical):
-    """The first output is η itself, and the others are the cutpoints."""
-
     link: str = "logit"
 
     name = "ordinal"
     checks = ("ranks",)
+    notes = {"": "A row cut(a|b) is the point on that scale at which level a gives way to b."}
 
     def __post_init__(self) -> None:
         if not isinstance(self.link, str) or self.link not in ORDINAL_LINKS:
@@ -39,11 +48,15 @@ class Ordinal(Categorical):
             object.__setattr__(self, "levels", tuple(plain))
 
     def __str__(self) -> str:
-        return f"Ordered{self._link.title.title()}(mu, cutpoints)"
+        return f"{self._in_pymc}(mu, cutpoints)"
 
     @property
     def _link(self) -> Symmetric:
         return ORDINAL_LINKS[self.link]
+
+    @property
+    def _in_pymc(self) -> str:
+        return f"Ordered{self._link.title.title()}"
 
     @property
     def title(self) -> str:
@@ -54,55 +67,57 @@ class Ordinal(Categorical):
         return self._link.units
 
     @property
-    def notes(self) -> dict[str, str]:
-        return {"": "A row cut(a|b) is the point on that scale at which level a gives way to b."}
-
-    @property
     def support(self) -> Support:
         return replace(LEVELS, ordered=True, levels=self.levels)
 
     @cached_property
     def outputs(self) -> tuple[Output, ...]:
-        names = (f"cut({a}|{b})" for a, b in itertools.pairwise(self.levels))
-        cuts = (Output(slopes=False, auxiliary=True, threshold=name) for name in names)
-        return Output(intercept=False), *cuts
+        names = [f"cut({a}|{b})" for a, b in itertools.pairwise(self.levels)]
+        cutpoints = [Output(slopes=False, auxiliary=True, threshold=name) for name in names]
+        return Output(intercept=False), *cutpoints
 
     @cached_property
     def margins(self) -> Array:
-        """From η up to a level's upper cutpoint, and down to its lower one."""
-        each = np.eye(len(self.levels))
-        return np.stack([np.roll(each, -1, axis=0) - each[0], each[0] - each], axis=1)
+        """(level, 2, output): `upper` and −`lower` as sums of outputs; 0 where there is no end."""
+        output = np.eye(len(self.levels))
+        upper = np.roll(output, -1, axis=0) - output[0]
+        minus_lower = output[0] - output
+        return np.stack([upper, minus_lower], axis=1)
 
     def log_likelihood(self, y: Any, eta: Any) -> Any:
-        return self._between(*self._ends(y, eta))
+        return self._log_between(*self._ends(y, eta))
 
     def score(self, y: Any, eta: Any) -> Any:
-        (above, below), (up, down) = self._margin_scores(*self._ends(y, eta)), self._margins_of(y)
-        return above * up + below * down
+        in_upper, in_lower = self._margin_scores(*self._ends(y, eta))
+        up, down = self._margins_of(y)
+        return in_upper * up + in_lower * down
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
+        """With P = F(upper) − F(lower), −∇²ℓ is score·scoreᵀ − ∇²P/P, where F″ = F′·(log F′)′."""
         upper, lower = self._ends(y, eta)
-        (above, below), (up, down) = self._margin_scores(upper, lower), self._margins_of(y)
-        score = above * up + below * down
-        weight = score * score[:, None] - above * self._link.bend(upper) * up * up[:, None]
-        return score, weight + below * self._link.bend(lower) * down * down[:, None]
+        in_upper, in_lower = self._margin_scores(upper, lower)
+        up, down = self._margins_of(y)
+        score = in_upper * up + in_lower * down
+        of_upper = in_upper * self._link.log_slope_derivative(upper) * up * up[:, None]
+        of_lower = in_lower * self._link.log_slope_derivative(lower) * down * down[:, None]
+        return score, score * score[:, None] - of_upper + of_lower
 
     def mean(self, eta: Any) -> Any:
-        cuts, far = eta[1:] - eta[0], np.full_like(eta[:1], _FAR)
-        below, above = (
-            self._link.probability(np.concatenate([-far, cuts, far]) * s) for s in (1, -1)
-        )
-        # The smaller tail keeps its digits.
+        """Each level's probability, from whichever tail is smaller and so keeps its digits."""
+        far = np.full_like(eta[:1], _FAR)
+        ends = np.concatenate([-far, eta[1:] - eta[0], far])
+        below = self._link.probability(ends)
+        above = self._link.probability(-ends)
         return np.where(below[1:] < 0.5, below[1:] - below[:-1], above[:-1] - above[1:])
 
     def mean_change(self, eta: Any, step: Any) -> Any:
-        moved = self._link.slope(eta[1:] - eta[0]) * (step[1:] - step[0])
-        return np.diff(moved, axis=0, prepend=0, append=0)
+        of_cumulative = self._link.slope(eta[1:] - eta[0]) * (step[1:] - step[0])
+        return np.diff(of_cumulative, axis=0, prepend=0, append=0)
 
     def pymc(self, eta: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        distribution = getattr(pm, f"Ordered{self._link.title.title()}")
+        distribution = getattr(pm, self._in_pymc)
 
         def variable(name: str, **arguments: Any) -> Any:
             return distribution(name, compute_p=False, **arguments)
@@ -114,24 +129,27 @@ class Ordinal(Categorical):
         return self.log_likelihood(y, eta) < LEAST_LOG_PROBABILITY
 
     def start(self, response: ResponseSummary) -> Array:
-        return np.array([0, *map(self._link.eta, self.shares(response).cumsum()[:-1])])
+        """The cutpoints that give each level its share of the rows."""
+        cumulative = self.shares(response).cumsum()[:-1]
+        return np.array([0, *map(self._link.eta, cumulative)])
 
     def _ends(self, y: Any, eta: Any) -> tuple[Any, Any]:
-        """Each row's upper and lower cutpoint, less its η."""
         last = len(eta) - 1
-        upper = np.where(y < last, own(eta, np.minimum(y + 1, last)) - eta[0], _FAR)
-        return upper, np.where(y > 0, own(eta, y) - eta[0], -_FAR)
+        upper = np.where(y < last, chosen(eta, np.minimum(y + 1, last)) - eta[0], _FAR)
+        lower = np.where(y > 0, chosen(eta, y) - eta[0], -_FAR)
+        return upper, lower
 
-    def _between(self, upper: Any, lower: Any) -> Any:
-        """log(F(upper) − F(lower)), taken in whichever tail they lie."""
-        near = self._link.log_probability(1, np.minimum(upper, -lower))
-        far = self._link.log_probability(1, np.minimum(lower, -upper))
-        return near + np.log(-np.expm1(np.clip(far - near, -500, -_LEAST)))
+    def _log_between(self, upper: Any, lower: Any) -> Any:
+        """log(F(upper) − F(lower)). By symmetry, ends in the upper tail go to the lower one."""
+        larger = self._link.log_probability(1, np.minimum(upper, -lower))
+        smaller = self._link.log_probability(1, np.minimum(lower, -upper))
+        return larger + np.log(-np.expm1(np.clip(smaller - larger, _NEGLIGIBLE, -_LEAST)))
 
     def _margin_scores(self, upper: Any, lower: Any) -> list[Any]:
-        """The score in each margin."""
-        total = self._between(upper, lower)
-        return [np.exp(self._link.log_slope(end) - total) for end in (upper, lower)]
+        """The derivative of ℓ in each of the two margins: F′ at that end, over P."""
+        log_p = self._log_between(upper, lower)
+        return [np.exp(self._link.log_slope(end) - log_p) for end in (upper, lower)]
 
     def _margins_of(self, y: Any) -> Any:
+        """Those of each row's level, (2, output, rows)."""
         return np.moveaxis(self.margins[y.astype(np.intp)], (-2, -1), (0, 1))

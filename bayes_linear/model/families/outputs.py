@@ -1,4 +1,8 @@
-"""The columns of η, for a family that has several."""
+"""The columns of η, for a family that has several.
+
+A hurdle model has two outputs: the log mean of the sizes, and the log odds of a zero. An ordinal
+model has its η, and one more output for each cutpoint.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +10,7 @@ from typing import Any, NamedTuple
 
 
 class Sizes(NamedTuple):
-    """Of an output's default priors."""
+    """The sizes of an output's default priors."""
 
     centre: float  # of the intercept
     sd: float  # of the intercept

@@ -25,24 +25,27 @@ HORIZON = (
 
 
 def hazards(y: Array, event: Any, entry: Array, weights: Array) -> tuple[Array, Array]:
-    """The distinct times of the events, and the share of the rows at risk that each takes.
+    """The distinct times of the events, and at each the share of the rows at risk that have one.
 
-    The product of what they leave is Kaplan and Meier's curve.
+    The running product of one less those shares is Kaplan and Meier's curve.
     """
     times, places = np.unique(y[event > 0], return_inverse=True)
 
-    def beyond(x: Array) -> Array:
-        """The weight of the rows whose x is at or after each of the times."""
-        passed = np.bincount(np.searchsorted(times, x, "right"), weights, len(times) + 1)
-        return passed[::-1].cumsum()[-2::-1]
+    def at_or_after(x: Array) -> Array:
+        """For each of the times, the weight of the rows whose x is at or after it."""
+        times_reached = np.searchsorted(times, x, "right")
+        by_times_reached = np.bincount(times_reached, weights, len(times) + 1)
+        return np.cumsum(by_times_reached[::-1])[::-1][1:]
 
-    shares = np.bincount(places, weights[event > 0]) / (beyond(y) - beyond(entry))
+    at_risk = at_or_after(y) - at_or_after(entry)
+    shares = np.bincount(places, weights[event > 0]) / at_risk
     return times, shares.clip(0, 1)
 
 
 class _Times(Support):
     def known_faults(self, known: Mapping[str, Array]) -> Iterator[ColumnFault]:
-        if (event := known.get("event")) is not None:
+        if "event" in known:
+            event = known["event"]
             bad = (event != 0) & (event != 1)
             code = event[bad.argmax()] if len(event) else 0
             rule = (
@@ -50,7 +53,8 @@ class _Times(Support):
                 f'code is the event, as in event="{{column}} == {code:g}"'
             )
             yield "event", "The event", bad, rule
-        if (entry := known.get("entry")) is not None:
+        if "entry" in known:
+            entry = known["entry"]
             yield "entry", "The entry", ~np.isfinite(entry) | (entry < 0), "It must be 0 or more"
 
     def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
@@ -69,16 +73,22 @@ class _Times(Support):
 
         That is the conditional bootstrap of Davison and Hinkley (1997, §3.5).
         """
-        censored, end = known["event"] == 0, np.nextafter(y.max(initial=0), np.inf)
-        times, shares = hazards(y, censored, known.get("entry", 0 * y), weights)
+        censored = known["event"] == 0
+        # The cumulative hazard H of being censored, which jumps at these times.
+        times, shares = hazards(y, censored, known.get("entry", np.zeros_like(y)), weights)
         H = -np.log(np.maximum(1 - shares, 1e-300)).cumsum()
-        so_far = np.append(0, H)[np.searchsorted(times, y, "right")]
-        later = np.append(times, end)[np.searchsorted(H, so_far + rng.exponential(size=len(y)))]
+        H_so_far = np.append(0, H)[np.searchsorted(times, y, "right")]
+        H_when_censored = H_so_far + rng.exponential(size=len(y))
+        after_all = np.nextafter(y.max(initial=0), np.inf)
+        later = np.append(times, after_all)[np.searchsorted(H, H_when_censored)]
         return np.array([np.full(len(y), -np.inf), np.where(censored, y, later)])
 
 
 class Survival(Family):
-    """The mean, the variance and a draw are of the time of the event, with no censoring."""
+    """The mean, the variance and a draw are of the time of the event, with no censoring.
+
+    The first of a subclass's `totals` is the number of events.
+    """
 
     support = _Times(positive=True, censored_by=("event", "entry"), condition="event")
     checks = ("survival",)
@@ -108,6 +118,7 @@ class Survival(Family):
     def draw(
         self, rng: np.random.Generator, eta: Any, event: Any = None, entry: Any = None, **given: Any
     ) -> Any:
+        """H at the event, less H at the entry, is a standard exponential."""
         H = rng.exponential(size=np.shape(of_output(self, eta)))
         if entry is not None:
             H += self.cumulative_hazard(entry, eta, **given)
@@ -123,7 +134,7 @@ class Survival(Family):
 
 
 def pymc_censored(time: Any, y: Any, event: Any) -> Any:
-    """By PyMC's distribution of the `time`."""
+    """The log density at y for an event, and else the log survival, by PyMC's `time`."""
     import pymc as pm
 
     return pm.math.where(event, pm.logp(time, y), pm.logccdf(time, y))

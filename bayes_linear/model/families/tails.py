@@ -1,7 +1,7 @@
 """The distributions of ε in censored models, where y or log y is η + σ·ε.
 
-A row at z has ℓ = log f(z) if it was seen there (d = 1), and log P(ε > z) if it is only known to be
-beyond (d = 0).
+Let ε have the density f and the survival function S(z) = P(ε > z). A row at z has ℓ = log f(z) if
+it was seen there (d = 1), and ℓ = log S(z) if it is only known to be beyond (d = 0).
 """
 
 import math
@@ -36,13 +36,14 @@ class Tail(ABC):
 
 
 class GumbelTail(Tail):
-    """Gumbel's distribution of a minimum."""
+    """Gumbel's distribution of a minimum: S = exp(−exp z), and f = S·exp z."""
 
     def log_likelihood(self, d: Any, z: Any) -> Any:
         return d * z - exp(z)
 
     def derivatives(self, d: Any, z: Any) -> tuple[Any, Any]:
-        return d - (hazard := exp(z)), hazard
+        hazard = exp(z)
+        return d - hazard, hazard
 
     def at_cumulative_hazard(self, H: Any) -> Any:
         return np.log(H)
@@ -57,9 +58,12 @@ class GumbelTail(Tail):
 
 
 class NormalTail(Tail):
+    """S = Φ(−z), so a censored row is a probit model's row with no event."""
+
     def log_likelihood(self, d: Any, z: Any) -> Any:
-        found = np.asarray(-(z * z + math.log(2 * math.pi)) / 2)
-        return special.log_ndtr(-z, out=found, where=np.equal(d, 0))
+        log_f = np.asarray(-(z * z + math.log(2 * math.pi)) / 2)
+        # Φ is dear, so it is worked out for the censored rows alone.
+        return special.log_ndtr(-z, out=log_f, where=np.equal(d, 0))
 
     def derivatives(self, d: Any, z: Any) -> tuple[Any, Any]:
         score, weight = LINKS["probit"].derivatives(0, z)
@@ -78,12 +82,15 @@ class NormalTail(Tail):
 
 
 class LogisticTail(Tail):
+    """S = 1/(1 + exp z), and f = S²·exp z."""
+
     def log_likelihood(self, d: Any, z: Any) -> Any:
         return d * z - (1 + d) * softplus(z)
 
     def derivatives(self, d: Any, z: Any) -> tuple[Any, Any]:
-        p, q = expit(z), expit(-z)
-        return d * q - p, (1 + d) * p * q
+        below = expit(z)
+        above = expit(-z)
+        return d * above - below, (1 + d) * below * above
 
     def at_cumulative_hazard(self, H: Any) -> Any:
         return H + np.log(-np.expm1(-H))

@@ -1,4 +1,12 @@
-"""y = μ + σ·ε, where log σ has a formula of its own."""
+"""Linear regression in which the noise's scale has a formula of its own: y = μ + σ·ε.
+
+The outputs of η are μ, with the identity link, and log σ. With e = (y − μ)/σ, the noise's density
+f, and its weight w(e) = −(log f)′(e)/e,
+
+    ℓ = log f(e) − log σ,    dℓ/dμ = w(e)·e/σ,    dℓ/d(log σ) = w(e)·e² − 1.
+
+In the methods, `shape` is any parameters of the noise itself, which is ν for Student's.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,22 +18,22 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.model.families.base import Family, ResponseSummary
 from bayes_linear.model.families.linear import HELD_NU, Linear
+from bayes_linear.model.families.links import LARGEST_LOG
 from bayes_linear.model.families.noise import Noise
 from bayes_linear.model.families.outputs import Output, Sizes
 from bayes_linear.model.priors import ScalePrior
 
 SIDE = "log_sigma"
-_FURTHEST = 150.0  # of log σ. Beyond it a trial step would overflow, where it should be refused
+_FURTHEST = LARGEST_LOG / 2  # of log σ, so that σ² and its inverse cannot overflow
 
 
 def _defaults(response: ResponseSummary) -> Sizes:
-    return Sizes(math.log(response.sd or response.spread()), 2.5, 1.0, 1.0)
+    """log σ is about that of the response's sd. One sd of a column may change σ by a factor e."""
+    return Sizes(centre=math.log(response.sd or response.spread()), sd=2.5, reach=1.0, effect=1.0)
 
 
 @dataclass(frozen=True)
 class VaryingNoise(Family):
-    """The outputs are μ and log σ."""
-
     errors: Noise
 
     name = "varying_noise"
@@ -67,9 +75,10 @@ class VaryingNoise(Family):
         return self.errors.log_density((y - eta[0]) * np.exp(-log_sigma), **shape) - log_sigma
 
     def score(self, y: Any, eta: Any, **shape: Any) -> Any:
-        sharpness = np.exp(-_limited(eta[1]))
-        slope = self.errors.weight(e := (y - eta[0]) * sharpness, **shape) * e
-        return np.array([slope * sharpness, slope * e - 1])
+        inverse_sigma = np.exp(-_limited(eta[1]))
+        e = (y - eta[0]) * inverse_sigma
+        pull = self.errors.weight(e, **shape) * e
+        return np.array([pull * inverse_sigma, pull * e - 1])
 
     def derivatives(self, y: Any, eta: Any, **shape: Any) -> tuple[Any, Any]:
         """The weights are Fisher's, since the curvature itself need not be positive."""

@@ -1,4 +1,13 @@
-"""What the families with excess zeros share: ζ, the log odds of a zero, has its own formula."""
+"""What the families with excess zeros share. ζ, the log odds of a zero, has a formula of its own.
+
+A row is 0 with the probability π = logistic(ζ). Otherwise it has some other value, whose
+distribution comes from a `base` family at η. If that other value has the mean m and the mean
+square q, then the whole response has
+
+    mean = (1 − π)·m,    variance = (1 − π)·q − mean².
+
+The family's η has the two outputs (η, ζ).
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -8,28 +17,21 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.model.families.base import Family, ResponseSummary
-from bayes_linear.model.families.links import LINKS
+from bayes_linear.model.families.base import LEAST_LOG_PROBABILITY, Family, ResponseSummary
+from bayes_linear.model.families.links import LOGIT
 from bayes_linear.model.families.outputs import Output, Sizes
 from bayes_linear.model.priors import ScalePrior
 
 SIDE = "zero"
-LOGIT = LINKS["logit"]
-_ROUNDED = 15.0  # a ζ beyond which PyMC, which takes 1 − P(zero), loses its digits
 
 
 def _defaults(response: ResponseSummary) -> Sizes:
-    """A logistic model's."""
-    return Sizes(0.0, 2.5, 2.5, 1.0)
+    """ζ has the default priors of a logistic regression."""
+    return Sizes(centre=0.0, sd=2.5, reach=2.5, effect=1.0)
 
 
 @dataclass(frozen=True)
 class Zeros(Family):
-    """A zero with probability π = logistic(ζ), and otherwise a value that `base` has a say in.
-
-    The outputs are the base's η, and ζ. The mean is of the whole response.
-    """
-
     base: Any
 
     in_pymc: ClassVar[str]  # what PyMC puts before the base's name
@@ -62,10 +64,11 @@ class Zeros(Family):
 
     @abstractmethod
     def moments(self, eta: Any, **parameters: Any) -> tuple[Any, Any, Any]:
-        """Of a value that ζ does not make 0: its mean, that mean's slope, and its mean square."""
+        """m, dm/dη and q, at the base's η."""
 
     @abstractmethod
-    def draw_other(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any: ...
+    def draw_other(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
+        """A draw of the other value, at the base's η."""
 
     def mean(self, eta: Any, **parameters: Any) -> Any:
         return LOGIT.probability(-eta[1]) * self.moments(eta[0], **parameters)[0]
@@ -75,12 +78,13 @@ class Zeros(Family):
         return np.array([LOGIT.probability(-eta[1]) * slope, -LOGIT.slope(eta[1]) * mean])
 
     def variance(self, eta: Any, **parameters: Any) -> Any:
-        (mean, _, square), other = self.moments(eta[0], **parameters), LOGIT.probability(-eta[1])
-        return np.maximum(other * (square - other * mean**2), 0)
+        m, _, q = self.moments(eta[0], **parameters)
+        not_zero = LOGIT.probability(-eta[1])
+        return np.maximum(not_zero * (q - not_zero * m**2), 0)
 
     def draw(self, rng: np.random.Generator, eta: Any, **parameters: Any) -> Any:
-        other = rng.random(eta.shape[1:]) >= LOGIT.probability(eta[1])
-        return other * self.draw_other(rng, eta[0], **parameters)
+        is_zero = rng.random(eta.shape[1:]) < LOGIT.probability(eta[1])
+        return np.where(is_zero, 0.0, self.draw_other(rng, eta[0], **parameters))
 
     def pymc(self, eta: Any, **parameters: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
@@ -90,7 +94,10 @@ class Zeros(Family):
         return mixture, arguments | {"psi": pm.math.sigmoid(-eta[1])}
 
     def pymc_rounds(self, y: Any, eta: Any, **parameters: Any) -> Any:
-        return self.base.pymc_rounds(y, eta[0], **parameters) | ((y == 0) & (eta[1] < -_ROUNDED))
+        """PyMC is given 1 − π, from which it takes π as a difference."""
+        return self.base.pymc_rounds(y, eta[0], **parameters) | (
+            (y == 0) & (eta[1] < LEAST_LOG_PROBABILITY)
+        )
 
     def totals(self, y: Array, offset: Array) -> list[Array]:
         """The base's, over the rows that are not 0; and last the number of those."""
@@ -103,7 +110,8 @@ class Zeros(Family):
         return self.base.prior_location(response)
 
     def start(self, response: ResponseSummary) -> Array:
-        odds = (response.n - response.totals[-1] + 0.5) / (response.totals[-1] + 0.5)
+        others = response.totals[-1]
+        odds = (response.n - others + 0.5) / (others + 0.5)
         return np.array([self.prior_location(response), np.log(odds)])
 
     def vet(self, response: ResponseSummary) -> None:
@@ -112,6 +120,6 @@ class Zeros(Family):
 
 
 def matrix(first: Any, across: Any, second: Any) -> Array:
-    """The symmetric weights of two outputs."""
+    """The symmetric second derivatives of two outputs, (2, 2, ...)."""
     first, across, second = np.broadcast_arrays(first, across, second)
     return np.array([[first, across], [across, second]])

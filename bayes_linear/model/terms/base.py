@@ -1,4 +1,8 @@
-"""What every term provides."""
+"""What every term provides. A term is some coefficients with their prior, and their part of η.
+
+In the methods, `scales` is the family's parameters by name, on which a term's prior may depend.
+Each is a number, or has an entry for each of S draws.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,17 +18,14 @@ from bayes_linear.model.priors import Distribution, Prior
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Term(ABC):
-    """The coefficients in `span`, times the design's `columns`, as a part of η's `output`.
-
-    `scales` is the family's parameters by name, on which a term's prior may depend.
-    """
+    """It adds X[:, columns]·θ[span] to one `output` of η."""
 
     span: slice
     columns: slice
     output: int = 0
 
     def matrices(self, rows: Any) -> dict[int, Any]:
-        """What its coefficients multiply, for each output that they have a part in."""
+        """What its coefficients multiply, (n, coefficients), in each output that they add to."""
         return {self.output: rows.X[:, self.columns]}
 
     @property
@@ -35,7 +36,7 @@ class Term(ABC):
     @property
     @abstractmethod
     def independent_priors(self) -> tuple[Prior, ...]:
-        """An independent prior for each coefficient: its own, or a wide one in its place."""
+        """What the solvers take for each coefficient: its prior, or a wide one in its place."""
 
     @property
     def by_default(self) -> NDArray[np.bool_]:
@@ -43,7 +44,7 @@ class Term(ABC):
         return np.zeros(len(self.priors), bool)
 
     def widened(self, times: Array | float) -> Self:
-        """With those priors so many `times` as wide."""
+        """The term with those priors so many `times` as wide."""
         return self
 
     @property
@@ -53,22 +54,32 @@ class Term(ABC):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, size: int, scales: Mapping[str, Any]) -> Array:
-        """(size, coefficients) from the prior. A scale is a number or (size,)."""
+        """Draws from the prior, (size, coefficients)."""
 
     @abstractmethod
     def density(self, j: int, x: Array, scales: Mapping[str, Any]) -> Array | None:
-        """The marginal prior density of its `j`th coefficient, or None if that is improper."""
+        """The marginal prior density of its coefficient j at x, or None if that is improper."""
 
 
 class JointTerm(Term):
-    """Coefficients that are independent and normal about 0, given their own `joint_scales`.
+    """Coefficients that share a prior: given its `joint_scales`, they are normal about 0.
 
-    The methods take S draws of each, along the first axis.
-    Its `independent_priors` only guide the solvers.
+    The methods take S draws of those scales, along the first axis, and θ as (S, coefficients).
+    The term's `independent_priors` only guide the solvers to where the data point.
     """
 
     word: ClassVar[str]  # as in "under a horseshoe"
     refusal: ClassVar[str]  # why there is no mode
+
+    @abstractmethod
+    def conditional_sd(self, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]) -> Array:
+        """Each coefficient's prior sd given the scales, (S, coefficients)."""
+
+    @abstractmethod
+    def scores(
+        self, theta: Array, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        """The derivative of the term's log density in the logarithm of each scale in it."""
 
     @abstractmethod
     def pymc(self, model: Any, names: Sequence[str], scales: Mapping[str, Any]) -> Any:
@@ -78,15 +89,4 @@ class JointTerm(Term):
     def pymc_values(
         self, theta: Array, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
     ) -> dict[str, Array]:
-        """Of the variables that `pymc` adds. Those with a second axis are by slope."""
-
-    @abstractmethod
-    def conditional_sd(
-        self, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
-    ) -> Array: ...
-
-    @abstractmethod
-    def scores(
-        self, theta: Array, joint_scales: Mapping[str, Array], scales: Mapping[str, Any]
-    ) -> dict[str, Array]:
-        """The derivatives of the term's log density in the logarithms of the scales in it."""
+        """The draws of the variables that `pymc` adds. Those with a second axis are by slope."""

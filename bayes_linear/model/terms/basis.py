@@ -1,4 +1,8 @@
-"""A family's own coefficients, such as those of a baseline hazard."""
+"""The coefficients of a family's baseline, such as a baseline hazard's.
+
+They multiply functions of the response, and not columns of the design. Those are made for each
+block of rows as they are needed, and are not kept.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,13 +17,11 @@ from bayes_linear.model.terms.predictors import HasBaseline
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BasisTerm(FixedTerm):
-    """They multiply functions of the response, which are made as they are needed and not kept."""
-
     basis: Callable[..., dict[int, Array]]
 
     @classmethod
     def last(cls, family: Family, each: Sequence[Prior]) -> tuple[Self, ...]:
-        """From the priors of all a problem's coefficients; none if the family has no basis."""
+        """A problem's last term, from the priors of all its coefficients; none with no baseline."""
         if not isinstance(family, HasBaseline):
             return ()
         span = slice(len(each) - len(family.coefficients), len(each))

@@ -1,4 +1,4 @@
-"""Coefficients with independent priors."""
+"""Coefficients with independent priors: an output's intercept and slopes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,19 +15,32 @@ from bayes_linear.model.terms.predictors import Predictor
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FixedTerm(Term):
-    each: tuple[Prior, ...]
-    defaults: tuple[int, ...] = ()  # the places of the priors that the user did not choose
+    each: tuple[Prior, ...]  # the prior of each coefficient
+    defaults: tuple[int, ...] = ()  # the places of those that the user did not choose
 
     @classmethod
     def leading(
         cls, predictor: Predictor, each: Sequence[Prior], defaults: Sequence[int] = ()
     ) -> tuple[Self, ...]:
-        """The term of a predictor's first coefficients, or none if `each` is empty."""
-        span, columns = (
-            slice(x.start, x.start + len(each)) for x in (predictor.span, predictor.columns)
+        """The term of as many of a predictor's first coefficients as there are priors, if any."""
+        if not each:
+            return ()
+        term = cls(
+            span=slice(predictor.span.start, predictor.span.start + len(each)),
+            columns=slice(predictor.columns.start, predictor.columns.start + len(each)),
+            output=predictor.place,
+            each=tuple(each),
+            defaults=tuple(defaults),
         )
-        own = {"each": tuple(each), "defaults": tuple(defaults)}
-        return (cls(span=span, columns=columns, output=predictor.place, **own),) if each else ()  # type: ignore[arg-type]
+        return (term,)
+
+    @property
+    def priors(self) -> tuple[Prior, ...]:
+        return self.each
+
+    @property
+    def independent_priors(self) -> tuple[Prior, ...]:
+        return self.each
 
     @property
     def by_default(self) -> NDArray[np.bool_]:
@@ -35,19 +48,18 @@ class FixedTerm(Term):
 
     def widened(self, times: Array | float) -> Self:
         factors = np.where(self.by_default, times, 1).tolist()
-        pairs = zip(self.each, factors, strict=True)
-        each = (p if factor == 1 else Normal(p.location, factor * p.scale) for p, factor in pairs)
+        each = [
+            prior if factor == 1 else Normal(prior.location, factor * prior.scale)
+            for prior, factor in zip(self.each, factors, strict=True)
+        ]
         return replace(self, each=tuple(each))
-
-    @property
-    def priors(self) -> tuple[Prior, ...]:
-        return self.each
-
-    independent_priors = priors
 
     def draw(self, rng: np.random.Generator, size: int, scales: Mapping[str, Any]) -> Array:
         return np.column_stack([prior.draw(rng, size) for prior in self.each])
 
     def density(self, j: int, x: Array, scales: Mapping[str, Any]) -> Array | None:
-        lower, upper = (prior := self.each[j]).bounds
-        return np.exp(prior.log_density(x)) * (lower <= x) * (x <= upper) if prior.proper else None
+        prior = self.each[j]
+        if not prior.proper:
+            return None
+        lower, upper = prior.bounds
+        return np.where((lower <= x) & (x <= upper), np.exp(prior.log_density(x)), 0.0)

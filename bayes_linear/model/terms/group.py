@@ -1,4 +1,8 @@
-"""Effects that vary by the level of a grouping, as in (1 + x | g)."""
+"""Effects that vary by the level of a grouping, as in (1 + x | g).
+
+Each level has an effect for each column, and the levels are independent draws from one normal
+distribution, whose sds and correlations are learnt. `latent.py` has that prior.
+"""
 
 from dataclasses import dataclass
 
@@ -22,9 +26,10 @@ class GroupTerm(LatentTerm):
     )
 
     def describe(self) -> str:
-        sizes = dict.fromkeys(f"{size:,.6g}" for size in (self.rows.min(), self.rows.max()))
-        each = f"{' to '.join(sizes)} row{'s' * (list(sizes) != ['1'])} each"
-        return f"{len(self.rows):,} levels, of {each}"
+        fewest = f"{self.rows.min():,.6g}"
+        most = f"{self.rows.max():,.6g}"
+        sizes = most if fewest == most else f"{fewest} to {most}"
+        return f"{len(self.rows):,} levels, of {sizes} {'row' if sizes == '1' else 'rows'} each"
 
     def sd_name(self, j: int) -> str:
         return f"{self.prefix}sd({self.columns[j]}|{self.name})"
@@ -35,42 +40,47 @@ class GroupTerm(LatentTerm):
 
     @classmethod
     def spreads(cls, encoder: Encoder, moments: Moments) -> Array:
-        name, columns = encoder.name, encoder.columns
         if len(encoder.labels) == 1:
             raise InputError(
-                f"{name} has only one level, {in_quotes(encoder.labels)}, in the rows that are "
-                "used, so nothing can vary by it. Remove its group-level term."
+                f"{encoder.name} has only one level, {in_quotes(encoder.labels)}, in the rows that "
+                "are used, so nothing can vary by it. Remove its group-level term."
             )
-        found = np.where(np.equal(columns, "Intercept"), 1.0, moments.spreads(about_mean=True)[:-1])
-        if not found.all():
-            constant = columns[int(found.argmin())]
+        sds = moments.spreads(about_mean=True)[:-1]
+        spreads = np.where(np.equal(encoder.columns, "Intercept"), 1.0, sds)
+        if not spreads.all():
+            constant = encoder.columns[int(spreads.argmin())]
             raise InputError(
-                f"{constant} is constant, so it has no slope to vary by {name}. Drop it."
+                f"{constant} is constant, so it has no slope to vary by {encoder.name}. Drop it."
             )
-        return found
+        return spreads
 
     def vet(self, design: Design, family: Family) -> None:
+        """Its intercepts, in the main formula, must be something that the rows can tell apart."""
         if "Intercept" not in self.columns or family.outputs[self.output].side:
             return
-        noise_unknown = family.mean_is_eta and not isinstance(
-            family.parameters.get(family.noise_parameter or ""), float
-        )
-        if (
-            noise_unknown
-            and self.columns.index("Intercept") in self.inferred
-            and self.rows.max() <= 1
-        ):
+        if self._is_the_noise(family):
             raise InputError(
                 f"Each level of {self.name} has one row, so the spread between its levels and "
                 "sigma cannot be told apart. Remove the group-level term. If the rows come with "
                 'standard errors, name their column: sigma="se".'
             )
+        if self._is_a_fixed_factor(design):
+            warn(
+                f"{self.name} is both a fixed factor and a group. The factor leaves the groups' "
+                "intercepts nothing to explain, so their sd rests on its prior. Keep only one."
+            )
+
+    def _is_the_noise(self, family: Family) -> bool:
+        """Whether it adds an effect to each row, with an unknown sd, as unknown noise does too."""
+        sigma = family.parameters.get(family.noise_parameter or "")
+        noise_is_unknown = family.mean_is_eta and not isinstance(sigma, float)
+        sd_is_unknown = self.columns.index("Intercept") in self.inferred
+        return bool(noise_is_unknown and sd_is_unknown and self.rows.max() <= 1)
+
+    def _is_a_fixed_factor(self, design: Design) -> bool:
         by = design.latent[self.part].grouping.by
         for product in design.spec.terms.predictors:
-            labelled = {f.column for f in product if f.name in design.factor_levels}
+            labelled = {factor.column for factor in product if factor.name in design.factor_levels}
             if len(product) == len(by) and labelled == set(by):
-                warn(
-                    f"{self.name} is both a fixed factor and a group. The factor leaves the "
-                    "groups' intercepts nothing to explain, so their sd rests on its prior. Keep "
-                    "only one."
-                )
+                return True
+        return False

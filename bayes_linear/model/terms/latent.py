@@ -1,4 +1,26 @@
-"""Gaussian effects whose size is learnt: a group, a smooth or a series."""
+"""Gaussian effects whose size is learnt: what a group, a smooth and a series have in common.
+
+Each of J levels has q effects b, and the term adds Z·b to one output of η. A level's effects are
+
+    b ~ N(0, ΛΛᵀ),    Λ = diag(τ)·L,    R = LLᵀ,
+
+with sds τ and a correlation matrix R that is block diagonal. Levels are independent, unless they
+are the times of a series. Then u = Λ⁻¹b follows uⱼ = a·uⱼ₋₁ + s·e, where e is standard normal and
+a and s depend on the gap and on a correlation ρ.
+
+R has the LKJ prior, with density |R|^(shape − 1). It is written in partial correlations c, each
+free in (−1, 1) (the C-vine of Lewandowski, Kurowicka and Joe 2009). For columns a < b of a block,
+
+    L[b, a] = c[a, b]·√(Π over earlier a′ of (1 − c[a′, b]²)),    and |R| = Π (1 − c²).
+
+The term's scales ψ are its inferred τ, then those c, then any ρ with its range stretched to
+(−1, 1). φ is the same without bounds: log τ, and arctanh of the rest. For (1 + x | g), ψ is
+(τ₀, τ₁, c), and Λ = [[τ₀, 0], [τ₁·c, τ₁·√(1 − c²)]]. ψ may have any leading axes.
+
+This prior is on the effects of centred columns, so that τ₀ is the spread between levels at the
+mean of x. What is reported is at x = 0, as lme4 has it: the effects T·b, and their sds and
+correlations.
+"""
 
 from __future__ import annotations
 
@@ -20,36 +42,28 @@ from bayes_linear.model.priors import Exponential, ScalePrior
 from bayes_linear.model.summaries.moments import Moments
 from bayes_linear.model.terms.precision import Markov, Precision
 
-# Standard normals, (q, S), that depend on the whole numbers given and on nothing else.
+# Standard normals, (q, S) for S draws, that depend on the whole numbers given and on nothing else.
 type Normals = Callable[..., Array]
+
+_LKJ_SHAPE = 2.0  # the least whole shape whose density is 0 at a correlation of ±1
+_INSIDE = 1 - 1e-15  # the largest correlation that is kept, so that its arctanh is finite
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LatentTerm(ABC):
-    """The q effects of each of J levels, which add Z·b to an `output` of η.
-
-    Z is a block's `part`. A level's effects are N(0, diag(τ)·R·diag(τ)), where R has `blocks` of so
-    many correlated columns. That prior is on the effects of the columns less their `centre`. Levels
-    are independent, unless they have `sites`: then each follows the last by a `transition`.
-
-    ψ is the τ that are inferred, then the partial correlations of `pairs`, then the transition's ρ
-    if it has one, with its range stretched to (−1, 1). φ is the logarithm of each τ, and the
-    inverse hyperbolic tangent of the rest. The methods take any leading axes.
-    """
-
     name: str
-    columns: tuple[str, ...]
-    blocks: tuple[int, ...]
+    columns: tuple[str, ...]  # the names of a level's q effects
+    blocks: tuple[int, ...]  # the sizes of R's blocks
     centre: Array  # (q,); not 0 only for slopes in one block with the intercept
-    sds: tuple[float | ScalePrior, ...]  # of the columns; any further ones share the last
+    sds: tuple[float | ScalePrior, ...]  # each τ or its prior; any further columns share the last
     typical: Array  # for each of those, the size of a large τ
-    rows: Array  # (J,), counted by their weights
+    rows: Array  # (J,): how many each level has, counted by their weights
     checksum: float  # of which rows have which level
-    part: int
+    part: int  # the place of its Z among a block's `latent`
     output: int
-    prefix: str  # of the output
-    sites: Any
-    least_rho: float = 0.0  # the transition's ρ is uniform from this to 1
+    prefix: str  # of that output's names
+    sites: Any  # (J,) for a series: the number of each level's series + 1j·its time; else empty
+    least_rho: float = 0.0  # ρ is uniform from this to 1
 
     word: ClassVar[str] = "term"
     note: ClassVar[str] = ""  # for the report: what its rows of the summary mean
@@ -68,38 +82,12 @@ class LatentTerm(ABC):
 
     @staticmethod
     def default_prior(typical: float) -> ScalePrior:
+        """The prior of a τ for which `typical` would be large."""
         return Exponential(1 / typical)
-
-    def completed(
-        self, rows: Any, psi: Array, effects: Array, normals: Normals
-    ) -> tuple[Any, Array]:
-        """Rows and effects, (J, q, S), that give η even where a row's level has no effects."""
-        _, first, places = np.unique(rows.keys, return_index=True, return_inverse=True)
-        new = rows.unseen(len(effects))[first]
-        own = effects[np.where(new, 0, rows.codes[first])].astype(float)
-        own[new] = self.new_effects(rows.map(lambda x: x[first[new]]), psi, effects, normals)
-        return replace(rows, codes=places), own
-
-    def new_effects(self, rows: Any, psi: Array, effects: Array, normals: Normals) -> Array:
-        """(rows, q, S) at levels that have none, given S draws of ψ and of the others' effects."""
-        root = self.uncentring @ self.root(psi)
-        return np.array(
-            [np.einsum("sab,bs->as", root, normals(abs(j))) for j in rows.codes.tolist()]
-        )
-
-    @staticmethod
-    def transition(rho: Any, gap: Any, xp: Any) -> tuple[Any, Any]:
-        """a and s in uⱼ = a·uⱼ₋₁ + s·e, after a `gap` in steps. Of arrays and tensors alike."""
-        raise NotImplementedError
-
-    def pymc_transition(self, rho: Any, xp: Any) -> tuple[Any, Any]:
-        """The same for every level, in the textbook model."""
-        a, s = self.transition(rho, np.nan_to_num(self.gaps, nan=1), xp)
-        return xp.where(np.isnan(self.gaps), 0, a), xp.where(np.isnan(self.gaps), 1, s)
 
     @classmethod
     def spreads(cls, encoder: Encoder, moments: Moments) -> Array:
-        """Of each column, by which the default prior of its τ is divided."""
+        """For each τ, the spread of its column, by which its default prior is divided."""
         return np.array([encoder.spread])
 
     def vet(self, design: Design, family: Family) -> None:  # noqa: B027
@@ -109,9 +97,40 @@ class LatentTerm(ABC):
         return f"{self.prefix}sd({self.name})"
 
     def correlation_names(self) -> list[str]:
-        return [f"{self.prefix}cor({self.name})"] * self.persistent
+        return [f"{self.prefix}cor({self.name})"] if self.persistent else []
 
-    # What follows from that.
+    @staticmethod
+    def transition(rho: Any, gap: Any, xp: Any) -> tuple[Any, Any]:
+        """For a series: a and s after a `gap` in steps. `xp` is NumPy, or PyTensor's tensors."""
+        raise NotImplementedError
+
+    def pymc_transition(self, rho: Any, xp: Any) -> tuple[Any, Any]:
+        """a and s for every level, (J,), in the PyMC model."""
+        starts = np.isnan(self.gaps)
+        a, s = self.transition(rho, np.where(starts, 1, self.gaps), xp)
+        return xp.where(starts, 0, a), xp.where(starts, 1, s)
+
+    def completed(
+        self, rows: Any, psi: Array, effects: Array, normals: Normals
+    ) -> tuple[Any, Array]:
+        """Rows and effects, (J, q, S), that give η even where a row's level has no effects.
+
+        The levels of the result are those that the rows have, seen or new.
+        """
+        _, first_rows, codes = np.unique(rows.keys, return_index=True, return_inverse=True)
+        is_new = rows.unseen(len(effects))[first_rows]
+        new_rows = rows.map(lambda x: x[first_rows[is_new]])
+        completed = effects[np.where(is_new, 0, rows.codes[first_rows])].astype(float)
+        completed[is_new] = self.new_effects(new_rows, psi, effects, normals)
+        return replace(rows, codes=codes), completed
+
+    def new_effects(self, rows: Any, psi: Array, effects: Array, normals: Normals) -> Array:
+        """(rows, q, S) at levels that have none, given S draws of ψ and of the others' effects."""
+        root = self.uncentring @ self.root(psi)
+        each = [np.einsum("sab,bs->as", root, normals(abs(code))) for code in rows.codes.tolist()]
+        return np.array(each)
+
+    # Its layout.
 
     @property
     def title(self) -> str:
@@ -119,57 +138,48 @@ class LatentTerm(ABC):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(J, q)."""
         return len(self.rows), len(self.columns)
-
-    @cached_property
-    def inferred(self) -> dict[int, ScalePrior]:
-        return {j: sd for j, sd in enumerate(self.sds) if isinstance(sd, ScalePrior)}
-
-    @cached_property
-    def known(self) -> Array:
-        """Each τ that is known, and 1 for the others."""
-        return np.array([1.0 if isinstance(sd, ScalePrior) else sd for sd in self.sds])[self.sd_of]
-
-    @cached_property
-    def sd_of(self) -> Any:
-        """For each column, the place of its τ among `sds`."""
-        return np.minimum(np.arange(len(self.columns)), len(self.typical) - 1)
-
-    @cached_property
-    def spans(self) -> list[range]:
-        return list(itertools.starmap(range, itertools.pairwise(np.cumsum([0, *self.blocks]))))
-
-    @cached_property
-    def pairs(self) -> list[tuple[int, int]]:
-        return [pair for span in self.spans for pair in itertools.combinations(span, 2)]
 
     @property
     def size(self) -> int:
         """The length of ψ."""
-        return len(self.inferred) + len(self.pairs) + self.persistent
+        return len(self.inferred) + len(self.pairs) + int(self.persistent)
+
+    @cached_property
+    def inferred(self) -> dict[int, ScalePrior]:
+        """The prior of each τ that is not known, by its place among `sds`."""
+        return {j: sd for j, sd in enumerate(self.sds) if isinstance(sd, ScalePrior)}
+
+    @cached_property
+    def known(self) -> Array:
+        """(q,): each column's τ if that is known, and otherwise 1."""
+        return np.array([1.0 if isinstance(sd, ScalePrior) else sd for sd in self.sds])[self.sd_of]
+
+    @cached_property
+    def sd_of(self) -> Any:
+        """(q,): the place of each column's τ among `sds`."""
+        return np.minimum(np.arange(len(self.columns)), len(self.typical) - 1)
+
+    @cached_property
+    def spans(self) -> list[range]:
+        """The columns of each block of R."""
+        ends = np.cumsum([0, *self.blocks])
+        return [range(start, stop) for start, stop in itertools.pairwise(ends)]
 
     def block_of(self, j: int) -> range:
         return next(span for span in self.spans if j in span)
 
-    def lkj(self, span: range) -> float:
-        """The shape of a block's prior on R. Where every τ is flat, R is too."""
-        flat = all(j in self.inferred and not self.inferred[j].proper for j in span)
-        return 1.0 if flat else 2.0
-
     @cached_property
-    def exponents(self) -> tuple[Array, Array]:
-        """Of 1 − c² for each c in ψ that is no τ: in the density of R or ρ, and in that of φ."""
-        found = [
-            (self.lkj(span) - 1, self.lkj(span) + (span.stop - 2 - a) / 2)
-            for span in self.spans
-            for a, _ in itertools.combinations(span, 2)
-        ]
-        of_matrix, of_phi = np.reshape(found + [(0, 1)] * self.persistent, (-1, 2)).T
-        return of_matrix, of_phi
+    def pairs(self) -> list[tuple[int, int]]:
+        """The columns a < b of each partial correlation, in the order of ψ."""
+        return [pair for span in self.spans for pair in itertools.combinations(span, 2)]
+
+    # Centring.
 
     @cached_property
     def uncentring(self) -> Array:
-        """T, for which the reported effects are T·b, and the centred columns Z·T."""
+        """T, (q, q), for which the reported effects are T·b, and the centred columns Z·T."""
         T = np.eye(len(self.columns))
         if self.centre.any():
             T[self.columns.index("Intercept")] -= self.centre
@@ -177,13 +187,136 @@ class LatentTerm(ABC):
 
     @property
     def centring(self) -> Array:
-        """The inverse of T."""
+        """The inverse of T, which is 2I − T because (T − I)² = 0."""
         return 2 * np.eye(len(self.columns)) - self.uncentring
 
     @cached_property
     def moved(self) -> list[bool]:
         """Which columns' effects are not the same at zero as at the centre."""
         return (self.uncentring != np.eye(len(self.columns))).any(axis=1).tolist()
+
+    def centred(self, rows: LatentRows) -> LatentRows:
+        """The rows with the columns whose effects have the prior."""
+        return LatentRows(rows.codes, rows.Z @ self.uncentring) if self.centre.any() else rows
+
+    # Levels that follow each other.
+
+    @property
+    def linked(self) -> bool:
+        """Whether its levels are the times of a series."""
+        return len(self.sites) > 0
+
+    @cached_property
+    def gaps(self) -> Array:
+        """(J,): the steps since the level before, or NaN for a level that does not follow it."""
+        if not self.linked:
+            return np.full(len(self.rows), np.nan)
+        change = np.diff(self.sites, prepend=np.nan)
+        same_series = change.real == 0
+        return np.where(same_series, change.imag, np.nan)
+
+    def rho(self, psi: Array) -> Array:
+        """ρ, from the last entry of ψ. It is 1 for a term that has none."""
+        if not self.persistent:
+            return np.ones(psi.shape[:-1])
+        return (1 + self.least_rho + (1 - self.least_rho) * psi[..., -1]) / 2
+
+    def stretched(self, rho: Any) -> Any:
+        """The inverse of `rho`."""
+        return (2 * rho - 1 - self.least_rho) / (1 - self.least_rho)
+
+    @cached_property
+    def _kinds_of_step(self) -> tuple[Array, Any]:
+        """The distinct gaps, after a 1 that stands for a series' start; and each level's kind."""
+        gaps, kinds = np.unique(np.nan_to_num(self.gaps, nan=-1), return_inverse=True)
+        return np.abs(gaps), kinds
+
+    # The prior of the effects, given ψ.
+
+    def factors(self, psi: Array) -> tuple[Array, Array]:
+        """Each column's τ, (..., q), and L, (..., q, q)."""
+        q = len(self.columns)
+        sets = psi.shape[:-1]
+        tau = np.tile(self.known, (*sets, 1))
+        tau[..., list(self.inferred)] = psi[..., : len(self.inferred)]
+
+        L = np.zeros((*sets, q, q))
+        unexplained = np.ones((*sets, q))  # each column's variance, given the columns so far
+        for place, (a, b) in enumerate(self.pairs, len(self.inferred)):
+            c = psi[..., place]
+            L[..., b, a] = c * np.sqrt(unexplained[..., b])
+            unexplained[..., b] *= 1 - c**2
+        L[..., range(q), range(q)] = np.sqrt(unexplained)
+        return tau[..., self.sd_of], L
+
+    def root(self, psi: Array) -> Array:
+        """Λ, lower triangular, (..., q, q)."""
+        if self.inferred and len(self.columns) == 1:  # the commonest case, at every sampler's step
+            return psi[..., :1, None]
+        tau, L = self.factors(psi)
+        return tau[..., None] * L
+
+    def precision(self, psi: Array) -> Precision:
+        if not self.linked:
+            return Precision(self.root(psi))
+        gaps, kinds = self._kinds_of_step
+        a, s = self.transition(self.rho(psi)[..., None], gaps, np)
+        is_start = np.broadcast_to(np.arange(len(gaps)) == 0, (*psi.shape[:-1], len(gaps)))
+        return Markov(self.root(psi), np.where(is_start, 0, a), np.where(is_start, 1, s), kinds)
+
+    def standardised(self, psi: Array, effects: Array) -> Array:
+        """The u of b = Λ·u, (..., J, q), from effects as they are reported. It is 0 where τ is."""
+        tau, L = self.factors(psi)
+        b = effects @ self.centring.T
+        scaled = b / np.where(tau > 0, tau, np.inf)[..., None, :]
+        return scaled @ np.linalg.pinv(L).mT
+
+    # The prior of ψ.
+
+    def lkj(self, span: range) -> float:
+        """The shape of a block's prior on R. Where every τ is flat, R is too."""
+        flat = all(j in self.inferred and not self.inferred[j].proper for j in span)
+        return 1.0 if flat else _LKJ_SHAPE
+
+    @cached_property
+    def exponents(self) -> tuple[Array, Array]:
+        """The power of 1 − c² for each correlation c in ψ: in the density of R, and in that of φ.
+
+        The second has two Jacobians more. That from R to c is half the number of the block's
+        columns after a, less one; that from c to φ is 1. It is also the shape of the symmetric
+        beta distribution that (c + 1)/2 has. A uniform ρ has only the last Jacobian.
+        """
+        of_matrix, of_phi = [], []
+        for span in self.spans:
+            for a, _ in itertools.combinations(span, 2):
+                of_matrix.append(self.lkj(span) - 1)
+                of_phi.append(self.lkj(span) + (span.stop - 2 - a) / 2)
+        if self.persistent:
+            of_matrix.append(0.0)
+            of_phi.append(1.0)
+        return np.array(of_matrix), np.array(of_phi)
+
+    def log_prior(self, psi: Array, *, jacobian: bool) -> Any:
+        """Up to a constant: the density of τ, R and ρ, or with the `jacobian` that of φ."""
+        tau = psi[..., : len(self.inferred)]
+        c = psi[..., len(self.inferred) :]
+        total = np.zeros(psi.shape[:-1])
+        for place, prior in enumerate(self.inferred.values()):
+            total = total + prior.log_density(tau[..., place])
+        if jacobian:
+            total = total + np.log(tau).sum(axis=-1)
+        of_matrix, of_phi = self.exponents
+        exponents = of_phi if jacobian else of_matrix
+        used = exponents > 0  # or else a correlation of ±1 would give 0·∞
+        return total + np.log1p(-(c[..., used] ** 2)) @ exponents[used]
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        """ψ from its prior, (size, ·)."""
+        tau = [prior.draw(rng, size) for prior in self.inferred.values()]
+        c = [2 * rng.beta(shape, shape, size) - 1 for shape in self.exponents[1]]
+        return np.reshape([*tau, *c], (self.size, size)).T
+
+    # What is reported.
 
     @cached_property
     def reported_sds(self) -> list[int]:
@@ -192,116 +325,46 @@ class LatentTerm(ABC):
 
     @cached_property
     def names(self) -> list[str]:
-        """Of what `report` gives."""
+        """The names of what `report` gives."""
         return [*map(self.sd_name, self.reported_sds), *self.correlation_names()]
 
-    @property
-    def linked(self) -> bool:
-        return len(self.sites) > 0
-
-    @cached_property
-    def gaps(self) -> Array:
-        """From the level before, in steps; NaN for a level that does not follow it."""
-        if not self.linked:
-            return np.full(len(self.rows), np.nan)
-        change = np.diff(self.sites, prepend=np.nan)
-        return np.where(change.real == 0, change.imag, np.nan)
-
-    def rho(self, psi: Array) -> Array:
-        if not self.persistent:
-            return np.ones(psi.shape[:-1])
-        return (1 + self.least_rho + (1 - self.least_rho) * psi[..., -1]) / 2
-
-    def stretched(self, rho: Any) -> Any:
-        """The inverse of `rho`: the last entry of ψ."""
-        return (2 * rho - 1 - self.least_rho) / (1 - self.least_rho)
-
-    def factors(self, psi: Array) -> tuple[Array, Array]:
-        """Every τ, (..., q), and the Cholesky factor of R, (..., q, q)."""
-        q, k = len(self.columns), len(self.inferred)
-        L, left = np.zeros((*psi.shape[:-1], q, q)), np.ones((*psi.shape[:-1], q))
-        for place, (a, b) in enumerate(self.pairs, k):
-            L[..., b, a] = psi[..., place] * np.sqrt(left[..., b])
-            left[..., b] *= 1 - psi[..., place] ** 2
-        L[..., range(q), range(q)] = np.sqrt(left)
-        tau = self.known + np.zeros(left.shape)
-        tau[..., list(self.inferred)] = psi[..., :k]
-        return tau[..., self.sd_of], L
-
-    def root(self, psi: Array) -> Array:
-        """Λ, lower triangular (..., q, q), for which the centred effects' covariance is ΛΛᵀ."""
-        if self.inferred and len(self.columns) == 1:
-            return psi[..., :1, None]
-        tau, L = self.factors(psi)
-        return tau[..., None] * L
-
-    def precision(self, psi: Array) -> Precision:
-        if not self.linked:
-            return Precision(self.root(psi))
-        gaps, steps = self._kinds_of_step
-        a, s = self.transition(self.rho(psi)[..., None], gaps, np)
-        first = np.broadcast_to(np.arange(len(gaps)) == 0, (*psi.shape[:-1], len(gaps)))
-        return Markov(self.root(psi), np.where(first, 0, a), np.where(first, 1, s), steps)
-
-    @cached_property
-    def _kinds_of_step(self) -> tuple[Array, Any]:
-        gaps, steps = np.unique(np.nan_to_num(self.gaps, nan=-1), return_inverse=True)
-        return np.abs(gaps), steps
-
-    def centred(self, rows: LatentRows) -> LatentRows:
-        """With the columns whose effects have the prior."""
-        return LatentRows(rows.codes, rows.Z @ self.uncentring) if self.centre.any() else rows
-
-    def standardised(self, psi: Array, effects: Array) -> Array:
-        """The u of b = Λ·u, (..., J, q), from effects as they are reported. It is 0 where τ is."""
-        tau, L = self.factors(psi)
-        scaled = effects @ self.centring.T / np.where(tau > 0, tau, np.inf)[..., None, :]
-        return scaled @ np.linalg.pinv(L).mT
-
-    def log_prior(self, psi: Array, *, jacobian: bool) -> Any:
-        """Up to a constant: the density of τ and R, or with the `jacobian` that of φ."""
-        total, k = np.zeros(psi.shape[:-1]), len(self.inferred)
-        for place, prior in enumerate(self.inferred.values()):
-            total = total + prior.log_density(psi[..., place])
-        if jacobian:
-            total = total + np.log(psi[..., :k]).sum(axis=-1)
-        used = (exponents := self.exponents[jacobian]) > 0
-        return total + np.log1p(-(psi[..., k:][..., used] ** 2)) @ exponents[used]
-
-    def draw(self, rng: np.random.Generator, size: int) -> Array:
-        """ψ from its prior, (size, ·)."""
-        sds = [prior.draw(rng, size) for prior in self.inferred.values()]
-        partial = [2 * rng.beta(shape, shape, size) - 1 for shape in self.exponents[1]]
-        return np.reshape([*sds, *partial], (self.size, size)).T
-
     def report(self, psi: Array) -> Array:
-        """The sds and correlations at zero, then ρ. One with an effect that is 0 is NaN."""
+        """The sds and correlations at zero, then ρ. A correlation of an effect that is 0 is NaN."""
         root = self.uncentring @ self.root(psi)
         sd = np.linalg.norm(root, axis=-1)
         with np.errstate(invalid="ignore"):
-            root = root / sd[..., None]
-        correlations = [
-            np.vecdot(root[..., a, :], root[..., b, :])[..., None] for a, b in self.pairs
-        ]
-        rho = [np.where(sd > 0, self.rho(psi)[..., None], np.nan)] if self.persistent else []
-        return np.concatenate([sd[..., self.reported_sds], *correlations, *rho], axis=-1)
+            L = root / sd[..., None]
+        values = [sd[..., self.reported_sds]]
+        values += [np.vecdot(L[..., a, :], L[..., b, :])[..., None] for a, b in self.pairs]
+        if self.persistent:
+            values.append(np.where(sd > 0, self.rho(psi)[..., None], np.nan))
+        return np.concatenate(values, axis=-1)
 
     def from_report(self, values: Array) -> Array:
         """The ψ that `report` was given."""
-        q, k, lead = len(self.columns), len(self.reported_sds), values.shape[:-1]
-        sd = np.tile(self.known, (*lead, 1))
-        sd[..., self.reported_sds] = values[..., :k]
-        R = np.tile(np.eye(q), (*lead, 1, 1))
-        for place, (a, b) in enumerate(self.pairs, k):
-            R[..., a, b] = R[..., b, a] = values[..., place]
-        covariance = self.centring @ (R * sd[..., None] * sd[..., None, :]) @ self.centring.T
+        covariance = self.centring @ self._reported_covariance(values) @ self.centring.T
         tau = np.sqrt(np.abs(np.diagonal(covariance, axis1=-2, axis2=-1)))
-        partial = []
-        for a in range(q * bool(self.pairs)):
-            left = np.maximum(np.diagonal(covariance, axis1=-2, axis2=-1), 1e-300) ** 0.5
-            line = covariance[..., a] / left[..., a, None]
-            partial += [line[..., b, None] / left[..., b, None] for c, b in self.pairs if c == a]
-            covariance = covariance - line[..., None] * line[..., None, :]
-        partial += [self.stretched(values[..., -1:])] * self.persistent
-        inside = [np.clip(c, -1 + 1e-15, 1 - 1e-15) for c in partial]
+        correlations = self._partial_correlations(covariance)
+        if self.persistent:
+            correlations.append(self.stretched(values[..., -1]))
+        inside = [np.clip(c, -_INSIDE, _INSIDE)[..., None] for c in correlations]
         return np.concatenate([tau[..., list(self.inferred)], *inside], axis=-1)
+
+    def _reported_covariance(self, values: Array) -> Array:
+        sets = values.shape[:-1]
+        sd = np.tile(self.known, (*sets, 1))
+        sd[..., self.reported_sds] = values[..., : len(self.reported_sds)]
+        R = np.tile(np.eye(len(self.columns)), (*sets, 1, 1))
+        for place, (a, b) in enumerate(self.pairs, len(self.reported_sds)):
+            R[..., a, b] = R[..., b, a] = values[..., place]
+        return R * sd[..., None] * sd[..., None, :]
+
+    def _partial_correlations(self, covariance: Array) -> list[Array]:
+        """For each pair a < b, their correlation given the columns before a, by elimination."""
+        correlations = []
+        for a, with_a in itertools.groupby(self.pairs, key=lambda pair: pair[0]):
+            sd = np.maximum(np.diagonal(covariance, axis1=-2, axis2=-1), 1e-300) ** 0.5
+            loadings = covariance[..., a] / sd[..., a, None]
+            correlations += [loadings[..., b] / sd[..., b] for _, b in with_a]
+            covariance = covariance - loadings[..., None] * loadings[..., None, :]
+        return correlations

@@ -1,11 +1,10 @@
-"""A latent term's prior at given scales, and its diagonal block of the Cholesky factor.
+"""The prior of a latent term's effects at given scales.
 
-Each level's effects are b = Λ·u, and u ~ N(0, K⁻¹) over the levels. With H the information that a
-level's rows have about b, the block is R, for which RᵀR = ΛᵀHΛ + K. Λ may be singular, as it is
-where a τ is 0 (Bates, Mächler, Bolker and Walker 2015).
+Each of J levels has q effects b = Λ·u, and over the levels u ~ N(0, K⁻¹). Λ carries the sds and
+the correlations within a level. It may be singular, as it is where an sd is 0, and that is why the
+solvers work in u (Bates, Mächler, Bolker and Walker 2015). K carries the dependence between levels.
 
-Arrays have any leading axes, one for each set of scales, and the J levels last. So effects are
-(..., q, J), and w columns of them (..., q, w, J).
+Arrays have any leading axes, one for each set of scales, and the levels last: u is (..., q, J).
 """
 
 from __future__ import annotations
@@ -25,15 +24,15 @@ class Precision:
     root: Array  # Λ, lower triangular, (..., q, q)
 
     def of_levels(self, levels: Any) -> Precision:
-        """They must not depend on any level that is left out."""
+        """The prior of some levels, which must not depend on any that is left out."""
         return self
 
     def innovations(self, u: Array) -> Array:
-        """The standard normal e that make u."""
+        """The independent standard normals e that make u, so that uᵀKu = eᵀe."""
         return u
 
     def bands(self) -> tuple[Any, Any]:
-        """K's diagonal, and what is left of it in each row."""
+        """K's diagonal, and the entry to the left of it in each row: numbers, or (..., J)."""
         return 1.0, 0.0
 
     @property
@@ -42,14 +41,16 @@ class Precision:
         return 0.0
 
     def log_density(self, u: Array) -> Any:
-        return self.log_det - np.vecdot(e := self.innovations(u), e).sum(axis=-1) / 2
+        """½·log|K| − ½·uᵀKu, which lacks only the term in 2π."""
+        e = self.innovations(u)
+        return self.log_det - np.vecdot(e, e).sum(axis=-1) / 2
 
     def gradient(self, u: Array) -> Array:
-        """Of that: −K·u."""
+        """The gradient of that, −K·u."""
         return -u
 
     def matrix(self, J: int) -> Any:
-        """Q, the sparse precision of b, level by level."""
+        """At one set of scales, the sparse precision of b level by level: K ⊗ (ΛΛᵀ)⁻¹."""
         from scipy import sparse
 
         diagonal, left = (np.broadcast_to(band, J) for band in self.bands())
@@ -61,32 +62,40 @@ class Precision:
 
 @dataclass(frozen=True, eq=False)
 class Markov(Precision):
-    """uⱼ = aⱼ·uⱼ₋₁ + sⱼ·eⱼ, with one effect to a level, so K is tridiagonal.
+    """Of levels that follow each other, with one effect each: uⱼ = aⱼ·uⱼ₋₁ + sⱼ·eⱼ.
 
-    `a` and `s` are (..., kinds of step), and `steps` has the kind of each level's. Kind 0 starts
-    a chain, with a = 0.
+    K is then tridiagonal, with Kⱼⱼ = 1/sⱼ² + (aⱼ₊₁/sⱼ₊₁)² and Kⱼ,ⱼ₋₁ = −aⱼ/sⱼ².
+
+    Most series have few different gaps, so a and s are kept once for each kind of step. Kind 0
+    starts a series, with a = 0. The first level is of that kind, so rolling the last level round
+    to stand before it does no harm.
     """
 
-    a: Array
+    a: Array  # (..., kinds of step)
     s: Array
-    steps: Any
+    steps: Any  # (J,): the kind of step that leads to each level
 
     def of_levels(self, levels: Any) -> Markov:
         return replace(self, steps=self.steps[levels])
 
     def innovations(self, u: Array) -> Array:
-        a, s = (x[..., None, self.steps] for x in (self.a, self.s))
-        return (u - a * np.roll(u, 1, axis=-1)) / s
+        previous = np.roll(u, 1, axis=-1)
+        return (u - self._by_level(self.a) * previous) / self._by_level(self.s)
 
     def bands(self) -> tuple[Array, Array]:
-        following = ((self.a / self.s) ** 2).take(np.roll(self.steps, -1), axis=-1)
-        diagonal = (self.s**-2).take(self.steps, axis=-1) + following
-        return diagonal, (-self.a / self.s**2).take(self.steps, axis=-1)
+        from_next = ((self.a / self.s) ** 2).take(np.roll(self.steps, -1), axis=-1)
+        diagonal = (self.s**-2).take(self.steps, axis=-1) + from_next
+        left = (-self.a / self.s**2).take(self.steps, axis=-1)
+        return diagonal, left
 
     @property
     def log_det(self) -> Any:
         return -np.log(self.s) @ np.bincount(self.steps, minlength=self.s.shape[-1])
 
     def gradient(self, u: Array) -> Array:
-        scaled = self.innovations(u) / self.s[..., None, self.steps]
-        return np.roll(self.a[..., None, self.steps] * scaled, -1, axis=-1) - scaled
+        scaled = self.innovations(u) / self._by_level(self.s)
+        return np.roll(self._by_level(self.a) * scaled, -1, axis=-1) - scaled
+
+    def _by_level(self, values: Array) -> Array:
+        """From (..., kinds of step) to (..., 1, J)."""
+        return values[..., None, self.steps]

@@ -1,4 +1,9 @@
-"""Which coefficients make each output of η, and from which design columns."""
+"""Which coefficients make each output of η, and from which design columns.
+
+Each output takes the intercept, the slopes or both from one formula. In a multinomial model every
+level but the reference takes all the columns. In an ordinal model the first output takes the
+slopes, and each cutpoint takes the column of ones.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -46,33 +51,46 @@ class Predictor:
 
     @property
     def slopes(self) -> range:
-        return range(self.span.start + self.intercept, self.span.stop)
+        """The places of its coefficients other than an intercept."""
+        return range(self.span.start + int(self.intercept), self.span.stop)
 
 
 def predictors_of(design: Design, family: Family) -> tuple[tuple[Predictor, ...], tuple[str, ...]]:
-    """One for each output that has coefficients, and the names of those and the family's own."""
-    found, names = [], list[str]()
+    """A predictor for each output that has coefficients, and the names of all the coefficients."""
+    predictors = []
+    names: list[str] = []
     for place, output in enumerate(family.outputs):
-        layout, whole = design.formulas[output.side]
-        if output.threshold and not layout.has_intercept:
-            raise InputError(
-                "The cutpoints take the place of the intercept, so there is none to remove. "
-                "Leave out intercept=False, and any 0 or -1 in the formula."
-            )
-        if output.nuisance and not layout.has_intercept:
-            raise InputError(
-                "The baseline takes the place of the intercept, so there is none to remove. "
-                "Leave out intercept=False, and any 0 or -1 in the formula."
-            )
-        first = int(layout.has_intercept)
-        start, stop = first * (not output.intercept), len(layout.names) if output.slopes else first
-        if stop > start:
-            span = slice(len(names), len(names) + stop - start)
-            columns = slice(whole.start + start, whole.start + stop)
-            lines = sum(1 for p in layout.products if p and p[0].factor.stands_for) * output.slopes
-            found.append(Predictor(place, output, span, columns, start < first, lines))
-            names += [output.threshold or output.prefix + name for name in layout.names[start:stop]]
+        layout, of_formula = design.formulas[output.side]
+        if not layout.has_intercept:
+            _require_no_need_of_intercept(output)
+        # The part of the formula's columns that this output takes.
+        first_slope = int(layout.has_intercept)
+        start = 0 if output.intercept else first_slope
+        stop = len(layout.names) if output.slopes else first_slope
+        if start == stop:
+            continue
+        lines = [parts for parts in layout.products if parts and parts[0].factor.stands_for]
+        predictor = Predictor(
+            place=place,
+            output=output,
+            span=slice(len(names), len(names) + stop - start),
+            columns=slice(of_formula.start + start, of_formula.start + stop),
+            intercept=start < first_slope,
+            lines=len(lines) if output.slopes else 0,
+        )
+        predictors.append(predictor)
+        names += [output.threshold or output.prefix + name for name in layout.names[start:stop]]
     names += baseline_priors(family)
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise InputError(f"Two coefficients would be called {in_quotes(repeated)}. Rename one.")
-    return tuple(found), tuple(names)
+    return tuple(predictors), tuple(names)
+
+
+def _require_no_need_of_intercept(output: Output) -> None:
+    if output.threshold or output.nuisance:
+        subject = "The cutpoints take" if output.threshold else "The baseline takes"
+        raise InputError(
+            f"{subject} the place of the intercept, so there is none to remove. "
+            "Leave out intercept=False, and any 0 or -1 in the formula."
+        )
