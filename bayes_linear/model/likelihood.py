@@ -14,7 +14,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -26,10 +26,6 @@ from bayes_linear.model.evaluation import Evaluation, over_rows
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Effects, Problem, Scales, cached_per_problem
 from bayes_linear.model.properties import is_least_squares
-
-# Numbers in the matrix dη/dθ, up to which a sampler keeps it: 8 MB. It is a rule of thumb. Beyond
-# it the arithmetic of a pass outweighs the cost of centring the rows and splitting them anew.
-_MOST_KEPT = 2**20
 
 
 @runtime_checkable
@@ -73,7 +69,6 @@ class Likelihood(ABC):
 
 
 def likelihood_of(problem: Problem) -> Likelihood:
-    """A sampler should keep the result, which keeps what makes further evaluations quick."""
     if is_least_squares(problem) and not problem.latent:
         return _FromTriangle(problem)
     return _FromRows(problem)
@@ -121,27 +116,8 @@ class _FromRows(Likelihood):
         return over_rows(self.problem, score, np.add, theta, scales)
 
     def value_and_gradient(self, theta: Array, scales: Scales) -> tuple[Array, Array]:
-        if self._kept is None:
-            value, gradient = over_rows(self.problem, _of_piece, add, theta, scales, "Sampling")
-        else:
-            rows, offset, jacobian = self._kept
-            eta = (jacobian @ theta.T).reshape(*offset.shape[:-1], len(theta)) + offset
-            at = Evaluation(self.problem, rows, eta, scales)
-            in_theta = at.score().reshape(len(jacobian), -1).T @ jacobian
-            value, gradient = _with_scales(at, in_theta)
+        value, gradient = over_rows(self.problem, _of_piece, add, theta, scales, "Sampling")
         return value + per_response_terms(self.problem)(scales), gradient
-
-    @cached_property
-    def _kept(self) -> tuple[Block, Array, Array] | None:
-        """Of a small table: the rows, η at θ = 0, and dη/dθ, (outputs × rows, d)."""
-        problem = self.problem
-        rows = problem.require_rows("Sampling")
-        if rows.n * len(problem.family.outputs) * problem.d > _MOST_KEPT:
-            return None
-        block = problem.centred(rows.load("Sampling").dense())
-        offset = problem.eta(block, np.zeros((1, problem.d)))
-        jacobian = problem.eta(block, np.eye(problem.d), offset=False)
-        return block, offset, jacobian.reshape(-1, problem.d)
 
 
 def _total(at: Evaluation) -> Any:
@@ -149,13 +125,9 @@ def _total(at: Evaluation) -> Any:
 
 
 def _of_piece(at: Evaluation) -> tuple[Array, Array]:
-    return _with_scales(at, at.gradient())
-
-
-def _with_scales(at: Evaluation, in_theta: Array) -> tuple[Array, Array]:
     """The total of the terms of each row, and the gradient in θ and the parameters' logarithms."""
     in_scales = [at.parameter_score(name) for name in at.problem.inferred_parameters]
-    return at.rows.weights @ at.per_row_terms(), np.column_stack([in_theta, *in_scales])
+    return at.rows.weights @ at.per_row_terms(), np.column_stack([at.gradient(), *in_scales])
 
 
 @cached_per_problem

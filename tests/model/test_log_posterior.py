@@ -21,12 +21,6 @@ MODELS = {
 }
 
 
-@pytest.fixture(params=["kept", "passes"])
-def either_route(request, monkeypatch):
-    if request.param == "passes":
-        monkeypatch.setattr(likelihood, "_MOST_KEPT", 0)
-
-
 def points(problem):
     width = problem.d + len(problem.inferred_parameters)
     x = np.random.default_rng(0).normal(0, 0.05, (3, width))
@@ -34,7 +28,6 @@ def points(problem):
     return x
 
 
-@pytest.mark.usefixtures("either_route")
 @pytest.mark.parametrize("name", MODELS)
 def test_the_gradient_is_that_of_the_whole_density(name):
     posterior = LogPosterior(MODELS[name]()._problem)

@@ -52,6 +52,11 @@ class Bernoulli(Family):
     def units(self) -> str:
         return self._link.units
 
+    @property
+    def is_logistic(self) -> bool:
+        """Whether this is logistic regression, which "auto" gives to NUTS."""
+        return self.link == "logit"
+
     def log_likelihood(self, y: Any, eta: Any, **_: Any) -> Any:
         return self._link.log_probability(y, eta)
 

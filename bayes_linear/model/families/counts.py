@@ -15,7 +15,7 @@ LARGEST = 1e15  # of a mean that is drawn from; floats hold whole numbers a litt
 # An interval is of a mixture over some of the draws. These rules of thumb trade its error for time.
 _FEWEST_MIXED = 256
 _IN_THE_TAIL = 12  # of them, at the least, lie beyond each end
-_FIRST_STRIDE = 1 / 8  # sds, in the search for an end; about what the normal's quantile is out by
+_FIRST_STRIDE = 1 / 8  # sds, in the search for an end. It changes only how long that takes
 
 ADVICE_ON_ZEROS = {
     "share of zeros": (

@@ -251,7 +251,7 @@ class ProportionalHazards(Survival):
         return self.origin + exp(self.centre + self.spread * x)
 
     def steepness(self, **_: Any) -> float:
-        """exp(−exp η) falls about twice as fast as a logistic curve, on its steep side."""
+        """The steepest slope of exp(−exp η) is 1.5 times a logistic curve's. This rounds it up."""
         return 2.0
 
     # Defaults, and words.

@@ -1,4 +1,12 @@
-"""The built-in priors on coefficients. Each is a familiar penalty."""
+"""The built-in priors on a coefficient β. Each is exp(−ρ)/Z, for a familiar penalty ρ.
+
+    Flat                ρ = 0
+    Normal(μ, σ)        ρ = z²/2, with z = (β − μ)/σ            ridge
+    StudentT(ν, μ, σ)   ρ = (ν + 1)/2·log(1 + z²/ν)             a ridge that eases off
+    Laplace(μ, b)       ρ = |β − μ|/b                           lasso
+
+They override `Prior`'s numerical methods with exact formulas.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +38,7 @@ class _InPyMC(Prior):
         import pymc as pm
 
         parameters = stack(priors) if shape else priors[0].parameters
+        # As data, so that models which differ only in these numbers share their compiled code.
         data = {key: pm.Data(f"{name}_{key}", x, **shape) for key, x in parameters.items()}
         return getattr(pm, cls.__name__)(name, **data, **shape)
 
@@ -127,6 +136,7 @@ class StudentT(_InPyMC):
         return self.ridge_weight(beta) * (beta - self.mu)
 
     def ridge_weight(self, beta: Any) -> Any:
+        """ρ′(β)/(β − μ), as in the EM algorithm. Unlike ρ″ it is always positive."""
         return (self.nu + 1) / (self.nu * self.sigma**2 + (beta - self.mu) ** 2)
 
     def strength(self, beta: float) -> float:
@@ -161,6 +171,7 @@ class Laplace(_InPyMC):
         return -self.rho(beta, np) - math.log(2 * self.b)
 
     def gradient(self, beta: Any) -> Any:
+        """All of ρ is its corner, so the smooth part is 0."""
         return np.zeros_like(beta)
 
     ridge_weight = gradient

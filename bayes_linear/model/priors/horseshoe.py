@@ -1,4 +1,8 @@
-"""The request for a horseshoe, which the data turn into a term."""
+"""The request for a horseshoe prior.
+
+It has no density of its own, since its scales depend on the rows. Building a model turns it into
+the term of `terms/horseshoe.py`, which has the formulas.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,12 @@
-"""Priors on positive parameters, such as the noise scale σ."""
+"""Priors on a positive parameter x, such as the noise's scale σ or a group's sd.
+
+    Exponential(λ)              p(x) = λ·exp(−λx)
+    Gamma(α, β)                 p(x) = β^α·x^(α − 1)·exp(−βx)/Γ(α)
+    InverseRootExponential(λ)   p(x) = (λ/2)·x^(−3/2)·exp(−λ/√x)
+    HalfNormal, HalfCauchy and HalfStudentT are twice the whole density, for x > 0.
+
+Each `gradient` is that of −log p(x), in x.
+"""
 
 import math
 from dataclasses import dataclass
@@ -73,6 +81,7 @@ class InverseRootExponential(ScalePrior):
 
     @classmethod
     def pymc_class(cls) -> Any:
+        """PyMC has no such distribution, so it is given one, on the log scale as its own are."""
         import pymc as pm
 
         def logp(x: Any, lam: Any) -> Any:

@@ -1,4 +1,9 @@
-"""A prior with a lower bound, an upper one, or both."""
+"""A prior with a lower bound, an upper one, or both.
+
+Between the bounds its penalty ρ is that of the inner prior, and its density is the inner one's
+divided by the mass that lies there. The methods hold only within the bounds: it is `Bounds` that
+keeps the solvers and the samplers there.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +15,10 @@ from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.model.priors.base import Prior, stack
+
+# Times 1/width², the ridge that stands in for a uniform prior. It is too weak to slow the search,
+# and keeps a step finite along a direction of which the rows say nothing.
+_UNIFORM_CURVATURE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ class Truncated(Prior):
 
     @property
     def proper(self) -> bool:  # type: ignore[override]
+        """A flat prior becomes a uniform one only with both bounds."""
         return self.prior.proper or len(self.parameters) == 2
 
     @property
@@ -70,8 +80,6 @@ class Truncated(Prior):
     def kink(self) -> float:
         return self.prior.kink
 
-    # These hold within the bounds. `Bounds` keeps the solvers and the samplers there.
-
     def rho(self, beta: Any, xp: Any) -> Any:
         return self.prior.rho(beta, xp)
 
@@ -82,7 +90,8 @@ class Truncated(Prior):
         return self.prior.gradient(beta)
 
     def ridge_weight(self, beta: Any) -> Any:
-        return self.prior.ridge_weight(beta) + (0 if self.prior.proper else 1e-4 / self.scale**2)
+        weight = self.prior.ridge_weight(beta)
+        return weight if self.prior.proper else weight + _UNIFORM_CURVATURE / self.scale**2
 
     def strength(self, beta: float) -> float:
         return self.prior.strength(beta)
@@ -97,8 +106,10 @@ class Truncated(Prior):
         import pytensor.tensor as pt
 
         inner = [prior.prior for prior in priors]
-        many, own = inner[0].unchecked(**stack(inner)), slice(None) if shape else 0
+        many = inner[0].unchecked(**stack(inner))
+        elements = slice(None) if shape else 0  # of a vector, or the one of a scalar
         lower, upper = np.transpose([prior.bounds for prior in priors])
+        # A point well inside, at which PyMC starts, and at which the density is normalised.
         margin = np.minimum([min(prior.scale, 1.0) for prior in priors], (upper - lower) / 2)
         start = np.clip([prior.location for prior in priors], lower + margin, upper - margin)
         at_start = [prior.log_density(x) for prior, x in zip(priors, start, strict=True)]
@@ -106,17 +117,17 @@ class Truncated(Prior):
         def logp(beta: Any) -> Any:
             inside = (beta >= lower) & (beta <= upper)
             rise = many.pymc_logp(beta) - many.pymc_logp(pt.as_tensor(start))
-            return pt.where(inside, rise + np.array(at_start), -np.inf)[own]
+            return pt.where(inside, rise + np.array(at_start), -np.inf)[elements]
 
         def random(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
             return np.stack([prior.draw(rng, size[:-1]) for prior in priors], -1).reshape(size)
 
-        ends = pt.as_tensor(lower[own]), pt.as_tensor(upper[own])
+        ends = pt.as_tensor(lower[elements]), pt.as_tensor(upper[elements])
         return pm.CustomDist(
             name,
             logp=logp,
             random=random,
-            support_point=lambda rv, size: rv.zeros_like() + start[own],
+            support_point=lambda rv, size: rv.zeros_like() + start[elements],
             default_transform=pm.distributions.transforms.Interval(bounds_fn=lambda *_: ends),
             **shape,
         )

@@ -93,7 +93,7 @@ class _Paths:
 
     def at(self, series: float, time: float) -> Array:
         """The effect, (S,)."""
-        after = np.searchsorted(self._sites, complex(series, time))
+        after = int(np.searchsorted(self._sites, complex(series, time)))
         neighbours = [
             j
             for j in (after - 1, after)
