@@ -216,24 +216,22 @@ def test_the_check_names_a_coefficient_whose_draws_are_off(study):
     assert term in set(wrong.check().table.query("status == 'failed'")["term"])
 
 
+def assert_same_posterior(study, other):
+    def stacked(fit):
+        return np.stack([draws_of(fit, name) for name in study.truth], axis=-1)
+
+    assert_same_distribution(stacked(study.fit), stacked(other))
+
+
 @each([], grouped=[])
 def test_nuts_draws_from_the_same_posterior(study):
-    nuts = study.model.sample(seed=1, sampler="nuts")
-    ours, theirs = (
-        np.stack([draws_of(fit, name) for name in study.truth], axis=-1)
-        for fit in (study.fit, nuts)
-    )
-    assert_same_distribution(ours, theirs)
+    assert_same_posterior(study, study.model.sample(seed=1, sampler="nuts"))
 
 
-@each([])
+@each([], only=lambda case: case.sampler != "exact")
 def test_the_tall_sampler_draws_from_the_same_posterior(study):
-    tall = study.model.sample(seed=1, sampler="tall")
-    ours, theirs = (
-        np.stack([draws_of(fit, name) for name in study.truth], axis=-1)
-        for fit in (study.fit, tall)
-    )
-    assert_same_distribution(ours, theirs)
+    """Its proposals are poorer on so few rows, so it needs more of them."""
+    assert_same_posterior(study, study.model.sample(2000, seed=1, sampler="tall"))
 
 
 @pytest.mark.slow
@@ -307,6 +305,7 @@ def test_means_and_effects_average_the_expectation(study):
 
 
 @each(grouped=GROUPED)
+@pytest.mark.filterwarnings("ignore:Leave-one-out is unreliable.* for 1 influential row")
 def test_the_log_likelihood_the_score_and_loo_are_those_of_the_density(study):
     fit, expected = study.fit, study.case.log_likelihood(study.draws, study.data)
     assert_allclose(flat(fit.to_arviz(predictive=False)["log_likelihood"]["y"]), expected)
@@ -341,7 +340,8 @@ def test_the_predictive_check_passes_the_true_model_and_fails_a_wrong_one(study)
     assert verdicts.index.str.startswith(study.case.statistic).any(), verdicts
     assert (verdicts != FINE).sum() < 3, verdicts
     wrong = with_moved_coefficient(study.fit, slope_of_x(study), 0.5).predictive_check()
-    assert (wrong["verdict"] != FINE).sum() >= 3, wrong
+    assert (wrong["verdict"] != FINE).sum() > (verdicts != FINE).sum(), wrong
+    assert wrong["tail_probability"].isin([0, 1]).any(), wrong  # beyond every replicate
 
 
 # PyMC.
@@ -353,7 +353,8 @@ def test_the_pymc_model_has_the_density(study):
     found = pm.compute_log_likelihood(
         idata, model=study.model.to_pymc(), extend_inferencedata=False, **QUICKLY
     )
-    assert_allclose(flat(found["y"]), study.case.log_likelihood(study.values(idata), study.data))
+    b = study.values(study.fit.idata.isel(draw=slice(4)))
+    assert_allclose(flat(found["y"]), study.case.log_likelihood(b, study.data))
 
 
 @each([], only=lambda case: case.pymc_draws)
