@@ -6,9 +6,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linear as bl
+from bayes_linear.api.constructors import model_of
 from bayes_linear.model import likelihood
 from bayes_linear.model.log_posterior import LogPosterior
 from tests.groups import table
+from tests.model.families.own import Spread
 
 ROWS = table(60).assign(u=lambda d: np.sin(d.index) / 2, size=lambda d: np.exp(d.y / 2))
 OPTIONS = {"weights": "w", "offset": "u"}
@@ -49,3 +51,10 @@ def test_the_triangle_gives_the_likelihood_of_the_rows():
     mean = problem.centring.to_beta(theta) @ X.T + ROWS.u.to_numpy()
     expected = stats.norm.logpdf(ROWS.y.to_numpy(), mean, scales["sigma"][:, None]) @ ROWS.w
     assert_allclose(likelihood.likelihood_of(problem).value(theta, scales), expected)
+
+
+def test_an_output_with_no_intercept_has_the_same_eta_centred_as_not():
+    problem = model_of(Spread(), "y ~ x", ROWS, sides={"spread": "~ x"})._problem
+    rows, theta = problem.rows.load("The test"), points(problem)
+    beta = problem.centring.to_beta(theta)
+    assert_allclose(problem.eta(problem.centred(rows), theta), problem.eta(rows, beta))

@@ -32,7 +32,12 @@ from bayes_linear.model.summaries.moments import Response
 from bayes_linear.model.summaries.summary import Summary, summarise, warn_of_sampling_weights
 from bayes_linear.model.terms.base import JointTerm, Term
 from bayes_linear.model.terms.basis import BasisTerm
-from bayes_linear.model.terms.predictors import HasBaseline, baseline_priors, predictors_of
+from bayes_linear.model.terms.predictors import (
+    HasBaseline,
+    Predictor,
+    baseline_priors,
+    predictors_of,
+)
 
 # Columns of a sparse X, beyond which the solvers use only products with it. It is a rule of thumb:
 # a d × d factor costs d³, and in return gives the posterior's whole shape.
@@ -86,7 +91,7 @@ def build(
     of_formulas = [each for term in terms for each in term.independent_priors]
     of_baseline = [each or _UNLEARNT for each in baseline_priors(family).values()]
     terms += BasisTerm.last(family, of_formulas + of_baseline)
-    centre = _centre(defaults, rows.d)
+    centre = _centre(defaults, predictors, rows.d)
     problem = Problem(
         names=names,
         family=family,
@@ -160,11 +165,16 @@ def _side_priors(side: str, prior: object, side_prior: object) -> object:
     return side_prior
 
 
-def _centre(defaults: Mapping[str, Defaults], width: int) -> Array:
-    """By design column: the mean, for the slopes of each centred formula that has an intercept."""
+def _centre(
+    defaults: Mapping[str, Defaults], predictors: tuple[Predictor, ...], width: int
+) -> Array:
+    """By design column: the mean, for the slopes of each centred formula.
+
+    An intercept or a cutpoint must take up the shift. Without one it would change the model.
+    """
     centre = np.zeros(width)
-    for formula in defaults.values():
-        if formula.centred and formula.layout.has_intercept:
+    for side, formula in defaults.items():
+        if formula.centred and any(p.intercept for p in predictors if p.output.side == side):
             centre[formula.columns][1:] = formula.moments.mean[1:-1]
     return centre
 
