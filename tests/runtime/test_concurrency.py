@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 import bayes_linear as bl
 
-KINDS = [("linear", "nuts"), ("linear", "exact"), ("logistic", "nuts"), ("logistic", "tall")]
+KINDS = [("linear", "nuts"), ("linear", "exact"), ("logistic", "hmc"), ("logistic", "tall")]
 JOBS = [(*kind, seed) for kind in KINDS for seed in range(3)]
 
 

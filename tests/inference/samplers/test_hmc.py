@@ -109,9 +109,7 @@ def test_each_level_gets_its_own_rows_in_a_precision_that_suffices(mean, single)
     )
     found = np.subtract(*density._passes(state.x, {}, [{}])[1][:, 0])
     error = np.abs(found - np.bincount(rows.latent[0].codes, each)).max()
-    assert error < 2e-4 and density._passes.dtype is (
-        np.float32 if single else np.float64
-    )
+    assert error < 2e-4 and density._passes.dtype is (np.float32 if single else np.float64)
     by_level, gradient = density.of_levels(state, w[:, : density.separate])
     assert_allclose(by_level, state.level_log_densities, atol=1e-9)
     assert_allclose(gradient, state.gradient[:, : density.separate], atol=1e-6)

@@ -1,4 +1,4 @@
-"""Default settings against posteriordb, rstanarm's printed output, Stan and R."""
+"""The default sampler, and "hmc", against posteriordb, rstanarm's printed output, Stan and R."""
 
 import json
 
@@ -46,10 +46,11 @@ def prior(written):
 
 
 @pytest.mark.slow_for(
-    r"diamonds|logearn_interaction$|earn_height|kidscore_interaction|sblri|logmesquite"
+    r"auto|diamonds|logearn_interaction-|earn_height|kidscore_interaction|sblri|logmesquite"
 )
+@pytest.mark.parametrize("sampler", ["hmc", "auto"])
 @cases("posteriordb")
-def test_posteriordb(reference, case):
+def test_posteriordb(reference, case, sampler):
     priors = case["priors"]
     fit = bl.linear(
         case["formula"],
@@ -58,7 +59,7 @@ def test_posteriordb(reference, case):
         intercept=prior(priors["intercept"]) if priors["intercept"] else False,
         sigma=prior(priors["sigma"]),
         center=priors["intercept_centered"],
-    ).sample(seed=1)
+    ).sample(seed=1, sampler=sampler)
     summary = fit.summary()
     assert fit.diagnostics.ok and fit.check().ok
     assert set(summary.index) == {row["param"] for row in case["reference"]}
@@ -72,9 +73,10 @@ def test_posteriordb(reference, case):
         assert abs(ours["sd"] - row["sd"]) < LIMIT * np.hypot(*errors)
 
 
+@pytest.mark.slow_for(r"auto|wells-fit_[2-6]")
+@pytest.mark.parametrize("sampler", ["hmc", "auto"])
 @cases("ros")
-@pytest.mark.slow_for(r"wells-fit_[2-6]")
-def test_rstanarm(reference, case):
+def test_rstanarm(reference, case, sampler):
     make = bl.linear if case["family"] == "gaussian" else bl.logistic
     data = pd.read_csv(reference / "ros" / case["data"])
     model = make(case["formula"], data)
@@ -84,7 +86,7 @@ def test_rstanarm(reference, case):
         width = 2.5 * (y.iloc[:, -1].std() if make is bl.linear else 1)
         priors = {term: bl.Normal(0, width / X[term].std()) for term in model.terms[1:]}
         model = make(case["formula"], data, prior=priors)
-    fit = model.sample(seed=1)
+    fit = model.sample(seed=1, sampler=sampler)
     assert fit.diagnostics.ok and fit.check().ok
     assert model.rows == case["n"]
     for term, printed in case["printed"].items():

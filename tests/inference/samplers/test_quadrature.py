@@ -7,7 +7,9 @@ import pytest
 from scipy import special, stats
 
 import bayes_linear as bl
-from tests.cases import ElasticNet
+from bayes_linear.model.priors import Gamma, InverseRootExponential
+from bayes_linear.model.problem import stated_priors
+from tests.cases import ElasticNet, wide
 from tests.inference.samplers import harness
 
 RNG = np.random.default_rng(0)
@@ -57,17 +59,14 @@ def logistic_truth(slope_prior):
     return harness.quadrature(log_density, COEFFICIENTS | {"x0": np.linspace(-4, 9, 261)})
 
 
-@pytest.mark.slow_for("gaussian-laplace")
+@pytest.mark.slow_for("nuts")
 @pytest.mark.parametrize(
     ("noise", "prior", "sampler"),
     [
         ("gaussian", "normal", "exact"),
-        ("gaussian", "normal", "nuts"),
-        pytest.param("gaussian", "student", "nuts", marks=pytest.mark.slow),
-        ("gaussian", "laplace", "nuts"),
-        pytest.param("gaussian", "elastic", "nuts", marks=pytest.mark.slow),
-        pytest.param("laplace", "normal", "nuts", marks=pytest.mark.slow),
-        ("laplace", "normal", "tall"),
+        *(("gaussian", prior, "hmc") for prior in SLOPE_PRIORS),
+        *(("gaussian", prior, "nuts") for prior in SLOPE_PRIORS),
+        *(("laplace", "normal", sampler) for sampler in ("hmc", "tall", "nuts")),
     ],
 )
 def test_linear(noise, prior, sampler):
@@ -77,8 +76,8 @@ def test_linear(noise, prior, sampler):
     harness.assert_matches_quadrature(fit, linear_truth(noise, theirs))
 
 
-@pytest.mark.parametrize("sampler", ["nuts", pytest.param("tall", marks=pytest.mark.slow)])
 @pytest.mark.slow
+@pytest.mark.parametrize("sampler", ["hmc", "tall", "nuts"])
 def test_student_noise_with_nu_inferred(sampler):
     def log_density(b, sigma, nu):
         rows = sum(stats.t.logpdf(y, nu, b * x, sigma) for x, y in zip(X, Y, strict=True))
@@ -90,11 +89,9 @@ def test_student_noise_with_nu_inferred(sampler):
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
 
 
-@pytest.mark.slow_for("laplace-nuts")
-@pytest.mark.parametrize(
-    ("prior", "sampler"),
-    [("normal", "nuts"), ("laplace", "nuts"), ("normal", "tall"), ("laplace", "tall")],
-)
+@pytest.mark.slow_for("nuts")
+@pytest.mark.parametrize("sampler", ["hmc", "tall", "nuts"])
+@pytest.mark.parametrize("prior", ["normal", "laplace"])
 def test_logistic(prior, sampler):
     ours, theirs = SLOPE_PRIORS[prior]
     fit = bl.logistic(X, LABELS, prior=ours, **BASE).sample(2000, seed=1, sampler=sampler)
@@ -127,8 +124,8 @@ OTHER_FAMILIES = {
 }
 
 
-@pytest.mark.slow_for(r"^(?!poisson).*nuts")
-@pytest.mark.parametrize("sampler", ["nuts", "tall"])
+@pytest.mark.slow_for("nuts")
+@pytest.mark.parametrize("sampler", ["hmc", "tall", "nuts"])
 @pytest.mark.parametrize("family", OTHER_FAMILIES)
 def test_links_and_counts(family, sampler):
     (make, row), (ours, theirs) = OTHER_FAMILIES[family], SLOPE_PRIORS["normal"]
@@ -142,22 +139,175 @@ def test_links_and_counts(family, sampler):
     harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
 
 
-@pytest.mark.slow
-def test_negative_binomial_with_alpha_inferred():
-    def log_density(a, b, alpha):
-        means = (np.exp(a + b * x) for x in X)
-        pairs = zip(COUNTS, means, strict=True)
-        rows = sum(stats.nbinom.logpmf(y, alpha, alpha / (alpha + mean)) for y, mean in pairs)
-        return rows + stats.norm.logpdf(a, 0, 3) + stats.norm.logpdf(b, 0, 0.5) - alpha
+TIMES = COUNTS + 0.5 + X / 9
+GRADES = COUNTS.clip(0, 2)
+ENDED = COUNTS != 2
+TABLE = {"x": X, "y": Y, "count": COUNTS, "time": TIMES, "grade": GRADES, "ended": ENDED}
+TABLE |= {"share": (COUNTS + 1) / 8, "floored": Y.clip(0.5), "positive": X > 0}
+TABLE |= {"steady": COUNTS.clip(1, 3)}
+UNIT = bl.Exponential(1)
 
-    axes = dict.fromkeys(COEFFICIENTS, np.linspace(-3, 3.5, 101))
-    axes["alpha"] = np.arange(0.025, 13, 0.05)
-    model = bl.negative_binomial(
-        X, COUNTS, alpha=bl.Exponential(1), prior=bl.Normal(0, 0.5), **BASE
-    )
-    harness.assert_matches_quadrature(
-        model.sample(2000, seed=1), harness.quadrature(log_density, axes)
-    )
+
+def ordinal_row(k, b, low, high):
+    below = [0, special.expit(low - b * X[k]), special.expit(high - b * X[k]), 1]
+    return np.log(np.maximum(below[GRADES[k] + 1] - below[GRADES[k]], 1e-300))
+
+
+def weibull_row(k, a, b, sigma):
+    z = (np.log(TIMES[k]) - a - b * X[k]) / sigma
+    return ENDED[k] * (z - np.log(sigma)) - np.exp(z.clip(max=300))
+
+
+def hazards_row(k, a, b, slope):
+    """So few events have one Weibull piece, in log time about the median event and over its sd."""
+    logs = np.log(TIMES[ENDED])
+    centre, spread = np.quantile(logs, 0.5, method="inverted_cdf"), logs.std() * 6**0.5 / np.pi
+    log_H = a + b * X[k] + slope * (np.log(TIMES[k]) - centre) / spread
+    return ENDED[k] * (log_H + np.log(slope)) - np.exp(log_H.clip(max=300))
+
+
+def hurdle_row(k, a, b, zero):
+    if not COUNTS[k]:
+        return special.log_expit(zero)
+    mean = np.exp(a + b * X[k])
+    above = stats.poisson.logpmf(COUNTS[k], mean) - np.log(-np.expm1(-mean))
+    return special.log_expit(-zero) + above
+
+
+def inflated_row(k, a, b, zero):
+    counted = special.log_expit(-zero) + stats.poisson.logpmf(COUNTS[k], np.exp(a + b * X[k]))
+    return counted if COUNTS[k] else np.logaddexp(counted, special.log_expit(zero))
+
+
+def censored_row(k, a, b, sigma):
+    noise = stats.norm(a + b * X[k], sigma)
+    return noise.logcdf(0.5) if Y[k] < 0.5 else noise.logpdf(Y[k])
+
+
+def nearly_poisson_row(k, a, alpha):
+    """Counts that vary less than a Poisson's leave α its prior's long tail."""
+    y = TABLE["steady"][k]
+    rising = sum(np.log1p(j / alpha) for j in range(y))
+    return rising + y * a - (alpha + y) * np.log1p(np.exp(a) / alpha)
+
+
+def beta_row(k, a, b, precision):
+    mean = special.expit(a + b * X[k])
+    return stats.beta.logpdf(TABLE["share"][k], mean * precision, (1 - mean) * precision)
+
+
+# The constructor, its formula and options, and row k's log likelihood in the model's parameters.
+SMALL_MODELS = {
+    "gamma": (
+        (bl.gamma, "time ~ x", {}),
+        lambda k, a, b, shape: stats.gamma.logpdf(
+            TIMES[k], shape, scale=np.exp(a + b * X[k]) / shape
+        ),
+    ),
+    "beta": ((bl.beta, "share ~ x", {}), beta_row),
+    "ordinal": ((bl.ordinal, "grade ~ x", {}), ordinal_row),
+    "multinomial": (
+        (bl.multinomial, "grade ~ 1", {}),
+        lambda k, a, b: (0, a, b)[GRADES[k]] - np.log(1 + np.exp(a) + np.exp(b)),
+    ),
+    "weibull": (
+        (bl.survival, "time ~ x", {"event": "ended", "distribution": "weibull"}),
+        weibull_row,
+    ),
+    "flexible baseline": ((bl.survival, "time ~ x", {"event": "ended"}), hazards_row),
+    "hurdle": ((bl.poisson, "count ~ x", {"hurdle": "~ 1"}), hurdle_row),
+    "few excess zeros": ((bl.poisson, "count ~ x", {"zero_inflation": "~ 1"}), inflated_row),
+    "alpha": (
+        (bl.negative_binomial, "count ~ x", {"alpha": UNIT}),
+        lambda k, a, b, alpha: stats.nbinom.logpmf(
+            COUNTS[k], alpha, alpha / (alpha + np.exp(a + b * X[k]))
+        ),
+    ),
+    "nearly Poisson": ((bl.negative_binomial, "steady ~ 1", {}), nearly_poisson_row),
+    "varying noise": (
+        (bl.linear, "y ~ 1", {"sigma": "~ x"}),
+        lambda k, a, c, d: stats.norm.logpdf(Y[k], a, np.exp(c + d * X[k])),
+    ),
+    "censored": ((bl.linear, "floored ~ x", {"censored": (0.5, None)}), censored_row),
+    "student": (
+        (bl.linear, "y ~ 1", {"noise": "student"}),
+        lambda k, a, sigma, nu: stats.t.logpdf(Y[k], nu, a, sigma),
+    ),
+    "bounded": (
+        (bl.linear, "y ~ x", {"prior": bl.Truncated(bl.Normal(-1, 0.5), 0)}),
+        lambda k, a, b, sigma: stats.norm.logpdf(Y[k], a + b * X[k], sigma),
+    ),
+    "separated": (
+        (bl.logistic, "positive ~ x", {}),
+        lambda k, a, b: special.log_expit(np.sign(X[k]) * (a + b * X[k])),
+    ),
+}
+
+
+def log_prior(prior, value):
+    """Up to a constant, and within any bounds."""
+    prior = prior.unbounded if isinstance(prior, bl.Truncated) else prior
+    if isinstance(prior, bl.Normal):
+        return stats.norm.logpdf(value, prior.mu, prior.sigma)
+    if isinstance(prior, bl.Exponential):
+        return -prior.lam * value
+    if isinstance(prior, Gamma):
+        return stats.gamma.logpdf(value, prior.alpha, scale=1 / prior.beta)
+    assert isinstance(prior, InverseRootExponential)
+    return -prior.lam * value**-0.5 - 1.5 * np.log(value)
+
+
+def assert_hmc_integrates(model, log_likelihood):
+    """Positive parameters are compared in their logarithms.
+
+    The draws only suggest the grid's ends. `quadrature` refuses a grid that misses any mass.
+    """
+    fit = model.sample(2000, seed=1, sampler="hmc")
+    assert fit.diagnostics.ok, fit.diagnostics
+    priors, draws, axes = stated_priors(model._problem), {}, {}
+    logged = {
+        name: not isinstance(prior, bl.Normal) or name == "baseline: slope"
+        for name, prior in priors.items()
+    }
+    for name in priors:
+        draws[name] = (np.log if logged[name] else np.array)(harness.draws_of(fit, name))
+        margin = np.ptp(draws[name]) / 5
+        points = 70 if len(priors) > 2 else 300
+        axes[name] = np.linspace(draws[name].min() - margin, draws[name].max() + margin, points)
+
+    def log_density(*grids):
+        values, total = [], 0
+        for name, grid in zip(priors, grids, strict=True):
+            values.append(np.exp(grid) if logged[name] else grid)
+            total = total + log_prior(priors[name], values[-1]) + (grid if logged[name] else 0)
+        return total + log_likelihood(*values)
+
+    for name, marginal in harness.quadrature(log_density, axes).items():
+        errors = harness.errors_against_quadrature(draws[name], *marginal)
+        assert errors.max() < harness.LIMIT, (name, errors)
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+@pytest.mark.parametrize("name", SMALL_MODELS)
+def test_hmc_on_few_rows_of_each_family(name):
+    (make, formula, options), row = SMALL_MODELS[name]
+    model = make(formula, TABLE, center=False, **options)
+    assert_hmc_integrates(model, lambda *values: sum(row(k, *values) for k in range(len(X))))
+
+
+def test_hmc_follows_the_funnel_of_more_columns_than_rows():
+    X, y = wide()
+    model = bl.linear(X, y, prior=bl.Normal(0, 0.3), intercept=False, sigma=UNIT)
+    fit = model.sample(2000, seed=1, sampler="hmc")
+    variances, axes = np.linalg.eigh(0.3**2 * X @ X.T)
+
+    def log_density(log_sigma):
+        sd = np.sqrt(variances + np.exp(2 * log_sigma[:, None]))
+        return stats.norm.logpdf(y @ axes, 0, sd).sum(axis=1) - np.exp(log_sigma) + log_sigma
+
+    truth = harness.quadrature(log_density, {"sigma": np.linspace(-16, 2, 2000)})["sigma"]
+    errors = harness.errors_against_quadrature(np.log(harness.draws_of(fit, "sigma")), *truth)
+    assert fit.diagnostics.ok and errors.max() < harness.LIMIT
 
 
 @pytest.mark.slow

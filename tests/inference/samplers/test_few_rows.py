@@ -1,4 +1,4 @@
-"""The tall sampler on awkward tables, tails included."""
+"""The tall sampler where it reads few rows: on awkward tables, tails included."""
 
 import numpy as np
 import pandas as pd
@@ -78,14 +78,12 @@ def successes(n=5000):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "make", [heavy_tailed, rare_event, counts, pytest.param(successes, marks=pytest.mark.slow)]
-)
-def test_against_nuts(make):
+@pytest.mark.parametrize("make", [heavy_tailed, rare_event, counts, successes])
+def test_against_hmc(make):
     model = make()
-    tall, nuts = model.sample(3000, seed=1), model.sample(seed=1, sampler="nuts")
+    tall, hmc = model.sample(3000, seed=1), model.sample(seed=1, sampler="hmc")
     assert tall.sampler == "tall"
-    harness.assert_same_distribution(*(f.idata["posterior"]["beta"].values for f in (tall, nuts)))
+    harness.assert_same_distribution(*(f.idata["posterior"]["beta"].values for f in (tall, hmc)))
 
 
 @pytest.mark.parametrize("make", [heavy_tailed, rare_event, counts, successes])

@@ -1,14 +1,14 @@
-"""The tall sampler where it reads every row: against NUTS, and where it must stand aside."""
+"""The tall sampler where it reads every row: against HMC, and where it must stand aside."""
 
 from functools import partial
 
 import numpy as np
 import pytest
+from bayes_lifitted.inference.samplers.tall import gaussian
 from numpy.testing import assert_allclose
 from scipy import special
 
 import bayes_linear as bl
-from bayes_lifitted.inference.samplers.tall import gaussian
 from tests.inference.samplers import harness
 
 RNG, N = np.random.default_rng(0), 4000
@@ -30,20 +30,13 @@ def parameters(fit):
     return np.dstack([harness.draws_of(fit, name) for name in fit.summary().index])
 
 
-@pytest.mark.slow_for("multinomial")
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(n, marks=[pytest.mark.slow] * (n not in ("student", "multinomial")))
-        for n in MODELS
-    ],
-)
-@pytest.mark.slow_for(r"student")
-def test_against_nuts(name):
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MODELS)
+def test_against_hmc(name):
     model = MODELS[name]()
-    tall, nuts = model.sample(seed=1), model.sample(seed=1, sampler="nuts")
+    tall, hmc = model.sample(seed=1), model.sample(seed=1, sampler="hmc")
     assert tall.sampler == "tall"
-    harness.assert_same_distribution(parameters(tall), parameters(nuts))
+    harness.assert_same_distribution(parameters(tall), parameters(hmc))
 
 
 @pytest.mark.parametrize("name", MODELS)
