@@ -1,6 +1,6 @@
 """Which sampler serves a problem, and its draws. `choose` is the rule of `sampler="auto"`."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from bayes_linear.errors import InputError
 from bayes_linear.inference.draws import Draws
@@ -22,6 +22,14 @@ _MANY_TERMS = 200
 # Posterior sds. The textbook model sums η from the columns as they are, whose terms may all but
 # cancel. Its rounding must stay below a mean's Monte Carlo error, which is about 0.015 sds.
 _MOST_ROUNDING = 0.01
+
+
+@runtime_checkable
+class MayBeLogistic(Protocol):
+    """A family that is logistic regression under one of its links."""
+
+    @property
+    def is_logistic(self) -> bool: ...
 
 
 class Sampler(Protocol):
@@ -73,7 +81,8 @@ def _is_ordinary_regression(problem: Problem) -> bool:
     if problem.latent or problem.joint or problem.rows is None or not problem.rows.in_memory:
         return False
     small = problem.moments.count < _MANY_ROWS and problem.d < _MANY_TERMS and not problem.wide
-    return small and (is_least_squares(problem) or problem.family.title == "logistic")
+    logistic = isinstance(problem.family, MayBeLogistic) and problem.family.is_logistic
+    return small and (is_least_squares(problem) or logistic)
 
 
 def _would_defeat_nuts(problem: Problem) -> bool:
