@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from bayes_lifitted.inference.samplers.tall import gaussian
 from numpy.testing import assert_allclose
 from scipy import special
 
 import bayes_linear as bl
+from bayes_linear.inference.samplers.tall import gaussian
 from tests.inference.samplers import harness
 
 RNG, N = np.random.default_rng(0), 4000
