@@ -1,13 +1,26 @@
-"""The gradient of Laplace's approximation, from one conditional mode and one further solve.
+"""The gradient of Laplace's approximation, by the adjoint method (Kristensen and others 2016).
 
-With f the log density of the data and of v, the approximation is f(v̂) − log|F|. The mode v̂ moves
-with the scales and with any coefficients that are held. That changes nothing in f, but it changes
-the rows' information W, and so F. With Sᵢ the covariance of row i's η, that part is
+It costs one conditional mode and one further solve, however many scales there are.
 
-    t = −½·∇ Σᵢ tr(Wᵢ·Sᵢ),    λ = (−∇²f)⁻¹·Λᵀt,
+The vector v has the standardised effects u ~ N(0, K⁻¹) and then the coefficients γ, and x = Λ·v
+has the effects in their own units. f is the log density of the data and of v. With v̂ its mode, and
+L the Cholesky factor of its curvature there, the approximation is
 
-and to first order the approximation is f + λ·∇f + t·x − log|F|, with v and W held (Kristensen and
-others 2016). In a term's scales that takes no pass over the rows.
+    f(v̂) − log|L|.
+
+When the scales change, or any coefficients that are held, v̂ moves. To first order that changes
+nothing in f, which is level there. But it changes each row's weight Wᵢ, and so L. With Sᵢ the
+covariance of row i's linear predictor ηᵢ, the gradient of −log|L| in x is
+
+    t = −½·∇ Σᵢ tr(Wᵢ·Sᵢ).
+
+The mode moves by (−∇²f)⁻¹ times the change in ∇f. So with the adjoint λ = (−∇²f)⁻¹·Λᵀt, the
+approximation changes to first order as
+
+    f + λ·∇f + t·x − log|L|
+
+does while v and W are held. That is `Tangent`. It is cheap to evaluate, so its caller can take
+differences of it, and no term needs derivatives in its own scales. In those scales it reads no row.
 """
 
 from dataclasses import replace
@@ -23,99 +36,150 @@ from bayes_linear.inference.mixed.system import jacobian_of
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.terms.precision import Precision
 
-_STEP = 1e-5  # of a difference in η or in a coefficient, in units of its own sd or of 1
+# The step of a central difference in η, in units of its sd. It is about the cube root of the
+# precision of a float, where rounding and truncation balance.
+_STEP = 1e-5
+_SD_RANGE = 1e-3, 1.0  # of those units: a family bends over about 1, and less meets rounding
+_PRIOR_STEP = 1e-3  # sds of a coefficient. It is longer, since a prior's weight may be a difference
+# For conjugate gradients. λ gives only a correction, so these digits are ample.
+_CG_RELATIVE = 1e-7
+_CG_ABSOLUTE = 1e-8
+_CG_STEPS = 100
 
 
 class Tangent:
-    """About a `mode`, with `factor` from the information there.
+    """A function of the scales that has the same gradient as Laplace's approximation at `given`.
 
-    The last `kept` of v are not integrated out, and the last `held` were not maximised over.
+    `mode` is v̂ there, and `factor` is L. The last `not_integrated` entries of v are left out of
+    the determinant, and the last `held` were not maximised over.
     """
 
     def __init__(
-        self, given: GivenScales, mode: ConditionalMode, factor: Cholesky, kept: int, held: int
+        self,
+        given: GivenScales,
+        mode: ConditionalMode,
+        factor: Cholesky,
+        not_integrated: int,
+        held: int,
     ) -> None:
-        self._given, self._mode, self._factor, self._kept = given, mode, factor, kept
-        system, self._jacobian = given.system, jacobian_of(given.problem)
-        self._at = at = system.at(self._jacobian, mode.x, given.scales)
-        self._S: Any = sum(map(self._jacobian.covariance, factor.probes(without=kept)))
-        self._slope = self._jacobian.pullback(at.score())
-        self._slope[system.m :] += system.prior(mode.x)[1]
+        system = given.system
+        self._given = given
+        self._mode = mode
+        self._factor = factor
+        self._not_integrated = not_integrated
+        self._jacobian = jacobian_of(given.problem)
+        self._at = system.at(self._jacobian, mode.x, given.scales)
+        probes = factor.probes(without=not_integrated)
+        self._S: Any = sum(self._jacobian.covariance(columns) for columns in probes)
 
-        sd = np.sqrt(np.einsum("aan->an", self._S)).clip(1e-100, 1)
-        in_eta = [
-            (self._trace(at.moved(-h, k)) - self._trace(at.moved(h, k))) / (4 * h)
-            for k, h in enumerate(_STEP * np.maximum(sd, 1e-3))
-        ]
-        t = self._jacobian.pullback(np.reshape(in_eta, at.eta.shape))
-        t[system.m :] += 0 if kept else self._of_priors()
+        # g is the gradient in x of the likelihood and of γ's prior, so that ∇f = Λᵀg − K·u.
+        self._g = self._jacobian.pullback(self._at.score())
+        self._g[system.m :] += system.prior(mode.x).gradient
+
+        t = self._t_of_rows()
+        if not not_integrated:
+            t[system.m :] += self._t_of_priors()
         self._lambda = self._solve(system.scaled(given.precisions, t, transposed=True), held)
-        self._shift = given.x(self._lambda)
-        self._x_bar = self._slope + t + self._bend(self._shift)
+        self._lambda_in_x = given.x(self._lambda)
+        # The gradient in x of f + λ·∇f + t·x, with Λλ held.
+        self._gradient_in_x = self._g + t + self._hessian_times(self._lambda_in_x)
 
     def __call__(self, other: GivenScales, gamma: Array | None) -> float:
-        """At other scales and held coefficients, up to a constant."""
-        system, v = other.system, self._mode.v.copy()
-        v[system.m :] = v[system.m :] if gamma is None else gamma
-        total = self._x_bar @ (other.x(v) - self._mode.x) + self._slope @ other.x(self._lambda)
+        """f + λ·∇f + t·x − log|L| at other scales and any held γ, up to a constant."""
+        system = other.system
+        v = self._mode.v.copy()
+        if gamma is not None:
+            v[system.m :] = gamma
+        # Through Λ and γ, which move both x and Λλ.
+        through_x = self._gradient_in_x @ (other.x(v) - self._mode.x)
+        total = through_x + self._g @ other.x(self._lambda)
+        # Through K.
         for k in system.terms:
-            u, prior = system.by_level(v, k), other.precisions[k]
-            total += prior.log_density(u) + np.vdot(
-                system.by_level(self._lambda, k), prior.gradient(u)
-            )
-        same = all(map(_same, other.precisions, self._given.precisions))
-        total -= (self._factor if same else self._factor.at(other.precisions)).log_det(self._kept)
+            u = system.by_level(v, k)
+            prior = other.precisions[k]
+            adjoint_part = np.vdot(system.by_level(self._lambda, k), prior.gradient(u))
+            total += prior.log_density(u) + adjoint_part
+        # Through Λ and K in the determinant.
+        factor = self._factor
+        if not all(map(_equal, other.precisions, self._given.precisions)):
+            factor = factor.with_precisions(other.precisions)
+        total -= factor.log_det(self._not_integrated)
+        # Through the family's parameters.
         if other.scales != self._given.scales:
             total += self._of_rows(replace(self._at, scales=other.scales)) - self._of_rows(self._at)
         return float(total)
 
     def _of_rows(self, at: Evaluation) -> Any:
-        each = at.rows.weights * at.log_likelihood() - self._trace(at) / 2
-        return each.sum() + self._jacobian.pullback(at.score()) @ self._shift
+        """All that the family's parameters change: in f, in −log|L| to first order, and in λ·∇f."""
+        by_row = at.rows.weights * at.log_likelihood() - self._traces(at) / 2
+        return by_row.sum() + self._jacobian.pullback(at.score()) @ self._lambda_in_x
 
-    def _trace(self, at: Evaluation) -> Array:
-        return np.einsum("abn,abn->n", at.curvature().reshape(self._S.shape), self._S)
+    def _traces(self, at: Evaluation) -> Array:
+        """tr(Wᵢ·Sᵢ) for each row, (n,). W and S are (output, output, n)."""
+        W = at.curvature().reshape(self._S.shape)
+        return np.einsum("abn,abn->n", W, self._S)
 
-    def _of_priors(self) -> Array:
-        """t's part from the curvature of the coefficients' priors."""
+    def _t_of_rows(self) -> Array:
+        """t, (size,), by a central difference in each output of η."""
+        sd = np.sqrt(np.einsum("aan->an", self._S))
+        in_eta = []
+        for output, h in enumerate(_STEP * sd.clip(*_SD_RANGE)):
+            below = self._traces(self._at.moved(-h, output))
+            above = self._traces(self._at.moved(h, output))
+            in_eta.append((below - above) / (4 * h))
+        return self._jacobian.pullback(np.reshape(in_eta, self._at.eta.shape))
+
+    def _t_of_priors(self) -> Array:
+        """What γ's part of t gains, (d,), because a prior that is not normal has a weight too."""
         system = self._given.system
-        priors, L, theta = system.problem.priors, system.near.L, system.theta(self._mode.x)
+        weight = system.problem.priors.ridge_weight
+        theta = system.theta(self._mode.x)
         variance = (system.covariance_root(self._factor) ** 2).sum(axis=1)
-        h = 100 * _STEP * np.sqrt(variance)
-        return (
-            variance
-            * (priors.ridge_weight(theta - h) - priors.ridge_weight(theta + h))
-            / (4 * h)
-            @ L
-        )
+        h = _PRIOR_STEP * np.sqrt(variance)
+        in_theta = variance * (weight(theta - h) - weight(theta + h)) / (4 * h)
+        return in_theta @ system.near.L
 
-    def _bend(self, x: Array) -> Array:
-        """∇²f·x, without the effects' prior, by differences: a family's weights may be rough."""
-        system, change = self._given.system, self._jacobian.times(x).reshape(self._at.eta.shape)
-        h = _STEP / (np.abs(change).max() or 1.0)
-        up, down = (replace(self._at, eta=self._at.eta + a * change).score() for a in (h, -h))
-        found = self._jacobian.pullback(up - down)
-        found[system.m :] += np.subtract(*(system.prior(self._mode.x + a * x)[1] for a in (h, -h)))
-        return found / (2 * h)
+    def _hessian_times(self, direction: Array) -> Array:
+        """The derivative of g along a direction in x.
 
-    def _solve(self, side: Array, held: int) -> Array:
-        """By conjugate gradients, whitened by the factor. Under a canonical link one step does."""
-        given, system, factor = self._given, self._given.system, self._factor
-        free = np.arange(system.size) < system.size - held
+        It is a difference of scores, because a family's weights need not be its true curvature.
+        """
+        system = self._given.system
+        at = self._at
+        in_eta = self._jacobian.times(direction).reshape(at.eta.shape)
+        h = _STEP / (np.abs(in_eta).max() or 1.0)
+        score_above = replace(at, eta=at.eta + h * in_eta).score()
+        score_below = replace(at, eta=at.eta - h * in_eta).score()
+        prior_above = system.prior(self._mode.x + h * direction).gradient
+        prior_below = system.prior(self._mode.x - h * direction).gradient
+        difference = self._jacobian.pullback(score_above - score_below)
+        difference[system.m :] += prior_above - prior_below
+        return difference / (2 * h)
 
-        def curvature(white: Array) -> Array:
-            v = factor.backward(white * free)
-            found = -system.scaled(given.precisions, self._bend(given.x(v)), transposed=True)
+    def _solve(self, right_side: Array, held: int) -> Array:
+        """(−∇²f)⁻¹·right_side, over all of v but the last `held`, by conjugate gradients.
+
+        They work on L⁻¹(−∇²f)L⁻ᵀ. Under a canonical link that is the identity, and one step does.
+        """
+        given = self._given
+        system = given.system
+        factor = self._factor
+        moves = np.arange(system.size) < system.size - held
+
+        def whitened_curvature(white: Array) -> Array:
+            v = factor.backward(np.where(moves, white, 0))
+            in_x = self._hessian_times(given.x(v))
+            product = -system.scaled(given.precisions, in_x, transposed=True)
             for k in system.terms:
-                system.by_level(found, k)[...] -= given.precisions[k].gradient(
-                    system.by_level(v, k)
-                )
-            return factor.forward(found) * free
+                minus_Ku = given.precisions[k].gradient(system.by_level(v, k))
+                system.by_level(product, k)[...] -= minus_Ku
+            return np.where(moves, factor.forward(product), 0)
 
-        operator = LinearOperator((system.size,) * 2, curvature, dtype=float)
-        white = cg(operator, factor.forward(side) * free, rtol=1e-7, atol=1e-8, maxiter=100)[0]
+        matrix = LinearOperator((system.size, system.size), whitened_curvature, dtype=float)
+        white_side = np.where(moves, factor.forward(right_side), 0)
+        white, _ = cg(matrix, white_side, rtol=_CG_RELATIVE, atol=_CG_ABSOLUTE, maxiter=_CG_STEPS)
         return factor.backward(white)
 
 
-def _same(a: Precision, b: Precision) -> bool:
+def _equal(a: Precision, b: Precision) -> bool:
     return all(map(np.array_equal, vars(a).values(), vars(b).values()))

@@ -1,200 +1,272 @@
 """A Gaussian near the posterior of the effects and coefficients, at scales that suit the data.
 
-It comes from a few rounds of variational expectation-maximisation. As with every approximation
-here, a poor one costs time and never correctness.
+A sampler standardises by it, so a poor one costs time and never correctness. It has to be cheap
+even where terms are so crossed that Laplace's method cannot be used. The method is a few rounds of
+variational expectation-maximisation. With x the effects b and then the coefficients γ, a round
+
+1. takes one Newton step in x, with each row's log likelihood averaged over the doubt in its linear
+   predictor η. That average is of two points, η ± its sd;
+2. draws each term's effects from their Gaussian, and sets the term's scales ψ to those that best
+   explain the draws;
+3. sets each of the family's parameters to its best value, with the same average over η.
+
+The effects have the prior precision Q. The coefficients' priors are replaced by normal ones.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import solve
-from bayes_linear.inference.mixed.level_factors import (
-    block_diagonal,
-    factorise,
-    times,
-    times_columns,
-)
-from bayes_linear.inference.mixed.stack import Precisions, Products, Stack
-from bayes_linear.inference.mixed.system import jacobian_of, system_of
+from bayes_linear.inference.mixed.incomplete_cholesky import eliminated
+from bayes_linear.inference.mixed.level_factors import factorise, times
+from bayes_linear.inference.mixed.other_modes import separate_modes_with_effects
+from bayes_linear.inference.mixed.stack import Precisions, Products
+from bayes_linear.inference.mixed.system import System, jacobian_of, system_of
 from bayes_linear.inference.modes.ascent import Step, ascend
 from bayes_linear.inference.modes.bounded import normals_for_bounds
-from bayes_linear.inference.modes.peaks import peaks
 from bayes_linear.inference.modes.profile import stationary_point
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.log_posterior import LogPosterior
-from bayes_linear.model.problem import Problem, Scales
+from bayes_linear.model.problem import Problem, Scales, cached_per_problem
 from bayes_linear.model.terms.latent import LatentTerm
 
-_ROUNDS, _SETTLED = 14, 0.05  # at most; and the posterior sds by which one moves a scale
-_SIDES = np.array([-1.0, 1.0])  # of η, in sds: the simplest rule for a normal average
-_SIMULATED = 2000  # levels, over which the effects' squares are averaged
-_RHOS = np.tanh(np.linspace(-4, 4, 17))  # as ψ has them
+# All these are rules of thumb, which trade the time spent here against a sampler's.
+_MOST_ROUNDS = 14
+_SETTLED = 0.05  # posterior sds by which a round may still move a scale when the rounds stop
+_SIMULATED = 2000  # levels, at least, over which the effects' squares are averaged
+_PARAMETER_TOLERANCE = 0.02  # in the logarithm of a family's parameter
+_PARAMETER_MOVES = -3, 2  # the most that one round changes that logarithm
+_PRIOR_LEVELS = 3  # made-up levels with no correlation, which keep a correlation off ±1
+
+_SIDES = np.array([-1.0, 1.0])  # sds of η: Gauss and Hermite's rule of two points
+_RHOS = np.tanh(np.linspace(-4, 4, 17))  # that are tried for a series, as ψ has them
+# The ratios of an sd to the effects' root mean square that are tried. They are 0.1% apart near 1,
+# where many levels put it, and reach from about 1/20 to 6, where a prior can.
+_SD_RATIOS = np.exp(np.sinh(np.linspace(-5, 4.5, 381)) / 25)
 
 
 @dataclass(frozen=True, eq=False)
 class LatentApproximation:
-    """`curvature` is the likelihood's and the coefficients' priors', without the effects' own."""
+    """x is about normal, with the mean `x` and the precision `curvature` + Q."""
 
     x: Array
-    scales: Scales
+    scales: Scales  # the family's parameters
     psi: list[Array]  # of each term
-    curvature: Products
-    precisions: Precisions
+    curvature: Products  # of the likelihood and of the coefficients' priors
+    precisions: Precisions  # of each term, which make Q
 
 
+@cached_per_problem
 def approximate_latent(problem: Problem) -> LatentApproximation:
-    system, jacobian, rng = system_of(problem), jacobian_of(problem), np.random.default_rng(0)
-    coordinates, near, m = (
-        ScaleCoordinates(problem, problem.optimised_parameters),
-        system.near,
-        system.m,
-    )
-    start, x = coordinates.start(near.scales), np.zeros(system.size)
-    for peak in peaks(problem)[:1]:
-        start = coordinates.constrain(peak.phi)
-        x[m:] = system.gamma(peak.theta)
-    psi = [own for _, own in coordinates.by_term(start)]
-    scales = {
-        **near.scales,
-        **dict(zip(problem.optimised_parameters, start.tolist(), strict=False)),
-    }
-    sd = np.zeros(jacobian.U.shape[:2])  # of η
-    # The coefficients' priors are ‖offset + G·γ‖²/2, with further rows for any bounds.
-    G, bounds = np.sqrt(near.precision)[:, None] * near.L, problem.priors.bounds
-    on_priors = G, (offset := np.sqrt(near.precision) * (near.theta - problem.priors.location))
+    """The choice of knots and the sampler share the result, so neither may change it."""
+    fit = _VariationalFit(problem)
+    coordinates = fit.coordinates
+    last_phi = np.full(coordinates.size, np.inf)
+    for round_number in range(1, _MOST_ROUNDS + 1):
+        precisions = [term.precision(fit.psi[k]) for k, term in enumerate(problem.latent)]
+        information, curvature, step = fit.update_x(precisions)
 
-    def at(x: Array, **changed: float) -> Evaluation:
-        here = system.at(jacobian, x[:, None], scales | changed)
-        return replace(here, eta=here.eta + sd.reshape(here.eta.shape) * _SIDES)
-
-    def expand(x: Array) -> tuple[float, Array]:
-        value = jacobian.rows.weights @ at(x).log_likelihood_in_eta().mean(axis=1)
-        return value - (x[:m] @ Q @ x[:m] + ((offset + G @ x[m:]) ** 2).sum()) / 2, x
-
-    phi = np.full(coordinates.size, np.inf)
-    for remaining in reversed(range(_ROUNDS)):
-        precisions = [term.precision(own) for term, own in zip(problem.latent, psi, strict=True)]
-        Q, here, (G, offset) = system.precision(precisions), at(x), on_priors
-        score, weight = here.derivatives()
-        data = jacobian.products(
-            (here.information() if additive_noise(problem.family) else weight).mean(-1)
-        )
-        own = jacobian.pullback(score.mean(axis=-1))
-        # With bounds, the first step shows what they must do, and the second has them do it.
-        for first in (True, False)[: 1 + bool(bounds)]:
-            curvature = data.with_corner(G.T @ G)
-            solved = partial(solve, system, curvature, precisions)
-            step = solved(own - np.append(Q @ x[:m], (offset + G @ x[m:]) @ G))
-            if bounds and first:
-                across = np.pad(bounds.A @ near.L, ((0, 0), (m, 0)))
-                mean, covariance = bounds.A @ system.theta(x + step), across @ solved(across.T)
-                sharp, centres = normals_for_bounds(bounds, mean, covariance)
-                G = np.vstack([G, np.sqrt(sharp)[:, None] * across[:, m:]])
-                offset = np.append(offset, np.sqrt(sharp) * (bounds.A @ near.theta - centres))
-        x = ascend(expand, partial(_along, step), x, most=1).here
-        before, phi = phi, coordinates.unconstrain(coordinates.join(scales, psi))
-        settled = (np.abs(phi - before) < _SETTLED * coordinates.least_sd).all()
-        if not remaining or (settled and step @ (curvature @ step) < 1):
+        phi = coordinates.unconstrain(coordinates.join(fit.scales, fit.psi))
+        scales_settled = (np.abs(phi - last_phi) < _SETTLED * coordinates.least_sd).all()
+        last_phi = phi
+        if round_number == _MOST_ROUNDS or (scales_settled and step @ (curvature @ step) < 1):
             break
-        sd[:] = 0  # by the term that leaves each row's η most in doubt, given the others
-        for k, H, _ in eliminated(system, data, precisions):
-            term, root, (J, q) = system.terms[k], precisions[k].root, system.terms[k].shape
-            z = factorise(precisions[k], H).backward(
-                rng.standard_normal((1 + _SIMULATED // J, q, 1, J))
-            )
-            b = system.by_level(x, k) + times(root, np.concatenate([z, -z])[:, :, 0])
-            variances = factorise(precisions[k], data.own(system, k)).variances(root.T)
-            rows, psi[k] = term.centred(jacobian.rows.latent[term.part]), _suited(term, psi[k], b)
-            own = np.sqrt(replace(rows, Z=rows.Z**2).times(variances.T))
-            sd[term.output] = np.maximum(sd[term.output], own)
-        for name in problem.optimised_parameters:
-            scales[name] = _best(name, scales[name], partial(at, x))
-    return LatentApproximation(x, scales, psi, curvature, precisions)
+        fit.update_terms(information, precisions)
+        fit.update_parameters()
+    return LatentApproximation(fit.x, fit.scales, fit.psi, curvature, precisions)
 
 
-def _along(step: Array, x: Array) -> Step:
-    return Step(np.inf, lambda share: x + share * step)
+class _NormalPriors(NamedTuple):
+    """The log prior −‖offset + G·γ‖²/2, with a row for each coefficient and any for bounds."""
+
+    G: Array
+    offset: Array
+
+    def residuals(self, gamma: Array) -> Array:
+        return self.offset + self.G @ gamma
 
 
-def eliminated(
-    stack: Stack, A: Products, precisions: Precisions
-) -> Iterator[tuple[int, Array, Any]]:
-    """An incomplete Cholesky factorisation, which leaves out what would fill in between levels.
+class _VariationalFit:
+    """What the rounds change: x, the family's `scales`, each term's ψ, and the sd of each η."""
 
-    For each term, with the earlier ones integrated out, it gives the levels' own information,
-    (q, q, J), and their rows of the sparse block for the later terms.
-    """
-    lost = {k: np.zeros((term.shape[1], *term.shape[::-1])) for k, term in stack.terms.items()}
-    for k, span in stack.spans.items():
-        H, across = A.own(stack, k), A.zz[span, span.stop :]
-        if lost[k].any():
-            values, vectors = np.linalg.eigh((H - lost[k]).T)
-            left = vectors * values.clip(0)[:, None] @ vectors.mT
-            H, across = left.T, _over(left.T, H) @ across
-        yield k, H, across
-        if not across.nnz:
-            continue
-        # (H + Q)⁻¹, as it acts on a shift that all levels share.
-        factor, root = factorise(precisions[k], H), precisions[k].root
-        response = times_columns(root, factor.backward(factor.whiten(H)))
-        solved = _over(response, H) @ across
-        for later, own in stack.spans.items():
-            if span.stop <= own.start < len(A.zx):
-                q, last = stack.terms[later].shape[1], own.stop - span.stop
-                for a, b in np.ndindex(q, q):
-                    first = own.start - span.stop
-                    product = across[:, first + a : last : q] * solved[:, first + b : last : q]
-                    lost[later][a, b] += product.sum(axis=0)
+    def __init__(self, problem: Problem) -> None:
+        system = system_of(problem)
+        self.coordinates = ScaleCoordinates(problem, problem.optimised_parameters)
+        self._problem = problem
+        self._system = system
+        self._jacobian = jacobian_of(problem)
+        self._rng = np.random.default_rng(0)
+        self._eta_sd = np.zeros(self._jacobian.U.shape[:2])  # (output, n)
+
+        self.x = np.zeros(system.size)
+        start = self.coordinates.start(system.near.scales)
+        modes = separate_modes_with_effects(problem)
+        if modes:  # the rounds would keep to the nearest, so they start at the heaviest
+            start = self.coordinates.constrain(modes[0].phi)
+            self.x[system.m :] = system.gamma(modes[0].theta)
+        self.psi = [psi for _, psi in self.coordinates.by_term(start)]
+        self.scales = dict(system.near.scales)
+        for j, name in enumerate(problem.optimised_parameters):
+            self.scales[name] = float(start[j])
+
+    def update_x(self, precisions: Precisions) -> tuple[Products, Products, Array]:
+        """Step 1. It gives the rows' information, that with γ's priors, and Newton's full step."""
+        system = self._system
+        m = system.m
+        Q = system.precision(precisions)
+        gradient, information = self._averaged_derivatives()
+
+        def newton(priors: _NormalPriors) -> tuple[Products, Array]:
+            curvature = information.with_corner(priors.G.T @ priors.G)
+            of_priors = np.append(Q @ self.x[:m], priors.residuals(self.x[m:]) @ priors.G)
+            return curvature, solve(system, curvature, precisions, gradient - of_priors)
+
+        priors = _normal_priors(system)
+        curvature, step = newton(priors)
+        if self._problem.priors.bounds:  # a first step shows what they must do
+            priors = _with_bounds(system, priors, self.x + step, curvature, precisions)
+            curvature, step = newton(priors)
+
+        def objective(x: Array) -> tuple[float, Array]:
+            by_row = self._at(x).log_likelihood_in_eta().mean(axis=1)
+            penalty = x[:m] @ Q @ x[:m] + (priors.residuals(x[m:]) ** 2).sum()
+            return self._jacobian.rows.weights @ by_row - penalty / 2, x
+
+        def along_step(x: Array) -> Step:
+            return Step(np.inf, lambda share: x + share * step)
+
+        self.x = ascend(
+            objective, along_step, self.x, most=1
+        ).expansion  # which halves it if need be
+        return information, curvature, step
+
+    def update_terms(self, information: Products, precisions: Precisions) -> None:
+        """Step 2. A row's sd is from the term that leaves its η most in doubt, given the rest."""
+        system = self._system
+        self._eta_sd[:] = 0
+        for k, H, _ in eliminated(system, information, precisions):
+            term = system.terms[k]
+            J, q = term.shape
+            root = precisions[k].root
+            normals = self._rng.standard_normal((1 + _SIMULATED // J, q, 1, J))
+            deviations = factorise(precisions[k], H).backward(normals)[:, :, 0]
+            antithetic = np.concatenate([deviations, -deviations])
+            draws = system.by_level(self.x, k) + times(root, antithetic)
+            self.psi[k] = _best_psi(term, self.psi[k], draws)
+
+            variances = factorise(precisions[k], information.own(system, k)).variances(root.T)
+            rows = term.centred(self._jacobian.rows.latent[term.part])
+            sd = np.sqrt(replace(rows, Z=rows.Z**2).times(variances.T))
+            self._eta_sd[term.output] = np.maximum(self._eta_sd[term.output], sd)
+
+    def update_parameters(self) -> None:
+        """Step 3."""
+        for name in self._problem.optimised_parameters:
+            self.scales[name] = _best_parameter(name, self.scales[name], partial(self._at, self.x))
+
+    def _at(self, x: Array, **changed: float) -> Evaluation:
+        """The family at η − sd and η + sd, as two draws, with any of its parameters changed."""
+        at = self._system.at(self._jacobian, x[:, None], self.scales | changed)
+        return replace(at, eta=at.eta + self._eta_sd.reshape(at.eta.shape) * _SIDES)
+
+    def _averaged_derivatives(self) -> tuple[Array, Products]:
+        """The likelihood's gradient in x, and its information."""
+        at = self._at(self.x)
+        score, weight = at.derivatives()
+        if additive_noise(self._problem.family):  # whose weights are no curvature
+            weight = at.information()
+        gradient = self._jacobian.pullback(score.mean(axis=-1))
+        return gradient, self._jacobian.products(weight.mean(axis=-1))
 
 
-def _over(blocks: Array, H: Array) -> Any:
-    """Each level's block times H⁻¹, as a sparse matrix."""
-    found = blocks.transpose(2, 0, 1) @ np.linalg.pinv(H.T, hermitian=True)
-    return block_diagonal(found.transpose(1, 2, 0))
+def _normal_priors(system: System) -> _NormalPriors:
+    """Those that stand in for the coefficients' priors in the fit without latent terms."""
+    fixed_fit = system.near
+    root = np.sqrt(fixed_fit.precision)
+    offset = root * (fixed_fit.theta - system.problem.priors.location)
+    return _NormalPriors(root[:, None] * fixed_fit.L, offset)
 
 
-def _suited(term: LatentTerm, psi: Array, b: Array) -> Array:
-    """The ψ that best explains some draws of the effects, (S, q, J)."""
-    candidates = []
-    for rho in _RHOS[:, None] if term.persistent else [psi[:0]]:
-        psi = np.append(psi[: term.size - len(rho)], rho)
-        e = term.precision(psi).innovations(b)
-        psi = np.append(_suited_covariance(term, (e @ e.mT).mean(axis=0)), rho)
-        prior = term.precision(psi)
-        value = prior.log_density(np.linalg.solve(prior.root, b)).mean()
-        value += (
-            term.log_prior(psi, jacobian=True) - b.shape[-1] * np.log(np.diag(prior.root)).sum()
-        )
-        candidates.append((value, psi))
-    return max(candidates, key=lambda pair: pair[0])[1]
+def _with_bounds(
+    system: System, priors: _NormalPriors, x: Array, curvature: Products, precisions: Precisions
+) -> _NormalPriors:
+    """With further rows, which act on the Gaussian about x as the coefficients' bounds do."""
+    bounds = system.problem.priors.bounds
+    assert bounds is not None
+    in_gamma = bounds.A @ system.near.L  # the bounded combinations of the coefficients
+    in_x = np.pad(in_gamma, ((0, 0), (system.m, 0)))
+    mean = bounds.A @ system.theta(x)
+    covariance = in_x @ solve(system, curvature, precisions, in_x.T)
+    precision, centres = normals_for_bounds(bounds, mean, covariance)
+    root = np.sqrt(precision)
+    G = np.vstack([priors.G, root[:, None] * in_gamma])
+    offset = np.append(priors.offset, root * (bounds.A @ system.near.theta - centres))
+    return _NormalPriors(G, offset)
 
 
-def _suited_covariance(term: LatentTerm, scatter: Array) -> list[float]:
-    """The τ and partial correlations that best explain this sum of squares and products."""
-    J, size, found = term.shape[0], np.sqrt(np.diag(scatter)), []
+def _best_psi(term: LatentTerm, psi: Array, draws: Array) -> Array:
+    """The ψ that best explains S draws of the effects, (S, q, J). A series' ρ is last in it."""
+    if not term.persistent:
+        return _best_covariance(term, psi, draws)
+    candidates = [
+        np.append(_best_covariance(term, np.append(psi[:-1], rho), draws), rho) for rho in _RHOS
+    ]
+    return max(candidates, key=partial(_mean_log_posterior, term, draws))
+
+
+def _mean_log_posterior(term: LatentTerm, draws: Array, psi: Array) -> Any:
+    """log p(b | ψ) averaged over the draws, plus the log prior of ψ without bounds."""
+    prior = term.precision(psi)
+    of_standardised = prior.log_density(np.linalg.solve(prior.root, draws)).mean()
+    log_jacobian = term.shape[0] * np.log(np.diag(prior.root)).sum()
+    return of_standardised + (term.log_prior(psi, jacobian=True) - log_jacobian)
+
+
+def _best_covariance(term: LatentTerm, psi: Array, draws: Array) -> Array:
+    """The sds τ and the partial correlations that best explain the draws, at any ρ in `psi`."""
+    J, q = term.shape
+    innovations = term.precision(psi).innovations(draws)
+    scatter = (innovations @ innovations.mT).mean(axis=0)  # (q, q), summed over the levels
+    lengths = np.sqrt(np.diag(scatter))
+
+    best = []
     for j, prior in term.inferred.items():
-        own, count = np.linalg.norm(size[term.sd_of == j]), J * (term.sd_of == j).sum()
-        tau = own / np.sqrt(count) * np.exp(np.sinh(np.linspace(-5, 4.5, 381)) / 25)
-        values = prior.log_density(tau) - (count - 1) * np.log(tau) - (own / tau) ** 2 / 2
-        found.append(tau[np.argmax(values)])
-    R = (J * scatter / np.outer(size, size) + 3 * np.eye(len(size))) / (J + 3)
+        has_this_sd = term.sd_of == j
+        length = np.linalg.norm(lengths[has_this_sd])
+        count = J * has_this_sd.sum()
+        tau = length / np.sqrt(count) * _SD_RATIOS
+        of_log_tau = prior.log_density(tau) - (count - 1) * np.log(tau) - (length / tau) ** 2 / 2
+        best.append(tau[np.argmax(of_log_tau)])
+
+    observed = J * scatter / np.outer(lengths, lengths)
+    correlation = (observed + _PRIOR_LEVELS * np.eye(q)) / (J + _PRIOR_LEVELS)
     for span in term.spans:
-        L = np.linalg.cholesky(R[np.ix_(span, span)])
-        left = np.sqrt(np.cumsum(L[:, ::-1] ** 2, axis=1)[:, ::-1])
-        found += [L[b, a] / left[b, a] for a in range(len(L)) for b in range(a + 1, len(L))]
-    return found
+        best += _partial_correlations(correlation[np.ix_(span, span)])
+    return np.array(best)
 
 
-def _best(name: str, value: float, at: Callable[..., Evaluation]) -> float:
-    def slope(log: float) -> float:
-        here = at(**{name: (own := value * np.exp(log))})
-        return here.parameter_score(name).mean() + LogPosterior(here.problem).prior_score(name, own)
+def _partial_correlations(correlation: Array) -> list[float]:
+    """For each pair of columns a < b, their correlation given all the columns before a."""
+    L = np.linalg.cholesky(correlation)
+    # The sd that is left of column b, given the columns before a.
+    sd_left = np.sqrt(np.cumsum(L[:, ::-1] ** 2, axis=1)[:, ::-1])
+    return [L[b, a] / sd_left[b, a] for a in range(len(L)) for b in range(a + 1, len(L))]
 
-    return float(value * np.exp(np.clip(stationary_point(slope, 0.0, 0.02), -3, 2)))
+
+def _best_parameter(name: str, value: float, evaluate: Callable[..., Evaluation]) -> float:
+    """Where the log posterior of a parameter's logarithm is level, uphill from this value."""
+
+    def slope(log_ratio: float) -> float:
+        tried = value * np.exp(log_ratio)
+        at = evaluate(**{name: tried})
+        return at.parameter_score(name).mean() + LogPosterior(at.problem).prior_score(name, tried)
+
+    log_ratio = stationary_point(slope, 0.0, _PARAMETER_TOLERANCE)
+    return float(value * np.exp(np.clip(log_ratio, *_PARAMETER_MOVES)))

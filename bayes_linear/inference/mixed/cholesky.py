@@ -1,363 +1,340 @@
-"""The blocked Cholesky factor F of M = ΛᵀAΛ/σ² + K, the precision of v, at many scales at once.
+"""The blocked Cholesky factor of a mixed model, at many sets of scales at once.
 
-A is the rows' cross-products. The terms of a nest go first: each level of one lies within one level
-of the next, so nothing fills in, and the work grows with the levels alone. What is left is a dense
-corner: any crossed terms, the dense terms, and the coefficients. Eliminating a term is
+It is the factor of Bates, Mächler, Bolker and Walker (2015). Let the effects be b = Λ·u with
+u ~ N(0, K⁻¹), let the coefficients have the prior precision P, and let the rows have the weights
+W/σ². Then v, which is u followed by the coefficients, has the posterior precision
 
-    RᵀR = ΛᵀHΛ/σ² + K,    B = R⁻ᵀΛᵀC/σ,    A ← A − BᵀB,
+    M = [ ΛᵀZᵀWZΛ/σ² + K    ΛᵀZᵀWX/σ²   ] = L·Lᵀ,    L = [ L_Z     0    ]
+        [ XᵀWZΛ/σ²          XᵀWX/σ² + P ]                [ R_ZXᵀ   R_Xᵀ ].
 
-where H is the term's block on A's diagonal, and C the rest of its rows.
+L gives the mode by two substitutions, the determinant by its diagonal, and a draw as L⁻ᵀ of
+standard normals. x is v with b in place of u, and A is the rows' cross-products over x.
+
+The terms of a nest are eliminated one at a time, from the innermost out. With H a term's block on
+the diagonal of A, C the rest of its rows, and A′ the part of A that comes after it,
+
+    RᵀR = ΛᵀHΛ/σ² + K,    B = R⁻ᵀΛᵀC/σ,    A′ ← A′ − BᵀB.
+
+Rᵀ is the term's block on the diagonal of L, and comes from `level_factors.py`. What is left at the
+end is the dense corner, which has any crossed terms, any dense terms and the coefficients. It is
+scaled by its own Λ/σ, gets its priors, and goes to LAPACK. B is never kept: substitution works it
+out again from R and C.
+
+For example, take y ~ 1 + (1 | g) with σ = 1, a flat prior, an sd τ, and nⱼ rows in level j. Then
+H = C = nⱼ, so R = √(τ²nⱼ + 1) and B = τnⱼ/R. The corner is Σ nⱼ − Σ B² = Σ nⱼ/(τ²nⱼ + 1), which is
+the precision of the intercept with the levels' effects integrated out.
+
+Λ, K and σ may have leading axes, with an entry for each set of scales.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
-from bayes_linear.inference.mixed.level_factors import factorise, times
+from bayes_linear.inference.mixed.blocks import (
+    FEW_CROSSED,
+    Batch,
+    Blocks,
+    TooCrossed,
+    whole_blocks,
+)
+from bayes_linear.inference.mixed.level_factors import ChainFactor, LevelFactor, factorise, times
 from bayes_linear.inference.mixed.stack import Precisions, Products, Stack
 from bayes_linear.inputs.design.sparse import dense
 from bayes_linear.model.terms.precision import Precision
 
-MOST_CROSSED, QUICK = 6000, 1500  # effects in the corner
-_MOST_FILL = 5e7  # numbers, where a series meets crossed terms
-_PROBES = 2**22  # numbers at a time
-_SHORT = 64  # times of a series, up to which a dense inverse is quicker than substitution
-_CACHED, _FEWEST_LEVELS = 2**17, 500  # numbers of one set of scales that are worked on at once
-
-type Parents = Mapping[tuple[int, int], Any]  # for an inner term and an outer, each level's level
-
-
-class TooCrossed(InputError):
-    """The dense part of the factor would be too large."""
-
-
-def nests(stack: Stack, A: Products) -> tuple[list[list[int]], Parents]:
-    """As few as cover the sparse terms. One that two crossed ones are nested in belongs to both."""
-    order, parents = [k for k, span in stack.spans.items() if span.start < len(A.zx)], {}
-    for pair in itertools.combinations(order, 2):
-        if (found := _parents(stack, A, *pair)) is not None:
-            parents[pair] = found
-    chains: list[list[int]] = []
-    for place, first in enumerate(order):
-        if not any(first in chain for chain in chains):
-            chains.append(chain := [first])
-            for outer in order[place + 1 :]:
-                chain += [outer] * all((inner, outer) in parents for inner in chain)
-    return chains or [[]], parents
-
-
-def _parents(stack: Stack, A: Products, inner: int, outer: int) -> Any:
-    """The level of `outer` that each level of `inner` lies in, or None if one lies in several."""
-    entries, term = A.zz[stack.spans[inner], stack.spans[outer]].tocoo(), stack.terms[inner]
-    own, other = entries.row // term.shape[1], entries.col // stack.terms[outer].shape[1]
-    unit = np.cumsum(np.isnan(term.gaps)) - 1  # levels that follow each other go together
-    parent = np.zeros(unit[-1] + 1, np.intp)
-    parent[unit[own]] = other
-    return parent[unit] if np.array_equal(parent[unit[own]], other) else None
-
-
-class Batch(NamedTuple):
-    """Some `levels` of a term that are eliminated together, and follow no others.
-
-    Series that have the same gaps and the same H have a `period`, and share their factor. The
-    `summary` is then the C of a few made-up series with the same sums of squares and products.
-    """
-
-    levels: slice
-    period: int = 0
-    summary: Array | None = None
-
-
-def _batches(rows: Array, gaps: Array, size: int, innermost: bool, summarise: bool) -> list[Batch]:
-    starts, found = np.flatnonzero(np.isnan(gaps)), []
-    cuts = starts[np.unique(starts // size, return_index=True)[1]].tolist()
-    may_share = innermost and len(starts) < len(gaps) and rows.shape[1] > 1
-    for some in map(slice, cuts, [*cuts[1:], None]):
-        T = _period(gaps[some], rows[0, 0, some]) if may_share else 0
-        found.append(Batch(some, T, _summary(rows[0, 1:, some], T) if T and summarise else None))
-    return found
-
-
-def _period(gaps: Array, H: Array) -> int:
-    """The length of the chains, if they are short and all alike; or else 0."""
-    own = np.array([np.nan_to_num(gaps, nan=-1), H])
-    T = int(np.argmax(np.append(own[0, 1:], -1) < 0)) + 1  # the first chain's length
-    count, rest = divmod(len(gaps), T)
-    alike = count > 1 and not rest and np.allclose(own[:, T:], own[:, :-T], rtol=1e-12, atol=0)
-    return T if alike and 1 < T <= _SHORT else 0
-
-
-def _summary(C: Array, T: int) -> Array:
-    by_series = C.reshape(len(C), -1, T).swapaxes(0, 1)
-    few = np.linalg.qr(by_series.reshape(len(by_series), -1), "r")
-    return few.reshape(len(few), len(C), T).swapaxes(0, 1).reshape(1, len(C), -1)
-
-
-class Blocks:
-    """A in the order of elimination, for a `nest` and any `crossed` terms. Others are left out.
-
-    `rows` has each term's [H, C], (q, ·, J). C is for the levels of later terms that each level
-    lies in, and then for A's border. `across` has the rest of C, for the crossed terms.
-    """
-
-    def __init__(
-        self,
-        stack: Stack,
-        A: Products,
-        nest: Sequence[int],
-        parents: Parents,
-        crossed: Sequence[int] = (),
-        *,
-        summarise: bool = True,
-    ) -> None:
-        self.stack, self.nest, self.border = stack, nest, len(A.xx)
-        self.outer = [[(s, parents[k, s]) for s in nest[t + 1 :]] for t, k in enumerate(nest)]
-        self.in_corner = stack.only(
-            [*crossed, *(k for k, x in stack.spans.items() if x.start >= len(A.zx))]
-        )
-        c = stack.places(crossed)
-        self.places = np.append(c, len(A.zx) + np.arange(len(A.xx)))  # the corner's, in x
-        self.corner = (
-            np.block([[A.zz[c][:, c].toarray(), A.zx[c]], [A.zx[c].T, A.xx]]) if crossed else A.xx
-        )
-        self.across = [A.zz[stack.spans[k]][:, c] for k in nest if crossed]
-        self.rows, self.batches, index = [], [], np.arange(stack.m)
-        for k, outer in zip(nest, self.outer, strict=True):
-            own, parts = stack.by_level(index, k), [A.own(stack, k)]
-            for s, parent in outer:
-                i, j = np.broadcast_arrays(own[:, None], stack.by_level(index, s)[:, parent])
-                parts.append(A.zz[i.flatten(), j.flatten()].reshape(i.shape))
-            self.rows.append(rows := np.concatenate([*parts, A.zx[own].mT], axis=1))
-            size = rows.shape[-1] if crossed else max(_CACHED // rows[..., 0].size, _FEWEST_LEVELS)
-            innermost = k == nest[0] and not crossed
-            self.batches.append(
-                _batches(rows, stack.terms[k].gaps, size, innermost, summarise and not outer)
-            )
-
-    @staticmethod
-    def whole(stack: Stack, A: Products, most: int = MOST_CROSSED) -> Blocks:
-        """With every term."""
-        (nest, *_), parents = nests(stack, A)
-        crossed = [k for k, x in stack.spans.items() if k not in nest and x.start < len(A.zx)]
-        count, linked = len(stack.places(crossed)), [k for k in nest if stack.terms[k].linked]
-        if count > most or count * len(stack.places(linked)) > _MOST_FILL * most / MOST_CROSSED:
-            raise TooCrossed(
-                f"The groups or series are crossed, and beside the largest they have {count:,} "
-                "effects, which is too many to factorise. Use sample(), which has no such limit."
-            )
-        return Blocks(stack, A, nest, parents, crossed)
+_PROBES_AT_ONCE = 2**22  # numbers, which take 32 MB
+# For conjugate gradients. Their callers want only an approximation, so running out is no error.
+_CG_TOLERANCE = 1e-7
+_CG_STEPS = 2000
 
 
 class Cholesky:
-    """`prior` is added to M's last rows and columns. With crossed terms there is one set of scales.
+    """L, for these blocks of A and these scales. `prior` is P.
 
-    Where rounding leaves a set without a factor, as it can at absurd scales, its results are NaN.
+    With crossed terms there must be only one set of scales. Where rounding leaves a set without a
+    factor, as it can at absurd scales, that set's results are NaN.
     """
 
     def __init__(
         self, blocks: Blocks, precisions: Precisions, prior: Any = (), sigma: Any = 1.0
     ) -> None:
-        self._blocks, self._sigma = blocks, np.asarray(sigma)[..., None, None]
+        self._blocks = blocks
         self._prior = prior
-        self._roots = {
-            k: precisions[k].root / self._sigma for k in (*blocks.nest, *blocks.in_corner.terms)
-        }
+        self._sigma = np.asarray(sigma)[..., None, None]
+        terms = *blocks.nest, *blocks.corner_layout.terms
+        self._roots = {k: precisions[k].root / self._sigma for k in terms}  # Λ/σ
+
+        # What is left of A. Each elimination replaces the parts that come after its term.
         self._rows = list(blocks.rows)
         self._across = list(blocks.across)
         self._corner = blocks.corner
-        self._factors: list[list[tuple[slice, Any]]] = []
-        for t, k in enumerate(blocks.nest):
-            own = replace(precisions[k], root=self._roots[k])
+        # R, for each term of the nest and each batch of its levels.
+        self._factors: list[list[tuple[slice, LevelFactor | ChainFactor]]] = []
+        for position, k in enumerate(blocks.nest):
+            scaled = replace(precisions[k], root=self._roots[k])
+            batches = blocks.batches[position]
             self._factors.append(
-                [(x.levels, self._eliminate(t, x, own)) for x in blocks.batches[t]]
+                [(batch.levels, self._eliminate(position, batch, scaled)) for batch in batches]
             )
-        M = self._scaled(self._scaled(self._corner, transposed=True).mT, transposed=True)
-        for k, span in blocks.in_corner.spans.items():
-            (diagonal, left), j = precisions[k].bands(), np.r_[span]
-            M[..., j, j] += diagonal
-            M[..., j[1:], j[:-1]] += left[..., 1:] if np.ndim(left) else 0
-        if len(prior):
-            M[..., -len(prior) :, -len(prior) :] += prior
-        self.L = _cholesky(M)  # the corner of F
+        self._corner_factor = _cholesky_or_nan(self._corner_of_M(precisions))
 
-    def _eliminate(self, t: int, batch: Batch, precision: Precision) -> Any:
-        """Some levels of the nest's term t."""
-        rows, across, q = self._rows, self._across, precision.root.shape[-1]
-        some, period, summary = batch
-        factor = factorise(precision.of_levels(some), rows[t][..., :q, some], period)
-        B = factor.whiten(rows[t][..., q:, some] if summary is None else summary)
-        crossing = factor.whiten_sparse(across[t]) if across else None
-        for s, (_, parent) in enumerate(self._blocks.outer[t], t + 1):
-            width, J = rows[s].shape[-3], rows[s].shape[-1]
-            lost = np.einsum("...aij,...akj->...ikj", B[..., :width, :], B)
-            rows[s] = rows[s] - _by_parent(lost, parent[some], J)
-            if crossing is not None:
-                blocks = B[:, :width].transpose(2, 0, 1), parent, np.arange(len(parent) + 1)
-                to_outer = sparse.bsr_array(blocks, shape=(len(parent) * q, J * width))
-                across[s] = sparse.csr_array(across[s] - to_outer.tocsr().T @ crossing)
-            B = B[..., width:, :]
-        lost = (B @ B.mT).sum(axis=-3)
-        if crossing is not None:
-            side = crossing.T @ B.transpose(2, 0, 1).reshape(crossing.shape[0], B.shape[1])
-            lost = np.block([[dense(crossing.T @ crossing), side], [side.T, lost]])
-        self._corner = self._corner - lost
-        return factor
-
-    def at(self, precisions: Precisions) -> Cholesky:
+    def with_precisions(self, precisions: Precisions) -> Cholesky:
+        """The factor for the same A, P and σ, and another Λ and K."""
         return Cholesky(self._blocks, precisions, self._prior, self._sigma[..., 0, 0])
 
-    def probes(self, without: int = 0) -> Iterator[Array]:
-        """Columns of x, a few at a time, whose squares sum to the variance of any row's η.
-
-        They are those of F⁻ᵀ, `without` so many last ones. A row has one level of each term, so one
-        column serves all the levels of a term in the nest.
-        """
-        stack, places = self._blocks.stack, self._blocks.places
-        size = places[-1] + 1
-        for k, batches in zip(self._blocks.nest, self._factors, strict=True):
-            y = np.zeros((size, stack.terms[k].shape[1]))
-            for some, factor in batches:
-                stack.by_level(y, k)[..., some] = factor.probes()
-            self.back_substitute(y, to_x=True)
-            yield y
-        for own in itertools.batched(places[: len(places) - without], _PROBES // size + 1):
-            y = np.zeros((size, len(own)))
-            y[own, range(len(own))] = 1
-            self.back_substitute(y, to_x=True)
-            yield y
-
     def log_det(self, without: int = 0) -> Any:
-        """log|F|, or that of its block `without` so many last rows."""
-        logs = np.log(np.diagonal(self.L, axis1=-2, axis2=-1))[..., : self.L.shape[-1] - without]
-        return sum(x.log_det for batches in self._factors for _, x in batches) + logs.sum(axis=-1)
+        """log|L| = ½·log|M|, or that of the leading block `without` so many last variables."""
+        of_nest = sum(R.log_det for batches in self._factors for _, R in batches)
+        diagonal = np.diagonal(self._corner_factor, axis1=-2, axis2=-1)
+        included = diagonal.shape[-1] - without
+        return of_nest + np.log(diagonal[..., :included]).sum(axis=-1)
 
     def corner(self, d: int) -> Array:
-        """The factor of the last d variables' precision, with all the others integrated out."""
-        return self.L[..., -d:, -d:]
+        """The last d rows and columns of L, (..., d, d).
 
-    def forward(self, v: Array) -> Array:
-        """F⁻¹·v. Its further axes are those of the scales, or any if there is one set."""
-        blocks, stack, y = self._blocks, self._blocks.stack, np.array(v, float)
-        lost = np.zeros((*y.shape[1:], len(blocks.places)))
-        for t, k in enumerate(blocks.nest):
-            own, root = stack.by_level(y, k), self._roots[k]
-            u, start = own.copy(), root.shape[-1]
-            for some, factor in self._factors[t]:
-                own[..., None, some] = white = factor.forward(u[..., None, some])
-                u[..., None, some] = factor.backward(white)
-            b = times(root, u)
-            for s, parent in blocks.outer[t]:
-                outer = stack.by_level(y, s)
-                C = self._rows[t][..., start : (start := start + outer.shape[-2]), :]
-                each = _by_parent((C * b[..., None, :]).sum(axis=-3), parent, outer.shape[-1])
-                outer -= times(self._roots[s].mT, each)
-            crossed = lost.shape[-1] - blocks.border
-            lost[..., crossed:] += np.matvec(self._rows[t][..., start:, :], b).sum(axis=-2)
-            if crossed:
-                lost[..., :crossed] += b.mT.reshape(*b.shape[:-2], -1) @ self._across[t]
-        own = (
-            np.moveaxis(y[blocks.places], 0, -1)
-            - self._scaled(lost[..., None], transposed=True)[..., 0]
-        )
-        y[blocks.places] = np.moveaxis(_solve(self.L, own, lower=True), -1, 0)
+        That is the factor of the last d variables' precision, with all the others integrated out.
+        """
+        return self._corner_factor[..., -d:, -d:]
+
+    def solve(self, g: Array) -> Array:
+        """M⁻¹·g."""
+        return self.backward(self.forward(g))
+
+    def forward(self, g: Array) -> Array:
+        """L⁻¹·g. The further axes of g are those of the scales, or any if there is one set."""
+        blocks = self._blocks
+        y = np.array(g, float)
+        # Σ BᵀR⁻ᵀg over the nest: what its terms take from the corner's part, before scaling.
+        taken = np.zeros((*y.shape[1:], len(blocks.corner_places)))
+        for position in range(len(blocks.nest)):
+            self._forward_term(position, y, taken)
+        taken = self._scale_corner(taken[..., None], transposed=True)[..., 0]
+        remainder = np.moveaxis(y[blocks.corner_places], 0, -1) - taken
+        solved = _solve_triangular(self._corner_factor, remainder, lower=True)
+        y[blocks.corner_places] = np.moveaxis(solved, -1, 0)
         return y
 
     def backward(self, y: Array) -> Array:
-        """F⁻ᵀ·y."""
-        self.back_substitute(v := np.array(y, float))
+        """L⁻ᵀ·y."""
+        v = np.array(y, float)
+        self.back_substitute(v)
         return v
 
     def back_substitute(self, y: Array, *, to_x: bool = False) -> None:
-        """Overwrite y with v = F⁻ᵀ·y, or with its x. Terms that were left out are not touched."""
-        blocks, stack = self._blocks, self._blocks.stack
-        v = _solve(self.L.mT, np.moveaxis(y[blocks.places], 0, -1), lower=False)
-        later, crossed = self._scaled(v[..., None])[..., 0], v.shape[-1] - blocks.border  # x/σ
-        y[blocks.places] = np.moveaxis(later * self._sigma[..., 0] if to_x else v, -1, 0)
-        effects: dict[int, Array] = {}
-        for t, k in reversed(list(enumerate(blocks.nest))):
-            rows, root, own = self._rows[t], self._roots[k], stack.by_level(y, k)
-            start = root.shape[-1]
-            Cx = np.vecmat(
-                later[..., None, crossed:], rows[..., rows.shape[-2] - blocks.border :, :]
-            )
-            for s, parent in blocks.outer[t]:
-                C = rows[..., start : (start := start + effects[s].shape[-2]), :]
-                Cx += (C * effects[s][..., None, :, parent]).sum(axis=-2)
-            if crossed:
-                Cx += (later[..., :crossed] @ self._across[t].T).reshape(Cx.mT.shape).mT
-            for some, factor in self._factors[t]:
-                white = own[..., None, some] - factor.whiten(Cx[..., None, some])
-                own[..., None, some] = factor.backward(white)
-            if t:
-                effects[k] = times(root, own)
+        """Overwrite y with v = L⁻ᵀ·y, or with x = Λ·v. Terms that were left out are not touched."""
+        blocks = self._blocks
+        y_corner = np.moveaxis(y[blocks.corner_places], 0, -1)
+        v_corner = _solve_triangular(self._corner_factor.mT, y_corner, lower=False)
+        corner_over_sigma = self._scale_corner(v_corner[..., None])[..., 0]
+        result = corner_over_sigma * self._sigma[..., 0] if to_x else v_corner
+        y[blocks.corner_places] = np.moveaxis(result, -1, 0)
+
+        effects_over_sigma: dict[int, Array] = {}
+        for position in reversed(range(len(blocks.nest))):
+            k = blocks.nest[position]
+            Cx = self._times_later(position, corner_over_sigma, effects_over_sigma)
+            u = blocks.layout.by_level(y, k)
+            for levels, R in self._factors[position]:
+                remainder = u[..., None, levels] - R.whiten(Cx[..., None, levels])
+                u[..., None, levels] = R.backward(remainder)
+            if position > 0:  # so that some term is nested in it
+                effects_over_sigma[k] = times(self._roots[k], u)
             if to_x:
-                own[...] = times(root * self._sigma, own)
+                u[...] = times(self._roots[k] * self._sigma, u)
 
-    def solve(self, v: Array) -> Array:
-        """M⁻¹·v."""
-        return self.backward(self.forward(v))
+    def probes(self, without: int = 0) -> Iterator[Array]:
+        """Columns of x, (size, few), such that the squares of a row's η sum to its variance.
 
-    def _scaled(self, values: Array, *, transposed: bool = False) -> Array:
-        """Λ/σ times columns that run over the corner."""
-        stack = self._blocks.in_corner
-        sets = np.broadcast_shapes(
-            self._sigma.shape[:-2], *(x.shape[:-2] for x in self._roots.values())
-        )
-        found = values / np.broadcast_to(self._sigma, (*sets, 1, 1))
-        for k, span in stack.spans.items():
-            root, own = self._roots[k][..., None, :, :], values[..., span, :]
-            own = own.reshape(*own.shape[:-2], *stack.terms[k].shape, -1)
-            found[..., span, :] = times(root.mT if transposed else root, own).reshape(
-                found[..., span, :].shape
+        All the columns of Λ·L⁻ᵀ would do, but there is one for each effect. A row meets only one
+        level of each term, so for a term of the nest one column can serve all the levels together.
+        The variance is conditional on the last `without` variables.
+        """
+        layout = self._blocks.layout
+        places = self._blocks.corner_places
+        size = places[-1] + 1
+        for k, batches in zip(self._blocks.nest, self._factors, strict=True):
+            y = np.zeros((size, layout.terms[k].shape[1]))
+            for levels, R in batches:
+                layout.by_level(y, k)[..., levels] = R.probes()
+            self.back_substitute(y, to_x=True)
+            yield y
+        integrated = places[: len(places) - without]
+        for some_places in itertools.batched(integrated, _PROBES_AT_ONCE // size + 1):
+            y = np.zeros((size, len(some_places)))
+            y[some_places, range(len(some_places))] = 1
+            self.back_substitute(y, to_x=True)
+            yield y
+
+    def _eliminate(
+        self, position: int, batch: Batch, prior: Precision
+    ) -> LevelFactor | ChainFactor:
+        """Take BᵀB from all that follows one batch of a term's levels, and give their R."""
+        q = prior.root.shape[-1]
+        H = self._rows[position][..., :q, batch.levels]
+        C = self._rows[position][..., q:, batch.levels] if batch.summary is None else batch.summary
+        R = factorise(prior.of_levels(batch.levels), H, batch.period)
+        B = R.whiten(C)  # (..., q, columns, J)
+        B_crossed = R.whiten_sparse(self._across[position]) if self._across else None
+
+        # The first columns of B are for the next outer term, and the rest line up with its C.
+        for later, outer in enumerate(self._blocks.outer[position], position + 1):
+            outer_q, _, outer_J = self._rows[later].shape[-3:]
+            B_outer = B[..., :outer_q, :]
+            BtB = np.einsum("...aij,...akj->...ikj", B_outer, B)
+            by_parent = _sum_by_parent(BtB, outer.parent[batch.levels], outer_J)
+            self._rows[later] = self._rows[later] - by_parent
+            if B_crossed is not None:
+                with_crossed = _sparse_by_parent(B_outer, outer.parent, outer_J).T @ B_crossed
+                self._across[later] = sparse.csr_array(self._across[later] - with_crossed)
+            B = B[..., outer_q:, :]
+
+        # Only the border's columns are left.
+        BtB = (B @ B.mT).sum(axis=-3)
+        if B_crossed is not None:
+            B_border = B.transpose(2, 0, 1).reshape(B_crossed.shape[0], B.shape[1])
+            with_border = B_crossed.T @ B_border
+            among_crossed = dense(B_crossed.T @ B_crossed)
+            BtB = np.block([[among_crossed, with_border], [with_border.T, BtB]])
+        self._corner = self._corner - BtB
+        return R
+
+    def _corner_of_M(self, precisions: Precisions) -> Array:
+        """ΛᵀAΛ/σ² + K + P, for what is left of A once the nest is eliminated."""
+        half = self._scale_corner(self._corner, transposed=True)
+        M = self._scale_corner(half.mT, transposed=True)
+        for k, span in self._blocks.corner_layout.spans.items():
+            diagonal, below = precisions[k].bands()
+            j = np.arange(span.start, span.stop)
+            M[..., j, j] += diagonal
+            if np.ndim(below):  # of a series. LAPACK reads only the lower triangle
+                M[..., j[1:], j[:-1]] += below[..., 1:]
+        d = len(self._prior)
+        if d:
+            M[..., -d:, -d:] += self._prior
+        return M
+
+    def _forward_term(self, position: int, y: Array, taken: Array) -> None:
+        """Solve for one term's part of y in place, and pass its share on to all that follows.
+
+        That share is BᵀR⁻ᵀg = Cᵀ·b, where b = (Λ/σ)·R⁻¹R⁻ᵀg.
+        """
+        blocks = self._blocks
+        k = blocks.nest[position]
+        rows = self._rows[position]
+        y_term = blocks.layout.by_level(y, k)
+        u = y_term.copy()
+        for levels, R in self._factors[position]:
+            solved = R.forward(u[..., None, levels])
+            y_term[..., None, levels] = solved
+            u[..., None, levels] = R.backward(solved)
+        b = times(self._roots[k], u)
+
+        for outer in blocks.outer[position]:
+            y_outer = blocks.layout.by_level(y, outer.term)
+            by_level = (rows[..., outer.columns, :] * b[..., None, :]).sum(axis=-3)
+            by_parent = _sum_by_parent(by_level, outer.parent, y_outer.shape[-1])
+            y_outer -= times(self._roots[outer.term].mT, by_parent)
+        C_border = rows[..., blocks.border_columns(position), :]
+        taken[..., blocks.crossed :] += np.matvec(C_border, b).sum(axis=-2)
+        if blocks.crossed:
+            b_flat = b.mT.reshape(*b.shape[:-2], -1)
+            taken[..., : blocks.crossed] += b_flat @ self._across[position]
+
+    def _times_later(self, position: int, corner: Array, effects: dict[int, Array]) -> Array:
+        """A term's C times all that follows it, (..., q, J): the corner, and the outer effects."""
+        blocks = self._blocks
+        rows = self._rows[position]
+        C_border = rows[..., blocks.border_columns(position), :]
+        product = np.vecmat(corner[..., None, blocks.crossed :], C_border)
+        for outer in blocks.outer[position]:
+            of_parents = effects[outer.term][..., None, :, outer.parent]
+            product += (rows[..., outer.columns, :] * of_parents).sum(axis=-2)
+        if blocks.crossed:
+            flat = corner[..., : blocks.crossed] @ self._across[position].T
+            product += flat.reshape(product.mT.shape).mT
+        return product
+
+    def _scale_corner(self, columns: Array, *, transposed: bool = False) -> Array:
+        """Λ/σ, or its transpose, times (..., corner, ·). The coefficients' Λ is the identity."""
+        layout = self._blocks.corner_layout
+        sets_of_roots = [root.shape[:-2] for root in self._roots.values()]
+        sets = np.broadcast_shapes(self._sigma.shape[:-2], *sets_of_roots)
+        scaled = columns / np.broadcast_to(self._sigma, (*sets, 1, 1))
+        for k, span in layout.spans.items():
+            root = self._roots[k][..., None, :, :]
+            by_level = columns[..., span, :].reshape(
+                *columns.shape[:-2], *layout.terms[k].shape, -1
             )
-        return found
+            product = times(root.mT if transposed else root, by_level)
+            scaled[..., span, :] = product.reshape(scaled[..., span, :].shape)
+        return scaled
 
 
-def _by_parent(values: Array, parent: Any, count: int) -> Array:
+def _sum_by_parent(values: Array, parent: Any, parents: int) -> Array:
+    """From (..., J) to (..., parents), by adding up the levels that have the same parent."""
     lines = values.size // len(parent)
-    places = (np.arange(lines)[:, None] * count + parent).ravel()
-    return np.bincount(places, values.ravel(), lines * count).reshape(*values.shape[:-1], count)
+    bins = (np.arange(lines)[:, None] * parents + parent).ravel()
+    sums = np.bincount(bins, values.ravel(), lines * parents)
+    return sums.reshape(*values.shape[:-1], parents)
 
 
-def _cholesky(M: Array) -> Array:
+def _sparse_by_parent(B: Array, parent: Any, parents: int) -> Any:
+    """The sparse matrix in which each level's block of B, (q, w, J), is in its parent's columns."""
+    q, w, J = B.shape
+    one_block_in_each_row = B.transpose(2, 0, 1), parent, np.arange(J + 1)
+    return sparse.bsr_array(one_block_in_each_row, shape=(J * q, parents * w)).tocsr()
+
+
+def _cholesky_or_nan(M: Array) -> Array:
+    """The lower factor of each matrix, (..., d, d). One that has none gets NaN."""
     try:
-        return (
-            np.linalg.cholesky(M)
-            if M.ndim > 2
-            else linalg.cholesky(M, lower=True, check_finite=False)
-        )
+        if M.ndim == 2:
+            return linalg.cholesky(M, lower=True, check_finite=False)
+        return np.linalg.cholesky(M)
     except np.linalg.LinAlgError:
-        return np.array(list(map(_cholesky, M))) if M.ndim > 2 else np.nan * M
+        if M.ndim == 2:
+            return np.full_like(M, np.nan)
+        return np.array([_cholesky_or_nan(one) for one in M])
 
 
-def _solve(T: Array, v: Array, *, lower: bool) -> Array:
-    """T⁻¹·v along the last axis, for triangular T."""
-    if T.ndim > 2:
-        return np.linalg.solve(T, v[..., None])[..., 0]
-    return linalg.solve_triangular(T, v.T, lower=lower, check_finite=False).T
+def _solve_triangular(triangle: Array, g: Array, *, lower: bool) -> Array:
+    """triangle⁻¹·g, along the last axis of g."""
+    if triangle.ndim > 2:  # NumPy loops over many small matrices in compiled code
+        return np.linalg.solve(triangle, g[..., None])[..., 0]
+    return linalg.solve_triangular(triangle, g.T, lower=lower, check_finite=False).T
 
 
-def solve(stack: Stack, A: Products, precisions: Precisions, g: Array) -> Array:
-    """(A + Q)⁻¹·g: by the factor where that is quick, or else roughly, by conjugate gradients."""
+def solve(layout: Stack, A: Products, precisions: Precisions, g: Array) -> Array:
+    """(A + Q)⁻¹·g, where Q = Λ⁻ᵀKΛ⁻¹ is the prior precision of b, and g is (size,) or (size, S).
+
+    It is Λ·M⁻¹·Λᵀg where the factor is quick to make. Otherwise it is found only roughly.
+    """
+    try:
+        blocks = whole_blocks(layout, A, FEW_CROSSED)
+    except TooCrossed:
+        return _by_conjugate_gradients(A, layout.precision(precisions), g)
+    v = Cholesky(blocks, precisions).solve(layout.scaled(precisions, g, transposed=True))
+    return layout.scaled(precisions, v)
+
+
+def _by_conjugate_gradients(A: Products, Q: Any, g: Array) -> Array:
+    """With the diagonal as the preconditioner."""
     from scipy.sparse.linalg import LinearOperator, cg
 
-    try:
-        factor = Cholesky(Blocks.whole(stack, A, QUICK), precisions)
-        return stack.scaled(precisions, factor.solve(stack.scaled(precisions, g, transposed=True)))
-    except TooCrossed:
-        (Q := stack.precision(precisions)).resize(len(g), len(g))
-        whole = LinearOperator(Q.shape, lambda x: A @ x + Q @ x, dtype=float)
-        scaling = sparse.diags_array(1 / (np.append(A.zz.diagonal(), np.diag(A.xx)) + Q.diagonal()))
-        found = [
-            cg(whole, side, M=scaling, rtol=1e-7, maxiter=2000)[0]
-            for side in g.reshape(len(g), -1).T
-        ]
-        return np.transpose(found).reshape(g.shape)
+    size = len(g)
+    Q.resize(size, size)
+    matrix = LinearOperator((size, size), lambda x: A @ x + Q @ x, dtype=float)
+    preconditioner = sparse.diags_array(1 / (A.diagonal() + Q.diagonal()))
+    solutions = [
+        cg(matrix, column, M=preconditioner, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS)[0]
+        for column in g.reshape(size, -1).T
+    ]
+    return np.transpose(solutions).reshape(g.shape)

@@ -1,104 +1,117 @@
-"""Gaussian noise: the scales' density with the coefficients and one nest of terms integrated out.
+"""Under Gaussian noise, the scales' likelihood with the coefficients and one nest integrated out.
 
-The response is one more column of the cross-products, so the last entry of the Cholesky factor is
-the root of the penalised sum of squares. Arrays have the axes (chain, proposal) in front.
+It is what the collapsed sampler evaluates, for many proposals at once, and it reads no row.
+
+Let the effects be b = Λ·u with u ~ N(0, K⁻¹), and let L be the Cholesky factor of the posterior
+precision of u and the d coefficients γ. With n observations and noise of sd σ,
+
+    log p(y | scales) = −n·log σ + ½·log|K| − log|L| − ½·r² + constant,
+
+where r² is the least penalised sum of squares: the residuals' over σ², plus the priors' (Bates,
+Mächler, Bolker and Walker 2015). The response is appended to the cross-products as one more column.
+The factor then has one more row, which ends in r, so no substitution is needed.
+
+Only a nest, whose terms each lie within the next, is cheap to factorise for every proposal. So the
+effects of any terms that are crossed with it are held, and come off the response.
+
+The scales' arrays have the axes (chain, proposal) in front. x is the vector of all the effects b
+and then γ, and has `system.size` entries.
 """
+
+from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.cholesky import Blocks, Cholesky, Parents, nests
+from bayes_linear.inference.mixed.blocks import Blocks, cut_into_blocks
+from bayes_linear.inference.mixed.cholesky import Cholesky
+from bayes_linear.inference.mixed.nesting import Parents, find_nests
 from bayes_linear.inference.mixed.stack import Precisions, Products
 from bayes_linear.inference.mixed.system import Squares, System
 from bayes_linear.model.properties import is_least_squares
 
-_MOST_ROUNDING = 0.2  # nats
+# Nats of rounding error at which a σ counts as impossible. A series lets σ go near 0, where
+# rounding could make up any density. It is ten times the error at which the draws are doubted.
+_MOST_ROUNDING = 0.2
+
+# A rough model of the time of one density, in units of one operation of NumPy on one number.
+_OVERHEAD = 60  # for the scales' priors and the like
+_PRODUCTS_IN_A_UNIT = 20  # of a product of matrices
+_FACTORISATION_IN_A_UNIT = 50  # of the cube of the corner's width
 
 
 class Evidence:
-    """`terms` are the nest's and the dense ones. The others' effects are held by `condition`."""
+    """For one nest. It integrates out its `terms`, which are the nest's and any dense ones.
+
+    `size` is about how many numbers one density holds, and `cost` about how many it works out.
+    """
 
     def __init__(self, system: System, squares: Squares, nest: list[int], parents: Parents) -> None:
-        A, (zy, xy) = squares.products, np.split(squares.zy, [len(squares.products.zx)])
-        with_y = Products(
-            A.zz, np.column_stack([A.zx, zy]), np.block([[A.xx, xy[:, None]], [xy, squares.total]])
+        self._system = system
+        self._squares = squares
+        held_terms = [k for k, term in system.terms.items() if k not in nest and not term.dense]
+        self._held = system.places(held_terms)
+        self._with_held = squares.products.zz[:, self._held] if held_terms else None
+        # While terms are held the response's column changes, so it can have no summary.
+        self._blocks = cut_into_blocks(
+            system, _with_response(squares), nest, parents, summarise=not held_terms
         )
-        self._system, self._squares = system, squares
-        # While other terms are held the response's column changes, so it can have no summary.
-        alone = all(k in nest or term.dense for k, term in system.terms.items())
-        self._blocks = Blocks(system, with_y, nest, parents, summarise=alone)
-        self.terms = [*nest, *self._blocks.in_corner.terms]
-        priors, near = system.problem.priors, system.near
-        root = np.column_stack([near.L, priors.location - near.theta]).T * np.sqrt(priors.precision)
-        self._prior = root @ root.T
-        self._held = system.places(k for k in system.terms if k not in self.terms)
-        self._across = A.zz[:, self._held] if len(self._held) else None
-        width = len(A.xx) + sum(system.terms[k].shape[1] for k in nest)
-        each = zip(self._blocks.rows, self._blocks.batches, strict=True)
-        cells = sum(
-            (rows[..., x.levels] if x.summary is None else x.summary).size
-            for rows, own in each
-            for x in own
-        )
-        # About how many numbers one density holds, and how many it works out.
-        self.size = cells + len(A.xx) ** 2 + 60
-        self.cost = cells * (1 + width / 20) + len(A.xx) ** 2 * (len(A.xx) / 50 + 1) + 60
+        self._prior = _prior_with_response(system)
+        self.terms = [*nest, *self._blocks.corner_layout.terms]
+        self.size, self.cost = _size_and_cost(self._blocks)
 
     @staticmethod
-    def each(system: System, squares: Squares) -> list["Evidence"]:
-        found, parents = nests(system, squares.products)
-        return [Evidence(system, squares, nest, parents) for nest in found]
+    def each(system: System, squares: Squares) -> list[Evidence]:
+        """One for each nest. Between them they have every term."""
+        nests, parents = find_nests(system, squares.products)
+        return [Evidence(system, squares, nest, parents) for nest in nests]
 
     def condition(self, x: Array) -> None:
-        """Hold the other terms' effects at x, which is (size, chains)."""
-        if self._across is None:
+        """Hold the other terms' effects at those of x, (size, chain).
+
+        The response y becomes y − Z·b for those terms, so each chain has a last column of its own.
+        """
+        if self._with_held is None:
             return
-        squares, blocks, b = self._squares, self._blocks, x[self._held]
-        zy, xy = np.split(squares.zy, [len(squares.products.zx)])
-        if blocks.corner.ndim == 2:
-            blocks.rows = [np.tile(rows, (x.shape[1], 1, 1, 1, 1)) for rows in blocks.rows]
-            blocks.corner = np.tile(blocks.corner, (x.shape[1], 1, 1, 1))
-        left = zy[:, None] - self._across @ b
-        for k, rows in zip(blocks.nest, blocks.rows, strict=True):
-            rows[:, 0, :, -1] = self._system.by_level(left, k)
-        corner = blocks.corner[:, 0]
-        corner[:, -1, :-1] = corner[:, :-1, -1] = xy - b.T @ squares.products.zx[self._held]
-        corner[:, -1, -1] = squares.total - (b * (zy[self._held, None] + left[self._held])).sum(
-            axis=0
-        )
+        if self._blocks.corner.ndim == 2:
+            self._blocks = _for_each_chain(self._blocks, x.shape[1])
+        A = self._squares.products
+        zy, xy = np.split(self._squares.zy, [A.sparse_size])
+        b = x[self._held]
+
+        new_zy = zy[:, None] - self._with_held @ b
+        for k, rows in zip(self._blocks.nest, self._blocks.rows, strict=True):
+            rows[:, 0, :, -1] = self._system.by_level(new_zy, k)
+        new_xy = xy - b.T @ A.zx[self._held]
+        explained = (b * (zy[self._held, None] + new_zy[self._held])).sum(axis=0)
+        corner = self._blocks.corner[:, 0]
+        corner[:, -1, :-1] = new_xy
+        corner[:, :-1, -1] = new_xy
+        corner[:, -1, -1] = self._squares.total - explained
 
     def parts(self, precisions: Precisions, sigma: Array) -> tuple[Array, Array]:
-        """½·log|K| − log|F|, and the penalised sum of squares over σ²."""
-        return self._parts(Cholesky(self._blocks, precisions, self._prior, sigma), precisions)
-
-    def _parts(self, factor: Cholesky, precisions: Precisions) -> tuple[Array, Array]:
-        of_priors = sum(precisions[k].log_det for k in self.terms)
-        return of_priors - factor.log_det(without=1), factor.L[..., -1, -1] ** 2
+        """½·log|K| − log|L|, and r²."""
+        return self._parts(self._factor(precisions, sigma), precisions)
 
     def log_density(self, precisions: Precisions, sigma: Array, z: Array | None = None) -> Array:
-        """−n·log σ + ½·log|K| − log|F| − ½·(the penalised sum of squares), up to a constant.
+        """log p(y | scales) up to a constant, (chain, proposal).
 
-        A prior that is not normal counts as flat, unless standard normal `z` is given. Its density
-        at the γ that z draws is then a factor, which averages to the true evidence.
+        A coefficient's prior that is not normal counts as flat, unless standard normal `z`,
+        (chain, proposal, d), is given. Its density at the γ that z draws is then one more factor.
+        The result averages over z to the true likelihood.
         """
         problem = self._system.problem
-        factor = Cholesky(self._blocks, precisions, self._prior, sigma)
-        log_det, squares = self._parts(factor, precisions)
-        total = log_det - problem.n * np.log(sigma) - squares / 2
+        factor = self._factor(precisions, sigma)
+        log_det, r_squared = self._parts(factor, precisions)
+        total = log_det - problem.n * np.log(sigma) - r_squared / 2
         if z is not None:
-            L, priors = factor.corner(problem.d + 1), problem.priors
-            gamma = np.linalg.solve(L[..., :-1, :-1].mT, (L[..., -1, :-1] + z)[..., None])[..., 0]
-            theta = self._system.near.theta_at(gamma)
-            total += (
-                priors.log_density(theta) + (theta - priors.location) ** 2 @ priors.precision / 2
-            )
-        # A series lets σ near 0, where rounding could make up any density.
-        lost = (
-            is_least_squares(problem)
-            and bool(problem.inferred_parameters)
-            and self._squares.rounding(sigma) > _MOST_ROUNDING
-        )
-        return np.where(np.isfinite(total) & np.logical_not(lost), total, -np.inf)
+            total += self._log_other_priors(factor, z)
+        trusted = np.isfinite(total)
+        if is_least_squares(problem) and problem.inferred_parameters:
+            trusted &= self._squares.rounding(sigma) <= _MOST_ROUNDING
+        return np.where(trusted, total, -np.inf)
 
     def draw(
         self,
@@ -108,15 +121,75 @@ class Evidence:
         x: Array,
         z: Array | None,
     ) -> None:
-        """Write γ and these terms' effects into x, (size + 1, chains, proposals).
+        """Write a draw of γ and of the `terms`' effects into x, (size + 1, chain, proposal).
 
-        It is F⁻ᵀ of standard normals, and of a last entry that gives the response the weight −1.
+        It is back substitution on standard normals, of which γ's are `z` if that is given. A last
+        entry of −r gives the response the weight −1, which adds the posterior mean.
         """
-        system, factor = self._system, Cholesky(self._blocks, precisions, self._prior, sigma)
-        for span in (system.spans[k] for k in self.terms):
-            x[span] = np.moveaxis(
-                rng.standard_normal((*sigma.shape, span.stop - span.start)), -1, 0
-            )
-        z = rng.standard_normal((*sigma.shape, system.problem.d)) if z is None else z
-        x[system.m : -1], x[-1] = np.moveaxis(z, -1, 0), -factor.L[..., -1, -1]
+        system = self._system
+        factor = self._factor(precisions, sigma)
+        for k in self.terms:
+            span = system.spans[k]
+            normals = rng.standard_normal((*sigma.shape, span.stop - span.start))
+            x[span] = np.moveaxis(normals, -1, 0)
+        if z is None:
+            z = rng.standard_normal((*sigma.shape, system.problem.d))
+        x[system.m : -1] = np.moveaxis(z, -1, 0)
+        x[-1] = -factor.corner(1)[..., 0, 0]
         factor.back_substitute(x, to_x=True)
+
+    def _factor(self, precisions: Precisions, sigma: Array) -> Cholesky:
+        return Cholesky(self._blocks, precisions, self._prior, sigma)
+
+    def _parts(self, factor: Cholesky, precisions: Precisions) -> tuple[Array, Array]:
+        half_log_det_K = sum(precisions[k].log_det for k in self.terms)
+        r = factor.corner(1)[..., 0, 0]
+        return half_log_det_K - factor.log_det(without=1), r**2
+
+    def _log_other_priors(self, factor: Cholesky, z: Array) -> Array:
+        """At the γ that z draws: the log prior, less the normal part that the factor has."""
+        problem = self._system.problem
+        priors = problem.priors
+        corner = factor.corner(problem.d + 1)
+        of_gamma = corner[..., :-1, :-1]
+        of_response = corner[..., -1, :-1]
+        gamma = np.linalg.solve(of_gamma.mT, (of_response + z)[..., None])[..., 0]
+        theta = self._system.near.theta_at(gamma)
+        return priors.log_density(theta) + (theta - priors.location) ** 2 @ priors.precision / 2
+
+
+def _with_response(squares: Squares) -> Products:
+    """The cross-products, with the response as the last column of the border."""
+    A = squares.products
+    zy, xy = np.split(squares.zy, [A.sparse_size])
+    border = np.block([[A.xx, xy[:, None]], [xy, squares.total]])
+    return Products(A.zz, np.column_stack([A.zx, zy]), border)
+
+
+def _prior_with_response(system: System) -> Array:
+    """The cross-products of the normal priors as made-up rows, (d + 1, d + 1).
+
+    The coefficients are θ₀ + T·γ, so a prior of mean μ is a row of T with the response μ − θ₀.
+    """
+    priors = system.problem.priors
+    rows = np.column_stack([system.near.L, priors.location - system.near.theta])
+    root = rows.T * np.sqrt(priors.precision)
+    return root @ root.T
+
+
+def _for_each_chain(blocks: Blocks, chains: int) -> Blocks:
+    """With copies of the arrays, which have the axes (chain, 1) in front."""
+    rows = [np.tile(of_term, (chains, 1, 1, 1, 1)) for of_term in blocks.rows]
+    return replace(blocks, rows=rows, corner=np.tile(blocks.corner, (chains, 1, 1, 1)))
+
+
+def _size_and_cost(blocks: Blocks) -> tuple[int, float]:
+    cells = 0
+    for rows, batches in zip(blocks.rows, blocks.batches, strict=True):
+        for batch in batches:
+            cells += rows[..., batch.levels].size if batch.summary is None else batch.summary.size
+    border = blocks.border - 1  # without the response
+    width = border + sum(blocks.layout.terms[k].shape[1] for k in blocks.nest)
+    of_nest = cells * (1 + width / _PRODUCTS_IN_A_UNIT)
+    of_corner = border**2 * (border / _FACTORISATION_IN_A_UNIT + 1)
+    return cells + border**2 + _OVERHEAD, of_nest + of_corner + _OVERHEAD

@@ -1,11 +1,20 @@
-"""A latent term's diagonal block of the Cholesky factor, at many sets of scales at once.
+"""One latent term's block on the diagonal of the Cholesky factor, at many sets of scales at once.
 
-Each level's effects are b = Λ·u, and u ~ N(0, K⁻¹) over the levels. With H the information that a
-level's rows have about b, the block is R, for which RᵀR = ΛᵀHΛ + K. Λ may be singular, as it is
-where a τ is 0 (Bates, Mächler, Bolker and Walker 2015).
+The term has J levels of q effects. Each level's effects are b = Λ·u, and u ~ N(0, K⁻¹) over the
+levels. With H the information that each level's rows have about b, the block is the upper
+triangular R for which
 
-Arrays have any leading axes, one for each set of scales, and the J levels last. So effects are
-(..., q, J), and w columns of them (..., q, w, J).
+    RᵀR = ΛᵀHΛ + K.
+
+Λ is never inverted, so an sd may be 0 (Bates, Mächler, Bolker and Walker 2015). There are three
+forms, which have the same methods:
+
+- `LevelFactor`, for independent levels. K is the identity, and R has a q × q block for each level.
+- `ChainFactor`, for a series. q is 1 and K is tridiagonal, so R is bidiagonal.
+- `RepeatedFactor`, for many short series that are all alike, and so share one R.
+
+Arrays may have leading axes for the sets of scales, and have the levels last. So H is
+(..., q, q, J), effects are (..., q, J), and w columns of effects are (..., q, w, J).
 """
 
 from __future__ import annotations
@@ -19,21 +28,26 @@ from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.sparse import as_csr, dense
 from bayes_linear.model.terms.precision import Markov, Precision
 
+_LARGEST_SD = 1e100  # whose square is still far from overflow
+_ROUNDING = 1e-9  # of the largest H: a negative H that is smaller than this is taken for 0
+
 
 def factorise(prior: Precision, H: Array, period: int = 0) -> LevelFactor | ChainFactor:
-    """R, from H, (..., q, q, J). With a `period`, the levels are like chains of that length."""
+    """R. A `period` says that the levels are series of that length, which are all alike."""
     if not isinstance(prior, Markov):
         return LevelFactor(prior.root, H)
     if not period:
         return ChainFactor(prior, H)
-    return RepeatedFactor(prior.of_levels(slice(period)), H[..., :period], H.shape[-1] // period)
+    first_series = prior.of_levels(slice(period))
+    return RepeatedFactor(first_series, H[..., :period], H.shape[-1] // period)
 
 
 def colour(prior: Precision, e: Array) -> Array:
     """Columns of u with the covariance K⁻¹, from standard normal ones, which it may overwrite."""
     if not isinstance(prior, Markov):
         return e
-    return ChainFactor(prior, np.zeros((1, 1, len(prior.steps)))).backward(e)
+    no_information = np.zeros((1, 1, len(prior.steps)))
+    return ChainFactor(prior, no_information).backward(e)
 
 
 def times(matrix: Array, values: Array) -> Array:
@@ -41,55 +55,64 @@ def times(matrix: Array, values: Array) -> Array:
     return matrix * values if matrix.shape[-1] == 1 else matrix @ values
 
 
-def times_columns(matrix: Array, values: Array) -> Array:
-    """`times` for (..., q, w, J)."""
-    q, w, J = values.shape[-3:]
+def times_columns(matrix: Array, columns: Array) -> Array:
+    """A (..., q, q) matrix times each level of each column, (..., q, w, J)."""
+    *sets, q, w, J = columns.shape
     if q == 1:
-        return matrix[..., None] * values
-    found = matrix @ values.reshape(*values.shape[:-3], q, w * J)
-    return found.reshape(*found.shape[:-1], w, J)
+        return matrix[..., None] * columns
+    product = matrix @ columns.reshape(*sets, q, w * J)
+    return product.reshape(*product.shape[:-1], w, J)
 
 
 def block_diagonal(blocks: Array) -> Any:
-    """The sparse matrix of (q, q, J)."""
+    """The sparse (J·q, J·q) matrix that has these blocks, (q, q, J), on its diagonal."""
     q, _, J = blocks.shape
-    columns = np.repeat(np.arange(J * q).reshape(J, 1, q), q, axis=1).ravel()
     entries = blocks.transpose(2, 0, 1).ravel()
-    return as_csr((entries, columns, np.arange(J * q + 1) * q), shape=(J * q, J * q))
+    columns = np.repeat(np.arange(J * q).reshape(J, 1, q), q, axis=1).ravel()
+    row_starts = np.arange(J * q + 1) * q
+    return as_csr((entries, columns, row_starts), shape=(J * q, J * q))
 
 
 class LevelFactor:
-    """Each level's q × q Cholesky factor, all at once."""
+    """Each level's q × q factor of ΛᵀHΛ + I. `root` is Λ.
+
+    q is small and J is large. So the textbook's loops over the entries are written out, and each
+    step serves every level.
+    """
 
     def __init__(self, root: Array, H: Array) -> None:
-        R = times(root.mT[..., None, :, :], times_columns(root.mT, H))
-        for a in range(q := root.shape[-1]):
-            R[..., a, a, :] += 1
-            for c in range(a):
-                R[..., a, a:, :] -= R[..., c, a, None, :] * R[..., c, a:, :]
-            np.reciprocal(np.sqrt(R[..., a, a, :]), out=R[..., a, a, :])
-            R[..., a, a + 1 :, :] *= R[..., a, a, None, :]
-        self._R = R[..., None, :]  # its upper triangle, with the diagonal inverted
-        self._root, self._q = root, q
+        q = root.shape[-1]
+        R = times(root.mT[..., None, :, :], times_columns(root.mT, H))  # ΛᵀHΛ, to begin with
+        for i in range(q):
+            R[..., i, i, :] += 1
+            for above in range(i):
+                R[..., i, i:, :] -= R[..., above, i, None, :] * R[..., above, i:, :]
+            np.reciprocal(np.sqrt(R[..., i, i, :]), out=R[..., i, i, :])
+            R[..., i, i + 1 :, :] *= R[..., i, i, None, :]
+        # (..., q, q, 1, J). Above the diagonal is R, on it 1/R, and below it nothing of use.
+        self._R = R[..., None, :]
+        self._root = root
+        self._q = q
 
     @property
     def log_det(self) -> Any:
-        return -sum(np.log(self._R[..., a, a, 0, :]).sum(axis=-1) for a in range(self._q))
+        """log|R|, for each set of scales."""
+        return -sum(np.log(self._R[..., i, i, 0, :]).sum(axis=-1) for i in range(self._q))
 
     def forward(self, v: Array) -> Array:
         """R⁻ᵀ·v, for columns v, which it may overwrite."""
-        for a in range(self._q):
-            for c in range(a):
-                v[..., a, :, :] -= self._R[..., c, a, :, :] * v[..., c, :, :]
-            v[..., a, :, :] *= self._R[..., a, a, :, :]
+        for i in range(self._q):
+            for earlier in range(i):
+                v[..., i, :, :] -= self._R[..., earlier, i, :, :] * v[..., earlier, :, :]
+            v[..., i, :, :] *= self._R[..., i, i, :, :]
         return v
 
     def backward(self, v: Array) -> Array:
-        """R⁻¹·v, likewise."""
-        for a in reversed(range(self._q)):
-            for c in range(a + 1, self._q):
-                v[..., a, :, :] -= self._R[..., a, c, :, :] * v[..., c, :, :]
-            v[..., a, :, :] *= self._R[..., a, a, :, :]
+        """R⁻¹·v, for columns v, which it may overwrite."""
+        for i in reversed(range(self._q)):
+            for later in range(i + 1, self._q):
+                v[..., i, :, :] -= self._R[..., i, later, :, :] * v[..., later, :, :]
+            v[..., i, :, :] *= self._R[..., i, i, :, :]
         return v
 
     def whiten(self, C: Array) -> Array:
@@ -97,108 +120,115 @@ class LevelFactor:
         return self.forward(times_columns(self._root.mT, C))
 
     def whiten_sparse(self, C: Any) -> Any:
-        """The same at one set of scales, for a sparse C of J·q rows."""
-        return block_diagonal(self.forward(self._by_level(self._root.T))) @ C
+        """R⁻ᵀΛᵀ·C at one set of scales, for a sparse C of J·q rows."""
+        return block_diagonal(self.forward(self._for_each_level(self._root.T))) @ C
 
     def variances(self, targets: Array) -> Array:
-        """(..., w, J): those of tᵀu in each level, for the columns t of `targets`, (..., q, w)."""
-        return (self.forward(self._by_level(targets)) ** 2).sum(axis=-3)
+        """The variance of tᵀu in each level, (..., w, J), for the columns t of (..., q, w)."""
+        return (self.forward(self._for_each_level(targets)) ** 2).sum(axis=-3)
 
     def probes(self) -> Array:
-        """Columns y for which, level by level, (R⁻¹y)(R⁻¹y)ᵀ sums to the covariance of u."""
+        """q columns y for which, within each level, Σ (R⁻¹y)(R⁻¹y)ᵀ is the covariance of u."""
         return np.eye(self._q)[..., None]
 
-    def _by_level(self, matrix: Array) -> Array:
+    def _for_each_level(self, matrix: Array) -> Array:
         return matrix[..., None].repeat(self._R.shape[-1], axis=-1)
 
 
 class ChainFactor:
-    """As `LevelFactor`, for a tridiagonal matrix L·D·Lᵀ, so that R = √D·Lᵀ.
+    """The factor of τ²H + K, where τ is the series' sd. The methods are those of `LevelFactor`.
 
-    To LAPACK all the sets of scales are one long matrix, since each begins with a chain's start.
+    LAPACK gives the tridiagonal matrix as E·D·Eᵀ, with D diagonal, and E bidiagonal with ones on
+    its diagonal. So R = √D·Eᵀ. All the sets of scales go to it as one long matrix, which is right
+    because the first time of each follows no other. But a failure in one set would spoil them all.
     """
 
     def __init__(self, prior: Markov, H: Array) -> None:
-        self._tau = np.minimum(prior.root[..., None], 1e100)  # an overflow would spoil every set
-        diagonal, left = prior.bands()
-        # A curvature can be negative. One that is so only by rounding would spoil every set too.
-        own = np.where(-1e-9 * np.abs(H).max() > H, H, np.maximum(H, 0))[..., 0, 0, :]
-        diagonal = self._tau[..., 0, 0] ** 2 * own + diagonal
-        left = np.broadcast_to(left, diagonal.shape).ravel()
-        D, below, _ = lapack.dpttrf(diagonal.ravel(), left[1:] if left.size > 1 else left, True)
-        self._inverse_root = 1 / np.sqrt(D.reshape(diagonal.shape))[..., None, None, :]
-        self._band = np.zeros((2, len(D)), order="F")  # whose first row LAPACK takes for ones
-        self._band[1, : len(below)] = below
+        self._tau = np.minimum(prior.root[..., None], _LARGEST_SD)
+        truly_negative = -_ROUNDING * np.abs(H).max() > H
+        information = np.where(truly_negative, H, np.maximum(H, 0))[..., 0, 0, :]
+        K_diagonal, K_below = prior.bands()
+        diagonal = self._tau[..., 0, 0] ** 2 * information + K_diagonal
+        below = np.broadcast_to(K_below, diagonal.shape).ravel()
+        if below.size > 1:  # the first row has no such entry, but SciPy refuses an empty array
+            below = below[1:]
+        D, E_below, _ = lapack.dpttrf(diagonal.ravel(), below, True)
+        self._inverse_root_D = 1 / np.sqrt(D.reshape(diagonal.shape))[..., None, None, :]
+        self._E = np.zeros((2, len(D)), order="F")  # as a band, whose diagonal LAPACK does not read
+        self._E[1, : len(E_below)] = E_below
 
     @property
     def log_det(self) -> Any:
-        return -np.log(self._inverse_root).sum(axis=(-3, -2, -1))
+        return -np.log(self._inverse_root_D).sum(axis=(-3, -2, -1))
 
     def forward(self, v: Array) -> Array:
-        return self._substitute(self._band, v, "N") * self._inverse_root
+        return _solve_bidiagonal(self._E, v, transposed=False) * self._inverse_root_D
 
     def backward(self, v: Array) -> Array:
-        return self._substitute(self._band, v * self._inverse_root, "T")
+        return _solve_bidiagonal(self._E, v * self._inverse_root_D, transposed=True)
 
     def whiten(self, C: Array) -> Array:
         return self.forward(self._tau * C)
 
     def whiten_sparse(self, C: Any) -> Array:
+        """The result is dense, because substitution carries each entry along the whole series."""
         return self.whiten(dense(C).T[None])[0].T
 
     def variances(self, targets: Array) -> Array:
-        """Vⱼ = 1/Dⱼ + Lⱼ₊₁,ⱼ²·Vⱼ₊₁ (Takahashi, Fagan and Chen 1973)."""
-        return (
-            targets.mT**2
-            * self._substitute(-(self._band**2), self._inverse_root**2, "T")[..., 0, :, :]
-        )
+        """By Vⱼ = 1/Dⱼ + Eⱼ₊₁,ⱼ²·Vⱼ₊₁ (Takahashi, Fagan and Chen 1973), a bidiagonal system."""
+        V = _solve_bidiagonal(-(self._E**2), self._inverse_root_D**2, transposed=True)
+        return targets.mT**2 * V[..., 0, :, :]
 
     def probes(self) -> Array:
-        """R times the sds."""
-        sd = np.sqrt(self.variances(np.ones((1, 1))))
-        return (sd + self._band[1] * np.roll(sd, -1)) / self._inverse_root
+        """The one column R·s, where s has the sd of each u. Then R⁻¹y is s itself."""
+        s = np.sqrt(self.variances(np.ones((1, 1))))
+        return (s + self._E[1] * np.roll(s, -1)) / self._inverse_root_D
 
-    @staticmethod
-    def _substitute(band: Array, v: Array, transposed: str) -> Array:
-        if not v.size:  # SciPy's wrapper writes out of bounds if there is no column
-            return v
-        J, size = v.shape[-1], band.shape[1]
-        columns = v.reshape(size // J, -1, J).swapaxes(0, 1).reshape(-1, size)
-        solved = lapack.dtbtrs(band, columns.T, "L", transposed, "U")[0]
-        return solved.T.reshape(-1, size // J, J).swapaxes(0, 1).reshape(v.shape)
+
+def _solve_bidiagonal(band: Array, v: Array, *, transposed: bool) -> Array:
+    """E⁻¹·v or E⁻ᵀ·v, for columns v. The band of E has all the sets of scales end to end."""
+    if not v.size:  # SciPy's wrapper writes out of bounds if there is no column
+        return v
+    J = v.shape[-1]
+    sets = band.shape[1] // J
+    columns = v.reshape(sets, -1, J).swapaxes(0, 1).reshape(-1, sets * J)
+    solved, _ = lapack.dtbtrs(band, columns.T, "L", "T" if transposed else "N", "U")
+    return solved.T.reshape(-1, sets, J).swapaxes(0, 1).reshape(v.shape)
 
 
 class RepeatedFactor(ChainFactor):
-    """Of many short chains that are all like the one given, as a balanced panel's series are.
+    """For `count` series of T times, which are all like the one given, as in a balanced panel.
 
-    They share one R, whose inverse serves them all in a product of matrices. They share their
-    `variances` too, which are given for one.
+    The dense inverse of their one R serves them all in a product of matrices. They share their
+    `variances` too, which are given for one series.
     """
 
     def __init__(self, prior: Markov, H: Array, count: int) -> None:
         super().__init__(prior, H)
-        unit = np.ones_like(self._inverse_root) * np.eye(H.shape[-1])
-        self._inverse, self._count = super().forward(unit), count  # R⁻¹, (..., 1, T, T)
+        identity = np.ones_like(self._inverse_root_D) * np.eye(H.shape[-1])
+        self._inverse = super().forward(identity)  # R⁻¹, (..., 1, T, T)
+        self._count = count
 
     @property
     def log_det(self) -> Any:
         return self._count * super().log_det
 
     def forward(self, v: Array) -> Array:
-        return self._each(v, self._inverse)
+        return _each_series_times(v, self._inverse)
 
     def backward(self, v: Array) -> Array:
-        return self._each(v, self._inverse.mT)
+        return _each_series_times(v, self._inverse.mT)
 
     def whiten(self, C: Array) -> Array:
-        return self._each(C, self._tau * self._inverse)
+        return _each_series_times(C, self._tau * self._inverse)
 
     def probes(self) -> Array:
         return np.tile(super().probes(), self._count)
 
-    @staticmethod
-    def _each(v: Array, matrix: Array) -> Array:
-        *sets, columns, J = v.shape
-        T = matrix.shape[-1]
-        found = v.reshape(*sets, columns * J // T, T) @ matrix
-        return found.reshape(*found.shape[:-2], columns, J)
+
+def _each_series_times(v: Array, matrix: Array) -> Array:
+    """Each series of each column of v, as a row of T numbers, times a T × T matrix."""
+    *sets, w, J = v.shape
+    T = matrix.shape[-1]
+    product = v.reshape(*sets, w * J // T, T) @ matrix
+    return product.reshape(*product.shape[:-2], w, J)

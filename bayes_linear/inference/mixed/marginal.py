@@ -1,10 +1,16 @@
-"""The scales' posterior with the effects integrated out, by Laplace's method:
+"""The scales' posterior with the effects integrated out, by Laplace's method.
 
-    log p(ψ | y) = log p(y, v̂, ψ) − log|F| + constant,
+ψ has the scales: the family's parameters, and the latent terms' sds and correlations. φ is the same
+without bounds. The vector v has the standardised effects and then the d coefficients γ, and x is
+the same with the effects in their own units. With v̂ the mode of v given ψ, and L the Cholesky
+factor of the curvature there,
 
-where v̂ is the conditional mode, and F the Cholesky factor of the information there. With Gaussian
-noise it is exact. With that or a smooth, v has the coefficients too; under flat priors it is then
-REML (Wood 2011).
+    log p(ψ | y) = log p(y, v̂ | ψ) − log|L| + log p(ψ) + constant.
+
+The first two terms are the log evidence. Under Gaussian noise and normal priors it is exact.
+
+With Gaussian noise or a smooth, the coefficients are integrated out too, and under flat priors the
+result is REML (Wood 2011). Otherwise the determinant leaves them out, as in lme4's `glmer`.
 """
 
 from functools import partial
@@ -19,11 +25,17 @@ from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScale
 from bayes_linear.inference.mixed.outliers import level_modes, terms_with_level_modes
 from bayes_linear.inference.mixed.search import by_strides
 from bayes_linear.inference.mixed.system import jacobian_of, system_of
+from bayes_linear.inference.modes.ascent import TIGHT
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
 
-_CLOSE, ROUGH = 1e-8, 1e-3  # sds from the conditional mode
+# How near v̂ is found, in posterior sds: for a mode that is reported, and for one that only guides.
+# The determinant is not level at v̂, so its error is of the same order.
+_CLOSE = 1e-8
+ROUGH = 1e-3
+_ROUGH_SLOPE = 0.1  # nats for each sd of φ, which is about a tenth of an sd from the mode
+_HIGHER = 1e-6  # nats by which a level's other mode must be higher, so that rounding moves none
 
 
 def is_restricted(problem: Problem) -> bool:
@@ -38,107 +50,145 @@ def noise_may_vanish(problem: Problem) -> bool:
 
 
 class Marginal:
-    """Each evaluation starts from the `last` one's conditional mode."""
+    """The density of one problem's scales, for a search to call again and again.
 
-    def __init__(self, problem: Problem, *, rough: bool = False) -> None:
-        """A `rough` one integrates the coefficients out whatever the model."""
-        self.problem, self.system = problem, system_of(problem)
+    Each evaluation starts from the conditional mode of the one before, and leaves its own in
+    `last`.
+    """
+
+    def __init__(self, problem: Problem, *, always_restricted: bool = False) -> None:
+        """If `always_restricted`, the coefficients are integrated out whatever the model."""
+        self.problem = problem
+        self.system = system_of(problem)
         self.coordinates = ScaleCoordinates(problem, problem.optimised_parameters)
-        self.start = self.coordinates.start(self.system.near.scales)
-        self._kept = 0 if rough or is_restricted(problem) else problem.d
-        self._x = self._v = np.zeros(self.system.size)
-        self._hint: Cholesky | None = None
-        self._known: tuple[Any, float] | None = None  # a search asks again for where it stands
+        self.start = self.coordinates.start(self.system.near.scales)  # a moderate ψ
         self.last: ConditionalMode
+        self._not_integrated = 0 if always_restricted or is_restricted(problem) else problem.d
+        # Where the next ascent starts, and L at the last mode.
+        self._x = np.zeros(self.system.size)
+        self._v = np.zeros(self.system.size)
+        self._factor: Cholesky | None = None
+        # The last arguments and their result, since a search often asks again for where it stands.
+        self._remembered: tuple[Any, float] | None = None
 
     def restart(self, theta: Array) -> None:
-        self._x = self._v = np.append(np.zeros(self.system.m), self.system.gamma(theta))
-        self._hint = self._known = None
-
-    def move_levels(self, psi: Array) -> bool:
-        """Put any level that has a higher mode there, and say whether one had."""
-        problem, system = self.problem, self.system
-        for k in terms_with_level_modes(problem):
-            at = system.at(jacobian_of(problem), self.last.x, self.coordinates.scales(psi))
-            term, own = self.coordinates.by_term(psi)[k]
-            effects = system.effects(self.last.x)[k].copy()
-            found = level_modes(at, term, own, effects)
-            if (higher := found.log_densities.max(axis=0, initial=0) > 1e-6).any():
-                t = np.choose(found.log_densities.argmax(axis=0), found.t) * higher
-                effects[found.levels] += t[:, None] * found.direction
-                system.levels(self._x, k)[...] = effects @ term.centring.T
-                self._known = None
-                return True
-        return False
+        """Start the next ascent from these coefficients, with every effect 0."""
+        self._x = np.append(np.zeros(self.system.m), self.system.gamma(theta))
+        self._v = self._x.copy()
+        self._factor = None
+        self._remembered = None
 
     def given(self, psi: Array) -> GivenScales:
-        return GivenScales(
-            self.problem, self.coordinates.scales(psi), self.coordinates.precisions(psi)
-        )
+        scales = self.coordinates.scales(psi)
+        return GivenScales(self.problem, scales, self.coordinates.precisions(psi))
 
     @np.errstate(all="ignore")
     def log_evidence(
         self, psi: Array, gamma: Array | None = None, tolerance: float = _CLOSE
     ) -> float:
-        """Without the scales' priors."""
-        key = psi.tolist(), gamma is None or gamma.tolist(), tolerance
-        if self._known and self._known[0] == key:
-            return self._known[1]
-        given, self._known = self.given(psi), None
-        if is_least_squares(
-            self.problem
-        ):  # whose steps are cheap, and whose density is differenced
-            v, tolerance = self._v.copy(), 1e-9
+        """log p(y, v̂ | ψ) − log|L|, with γ held if it is given. It is −∞ if it cannot be found."""
+        arguments = psi.tolist(), None if gamma is None else gamma.tolist(), tolerance
+        if self._remembered is not None and self._remembered[0] == arguments:
+            return self._remembered[1]
+        self._remembered = None
+
+        given = self.given(psi)
+        if is_least_squares(self.problem):
+            # Its steps are cheap, and the search takes differences of the result itself.
+            start = self._v.copy()
+            tolerance = TIGHT
         else:
-            v = self._last_effects(psi)
-        if gamma is not None:
-            v[-len(gamma) :] = gamma
+            start = self._with_last_effects(psi)
+        hold = gamma is not None
+        if hold:
+            start[self.system.m :] = gamma
         try:
-            mode = given.mode(v, tolerance, effects_alone=gamma is not None, hint=self._hint)
+            mode = given.mode(start, tolerance, hold_coefficients=hold, old_factor=self._factor)
         except np.linalg.LinAlgError:
             return -np.inf
-        self.last, factor = mode, mode.factor if given.quadratic else given.factor(mode.v)
-        if not np.isfinite(total := mode.log_density - factor.log_det(without=self._kept)):
-            return -np.inf
-        self._x, self._v, self._hint, self._known = mode.x.copy(), mode.v, factor, (key, total)
-        return total
+        self.last = mode
 
-    def _last_effects(self, psi: Array) -> Array:
-        """The v that gives them at these scales."""
-        v, effects = self._x.copy(), self.system.effects(self._x)
-        for k, (term, own) in enumerate(self.coordinates.by_term(psi)):
-            self.system.levels(v, k)[...] = term.standardised(own, effects[k])
-        return v
+        factor = mode.factor if given.quadratic else given.factor(mode.v)
+        log_evidence = mode.log_density - factor.log_det(without=self._not_integrated)
+        if not np.isfinite(log_evidence):
+            return -np.inf
+        self._x = mode.x.copy()
+        self._v = mode.v
+        self._factor = factor
+        self._remembered = arguments, log_evidence
+        return log_evidence
 
     @np.errstate(all="ignore")
-    def nearby(self, psi: Array, gamma: Array | None = None, tolerance: float = _CLOSE) -> Array:
-        """`log_evidence` at several points that are a difference apart, to first order.
+    def linearised_log_evidence(
+        self, psi: Array, gamma: Array | None = None, tolerance: float = _CLOSE
+    ) -> Array:
+        """`log_evidence`, (S,), at S points so close together that they serve for differences.
 
-        With Gaussian noise each is exact, since it costs no more.
+        Only the first needs a conditional mode, and the rest are right to first order. Under
+        Gaussian noise each is exact, since that costs no more.
         """
-        points = list(zip(psi, [None] * len(psi) if gamma is None else gamma, strict=True))
+        gammas = [None] * len(psi) if gamma is None else list(gamma)
+        points = list(zip(psi, gammas, strict=True))
         if is_least_squares(self.problem) or len(points) == 1:
             return np.array([self.log_evidence(*point, tolerance) for point in points])
-        if not np.isfinite(first := self.log_evidence(*points[0], tolerance)):
+        first = self.log_evidence(*points[0], tolerance)
+        if not np.isfinite(first):
             return np.full(len(points), first)
+        assert self._factor is not None
         held = 0 if gamma is None else self.problem.d
-        assert self._hint is not None
-        tangent = Tangent(self.given(psi[0]), self.last, self._hint, self._kept, held)
-        values = np.array([tangent(self.given(own), other) for own, other in points])
+        tangent = Tangent(self.given(psi[0]), self.last, self._factor, self._not_integrated, held)
+        values = np.array([tangent(self.given(psi_s), gamma_s) for psi_s, gamma_s in points])
         return np.nan_to_num(first + (values - values[0]), nan=-np.inf)
 
     @np.errstate(all="ignore")
     def log_density(self, phi: Array, jacobian: float = 1.0) -> Any:
-        """With the scales' priors, and a share of the `jacobian`. Several φ are as for `nearby`."""
-        psi, prior = self.coordinates.constrain(np.atleast_2d(phi)), self.coordinates.log_prior
-        total = jacobian * prior(psi, jacobian=True) + (1 - jacobian) * prior(psi, jacobian=False)
-        total = (
-            total + self.nearby(psi, None, ROUGH) if np.isfinite(total[0]) else total[0] + 0 * total
-        )
-        return np.where(np.isfinite(total), total, -np.inf).reshape(phi.shape[:-1])[()]
+        """The scales' log posterior, roughly: at one φ, or at rows that serve for differences.
+
+        With a `jacobian` of 1 it is the density of φ, with 0 that of ψ, and else a mean of the two.
+        """
+        psi = self.coordinates.constrain(np.atleast_2d(phi))
+        of_phi = self.coordinates.log_prior(psi, jacobian=True)
+        of_psi = self.coordinates.log_prior(psi, jacobian=False)
+        log_prior = jacobian * of_phi + (1 - jacobian) * of_psi
+        if np.isfinite(log_prior[0]):
+            total = log_prior + self.linearised_log_evidence(psi, None, ROUGH)
+        else:
+            total = np.full(len(psi), -np.inf)
+        total = np.where(np.isfinite(total), total, -np.inf)
+        return total if phi.ndim > 1 else total[0]
 
     def rough_mode(self, phi: Array, jacobian: float = 1.0) -> Array:
+        """The φ near the top of `log_density` that a search from this one reaches."""
+        coordinates = self.coordinates
         log_density = partial(self.log_density, jacobian=jacobian)
         return by_strides(
-            log_density, phi, self.coordinates.least_sd, self.coordinates.positive, 0.1
+            log_density, phi, coordinates.least_sd, coordinates.positive, _ROUGH_SLOPE
         )
+
+    def move_levels(self, psi: Array) -> bool:
+        """Start any level that has a higher mode than the `last` from there. Say whether one has.
+
+        It stops at the first term that has such levels, since their move changes the others' rows.
+        """
+        system = self.system
+        for k in terms_with_level_modes(self.problem):
+            at = system.at(jacobian_of(self.problem), self.last.x, self.coordinates.scales(psi))
+            term, term_psi = self.coordinates.by_term(psi)[k]
+            effects = system.effects(self.last.x)[k].copy()
+            modes = level_modes(at, term, term_psi, effects)
+            higher = modes.log_densities.max(axis=0, initial=0) > _HIGHER
+            if higher.any():
+                best_t = np.choose(modes.log_densities.argmax(axis=0), modes.t)
+                effects[modes.levels] += np.where(higher, best_t, 0)[:, None] * modes.direction
+                system.levels(self._x, k)[...] = effects @ term.centring.T
+                self._remembered = None
+                return True
+        return False
+
+    def _with_last_effects(self, psi: Array) -> Array:
+        """The v that gives the last effects at these scales, so that η starts where it was."""
+        v = self._x.copy()
+        effects = self.system.effects(self._x)
+        for k, (term, term_psi) in enumerate(self.coordinates.by_term(psi)):
+            self.system.levels(v, k)[...] = term.standardised(term_psi, effects[k])
+        return v

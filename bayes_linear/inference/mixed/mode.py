@@ -1,43 +1,53 @@
-"""The mode of the scales' marginal posterior, which under flat priors is lme4's estimate.
+"""The closed form of a mixed model: the mode of the scales' marginal posterior.
 
-Where Laplace's method integrates the effects out, the coefficients are maximised over with them.
+Under flat priors it is lme4's estimate: REML for Gaussian noise, and `glmer`'s otherwise. The
+scales ψ maximise Laplace's approximation, and the effects are at their mode given those. The
+coefficients γ are at that same mode, unless they change the determinant and are not integrated
+out. Then they are searched for together with ψ, as in the second stage of `glmer`.
+
+Each search has two parts. A rough one runs over φ, the scales without bounds, and a close one over
+ψ within its bounds. One search starts from moderate scales, and one from each separate mode that
+is known. The highest wins.
 """
 
 import copy
-import itertools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.inference.mixed.boundary import maximise_to_boundary
 from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScales
-from bayes_linear.inference.mixed.marginal import ROUGH, Marginal, is_restricted, noise_may_vanish
-from bayes_linear.inference.mixed.search import FURTHEST, maximise
-from bayes_linear.inference.mixed.system import squares_of, system_of
+from bayes_linear.inference.mixed.marginal import ROUGH, Marginal, is_restricted
+from bayes_linear.inference.mixed.other_modes import separate_modes_with_effects
+from bayes_linear.inference.mixed.search import FURTHEST
 from bayes_linear.inference.modes.found import Mode
-from bayes_linear.inference.modes.peaks import peaks
 from bayes_linear.inference.modes.profile import no_mode
-from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.families.noise import additive_noise
-from bayes_linear.model.problem import Problem, cached_per_problem
+from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_kinked, is_least_squares, is_log_concave
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.memory import require_room_for_effects
 
-_LEAST_NOISE = 1e-4  # of σ without the latent terms. Nearer 0, rounding hides the density
+_HIGHER = 1e-3  # nats by which a later search must win. By less it has found the same mode again
+# The share of φ's Jacobian in the rough search. With none it could run off to a bound, where the
+# gradient says nothing. With all of it, it would end further from the mode of ψ.
+_JACOBIAN_SHARE = 0.5
+# A parameter has no mode if the density at this many times its value is lower by less than
+# rounding.
+_FAR_BEYOND = 100
+_ROUNDING = 1e-7
 
 
-class _Found(NamedTuple):
+class _Maximum(NamedTuple):
     log_density: float
     psi: Array
-    x: Array
+    x: Array  # the effects and γ
     converged: bool
 
 
-@cached_per_problem
 def closed_form(problem: Problem) -> Mode:
     if is_kinked(problem):
         raise InputError(
@@ -47,98 +57,43 @@ def closed_form(problem: Problem) -> Mode:
     require_room_for_effects([term.shape for term in problem.latent])
     with progress.waiting("Finding the mode"):
         marginal = Marginal(problem)
-        coordinates, system, d = marginal.coordinates, marginal.system, problem.d
-        if not np.isfinite(marginal.log_evidence(marginal.start, None, ROUGH)):
-            raise InputError("The model's density cannot be computed. Look for extreme values.")
-        best = _search(marginal, coordinates.unconstrain(marginal.start))
-        for peak in peaks(problem):
-            marginal.restart(peak.theta)
-            if (other := _search(marginal, peak.phi)).log_density > best.log_density + 1e-3:
-                best = other
-        log_density, psi, x, converged = best
-        _require_finite_parameters(marginal, psi, system.theta(x))
-    if problem.priors.bounds and not problem.priors.bounds.inside(system.theta(x)):
+        best = _highest_maximum(marginal)
+        system = marginal.system
+        theta = system.theta(best.x)
+        _require_finite_parameters(marginal, best.psi, theta)
+    if problem.priors.bounds and not problem.priors.bounds.inside(theta):
         raise InputError(
             "The mode is on a bound, of a Truncated prior or between the cutpoints of a level with "
             "no rows, and with latent terms it is found only within them. Use sample()."
         )
-    constant = d * np.log(2 * np.pi) / 2 + np.linalg.slogdet(system.near.L)[1]
+
+    log_density = best.log_density
+    if is_restricted(problem):  # the Gaussian integral over γ, and the Jacobian from γ to θ
+        log_density += problem.d * np.log(2 * np.pi) / 2 + np.linalg.slogdet(system.near.L)[1]
+    scales = marginal.coordinates.scales(best.psi)
     return Mode(
-        problem.centring.to_beta(system.theta(x)),
-        {name: float(value) for name, value in coordinates.scales(psi).items()},
-        converged,
-        _method(problem),
-        system.effects(x),
-        psi,
-        float(log_density + constant * is_restricted(problem)),
+        beta=problem.centring.to_beta(theta),
+        scales={name: float(value) for name, value in scales.items()},
+        converged=best.converged,
+        method=_method(problem),
+        effects=system.effects(best.x),
+        psi=best.psi,
+        log_density=float(log_density),
     )
-
-
-def _search(marginal: Marginal, phi: Array) -> _Found:
-    """The local mode that is reached from φ."""
-    problem, coordinates = marginal.problem, marginal.coordinates
-    for _ in range(2 * len(problem.latent) + 2):
-        # Half the Jacobian keeps the first search off the bounds, where the gradient says nothing.
-        psi = coordinates.constrain(phi := marginal.rough_mode(phi, 0.5))
-        marginal.log_evidence(psi, None, ROUGH)
-        if not marginal.move_levels(psi):
-            break
-    k = len(psi)
-    gamma = marginal.last.v[-problem.d :]
-    corner = marginal.last.factor.corner(problem.d)
-    free = problem.d * searches_coefficients(problem)
-
-    def log_density(point: Array, *, aside: bool = False) -> Any:
-        """Of one point, or of several that are a difference apart. The next conditional mode does
-        not start from one that is `aside`."""
-        psi, rest = np.split(np.atleast_2d(point), [k], axis=1)
-        with np.errstate(divide="ignore"):
-            prior = coordinates.log_prior(psi, jacobian=False)
-        moved = gamma + linalg.solve_triangular(corner.T, rest.T).T if free else None
-        own = copy.copy(marginal) if aside else marginal
-        return (own.nearby(psi, moved) + prior).reshape(point.shape[:-1])[()]
-
-    point, converged = _mode(coordinates, log_density, np.append(psi, np.zeros(free)))
-    return _Found(
-        log_density(point), point[:k], marginal.last.x, converged and marginal.last.converged
-    )
-
-
-def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> None:
-    """A search stops wherever the density levels off, though it may rise for ever."""
-    problem = marginal.problem
-    marginal.restart(theta)
-    gamma = marginal.system.gamma(theta) if searches_coefficients(problem) else None
-
-    def log_density(psi: Array) -> float:
-        with np.errstate(divide="ignore"):
-            return marginal.log_evidence(psi, gamma) + marginal.coordinates.log_prior(
-                psi, jacobian=False
-            )
-
-    for j, name in enumerate(problem.optimised_parameters):
-        distance, further = np.log(psi[j] / marginal.start[j]), psi * 100 ** np.eye(len(psi))[j]
-        rises = (
-            name != problem.family.noise_parameter
-            and log_density(further) > log_density(psi) - 1e-7
-        )
-        if rises or abs(distance) > FURTHEST / 2:
-            raise no_mode(problem, name, rises=rises or distance > 0)
 
 
 def ridge_at(problem: Problem, mode: Mode) -> tuple[GivenScales, ConditionalMode]:
     """The joint mode of the effects and the coefficients, with the scales held at a mode's."""
     assert mode.psi is not None
-    given = Marginal(problem).given(mode.psi)
-    system, v = given.system, np.zeros(given.system.size)
-    if not is_log_concave(problem):
-        # Of several modes, the one that is meant is the closed form's.
-        v[system.m :] = system.gamma(problem.centring.to_theta(mode.beta))
-        for k, (term, psi) in enumerate(
-            ScaleCoordinates(problem, problem.optimised_parameters).by_term(mode.psi)
-        ):
-            system.levels(v, k)[...] = term.standardised(psi, mode.effects[k])
-    return given, given.mode(v)
+    marginal = Marginal(problem)
+    system = marginal.system
+    start = np.zeros(system.size)
+    if not is_log_concave(problem):  # of several modes, the one that is meant is the closed form's
+        start[system.m :] = system.gamma(problem.centring.to_theta(mode.beta))
+        for k, (term, psi) in enumerate(marginal.coordinates.by_term(mode.psi)):
+            system.levels(start, k)[...] = term.standardised(psi, mode.effects[k])
+    given = marginal.given(mode.psi)
+    return given, given.mode(start)
 
 
 def searches_coefficients(problem: Problem) -> bool:
@@ -146,57 +101,87 @@ def searches_coefficients(problem: Problem) -> bool:
     return not (additive_noise(problem.family) or is_restricted(problem))
 
 
+def _highest_maximum(marginal: Marginal) -> _Maximum:
+    if not np.isfinite(marginal.log_evidence(marginal.start, None, ROUGH)):
+        raise InputError("The model's density cannot be computed. Look for extreme values.")
+    best = _local_maximum(marginal, marginal.coordinates.unconstrain(marginal.start))
+    for start in separate_modes_with_effects(marginal.problem):
+        marginal.restart(start.theta)
+        other = _local_maximum(marginal, start.phi)
+        if other.log_density > best.log_density + _HIGHER:
+            best = other
+    return best
+
+
+def _local_maximum(marginal: Marginal, phi: Array) -> _Maximum:
+    """The one that is reached from φ."""
+    problem = marginal.problem
+    coordinates = marginal.coordinates
+    psi = _rough_maximum(marginal, phi)
+    # Any coefficients are searched for as standard normal z about where they are: γ = γ₀ + R⁻¹z,
+    # where RᵀR is their precision with the effects integrated out.
+    searched = problem.d if searches_coefficients(problem) else 0
+    gamma_0 = marginal.last.v[-problem.d :]
+    R = marginal.last.factor.corner(problem.d).T
+
+    def log_density(points: Array, evaluator: Marginal = marginal) -> Array:
+        """At rows (ψ, z) that serve for differences."""
+        psi, z = np.split(points, [coordinates.size], axis=1)
+        with np.errstate(divide="ignore"):
+            log_prior = coordinates.log_prior(psi, jacobian=False)
+        gamma = gamma_0 + linalg.solve_triangular(R, z.T).T if searched else None
+        return evaluator.linearised_log_evidence(psi, gamma) + log_prior
+
+    def glance(point: Array) -> float:
+        return log_density(point[None], copy.copy(marginal))[0]
+
+    start = np.append(psi, np.zeros(searched))
+    point, converged = maximise_to_boundary(coordinates, log_density, glance, start)
+    height = log_density(point[None])[0]  # which also leaves `marginal.last` at this point
+    last = marginal.last
+    return _Maximum(height, point[: coordinates.size], last.x, converged and last.converged)
+
+
+def _rough_maximum(marginal: Marginal, phi: Array) -> Array:
+    """ψ near a maximum, with each level that has two modes at the higher one."""
+    # Moving one term's levels can change which mode is higher for another's. This lets every term
+    # move twice, with two rounds to spare.
+    for _ in range(2 * len(marginal.problem.latent) + 2):
+        phi = marginal.rough_mode(phi, _JACOBIAN_SHARE)
+        psi = marginal.coordinates.constrain(phi)
+        marginal.log_evidence(psi, None, ROUGH)
+        if not marginal.move_levels(psi):
+            break
+    return psi
+
+
+def _require_finite_parameters(marginal: Marginal, psi: Array, theta: Array) -> None:
+    """A search stops wherever the density levels off, though it may go on rising for ever."""
+    problem = marginal.problem
+    marginal.restart(theta)
+    gamma = marginal.system.gamma(theta) if searches_coefficients(problem) else None
+
+    def log_density(psi: Array) -> float:
+        with np.errstate(divide="ignore"):
+            log_prior = marginal.coordinates.log_prior(psi, jacobian=False)
+        return marginal.log_evidence(psi, gamma) + log_prior
+
+    for j, name in enumerate(problem.optimised_parameters):
+        if name != problem.family.noise_parameter:  # whose density always falls as it grows
+            further = psi.copy()
+            further[j] *= _FAR_BEYOND
+            if log_density(further) > log_density(psi) - _ROUNDING:
+                raise no_mode(problem, name, rises=True)
+        travelled = np.log(psi[j] / marginal.start[j])
+        if abs(travelled) > FURTHEST / 2:
+            raise no_mode(problem, name, rises=travelled > 0)
+
+
 def _method(problem: Problem) -> str:
+    """The name by which a user knows what was done."""
     if is_least_squares(problem):
         flat = problem.priors.flat.all()
         return "REML, then ridge" if flat else "the scales' marginal mode, then ridge"
-    held = "".join(f", {name} held at {value:g}" for name, value in problem.held_parameters.items())
-    return f"Laplace's method{' as in REML' * is_restricted(problem)}{held}"
-
-
-def _mode(
-    coordinates: ScaleCoordinates, log_density: Callable[..., Any], point: Array
-) -> tuple[Array, bool]:
-    """Over ψ within its bounds, and whatever follows ψ in `point`."""
-    problem, k, first = coordinates.problem, coordinates.size, len(coordinates.parameters)
-    # Near ±1 a correlation can be known to a small part of what is left.
-    size = np.where(coordinates.positive, point[:k], np.minimum(20 * (1 - np.abs(point[:k])), 1))
-    unit, bounds = np.ones(len(point)), np.tile([[-np.inf], [np.inf]], len(point))
-    unit[:k] = size * coordinates.least_sd
-    bounds[:, :k] = np.where(coordinates.positive, [[0.0], [np.inf]], [[-1.0], [1.0]])
-    bounds[0, :first] = size[:first] * 1e-9
-    if vanishes := noise_may_vanish(problem):
-        bounds[0, 0] = min(_LEAST_NOISE * system_of(problem).near.scales["sigma"], size[0])
-    for _ in range(6):
-        point, converged = maximise(log_density, point, unit, bounds, 1e-4)
-        if fell := vanishes and point[0] < size[0] / 2:
-            unit[0] = size[0]  # only the Jacobian held it up, so its sd is about as large
-        if fell or not converged:  # as where ρ nears 1, rounding swamps such short differences
-            left = np.where(coordinates.positive, 0, 2 * (1 - np.abs(point[:k])))
-            unit[:k] = np.where(left > 0, np.minimum(left, size) * coordinates.least_sd, unit[:k])
-            rounding = squares_of(problem).rounding(bounds[0, 0]) if vanishes else 0.0
-            point, converged = maximise(log_density, point, unit, bounds, 1e-4, 0.02, rounding)
-        best, others = log_density(point), list(_beside(coordinates, point, size))
-        values = [log_density(other, aside=True) for other in others]
-        if not others or max(values) < best + 1e-7:
-            for j in np.flatnonzero(coordinates.positive & (point[:k] < 0.02 * size)):
-                zero = np.where(np.arange(len(point)) == j, bounds[0], point)
-                point = zero if log_density(zero) > best - 1e-9 else point
-            return point, converged
-        point = others[int(np.argmax(values))]
-    return point, False
-
-
-def _beside(coordinates: ScaleCoordinates, point: Array, size: Array) -> Iterator[Array]:
-    """A τ of 0 is level ground even where it is not the mode, and a prior can make it a peak."""
-    for span in coordinates.spans:
-        places = np.arange(span.start, span.stop)
-        correlations = places[~coordinates.positive[span]]
-        for j in places[coordinates.positive[span]]:
-            near_zero = bool(point[j] < 0.02 * size[j])
-            turns = [1.0, *[0.7, -0.7] * (near_zero and len(correlations) > 0)]
-            for times, turn in itertools.product([0.03, 0.15, 0.6] if near_zero else [0], turns):
-                other = point.copy()
-                other[j] = times * size[j]
-                other[correlations] = point[correlations] if turn == 1 else turn
-                yield other
+    method = "Laplace's method as in REML" if is_restricted(problem) else "Laplace's method"
+    held = [f"{name} held at {value:g}" for name, value in problem.held_parameters.items()]
+    return ", ".join([method, *held])

@@ -1,25 +1,43 @@
-"""Newton's method with step halving. Dense, wide and latent problems differ only in their steps."""
+"""Newton's method with step halving. Dense, wide and mixed models differ only in their steps.
+
+The caller says how to expand the log density about a point, and how to step to the top of that
+expansion. A step is halved until the density does not fall. Its length is Newton's decrement,
+√(ΔᵀHΔ) for the step Δ and the curvature H. That is a distance in posterior sds, so one tolerance
+serves every model whatever its units.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from bayes_linear.arrays import Array
+
+TIGHT = 1e-9  # sds: the tolerance for a mode that is reported, far below what the check can see
+_MOST_STEPS = 2000  # a guard. Reweighting under heavy tails converges only linearly, and needs many
+_MOST_HALVINGS = 60  # after which a step is smaller than the rounding of a float
+
+# Where rounding stops the steps from shrinking, it counts as arrival if they are this short, in
+# sds. A quadratic density is allowed more, since its first step is exact but for rounding.
+_STALLED = 1e-6
+_STALLED_IF_QUADRATIC = 1e-3
+
+# A step may lose this share of the log density, which is its rounding error over many rows.
+_RELATIVE_ROUNDING = 1e-11
+# With huge counts the terms of the density cancel, and rounding can hide what a short step gains.
+# So a step of less than so many sds may lose so many nats.
+_SHORT_STEP = 0.01
+_SHORT_STEP_MAY_LOSE = 1e-5
 
 
 class Step(NamedTuple):
-    """To the top of a local quadratic model, which is `length` posterior sds away."""
+    """To the top of a local quadratic model."""
 
-    length: float
-    point: Callable[[float], Array]  # that a share of it reaches
+    length: float  # in posterior sds
+    point: Callable[[float], Array]  # that a share of the step reaches
 
 
 class Ascent[T](NamedTuple):
-    """The last expansion, and the step that was not taken from it."""
-
-    here: T
-    ahead: Step
+    expansion: T  # at the last point
+    last_step: Step  # which was not taken, if it converged
     converged: bool
 
 
@@ -27,29 +45,31 @@ def ascend[T](
     expand: Callable[[Array], tuple[float, T]],
     step_from: Callable[[T], Step],
     start: Array,
-    tolerance: float = 1e-9,
+    tolerance: float = TIGHT,
     *,
-    most: int = 2000,
+    most: int = _MOST_STEPS,
     quadratic: bool = False,
 ) -> Ascent[T]:
     """Take at `most` so many steps, until one is shorter than `tolerance`.
 
-    `expand` gives the log density at a point, and whatever a step needs. Where that is `quadratic`,
-    one step arrives, and any others only undo rounding.
+    `expand` gives the log density at a point, and whatever a step needs. If the density is
+    `quadratic`, one step arrives, and any others only undo rounding.
     """
-    (log_density, here), previous = expand(start), np.inf
+    log_density, expansion = expand(start)
+    last_length = float("inf")
     for _ in range(most):
-        ahead = step_from(here)
-        if quadratic and not tolerance <= ahead.length < previous / 2:
-            return Ascent(here, ahead, ahead.length < 1e-3)
-        # Steps that are tiny and have stopped shrinking are rounding error.
-        if ahead.length < tolerance or previous <= ahead.length < 1e-6:
-            return Ascent(here, ahead, True)
-        # With huge counts, the value's rounding error can hide what a short step gains.
-        least = log_density - 1e-11 * (1 + abs(log_density)) - 1e-5 * (ahead.length < 0.01)
-        for halvings in range(60):
-            log_density, here = expand(ahead.point(0.5**halvings))
-            if quadratic or log_density >= least:
+        step = step_from(expansion)
+        if quadratic and not tolerance <= step.length < last_length / 2:
+            return Ascent(expansion, step, step.length < _STALLED_IF_QUADRATIC)
+        if step.length < tolerance or last_length <= step.length < _STALLED:
+            return Ascent(expansion, step, True)
+
+        acceptable = log_density - _RELATIVE_ROUNDING * (1 + abs(log_density))
+        if step.length < _SHORT_STEP:
+            acceptable -= _SHORT_STEP_MAY_LOSE
+        for halvings in range(_MOST_HALVINGS):
+            log_density, expansion = expand(step.point(0.5**halvings))
+            if quadratic or log_density >= acceptable:
                 break
-        previous = ahead.length
-    return Ascent(here, ahead, False)
+        last_length = step.length
+    return Ascent(expansion, step, False)

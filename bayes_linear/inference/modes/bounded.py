@@ -1,4 +1,8 @@
-"""Gaussians under bounds: where the top is, and which Gaussian is nearest to what is left."""
+"""Gaussians under bounds: where the top is, and which Gaussian is nearest to what is left.
+
+The bounds are lower ≤ A·θ ≤ upper, on the d coefficients θ. Each row of A is one coefficient with a
+truncated prior, or the step from one ordered cutpoint to the next.
+"""
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -7,83 +11,133 @@ from bayes_linear.arrays import Array
 from bayes_linear.model.priors import IndependentPriors
 from bayes_linear.model.priors.bounds import Bounds
 
-CLEAR = 6.0  # sds from a bound, beyond which it has no effect
-_ROUNDS, _NODES = 40, 48
+# Guards on the work of `within_bounds`, for each coefficient; and its tolerances, near rounding.
+_MOST_CROSSINGS = 10
+_MOST_BVLS_STEPS = 20
+_BVLS_TOLERANCE = 1e-14
+_LEAST_GAIN = 1e-9  # nats for each sd, for which a coefficient crosses its corner
+
+_CLEAR = 6.0  # sds from a bound, at which it cuts off a share of 1e-9
+# All the bounds are updated at once, which can oscillate, so each update goes half of the way.
+_DAMPING = 0.5
+_ROUNDS = 40  # over which so many halvings leave nothing of the start
+_LEAST_PRECISION = 1e-12  # as a share of another, so that nothing is divided by 0
+
+# Gauss and Legendre's rule covers a truncated normal's density until it has fallen by about 30
+# nats. That takes 30/D sds from a bound that is D sds out, and 7.5 sds from the normal's own top.
+_NODES = 48
+_NATS_COVERED = 30
+_MOST_SDS_COVERED = 7.5
 
 
-def within_bounds(S: Array, theta: Array, ascent: Array, priors: IndependentPriors) -> Array:
-    """The θ + Δ within the bounds that minimises ‖SΔ‖²/2 − ascent·Δ plus the priors' corners.
+def within_bounds(S: Array, theta: Array, slope: Array, priors: IndependentPriors) -> Array:
+    """The θ + Δ within the bounds that minimises ‖SΔ‖²/2 − slope·Δ plus the priors' corners.
 
-    It is bounded least squares, with each cornered coefficient on one side of its corner. Those
-    that would gain by crossing it then do, until none would.
+    S is upper triangular. In the coordinates w = D·θ, where D is the identity with A's rows put
+    in, the bounds are a box. So it is bounded least squares (Stark and Parker 1995), if each
+    coefficient with a corner keeps to one side of it. Those that would gain by crossing then do,
+    until none would.
     """
     from scipy.optimize import lsq_linear
 
-    bounds, d, corner = priors.bounds, len(theta), priors.location
+    bounds = priors.bounds
     assert bounds is not None
-    D, (lower, upper) = np.eye(d), np.full((2, d), [[-np.inf], [np.inf]])
+    d = len(theta)
+    D = np.eye(d)
     D[bounds.places] = bounds.A
+    lower = np.full(d, -np.inf)
     lower[bounds.places] = bounds.lower
+    upper = np.full(d, np.inf)
     upper[bounds.places] = bounds.upper
-    undone, here = np.linalg.inv(D), D @ theta
-    # In steps between cutpoints a corner is no longer on an axis, so its slope is that at θ.
-    on_axis = (priors.kink > 0) & ~np.isin(np.arange(d), priors.increasing[1:])
+    to_theta = np.linalg.inv(D)
+    start = D @ theta
+    S_in_w = S @ to_theta
+    lengths = np.linalg.norm(S_in_w, axis=0)
+
+    corner = priors.location
+    # For a step between cutpoints the corner is not on an axis of w, so its slope stays as at θ.
+    has_corner = (priors.kink > 0) & ~np.isin(np.arange(d), priors.increasing[1:])
+    may_cross = has_corner & (lower < corner) & (corner < upper)
     side = np.where((theta > corner) | (corner <= lower), 1.0, -1.0)
-    lengths = np.linalg.norm(S @ undone, axis=0)
-    for _ in range(10 * d):
-        low = np.where(on_axis & (side > 0), np.maximum(lower, corner), lower)
-        high = np.where(on_axis & (side < 0), np.minimum(upper, corner), upper)
-        aim = solve_triangular(S, ascent - priors.kink * side, trans="T")
-        limits = (low - here) * lengths, (high - here) * lengths
-        found = lsq_linear(
-            S @ undone / lengths, aim, limits, method="bvls", tol=1e-14, max_iter=20 * d
+    for _ in range(_MOST_CROSSINGS * d):
+        low = np.where(has_corner & (side > 0), np.maximum(lower, corner), lower)
+        high = np.where(has_corner & (side < 0), np.minimum(upper, corner), upper)
+        result = lsq_linear(
+            S_in_w / lengths,
+            solve_triangular(S, slope - priors.kink * side, trans="T"),
+            ((low - start) * lengths, (high - start) * lengths),
+            method="bvls",
+            tol=_BVLS_TOLERANCE,
+            max_iter=_MOST_BVLS_STEPS * d,
         )
-        at = np.select(
-            [found.active_mask < 0, found.active_mask > 0], [low, high], here + found.x / lengths
-        )
-        gain = side * (undone.T @ (S.T @ found.fun)) - 2 * priors.kink
-        crossing = (
-            on_axis & (at == corner) & (lower < corner) & (corner < upper) & (gain > 1e-9 * lengths)
-        )
+        on_bound = [result.active_mask < 0, result.active_mask > 0]
+        w = np.select(on_bound, [low, high], start + result.x / lengths)
+
+        # Across the corner the penalty's slope changes sign, which costs twice the kink.
+        loss_gradient = to_theta.T @ (S.T @ result.fun)
+        gain = side * loss_gradient - 2 * priors.kink
+        crossing = may_cross & (w == corner) & (gain > _LEAST_GAIN * lengths)
         if not crossing.any():
             break
         side[crossing] *= -1
-    return bounds.clipped(undone @ at)
+    return bounds.clipped(to_theta @ w)
 
 
 def normals_for_bounds(bounds: Bounds, mean: Array, covariance: Array) -> tuple[Array, Array]:
-    """Normal priors on A·θ that do to its mean and `covariance` what the bounds do.
+    """The precisions and centres of normal priors on A·θ that act on its moments as the bounds do.
 
-    Gives their precisions and centres, by expectation propagation (Minka 2001). A `shift` is
-    a precision times its centre.
+    `mean` and `covariance` are those of A·θ without the bounds. The method is expectation
+    propagation (Minka 2001), with a normal site for each bound. The cavity is the marginal without
+    that site. The site is set so that, with it, the cavity has the moments that truncation gives.
+    A `shift` is a precision times its mean.
     """
-    sd, origin = np.sqrt(np.diag(covariance)), np.clip(mean, bounds.lower, bounds.upper)
-    lower, upper, start = ((x - origin) / sd for x in (bounds.lower, bounds.upper, mean))
-    precision, shift = np.zeros((2, len(sd)))
-    if (np.minimum(-lower, upper) > CLEAR).all():
-        return precision, origin
-    own = np.linalg.pinv(covariance / np.outer(sd, sd), rtol=1e-15, hermitian=True)
+    # It works in sds, from the nearest point within the bounds.
+    sd = np.sqrt(np.diag(covariance))
+    origin = np.clip(mean, bounds.lower, bounds.upper)
+    lower = (bounds.lower - origin) / sd
+    upper = (bounds.upper - origin) / sd
+    site_precision = np.zeros(len(sd))
+    site_shift = np.zeros(len(sd))
+    if (np.minimum(-lower, upper) > _CLEAR).all():
+        return site_precision, origin
+
+    free_precision = np.linalg.pinv(covariance / np.outer(sd, sd), rtol=1e-15, hermitian=True)
+    free_shift = free_precision @ ((mean - origin) / sd)
     for _ in range(_ROUNDS):
-        whole = np.linalg.inv(own + np.diag(precision))
-        at, sharp = whole @ (own @ start + shift), 1 / np.diag(whole)
-        without = np.maximum(sharp - precision, 1e-12 * sharp)
-        centre = (at * sharp - shift) / without
-        at, variance = _truncated(centre, without**-0.5, lower, upper)
-        wanted = np.maximum(1 / variance - without, 0)
-        precision += (wanted - precision) / 2
-        shift += (at * (wanted + without) - centre * without - shift) / 2
-    precision = np.maximum(precision, 1e-12)
-    return precision / sd**2, origin + sd * shift / precision
+        joint_covariance = np.linalg.inv(free_precision + np.diag(site_precision))
+        marginal_mean = joint_covariance @ (free_shift + site_shift)
+        marginal_precision = 1 / np.diag(joint_covariance)
+
+        cavity_precision = np.maximum(
+            marginal_precision - site_precision, _LEAST_PRECISION * marginal_precision
+        )
+        cavity_mean = (marginal_mean * marginal_precision - site_shift) / cavity_precision
+        cut_mean, cut_variance = _truncated_moments(
+            cavity_mean, cavity_precision**-0.5, lower, upper
+        )
+
+        new_precision = np.maximum(1 / cut_variance - cavity_precision, 0)
+        new_shift = cut_mean * (new_precision + cavity_precision) - cavity_mean * cavity_precision
+        site_precision += _DAMPING * (new_precision - site_precision)
+        site_shift += _DAMPING * (new_shift - site_shift)
+    site_precision = np.maximum(site_precision, _LEAST_PRECISION)
+    return site_precision / sd**2, origin + sd * site_shift / site_precision
 
 
-def _truncated(mean: Array, sd: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
-    """The mean and variance of normals between bounds, however far out those are."""
+def _truncated_moments(mean: Array, sd: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """The mean and variance of normals between bounds.
+
+    The usual formulas lose every digit where the bounds are far out. This is quadrature over z, the
+    sds from the highest point within them, at which the density is exp(−z·distance − z²/2).
+    """
     top = np.clip(mean, lower, upper)
     distance = (top - mean) / sd
-    reach = 30 / np.maximum(np.abs(distance), 4)
-    low, high = np.maximum((lower - top) / sd, -reach), np.minimum((upper - top) / sd, reach)
+    reach = _NATS_COVERED / np.maximum(np.abs(distance), _NATS_COVERED / _MOST_SDS_COVERED)
+    low = np.maximum((lower - top) / sd, -reach)
+    high = np.minimum((upper - top) / sd, reach)
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     z = low + (high - low) * (nodes[:, None] + 1) / 2
     mass = weights[:, None] * np.exp(-z * (distance + z / 2))
-    middle = np.average(z, axis=0, weights=mass)
-    return top + sd * middle, sd**2 * np.average((z - middle) ** 2, axis=0, weights=mass)
+    z_mean = np.average(z, axis=0, weights=mass)
+    z_variance = np.average((z - z_mean) ** 2, axis=0, weights=mass)
+    return top + sd * z_mean, sd**2 * z_variance

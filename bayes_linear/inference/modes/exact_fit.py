@@ -1,8 +1,12 @@
 """Refusing responses that leave the noise nothing, as when all are equal.
 
-If some η fits n rows exactly with r free coefficients, then near σ = 0 the posterior goes as
-σ^(r − n), which has no integral if a row is to spare. A search for the mode would follow it down.
-Additive noise is tested on its triangle, in `soundness.py`; this is for the other families.
+Suppose that some linear predictor η fits all n rows exactly, with r free coefficients. Near a
+dispersion of σ = 0 the posterior then goes as σ^(r − n), which has no integral if a row is to
+spare. A search for the mode would follow it down.
+
+Additive noise is tested on its QR triangle, in `requirements.py`. This is for the other families.
+Each says which η would fit a row exactly, and least squares says whether the columns can give that.
+They are tried alone, and then with an intercept for each level of each group.
 """
 
 from typing import Protocol, runtime_checkable
@@ -15,10 +19,11 @@ from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import dense
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.terms.latent import LatentTerm
 
-_EXACT = 1e-10  # a residual, as a share of the largest η, that is only rounding error
-_SPARE = 50  # rows beyond the columns' number in the first look, which clears nearly every table
-_WIDEST = 500  # columns, beyond which only the first, the intercept, is tried
+_ROUNDING = 1e-10  # a residual or a singular value that is only rounding, where columns reach 1
+_SPARE_ROWS = 50  # in the first look, beyond twice the columns. So few clear nearly every table
+_MOST_COLUMNS = 500  # with more, least squares is slow, and only the intercept is tried
 
 
 @runtime_checkable
@@ -37,68 +42,90 @@ def require_spread(problem: Problem) -> None:
     family = problem.family
     if not (isinstance(family, CanFitExactly) and family.infers_dispersion) or problem.rows is None:
         return
-    first = next(problem.rows.blocks())
-    terms = (problem.latent[k] for k in problem.grouped)
-    groups = [x.part for x in terms if "Intercept" in x.columns and not (x.output or x.linked)]
-    for part in (None, *groups):
-        if _fits_exactly(problem, _first_look(problem, first, part), part) and _fits_exactly(
-            problem, problem.rows.load("Testing responses that seem all alike"), part
-        ):
-            raise _no_spread(problem, part)
+    first_block = next(problem.rows.blocks())
+    for group in (None, *_groups_with_intercepts(problem)):
+        if not _fits_exactly(problem, _first_look(problem, first_block, group), group):
+            continue
+        every_row = problem.rows.load("Testing responses that seem all alike")
+        if _fits_exactly(problem, every_row, group):
+            raise _no_spread(problem, group)
 
 
-def _first_look(problem: Problem, block: Block, part: int | None) -> Block:
+def _groups_with_intercepts(problem: Problem) -> list[LatentTerm]:
+    """Those with independent levels, in the first output of η."""
+    terms = [problem.latent[k] for k in problem.grouped]
+    return [t for t in terms if "Intercept" in t.columns and t.output == 0 and not t.linked]
+
+
+def _first_look(problem: Problem, block: Block, group: LatentTerm | None) -> Block:
     """A few uncensored rows: spread over the block, or those of a group's first levels."""
-    seen = np.flatnonzero(block.support.sides(block.y, **block.known) == 0)
-    count = 2 * min(problem.d, _WIDEST) + _SPARE
-    if part is None:
-        return block[seen[:: max(len(seen) // count, 1)]]
-    return block[seen[np.argsort(block.latent[part].codes[seen])[:count]]]
+    uncensored = np.flatnonzero(block.support.sides(block.y, **block.known) == 0)
+    count = 2 * min(problem.d, _MOST_COLUMNS) + _SPARE_ROWS
+    if group is None:
+        stride = max(len(uncensored) // count, 1)
+        return block[uncensored[::stride]]
+    by_level = np.argsort(block.latent[group.part].codes[uncensored])
+    return block[uncensored[by_level[:count]]]
 
 
-def _fits_exactly(problem: Problem, block: Block, part: int | None) -> bool:
-    """By the first predictor's columns, and an intercept for each level of the group `part`."""
+def _fits_exactly(problem: Problem, block: Block, group: LatentTerm | None) -> bool:
+    """By the first output's columns and any group's intercepts, with a row to spare."""
     assert isinstance(problem.family, CanFitExactly)
     target = problem.family.exact_eta(block.y) - block.offset
+    # 0 for a row that is observed, ±1 for one that is censored, and NaN for one that says nothing.
     sides = np.where(np.isnan(target), np.nan, block.support.sides(block.y, **block.known))
-    if not (seen := sides == 0).any():
+    observed = sides == 0
+    if not observed.any():
         return False
+
     columns = problem.coefficients.columns[problem.coefficients.predictors[0].span]
-    X = dense(block.X[:, columns if len(columns) <= _WIDEST else columns[:1]])
-    table = np.column_stack([X, target])
+    if len(columns) > _MOST_COLUMNS:
+        columns = columns[:1]
+    table = np.column_stack([dense(block.X[:, columns]), target])
     table /= np.maximum(np.nanmax(np.abs(table), axis=0), 1e-300)
     levels = 0
-    if part is not None:
-        table, levels = _within(table, block.latent[part].codes, seen)
-    U, s, Vt = np.linalg.svd(table[seen, :-1], full_matrices=False)
-    kept = s > _EXACT
-    beta = (table[seen, -1] @ U[:, kept] / s[kept]) @ Vt[kept]
-    residuals = table[:, -1] - table[:, :-1] @ beta
-    spare = block.weights[seen].sum() >= kept.sum() + levels + 1
+    if group is not None:
+        table, levels = _within_levels(table, block.latent[group.part].codes, observed)
+    X = table[:, :-1]
+    y = table[:, -1]
+
+    U, s, Vt = np.linalg.svd(X[observed], full_matrices=False)
+    kept = s > _ROUNDING
+    beta = (y[observed] @ U[:, kept] / s[kept]) @ Vt[kept]
+    residuals = y - X @ beta
+    exact = np.abs(residuals[observed]).max() < _ROUNDING
+    row_to_spare = block.weights[observed].sum() >= kept.sum() + levels + 1
     # A censored row on the wrong side of η would have no probability without noise.
-    stopped = (sides * residuals > _EXACT).any()
-    return bool(spare and np.abs(residuals[seen]).max() < _EXACT and not stopped)
+    needs_noise = (sides * residuals > _ROUNDING).any()
+    return bool(exact and row_to_spare and not needs_noise)
 
 
-def _within(table: Array, codes: NDArray[np.int64], seen: NDArray[np.bool_]) -> tuple[Array, int]:
-    """Each row less an uncensored one of its level, or NaN if there is none; and those levels."""
-    levels, places = np.unique(codes[seen], return_index=True)
+def _within_levels(
+    table: Array, codes: NDArray[np.int64], observed: NDArray[np.bool_]
+) -> tuple[Array, int]:
+    """Each row less an observed row of its level, which takes out the level's intercept.
+
+    A level with no observed row becomes NaN. With the table comes the number of the other levels.
+    """
+    levels, firsts = np.unique(codes[observed], return_index=True)
     anchors = np.full((codes.max() + 1, table.shape[1]), np.nan)
-    anchors[levels] = table[seen][places]
+    anchors[levels] = table[observed][firsts]
     return table - anchors[codes], len(levels)
 
 
-def _no_spread(problem: Problem, part: int | None) -> InputError:
-    cause = "The terms fit every response exactly"
+def _no_spread(problem: Problem, group: LatentTerm | None) -> InputError:
     if problem.moments.constant[-1]:
         cause = f"Every response is {problem.moments.low[-1]:g}"
-    elif part is not None:
-        name = next(term.name for term in problem.latent if term.part == part)
-        cause = f"Within each level of {name} the responses are all equal, or are fitted exactly"
+    elif group is not None:
+        cause = (
+            f"Within each level of {group.name} the responses are all equal, or are fitted exactly"
+        )
     elif problem.family.support.censored_by:
         cause = "The uncensored responses are all equal, or the terms fit them exactly"
-    known = "".join(f", or pass {name}=<number>" for name in problem.optimised_parameters)
+    else:
+        cause = "The terms fit every response exactly"
+    remedies = "".join(f", or pass {name}=<number>" for name in problem.optimised_parameters)
     return InputError(
         f"{cause}, so nothing shows how far they vary, and the density grows without bound. "
-        f"Check the response{known}."
+        f"Check the response{remedies}."
     )

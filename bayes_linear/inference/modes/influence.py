@@ -2,6 +2,11 @@
 
 The defaults are scaled column by column. Where columns nearly repeat each other, as a year and its
 product with a dummy do, ordinary effects need coefficients far beyond that scale.
+
+So the Gaussian approximation of the coefficients θ is made again with the defaults as good as
+absent, which shows what the data alone say. A default is in doubt if those data contradict it, or
+if it drowns them. If one that is in doubt also changes the posterior, then every default that
+changes the posterior is widened until it does not.
 """
 
 from dataclasses import replace
@@ -11,74 +16,104 @@ from numpy.typing import NDArray
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.summaries.qr import inverse, with_prior
 
-_WIDER = 1e4  # times as wide, a prior is as good as absent
-_BY_CHANCE = 1e-3  # that the data stray so far from priors that suit them
-_OUTWEIGHED = 10  # the data's own sd, over that with the prior
+_AS_IF_ABSENT = 1e4  # times as wide as a default
+_FALSE_ALARMS = 1e-3  # the chance that data contradict any of the priors, where those suit them
+# Ratios of the sd from the data alone: to the prior's sd, and to the sd with the prior. They are
+# rules of thumb, for data that say so much less than the prior that it decides.
+_DROWNED = 5
+_NARROWED = 10
 _ROOM = 10  # a new prior's sd over the data's estimate and sd, which it then moves by 1% at most
+_FIRST_LOOK_MARGIN = 0.5  # of each limit, since the first look is rough
+_LEAST_SIGMA = 1e-9  # of the response's size, where the columns fit it exactly
+
+type Mask = NDArray[np.bool_]  # (d,)
 
 
 def without_decisive_defaults(problem: Problem) -> Problem:
     """The same problem, unless some default priors have to be wider."""
-    if (times := _widening(problem.without_latent)) is None:
+    factors = _widening_factors(problem.without_latent)
+    if factors is None:
         return problem
-    return replace(problem, terms=tuple(term.widened(times[term.span]) for term in problem.terms))
+    return replace(problem, terms=tuple(term.widened(factors[term.span]) for term in problem.terms))
 
 
-def _widening(problem: Problem) -> Array | None:
-    """For each prior, from the Gaussian approximations with the defaults and without them."""
+def _widening_factors(problem: Problem) -> Array | None:
+    """By how much to widen each prior, (d,), or None if all may stay."""
     defaults = np.concatenate([term.by_default for term in problem.terms])
     if not defaults.any() or problem.moments.count <= problem.d or problem.n < problem.d + 1:
         return None
-    # One step from where the posterior is costs next to nothing, and clears nearly every model.
-    if not _doubtful(problem, defaults, *_one_step(problem, defaults), caution=0.5).any():
+    rough_theta, rough_sd = _first_look(problem, defaults)
+    if not _in_doubt(problem, defaults, rough_theta, rough_sd, _FIRST_LOOK_MARGIN).any():
         return None
-    near = approximate(problem)
-    alone = approximate(replace(problem, terms=tuple(t.widened(_WIDER) for t in problem.terms)))
-    moved = np.abs(near.theta - alone.theta) > alone.sd
+
+    widened_terms = tuple(term.widened(_AS_IF_ABSENT) for term in problem.terms)
+    data_alone = approximate(replace(problem, terms=widened_terms))
+    with_defaults = approximate(problem)
     # Columns that repeat each other exactly, as a full set of dummies does, have a warning of their
-    # own. They are known by an sd that even the widened priors set.
-    covariance = alone.L @ alone.L.T
-    repeated = covariance**2 @ (alone.precision * defaults) > alone.sd**2 / 2
-    narrowed = (alone.sd > _OUTWEIGHED * near.sd) & ~repeated
-    if not (_doubtful(problem, defaults, alone.theta, alone.sd) & (moved | narrowed)).any():
+    # own. They are known by a variance of which even the widened priors supply more than half.
+    covariance = data_alone.L @ data_alone.L.T
+    repeated = covariance**2 @ np.where(defaults, data_alone.precision, 0) > data_alone.sd**2 / 2
+    moved = np.abs(with_defaults.theta - data_alone.theta) > data_alone.sd
+    changed = moved | (_narrowed(problem, with_defaults, data_alone) & ~repeated)
+    if not (changed & _in_doubt(problem, defaults, data_alone.theta, data_alone.sd)).any():
         return None
-    needed = _ROOM * np.hypot(alone.theta - problem.priors.location, alone.sd)
-    times = np.maximum(needed * np.sqrt(problem.priors.precision), 1)
-    return np.where((moved | narrowed) & ~repeated, times, 1)
+
+    needed_sd = _ROOM * np.hypot(data_alone.theta - problem.priors.location, data_alone.sd)
+    factors = np.maximum(needed_sd * np.sqrt(problem.priors.precision), 1)
+    return np.where(changed & ~repeated, factors, 1)
 
 
-def _one_step(problem: Problem, defaults: NDArray[np.bool_]) -> tuple[Array, Array]:
-    """Roughly the mode without the default priors, and the sds there."""
+def _narrowed(problem: Problem, with_defaults: Approximation, data_alone: Approximation) -> Mask:
+    """The coefficients that the defaults make far more certain, and should not."""
+    narrowed = data_alone.sd > _NARROWED * with_defaults.sd
+    return narrowed
+
+
+def _first_look(problem: Problem, defaults: Mask) -> tuple[Array, Array]:
+    """Roughly θ and its sds from the data alone, by one step of Newton's method.
+
+    It needs no pass over the rows, and clears nearly every model.
+    """
     priors = problem.priors
     if problem.triangle is None:
-        here = approximate(problem).expansion
-        assert here is not None
-        theta, R, gradient = here.theta, here.R, here.gradient
+        expansion = approximate(problem).expansion
+        assert expansion is not None
+        theta = expansion.theta
+        R = expansion.R
+        gradient = expansion.gradient
     else:
-        (A, b), theta = reduced_rows(problem), priors.location
-        spare = np.abs(b[problem.d :]).sum() / np.sqrt(problem.n - problem.d)
-        sigma = max(spare, 1e-9 * np.abs(b).max(), 1e-100)
-        sigma = sigma if "sigma" in problem.inferred_parameters else problem.scales()["sigma"]
-        R, gradient = A / sigma, A.T @ (b - A @ theta) / sigma**2
-    precision = priors.whitening_precision(theta) * np.where(defaults, _WIDER**-2, 1)
+        A, b = reduced_rows(problem)  # for which the sum of squares is ‖b − Aθ‖²
+        sigma = problem.scales()["sigma"]
+        if "sigma" in problem.inferred_parameters:
+            residual_sd = np.abs(b[problem.d :]).sum() / np.sqrt(problem.n - problem.d)
+            sigma = max(residual_sd, _LEAST_SIGMA * np.abs(b).max(), 1e-100)
+        theta = priors.location
+        R = A / sigma
+        gradient = A.T @ (b - A @ theta) / sigma**2
+    precision = priors.whitening_precision(theta) * np.where(defaults, _AS_IF_ABSENT**-2, 1)
     L = inverse(with_prior(R, precision))
-    ascent = gradient - precision * (theta - priors.location)
-    return theta + L @ (ascent @ L), np.linalg.norm(L, axis=1)
+    slope = gradient - precision * (theta - priors.location)
+    return theta + L @ (slope @ L), np.linalg.norm(L, axis=1)
 
 
-def _doubtful(
-    problem: Problem, defaults: NDArray[np.bool_], theta: Array, sd: Array, caution: float = 1.0
-) -> NDArray[np.bool_]:
-    """Where the data alone, which say θ ± sd, contradict a default prior or are drowned by it."""
-    width = np.where(defaults, problem.priors.precision, 1) ** -0.5
-    freedom = problem.n - problem.d if problem.inferred_parameters else 1e9
-    limit = -special.stdtrit(freedom, _BY_CHANCE / 2 / defaults.sum())
-    contradicted = np.abs(theta - problem.priors.location) > caution * limit * np.hypot(width, sd)
-    # A table with hardly more rows than columns is left to the prior on purpose.
-    drowned = sd > caution * _OUTWEIGHED * width / 2
-    return defaults & (contradicted | (drowned & (problem.n >= 2 * problem.d)))
+def _in_doubt(
+    problem: Problem, defaults: Mask, theta: Array, sd: Array, margin: float = 1.0
+) -> Mask:
+    """The defaults that the data alone, which say θ ± sd, contradict or are drowned by."""
+    prior_sd = np.where(defaults, problem.priors.precision, 1) ** -0.5
+    # A two-sided test of each, with Bonferroni's allowance. It is Student's if a scale is inferred.
+    tail = _FALSE_ALARMS / 2 / defaults.sum()
+    if problem.inferred_parameters:
+        limit = -special.stdtrit(problem.n - problem.d, tail)
+    else:
+        limit = -special.ndtri(tail)
+    contradicted = np.abs(theta - problem.priors.location) > margin * limit * np.hypot(prior_sd, sd)
+    if problem.n < 2 * problem.d:  # such a table is left to the prior on purpose
+        return defaults & contradicted
+    drowned = sd > margin * _DROWNED * prior_sd
+    return defaults & (contradicted | drowned)

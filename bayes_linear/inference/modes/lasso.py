@@ -1,4 +1,14 @@
-"""The lasso with a penalty for each term, solved exactly by SciPy's non-negative least squares."""
+"""The lasso with a penalty for each coefficient, solved exactly by non-negative least squares.
+
+The problem is to minimise
+
+    ‖Ax‖²/2 − c·x + Σ kink·|x|.
+
+For the usual ‖b − Ax‖²/2, c is Aᵀb. The dual is to find the shortest fit f = Ax for which
+|c − Aᵀf| ≤ kink. That is a least-distance programme, which SciPy's `nnls` solves in finitely many
+steps (Lawson and Hanson 1974, chapter 23). Its multipliers are the positive and the negative parts
+of x. So the zeros are exact, and there is no tolerance to choose.
+"""
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -6,38 +16,44 @@ from scipy.linalg import solve_triangular
 from bayes_linear.arrays import Array
 from bayes_linear.model.summaries.qr import equilibrated, solve_gram, triangle
 
+_STEPS_PER_CONSTRAINT = 100  # a guard, well above SciPy's own 3, since running out is an error
+
 
 def lasso(A: Array, c: Array, kink: Array) -> Array:
-    """The x that minimises ‖Ax‖²/2 − c·x + Σ kink·|x|, with exact zeros.
+    """The best x, (d,). The columns of A whose kink is 0 must be independent.
 
-    For ‖b − Ax‖²/2, c is Aᵀb. The columns whose kink is 0 must be independent.
+    Those unpenalised coefficients are linear in the others, so they are eliminated first.
     """
-    free, held = kink == 0, kink > 0
+    free = kink == 0
+    penalised = kink > 0
     k = int(free.sum())
-    R = triangle(np.hstack([A[:, free], A[:, held]]))
-    top, across, rest = R[:k, :k], R[:k, k:], R[k:, k:]
-    # The unpenalised terms are linear in the others, so they are solved for and substituted.
-    explained = across.T @ solve_triangular(top, c[free], trans="T")
+    R = triangle(np.hstack([A[:, free], A[:, penalised]]))
+    R_free = R[:k, :k]
+    R_across = R[:k, k:]
+    R_penalised = R[k:, k:]
+
+    explained = R_across.T @ solve_triangular(R_free, c[free], trans="T")
     x = np.zeros(len(kink))
-    x[held] = _all_penalised(rest, c[held] - explained, kink[held])
-    x[free] = solve_gram(top, c[free] - top.T @ (across @ x[held]))
+    x[penalised] = _all_penalised(R_penalised, c[penalised] - explained, kink[penalised])
+    x[free] = solve_gram(R_free, c[free] - R_free.T @ (R_across @ x[penalised]))
     return x
 
 
 def _all_penalised(A: Array, c: Array, kink: Array) -> Array:
-    """Solve the dual: the shortest fit f = Ax with |c − Aᵀf| ≤ kink.
+    """The dual's constraints are G·f ≥ h, with Gᵀ = [A, −A] and h = (c − kink, −c − kink).
 
-    That is a least-distance programme (Lawson and Hanson 1974, chapter 23), and its multipliers
-    are the positive and negative parts of x.
+    If u ≥ 0 minimises ‖Gᵀu‖² + (h·u − 1)², then their multipliers are u/(1 − h·u).
     """
     from scipy.optimize import nnls
 
     A, lengths = equilibrated(A)
-    bounds = np.concatenate([c - kink, -c - kink]) / np.tile(lengths, 2)
-    size = bounds.max()
-    if size <= 0:
+    h = np.concatenate([c - kink, -c - kink]) / np.tile(lengths, 2)
+    unit = h.max()
+    if unit <= 0:  # f = 0 meets every constraint
         return np.zeros(len(c))
-    system = np.vstack([np.hstack([A, -A]), bounds / size])
-    u, _ = nnls(system, np.append(np.zeros(len(A)), 1.0), maxiter=100 * len(bounds))
-    positive, negative = np.split(u * size / (1 - system[-1] @ u), 2)
+    h = h / unit
+    matrix = np.vstack([np.hstack([A, -A]), h])
+    target = np.append(np.zeros(len(A)), 1.0)
+    u, _ = nnls(matrix, target, maxiter=_STEPS_PER_CONSTRAINT * len(h))
+    positive, negative = np.split(u * unit / (1 - h @ u), 2)
     return (positive - negative) / lengths

@@ -1,9 +1,12 @@
-"""How smooth a family's own curve is, by the marginal likelihood, as mgcv learns a penalty.
+"""How smooth a baseline hazard is, learnt from its marginal likelihood as mgcv learns a penalty.
 
-Its bends γ are N(0, τ²). Under the Gaussian approximation the rows say exp(b·γ − γᵀPγ/2) of them,
-with the other coefficients integrated out. Along P's axes, whose eigenvalues are λ,
+The baseline is a spline, whose bends γ have the prior N(0, τ²). Under the Gaussian approximation,
+with the other coefficients integrated out, the rows' likelihood of γ is
 
-    log p(y | τ) = Σ [b²/(λ + 1/τ²) − log(1 + τ²λ)] / 2.
+    exp(b·γ − γᵀPγ/2).
+
+That is a Gaussian regression. Along an eigenvector of P with the eigenvalue λ, its column has the
+length s = √λ and the response is c = b/s. `conjugate/prior_scale.py` gives p(y | τ) from those.
 """
 
 from dataclasses import replace
@@ -11,34 +14,43 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.inference.conjugate.prior_scale import ridge_terms
+from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.model.priors import Normal
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.terms.basis import BasisTerm
 from bayes_linear.model.terms.predictors import baseline_priors
 
-_TAUS = np.geomspace(1e-4, 20, 400)
-_USUAL = 0.5  # the mean of τ's exponential prior
+_PRIOR_MEAN = 0.5  # of τ, whose prior is exponential. It is in units of the log hazard
+_TAUS = np.geomspace(1e-4, 20, 400)  # from no bend to 40 times that mean, 3% apart
+_UNINFORMED = 1e-12  # of the largest precision: an eigenvalue that is only rounding
 
 
 def with_learnt_penalty(problem: Problem) -> Problem:
-    """With τ² held at its posterior mean, which unlike the mode is never 0."""
+    """With τ² held at its posterior mean, which unlike its mode is never 0."""
+    places = problem.coefficients.baseline
     stated = baseline_priors(problem.family).values()
-    if not (
-        bends := [
-            j
-            for j, prior in zip(problem.coefficients.baseline, stated, strict=True)
-            if prior is None
-        ]
-    ):
+    bends = [j for j, prior in zip(places, stated, strict=True) if prior is None]
+    if not bends:
         return problem
-    near = approximate(problem.without_latent)
-    precision = np.linalg.inv(near.L[bends] @ near.L[bends].T)
-    values, axes = np.linalg.eigh(precision - np.diag(near.precision[bends]))
-    b, values, tau = near.theta[bends] @ precision @ axes, values.clip(0), _TAUS[:, None]
-    evidence = (b**2 / (values + tau**-2) - np.log1p(tau**2 * values)).sum(axis=1) / 2
-    mass = special.softmax(evidence - _TAUS / _USUAL + np.log(_TAUS))
-    learnt = Normal(0, np.sqrt(mass @ _TAUS**2))
-    each = [learnt if j in bends else prior for j, prior in enumerate(problem.priors.each)]
-    terms = *problem.terms[:-1], *BasisTerm.last(problem.family, each)
-    return replace(problem, terms=terms, guess=near.theta)
+    gaussian = approximate(problem.without_latent)
+    learnt = Normal(0, _root_mean_square_tau(gaussian, bends))
+    priors = [learnt if j in bends else prior for j, prior in enumerate(problem.priors.each)]
+    terms = *problem.terms[:-1], *BasisTerm.last(problem.family, priors)
+    return replace(problem, terms=terms, guess=gaussian.theta)
+
+
+def _root_mean_square_tau(gaussian: Approximation, bends: list[int]) -> float:
+    """`gaussian` is the posterior under a provisional prior on γ, which is centred on 0."""
+    posterior_precision = np.linalg.inv(gaussian.L[bends] @ gaussian.L[bends].T)
+    P = posterior_precision - np.diag(gaussian.precision[bends])
+    b = gaussian.theta[bends] @ posterior_precision
+    eigenvalues, eigenvectors = np.linalg.eigh(P)
+    informed = eigenvalues > _UNINFORMED * posterior_precision.max()
+    s = np.sqrt(eigenvalues[informed])
+    c = b @ eigenvectors[:, informed] / s
+
+    log_det, squares = ridge_terms(s, c, _TAUS)
+    log_prior = np.log(_TAUS) - _TAUS / _PRIOR_MEAN  # of log τ, in which the grid is even
+    mass = special.softmax(log_prior - (log_det + squares) / 2)
+    return float(np.sqrt(mass @ _TAUS**2))

@@ -1,4 +1,9 @@
-"""Telling a mode from any other level point, where the density need not be concave."""
+"""Telling a mode from any other level point, where the density need not be concave.
+
+At a mode the Hessian of the log density has no positive eigenvalue. It is found here by central
+differences of the gradient, in the coefficients θ and in the logarithms of the family's parameters.
+The axes are each about one posterior sd long, so that one step and one tolerance serve them all.
+"""
 
 import numpy as np
 
@@ -9,29 +14,53 @@ from bayes_linear.model.likelihood import likelihood_of
 from bayes_linear.model.problem import Problem, Scales
 from bayes_linear.model.summaries.qr import inverse, triangle
 
-_STEP = 1e-3  # sds, for the differences that give the Hessian
-_LEVEL = 1e-6  # a curvature that is only their error
+_STEP = 1e-3  # sds
+_LEVEL = 1e-6  # an eigenvalue that is only the differences' error, which is the step's square
 
 
 def way_up(problem: Problem, theta: Array, scales: Scales) -> Array | None:
-    """A step in θ along which the density curves upwards, if the Hessian has any such."""
-    near, priors, free = approximate(problem), problem.priors, list(problem.optimised_parameters)
-    loose = (priors.kink == 0) | (theta != priors.location)  # a corner holds the others in place
-    if priors.bounds:
-        loose[priors.bounds.places[priors.bounds.room(theta) <= 0]] = False
-    size = int(loose.sum())
-    if not size:
+    """A step in θ along which the density curves upwards, or None if there is no such step."""
+    axes = _axes(problem, theta)
+    if axes is None:
         return None
-    axes = np.zeros((size + len(free), problem.d + len(free)))
-    axes[:size, np.flatnonzero(loose)] = inverse(triangle(inverse(near.L)[:, loose])).T
-    axes[size:, problem.d :] = np.diag([near.spreads[name] for name in free])
-
-    steps = _STEP * np.vstack([axes, -axes])
-    thetas = theta + steps[:, : problem.d]
-    moved = {name: scales[name] * np.exp(steps[:, problem.d + k]) for k, name in enumerate(free)}
-    moved = {**scales, **moved}
-    slopes = [likelihood_of(problem).gradient(thetas, moved) - priors.gradient(thetas)]
-    slopes += [scale_slope(problem, name, thetas, moved) for name in free]
-    hessian = np.subtract(*np.split(np.column_stack(slopes) @ axes.T, 2)) / (2 * _STEP)
+    gradients = _gradients(problem, theta, scales, _STEP * np.vstack([axes, -axes]))
+    above, below = np.split(gradients @ axes.T, 2)
+    hessian = (above - below) / (2 * _STEP)
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-    return (vectors[:, -1] @ axes)[: problem.d] if values[-1] > _LEVEL else None
+    if values[-1] > _LEVEL:
+        return (vectors[:, -1] @ axes)[: problem.d]
+    return None
+
+
+def _axes(problem: Problem, theta: Array) -> Array | None:
+    """A row for each direction in which the point can move, or None if θ cannot move at all.
+
+    A coefficient that is on a corner or a bound is held in place by it.
+    """
+    priors = problem.priors
+    moves = (priors.kink == 0) | (theta != priors.location)
+    if priors.bounds:
+        moves[priors.bounds.places[priors.bounds.room(theta) <= 0]] = False
+    moving = int(moves.sum())
+    if moving == 0:
+        return None
+
+    gaussian = approximate(problem)
+    spreads = [gaussian.spreads[name] for name in problem.optimised_parameters]
+    precision_root = triangle(inverse(gaussian.L)[:, moves])  # given those that are held
+    axes = np.zeros((moving + len(spreads), problem.d + len(spreads)))
+    axes[:moving, np.flatnonzero(moves)] = inverse(precision_root).T
+    axes[moving:, problem.d :] = np.diag(spreads)
+    return axes
+
+
+def _gradients(problem: Problem, theta: Array, scales: Scales, steps: Array) -> Array:
+    """The gradient after each of these steps, (step, d + parameters)."""
+    names = problem.optimised_parameters
+    thetas = theta + steps[:, : problem.d]
+    moved = dict(scales)
+    for column, name in enumerate(names, problem.d):
+        moved[name] = scales[name] * np.exp(steps[:, column])
+    in_theta = likelihood_of(problem).gradient(thetas, moved) - problem.priors.gradient(thetas)
+    in_parameters = [scale_slope(problem, name, thetas, moved) for name in names]
+    return np.column_stack([in_theta, *in_parameters])

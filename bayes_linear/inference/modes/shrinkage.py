@@ -1,10 +1,20 @@
-"""The posterior of a normal mean, when the noise is known and the prior is normal."""
+"""The posterior of a normal mean μ, when the noise is known and the prior is normal.
+
+With the prior N(μ₀, Σ₀), and n rows from N(μ, Σ) whose mean is x̄, the posterior is normal:
+
+    covariance = (Σ₀⁻¹ + nΣ⁻¹)⁻¹ = G·Σ,    mean = μ₀ + n·G·(x̄ − μ₀),    G = Σ₀·(nΣ₀ + Σ)⁻¹.
+
+The form with the gain G inverts neither Σ₀ nor Σ, and subtracts no covariances. So it stays
+accurate for a very tight prior and for a very vague one.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+
+_LEAST_EIGENVALUE = 1e-12  # of a correlation matrix. Below it a solve keeps fewer than four digits
 
 
 def shrink_mean(
@@ -29,6 +39,16 @@ def shrink_vector_mean(
     `cov` are (d, d). With no rows the values in `xbar` are ignored, and the prior comes back.
     """
     xbar, mu0, cov0, cov = (np.array(part, dtype=float) for part in (xbar, mu0, cov0, cov))
+    _require_valid(xbar, n, mu0, cov0, cov)
+    if n == 0:
+        return np.full(xbar.size, mu0), cov0
+    gain = np.linalg.solve(n * cov0 + cov, cov0).T
+    covariance = gain @ cov
+    mean = mu0 + n * gain @ (xbar - mu0)
+    return mean, (covariance + covariance.T) / 2
+
+
+def _require_valid(xbar: Array, n: float, mu0: Array, cov0: Array, cov: Array) -> None:
     d = xbar.size
     if xbar.ndim != 1 or mu0.shape not in ((), (d,)) or not cov0.shape == cov.shape == (d, d):
         raise InputError(
@@ -42,13 +62,6 @@ def shrink_vector_mean(
     for name, matrix in (("cov0", cov0), ("cov", cov)):
         if not is_covariance(matrix):
             raise InputError(f"{name} must be finite, symmetric and positive definite.")
-    if n == 0:
-        return np.full(d, mu0), cov0
-    # The same formula with no inverse of Σ₀ and no subtraction of covariances, so that it stays
-    # accurate for a very tight prior and for a very vague one.
-    gain = np.linalg.solve(n * cov0 + cov, cov0).T
-    covariance = gain @ cov
-    return mu0 + n * gain @ (xbar - mu0), (covariance + covariance.T) / 2
 
 
 def is_covariance(matrix: Array) -> bool:
@@ -57,7 +70,5 @@ def is_covariance(matrix: Array) -> bool:
         return False
     sd = np.sqrt(np.diag(matrix))
     correlation = matrix / np.outer(sd, sd)
-    # Below this eigenvalue, a solve would keep fewer than four digits.
-    return bool(
-        np.allclose(correlation, correlation.T) and np.linalg.eigvalsh(correlation)[0] > 1e-12
-    )
+    symmetric = np.allclose(correlation, correlation.T)
+    return bool(symmetric and np.linalg.eigvalsh(correlation)[0] > _LEAST_EIGENVALUE)

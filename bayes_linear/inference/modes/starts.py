@@ -1,7 +1,11 @@
-"""Where to start from, to find every peak of a posterior.
+"""Values of the d coefficients θ from which to search for every mode of a posterior.
 
-There can be several where a prior contradicts the data and something can give way, or where
-heavy-tailed noise lets a fit follow one part of the rows and ignore the rest.
+There can be several modes where a prior contradicts the data and something can give way: a heavy
+tail, or a scale that can grow. There can also be several where heavy-tailed noise lets a fit follow
+one part of the rows and ignore the rest.
+
+The numbers here are rules of thumb. A start too many costs one search, and one too few may miss a
+mode.
 """
 
 from collections.abc import Iterator
@@ -9,74 +13,87 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.inference.modes.newton import expand
-from bayes_linear.model.building.defaults import prior_scale
-from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.priors import Normal
 from bayes_linear.model.problem import Problem, with_priors
-from bayes_linear.model.summaries.moments import Response
 from bayes_linear.model.summaries.qr import solve_gram, with_prior
 
-_APART = 3.0  # sds, of the data from a prior that they contradict
-_TRIED = 3  # single coefficients given to their priors; and fits through a few rows
-_ROWS, _SUBSETS = 1000, 100
+_CONFLICT = 3.0  # a prior's scales, between its location and data that contradict it
+_WIDER = 1e3  # times as wide, a prior leaves the coefficient to the data
+_SINGLY_TRIED = 3  # coefficients in conflict, the worst, that are each given to their prior alone
+
+_SAMPLED_ROWS = 1000
+_TAIL_QUANTILES = 0.1, 0.9  # of the residuals, to which the intercept is moved
+_SUBSETS = 100  # of d rows each
+_MOST_COEFFICIENTS = 10  # with more, a random subset is hardly ever all of one kind of row
+_FOLLOWED_SHARE = 0.3  # of the rows. A subset's fit is judged by this quantile of its errors
+_ELSEWHERE = 3.0  # posterior sds from the usual fit, for a subset's to be worth a search
+_SUBSETS_TRIED = 3
 
 
 def between_priors_and_data(problem: Problem) -> Iterator[Array]:
-    """Where priors and data disagree: a start with the data, and some with those priors."""
-    near, priors = approximate(problem), problem.priors
-    here = near.expansion or expand(problem, near.theta, problem.scales(sigma=near.scales["sigma"]))
-    data = here.theta + solve_gram(with_prior(here.R, 1e-6 * near.precision), here.gradient)
-    reach = np.array([prior.unbounded.scale for prior in priors.each])
-    conflict = np.abs([near.theta - priors.location, data - priors.location]).max(axis=0) / reach
-    conflict[problem.coefficients.baseline] = 0  # a penalty is there to overrule the rows
-    if len(strained := [j for j in np.argsort(-conflict) if conflict[j] > _APART]):
-        widened = [
-            Normal(p.location, 1e3 * p.scale) if p.unbounded.proper else p for p in priors.each
-        ]
-        yield approximate(with_priors(problem, widened)).theta
-        for chosen in {tuple(strained), *((j,) for j in strained[:_TRIED])}:
-            # The other coefficients go where they would be, given these.
-            lines, start = near.L[list(chosen)], near.theta
-            yield (
-                start + near.L @ np.linalg.lstsq(lines, (priors.location - start)[list(chosen)])[0]
-            )
+    """Where priors and data disagree: first a start with the data, then some with those priors."""
+    gaussian = approximate(problem)
+    priors = problem.priors
+    conflict = _conflict(problem, gaussian)
+    in_conflict = [j for j in np.argsort(-conflict) if conflict[j] > _CONFLICT]
+    if not in_conflict:
+        return
+
+    widened = [
+        Normal(prior.location, _WIDER * prior.scale) if prior.unbounded.proper else prior
+        for prior in priors.each
+    ]
+    yield approximate(with_priors(problem, widened)).theta
+
+    singly = [(j,) for j in in_conflict[:_SINGLY_TRIED]]
+    for chosen in map(list, {tuple(in_conflict), *singly}):
+        # The Gaussian's mean, given that the chosen coefficients are at their priors' locations.
+        z = np.linalg.lstsq(gaussian.L[chosen], (priors.location - gaussian.theta)[chosen])[0]
+        yield gaussian.theta + gaussian.L @ z
+
+
+def _conflict(problem: Problem, gaussian: Approximation) -> Array:
+    """How many of its scales each prior is from the posterior, or from the data if that is more."""
+    priors = problem.priors
+    expansion = gaussian.expansion
+    if expansion is None:
+        expansion = expand(problem, gaussian.theta, problem.scales(sigma=gaussian.scales["sigma"]))
+    # One step of Newton's method, with next to no prior.
+    R = with_prior(expansion.R, _WIDER**-2 * gaussian.precision)
+    data_alone = expansion.theta + solve_gram(R, expansion.gradient)
+
+    distances = np.abs([gaussian.theta - priors.location, data_alone - priors.location])
+    conflict = distances.max(axis=0) / [prior.unbounded.scale for prior in priors.each]
+    conflict[problem.coefficients.baseline] = 0  # whose penalty is there to overrule the rows
+    return conflict
 
 
 def through_some_rows(problem: Problem) -> list[Array]:
-    """Starts that follow the low residuals, the high ones, or many rows at the others' cost."""
-    near, rng, held = approximate(problem), np.random.default_rng(0), problem.require_rows("")
-    rows = problem.centred(held.take(np.sort(rng.permutation(held.n)[:_ROWS])).dense())
-    errors, starts = rows.y - problem.eta(rows, near.theta), []
+    """Starts that follow the low residuals, the high ones, or many rows at the others' cost.
+
+    The last are exact fits to random subsets, as in least median of squares (Rousseeuw 1984).
+    """
+    gaussian = approximate(problem)
+    rng = np.random.default_rng(0)
+    all_rows = problem.require_rows("Fitting")
+    sampled = np.sort(rng.permutation(all_rows.n)[:_SAMPLED_ROWS])
+    rows = problem.centred(all_rows.take(sampled).dense())
+    residuals = rows.y - problem.eta(rows, gaussian.theta)
+
+    starts = []
     if problem.coefficients.has_intercept:
-        starts += [near.theta + q * np.eye(problem.d)[0] for q in np.quantile(errors, [0.1, 0.9])]
-    if problem.d <= 10:  # with more, a random few rows are hardly ever all of one kind
-        U = problem.eta(rows, near.L.T, offset=False)
+        for shift in np.quantile(residuals, _TAIL_QUANTILES):
+            start = gaussian.theta.copy()
+            start[0] += shift
+            starts.append(start)
+    if problem.d <= _MOST_COEFFICIENTS:
+        # Each fit is in whitened coordinates z, whose columns are X·L.
+        XL = problem.eta(rows, gaussian.L.T, offset=False)
         subsets = rng.integers(len(rows), size=(_SUBSETS, problem.d))
-        z = (np.linalg.pinv(U[subsets]) @ errors[subsets, None])[..., 0]
-        misfit = np.quantile(np.abs(errors - z @ U.T), 0.3, axis=1)
-        far = [k for k in np.argsort(misfit) if np.linalg.norm(z[k]) > _APART]
-        starts += [near.theta_at(z[k]) for k in far[:_TRIED]]
+        z = (np.linalg.pinv(XL[subsets]) @ residuals[subsets, None])[..., 0]
+        misfit = np.quantile(np.abs(residuals - z @ XL.T), _FOLLOWED_SHARE, axis=1)
+        elsewhere = [k for k in np.argsort(misfit) if np.linalg.norm(z[k]) > _ELSEWHERE]
+        starts += [gaussian.theta_at(z[k]) for k in elsewhere[:_SUBSETS_TRIED]]
     return starts
-
-
-def with_each_scale_blamed(problem: Problem) -> list[tuple[Array, Array]]:
-    """θ and φ: with the data, and with the priors and each scale in turn made large."""
-    if not (thetas := list(between_priors_and_data(problem.without_latent))):
-        return []
-    coordinates, priors = ScaleCoordinates(problem, problem.optimised_parameters), problem.priors
-    gaps = np.abs(thetas[0] - priors.location) * ~priors.flat
-    blame = (
-        gaps
-        @ np.where(problem.moments.sd > 0, problem.moments.sd, 1.0)[problem.coefficients.columns]
-    )
-    blame /= prior_scale(problem.family, Response(problem.moments))
-    size = problem.moments.sd[-1] / 2 or 1.0
-    alone = {
-        name: size if name == problem.family.noise_parameter else 10.0
-        for name in problem.optimised_parameters
-    }
-    usual = coordinates.unconstrain(coordinates.start(alone))
-    lifts = np.eye(len(usual))[coordinates.positive] * np.log(2 + 2 * blame)
-    return [(thetas[0], usual), *((thetas[1], usual + lift) for lift in (*lifts, 0))]

@@ -29,7 +29,7 @@ def gradients(model):
     point = np.append(psi, np.full(problem.d * held, 0.3))
     steps = 1e-4 * np.eye(len(point))
     psi, gamma = np.split(point + np.vstack([0 * point, steps, -steps]), [k], axis=1)
-    quick = marginal.nearby(psi, gamma if held else None)
+    quick = marginal.linearised_log_evidence(psi, gamma if held else None)
     slow = [marginal.log_evidence(a, b if held else None) for a, b in zip(psi, gamma, strict=True)]
     return [np.subtract(*np.split(np.array(x[1:]), 2)) / 2e-4 for x in (quick, slow)]
 

@@ -82,7 +82,7 @@ def test_conjugate_gradients_stand_in_for_a_factor_that_is_too_large(monkeypatch
     precisions = coordinates.precisions(coordinates.start({"sigma": 1.0}))
     v = np.random.default_rng(0).normal(size=(system.size, 2))
     exact = cholesky.solve(system, products, precisions, v)
-    monkeypatch.setattr(cholesky, "QUICK", 5)
+    monkeypatch.setattr(cholesky, "FEW_CROSSED", 5)
     rough = cholesky.solve(system, products, precisions, v)
     assert_allclose(rough, exact, atol=1e-4)
     assert not np.array_equal(rough, exact)

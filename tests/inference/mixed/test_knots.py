@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_linear as bl
+from bayes_linear.inference.mixed.approximation import approximate_latent
+from bayes_linear.inference.mixed.jacobian import Jacobian
 from bayes_linear.inference.mixed.partial_residuals import PartialResiduals
 from bayes_linear.inputs.design.latent.splines import Margin
 from benchmarks.calibration import spline_covariance
@@ -200,3 +202,10 @@ def test_a_streamed_file_gets_the_same_knots(tmp_path, monkeypatch):
     assert_allclose(
         streamed.closed_form().predict(rows), held.closed_form().predict(rows), atol=1e-3
     )
+
+
+def test_the_fit_that_chose_the_knots_serves_the_sampler_too(monkeypatch):
+    rows = noisy(np.random.default_rng(1).random(100), lambda x: x, 0.3)
+    problem = bl.logistic("I(y > 0.5) ~ s(x)", rows)._problem
+    monkeypatch.setattr(Jacobian, "products", lambda *_: pytest.fail("it was fitted again"))
+    assert np.isfinite(approximate_latent(problem).x).all()

@@ -8,8 +8,9 @@ from scipy import special, stats
 import bayes_linear as bl
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.modes import mode
-from bayes_linear.inference.modes.peaks import peaks, shares
+from bayes_linear.inference.modes.multistart import mode_shares
 from bayes_linear.inference.modes.saddles import way_up
+from bayes_linear.inference.multimodality import separate_modes
 from bayes_linear.posterior.diagnose.missed import missed_modes
 from tests.inference.samplers import harness
 
@@ -60,9 +61,9 @@ def test_the_exact_posterior_finds_the_higher_of_two_narrow_modes(far):
 
 
 def test_laplaces_shares_are_near_the_exact_ones():
-    found = sorted(peaks(torn()._problem), key=lambda peak: peak.theta[0])
+    found = sorted(separate_modes(torn()._problem), key=lambda local: local.theta[0])
     mu = np.linspace(-1, 27, 701)
-    assert shares(found)[0] == pytest.approx(marginal(100, 25.14, mu)[mu < 3].sum(), abs=0.05)
+    assert mode_shares(found)[0] == pytest.approx(marginal(100, 25.14, mu)[mu < 3].sum(), abs=0.05)
 
 
 CLUSTERS = pd.DataFrame({"y": np.r_[-20 + standard(30).y, 20 - standard(30).y]})
@@ -89,17 +90,17 @@ def student_prior(far):
     ],
     ids=["laplace", "student", "negative binomial", "student prior"],
 )
-def test_a_prior_against_the_data_gives_two_peaks_that_one_chain_misses(make, ends):
+def test_a_prior_against_the_data_gives_two_modes_that_one_chain_misses(make, ends):
     def with_the_prior(far):
-        return peaks(make(far)._problem)[0].theta[0] > 0.5 * far
+        return separate_modes(make(far)._problem)[0].theta[0] > 0.5 * far
 
     low, high = ends
     first = with_the_prior(low)
     for _ in range(7):  # to where the two modes change places
         low, high = (far, high) if with_the_prior(far := (low + high) / 2) == first else (low, far)
     problem = make(far)._problem
-    found = peaks(problem)
-    assert len(found) == 2 and shares(found).min() > 0.01
+    found = separate_modes(problem)
+    assert len(found) == 2 and mode_shares(found).min() > 0.01
     one, z = found[0], np.random.default_rng(0).standard_normal((4, 1000, 1))
     scales = {
         k: np.full((4, 1000), np.exp(x))

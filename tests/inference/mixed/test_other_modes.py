@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_linear as bl
-from bayes_linear.inference.mixed.rivals import rival_scales
+from bayes_linear.inference.mixed.sd_scan import starts_from_scan
 from tests.groups import DATA, RIGHTS, SLEEP, SLOPES
 from tests.inference.samplers import harness
 
@@ -54,7 +54,7 @@ def test_a_prior_on_the_sd_that_contradicts_the_levels():
     rows = pd.DataFrame({"y": 1.9 * Q20, "se": 1.0, "g": range(20)})
     model = bl.linear("y ~ 1 + (1 | g)", rows, sigma="se", group_sd=bl.HalfStudentT(2, 0.01))
     check = model.sample(seed=1).check()
-    assert len(rival_scales(model._problem)) == 2
+    assert len(starts_from_scan(model._problem)) == 2
     assert check.ok and check.table["comparison"].str.contains("quadrature").any()
 
 
@@ -67,10 +67,10 @@ def test_single_far_rows_beside_large_levels_raise_no_alarm(seed):
     assert check.ok and check.table["comparison"].str.contains("quadrature").any(), check
 
 
-def test_ordinary_groups_have_no_rivals():
+def test_ordinary_groups_have_no_further_mode():
     models = [bl.linear(SLOPES, SLEEP), *(bl.linear(f"y ~ x + {right}", DATA) for right in RIGHTS)]
     models += [bl.poisson(f"count ~ x + {right}", DATA) for right in RIGHTS]
-    assert not any(rival_scales(model._problem) for model in models)
+    assert not any(starts_from_scan(model._problem) for model in models)
 
 
 def split_level(odd, formula="y ~ 1 + (1 | g)"):

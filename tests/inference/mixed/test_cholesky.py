@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linear as bl
-from bayes_linear.inference.mixed import cholesky
+from bayes_linear.inference.mixed import blocks
 from bayes_linear.inference.mixed.evidence import Evidence
 from bayes_linear.inference.mixed.marginal import Marginal
 from bayes_linear.inference.mixed.system import squares_of
@@ -57,8 +57,8 @@ def test_the_marginal_and_the_ridge_solution(right, rows):
 @pytest.mark.parametrize("cached", [2**17, 1], ids=["whole", "in pieces"])
 @pytest.mark.parametrize("right", NESTED)
 def test_many_scales_at_once_give_the_density_and_the_draws(right, cached, rows, monkeypatch):
-    monkeypatch.setattr(cholesky, "_CACHED", cached)
-    monkeypatch.setattr(cholesky, "_FEWEST_LEVELS", 10)
+    monkeypatch.setattr(blocks, "_CACHED", cached)
+    monkeypatch.setattr(blocks, "_FEWEST_LEVELS", 10)
     each = [at_random(right, seed, rows) for seed in range(3)]
     marginal, psi, G, V = each[0]
     problem, system, coordinates = marginal.problem, marginal.system, marginal.coordinates

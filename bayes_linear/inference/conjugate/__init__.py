@@ -1,0 +1,1 @@
+"""Normal priors with Gaussian noise, for which the posterior is known exactly."""
