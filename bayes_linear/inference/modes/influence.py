@@ -71,6 +71,11 @@ def _widening_factors(problem: Problem) -> Array | None:
 def _narrowed(problem: Problem, with_defaults: Approximation, data_alone: Approximation) -> Mask:
     """The coefficients that the defaults make far more certain, and should not."""
     narrowed = data_alone.sd > _NARROWED * with_defaults.sd
+    # A centred intercept repeats no column. If the rows leave an auxiliary one so loose, then their
+    # likelihood only levels off, as where there are no excess zeros, and the defaults must decide.
+    for predictor in problem.coefficients.predictors:
+        if predictor.output.auxiliary and predictor.intercept and narrowed[predictor.span.start]:
+            narrowed[predictor.span] = False
     return narrowed
 
 
