@@ -18,7 +18,7 @@ import bayes_linear as bl
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.streamed import StreamedRows
 from bayes_linear.inputs.tables import opening
-from bayes_linear.model import problem
+from bayes_linear.model import evaluation
 
 N, CHUNK = 12_000, 3_000
 RIGHT = "scale(x) + z + g"
@@ -116,7 +116,7 @@ def test_gaussian_noise_samples_without_reading_the_file_again(data, tmp_path, m
 
 def test_a_logistic_model_takes_a_pass_a_newton_step_and_two_to_sample(data, tmp_path, monkeypatch):
     passes = counting(monkeypatch, opening.FileTable, "chunks")
-    steps = counting(monkeypatch, problem, "reduce_rows")
+    steps = counting(monkeypatch, evaluation, "reduce_rows")
     model = build("logistic", write(data, tmp_path), "x + z")
     assert len(steps) <= 5 + 1  # and one to rule out separation
     # The others find the columns' types, their labels and their moments.

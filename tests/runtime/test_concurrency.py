@@ -1,4 +1,4 @@
-"""Fits that run at once share compiled code and nothing else, and Ctrl-C ends one."""
+"""Fits that run at once do not disturb each other, and Ctrl-C ends one."""
 
 import multiprocessing
 import pickle
@@ -96,7 +96,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import bayes_linear as bl
-from bayes_linear import progress
+from bayes_linear.runtime import progress
 
 @contextmanager
 def bar(label, total):

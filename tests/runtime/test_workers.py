@@ -51,7 +51,7 @@ def test_no_worker_starts_without_the_memory_for_it(monkeypatch):
 
 BUSY = """
 import os, signal, sys, time
-from bayes_linear import workers
+from bayes_linear.runtime import workers
 
 def work(speaks):
     if speaks:
@@ -94,7 +94,7 @@ from dataclasses import dataclass
 
 import numpy as np, psutil
 import bayes_linear as bl
-from bayes_linear import workers
+from bayes_linear.runtime import workers
 
 @dataclass(frozen=True)
 class Own(bl.Prior):
