@@ -15,6 +15,6 @@ To read it in order:
 - `conditional_mode` finds its mode given the scales, and `laplace` and `adjoint` integrate it out.
 - `search`, `boundary` and `marginal_mode` find the scales' mode.
 - `sd_scan`, `other_modes` and `level_modes` look for further modes.
-- `integrated_likelihood`, `variational` and `incomplete_cholesky` serve the samplers.
+- `collapsed_likelihood`, `variational` and `incomplete_cholesky` serve the samplers.
 - `partial_residuals` and `knots` choose a smooth's basis.
 """
