@@ -85,7 +85,7 @@ def unknowns(model: pm.Model, problem: Problem, levels: Sequence[Sequence[Any]])
     theta = _coefficients(model, problem, scales)
     beta = pm.Deterministic("beta", _uncentred(problem, theta), dims="term")
 
-    effects, roots, links = [], [], []
+    effects, roots, links = [], [], list[Any]()
     for k, (term, labels) in enumerate(zip(problem.latent, levels, strict=True)):
         name = latent_name(problem, k)
         dims = f"{name}_level", f"{name}_term"

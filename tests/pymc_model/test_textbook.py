@@ -9,6 +9,7 @@ from scipy import stats
 
 import bayes_linear as bl
 from bayes_linear.pymc_model.effects import PartialCorrelations
+from bayes_linear.pymc_model.whitening.layout import Layout
 from tests.cases import arrays, model_of
 from tests.groups import DATA
 
@@ -53,9 +54,11 @@ def test_a_grouped_model_is_the_textbooks():
     names += ["a_tau_0", "a_tau_1", "a_tau_2"]
     mean = plain["y"].owner.op.dist_params(plain["y"].owner)[0]
     outputs = plain.replace_rvs_by_values([*map(plain.__getitem__, names), mean])
-    rng, start = np.random.default_rng(0), plain.initial_point()
-    point = {name: rng.normal(size=np.shape(value)) for name, value in start.items()}
-    evaluate = plain.compile_fn(outputs, inputs=plain.value_vars, mode=UNCOMPILED)
+    rng, shapes = np.random.default_rng(0), Layout(model._problem).shapes
+    point = {plain.rvs_to_values[plain[k]].name: rng.normal(size=x) for k, x in shapes.items()}
+    evaluate = plain.compile_fn(
+        outputs, inputs=plain.value_vars, mode=UNCOMPILED, on_unused_input="ignore"
+    )
     beta, a, b, sd, L, *tau, eta = evaluate(point)
     columns = np.column_stack([np.ones(len(ROWS)), ROWS.x, ROWS.z])
     of_b = b[np.unique(ROWS.b, return_inverse=True)[1], 0]
@@ -63,7 +66,7 @@ def test_a_grouped_model_is_the_textbooks():
     at_zero, R = np.array([1, -ROWS.x.mean(), -ROWS.z.mean()]) * tau, L @ L.T
     assert_allclose(np.diag(R), 1)
     assert_allclose(sd, [np.sqrt(at_zero @ R @ at_zero), *tau[1:]])
-    assert np.isfinite(plain.compile_logp(mode=UNCOMPILED)(start))
+    assert np.isfinite(plain.compile_logp(mode=UNCOMPILED)(point))
 
 
 def test_partial_correlations_are_those_of_the_matrix_and_map_back():
