@@ -23,7 +23,8 @@ def teeth():
 
 @cache
 def births():
-    return bl.logistic("low ~ smoke + age + lwt", data("MASS", "birthwt")).sample(seed=1)
+    model = bl.logistic("low ~ smoke + age + lwt", data("MASS", "birthwt"))
+    return model.sample(seed=1, sampler="hmc")
 
 
 @cache

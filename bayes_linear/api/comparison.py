@@ -13,11 +13,12 @@ from bayes_linear.arrays import Array
 from bayes_linear.display import WholeFrame
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.original import Inverse
+from bayes_linear.posterior.retransformation import InverseTransform
 from bayes_linear.posterior.subsets import training_rows
 from bayes_linear.posterior.validate import loo_groups
 from bayes_linear.posterior.validate.kfold import by_folds
-from bayes_linear.posterior.validate.loo import LeftOut, Outcomes, leave_out, warn_of_influence
+from bayes_linear.posterior.validate.loo import leave_out
+from bayes_linear.posterior.validate.pointwise import LeftOut, Outcomes, warn_of_influence
 
 # Below these a difference, or its standard error, means little (Sivula and others, 2020).
 _LEAST_DIFFERENCE = 4
@@ -50,30 +51,35 @@ def compare(
     fitted = {name: _restored(name, fit, data, fits) for name, fit in fits.items()}
     if not isinstance(method, str) or method not in ("loo", "kfold"):
         raise InputError(f'method must be "loo" or "kfold", not {method!r}.')
-    jacobians, found = _require_same_data(fitted), {}
+    jacobians = _require_same_data(fitted)
     levels = None if by is None else _shared_levels(fitted, by)
-    for name, each in fitted.items():
+    results = {}
+    for name, model in fitted.items():
         if method == "kfold":
-            own = by_folds(each, k, seed, levels, joint=bool(levels))
+            left_out = by_folds(model, k, seed, levels, joint=bool(levels))
+        elif levels:
+            left_out = loo_groups.leave_out(model, levels)
         else:
-            own = loo_groups.leave_out(each, levels) if levels else leave_out(each, "compare()")
-        warn_of_influence(own, f"In {name!r}: ", by)
+            left_out = leave_out(model, "compare()")
+        warn_of_influence(left_out, f"In {name!r}: ", by)
         jacobian = jacobians[name]
-        if levels:
-            weights = Outcomes.of(training_rows(each.problem, "compare()")).weights
-            jacobian = np.bincount(levels.codes, weights * jacobian, len(own.elpd))
-        found[name] = replace(own, elpd=own.elpd + jacobian)
+        if levels:  # a level's density has the Jacobians of all its rows
+            weights = Outcomes.of(training_rows(model.problem, "compare()")).weights
+            jacobian = np.bincount(levels.codes, weights * jacobian, len(left_out.elpd))
+        results[name] = replace(left_out, elpd=left_out.elpd + jacobian)
+    return _ranking(results, "levels" if levels else "rows")
 
-    # ArviZ's own `compare` cannot count a row more than once.
-    totals = {name: each.total(each.elpd, each.errors[0]) for name, each in found.items()}
-    order = sorted(found, key=lambda name: -totals[name][0])
-    best = found[order[0]]
-    shares = _stacking(np.array([found[name].elpd for name in order]), best.outcomes.weights)
-    table = [
-        {"rank": rank, "elpd": totals[name][0], "se": totals[name][1], "weight": share}
-        | _against(found[name], best, "levels" if levels else "rows")
-        for rank, (name, share) in enumerate(zip(order, shares, strict=True))
-    ]
+
+def _ranking(results: Mapping[Any, LeftOut], unit: str) -> pd.DataFrame:
+    """The table of ArviZ's `compare`, which itself cannot count a row more than once."""
+    order = sorted(results, key=lambda name: -results[name].total_elpd.estimate)
+    best = results[order[0]]
+    shares = _stacking(np.array([results[name].elpd for name in order]), best.outcomes.weights)
+    table = []
+    for rank, (name, share) in enumerate(zip(order, shares, strict=True)):
+        total = results[name].total_elpd
+        line = {"rank": rank, "elpd": total.estimate, "se": total.se, "weight": share}
+        table.append(line | _against(results[name], best, unit))
     return WholeFrame(table, pd.Index(order, name="fit", tupleize_cols=False))
 
 
@@ -125,7 +131,7 @@ def _require_same_data(fitted: Mapping[Any, FittedModel]) -> dict[Any, Any]:
 def _in_own_units(name: Hashable, fitted: FittedModel, own: Outcomes) -> tuple[Outcomes, Array]:
     """Of the column that the response is a transform of; and what that adds to a log density."""
     try:
-        inverse = Inverse.of(fitted.design)
+        inverse = InverseTransform.of(fitted.design)
     except InputError as error:
         raise InputError(
             f"{name!r} cannot be compared with a fit of another response: {error}"
@@ -186,22 +192,22 @@ def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) 
     return None
 
 
-def _against(found: LeftOut, best: LeftOut, unit: str) -> dict[str, Any]:
-    gap, dse, subsampling = found.total(found.elpd - best.elpd, found.errors[0] - best.errors[0])
-    if found is best:
+def _against(left_out: LeftOut, best: LeftOut, unit: str) -> dict[str, Any]:
+    gap, dse, subsampling = left_out.elpd_difference(best)
+    if left_out is best:
         verdict = "Predicts best."
     elif -gap < max(_LEAST_DIFFERENCE, 2 * np.hypot(dse, subsampling)):
         verdict = "Not clearly worse than the best."
-    elif found.outcomes.weights.sum() < _FEWEST_ROWS:
+    elif left_out.outcomes.weights.sum() < _FEWEST_ROWS:
         verdict = f"Worse than the best, though with so few {unit} dse is often too small."
     else:
         verdict = "Worse than the best."
     return {
-        "p": found.total(found.p, found.errors[1])[0],
+        "p": left_out.total_p.estimate,
         "elpd_diff": gap,
         "dse": dse,
-        **({"subsampling_dse": subsampling} if len(found.sample) else {}),
-        "influential": len(found.unreliable),
+        **({"subsampling_dse": subsampling} if left_out.subsample else {}),
+        "influential": len(left_out.unreliable),
         "verdict": verdict,
     }
 

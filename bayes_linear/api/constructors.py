@@ -11,7 +11,7 @@ from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
 from bayes_linear.arguments import require_number
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.inference.draws import guarded
+from bayes_linear.inference.draws import with_information_as_coordinates
 from bayes_linear.inference.modes.offsets import require_logarithm
 from bayes_linear.inference.modes.penalty import with_learnt_penalty
 from bayes_linear.inference.modes.soundness import vetted
@@ -397,7 +397,8 @@ def load(path: str | PathLike[str]) -> Fit[Model]:
     from bayes_linear.storage.netcdf import read
 
     saved = read(path)
-    return Fit(Model(saved.design, saved.problem), guarded(saved.idata), saved.sampler, saved.seed)
+    idata = with_information_as_coordinates(saved.idata)
+    return Fit(Model(saved.design, saved.problem), idata, saved.sampler, saved.seed)
 
 
 @runtime_checkable

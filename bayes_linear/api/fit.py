@@ -16,15 +16,16 @@ from bayes_linear.inference.draws import Draws
 from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.model.problem import scale_names
 from bayes_linear.posterior.diagnose import sensitivity
-from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, describe, diagnose_all, tails
+from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, diagnose_all
 from bayes_linear.posterior.effects import coefficients, effects, hypotheses
 from bayes_linear.posterior.effects.groups import group_effects
 from bayes_linear.posterior.effects.questions import Question
 from bayes_linear.posterior.effects.smooths import smooths
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.predict import handover, prediction, simulation
+from bayes_linear.posterior.intervals import describe, tails
+from bayes_linear.posterior.predict import arviz_data, prediction, simulation
 from bayes_linear.posterior.predict.residuals import with_residuals
-from bayes_linear.posterior.validate import criticism, kfold, loo, loo_groups, validation
+from bayes_linear.posterior.validate import criticism, kfold, loo, loo_groups, r_squared, validation
 from bayes_linear.report.describe import title
 from bayes_linear.runtime.threads import serial_blas
 
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from os import PathLike
 
-    from arviz_stats.utils import ELPDData
+    from arviz_stats import ELPDData
     from matplotlib.figure import Figure
     from xarray import DataArray, DataTree
 
@@ -203,14 +204,17 @@ class Fit[M: ModelBase](Displayed):
 
     def r2(self, interval: float = 0.9, *, data: Any = None) -> pd.Series:
         """Bayesian R²: its `mean`, `sd`, `lower` and `upper`."""
-        return criticism.r2(self._fitted(data), interval)
+        return r_squared.r2(self._fitted(data), interval)
 
     def sensitivity(self, *, data: Any = None) -> pd.DataFrame:
         """How far each parameter moves with the weight of the prior and of the data, in words."""
         return sensitivity.sensitivity(self._fitted(data))
 
     def loo(self, *, by: str | None = None, data: Any = None) -> ELPDData:
-        """ArviZ's leave-one-out result, by row or `by` a group. It warns of influential ones."""
+        """ArviZ's leave-one-out result, by row or `by` a group. It warns of influential ones.
+
+        That of rows with weights has the same attributes, but only `bl.compare` can count them.
+        """
         fitted = self._fitted(data)
         return loo.loo(fitted) if by is None else loo_groups.loo_by(fitted, by)
 
@@ -240,10 +244,10 @@ class Fit[M: ModelBase](Displayed):
         """
         tails(interval)
         question = Question(by, at, over, weights, scale, groups, time, until)
-        fitted, found = question.means(self._fitted(data), variables, draws=draws)
+        fitted, answers = question.means(self._fitted(data), variables, draws=draws)
         if draws:
-            return found.draws(fitted)
-        return WholeFrame(found.table(fitted, interval))
+            return answers.draws(fitted)
+        return WholeFrame(answers.table(fitted, interval))
 
     def effects(
         self,
@@ -291,12 +295,12 @@ class Fit[M: ModelBase](Displayed):
         tails(interval)
         effects.require_rope(rope)
         question = Question(by, at, over, weights, scale, groups, time, until)
-        fitted, found = question.effects(
+        fitted, answers = question.effects(
             self._fitted(data), variable, values, comparison, pairs, draws=draws
         )
         if draws:
-            return found.draws(fitted)
-        return WholeFrame(effects.effects_table(fitted, found, interval, comparison, rope))
+            return answers.draws(fitted)
+        return WholeFrame(effects.effects_table(fitted, answers, interval, comparison, rope))
 
     def hypothesis(self, statement: str, interval: float = 0.9) -> pd.Series:
         """The `probability` of a statement such as "a + b > 5" about the summary's rows.
@@ -343,8 +347,9 @@ class Fit[M: ModelBase](Displayed):
         """ArviZ data for any call of ArviZ, or of PyMC on `model.to_pymc()`.
 
         The `log_likelihood` and the `predictive` draws each take a number for every row and draw.
+        Give PyMC this, and never `idata`, which lacks the model's free variables.
         """
-        return handover.to_arviz(self._fitted(data), self.idata, log_likelihood, predictive, seed)
+        return arviz_data.to_arviz(self._fitted(data), self.idata, log_likelihood, predictive, seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `load` and plain ArviZ both open."""

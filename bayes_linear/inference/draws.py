@@ -107,7 +107,7 @@ class Draws:
             groups[f"group_{k}"] = xr.Dataset(
                 variables, coords | labels, {"name": storable(encoder.name)}
             )
-        return guarded(xr.DataTree.from_dict(groups))
+        return with_information_as_coordinates(xr.DataTree.from_dict(groups))
 
     @staticmethod
     def from_idata(
@@ -163,19 +163,9 @@ def storable(name: Any) -> str:
     return str(name).replace("\0", r"\x00").encode(errors="backslashreplace").decode()
 
 
-def guarded(idata: DataTree) -> DataTree:
-    """With a stand-in for the design matrix, on which PyMC's forward sampling fails.
-
-    The posterior lacks the free variables of `to_pymc`, which PyMC would draw from their priors
-    without a word. It compares any constant data with the model's first, and quotes this text.
-    """
-    import xarray as xr
-
+def with_information_as_coordinates(idata: DataTree) -> DataTree:
+    """ArviZ takes every variable of a group for draws, which a level's `information` is not."""
     for name, group in idata.children.items():
         if name.startswith("group_") and "information" in group.data_vars:
-            # ArviZ takes every variable of a group for draws, and passes over its coordinates.
             group.dataset = group.to_dataset().set_coords("information")
-    if "constant_data" not in idata.children:
-        advice = "fit.idata lacks the variables of to_pymc(). Pass fit.to_arviz() instead."
-        idata["constant_data"] = xr.Dataset({"X": advice})
     return idata

@@ -1,4 +1,9 @@
-"""Questions about survival: the chance of reaching a time, and the mean time survived up to it."""
+"""Answers about survival at a horizon t: the chance of reaching it, and the mean time up to it.
+
+With H(t) a row's cumulative hazard, its chance of surviving to t is exp(−H(t)). Its restricted mean
+survival time (Irwin 1949) is the integral of that chance from 0 to t. Either takes the place of
+the expected response, so predictions, means and effects serve them as they are.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,16 +17,21 @@ from bayes_linear.model.families.base import Family, of_output
 from bayes_linear.model.families.survival import Survival
 from bayes_linear.posterior.predictive import Predictive
 
-_NODES = 16  # of an integral over time, at the least
-_MOST_NODES, _CLOSE = 1024, 1e-4
-_STEP = 1e-4  # of a difference in η, where survival falls as a logistic curve does
+# The nodes of an integral over time are doubled between these limits, until a finer rule changes it
+# by less than this share, which is far below any posterior's sd.
+_FEWEST_NODES = 16
+_MOST_NODES = 1024
+_RELATIVE_TOLERANCE = 1e-4
+
+# Of a central difference in η, whose relative error is about the square of this.
+_STEP = 1e-4
 
 
 @dataclass(frozen=True)
 class Horizon:
-    """The answer is at each of the `times`, or with `until` is an integral up to each.
+    """The answer is the chance of reaching each of the `times`, or with `until` the mean time.
 
-    Where they were `listed`, it has a leading axis of them.
+    If the times were `listed`, the answer has a leading axis of them, even if there is only one.
     """
 
     times: tuple[float, ...]
@@ -31,12 +41,13 @@ class Horizon:
     @classmethod
     def asked(cls, family: Family, **arguments: Any) -> Self | None:
         """From the user's `time`, `times` or `until`, if any is not None."""
-        if not (given := {name: x for name, x in arguments.items() if x is not None}):
+        given = [(name, values) for name, values in arguments.items() if values is not None]
+        if not given:
             return None
-        (name, values), *others = given.items()
+        name, values = given[0]
         if not isinstance(family, Survival):
             raise InputError(f"{name}= is for survival models, and this is a {family.title} one.")
-        if others:
+        if len(given) > 1:
             raise InputError("time= asks for a chance, and until= for a mean time. Choose one.")
         if np.ndim(values) > 1 or not np.size(values):
             raise InputError(f"{name} takes a time, or a list of times, not {values!r}.")
@@ -45,27 +56,35 @@ class Horizon:
             raise InputError(f"A time in {name}= cannot be negative, as {min(times):g} is.")
         if caution := family.caution(max(times)):
             warn(caution)
-        return cls(tuple(times), name == "times" or np.ndim(values) > 0, name == "until")
+        listed = name == "times" or np.ndim(values) > 0
+        return cls(tuple(times), listed, until=name == "until")
 
     @property
     def labels(self) -> tuple[Any, ...]:
-        whole = all(t.is_integer() for t in self.times)
-        return tuple(map(int, self.times) if whole else self.times) * self.listed
+        """Of the answer's leading axis, if it has one."""
+        if not self.listed:
+            return ()
+        if all(t.is_integer() for t in self.times):
+            return tuple(map(int, self.times))
+        return self.times
 
     def __str__(self) -> str:
         what = "mean time survived up to" if self.until else "chance of surviving to"
-        return f"{what} {'each time' if self.listed else f'{self.times[0]:g}'}"
+        when = "each time" if self.listed else f"{self.times[0]:g}"
+        return f"{what} {when}"
 
 
 @dataclass(frozen=True, eq=False)
 class AtHorizon(Predictive):
-    """Its mean is the answer at a horizon."""
+    """A predictive distribution whose `mean` is the answer at a horizon."""
 
     horizon: Horizon
 
     def mean(self) -> Array:
-        each = [self._until(t) if self.horizon.until else self._at(t) for t in self.horizon.times]
-        return np.array(each) if self.horizon.listed else each[0]
+        """(rows, S) for S draws, or (time, rows, S) if the times were listed."""
+        answer = self._restricted_mean if self.horizon.until else self._survival
+        by_time = [answer(t) for t in self.horizon.times]
+        return np.array(by_time) if self.horizon.listed else by_time[0]
 
     @property
     def growth(self) -> None:
@@ -76,34 +95,44 @@ class AtHorizon(Predictive):
         return self._family.steepness(**self.scales)
 
     def mean_change(self, step: Array) -> Array:
+        """By a central difference in the first output of η, which alone has predictors."""
         h = np.full(of_output(self._family, self.eta).shape, _STEP / self.steepness)
-        return (
-            (self.moved(h).mean() - self.moved(-h).mean()) / (2 * h) * of_output(self._family, step)
-        )
+        slope = (self.moved(h).mean() - self.moved(-h).mean()) / (2 * h)
+        return slope * of_output(self._family, step)
 
     @property
     def _family(self) -> Survival:
         assert isinstance(self.problem.family, Survival)
         return self.problem.family
 
-    def _at(self, t: float) -> Array:
+    def _survival(self, t: float) -> Array:
         return np.exp(-self._family.cumulative_hazard(t, self.eta, **self.scales))
 
-    def _until(self, t: float) -> Array:
-        """With as many nodes as the first draw's rows need."""
-        first = {name: x[..., :1] if np.ndim(x) else x for name, x in self.scales.items()}
-        trial, count = replace(self, eta=self.eta[..., :1], scales=first), _NODES
+    def _restricted_mean(self, t: float) -> Array:
+        return self._integral(t, self._nodes_needed(t))
+
+    def _nodes_needed(self, t: float) -> int:
+        """The first draw decides for all of them, which keeps the search cheap."""
+        scales = {name: x[..., :1] if np.ndim(x) else x for name, x in self.scales.items()}
+        first_draw = replace(self, eta=self.eta[..., :1], scales=scales)
+        count = _FEWEST_NODES
         while count < _MOST_NODES:
-            rough, fine = (trial._integral(t, nodes) for nodes in (count, 2 * count + 1))
-            if np.allclose(rough, fine, rtol=_CLOSE, atol=0):
+            rough = first_draw._integral(t, count)
+            fine = first_draw._integral(t, 2 * count + 1)
+            if np.allclose(rough, fine, rtol=_RELATIVE_TOLERANCE, atol=0):
                 break
             count *= 2
-        return self._integral(t, count)
+        return count
 
     def _integral(self, t: float, count: int) -> Array:
-        """By Gauss-Legendre quadrature in the cube root of time, as hazards change most early."""
-        start = min(self._family.origin, t)
-        nodes, weights = np.polynomial.legendre.leggauss(count)
-        pairs = zip((nodes + 1) / 2, weights / 2, strict=True)
-        each = (3 * v * v * w * self._at(start + (t - start) * v**3) for v, w in pairs)
-        return start + (t - start) * np.asarray(sum(each))
+        """The integral of survival from 0 to t, by Gauss-Legendre quadrature on `count` nodes.
+
+        Survival is 1 up to the family's origin t₀. Hazards change most just after it, so time is
+        written as t₀ + (t − t₀)·v³ for v from 0 to 1, which crowds the nodes there.
+        """
+        t0 = min(self._family.origin, t)
+        nodes, weights = np.polynomial.legendre.leggauss(count)  # on (−1, 1)
+        total: Any = 0.0
+        for v, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+            total += weight * 3 * v**2 * self._survival(t0 + (t - t0) * v**3)
+        return t0 + (t - t0) * total

@@ -27,7 +27,7 @@ class HasExponentialMean(Protocol):
 
 @runtime_checkable
 class HasMeanChange(Protocol):
-    """A family of many outputs, for which the whole of `mean_slope` would be dear."""
+    """A family of many outputs, for which the whole of `mean_slope` would be costly."""
 
     def mean_change(self, eta: Any, step: Any) -> Any:
         """The derivative of the mean as η moves along `step`."""
@@ -43,6 +43,8 @@ class HasQuantiles(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Predictive(Evaluation):
+    """An evaluation at S draws, with what intervals, slopes and averages need of the mean."""
+
     @property
     def growth(self) -> float | None:
         """k, if the mean is a multiple of exp(k·η), plus a constant."""

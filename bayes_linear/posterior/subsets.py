@@ -17,15 +17,21 @@ from bayes_linear.runtime import progress
 from bayes_linear.runtime.threads import across_cores
 
 _AFFORDABLE = 2 * 10**8  # rows × draws that take a few seconds
-_FEWEST_DRAWS = 400  # their mean is off by a twentieth of a posterior sd
+_FEWEST_DRAWS = 400  # their mean is off by 1/√400, a twentieth of a posterior sd
 
 
 def generator(seed: Any) -> np.random.Generator:
     """A stream apart from the one that a sampler, or the user's simulation, gets from `seed`."""
-    return np.random.default_rng(None if seed is None else [require_count("seed", seed, 0), 1])
+    if seed is None:
+        return np.random.default_rng()
+    return np.random.default_rng([require_count("seed", seed, 0), 1])
+
+
+# Rows.
 
 
 def training_rows(problem: Problem, purpose: str) -> Rows:
+    """The problem's rows. If it has none, the error says that `purpose` needs them."""
     rows = problem.require_rows(purpose)
     if not rows.n:
         raise InputError(f"{purpose} needs data, and this model has no rows. Add some by update().")
@@ -40,54 +46,46 @@ def row_labels(index: pd.Index) -> Any:
 def subsample(
     problem: Problem, size: int, rng: np.random.Generator, purpose: str, *, by_trial: bool = False
 ) -> Block:
-    """At most `size` rows of weight 1, in order, from the table with its weights written out.
+    """A simple random sample of at most `size` rows of weight 1, in the table's order.
 
-    With `by_trial` its trials are written out too, one to a row.
+    It is drawn as if each row were written out as often as its weight says, and with `by_trial` as
+    if each trial had a row too. To that end the rows are laid along a line, each as long as its
+    weight. Weights of 2 and 1 cover (0, 2) and (2, 3), and the sample is of the points 0.5, 1.5
+    and 2.5.
     """
     rows = problem.require_rows(purpose)
     if not rows.n:
         return rows.load(purpose)
     length = problem.n if by_trial else problem.moments.weight
-    total = max(round(length), 1)
-    chosen = np.sort(rng.choice(total, min(size, total), replace=False))
-    # Each row owns a stretch of the line as long as its weight, with its successes first.
-    points, start, found = (chosen + 0.5) * (length / total), 0.0, []
+    population = max(round(length), 1)
+    chosen = np.sort(rng.choice(population, min(size, population), replace=False))
+    points = (chosen + 0.5) * (length / population)
+
+    parts = []
+    start = 0.0
     for block in rows.blocks():
         ends = start + np.cumsum(block.observations if by_trial else block.weights)
-        here = points[slice(*np.searchsorted(points, [start, ends[-1]]))]
-        places = np.searchsorted(ends, here, side="right")
-        part, start = block[places], ends[-1]
-        if by_trial and (role := part.support.counted_by):
-            success = ends[places] - here > part.observations - part.weights * part.y
-            part = replace(part, y=success.astype(float), known={role: np.ones(len(part))})
-        found.append(part)
-    joined = Block.join(found)
-    return replace(joined, weights=np.ones(len(joined)))
+        first, last = np.searchsorted(points, [start, ends[-1]])
+        places = np.searchsorted(ends, points[first:last], side="right")
+        part = block[places]
+        if by_trial and part.support.counted_by:
+            part = _single_trials(part, distance_to_end=ends[places] - points[first:last])
+        parts.append(part)
+        start = ends[-1]
+    sample = Block.join(parts)
+    return replace(sample, weights=np.ones(len(sample)))
 
 
-def thinned(fitted: FittedModel, size: int) -> FittedModel:
-    """At most `size` draws, evenly spaced through all chains."""
-    total = len(fitted.beta)
-    return at_draws(fitted, np.linspace(0, total - 1, size).astype(int)) if size < total else fitted
-
-
-def at_draws(fitted: FittedModel, kept: Any) -> FittedModel:
-    """The draws at these places, as one chain."""
-    return replace(fitted, draws=fitted.draws.at(kept[None]))
-
-
-def affordable(fitted: FittedModel, rows: int = 0) -> FittedModel:
-    """As many draws as can meet every training row, or so many `rows`, in a few seconds.
-
-    An average over a tall table is known so well that leaving rows out would swamp its posterior
-    sd, while leaving draws out costs only a small part of it.
-    """
-    cells = max(rows or fitted.problem.moments.count, 1) * len(fitted.problem.family.outputs)
-    return thinned(fitted, max(_AFFORDABLE // cells, _FEWEST_DRAWS))
+def _single_trials(rows: Block, distance_to_end: Array) -> Block:
+    """The trial at a point in each row's stretch of the line, where the failures come last."""
+    failures = rows.observations - rows.weights * rows.y
+    success = distance_to_end > failures
+    known = {rows.support.counted_by: np.ones(len(rows))}
+    return replace(rows, y=success.astype(float), known=known)
 
 
 def limits_of(block: Block, rng: np.random.Generator) -> Array:
-    """(2, n): a simulated response is clipped to these, to be censored as the real one was."""
+    """The limits, (2, rows), that censor a simulated response as the real one was censored."""
     return block.support.limits(rng, block.y, block.weights, **block.known)
 
 
@@ -98,5 +96,33 @@ def each_piece[T](rows: Rows, compute: Callable[[Block], T], size: int, label: s
         for block in rows.blocks():
             pieces = list(block.split(size))
             for piece, result in zip(pieces, across_cores(compute, pieces), strict=True):
-                report(done := done + len(piece))
+                done += len(piece)
+                report(done)
                 yield result
+
+
+# Draws.
+
+
+def at_draws(fitted: FittedModel, kept: Any) -> FittedModel:
+    """The draws at these places, as one chain."""
+    return replace(fitted, draws=fitted.draws.at(kept[None]))
+
+
+def thinned(fitted: FittedModel, size: int) -> FittedModel:
+    """At most `size` draws, evenly spaced through all chains."""
+    total = len(fitted.beta)
+    if size >= total:
+        return fitted
+    return at_draws(fitted, np.linspace(0, total - 1, size).astype(int))
+
+
+def affordable(fitted: FittedModel, rows: int = 0) -> FittedModel:
+    """As many draws as can meet every training row, or so many `rows`, in a few seconds.
+
+    An average over a tall table is known so well that leaving rows out would swamp its posterior
+    sd, while leaving draws out costs only a small part of it.
+    """
+    rows = max(rows or fitted.problem.moments.count, 1)
+    cells_for_a_draw = rows * len(fitted.problem.family.outputs)
+    return thinned(fitted, max(_AFFORDABLE // cells_for_a_draw, _FEWEST_DRAWS))

@@ -75,10 +75,6 @@ class Findings:
     lines: tuple[str, ...]
     predictors: tuple[Finding, ...] = ()
 
-    @property
-    def each(self) -> tuple[Finding, ...]:
-        return self.predictors
-
 
 class _Comparison(NamedTuple):
     """The values of a predictor to compare."""

@@ -1,1 +1,1 @@
-"""Whether the draws can be trusted."""
+"""Whether the draws, and the answers that are made of them, can be trusted."""

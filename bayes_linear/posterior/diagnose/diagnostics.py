@@ -1,4 +1,10 @@
-"""A verdict in words on ArviZ's convergence figures."""
+"""A verdict in words on the convergence of the chains.
+
+The figures are ArviZ's: rank-normalised split R-hat and the bulk and tail effective sample sizes
+(ESS) of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). A Hamiltonian sampler adds its
+divergences, its trees' depth, and the Bayesian fraction of missing information (BFMI) of
+Betancourt (2016). Each figure that is beyond its limit gives a sentence, which says what to do.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,24 +12,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.display import Displayed, Panel
-from bayes_linear.errors import InputError, listing
+from bayes_linear.errors import listing
 from bayes_linear.inference import convergence
 from bayes_linear.inference.draws import Draws
 from bayes_linear.model.problem import Problem
+from bayes_linear.posterior.intervals import describe, tails  # noqa: F401
 
-# The limits of Vehtari et al. (2021), and Betancourt's (2016) for BFMI.
+# The limits that those papers recommend.
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 LEAST_BFMI = 0.3
+
+# Up to this many parameters, the largest R-hat is held to `MOST_R_HAT` itself. A rule of thumb.
+_PARAMETERS_AT_PLAIN_LIMIT = 100
+# Among thousands of group effects some would break those limits by chance, so theirs are looser.
+_MOST_R_HAT_OF_EFFECTS = 1.05
+_LEAST_ESS_OF_EFFECTS = 100
+# A tree that is cut short costs only efficiency, so a small share of them passes.
 _MOST_AT_MAX_DEPTH = 0.05
-# Among thousands of group effects, some would break those limits by chance, but not these.
-_EFFECTS_R_HAT, _EFFECTS_ESS = 1.05, 100
-_FEWEST_DRAWS = 8  # in a chain: four in each half
+
+_FEWEST_DRAWS = 8  # in a chain: ArviZ needs four in each half
+_FEWEST_DRAWS_FOR_EFFECTS = 10 * _FEWEST_DRAWS  # whose drift is measured between tenths of a chain
+_MARGIN = 1.5  # on the number of draws that is advised, since a low ESS is itself known roughly
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,23 +81,27 @@ class Diagnostics(Displayed):
 
 
 def most_r_hat(count: int) -> float:
-    """The limit for the largest of `count`, which chance breaks as seldom as it does that of 100.
+    """The limit for the largest of `count` R-hats, which rises slowly where they are many.
 
-    For sound draws R-hat − 1 goes as a χ², with a degree of freedom for all half-chains but one.
+    For sound draws R-hat − 1 is about proportional to a χ², with a degree of freedom for all
+    half-chains but one. The limit grows as that χ²'s upper 5% point does under Bonferroni's
+    correction, so chance breaks it no more often among many parameters than among a hundred.
     """
-    growth = chdtri(7, 0.05 / max(count, 100)) / chdtri(7, 0.05 / 100)
-    return round(1 + (MOST_R_HAT - 1) * float(growth), 3)
+    df = 2 * 4 - 1  # of the default four chains
+    plain = chdtri(df, 0.05 / _PARAMETERS_AT_PLAIN_LIMIT)
+    corrected = chdtri(df, 0.05 / max(count, _PARAMETERS_AT_PLAIN_LIMIT))
+    return round(1 + (MOST_R_HAT - 1) * float(corrected / plain), 3)
 
 
 def diagnose_all(problem: Problem, draws: Draws) -> Diagnostics:
-    """With the effects. The table has the summary's rows."""
-    found = diagnose(draws, problem.names, [term.title for term in problem.latent])
-    return replace(found, table=found.table.drop(problem.coefficients.hidden))
+    """Diagnose the parameters and the latent terms' effects. The table has the summary's rows."""
+    diagnostics = diagnose(draws, problem.names, [term.title for term in problem.latent])
+    return replace(diagnostics, table=diagnostics.table.drop(problem.coefficients.hidden))
 
 
 def diagnose(draws: Draws, terms: tuple[str, ...], latent: Sequence[str] = ()) -> Diagnostics:
-    """`latent` names the terms whose effects are to be looked at."""
-    from arviz_stats.base import array_stats as az
+    """`terms` names the coefficients, and `latent` the terms whose effects are to be looked at."""
+    from arviz_stats.base import array_stats
 
     names, values = draws.parameters(terms)
     _, chains, length = values.shape
@@ -92,73 +111,87 @@ def diagnose(draws: Draws, terms: tuple[str, ...], latent: Sequence[str] = ()) -
         usable = np.isfinite(values).all(axis=(1, 2)) & (np.ptp(values, axis=(1, 2)) > 0)
         if length >= _FEWEST_DRAWS and usable.any():
             figures[usable] = convergence.figures(values[usable])
-        nuts = "energy" in draws.stats and length >= _FEWEST_DRAWS
-        bfmi = az.bfmi(draws.stats["energy"]) if nuts else None
     table = pd.DataFrame(figures, pd.Index(names, name="term"), convergence.COLUMNS)
 
-    problems = [*draws.doubts, *_convergence(table, ~usable, chains, length)]
-    for name, effects in zip(latent, draws.effects, strict=False):
-        problems += _effects(name, effects) if length >= 10 * _FEWEST_DRAWS else []
-    if bfmi is None:
+    problems = [*draws.doubts, *_problems_of_parameters(table, usable, chains, length)]
+    if length >= _FEWEST_DRAWS_FOR_EFFECTS:
+        for name, effects in zip(latent, draws.effects, strict=False):
+            problems += _problems_of_effects(name, effects)
+    if "energy" not in draws.stats or length < _FEWEST_DRAWS:
         return Diagnostics(tuple(problems), table, None, None, None)
-    problems += _geometry(draws.stats, bfmi)
-    divergences, depth = draws.stats["diverging"].sum(), draws.stats["tree_depth"].max()
-    return Diagnostics(tuple(problems), table, int(divergences), int(depth), bfmi)
+
+    with np.errstate(all="ignore"):
+        bfmi = array_stats.bfmi(draws.stats["energy"])
+    problems += _problems_of_trajectories(draws.stats, bfmi)
+    divergences = int(draws.stats["diverging"].sum())
+    max_tree_depth = int(draws.stats["tree_depth"].max())
+    return Diagnostics(tuple(problems), table, divergences, max_tree_depth, bfmi)
 
 
-def _convergence(table: pd.DataFrame, broken: Any, chains: int, length: int) -> list[str]:
+def _problems_of_parameters(
+    table: pd.DataFrame, usable: NDArray[np.bool_], chains: int, length: int
+) -> list[str]:
     if length < _FEWEST_DRAWS:
         return [f"{length} draws a chain are too few to diagnose. Sample with draws=1000."]
     problems = []
-    if broken.any():
+    if not usable.all():
         problems.append(
-            f"The draws of {listing(list(table.index[broken]))} never move, or are not finite. "
+            f"The draws of {listing(list(table.index[~usable]))} never move, or are not finite. "
             "Look for a prior far narrower than the data, or for columns of extreme size."
         )
     if chains == 1:
         problems.append("One chain cannot be checked against another. Sample with chains=4.")
-    if len(r_hat := table["r_hat"][table["r_hat"] > (most := most_r_hat(len(table)))]):
+
+    limit = most_r_hat(len(table))
+    high_r_hat = table["r_hat"][table["r_hat"] > limit]
+    if len(high_r_hat):
         problems.append(
-            f"The chains disagree about {listing(list(r_hat.index))} (R-hat up to "
-            f"{r_hat.max():.3f}, limit {most}). Raise tune and draws; if it persists, use "
+            f"The chains disagree about {listing(list(high_r_hat.index))} (R-hat up to "
+            f"{high_r_hat.max():.3f}, limit {limit}). Raise tune and draws; if it persists, use "
             "tighter priors or drop nearly duplicate predictors."
         )
-    least = table[["ess_bulk", "ess_tail"]].min(axis=1)
-    if len(ess := least[least < LEAST_ESS]):
-        enough = int(np.ceil(1.5 * length * LEAST_ESS / ess.min() / 100)) * 100
+
+    ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
+    low_ess = ess[ess < LEAST_ESS]
+    if len(low_ess):
+        needed = _MARGIN * length * LEAST_ESS / low_ess.min()
+        advised = 100 * int(np.ceil(needed / 100))
         problems.append(
-            f"The draws of {listing(list(ess.index))} are worth as few as {ess.min():.0f} "
-            f"independent ones, and {LEAST_ESS} are needed. Sample with draws={enough}."
+            f"The draws of {listing(list(low_ess.index))} are worth as few as {low_ess.min():.0f} "
+            f"independent ones, and {LEAST_ESS} are needed. Sample with draws={advised}."
         )
     return problems
 
 
-def _effects(name: str, effects: Array) -> list[str]:
-    """ArviZ's figures for the few effects whose chains drift most."""
-    values = effects.reshape(-1, *effects.shape[2:])
-    worst = convergence.of_least_settled(values)
-    if np.isnan(worst[:, 1]).any():
+def _problems_of_effects(name: str, effects: Array) -> list[str]:
+    """Of effects (level, column, chain, draw), judged by the few whose chains drift most."""
+    figures = convergence.of_least_settled(effects.reshape(-1, *effects.shape[2:]))
+    by_column = dict(zip(convergence.COLUMNS, figures.T, strict=True))
+    if np.isnan(by_column["ess_bulk"]).any():
         return [f"Some effects of {name} never move, or are not finite."]
-    ess, r_hat = worst[:, 1].min(initial=np.inf), np.nan_to_num(worst[:, 3], nan=1).max(initial=1)
-    if r_hat <= _EFFECTS_R_HAT and ess >= _EFFECTS_ESS:
+    ess = by_column["ess_bulk"].min(initial=np.inf)
+    r_hat = np.nan_to_num(by_column["r_hat"], nan=1).max(initial=1)  # one chain has none
+    if r_hat <= _MOST_R_HAT_OF_EFFECTS and ess >= _LEAST_ESS_OF_EFFECTS:
         return []
     return [
         f"Some effects of {name} are poorly sampled (R-hat up to {r_hat:.3f}, limit "
-        f"{_EFFECTS_R_HAT}; ESS down to {ess:.0f}, and {_EFFECTS_ESS} are needed). Raise tune and "
-        "draws."
+        f"{_MOST_R_HAT_OF_EFFECTS}; ESS down to {ess:.0f}, and {_LEAST_ESS_OF_EFFECTS} are "
+        "needed). Raise tune and draws."
     ]
 
 
-def _geometry(stats: dict[str, Any], bfmi: Array) -> list[str]:
+def _problems_of_trajectories(stats: dict[str, Any], bfmi: Array) -> list[str]:
     problems = []
-    if divergences := stats["diverging"].sum():
+    divergences = stats["diverging"].sum()
+    if divergences:
         problems.append(
             f"{divergences} of {stats['diverging'].size} transitions diverged, so part of the "
             "posterior may be missed. Raise target_accept towards 1, or use tighter priors."
         )
-    if (share := stats["reached_max_treedepth"].mean()) > _MOST_AT_MAX_DEPTH:
+    cut_short = stats["reached_max_treedepth"].mean()
+    if cut_short > _MOST_AT_MAX_DEPTH:
         problems.append(
-            f"{share:.0%} of the trajectories were cut short at the deepest tree allowed. "
+            f"{cut_short:.0%} of the trajectories were cut short at the deepest tree allowed. "
             "Raise tune, or use tighter priors."
         )
     if bfmi.min() < LEAST_BFMI:
@@ -167,19 +200,3 @@ def _geometry(stats: dict[str, Any], bfmi: Array) -> list[str]:
             "Use priors with lighter tails, or raise draws."
         )
     return problems
-
-
-def tails(interval: object) -> list[float]:
-    """The probabilities at the two ends of a central interval."""
-    if not 0 < (mass := require_number("interval", interval)) < 1:
-        raise InputError(f"interval is a probability between 0 and 1, such as 0.9, not {interval}.")
-    return [(1 - mass) / 2, (1 + mass) / 2]
-
-
-def describe(values: Array, index: Any, interval: float) -> pd.DataFrame:
-    """`mean`, `sd`, `lower` and `upper` for each row of `values`, which is (quantity, draws)."""
-    lower, upper = np.quantile(values, tails(interval), axis=1)
-    sd = values.std(axis=1, ddof=1) if values.shape[1] > 1 else np.nan
-    return pd.DataFrame(
-        {"mean": values.mean(axis=1), "sd": sd, "lower": lower, "upper": upper}, index
-    )

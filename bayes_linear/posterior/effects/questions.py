@@ -1,4 +1,4 @@
-"""`means` and `effects` as a user asks for them, whether for a table or for a plot."""
+"""What `means` and `effects` are to estimate, from a user's arguments, for a table or a plot."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,13 +7,18 @@ from typing import Any
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.posterior.effects import effects
-from bayes_linear.posterior.effects.averages import Answers, Over, column_names
+from bayes_linear.posterior.effects.answers import Answers
+from bayes_linear.posterior.effects.averages import Over
+from bayes_linear.posterior.effects.reference_grid import column_names
 from bayes_linear.posterior.fitted import FittedModel
 
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """What the two have in common. Each gives the fit in the units asked for, and the answers."""
+    """The arguments that the two calls share: over whom to average, and in what units.
+
+    `Fit.effects` describes each. Both methods give the fit in those units, and the answers.
+    """
 
     by: Any = None
     at: Mapping[str, Any] | None = None
@@ -41,8 +46,7 @@ class Question:
         self, fitted: FittedModel, variables: Any, *, draws: bool = False
     ) -> tuple[FittedModel, Answers]:
         fitted = self._in_units(fitted)
-        found = effects.means(fitted, variables, self.at, self._over("means()", draws))
-        return fitted, found
+        return fitted, effects.means(fitted, variables, self.at, self._over("means()", draws))
 
     def effects(
         self,
@@ -58,12 +62,11 @@ class Question:
         """With `stand_in`, the rows in `over` are taken as training rows, and name no levels."""
         fitted = self._in_units(fitted)
         over = replace(self._over("effects()", draws), stand_in=stand_in)
-        found = effects.effects(fitted, variable, values, self.at, over, comparison, pairs)
-        return fitted, found
+        return fitted, effects.effects(fitted, variable, values, self.at, over, comparison, pairs)
 
     def _in_units(self, fitted: FittedModel) -> FittedModel:
         return fitted.on_scale(self.scale).asked(time=self.time, until=self.until)
 
     def _over(self, purpose: str, draws: bool) -> Over:
         by = column_names("by=", self.by)
-        return Over(purpose, self.over, by, self.groups, draws, weights=self.weights)
+        return Over(purpose, self.over, by, self.groups, every_draw=draws, weights=self.weights)

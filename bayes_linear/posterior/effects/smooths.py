@@ -1,4 +1,9 @@
-"""The curve that each smooth adds to η, and how much of its freedom it uses."""
+"""The curve that each smooth adds to the linear predictor, and how much of its freedom it uses.
+
+A smooth is a straight line, which is not penalised, plus basis functions whose coefficients are a
+latent term's effects. Its effective degrees of freedom (Wood 2017) count 1 for each line, and for
+each basis function 1 less its pooling factor: 0 if the prior decides it, and 1 if the rows do.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,8 +17,12 @@ from bayes_linear.inputs.design.latent.curves import SmoothEncoder
 from bayes_linear.posterior.effects.groups import pooling
 from bayes_linear.posterior.fitted import FittedModel
 
-_FULL = 0.9  # of the degrees of freedom that the penalty acts on
-_DECISIVE = 10.0  # nats. Further knots only cost time, but to doubt the user's k takes more
+# A smooth may be held back if less than this share of its penalised freedom is left unused. A rule
+# of thumb.
+_LEAST_UNUSED = 0.1
+# The gain in log evidence, in nats, at which more knots are advised. Further knots only cost time,
+# but to doubt the user's k takes strong evidence.
+_DECISIVE_GAIN = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +38,37 @@ class Smooth:
     @property
     def freedom(self) -> tuple[float, int]:
         """The effective degrees of freedom, averaged over the draws; and the most possible."""
-        lines, pooled = len(list(self.encoder.lines())), pooling(self.fitted, self.place)
-        return lines + float((1 - pooled).sum()), lines + len(pooled)
+        lines = len(list(self.encoder.lines()))
+        factors = pooling(self.fitted, self.place)
+        return lines + float((1 - factors).sum()), lines + len(factors)
 
     def draws(self, xs: Sequence[Array]) -> Array:
-        """(points, S): the curve at these values of its arguments.
-
-        Its line is its own, and any plain column of the formula that has taken that one's place.
-        """
-        fitted, encoder, call = self.fitted, self.encoder, self.encoder.curve.call
-        prefix, names = fitted.problem.latent[self.place].prefix, fitted.problem.names
-        total = encoder.at(xs) @ fitted.effects[self.place][:, 0]
-        columns = {
-            x.name: values - mean
-            for x, values, mean in zip(call.arguments, xs, encoder.means, strict=True)
-        }
-        times = [call.by.name] if call.by and not encoder.curve.levels else []
+        """S draws of the curve, (points, S), where `xs` has each argument's value at the points."""
+        encoder = self.encoder
+        curve = encoder.at(xs) @ self.fitted.effects[self.place][:, 0]
+        arguments = zip(encoder.curve.call.arguments, xs, encoder.means, strict=True)
+        centred = {argument.name: x - mean for argument, x, mean in arguments}
         for factors, line in encoder.lines():
-            own = [x.name for x in factors]
-            for name in {line.name, *map(":".join, itertools.permutations([*own, *times]))}:
-                if prefix + name in names:
-                    column = np.prod([np.ones(len(total)), *(columns[x] for x in own)], axis=0)
-                    total += np.outer(column, fitted.beta[:, names.index(prefix + name)])
-        return total
+            names = [factor.name for factor in factors]
+            column = np.ones(len(curve))
+            for name in names:
+                column *= centred[name]
+            for j in self._coefficients_of_line(line.name, names):
+                curve += np.outer(column, self.fitted.beta[:, j])
+        return curve
+
+    def _coefficients_of_line(self, line: str, factors: list[str]) -> list[int]:
+        """The place of the smooth's own slope, or of the formula's plain column that took its job.
+
+        That column is the product of the line's factors, and of a number in `by=`, in any order.
+        """
+        curve = self.encoder.curve
+        if curve.call.by and not curve.levels:
+            factors = [*factors, curve.call.by.name]
+        spellings = {line, *map(":".join, itertools.permutations(factors))}
+        prefix = self.fitted.problem.latent[self.place].prefix
+        names = self.fitted.problem.names
+        return [names.index(prefix + name) for name in spellings if prefix + name in names]
 
     def __str__(self) -> str:
         used, most = self.freedom
@@ -60,42 +77,47 @@ class Smooth:
 
 def smooths(fitted: FittedModel) -> Iterator[Smooth]:
     for k, term in enumerate(fitted.problem.latent):
-        if isinstance(encoder := fitted.design.latent[term.part], SmoothEncoder):
+        encoder = fitted.design.latent[term.part]
+        if isinstance(encoder, SmoothEncoder):
             yield Smooth(fitted, k, encoder)
 
 
 def warn_of_few_knots(fitted: FittedModel) -> None:
-    """Where k= holds a curve back, or the most knots that a smooth can have do."""
-    unfitted = _with_wiggles_left(fitted)
-    for smooth in (x for x in smooths(fitted) if not x.encoder.saturated):
-        (used, most), call = smooth.freedom, smooth.encoder.curve.call
-        full = most - used < (1 - _FULL) * len(fitted.effects[smooth.place])
+    """Warn where k= holds a curve back, or where the most knots that a smooth can have do."""
+    wanted = _knots_wanted_by_residuals(fitted)
+    for smooth in smooths(fitted):
+        if smooth.encoder.saturated:
+            continue
+        call = smooth.encoder.curve.call
+        used, most = smooth.freedom
+        basis_functions = len(fitted.effects[smooth.place])
+        full = most - used < _LEAST_UNUSED * basis_functions
         if full and not smooth.encoder.higher_knots:
             warn(
                 f"{smooth} It has all the knots that a smooth can, and the curve may need more. "
                 "Give a cycle a smooth of its own, with period=, or add a series such as ar1(t)."
             )
-        elif call.knots and (full or smooth.place in unfitted):
-            knots = min(max(unfitted.get(smooth.place, 0), 2 * call.knots), call.ladder[-1])
+        elif call.knots and (full or smooth.place in wanted):
+            knots = min(max(wanted.get(smooth.place, 0), 2 * call.knots), call.ladder[-1])
             warn(
                 f"{smooth} The rows show that more knots may change the curve. Try k={knots}, or "
                 "leave k out, and the data will choose."
             )
 
 
-def _with_wiggles_left(fitted: FittedModel) -> dict[int, int]:
-    """The smooths whose residuals call for more knots than k= gives, and how many."""
+def _knots_wanted_by_residuals(fitted: FittedModel) -> dict[int, int]:
+    """By place, for each smooth whose partial residuals call for more knots than its k= gives."""
     from bayes_linear.inference.mixed.partial_residuals import partial_residuals
 
-    stated = {x.place: x.encoder for x in smooths(fitted) if x.encoder.curve.call.knots}
-    if not (
-        stated
-        and fitted.problem.require_rows("Sampling").in_memory
-        and np.isfinite(fitted.beta).all()
-    ):
+    with_k = {x.place: x.encoder for x in smooths(fitted) if x.encoder.curve.call.knots}
+    if not with_k or not fitted.problem.require_rows("Sampling").in_memory:
         return {}
-    scales = {name: np.median(x) for name, x in fitted.scales.items()}
-    fit = fitted.beta.mean(axis=0), scales, [b.mean(axis=-1, dtype=float) for b in fitted.effects]
-    each = partial_residuals(fitted.design, fitted.problem, stated, fit)
-    wanted = ((k, residuals.shape(_DECISIVE).knots) for k, residuals in each)
-    return {k: knots for k, knots in wanted if knots > stated[k].curve.shape.knots}
+    if not np.isfinite(fitted.beta).all():
+        return {}
+    centre = fitted.mean_beta, fitted.median_scales, fitted.mean_effects
+    wanted = {}
+    for k, residuals in partial_residuals(fitted.design, fitted.problem, with_k, centre):
+        knots = residuals.shape(_DECISIVE_GAIN).knots
+        if knots > with_k[k].curve.shape.knots:
+            wanted[k] = knots
+    return wanted

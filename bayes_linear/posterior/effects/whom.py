@@ -1,8 +1,17 @@
-"""Whom an average is for: the population of a grouping's levels, unless the call names them.
+"""The target population of an average: all the levels that there could be, unless some are named.
 
 With `(1 | school) + (1 | item)`, `means()` is over all the schools and items that there could be,
 and `means(by="school")` is for each school that was seen, over all the items that there could be.
 The population of a series is its stationary distribution, which is the long run.
+
+So by default a term's effects are integrated out. They are included where
+
+1. the call names the term's levels, by setting their columns, averaging by them or giving a table
+   that has them;
+2. the call asks about a column that can mean nothing but that term; or
+3. the call is by the levels of another term, which lie within this one's.
+
+A term is known here by its `part`, which is its place among the design's latent terms.
 """
 
 from collections import defaultdict
@@ -29,67 +38,76 @@ _PHRASES = {
 def choices_for(
     fitted: FittedModel,
     groups: Groups | Choices | None,
-    setting: Collection[str],
+    set_columns: Collection[str],
     by: Collection[str],
-    table: Collection[str] | None,
+    table_columns: Collection[str] | None,
 ) -> Choices:
     """What the user's `groups` says, and the default for each term that it does not speak of.
 
-    The call is `setting` some columns, and averages `by` others. `table` has the columns of the
-    rows in `over=`, or is None if there are no such rows to name levels.
+    The call sets some columns, and averages `by` others. `table_columns` are those of the rows in
+    `over=`, or None if there are no such rows to name levels.
     """
-    design, problem = fitted.design, fitted.problem
-    terms = {problem.latent[k].part: design.latent[problem.latent[k].part] for k in problem.grouped}
-    asked = {*setting, *by}
-    named = asked.union(table or ())
-    included = {part for part, one in terms.items() if _keys(design, one) <= named}
+    design = fitted.design
+    problem = fitted.problem
+    parts = [problem.latent[k].part for k in problem.grouped]
+    terms = {part: design.latent[part] for part in parts}
+    asked = {*set_columns, *by}
+    named = asked.union(table_columns or ())
 
-    # A column that only chooses levels, and has chosen none yet, can mean nothing but the terms
-    # that read it: `a` where there is only (1 | a:b), or `t` where there is only ar1(t | g).
+    # 1. The levels are named.
+    included = {part for part, term in terms.items() if _naming_columns(design, term) <= named}
+
+    # 2. Such a column is `a` where there is only (1 | a:b), or `t` where there is only ar1(t | g).
     used = {name for part in included for name in _columns(terms[part])}
-    idle = {name for name in asked - used if _only_chooses_levels(design, name)}
-    for part, one in terms.items():
-        if idle & _columns(one) and (table is None or _columns(one) <= named):
+    unused = {name for name in asked - used if _only_chooses_levels(design, name)}
+    for part, term in terms.items():
+        rows_have_its_columns = table_columns is None or _columns(term) <= named
+        if unused & _columns(term) and rows_have_its_columns:
             included.add(part)
 
-    # The rows of one class are of one school too, whether or not the formula says so.
-    if table is None and problem.rows is not None:
-        inner = [part for part in included if {*terms[part].grouping.by} & {*by}]
+    # 3. The rows of one class are of one school too, whether or not the formula says so.
+    if table_columns is None and problem.rows is not None:
+        inner = [part for part in included if set(terms[part].grouping.by) & set(by)]
         outer = [part for part in terms.keys() - included if terms[part].grouping.by]
         included |= {b for a in inner for b in outer if _lies_within(problem.rows, a, b)}
 
-    averaged = terms.keys() - included
-    default = ["population" if k in averaged else "include" for k in range(len(design.latent))]
+    integrated = terms.keys() - included
+    default = ["population" if k in integrated else "include" for k in range(len(design.latent))]
     return Choices.of(design.latent, {} if groups is None else groups, default, averaged=True)
 
 
 def in_words(fitted: FittedModel, choices: Choices) -> str:
-    """Which levels of the groups an answer is about, in a sentence."""
-    problem, named = fitted.problem, defaultdict[str, dict[str, None]](dict)
-    for term in (problem.latent[k] for k in problem.grouped):
-        named[choices[term.part]][term.name] = None
-    parts = [_PHRASES[word].format(listing(list(names))) for word, names in named.items()]
-    return f"For {', and '.join(parts)}." * bool(parts)
+    """Which levels of the groups an answer is about, in a sentence, if the model has any."""
+    names_by_choice = defaultdict[str, list[str]](list)
+    for k in fitted.problem.grouped:
+        term = fitted.problem.latent[k]
+        names = names_by_choice[choices[term.part]]
+        if term.name not in names:
+            names.append(term.name)
+    phrases = [_PHRASES[choice].format(listing(names)) for choice, names in names_by_choice.items()]
+    return f"For {', and '.join(phrases)}." if phrases else ""
 
 
-def _keys(design: Design, term: Encoder) -> set[str]:
+def _naming_columns(design: Design, term: Encoder) -> set[str]:
     """The columns that name its levels: its ids, or else its predictors, or a lone series' time."""
-    by = {*term.grouping.by}
-    return by.intersection(design.spec.terms.ids) or by or {*term.steps}
+    grouping = set(term.grouping.by)
+    return grouping.intersection(design.spec.terms.ids) or grouping or set(term.steps)
 
 
 def _columns(term: Encoder) -> set[str]:
+    """All that decide a row's level: those of its grouping, and a series' time."""
     return {*term.grouping.by, *term.steps}
 
 
 def _only_chooses_levels(design: Design, name: str) -> bool:
-    steps, smooth = steps_of(design, name)
-    return not smooth and {*steps} <= {one.name for one in design.latent}
+    """Whether the column acts on the response through no slope and no ordinary factor."""
+    stepping, is_smooth = steps_of(design, name)
+    return not is_smooth and set(stepping) <= {term.name for term in design.latent}
 
 
 def _lies_within(rows: Rows, inner: int, outer: int) -> bool:
     """Whether each level of one latent term has all its rows in a single level of another."""
-    pairs = np.empty(0, complex)
+    pairs = np.empty(0, complex)  # inner + i·outer, since NumPy finds distinct numbers fastest
     for block in rows.blocks():
         pairs = np.union1d(pairs, block.latent[inner].units + 1j * block.latent[outer].units)
     return len(np.unique(pairs.real)) == len(pairs)

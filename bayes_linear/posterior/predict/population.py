@@ -1,11 +1,22 @@
-"""The expected response of a row, averaged over the population of some groups' levels.
+"""The expected response of a row, averaged over the population that its groups' levels come from.
 
-Given a draw, a row's effects add N(0, v) to η, where v = Σ zᵀ·Cov·z over the terms. So the average
-is an integral in one dimension for each output that has effects, and no level is simulated.
+This is the marginal, or population-averaged, mean (Zeger, Liang and Albert 1988). Let m(η) be the
+mean at the linear predictor η. In one draw, a term whose effects have the covariance Σ adds a
+normal variable of variance ZᵀΣZ to η, where Z holds the row's columns for that term. With v the sum
+of those variances over the terms, and z a standard normal, the marginal mean is
+
+    E m(η + √v·z).
+
+So it is an integral in one dimension for each output of η that has effects, and no level is
+simulated. If m is a multiple of exp(k·η), the integral is m(η + k·v/2). Otherwise it is taken by
+quadrature.
+
+A slope is the derivative of the same sum. Both η and v change with the predictor, so a node at the
+shift δ(v) = √v·z moves by dη + δ′(v)·dv.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,74 +25,113 @@ from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.posterior.cubature import gauss_hermite, sobol
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.predictive import Predictive
 
-NODES = 16  # about how many an integral takes
+TYPICAL_NODES = 16  # about how many an integral takes, for judging the cost of an average
+
+# The wider the normal is against the bend in m, the more nodes it takes to resolve that bend. So
+# their number is a line in v, by a rule of thumb that the tests hold against finer quadrature.
+_NODES_AT_NO_VARIANCE = 6
+_NODES_PER_UNIT_VARIANCE = 8
+# These bound the time.
 _MOST_NODES = 4000
+_MOST_NODES_ON_A_GRID = 99  # along each of two axes
+
+
+class _Node(NamedTuple):
+    """A term of the sum. By output of η, it has δ(v) and δ′(v), which are (rows, S)."""
+
+    weight: float
+    shifts: dict[int, Array]
+    shift_slopes: dict[int, Any]
 
 
 def to_read(fitted: FittedModel, groups: Groups | Choices) -> tuple[Choices, list[int]]:
-    """How rows are to be read, and the places of the terms to integrate over.
+    """How rows are to be read under the user's `groups`, and the terms to integrate over.
 
-    A population's rows name no level, and under the identity its effects add nothing to a mean.
+    A population's rows name no level, so they are read as new. Where the mean is linear, effects
+    average to 0, so they are left out and there is nothing to integrate.
     """
     choices = Choices.of(fitted.design.latent, groups, averaged=True)
     if fitted.linear:
         return choices.swapped(population="exclude"), []
     latent = fitted.problem.latent
-    among = [k for k in fitted.problem.grouped if choices[latent[k].part] == "population"]
-    return choices.swapped(population="new"), among
+    terms = [k for k in fitted.problem.grouped if choices[latent[k].part] == "population"]
+    return choices.swapped(population="new"), terms
 
 
-def population_mean(
-    fitted: FittedModel, among: list[int], rows: Block, step: Block | None = None
-) -> Array:
-    """(rows, S), or (level, rows, S): E mean(η + √v·z), or its derivative along `step`."""
-    parts = {fitted.problem.latent[k].part for k in among}
-    without = ["exclude" if part in parts else "include" for part in range(len(rows.latent))]
-    at, v = fitted.at(rows.regrouped(without)), _covariances(fitted, among, rows, rows)
-    if step is not None:
-        along, dv = fitted.at(step.regrouped(without)), _covariances(fitted, among, rows, step)
+def population_mean(fitted: FittedModel, terms: list[int], rows: Block) -> Array:
+    """The marginal mean over the latent `terms`: (rows, S), after any axis of levels or times."""
+    at = _without_effects(fitted, terms, rows)
     total: Any = 0.0
-    growth = at.growth if set(v) == {0} else None
-    for weight, shifts in _product_rule(list(v.values()), growth, at.steepness):
-        moved, direction = at, along if step is not None else None
-        for output, (shift, slope) in zip(v, shifts, strict=True):
-            moved = moved.moved(shift, output)
-            direction = direction and direction.moved(2 * slope * dv[output], output)
-        total += weight * (moved.mean_change(direction.eta) if direction else moved.mean())
+    for node in _nodes(at, _covariances(fitted, terms, rows, rows)):
+        total += node.weight * _shifted(at, node.shifts).mean()
     return total
 
 
+def population_slope(fitted: FittedModel, terms: list[int], rows: Block, d_rows: Block) -> Array:
+    """The marginal mean's derivative in a predictor. `d_rows` has that of the rows' columns."""
+    at = _without_effects(fitted, terms, rows)
+    d_at = _without_effects(fitted, terms, d_rows)  # its η is dη, since η is linear in the columns
+    dv = {output: 2 * c for output, c in _covariances(fitted, terms, rows, d_rows).items()}
+    total: Any = 0.0
+    for node in _nodes(at, _covariances(fitted, terms, rows, rows)):
+        d_shifts = {output: slope * dv[output] for output, slope in node.shift_slopes.items()}
+        step = _shifted(d_at, d_shifts).eta
+        total += node.weight * _shifted(at, node.shifts).mean_change(step)
+    return total
+
+
+def _without_effects(fitted: FittedModel, terms: list[int], rows: Block) -> Predictive:
+    parts = {fitted.problem.latent[k].part for k in terms}
+    choices = ["exclude" if part in parts else "include" for part in range(len(rows.latent))]
+    return fitted.at(rows.regrouped(choices))
+
+
+def _shifted(at: Predictive, shifts: dict[int, Array]) -> Predictive:
+    for output, shift in shifts.items():
+        at = at.moved(shift, output)
+    return at
+
+
 def _covariances(
-    fitted: FittedModel, among: list[int], rows: Block, others: Block
+    fitted: FittedModel, terms: list[int], rows: Block, others: Block
 ) -> dict[int, Array]:
-    """By output, (rows, S): of what the effects add to η, for each row's Z here and in `others`."""
-    found: dict[int, Array] = {}
-    for k in among:
-        term, root = fitted.problem.latent[k], fitted.roots[k]
-        Z, other = rows.latent[term.part].Z, others.latent[term.part].Z
-        pairs = (Z[:, :, None] * other[:, None, :]).reshape(len(Z), -1)
-        found[term.output] = (
-            found.get(term.output, 0) + pairs @ (root @ root.mT).reshape(len(root), -1).T
-        )
-    return found
+    """Z₁ᵀΣZ₂ summed over the terms, (rows, S), by output. Z₁ is of `rows`, and Z₂ of `others`."""
+    totals: dict[int, Array] = {}
+    for k in terms:
+        term = fitted.problem.latent[k]
+        Sigma = fitted.roots[k] @ fitted.roots[k].mT  # (S, q, q) for q columns
+        Z1 = rows.latent[term.part].Z
+        Z2 = others.latent[term.part].Z
+        outer_products = Z1[:, :, None] * Z2[:, None, :]  # (rows, q, q)
+        covariance = outer_products.reshape(len(Z1), -1) @ Sigma.reshape(len(Sigma), -1).T
+        totals[term.output] = totals.get(term.output, 0) + covariance
+    return totals
 
 
-def _product_rule(
-    each: list[Array], growth: float | None, steepness: float
-) -> Iterator[tuple[float, Any]]:
-    """Weights; and for each variance the shift of η at which to take the mean, and its derivative.
-
-    A grid is too large beyond two outputs, so Sobol's points and their opposites serve.
-    """
-    if growth is not None:  # E exp(k·√v·z) = exp(k·(k·v/2))
-        yield 1.0, [(growth * each[0] / 2, growth / 2)]
+def _nodes(at: Predictive, v: dict[int, Array]) -> Iterator[_Node]:
+    """The terms of the sum, for the variances v by output."""
+    k = at.growth
+    if k is not None and set(v) == {0}:
+        yield _Node(1.0, {0: k * v[0] / 2}, {0: k / 2})
         return
-    sds = [np.sqrt(v.clip(0)) for v in each]
-    half_inverses = [0.5 / np.where(sd > 0, sd, np.inf) for sd in sds]
-    counts = tuple(min(int(6 + 8 * steepness**2 * v.max()), _MOST_NODES) for v in each)
-    # The wider the normal, the more nodes a link's bend needs.
-    grid = len(each) == 1 or (len(each) == 2 and max(counts) < 100)
-    points, weights = gauss_hermite(counts) if grid else sobol(len(each))
+    sd = {output: np.sqrt(variance.clip(0)) for output, variance in v.items()}
+    sd_slope = {output: 0.5 / np.where(x > 0, x, np.inf) for output, x in sd.items()}  # d√v/dv
+    points, weights = _rule([at.steepness**2 * variance.max() for variance in v.values()])
     for point, weight in zip(points, weights, strict=True):
-        yield weight, [(z * sd, z * x) for z, sd, x in zip(point, sds, half_inverses, strict=True)]
+        z = dict(zip(v, point, strict=True))
+        shifts = {output: z[output] * sd[output] for output in v}
+        shift_slopes = {output: z[output] * sd_slope[output] for output in v}
+        yield _Node(weight, shifts, shift_slopes)
+
+
+def _rule(variances: list[float]) -> tuple[Array, Array]:
+    """Gauss-Hermite's, unless its grid would be too large. The variances are on a logit's scale."""
+    counts = tuple(
+        min(int(_NODES_AT_NO_VARIANCE + _NODES_PER_UNIT_VARIANCE * v), _MOST_NODES)
+        for v in variances
+    )
+    if len(counts) == 1 or (len(counts) == 2 and max(counts) <= _MOST_NODES_ON_A_GRID):
+        return gauss_hermite(counts)
+    return sobol(len(counts))

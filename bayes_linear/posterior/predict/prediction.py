@@ -1,4 +1,7 @@
-"""Predictions for new rows, in blocks, so that memory does not grow with rows × draws."""
+"""Predictions for a user's table, in pieces, so that memory does not grow with rows × draws.
+
+This file reads the rows and lays out the result. `row_summaries.py` works out the figures.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,64 +17,19 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.new_rows import new_rows
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.families.noise import Noise, additive_noise
-from bayes_linear.posterior.diagnose.diagnostics import tails
-from bayes_linear.posterior.diagnose.far_tail import may_be_heavy, swayed
-from bayes_linear.posterior.fitted import Axis, FittedModel
+from bayes_linear.posterior.diagnose.heavy_tails import may_be_heavy
+from bayes_linear.posterior.diagnose.perturbations import Perturbations, require_even_spread
+from bayes_linear.posterior.fitted import UNCHECKED_BYTES, Axis, FittedModel
+from bayes_linear.posterior.intervals import tails
 from bayes_linear.posterior.predict.population import population_mean, to_read
-from bayes_linear.posterior.predict.probes import Probes, require_even_spread
+from bayes_linear.posterior.predict.row_summaries import rows_at_once, summariser
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.memory import require_memory
 from bayes_linear.runtime.threads import across_cores
 
-_NO_VARIANCE = 0.05  # the share of draws whose noise has none, beyond which a prediction has no sd
-
-
-def tabulate(
-    design: Design,
-    data: Any,
-    inputs: Mapping[str, Any],
-    compute: Callable[[Block], Array],
-    columns: Any,
-    piece: int = 2**13,
-    groups: Groups | Choices = "include",
-    axis: Axis = Axis(),  # noqa: B008
-    look: Callable[[Block], None] = lambda _: None,
-) -> pd.DataFrame:
-    """`compute` of the rows of `data`, on its index; NaN where a row is incomplete.
-
-    It gives (rows, columns), or with an `axis` (rows, labels, columns). Each block's
-    complete rows are first given to `look`.
-    """
-    parts, done = [], 0
-    total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
-    with progress.bar("Predicting", total) as report:
-        for rows in new_rows(design, data, inputs, groups):
-            block = rows.block
-            _require_room(total or done + len(block), done, len(columns), axis)
-            look(block if rows.complete.all() else block[np.flatnonzero(rows.complete)])
-            values = np.empty((len(block), *[len(axis.labels)] * bool(axis.labels), len(columns)))
-            results = across_cores(compute, list(block.split(piece)))
-            for k, result in zip(range(0, len(block), piece), results, strict=True):
-                values[k : k + piece] = result
-                report(done := done + len(result))
-            values[~rows.complete] = np.nan
-            index = axis.within(block.index)
-            parts.append(pd.DataFrame(values.reshape(-1, len(columns)), index, columns, copy=False))
-    return pd.concat(parts)
-
-
-def _require_room(rows: int, done: int, columns: int, axis: Axis) -> None:
-    """For a table of so many `rows`, of which some are `done` and so have their memory already.
-
-    Its pieces and their join are held together. A line has 8 bytes for a figure, and about 24 for
-    its part of the index while that is made.
-    """
-    lines = max(len(axis.labels), 1)
-    if (needed := (2 * rows - done) * lines * (8 * columns + 24)) > 1e8:
-        each = f" at {lines:,} {axis.name}s" * bool(axis.labels)
-        advice = f"Predict fewer rows{f' or {axis.name}s' * (axis.name == 'time')} at a time."
-        require_memory(needed, f"A prediction of {rows:,} rows{each}", advice)
+_PIECE = 2**13  # rows at once, where each takes only a few numbers. It changes no answer
+_INDEX_BYTES = 24  # about what a line's part of the index takes while that is made
+_NO_AXIS = Axis()
 
 
 def predict(
@@ -82,69 +40,50 @@ def predict(
     kind: str,
     groups: Groups | Choices = "include",
 ) -> pd.DataFrame:
-    """With a `median` too, if some row has a new level or lacks a moment."""
+    """`mean` and `sd` for each row, and with an `interval` its `lower` and `upper` ends.
+
+    The interval comes with a `median` too, if some row has a new level or lacks a moment.
+    """
     if kind not in ("outcome", "mean"):
         raise InputError(f'kind must be "outcome" or "mean", not {kind!r}.')
-    ends = [] if interval is None else tails(interval)
-    if judged := bool(fitted.problem.grouped or fitted.inverse):  # which may have no mean
-        ends = [*ends, 0.5] if ends else []
-    columns = ["mean", "sd", "lower", "upper", "median"][: 2 + len(ends)]
+    may_lack_moments = bool(fitted.problem.grouped or fitted.inverse)
+    quantiles: dict[str, float] = {}
+    if interval is not None:
+        quantiles["lower"], quantiles["upper"] = tails(interval)
+        if may_lack_moments:
+            quantiles["median"] = 0.5
+
     # What is predicted of labels or of survival is a probability, which has no noise.
     with_noise = kind == "outcome" and not fitted.probability
     if with_noise and fitted.design.spec.errors:
-        inputs = {**inputs, fitted.design.spec.support.scaled_by: None}
-        _require_errors(fitted.design, data)
-    probes = Probes.of(fitted, fitted.problem.grouped) if judged and may_be_heavy(fitted) else None
-    compute = predictor(fitted, ends, with_noise, probes)
-    quick = (
-        additive_noise(fitted.problem.family)
-        and fitted.linear
-        and not ends
-        and fitted.root is not None
-    )
-    piece = fitted.linear_piece if quick else fitted.piece
-    new: list[bool] = []
+        _require_standard_errors(fitted.design, data)
+        inputs = {**inputs, fitted.design.spec.support.scaled_by: None}  # read from its column
 
-    def look(rows: Block) -> None:
+    perturbations = None
+    if may_lack_moments and may_be_heavy(fitted):
+        perturbations = Perturbations.of(fitted, fitted.problem.grouped)
+    probabilities = list(quantiles.values())
+    compute = summariser(fitted, probabilities, with_noise, perturbations)
+    any_new_level = False
+
+    def inspect(rows: Block) -> None:
+        nonlocal any_new_level
         require_even_spread(fitted, rows)
-        new.append(fitted.new_levels(rows).any())
+        any_new_level |= bool(fitted.new_levels(rows).any())
 
+    columns = ["mean", "sd", *quantiles]
+    piece = rows_at_once(fitted, probabilities)
     table = tabulate(
-        fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis, look
+        fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis, inspect
     )
-    if "median" in table and not any(new) and table["sd"].count() == table["median"].count():
-        del table["median"]
+    if "median" in table:
+        any_lacks_moments = table["sd"].count() != table["median"].count()
+        if not (any_new_level or any_lacks_moments):
+            del table["median"]
     return table
 
 
-def predict_population(
-    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], interval: float, groups: Choices
-) -> pd.DataFrame:
-    """The expected response of each row, where some `groups` are to be integrated over."""
-    read, among = to_read(fitted, groups)
-
-    def compute(rows: Block) -> Array:
-        each = population_mean(fitted, among, rows)
-        return np.quantile(each, [0.5, *tails(interval)], axis=-1).T
-
-    columns = ["median", "lower", "upper"]
-    design, look = fitted.design, partial(require_even_spread, fitted)
-    return tabulate(design, data, inputs, compute, columns, fitted.piece, read, fitted.axis, look)
-
-
-def predictor(
-    fitted: FittedModel, ends: list[float], with_noise: bool, probes: Probes | None = None
-) -> Callable[[Block], Array]:
-    """From rows to their mean, sd and quantiles at `ends`, along the last axis.
-
-    With `probes`, a mean or an sd that the posterior lacks is NaN.
-    """
-    if (noise := additive_noise(fitted.problem.family)) and fitted.linear:
-        return _additive(fitted, noise, ends, with_noise)
-    return partial(_general, fitted, ends, with_noise, probes)
-
-
-def _require_errors(design: Design, data: Any) -> None:
+def _require_standard_errors(design: Design, data: Any) -> None:
     name = design.spec.errors
     if isinstance(data, pd.DataFrame) and name not in data:
         raise InputError(
@@ -153,107 +92,100 @@ def _require_errors(design: Design, data: Any) -> None:
         )
 
 
-def _additive(
-    fitted: FittedModel, noise: Noise, ends: list[float], with_noise: bool
-) -> Callable[[Block], Array]:
-    """The mean is linear in β, so only the quantiles need every draw."""
-    problem, size = fitted.problem, len(fitted.beta)
-    errors, variance = np.zeros(size), 0.0
-    if with_noise:
-        # Every row gets the same evenly spread errors, so a row's prediction depends on no other
-        # row, and repeats exactly.
-        shape = {name: fitted.scales[name] for name in noise.parameters}
-        errors = fitted.scales["sigma"] * noise.spread_out(size, **shape)
-        each = problem.family.variance(0.0, **fitted.scales)
-        if not np.isfinite(variance := np.mean(each)):  # some draw has ν ≤ 2
-            variance = np.nan if np.mean(np.isinf(each)) > _NO_VARIANCE else errors.var()
+def predict_population(
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], interval: float, groups: Choices
+) -> pd.DataFrame:
+    """`median`, `lower` and `upper` of each row's mean, where some `groups` are integrated over."""
+    choices, terms = to_read(fitted, groups)
 
     def compute(rows: Block) -> Array:
-        spread = rows.known.get(rows.support.scaled_by, np.ones(len(rows)))
-        if fitted.root is None or ends:
-            eta = fitted.at(rows).eta
-        if fitted.root is None:
-            middle, sd = eta.mean(axis=1), eta.std(axis=1, ddof=size > 1)
-        else:
-            middle, sd = fitted.mean_eta(rows), fitted.sd_eta(rows)
-        figures = [middle, np.sqrt(sd**2 + variance * spread**2)]
-        if ends:
-            figures += _quantiles(eta + (spread[:, None] * errors if rows.known else errors), ends)
-        return np.column_stack(figures)
+        means = population_mean(fitted, terms, rows)
+        return np.quantile(means, [0.5, *tails(interval)], axis=-1).T
 
-    return compute
-
-
-def _general(
-    fitted: FittedModel, ends: list[float], with_noise: bool, probes: Probes | None, rows: Block
-) -> Array:
-    at, quantiles = fitted.at(rows), []
-    each = np.array(at.mean())
-    shape, each = each.shape[:-1], each.reshape(-1, each.shape[-1])
-    mean = each.mean(axis=1)
-    lacking = _lacking(fitted, probes, rows, each) if probes else False
-    if ends and with_noise:
-        quantiles = list(at.quantiles(ends))
-    elif ends:
-        quantiles = _quantiles(each, ends)
-    each -= mean[:, None]
-    variance = np.vecdot(each, each) / max(each.shape[1] - 1, 1)
-    if with_noise:
-        variance += at.variance().mean(axis=-1)
-    variance[np.isinf(variance)] = np.nan
-    moments = np.where(lacking, np.nan, [mean, np.sqrt(variance)])
-    return np.reshape([*moments, *quantiles], (-1, *shape)).T
-
-
-def _lacking(fitted: FittedModel, probes: Probes, rows: Block, each: Array) -> Any:
-    """(2, row): whether the draws of the expected response, (row, S), have no mean; and no sd.
-
-    A new level's mean is that of its population, so that is what the probes are asked for.
-    """
-    problem, lacking = fitted.problem, np.zeros((2, len(rows)), bool)
-    new = {k: rows.latent[problem.latent[k].part].units < 0 for k in problem.grouped}
-    if len(some := np.flatnonzero(bool(fitted.inverse) | fitted.new_levels(rows))):
-        with np.errstate(over="ignore", invalid="ignore"):
-            answer = partial(population_mean, among=problem.grouped, rows=rows[some])
-            distances = probes.distances(probes.beside(each[some, :0], answer))
-        for j, k in enumerate(probes.owners):
-            if k is not None:  # a level that was seen has its own effects, whatever τ is
-                distances[~new[k][some], j] = 0
-        lacking[:, some] = swayed(each[some], distances.max(axis=1, initial=0))
-    return lacking
-
-
-def _quantiles(values: Array, ends: list[float]) -> list[Array]:
-    """`np.quantile` along rows, by an in-place sort, which is several times faster."""
-    values.sort(axis=1)
-    last = values.shape[1] - 1
-    places = [(int(p * last), p * last % 1) for p in ends]
-    return [(1 - part) * values[:, k] + part * values[:, min(k + 1, last)] for k, part in places]
+    columns = ["median", "lower", "upper"]
+    inspect = partial(require_even_spread, fitted)
+    return tabulate(
+        fitted.design, data, inputs, compute, columns, fitted.piece, choices, fitted.axis, inspect
+    )
 
 
 def classify(
     fitted: FittedModel, data: Any, inputs: Mapping[str, Any], threshold: float, groups: Groups
 ) -> pd.Series:
+    """Of two labels, the event where its chance reaches `threshold`; of more, the likeliest."""
     labels = fitted.design.labels
     if labels is None:
         raise InputError("classify() is for logistic models, and others of labels. Use predict().")
     if not 0 <= require_number("threshold", threshold) <= 1:
         raise InputError(f"threshold is a probability between 0 and 1, not {threshold!r}.")
-    if not fitted.levels:
-        p = predict(fitted, data, inputs, None, "mean", groups)["mean"]
-        p = (p >= threshold).where(p.notna())
-    elif threshold != 0.5:
+    if fitted.levels and threshold != 0.5:
         raise InputError(
             "Among several levels the most probable is chosen, so leave threshold out."
         )
+
+    # Each row's place among the labels, which is NaN if the row is incomplete.
+    if fitted.levels:
+        likeliest = partial(_likeliest_level, fitted)
+        table = tabulate(fitted.design, data, inputs, likeliest, ["place"], fitted.piece, groups)
+        places = table["place"]
     else:
+        probability = predict(fitted, data, inputs, None, "mean", groups)["mean"]
+        places = (probability >= threshold).astype(float).where(probability.notna())
+    chosen = np.array(labels, dtype=object)[places.fillna(0).to_numpy(int)]
+    chosen[places.isna().to_numpy()] = None
+    return pd.Series(chosen, places.index, name=fitted.design.response).infer_objects()
 
-        def likeliest(rows: Block) -> Any:
-            return fitted.at(rows).mean().mean(axis=-1).argmax(axis=0)[:, None]
 
-        p = tabulate(fitted.design, data, inputs, likeliest, ["place"], fitted.piece, groups)[
-            "place"
-        ]
-    chosen = np.array(labels, dtype=object)[np.nan_to_num(p.to_numpy(float)).astype(int)]
-    chosen[p.isna().to_numpy()] = None
-    return pd.Series(chosen, p.index, name=fitted.design.response).infer_objects()
+def _likeliest_level(fitted: FittedModel, rows: Block) -> Any:
+    probabilities = fitted.at(rows).mean().mean(axis=-1)  # (level, rows)
+    return probabilities.argmax(axis=0)[:, None]
+
+
+def tabulate(
+    design: Design,
+    data: Any,
+    inputs: Mapping[str, Any],
+    compute: Callable[[Block], Array],
+    columns: Any,
+    piece: int = _PIECE,
+    groups: Groups | Choices = "include",
+    axis: Axis = _NO_AXIS,
+    inspect: Callable[[Block], None] = lambda _: None,
+) -> pd.DataFrame:
+    """A table of `compute` for the rows of `data`, on their index, with NaN for incomplete rows.
+
+    `compute` takes `piece` rows at a time, on all cores. It gives (rows, columns), or with an
+    `axis` (rows, labels, columns). The complete rows of each block go to `inspect` first.
+    """
+    total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
+    shape_of_row = (len(axis.labels), len(columns)) if axis.labels else (len(columns),)
+    tables = []
+    done = 0
+    with progress.bar("Predicting", total) as report:
+        for rows in new_rows(design, data, inputs, groups):
+            block = rows.block
+            _require_room(total or done + len(block), done, len(columns), axis)
+            inspect(block if rows.complete.all() else block[np.flatnonzero(rows.complete)])
+            values = np.empty((len(block), *shape_of_row))
+            results = across_cores(compute, list(block.split(piece)))
+            for start, result in zip(range(0, len(block), piece), results, strict=True):
+                values[start : start + piece] = result
+                done += len(result)
+                report(done)
+            values[~rows.complete] = np.nan
+            lines = values.reshape(-1, len(columns))
+            tables.append(pd.DataFrame(lines, axis.within(block.index), columns, copy=False))
+    return pd.concat(tables)
+
+
+def _require_room(rows: int, done: int, columns: int, axis: Axis) -> None:
+    """For a table of so many `rows`, of which some are `done` and so have their memory already."""
+    lines_for_a_row = max(len(axis.labels), 1)
+    rows_to_hold = 2 * rows - done  # the parts and their join are held together
+    needed = rows_to_hold * lines_for_a_row * (8 * columns + _INDEX_BYTES)
+    if needed > UNCHECKED_BYTES:
+        what = f"A prediction of {rows:,} rows"
+        if axis.labels:
+            what += f" at {lines_for_a_row:,} {axis.name}s"
+        fewer = "rows or times" if axis.name == "time" else "rows"
+        require_memory(needed, what, f"Predict fewer {fewer} at a time.")

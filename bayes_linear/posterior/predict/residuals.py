@@ -1,12 +1,21 @@
 """What a fit keeps of its residuals, so that it can answer in original units without its rows.
 
-The record is made in one pass, for a response such as log(y). It has `spread.py`'s findings, and
-what `smearing.py` needs if the residuals do not look like the model's noise. If they do, the noise
-itself gives the same answer more precisely.
+The model is t = μ + σ·ε for a response t such as log(y). With μ̂ and σ̂ at the middle of the
+posterior, a row's standardised residual is z = (t − μ̂)/σ̂. The record has these parts:
+
+    tilt, evidence    any change in spread that the model lacks (`heteroscedasticity.py`)
+    value, count      a fine histogram of z
+    shift, stretch    for each draw, the rows' average of (μ − μ̂)/σ̂, and geometric mean of σ/σ̂
+
+The last four are what `smearing.py` needs. They are kept only if z does not look like the model's
+noise. If it does, the noise itself gives the same answer more precisely.
+
+One pass over the rows gives the histogram and the averages, and a sample of rows for the rest.
 """
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,27 +25,33 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.families.noise import LocationScale
+from bayes_linear.posterior.diagnose.heteroscedasticity import uneven_spread
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.predict.spread import uneven_spread
 from bayes_linear.posterior.subsets import thinned
 from bayes_linear.runtime.threads import serial_blas
 
-_WIDTH = 0.02  # of a bin of residuals, in units of σ: under 1% of normal ones fall in any bin
-_ROWS, _NUMBERS = 20_000, 2**23  # in a sample of the rows, which shows spreads that differ by 5%
-_DRAWS = 32  # at which the sample's residuals are taken
+_BIN_WIDTH = 0.02  # in units of σ: under 1% of normal residuals fall in any bin
+
+_SAMPLE_ROWS = 20_000  # enough to show spreads that differ by 5%
+_SAMPLE_CELLS = 2**23  # rows × columns, which bounds the sample at 64 MB
+_SAMPLE_DRAWS = 32  # at which its residuals are taken. They are averaged, so a few serve
 
 # The level of the test of the noise's shape. It is high because a false alarm costs little, while a
 # skewness that is missed biases the answer.
-_LEVEL = 0.1
-_MOST_SHARPENING = 2  # what groups of two rows need. More would magnify the residuals' own chance
+_TEST_LEVEL = 0.1
+_NORMAL_SCORES = np.linspace(-7, 7, 281)  # at which the noise's quantiles are interpolated
+
+# On the factor that restores the errors' shape. It is about what groups of two rows need, and more
+# would magnify the residuals' own chance.
+_MOST_MAGNIFICATION = 2
 
 
 @dataclass(frozen=True, eq=False)
-class _Summary:
-    """Of some rows, with z = (y − μ̂)/σ̂ at the posterior mean of η.
+class _Sums:
+    """Of some rows, counted by their weights.
 
-    `bins` has the weight of the rows in each bin of z, and their weighted sum of z. `shift` and
-    `log_stretch` are (S,): the weighted sums of (μ − μ̂)/σ̂ and of log(σ/σ̂), in each draw.
+    `bins` has the `count` and the `sum` of z in each bin. `shift` and `log_stretch` are (S,): the
+    sums of (μ − μ̂)/σ̂ and of log(σ/σ̂) in each of S draws. `sample` has a share of the rows.
     """
 
     bins: pd.DataFrame
@@ -44,8 +59,8 @@ class _Summary:
     log_stretch: Array
     sample: tuple[Block, ...]
 
-    def merge(self, other: "_Summary") -> "_Summary":
-        return _Summary(
+    def merge(self, other: "_Sums") -> "_Sums":
+        return _Sums(
             self.bins.add(other.bins, fill_value=0),
             self.shift + other.shift,
             self.log_stretch + other.log_stretch,
@@ -57,103 +72,125 @@ class _Summary:
 def with_residuals(fitted: FittedModel) -> Draws:
     """The draws, with the record if the model can use one and has its rows."""
     problem = fitted.problem
-    if (inverse := fitted.smearable) is None or problem.rows is None or not problem.rows.n:
+    inverse = fitted.inverse_to_smear
+    if inverse is None or problem.rows is None or not problem.rows.n:
         return fitted.draws
-    local = replace(fitted, problem=replace(problem, rows=None))  # to send to a cluster's workers
-    share = min(_ROWS, _NUMBERS / problem.rows.d) / problem.rows.n
-    found = problem.rows.reduce(partial(_summarise, local, share), _Summary.merge)
+    without_rows = replace(fitted, problem=replace(problem, rows=None))  # to send to a cluster
+    share = min(_SAMPLE_ROWS, _SAMPLE_CELLS / problem.rows.d) / problem.rows.n
+    sums = problem.rows.reduce(partial(_sums_of_block, without_rows, share), _Sums.merge)
 
-    sample, counts = Block.join(found.sample), found.bins["count"].to_numpy()
-    mu, sigma = _location_scale(fitted, thinned(fitted, _DRAWS).at(sample).eta, _DRAWS)
-    mu_hat, sigma_hat = _at_the_mean(fitted, sample)
+    sample = Block.join(sums.sample)
+    few = thinned(fitted, _SAMPLE_DRAWS)
+    mu, sigma = _location_and_scale(fitted, few.at(sample).eta, few.scales)
     record = uneven_spread(problem, fitted.design, inverse, sample, mu, sigma)
-
-    # Residuals are smaller than errors, by the variance of the fitted values that followed them.
-    z, shrunk = found.bins["sum"].to_numpy() / counts, (mu - mu_hat[:, None]) / sigma_hat[:, None]
-    mean = np.average(z, weights=counts)
-    if variance := np.average((z - mean) ** 2, weights=counts):
-        lost = _variances(shrunk, sample.weights).mean()
-        z = mean + (z - mean) * np.sqrt(1 + lost / variance)
-        if _differs_from_noise(fitted, z, counts):
-            z = _unblurred(z, counts, leverage=lost / (lost + variance))
-            shape, total = fitted.draws.beta.shape[:2], counts.sum()
-            record |= {"value": z, "count": counts, "shift": found.shift.reshape(shape) / total}
-            record["stretch"] = np.exp(found.log_stretch.reshape(shape) / total)
+    record |= _smearing_record(fitted, sums, _variance_lost(fitted, sample, mu))
     return replace(fitted.draws, residuals=record)
 
 
-def _unblurred(z: Array, counts: Array, leverage: float) -> Array:
-    """Sorted residuals with the errors' shape, and the mean and variance that they have now.
-
-    A residual is 1 − h of its own error, less a nearly normal average of others. So it has only
-    (1 − h)^1.5 of the errors' skewness, which matters where groups have a few rows each. By Cornish
-    and Fisher's expansion, each quantile's departure from a normal's is in that proportion too.
-    """
-    normal = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
-    (variance, along), (_, unit) = np.cov(z, normal, aweights=counts, bias=True)
-    mean, normal = np.average(z, weights=counts), normal - np.average(normal, weights=counts)
-    departure = z - mean - normal * along / unit
-    sharper = np.maximum.accumulate(
-        z - mean + departure * (min((1 - leverage) ** -1.5, _MOST_SHARPENING) - 1)
-    )
-    sharper -= np.average(sharper, weights=counts)
-    return mean + sharper * np.sqrt(variance / np.average(sharper**2, weights=counts))
-
-
-def _summarise(fitted: FittedModel, share: float, block: Block) -> _Summary:
-    w, (mu_hat, sigma_hat) = block.weights, _at_the_mean(fitted, block)
+def _sums_of_block(fitted: FittedModel, share: float, block: Block) -> _Sums:
+    w = block.weights
+    mu_hat, sigma_hat = _at_centre(fitted, block)
     z = (block.y - mu_hat) / sigma_hat
-    bins = pd.DataFrame({"count": w, "sum": w * z}).groupby(np.round(z / _WIDTH)).sum()
+    bins = pd.DataFrame({"count": w, "sum": w * z}).groupby(np.round(z / _BIN_WIDTH)).sum()
 
-    # μ and log σ are linear in the draws, so their averages are those of the average row.
-    weights = np.array([w / sigma_hat, w])
-    totals = weights.sum(axis=1, keepdims=True)
-    mu, sigma = _location_scale(fitted, fitted.summed(weights / totals, block), len(fitted.beta))
-    shift = totals[0] * mu[0] - weights[0] @ mu_hat
-    log_stretch = totals[1] * np.log(sigma[1]) - w @ np.log(sigma_hat)
+    # μ and log σ are linear in η, so their averages over the rows are their values at η's average.
+    # The shift needs μ averaged with the weights w/σ̂, and the stretch log σ with the weights w.
+    w_for_shift = w / sigma_hat
+    W = np.array([w_for_shift / w_for_shift.sum(), w / w.sum()])
+    mu, sigma = _location_and_scale(fitted, fitted.summed_eta(W, block), fitted.scales)
+    shift = w_for_shift.sum() * mu[0] - w_for_shift @ mu_hat
+    log_stretch = w.sum() * np.log(sigma[1]) - w @ np.log(sigma_hat)
 
     chosen = np.flatnonzero(np.random.default_rng(0).random(len(block)) < share)
-    return _Summary(bins, shift, log_stretch, (block[chosen if len(chosen) else slice(1)],))
+    sample = block[chosen] if len(chosen) else block[:1]
+    return _Sums(bins, shift, log_stretch, (sample,))
 
 
-def _location_scale(fitted: FittedModel, eta: Array, draws: int) -> tuple[Array, Array]:
-    """μ and σ, both (rows, draws), from η at so many evenly spaced draws."""
-    family = fitted.problem.family
-    assert isinstance(family, LocationScale)
-    mu, sigma, _ = family.location_scale(eta, **thinned(fitted, draws).scales)
-    return mu, np.broadcast_to(sigma, mu.shape)
+def _variance_lost(fitted: FittedModel, sample: Block, mu: Array) -> float:
+    """By how much the residuals' variance is below the errors', in units of σ̂².
+
+    The fitted values follow the errors a little. What they take is the variance over the rows of
+    (μ − μ̂)/σ̂, averaged over the draws of μ, (rows, draws).
+    """
+    mu_hat, sigma_hat = _at_centre(fitted, sample)
+    deviations = (mu - mu_hat[:, None]) / sigma_hat[:, None]
+    deviations -= np.average(deviations, axis=0, weights=sample.weights)
+    return np.average(deviations**2, axis=0, weights=sample.weights).mean()
 
 
-def _at_the_mean(fitted: FittedModel, rows: Block) -> tuple[Array, Array]:
-    """μ̂ and σ̂, both (rows,)."""
-    family = fitted.problem.family
-    assert isinstance(family, LocationScale)
-    mu, sigma, _ = family.location_scale(fitted.mean_eta(rows), **_typical_scales(fitted))
-    return mu, np.broadcast_to(sigma, mu.shape)
-
-
-def _typical_scales(fitted: FittedModel) -> dict[str, float]:
-    return {name: float(np.median(x)) for name, x in fitted.scales.items()}
-
-
-def _variances(values: Array, weights: Array) -> Array:
-    """Of each column, over the rows."""
-    centred = values - np.average(values, axis=0, weights=weights)
-    return np.average(centred**2, axis=0, weights=weights)
+def _smearing_record(fitted: FittedModel, sums: _Sums, variance_lost: float) -> dict[str, Array]:
+    """The last four parts of the record, or nothing if the model's noise will do."""
+    counts = sums.bins["count"].to_numpy()
+    z = sums.bins["sum"].to_numpy() / counts
+    mean = np.average(z, weights=counts)
+    variance = np.average((z - mean) ** 2, weights=counts)
+    if not variance:
+        return {}
+    z = mean + (z - mean) * np.sqrt(1 + variance_lost / variance)
+    if not _differs_from_noise(fitted, z, counts):
+        return {}
+    chains_and_draws = fitted.draws.beta.shape[:2]
+    return {
+        "value": _with_errors_shape(z, counts, h=variance_lost / (variance_lost + variance)),
+        "count": counts,
+        "shift": sums.shift.reshape(chains_and_draws) / counts.sum(),
+        "stretch": np.exp(sums.log_stretch.reshape(chains_and_draws) / counts.sum()),
+    }
 
 
 def _differs_from_noise(fitted: FittedModel, z: Array, counts: Array) -> bool:
-    """Jarque and Bera's test of skewness and kurtosis, on normal scores under the noise."""
+    """Jarque and Bera's (1980) test, n·(skewness²/6 + excess kurtosis²/24) against χ² on 2 df.
+
+    The residuals are first made normal scores by way of the noise, so that it serves any noise.
+    """
     family = fitted.problem.family
     assert isinstance(family, LocationScale)
-    scales = _typical_scales(fitted)
-    noise = family.location_scale(np.zeros(len(fitted.problem.family.outputs)), **scales)[2]
-    grid = np.linspace(-7, 7, 281)
-    quantiles = noise.quantile(special.ndtr(grid), **{k: scales[k] for k in noise.parameters})
-    scores = np.interp(z, quantiles, grid)
+    scales = fitted.median_scales
+    _, _, noise = family.location_scale(np.zeros(len(fitted.problem.family.outputs)), **scales)
+    shape = {name: scales[name] for name in noise.parameters}
+    scores = np.interp(z, noise.quantile(special.ndtr(_NORMAL_SCORES), **shape), _NORMAL_SCORES)
     scores -= np.average(scores, weights=counts)
     m2, m3, m4 = (np.average(scores**k, weights=counts) for k in (2, 3, 4))
     if not m2:  # all are beyond the noise's reach
         return True
-    statistic = counts.sum() * (m3**2 / m2**3 / 6 + (m4 / m2**2 - 3) ** 2 / 24)
-    return bool(statistic > special.chdtri(2, _LEVEL))
+    skewness = m3 / m2**1.5
+    excess_kurtosis = m4 / m2**2 - 3
+    statistic = counts.sum() * (skewness**2 / 6 + excess_kurtosis**2 / 24)
+    return bool(statistic > special.chdtri(2, _TEST_LEVEL))
+
+
+def _with_errors_shape(z: Array, counts: Array, h: float) -> Array:
+    """The sorted residuals z, made as skewed as the errors. Their mean and variance stay.
+
+    With h the average leverage, a residual is 1 − h of its own error, less a nearly normal average
+    of others. So it has only (1 − h)^1.5 of the errors' skewness, which matters where groups have a
+    few rows each. By Cornish and Fisher's expansion, each quantile's departure from the line of a
+    normal quantile plot is in that proportion too.
+    """
+
+    def average(values: Array) -> Any:
+        return np.average(values, weights=counts)
+
+    mean = average(z)
+    centred = z - mean
+    scores = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
+    scores -= average(scores)
+    line = scores * average(scores * centred) / average(scores**2)
+
+    magnification = min((1 - h) ** -1.5, _MOST_MAGNIFICATION)
+    reshaped = np.maximum.accumulate(line + magnification * (centred - line))  # kept in order
+    reshaped -= average(reshaped)
+    return mean + reshaped * np.sqrt(average(centred**2) / average(reshaped**2))
+
+
+def _at_centre(fitted: FittedModel, rows: Block) -> tuple[Array, Array]:
+    """μ̂ and σ̂, both (rows,): at the mean of η and the medians of the family's parameters."""
+    return _location_and_scale(fitted, fitted.mean_eta(rows), fitted.median_scales)
+
+
+def _location_and_scale(fitted: FittedModel, eta: Array, scales: Any) -> tuple[Array, Array]:
+    """μ and σ, both in the shape of one output of η."""
+    family = fitted.problem.family
+    assert isinstance(family, LocationScale)
+    mu, sigma, _ = family.location_scale(eta, **scales)
+    return mu, np.broadcast_to(sigma, mu.shape)

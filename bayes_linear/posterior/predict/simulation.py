@@ -16,14 +16,16 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.formula.spec import OFFSETS
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.base import of_output
+from bayes_linear.posterior.diagnose.perturbations import require_even_spread
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.predict.probes import require_even_spread
 from bayes_linear.posterior.subsets import generator, limits_of, row_labels
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.memory import require_memory
 
 if TYPE_CHECKING:
     from xarray import DataArray, DataTree
+
+_BYTES_FOR_A_NUMBER = 10  # eight, and some to work in
 
 
 def predict_draws(
@@ -34,43 +36,66 @@ def predict_draws(
     seed: int | None,
     groups: Groups,
 ) -> DataArray:
-    """(chain, draw, row), and a level where there are several; NaN where a row is incomplete."""
+    """Draws of the "outcome", its "mean" or the "link" η, with NaN where a row is incomplete.
+
+    They are (chain, draw, row), with a last axis of levels where each level has its own.
+    """
     if not isinstance(kind, str) or kind not in ("outcome", "mean", "link"):
         raise InputError(f'kind must be "outcome", "mean" or "link", not {kind!r}.')
     if kind == "link" and fitted.inverse:
         raise InputError('kind="link" is the linear predictor, which has no other scale.')
-    rng, parts, count = generator(seed), [], 0
-    if fitted.problem.latent:
-        fitted = replace(fitted, seed=int(rng.integers(2**62)))
     family = fitted.problem.family
-    if kind == "outcome":
+    rng = generator(seed)
+    if fitted.problem.latent:  # new levels get fresh effects
+        fitted = replace(fitted, seed=int(rng.integers(2**62)))
+    if kind == "outcome":  # it needs each row's trials or standard error, by default from a column
         inputs = {**dict.fromkeys(family.support.known), **inputs}
     else:
         inputs = {role: given for role, given in inputs.items() if role in OFFSETS}
-    leading = [k for k, output in enumerate(family.outputs) if not output.auxiliary]
-    levels = fitted.levels if kind == "mean" or (kind == "link" and len(leading) > 1) else ()
-    for rows in new_rows(fitted.design, data, inputs, groups):
-        require_room(fitted, (count := count + len(rows.block)) * max(len(levels), 1))
-        require_even_spread(fitted, rows.block[np.flatnonzero(rows.complete)])
-        parts.append(rows)
+
+    main_outputs = [k for k, output in enumerate(family.outputs) if not output.auxiliary]
+    by_level = kind == "mean" or (kind == "link" and len(main_outputs) > 1)
+    levels = fitted.levels if by_level else ()
 
     def compute(at: Evaluation) -> Array:
-        if kind == "link":
-            return at.eta[leading] if levels else of_output(family, at.eta)
-        return at.draw(rng) if kind == "outcome" else at.mean()
+        if kind == "outcome":
+            return at.draw(rng)
+        if kind == "mean":
+            return at.mean()
+        return at.eta[main_outputs] if levels else of_output(family, at.eta)
 
-    y = by_draw(fitted, Block.join([rows.block for rows in parts]), compute, levels)
+    block, complete = _read_rows(fitted, data, inputs, groups, max(len(levels), 1))
+    y = by_draw(fitted, block, compute, levels)
     if kind == "outcome" and fitted.levels:
-        text = any(isinstance(level, str) for level in fitted.levels)
-        y = y.copy(
-            data=np.array(fitted.levels, object if text else float)[y.values.astype(np.int8)]
-        )
-    y.values[:, :, ~np.concatenate([rows.complete for rows in parts])] = np.nan
+        y = _as_labels(y, fitted.levels)
+    y.values[:, :, ~complete] = np.nan
     return y
 
 
+def _read_rows(
+    fitted: FittedModel, data: Any, inputs: Mapping[str, Any], groups: Groups, width: int
+) -> tuple[Block, Any]:
+    """All the rows, and which are complete. Each will need `width` numbers for every draw."""
+    parts = []
+    count = 0
+    for rows in new_rows(fitted.design, data, inputs, groups):
+        count += len(rows.block)
+        require_room(fitted, count * width)
+        require_even_spread(fitted, rows.block[np.flatnonzero(rows.complete)])
+        parts.append(rows)
+    block = Block.join([rows.block for rows in parts])
+    return block, np.concatenate([rows.complete for rows in parts])
+
+
+def _as_labels(places: DataArray, levels: tuple[Any, ...]) -> DataArray:
+    """The levels at these places, in a type that can hold NaN too."""
+    is_text = any(isinstance(level, str) for level in levels)
+    labels = np.array(levels, object if is_text else float)
+    return places.copy(data=labels[places.values.astype(np.int8)])
+
+
 def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group: str) -> DataTree:
-    """ArviZ data with `y` in the groups `group` and `observed_data`."""
+    """ArviZ data, with replicates of `y` in `group` and the real one in `observed_data`."""
     import xarray as xr
 
     require_room(fitted, len(block))
@@ -80,9 +105,10 @@ def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group
 
 
 def replicates(fitted: FittedModel, block: Block, rng: np.random.Generator) -> DataArray:
-    """Of rows that have a response, and censored as those are."""
+    """New responses for rows that have one, censored as the real ones are."""
     y = by_draw(fitted, block, lambda at: at.draw(rng))
-    y.values.clip(*limits_of(block, rng), out=y.values)
+    lower, upper = limits_of(block, rng)
+    y.values.clip(lower, upper, out=y.values)
     return y
 
 
@@ -92,25 +118,31 @@ def by_draw(
     compute: Callable[[Evaluation], Array],
     levels: tuple[Any, ...] = (),
 ) -> DataArray:
+    """`compute` of the rows, piece by piece, as the variable `y` (chain, draw, row).
+
+    `compute` gives (rows, S). With `levels` it gives (level, rows, S), and `y` has that axis last.
+    """
     import xarray as xr
 
-    chains, draws = fitted.draws.beta.shape[:2]
-    coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": row_labels(block.index)}
-    coords |= {"level": list(levels)} if levels else {}
-    values = np.empty([len(x) for x in coords.values()])
-    flat = values.reshape(chains * draws, *values.shape[2:])
+    chains, length = fitted.draws.beta.shape[:2]
+    coords = {"chain": np.arange(chains), "draw": np.arange(length), "row": row_labels(block.index)}
+    if levels:
+        coords["level"] = list(levels)
+    shape = [len(labels) for labels in coords.values()]
+    values = np.empty((chains * length, *shape[2:]))
     with progress.bar("Simulating", len(block)) as report:
         for start in range(0, len(block), fitted.piece):
             rows = slice(start, start + fitted.piece)
-            flat[:, rows] = compute(fitted.at(block[rows])).T
+            values[:, rows] = compute(fitted.at(block[rows])).T
             report(start)
-    return xr.DataArray(values, coords, tuple(coords), "y")
+    return xr.DataArray(values.reshape(shape), coords, tuple(coords), "y")
 
 
 def require_room(fitted: FittedModel, rows: int) -> None:
+    """For a number at every draw of so many rows, and two copies of the rows themselves."""
     draws = len(fitted.beta)
     require_memory(
-        10 * rows * (draws + 2 * fitted.problem.d),  # eight bytes a number, and some to work in
+        _BYTES_FOR_A_NUMBER * rows * (draws + 2 * fitted.problem.d),
         f"Holding {draws:,} draws of {rows:,} rows or more",
         "Use fewer rows at a time, or predict() for intervals.",
     )

@@ -1,4 +1,15 @@
-"""Whether the fitted model could have made the data, and how much of it the model explains."""
+"""Posterior predictive checks: whether the fitted model could have made the data.
+
+The method is that of Gelman, Meng and Stern (1996). Each draw θ simulates a replicate y′ of the
+responses y. A statistic T may depend on the draw too, as one of residuals does. Its tail
+probability is the share of draws in which
+
+    T(y′, θ) > T(y, θ).
+
+The data and the replicate are judged at the same θ, so the data gain nothing from having been
+fitted. A share near 0 or 1 counts against the model, and gets advice. The statistics are in
+`statistics.py` and `autocorrelation.py`.
+"""
 
 from __future__ import annotations
 
@@ -15,59 +26,35 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.survival import Survival
-from bayes_linear.posterior.diagnose.diagnostics import describe, tails
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.subsets import (
-    affordable,
-    each_piece,
-    generator,
-    limits_of,
-    subsample,
-    thinned,
-    training_rows,
-)
+from bayes_linear.posterior.subsets import generator, limits_of, subsample, thinned, training_rows
+from bayes_linear.posterior.validate.autocorrelation import autocorrelations
 from bayes_linear.posterior.validate.follow_up import FollowUp
-from bayes_linear.posterior.validate.neighbours import likeness
 from bayes_linear.posterior.validate.statistics import (
     ADVICE,
-    BEND,
-    ONLY_IF_HIGHER,
-    PARALLEL,
+    ADVICE_ONLY_IF_HIGHER,
+    DEFAULT_ADVICE,
+    PROPORTIONAL_ODDS,
     STATISTICS,
-    UNEVEN,
-    Checked,
+    UNEVEN_SPREAD,
+    Replicator,
     slope_gaps,
     spread_trends,
 )
 
+# These bound the time and the memory, and the manual states them.
 CHECKED_ROWS = 4000
 CHECKED_DRAWS = 1000
-_FEWEST_ROWS = 5
-_SCREENED_DRAWS = 100
 RARE = 0.01  # a tail probability within this of 0 or 1 counts against the model
 
+_FEWEST_ROWS = 5  # for a plot of their distribution
+_LEVELS_AT_ALL_DRAWS = 5  # a draw takes memory for every level, so more levels get fewer draws
+_FEWEST_DRAWS = 100  # that can show a tail probability of `RARE`
+_TIED = 1e-12  # the relative difference within which two statistics count as equal
 
-class Replicated(NamedTuple):
-    simulated: Array  # (draws, rows)
-    rows: Block
-    limits: Array  # at which they were censored
-    note: str  # if rows were left out
-
-
-def replicated(
-    fitted: FittedModel, rows: int, draws: int, purpose: str, *, by_trial: bool = False
-) -> Replicated:
-    training_rows(problem := fitted.problem, purpose)
-    rng, total = generator(0), round(problem.n if by_trial else problem.moments.weight)
-    block = subsample(problem, rows, rng, purpose, by_trial=by_trial)
-    if (count := len(block)) < _FEWEST_ROWS:
-        raise InputError(f'{purpose} needs at least {_FEWEST_ROWS} rows. Use "residuals".')
-    what = "trials" if by_trial and block.known else "rows"
-    note = f"A random {count:,} of {total:,} {what}." if count < total else ""
-    few = thinned(fitted, draws)
-    pieces = block.split(few.piece if fitted.levels else count)
-    drawn = np.hstack([few.at(piece).draw(rng).T for piece in pieces])
-    return Replicated(drawn.clip(*(limits := limits_of(block, rng))), block, limits, note)
+# Sampling warns unasked only if the data are beyond every replicate by this factor. A rule of
+# thumb, which keeps false alarms far rarer than `RARE`.
+_WARNING_MARGIN = 1.2
 
 
 @runtime_checkable
@@ -88,6 +75,46 @@ class GivesAdvice(Protocol):
         """By the statistic that is higher than expected; or that is lower, with ", lower"."""
 
 
+def predictive_check(fitted: FittedModel) -> pd.DataFrame:
+    """A row for each statistic: `observed`, `lower`, `upper`, `tail_probability` and `verdict`.
+
+    `lower` and `upper` hold 90% of the replicates' statistics.
+    """
+    rows = training_rows(fitted.problem, "predictive_check()")
+    rng = generator(0)
+    few = _thinned_for_levels(fitted, CHECKED_DRAWS)
+    block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
+    at = Replicator.of(few, block, rng)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        replicates = at.draw(rng)
+        of_dependence = autocorrelations(few, rows, rng)
+        observed = {name: statistic.observed for name, statistic in of_dependence.items()}
+        simulated = {name: statistic.simulated for name, statistic in of_dependence.items()}
+        for key in _checks(fitted.problem.family):
+            observed |= STATISTICS[key](block.y[:, None], at)
+            simulated |= STATISTICS[key](replicates, at)
+
+    table = {}
+    caveat = ""  # the later statistics take the rows as independent, so may fail for that alone
+    for name in simulated:
+        if not (np.isfinite(simulated[name]).all() and np.isfinite(observed[name]).all()):
+            continue
+        tail = _tail_probability(observed[name], simulated[name])
+        higher = tail < RARE
+        failure = f"{'Higher' if higher else 'Lower'} than the model expects.{caveat}"
+        if RARE <= tail <= 1 - RARE:
+            verdict = "The model reproduces this."
+        elif name in of_dependence:
+            verdict = f"{failure} {of_dependence[name].advice}"
+            caveat = caveat or f" Allow for the {name} first."
+        else:
+            verdict = f"{failure} {_advice(name, higher, at)}".strip()
+        lower, upper = np.quantile(simulated[name], [0.05, 0.95])
+        table[name] = (observed[name].mean(), lower, upper, tail, verdict)
+    columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
+    return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
+
+
 def _checks(family: Family) -> tuple[str, ...]:
     if isinstance(family, NamesChecks):
         return family.checks
@@ -96,126 +123,90 @@ def _checks(family: Family) -> tuple[str, ...]:
     return ("counts",) if family.support.discrete else ("shape",)
 
 
-def predictive_check(fitted: FittedModel) -> pd.DataFrame:
-    """A row for each statistic: `observed`, `lower`, `upper`, `tail_probability` and `verdict`.
-
-    `lower` and `upper` hold 90% of the replicates, and `tail_probability` is the share of them
-    above the data. A statistic that involves the prediction is computed draw by draw, for the data
-    as for the replicates, so the data gain nothing from having been fitted.
-    """
-    rows = training_rows(fitted.problem, "predictive_check()")
-    rng, few = generator(0), _few(fitted, CHECKED_DRAWS)
-    block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
-    at = Checked(**vars(few.at(block)), limits=limits_of(block, rng)[..., None])
-    observed, simulated = dict[str, Array](), dict[str, Array]()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        drawn = at.draw(rng)
-        for name, each in (alike := likeness(few, rows, rng)).items():
-            observed[name], simulated[name] = each.observed, each.simulated
-        for statistics in map(STATISTICS.__getitem__, _checks(fitted.problem.family)):
-            observed |= statistics(block.y[:, None], at)
-            simulated |= statistics(drawn, at)
-    table, first = {}, ""
-    for name, values in simulated.items():
-        seen = observed[name]
-        if not (np.isfinite(values).all() and np.isfinite(seen).all()):
-            continue
-        tied = np.isclose(values, seen, rtol=1e-12, atol=0)
-        tail = float(np.where(tied, 0.5, values > seen).mean())
-        side = f"{'Higher' if tail < RARE else 'Lower'} than the model expects."
-        if RARE <= tail <= 1 - RARE:
-            verdict = "The model reproduces this."
-        elif name in alike:
-            # The other statistics take the rows as independent, so they may fail for this alone.
-            verdict = f"{side}{first} {alike[name].advice}"
-            first = first or f" Allow for the {name} first."
-        else:
-            verdict = f"{side}{first} {_advice(name, tail < RARE, at)}".strip()
-        table[name] = (seen.mean(), *np.quantile(values, [0.05, 0.95]), tail, verdict)
-    columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
-    return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
+def _thinned_for_levels(fitted: FittedModel, draws: int) -> FittedModel:
+    if len(fitted.levels) > _LEVELS_AT_ALL_DRAWS:
+        draws = max(draws * _LEVELS_AT_ALL_DRAWS // len(fitted.levels), _FEWEST_DRAWS)
+    return thinned(fitted, draws)
 
 
-def _advice(name: str, higher: bool, at: Checked) -> str:
-    family, key = at.problem.family, re.split(", (?:at|by) ", name)[0]
-    of_family = family.advice if isinstance(family, GivesAdvice) else {}
-    advice = of_family.get(key if higher else f"{key}, lower")
+def _tail_probability(observed: Array, simulated: Array) -> float:
+    """A tie counts as a half, since statistics of counts often tie."""
+    tied = np.isclose(simulated, observed, rtol=_TIED, atol=0)
+    return float(np.where(tied, 0.5, simulated > observed).mean())
+
+
+def _advice(name: str, higher: bool, at: Replicator) -> str:
+    """What to try where the data's statistic is `higher` than the replicates', or else lower."""
+    family = at.problem.family
     if isinstance(family, Survival) and name == family.assumption:
         real = FollowUp(at, at.rows.y[:, None], at.rows.known["event"][:, None])
-        advice = real.clearest_trend() * higher
-    elif advice is None and (higher or name not in ONLY_IF_HIGHER):
-        advice = ADVICE.get(key, BEND)
-    if higher and name == PARALLEL:
-        advice = f"{advice} It is clearest for {_clearest(slope_gaps, at)}."
-    if name == UNEVEN:
-        advice = f"It is clearest for {_clearest(spread_trends, at)}. {advice}"
-    return advice or ""
+        return real.clearest_trend() if higher else ""
+
+    key = re.split(", (?:at|by) ", name)[0]  # "survival, at 30" has the advice of "survival"
+    of_family = family.advice if isinstance(family, GivesAdvice) else {}
+    advice = of_family.get(key if higher else f"{key}, lower")
+    if advice is None:
+        applies = higher or name not in ADVICE_ONLY_IF_HIGHER
+        advice = ADVICE.get(key, DEFAULT_ADVICE) if applies else ""
+
+    if name == PROPORTIONAL_ODDS and higher:
+        return f"{advice} It is clearest for {_clearest_slope(slope_gaps, at)}."
+    if name == UNEVEN_SPREAD:
+        return f"It is clearest for {_clearest_slope(spread_trends, at)}. {advice}"
+    return advice
+
+
+def _clearest_slope(by_slope: Callable[[Array, Evaluation], Array], at: Evaluation) -> str:
+    """The name of the slope for which a statistic of the data, (slope, S), is furthest from 0."""
+    j = np.abs(by_slope(at.rows.y[:, None], at).mean(axis=1)).argmax()
+    return at.problem.names[at.problem.coefficients.slopes[j]]
 
 
 def warn_of_misfit(fitted: FittedModel) -> None:
-    """If ordered levels have slopes of their own, far beyond what any simulated data set has."""
-    if (
-        not fitted.support.ordered
-        or len(fitted.levels) < 3
-        or not fitted.problem.coefficients.slopes
-    ):
+    """Warn if ordered levels have slopes of their own, far beyond what any replicate has."""
+    has_several_cutpoints = fitted.support.ordered and len(fitted.levels) > 2
+    if not (has_several_cutpoints and fitted.problem.coefficients.slopes):
         return
-    rng, few = generator(0), _few(fitted, _SCREENED_DRAWS)
-    at = few.at(subsample(fitted.problem, CHECKED_ROWS, rng, "Sampling"))
-    observed, simulated = (
-        slope_gaps(y, at).max(axis=0) for y in (at.rows.y[:, None], at.draw(rng))
-    )
-    if len(observed) == _SCREENED_DRAWS and np.median(observed) > 1.2 * simulated.max():
+    if len(fitted.beta) < _FEWEST_DRAWS:
+        return
+    rng = generator(0)
+    block = subsample(fitted.problem, CHECKED_ROWS, rng, "Sampling")
+    at = thinned(fitted, _FEWEST_DRAWS).at(block)
+    observed = slope_gaps(block.y[:, None], at).max(axis=0)
+    simulated = slope_gaps(at.draw(rng), at).max(axis=0)
+    if np.median(observed) > _WARNING_MARGIN * simulated.max():
         warn(
             "The data contradict proportional odds, the assumption that a predictor has one slope "
-            f"at every cutpoint. It is clearest for {_clearest(slope_gaps, at)}. "
-            f"{ADVICE[PARALLEL]}"
+            f"at every cutpoint. It is clearest for {_clearest_slope(slope_gaps, at)}. "
+            f"{ADVICE[PROPORTIONAL_ODDS]}"
         )
 
 
-def _clearest(by_slope: Callable[[Array, Evaluation], Array], at: Evaluation) -> str:
-    """The name of the slope for which a statistic of the data is furthest from 0."""
-    worst = np.abs(by_slope(at.rows.y[:, None], at).mean(axis=1)).argmax()
-    return at.problem.names[at.problem.coefficients.slopes[worst]]
+class Replicated(NamedTuple):
+    """Replicates of some training rows, for a plot."""
+
+    simulated: Array  # (draws, rows)
+    rows: Block
+    limits: Array  # (2, rows), at which they were censored
+    note: str  # if rows were left out
 
 
-def _few(fitted: FittedModel, most: int) -> FittedModel:
-    """Each draw takes memory for every level."""
-    return thinned(fitted, min(most, max(5 * most // max(len(fitted.levels), 1), _SCREENED_DRAWS)))
+def replicated(
+    fitted: FittedModel, rows: int, draws: int, purpose: str, *, by_trial: bool = False
+) -> Replicated:
+    """At most so many `draws` of at most so many `rows`, or with `by_trial` of single trials."""
+    problem = fitted.problem
+    training_rows(problem, purpose)
+    rng = generator(0)
+    block = subsample(problem, rows, rng, purpose, by_trial=by_trial)
+    if len(block) < _FEWEST_ROWS:
+        raise InputError(f'{purpose} needs at least {_FEWEST_ROWS} rows. Use "residuals".')
+    total = round(problem.n if by_trial else problem.moments.weight)
+    units = "trials" if by_trial and block.known else "rows"
+    note = f"A random {len(block):,} of {total:,} {units}." if len(block) < total else ""
 
-
-def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
-    """`mean`, `sd`, `lower` and `upper` of var(μ) / (var(μ) + the noise's variance).
-
-    This is the R² of Gelman, Goodrich, Gabry and Vehtari (2019). Student noise may have no
-    variance, so the variance of each draw's residuals stands in for it.
-    """
-    tails(interval)
-    if fitted.levels or isinstance(fitted.problem.family, Survival):
-        what = "Levels" if fitted.levels else "Censored times"
-        raise InputError(f"{what} have no variance for r2() to explain. Use score() or loo().")
-    rows, few = training_rows(fitted.problem, "r2()"), affordable(fitted)
-    family, n = fitted.problem.family, fitted.problem.n
-    by_residuals = family.mean_is_eta and bool(family.parameters.keys() - {family.noise_parameter})
-    if n <= 1:
-        raise InputError("r2() needs more than one row, or weights that add up to more than 1.")
-    origin = few.at(next(rows.blocks())[:1]).mean()  # sums about it keep their digits
-
-    def sums(block: Block) -> Array:
-        at, w = few.at(block), block.observations
-        mu = at.mean()
-        if by_residuals:
-            rest = [w @ (residual := block.y[:, None] - mu), w @ residual**2]
-        else:
-            each = at.variance()
-            rest = [w @ each if np.ndim(each) == 2 else np.full(mu.shape[1], w.sum() * each)]
-        mu -= origin
-        return np.array([w @ mu, w @ mu**2, *rest])
-
-    def variance(total: Array, squares: Array) -> Array:
-        return np.maximum(squares - total**2 / n, 0) / (n - 1)
-
-    totals = np.asarray(sum(each_piece(rows, sums, few.piece, "R²")))
-    explained = variance(*totals[:2])
-    left = variance(*totals[2:]) if by_residuals else totals[2] / n
-    return describe((explained / (explained + left))[None], ["r2"], interval).iloc[0]
+    few = thinned(fitted, draws)
+    pieces = block.split(few.piece if fitted.levels else len(block))  # levels take more memory
+    simulated = np.hstack([few.at(piece).draw(rng).T for piece in pieces])
+    limits = limits_of(block, rng)
+    return Replicated(simulated.clip(*limits), block, limits, note)

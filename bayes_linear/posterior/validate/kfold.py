@@ -1,6 +1,14 @@
-"""Cross-validation by refitting, for when importance sampling cannot be trusted."""
+"""K-fold cross-validation by refitting, for when importance sampling cannot be trusted.
+
+The rows are dealt into k folds. Each fold is predicted by a fit to the others, which has the same
+priors and design, and as many draws. A row's elpd is the logarithm of its likelihood averaged over
+that fit's draws (Vehtari, Gelman and Gabry 2017).
+
+The copies of a row with a whole weight may fall in several folds. Its elpd is then their average.
+"""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,131 +18,144 @@ import pandas as pd
 from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.errors import FitWarning, InputError, warn
+from bayes_linear.inference.importance import log_sum_exp
 from bayes_linear.inference.modes.soundness import vetted
-from bayes_linear.inference.samplers import exact
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.building.rows import with_rows
 from bayes_linear.posterior.diagnose.diagnostics import diagnose
 from bayes_linear.posterior.diagnose.missed import with_missed_modes
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.sampling import run
+from bayes_linear.posterior.sampling import quickest, run
 from bayes_linear.posterior.subsets import affordable, generator, training_rows
-from bayes_linear.posterior.validate import loo_groups
-from bayes_linear.posterior.validate.loo import (
-    LeftOut,
-    Outcomes,
-    about_rows,
-    log_sum,
-    shared_figures,
+from bayes_linear.posterior.validate.loo import note_on_rows
+from bayes_linear.posterior.validate.loo_groups import (
+    Levels,
+    each_level,
+    for_integrals,
+    note_on_levels,
 )
+from bayes_linear.posterior.validate.pointwise import LeftOut, Outcomes
 from bayes_linear.posterior.validate.validation import log_predictive
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.threads import across_cores, serial_blas
 
 if TYPE_CHECKING:
-    from arviz_stats.utils import ELPDData
+    from arviz_stats import ELPDData
 
 
 def kfold(fitted: FittedModel, k: int, seed: int, by: str | None, joint: bool) -> "ELPDData":
-    from bayes_linear.posterior.validate.elpd import KFold
+    """ArviZ's result, with a pointwise figure for each row, or with `joint` for each level."""
+    from bayes_linear.posterior.validate.elpd import kfold_result
 
     if not isinstance(joint, bool | np.bool_) or (joint and by is None):
         raise InputError('joint is True or False, and True needs a group, as in by="g".')
-    levels = None if by is None else loo_groups.Levels.of(fitted, by)
-    found, dim = by_folds(fitted, k, seed, levels, joint=joint), "level" if joint else "row"
-    figures, by_row = shared_figures(found, len(fitted.beta), dim)
-    about = loo_groups.about(by, joint=joint) if by else about_rows(fitted)
-    result = KFold(**figures, n_folds=k, p_kfold_i=by_row(found.p, name="p_kfold_i"))
-    return result.described(about, weighted=found.outcomes.weighted)
+    levels = None if by is None else Levels.of(fitted, by)
+    left_out = by_folds(fitted, k, seed, levels, joint=joint)
+    note = note_on_levels(by, joint=joint) if by else note_on_rows(fitted)
+    return kfold_result(left_out, len(fitted.beta), "level" if joint else "row", note, folds=k)
 
 
 @serial_blas()
 def by_folds(
-    fitted: FittedModel,
-    k: int,
-    seed: int,
-    by: loo_groups.Levels | None = None,
-    *,
-    joint: bool = False,
+    fitted: FittedModel, k: int, seed: int, levels: Levels | None = None, *, joint: bool = False
 ) -> LeftOut:
-    """Each fold is predicted by the model of the others, with the same priors and design."""
-    rows, rng = training_rows(fitted.problem, "kfold()"), generator(require_count("seed", seed, 0))
+    """Each of the `levels` stays in one fold. With `joint`, its rows are predicted together."""
+    rows = training_rows(fitted.problem, "kfold()")
+    rng = generator(require_count("seed", seed, 0))
     block = rows.load("kfold()")
-    codes = by.codes if by else np.empty(0, int)
-    outcomes = by.outcomes if joint and by else Outcomes.of(rows)
-    elpd = np.zeros(count := len(outcomes.y))
-    shares, doubts = _shares(fitted, block, require_count("k", k, 2), rng, by), list[str]()
+    k = require_count("k", k, 2)
+    folds = _deal_levels(block, levels, k, rng) if levels else _deal_rows(fitted, block, k, rng)
+    whole_levels = levels if joint else None
+    outcomes = whole_levels.outcomes if whole_levels else Outcomes.of(rows)
+
+    elpd = np.zeros(len(outcomes.y))
+    doubts = []
     with progress.bar("Refitting", k) as report:
-        for number, held in enumerate(shares, 1):
-            left = block.weights - held
-            try:
-                refit = _refit(fitted, replace(block, weights=left)[np.flatnonzero(left > 0)], rng)
-            except InputError as error:
-                raise InputError(
-                    f"Without fold {number} the model cannot be fitted. {error}"
-                ) from error
-            doubts += diagnose(refit.draws, refit.problem.names).problems[:1]
-            out = np.flatnonzero(held)
-            if joint:
-                levels = np.unique(codes[out])
-                elpd[levels] = _of_levels(refit, block, codes, levels)
+        for number, held_out in enumerate(folds, 1):
+            refit = _refit(fitted, block, held_out, number, rng)
+            problems = diagnose(refit.draws, refit.problem.names).problems
+            if problems:
+                doubts.append(problems[0])
+            places = np.flatnonzero(held_out)
+            if whole_levels:
+                new = np.unique(whole_levels.codes[places])
+                elpd[new] = _of_levels(refit, block, whole_levels.codes, new)
             else:
-                elpd[out] += held[out] / block.weights[out] * _densities(refit, block[out])
+                share_of_row = held_out[places] / block.weights[places]
+                elpd[places] += share_of_row * _of_rows(refit, block[places])
             report(number)
     if doubts:
         warn(f"The draws of {len(doubts)} of the {k} refits should not be trusted. {doubts[0]}")
-    unknown, none = np.full(count, np.nan), (np.empty(0, np.intp), np.empty((2, 0)))
-    p = (
-        _of_levels(fitted, block, codes, range(count)) if joint else _densities(fitted, block)
-    ) - elpd
-    return LeftOut(outcomes, elpd, p, unknown[None], unknown, unknown, np.nan, *none)
 
-
-def _shares(
-    fitted: FittedModel,
-    block: Block,
-    k: int,
-    rng: np.random.Generator,
-    by: loo_groups.Levels | None,
-) -> Array:
-    """(k, n): how much of each row's weight each fold holds.
-
-    The copies of a row whose weight is whole are dealt like other rows, and labels evenly.
-    """
-    if by is not None:
-        codes = by.codes
-        order, copies = rng.permutation(codes.max() + 1), np.ones(codes.max() + 1)
+    if whole_levels:
+        in_sample = _of_levels(fitted, block, whole_levels.codes, range(len(elpd)))
     else:
-        codes, order = np.arange(len(block)), rng.permutation(len(block))
-        copies = np.ones(len(block)) if (block.weights % 1).any() else block.weights
-        if fitted.design.labels is not None:
-            order = order[np.argsort(pd.factorize(block.y)[0][order], kind="stable")]
-    if k > copies.sum():
-        what = "rows" if by is None else f"levels of {by.grouping.name}"
-        raise InputError(f"k is {k}, and there are only {copies.sum():,.0f} {what} to leave out.")
-    if copies.max() > 1:  # dealt in turn, a row's copies would be spread more evenly than chance
-        return rng.multinomial(copies.astype(np.int64), np.full(k, 1 / k)).T.astype(float)
-    return (np.arange(k)[:, None] == np.argsort(order)[codes] % k) * block.weights
+        in_sample = _of_rows(fitted, block)
+    unknown = np.full(len(elpd), np.nan)
+    p = in_sample - elpd
+    return LeftOut(outcomes, elpd, p, pareto_k=unknown, largest_weight=unknown, good_k=np.nan)
 
 
-def _refit(fitted: FittedModel, block: Block, rng: np.random.Generator) -> FittedModel:
-    problem = with_rows(fitted.problem, block)
-    if problem.priors.flat.any():
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
-            vetted(problem, fitted.design.crossed)
+# A deal is (k, rows): how much of each row's weight each fold holds.
+
+
+def _deal_rows(fitted: FittedModel, block: Block, k: int, rng: np.random.Generator) -> Array:
+    """In a random order, and label by label, so that each fold has its share of every label."""
+    order = rng.permutation(len(block))
+    has_copies = not (block.weights % 1).any() and block.weights.max() > 1
+    _require_enough(k, block.weights.sum() if has_copies else len(block), "rows")
+    if has_copies:  # dealt in turn, a row's copies would be spread more evenly than by chance
+        return rng.multinomial(block.weights.astype(np.int64), np.full(k, 1 / k)).T.astype(float)
+    if fitted.design.labels is not None:
+        label_codes, _ = pd.factorize(block.y)
+        order = order[np.argsort(label_codes[order], kind="stable")]
+    return _in_turn(block, turn_of_row=np.argsort(order), k=k)
+
+
+def _deal_levels(block: Block, levels: Levels, k: int, rng: np.random.Generator) -> Array:
+    order = rng.permutation(levels.codes.max() + 1)
+    _require_enough(k, len(order), f"levels of {levels.grouping.name}")
+    return _in_turn(block, turn_of_row=np.argsort(order)[levels.codes], k=k)
+
+
+def _in_turn(block: Block, turn_of_row: Any, k: int) -> Array:
+    return np.where(np.arange(k)[:, None] == turn_of_row % k, block.weights, 0)
+
+
+def _require_enough(k: int, count: float, units: str) -> None:
+    if k > count:
+        raise InputError(f"k is {k}, and there are only {count:,.0f} {units} to leave out.")
+
+
+def _refit(
+    fitted: FittedModel, block: Block, held_out: Array, number: int, rng: np.random.Generator
+) -> FittedModel:
+    """The fit without fold `number`, which holds so much of each row's weight."""
+    weights = block.weights - held_out
+    rest = replace(block, weights=weights)[np.flatnonzero(weights > 0)]
     chains, length = fitted.draws.beta.shape[:2]
     settings = Settings(length, chains, int(rng.integers(2**32)))
-    draws = run(problem, "auto" if exact.refusal(problem) else "exact", settings)[1]
+    try:
+        problem = with_rows(fitted.problem, rest)
+        if problem.priors.flat.any():  # then fewer rows may leave no posterior
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                vetted(problem, fitted.design.crossed)
+        _, draws = run(problem, quickest(problem), settings)
+    except InputError as error:
+        raise InputError(f"Without fold {number} the model cannot be fitted. {error}") from error
     return replace(fitted, problem=problem, draws=with_missed_modes(fitted.design, problem, draws))
 
 
-def _of_levels(fitted: FittedModel, block: Block, codes: Any, levels: Any) -> Array:
-    each = loo_groups.each_level(few := loo_groups.for_integrals(fitted), block, codes, levels)
-    return np.array(list(map(log_sum, each))) - np.log(len(few.beta))
-
-
-def _densities(fitted: FittedModel, block: Block) -> Array:
+def _of_rows(fitted: FittedModel, block: Block) -> Array:
+    """The log predictive density of each row."""
     few = affordable(fitted)
-    pieces = list(block.split(few.piece)) or [block]
+    pieces = list(block.split(few.piece)) or [block]  # a fold may be empty
     return np.concatenate(list(across_cores(lambda piece: log_predictive(few, piece), pieces)))
+
+
+def _of_levels(fitted: FittedModel, block: Block, codes: Any, levels: Iterable[int]) -> Array:
+    """The log predictive density of each level's rows together, with its effects integrated out."""
+    few = for_integrals(fitted)
+    log_sums = [log_sum_exp(by_draw) for by_draw in each_level(few, block, codes, levels)]
+    return np.array(log_sums) - np.log(len(few.beta))

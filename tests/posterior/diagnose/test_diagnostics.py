@@ -18,7 +18,7 @@ def healthy():
 
 
 def test_the_summary_is_arvizs_unrounded():
-    fit = model_of("diabetes").sample(seed=1)
+    fit = model_of("diabetes").sample(seed=1, sampler="hmc")
     ours = fit.summary(0.8)
     theirs = az.summary(fit.idata, ci_prob=0.8, ci_kind="eti", round_to="none")
     assert list(ours.index) == [*fit.model.terms, "sigma"]
@@ -75,6 +75,6 @@ def test_each_fault_is_named(part, where, value, message):
 )
 def test_a_bad_fit_warns_without_being_asked(options, message):
     with pytest.warns(bl.FitWarning, match=message) as caught:
-        fit = model_of("diabetes").sample(seed=1, **options)
+        fit = model_of("diabetes").sample(seed=1, sampler="hmc", **options)
     assert caught[0].filename == __file__
     assert "should not be trusted" in repr(fit)

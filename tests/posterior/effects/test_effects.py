@@ -36,7 +36,9 @@ def difference(fit, data, h=1e-5, **options):
 def test_effects_agree_with_statsmodels_on_wells():
     wells = bl.datasets.load("wells")
     formula = f"{wells.columns[0]} ~ {' + '.join(wells.columns[1:])}"
-    fit = bl.logistic(formula, wells, prior=bl.Flat(), intercept=bl.Flat()).sample(seed=1)
+    fit = bl.logistic(formula, wells, prior=bl.Flat(), intercept=bl.Flat()).sample(
+        seed=1, sampler="hmc"
+    )
     wanted = smf.logit(formula, wells).fit(disp=0).get_margeff(dummy=True).summary_frame()
     found = pd.concat([fit.effects(name) for name in wanted.index])
     assert sum("1 vs 0" in name for name in found.index) == 1
@@ -66,7 +68,7 @@ def test_a_slope_is_the_derivative_of_the_predictions(data, terms):
 def test_logistic_effects_with_weights_and_offsets(data):
     offset = data.z.to_numpy() / 2
     model = bl.logistic("b ~ x * g + flag + offset(log(x))", data, weights="k", offset=offset)
-    fit, options = model.sample(seed=1), {"weights": data.k, "offset": offset}
+    fit, options = model.sample(seed=1, sampler="hmc"), {"weights": data.k, "offset": offset}
     assert fit.effects("x")["mean"].item() == pytest.approx(difference(fit, data, **options))
     found = pd.concat([fit.effects("g"), fit.effects("flag"), fit.effects("x", values=[1, 2.5])])
     pairs = [("g", "a", "b"), ("g", "a", "c"), ("flag", False, True), ("x", 1, 2.5)]

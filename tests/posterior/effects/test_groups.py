@@ -17,8 +17,8 @@ from bayes_linear.inference.mixed.conditional import GivenScales
 from bayes_linear.model.terms.group import GroupTerm
 from bayes_linear.posterior.diagnose.diagnostics import diagnose
 from bayes_linear.posterior.subsets import thinned
-from bayes_linear.posterior.validate import loo
-from bayes_linear.posterior.validate.loo_groups import integrated
+from bayes_linear.posterior.validate import loo, pointwise
+from bayes_linear.posterior.validate.integrated_likelihood import integrated_log_likelihood
 from tests.groups import DATA, SCHOOLS, SLEEP, SLOPES, covariance_of, dense, schools_fit, sleep_fit
 from tests.inference.samplers.harness import draws_of
 
@@ -147,7 +147,9 @@ def test_a_levels_likelihood_is_integrated_over_the_levels_within_it():
         X @ draw[:2], Z @ G @ Z.T + draw["sigma"] ** 2 * np.eye(len(X))
     )
     block = fit.model._problem.rows.load("")[rows.index.to_numpy()]
-    assert integrated(fit._fitted(), block, [0, 1])[0] == pytest.approx(theirs.logpdf(rows.y))
+    assert integrated_log_likelihood(fit._fitted(), block, [0, 1])[0] == pytest.approx(
+        theirs.logpdf(rows.y)
+    )
 
 
 def test_and_by_quadrature_for_counts(counts):
@@ -157,7 +159,7 @@ def test_and_by_quadrature_for_counts(counts):
     each = stats.poisson.logpmf(rows["count"], np.exp(b[:, :1] + b[:, 1:] * rows.x.to_numpy()))
     expected = special.logsumexp(each.sum(axis=1) + special.log_softmax(-np.vecdot(z, z) / 2))
     block = counts.model._problem.rows.load("")[rows.index.to_numpy()]
-    assert integrated(thinned(counts._fitted(), 5), block, [0])[0] == pytest.approx(
+    assert integrated_log_likelihood(thinned(counts._fitted(), 5), block, [0])[0] == pytest.approx(
         expected, abs=1e-3
     )
 
@@ -309,7 +311,7 @@ def test_leaving_levels_out_says_whether_by_row_or_by_whole_level(monkeypatch):
     fit = bl.linear("Reaction ~ Days + (1 | Subject)", SLEEP).sample(500, seed=1)
     by_row, joint = (fit.kfold(18, by="Subject", joint=flag) for flag in (False, True))
     monkeypatch.setattr(loo, "limit_of_k", lambda *_: -1.0)
-    monkeypatch.setattr(loo, "_HARMLESS", 1)
+    monkeypatch.setattr(pointwise, "_HARMLESS_WEIGHT", 1)
     with pytest.warns(bl.FitWarning, match=r"use kfold\(by='Subject', joint=True\)"):
         whole = fit.loo(by="Subject")
     assert "By row" in str(by_row) and "By whole level" in str(joint)

@@ -81,7 +81,9 @@ def test_flat_means_and_contrasts_are_least_squares():
 
 def test_flat_effects_are_statsmodels_margins():
     wells = bl.datasets.load("wells")
-    fit = bl.logistic("switch ~ dist + assoc", wells, **FLAT_COEFFICIENTS).sample(seed=1)
+    fit = bl.logistic("switch ~ dist + assoc", wells, **FLAT_COEFFICIENTS).sample(
+        seed=1, sampler="hmc"
+    )
     peer = smf.logit("switch ~ dist + assoc", wells).fit(disp=0).get_margeff(dummy=True)
     found = pd.concat([fit.effects("dist"), fit.effects("assoc")])
     assert (np.abs(found["mean"] - peer.margeff) < error(fit) * peer.margeff_se).all()
@@ -223,7 +225,7 @@ def test_a_table_for_a_paper():
 
 
 def test_a_splines_columns_have_no_odds_ratios():
-    fit = bl.logistic("low ~ smoke + ns(age, 3)", BIRTHS).sample(seed=1)
+    fit = bl.logistic("low ~ smoke + ns(age, 3)", BIRTHS).sample(seed=1, sampler="hmc")
     assert list(fit.odds_ratios().index) == ["smoke"]
 
 

@@ -57,7 +57,7 @@ def test_means_that_name_a_level_are_of_that_level():
 def test_the_report_answers_for_the_population_and_says_so():
     found = findings(sleep_fit()._fitted(), 0.9)
     expected = sleep_fit().effects("Days", values=[2, 7], groups="population")
-    assert_allclose(found.each[0].changes.table, expected[["median", "lower", "upper"]])
+    assert_allclose(found.predictors[0].changes.table, expected[["median", "lower", "upper"]])
     assert "whole population that the levels of Subject" in " ".join(found.lines)
 
 

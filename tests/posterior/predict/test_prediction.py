@@ -18,7 +18,7 @@ def linear():
 
 @pytest.fixture(scope="module")
 def logistic():
-    return model_of("breast_cancer").sample(seed=1)
+    return model_of("breast_cancer").sample(seed=1, sampler="hmc")
 
 
 def linear_predictor(fit, X):
@@ -44,7 +44,7 @@ def test_a_probability_is_averaged_after_the_link(logistic):
 
 
 def test_logits_of_0_and_4():
-    fit = bl.logistic("switch ~ 1", dataset("wells")).sample(seed=1)
+    fit = bl.logistic("switch ~ 1", dataset("wells")).sample(seed=1, sampler="hmc")
     fit.idata["posterior"]["beta"].values[:2], fit.idata["posterior"]["beta"].values[2:] = 0, 4
     assert fit.predict(dataset("wells").head(1))["mean"].item() == pytest.approx(0.741007, abs=1e-6)
 

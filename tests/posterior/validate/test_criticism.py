@@ -12,7 +12,7 @@ from scipy import special, stats
 import bayes_linear as bl
 from bayes_linear.posterior import subsets
 from bayes_linear.posterior.validate import criticism
-from bayes_linear.posterior.validate.statistics import UNEVEN
+from bayes_linear.posterior.validate.statistics import UNEVEN_SPREAD
 
 ERRORS = {
     "gaussian": lambda rng, n: rng.normal(size=n),
@@ -78,7 +78,7 @@ def test_wrong_models_fail_the_predictive_check():
 
 def test_an_arm_that_changes_the_spread_alone_is_named():
     data = table(300).assign(y=lambda d: d.x + d.z * np.where(d.g == "b", 2.5, 1))
-    verdict = exact("y ~ x + g", data).predictive_check().loc[UNEVEN, "verdict"]
+    verdict = exact("y ~ x + g", data).predictive_check().loc[UNEVEN_SPREAD, "verdict"]
     assert "g[T.b]" in verdict and "sigma=" in verdict
 
 
@@ -102,7 +102,9 @@ def test_a_gamma_model_of_lognormal_amounts_names_the_logarithm():
 
 def test_calibration_and_the_check_of_a_classifier():
     data = table(2000).assign(bent=lambda d: d.x.abs() + d.x / 2 + d.z / 2 > 1)
-    right, wrong = (bl.logistic(f"{y} ~ x", data).sample(seed=1) for y in ("b", "bent"))
+    right, wrong = (
+        bl.logistic(f"{y} ~ x", data).sample(seed=1, sampler="hmc") for y in ("b", "bent")
+    )
     found, p = right.calibration(interval=0.999), right.predict(data)["mean"]
     groups = data.assign(p=p).groupby(pd.qcut(p, 10))
     np.testing.assert_allclose(found[["predicted", "observed"]], groups[["p", "b"]].mean())
@@ -115,7 +117,7 @@ def test_calibration_and_the_check_of_a_classifier():
     mu = special.expit(right.idata["posterior"]["beta"].values.reshape(-1, 2) @ [p * 0 + 1, data.x])
     assert right.r2()["mean"] == pytest.approx(az.base.array_stats.bayesian_r2(mu, None).mean())
 
-    grouped = bl.logistic("b ~ g", data.sort_values("b"), weights="w").sample(seed=1)
+    grouped = bl.logistic("b ~ g", data.sort_values("b"), weights="w").sample(seed=1, sampler="hmc")
     assert sorted(grouped.calibration()["rows"]) == sorted(data.groupby("g").w.sum())
     assert not flagged(grouped)
 

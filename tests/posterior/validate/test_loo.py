@@ -60,7 +60,7 @@ def test_linear_loo_agrees_with_refitting_without_each_row():
 
 def test_logistic_loo_agrees_with_quadrature_without_each_row():
     data = table(40)
-    fit = bl.logistic("b ~ x", data, **FIXED).sample(2500, seed=1)
+    fit = bl.logistic("b ~ x", data, **FIXED).sample(2500, seed=1, sampler="hmc")
     a, b = (grid.ravel() for grid in np.meshgrid(*[np.linspace(-6, 6, 161)] * 2))
     p = special.expit(a + np.outer(data.x, b))
     likelihood = np.where((data.b == "yes").to_numpy()[:, None], p, 1 - p)
@@ -118,7 +118,7 @@ def test_an_influential_row_is_named():
 
 def test_rows_that_a_classifier_is_sure_of_are_not_called_influential():
     data = bl.datasets.load("breast_cancer").dropna()
-    result = bl.logistic("diagnosis ~ .", data).sample(seed=1).loo()
+    result = bl.logistic("diagnosis ~ .", data).sample(seed=1, sampler="hmc").loo()
     assert not result.warning
 
 
@@ -135,7 +135,7 @@ def test_a_row_that_no_parameter_bears_on():
 def test_the_subsampled_path_agrees_with_smoothing_every_row(monkeypatch, logistic):
     data = table(600)
     if logistic:
-        fit = bl.logistic("b ~ x + z", data, weights="w").sample(seed=1)
+        fit = bl.logistic("b ~ x + z", data, weights="w").sample(seed=1, sampler="hmc")
     else:
         fit = exact("y ~ x + z", data, weights="w")
     full, means = fit.loo(), fit.loo_predict()["mean"]
@@ -163,7 +163,7 @@ def test_compare_refuses_other_data():
         "different indexes": exact("y ~ x", data.iloc[::-1]),
         "different values of y": exact("y ~ x", data.assign(y=data.y + 1e-6)),
         "different weights": exact("y ~ x", data, weights="w"),
-        "probabilities": bl.logistic("b ~ x", data).sample(seed=1),
+        "probabilities": bl.logistic("b ~ x", data).sample(seed=1, sampler="hmc"),
         "not a fit": fit.model,
     }
     for message, other in others.items():
@@ -175,7 +175,9 @@ def test_compare_refuses_other_data():
 
 def test_opposite_events_are_the_same_data():
     data = table(100)
-    fits = {e: bl.logistic("b ~ x", data, event=e).sample(seed=1) for e in ("yes", "no")}
+    fits = {
+        e: bl.logistic("b ~ x", data, event=e).sample(seed=1, sampler="hmc") for e in ("yes", "no")
+    }
     assert bl.compare(fits)["verdict"].iloc[1] == "Not clearly worse than the best."
 
 

@@ -75,7 +75,7 @@ def test_folds_of_whole_groups_predict_worse_than_folds_of_rows():
 
 def test_the_copies_of_a_weighted_row_are_dealt_apart():
     counts = pd.DataFrame({"y": [0, 1], "w": [300, 100]})
-    found = bl.logistic("y ~ 1", counts, weights="w").sample(seed=1).kfold(4, 1)
+    found = bl.logistic("y ~ 1", counts, weights="w").sample(seed=1, sampler="hmc").kfold(4, 1)
     # Each of the 400 pays its entropy, and the estimate of the rate costs a few nats at most.
     assert -5 < found.elpd + 400 * special.entr([0.25, 0.75]).sum() < 0
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_linear as bl
-from bayes_linear.posterior.diagnose.far_tail import _far_quantile, swayed
+from bayes_linear.posterior.diagnose.heavy_tails import _far_quantile, swayed
 from bayes_linear.report.findings import findings
 from tests.groups import SLEEP
 
@@ -73,7 +73,7 @@ def test_plots_and_the_report_have_the_median():
     assert fit.means()["lower"].item() < np.median(curve) < fit.means()["upper"].item()
     found = findings(fit._fitted(), 0.9)
     expected = bl.Fit(fit.model, found.fitted.draws, "", 0).effects("arm")[columns]
-    assert_allclose(found.each[1].changes.table, expected)
+    assert_allclose(found.predictors[1].changes.table, expected)
 
 
 def test_original_units_have_no_mean_where_few_rows_spread_widely():

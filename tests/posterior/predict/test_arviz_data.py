@@ -17,15 +17,18 @@ BOUNDED = {"x": bl.Truncated(bl.Normal(0, 1), lower=0), "z": bl.Laplace(0, 1)}
 GRADED = DATA.assign(grade=DATA["y"].round().clip(-1, 2))
 
 
-def test_forward_sampling_is_right_or_fails():
+def test_pymc_draws_the_fits_own_predictions():
     fit = bl.linear("len ~ supp + dose", TEETH).sample(200, seed=1, sampler="exact")
-    with pytest.raises(Exception, match="to_arviz"):
-        pm.sample_posterior_predictive(fit.idata, model=fit.model.to_pymc(), **QUICKLY)
     drawn = pm.sample_posterior_predictive(
         fit.to_arviz(predictive=False), model=fit.model.to_pymc(), random_seed=1, **QUICKLY
     )
     sd = drawn["posterior_predictive"]["y"].std(("chain", "draw"))
     assert_allclose(sd, fit.predict(TEETH)["sd"], rtol=4.5 / np.sqrt(2 * 800))
+
+
+def test_pymc_finds_no_log_likelihood_without_its_free_variables():
+    with pytest.raises(KeyError, match=r"intercept|slopes"):
+        pm.compute_log_likelihood(teeth().idata, model=teeth().model.to_pymc(), **QUICKLY)
 
 
 @pytest.mark.slow_for(r"bounded|multinomial")
@@ -36,7 +39,7 @@ def test_forward_sampling_is_right_or_fails():
         births,
         sleep_fit,
         lambda: bl.negative_binomial("count ~ x", DATA).sample(50, seed=1, sampler="tall"),
-        lambda: bl.linear("y ~ x * z", DATA, prior=BOUNDED).sample(50, seed=1),
+        lambda: bl.linear("y ~ x * z", DATA, prior=BOUNDED).sample(50, seed=1, sampler="hmc"),
         pytest.param(
             lambda: bl.linear("y ~ x + z", DATA, prior=bl.Horseshoe(1)).sample(50, seed=1),
             marks=pytest.mark.slow,
@@ -89,25 +92,50 @@ def test_whole_weights_become_rows_and_others_are_refused():
 CELLS = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "w": [304, 136, 184, 336]})
 
 
-def test_arviz_warns_when_it_compares_weighted_fits_as_if_they_were_not():
+@pytest.mark.parametrize("method", ["loo", "kfold"])
+def test_arviz_cannot_compare_weighted_results_as_if_they_were_not(method):
     fits = {
         f: bl.linear(f"y ~ {f}", CELLS, weights="w").sample(seed=1, sampler="exact") for f in "1x"
     }
-    results = {name: fit.loo() for name, fit in fits.items()}
+    results = {name: getattr(fit, method)() for name, fit in fits.items()}
     assert results["x"].elpd == pytest.approx(results["x"].elpd_i.values @ CELLS.w)
-    with pytest.warns(bl.FitWarning, match=r"ArviZ knows no weights.*bl.compare"):
+    assert f"{results['x'].elpd:.2f}" in str(results["x"]) and "bl.compare" in str(results["x"])
+    with pytest.raises(ValueError, match="trying to compute ELPD"):
         az.compare(results)
     assert bl.compare(fits).loc["x", "rank"] == 0
 
 
+def test_arviz_compares_results_without_weights():
+    worse = bl.linear("len ~ supp", TEETH).sample(seed=1, sampler="exact")
+    fits = {"worse": worse, "full": teeth()}
+    theirs = az.compare({name: fit.loo() for name, fit in fits.items()}, round_to="none")
+    assert_allclose(theirs["elpd_diff"].astype(float), bl.compare(fits)["elpd_diff"])
+
+
 @pytest.mark.parametrize("predictive", [True, False])
 @pytest.mark.parametrize("weights", [CELLS.w, [0.5, 1.5, 0.5, 1.5]], ids=["whole", "mean of 1"])
-def test_pymcs_rows_are_refused_where_they_do_not_count_the_weights(weights, predictive):
+def test_pymcs_rows_cannot_join_data_that_count_the_weights(weights, predictive):
     model = bl.linear("y ~ x", CELLS.assign(w=weights), weights="w")
     fit, whole = model.sample(300, seed=1, sampler="exact"), max(weights) > 2
     idata = fit.to_arviz(log_likelihood=False, predictive=predictive and whole)
-    with pytest.raises(bl.InputError, match=r"has weights.*each of its 4 rows once"):
+    with pytest.raises(ValueError, match="log_likelihood' is not aligned"):
         pm.compute_log_likelihood(idata, model=model.to_pymc(), **QUICKLY)
+    assert "log_likelihood" not in idata.children
+    assert_allclose(
+        az.summary(idata, ["sigma"], round_to="none")["mean"], fit.summary()["mean"].iloc[-1]
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The effect of Potentials")
+@pytest.mark.parametrize("written_out", [True, False])
+def test_pymc_still_predicts_each_row_of_a_weighted_fit(written_out):
+    fit = bl.linear("y ~ x", CELLS, weights="w").sample(200, seed=1, sampler="exact")
+    idata = fit.to_arviz(log_likelihood=False, predictive=written_out)
+    drawn = pm.sample_posterior_predictive(
+        idata, model=fit.model.to_pymc(), random_seed=1, **QUICKLY
+    )
+    sd = drawn["posterior_predictive"]["y"].std(("chain", "draw"))
+    assert_allclose(sd, fit.predict(CELLS)["sd"], rtol=4.5 / np.sqrt(2 * 800))
 
 
 def test_arviz_summarises_a_groups_effects(tmp_path):

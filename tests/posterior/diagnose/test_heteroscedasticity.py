@@ -68,7 +68,7 @@ def test_what_the_spread_does_not_touch_is_answered():
 
 def test_the_report_keeps_to_the_logarithm_and_says_why():
     found = findings(uneven()[0]._fitted(), 0.9)
-    assert [one.name for one in found.each] == ["arm", "dose"] and not found.fitted.inverse
+    assert [one.name for one in found.predictors] == ["arm", "dose"] and not found.fitted.inverse
     assert 'sigma="~ arm"' in found.lines[-1]
 
 

@@ -1,0 +1,191 @@
+"""Whether the residuals of neighbouring rows are alike, where the model has them independent.
+
+If they are, the rows hold less information than the model counts, and its intervals are too narrow.
+In a panel of states and years, say, a state that is above its line in one year tends to be so in
+the next. Nothing says which column is time, or which rows belong together, so `arrangements.py`
+offers each likely way to pair the rows. Over an arrangement's pairs (i, j) of residuals e,
+
+    z = Σ eᵢeⱼ / √(Σ eᵢ²eⱼ²).
+
+This is the score test for a correlation within those pairs, as Breusch and Pagan's (1980) is for a
+group's effects. Its denominator keeps it near N(0, 1) for independent rows, even if their noise is
+skewed, heavy-tailed or uneven. The check's statistic is the z that is furthest from 0. The
+replicates get the same choice, which allows for the search.
+
+That allowance costs power. So the likeliest fault of a grouped model, a slope that differs between
+its own groups, is also a statistic by itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayes_linear.arrays import Array
+from bayes_linear.inputs.design.rows import Rows
+from bayes_linear.inputs.design.sparse import as_csr
+from bayes_linear.model.families.base import has_several_outputs
+from bayes_linear.model.families.survival import Survival
+from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.subsets import thinned
+from bayes_linear.posterior.validate.arrangements import (
+    FEWEST_KEPT,
+    Arrangement,
+    Codes,
+    likely_arrangements,
+)
+from bayes_linear.posterior.validate.statistics import Replicator, furthest_from_zero
+
+NEIGHBOURS = "neighbouring residuals"
+SLOPES = "slopes that vary by group"
+
+# These bound the work at a second or two, whatever the size of the table.
+_EVALUATED_ROWS = 12_000  # shared among the arrangements, and the outputs of the linear predictor
+_EVALUATED_CELLS = 400 * _EVALUATED_ROWS  # rows × draws, so the most rows get 400 draws
+
+# These choose the advice, and change no statistic.
+_CLEAR_Z = 3.0  # which independent rows reach in size about once in 400 times
+_NEARLY = 0.7  # of the greatest z. An arrangement that reaches it explains about as much
+
+
+class Autocorrelation(NamedTuple):
+    """The statistic of the data and of a replicate at S draws, and what to do if they differ."""
+
+    observed: Array
+    simulated: Array
+    advice: str
+
+
+def autocorrelations(
+    fitted: FittedModel, rows: Rows, rng: np.random.Generator
+) -> dict[str, Autocorrelation]:
+    """The two statistics by name, or those of them for which the rows have neighbours."""
+    arrangements, arranged_rows = likely_arrangements(
+        fitted.design, rows, fitted.problem.moments.weight
+    )
+    if not arrangements:
+        return {}
+    outputs = [k for k, output in enumerate(fitted.problem.family.outputs) if not output.auxiliary]
+    most_rows = max(_EVALUATED_ROWS // len(outputs), FEWEST_KEPT * len(arrangements))
+    if arranged_rows > most_rows:
+        share = most_rows // len(arrangements)
+        arrangements = [arrangement.at_most(share) for arrangement in arrangements]
+
+    places = np.unique(np.concatenate([arrangement.rows for arrangement in arrangements]))
+    block = rows.take(places)
+    draws = _EVALUATED_CELLS // min(len(block) * len(outputs), _EVALUATED_ROWS)
+    at = Replicator.of(thinned(fitted, draws), block, rng)
+
+    def z_of(y: Array) -> Array:
+        e = _residuals(y, at, outputs)
+        return np.array([z_score(arrangement, e, places) for arrangement in arrangements])
+
+    observed = z_of(block.y[:, None])  # (arrangement, S)
+    simulated = z_of(at.draw(rng))
+
+    def among(chosen: list[int]) -> Autocorrelation:
+        return Autocorrelation(
+            furthest_from_zero(observed[chosen]),
+            furthest_from_zero(simulated[chosen]),
+            _advice([arrangements[k] for k in chosen], observed[chosen].mean(axis=1)),
+        )
+
+    statistics = {NEIGHBOURS: among(list(range(len(arrangements))))}
+    slopes = [k for k, arrangement in enumerate(arrangements) if arrangement.of_group_slope]
+    if slopes:
+        statistics[SLOPES] = among(slopes)
+    return statistics
+
+
+def _residuals(y: Array, at: Replicator, outputs: list[int]) -> Array:
+    """e, (rows, output, S): the score in the linear predictor η, which is (y − η)/σ² for a normal.
+
+    Times and ranks take the simpler difference between what is seen and what is expected.
+    """
+    family = at.problem.family
+    if isinstance(family, Survival):
+        e = at.follow_up(y).martingale_residuals()[None]
+    elif family.support.ordered:
+        chances = at.mean()
+        expected_rank = np.tensordot(np.arange(len(chances)), chances, 1)
+        e = (y - expected_rank)[None]
+    else:
+        score = family.score(y, at.eta, **at.given)
+        e = score[outputs] if has_several_outputs(family) else score[None]
+    # z does not depend on the residuals' scale, and this one keeps e⁴ in range.
+    return np.ascontiguousarray(e.swapaxes(0, 1) / np.abs(e).max())
+
+
+def z_score(arrangement: Arrangement, e: Array, places: Codes) -> Array:
+    """z at each draw, (S,), from the residuals e of the table's rows at these sorted `places`.
+
+    The pairs of all outputs are pooled.
+    """
+    n, _, S = e.shape
+    e = e.reshape(n, -1)
+    starts = np.flatnonzero(np.diff(arrangement.cells, prepend=-1))
+    bounds = np.append(starts, len(arrangement.rows))
+    sizes = np.diff(bounds)
+    members = np.searchsorted(places, arrangement.rows)
+
+    def cell_sums(e_to_power: Array, power: int) -> Array:
+        """Each cell's Σ a^power, where a is a row's residual times its multiplier."""
+        entries = arrangement.multiplier**power
+        return as_csr((entries, members, bounds), shape=(len(sizes), n)) @ e_to_power
+
+    sums = cell_sums(e, 1)
+    if arrangement.series is not None:
+        follows = np.diff(arrangement.series[starts]) == 0
+        products = (sums[:-1] * sums[1:])[follows]
+        return _ratio(products, products**2, S)
+
+    # Σ aᵢaⱼ over a cell's pairs is ((Σa)² − Σa²)/2, and likewise for the squares. As in an analysis
+    # of variance, a pair's weight is 1 over its cell's size, or the largest cells would decide.
+    e_squared = e**2
+    sums_of_squares = cell_sums(e_squared, 2)
+    sums_of_fourths = cell_sums(e_squared**2, 4)
+    products = (sums**2 - sums_of_squares) / (2 * sizes[:, None])
+    squared_products = (sums_of_squares**2 - sums_of_fourths) / (2 * sizes[:, None] ** 2)
+    # A series may alternate, but no term makes the rows of a group unlike each other.
+    z = _ratio(products, squared_products, S).clip(0)
+    return _unskewed(z, sizes)
+
+
+def _ratio(products: Array, squared_products: Array, S: int) -> Array:
+    """Σ products / √(Σ squared products) for each draw, or 0 if there is no pair."""
+    total = products.reshape(-1, S).sum(axis=0)
+    variance = squared_products.reshape(-1, S).sum(axis=0)
+    sd = np.sqrt(np.abs(variance))  # rounding error can take it just below 0
+    return np.divide(total, sd, out=np.zeros_like(total), where=sd != 0)
+
+
+def _unskewed(z: Array, sizes: Codes) -> Array:
+    """A few large cells make z as skewed as a χ², and its long tail would hide other arrangements.
+
+    Wilson and Hilferty's (1931) cube root mends that. For normal residuals in cells of these
+    `sizes` the skewness is γ = 6·triples/pairs^1.5, where each is counted with its weight.
+    """
+    pairs = (special.comb(sizes, 2) / sizes**2).sum()
+    triples = (special.comb(sizes, 3) / sizes**3).sum()
+    if not triples:
+        return z
+    gamma = 6 * triples / pairs**1.5
+    return 6 / gamma * (np.cbrt(1 + gamma * z / 2) - 1) + gamma / 6
+
+
+def _advice(arrangements: list[Arrangement], z: Array) -> str:
+    """That of the first arrangement, and so the simplest, that explains about as much as any."""
+    leading = np.flatnonzero(np.abs(z) >= _NEARLY * np.abs(z).max())
+    chosen = leading[0] if len(leading) else 0  # there is none if z is NaN
+    if arrangements[chosen].series is None:
+        # A series gives the rows of each time one effect, so it does a group's work as well. It is
+        # preferred if it is on the columns of a leading arrangement, and is itself clear.
+        columns = {arrangements[k].wording.columns for k in leading} - {frozenset()}
+        is_candidate = [x.series is not None and x.wording.columns in columns for x in arrangements]
+        z_of_series = np.where(is_candidate, z, 0)
+        if z_of_series.max() > _CLEAR_Z:
+            chosen = z_of_series.argmax()
+    _, where, remedy = arrangements[chosen].wording
+    if z[chosen] < 0:
+        return f"Residuals alternate {where}. {remedy}"
+    return f"Residuals are alike {where}, so intervals may be too narrow. {remedy}"
