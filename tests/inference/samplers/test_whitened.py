@@ -13,6 +13,7 @@ import bayes_linear as bl
 from bayes_linear.inference.samplers.hmc import likelihood, run
 from bayes_linear.inference.samplers.hmc.mass_matrix import DiagonalMassMatrix, SubspaceMassMatrix
 from bayes_linear.model.log_posterior import LogPosterior
+from bayes_linear.runtime import workers
 from tests.cases import wide
 from tests.groups import DATA
 from tests.inference.samplers import harness
@@ -92,6 +93,18 @@ def test_thousands_of_sparse_columns_need_no_square_or_dense_matrix():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert fit.sampler == "hmc" and peak < 8 * n * d / 2
+
+
+@pytest.mark.filterwarnings("ignore:The draws should not be trusted")
+@pytest.mark.slow_for("funnel|sparse")
+@pytest.mark.parametrize("name", ["alpha", "funnel", "sparse"])
+def test_a_worker_process_gives_the_same_draws(name, monkeypatch):
+    monkeypatch.setattr(run, "_AMPLE_WORK", 1)
+    model, betas = MODELS[name](), []
+    for cores in (1, 2):
+        monkeypatch.setattr(workers, "cores", lambda cores=cores: cores)
+        betas.append(model.sample(10, tune=10, seed=1, sampler="hmc").idata["posterior"]["beta"])
+    assert betas[0].equals(betas[1])
 
 
 _FIRST_FITS = """

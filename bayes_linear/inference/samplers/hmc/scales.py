@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from bayes_linear.arrays import Array
@@ -48,10 +49,10 @@ class ScaleMap:
 
     centre: Array
     power: Array
-    walled: Array  # whether the scale goes by softplus
+    walled: NDArray[np.bool_]  # whether the scale goes by softplus
 
     @staticmethod
-    def of(coordinates: ScaleCoordinates, centre: Array, walled: Array) -> "ScaleMap":
+    def of(coordinates: ScaleCoordinates, centre: Array, walled: NDArray[np.bool_]) -> "ScaleMap":
         """The limit of an sd, the noise's or a term's, is 0. That of any other is infinity."""
         power = np.full(coordinates.size, 2)
         for k, name in enumerate(coordinates.parameters):

@@ -15,6 +15,7 @@ Metropolis test uses the exact density. Arrays have a row for each of S chains.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from bayes_linear.arrays import Array
@@ -193,7 +194,7 @@ class Standardised:
         return float(np.ptp((theirs - ours).sum(axis=-1)))
 
 
-def _walled(coordinates: ScaleCoordinates) -> Array:
+def _walled(coordinates: ScaleCoordinates) -> NDArray[np.bool_]:
     """Which scales go by softplus. The levels of a smooth or a series count as few."""
     walled = coordinates.positive & (coordinates.least_sd < _WALLED_SD)
     for term, span in zip(coordinates.problem.latent, coordinates.spans, strict=True):
