@@ -45,8 +45,6 @@ _BESIDE_X = 3  # arrays that training rows have besides X: the response, weights
 class Design(TrainedSpec):
     """A trained spec, with the columns and the latent terms that follow from it."""
 
-    held_out: bool = False
-
     @property
     def formula(self) -> str:
         return self.spec.formula

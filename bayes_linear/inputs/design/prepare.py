@@ -85,7 +85,6 @@ def more_rows(design: Design, data: Any, *, held_out: bool = False) -> tuple[Des
 
     The rows are to be fitted, unless they are `held_out` to be predicted and scored.
     """
-    held_out = held_out or design.held_out
     spec = design.spec
     if spec.arrays:
         role = spec.arrays[0]

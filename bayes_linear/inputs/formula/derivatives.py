@@ -126,9 +126,3 @@ def _transform_slope(transform: Transform, x: Array, state: State) -> Array:
 def _above(a: Any, b: Any) -> Any:
     """1 where a > b, 0 where a < b, and ½ where they are equal."""
     return np.heaviside(a - b, 0.5)
-
-
-def layout_slope(layout: Any, state: Mapping[str, State], selected: Any, variable: str) -> Array:
-    from bayes_linear.inputs.design import design_matrix
-
-    return design_matrix.slope(layout, selected, state, variable)
