@@ -143,7 +143,7 @@ class _Affine:
 def _has_funnel(problem: Problem) -> bool:
     """Whether σ is so uncertain that θ's spread changes with it, and `_GivenSigma` can serve.
 
-    From 3d + 50 rows σ is known to 7% or better, since its relative sd is 1/√(2(n − d)).
+    From 3d + 50 rows σ is known to 10% or better, since its relative sd is 1/√(2(n − d)).
     """
     few_rows = problem.n < 3 * problem.d + 50
     inferred = bool(problem.inferred_parameters)
