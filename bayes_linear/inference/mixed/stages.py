@@ -61,7 +61,7 @@ class Stages:
     coefficients' own conditional is N(g, I). γ is `origin` + `to_gamma`·c.
     """
 
-    each: list[Stage]  # in the order in which they are standardised
+    in_order: list[Stage]  # that in which they are standardised
     gradient: Array
     coupling: Any  # sparse
     coefficients: Approximation  # the Gaussian that whitens θ
@@ -97,7 +97,7 @@ class Stages:
         precision = sparse.block_diag([*of_many.precisions, *of_head.precisions], format="csr")
         mean = np.append(gaussian.x[: system.m], c)
         return Stages(
-            each=of_head.stages + of_many.stages,
+            in_order=of_head.stages + of_many.stages,
             gradient=(precision + coupling) @ mean,
             coupling=coupling,
             coefficients=replace(

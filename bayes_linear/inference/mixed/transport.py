@@ -95,7 +95,7 @@ class Transport:
         self._coordinates = coordinates
         self.steps = difference_steps(coordinates)
         self._shifts = np.vstack([np.zeros(coordinates.size), np.diag(self.steps)])
-        self._links = [_Link(stage, stages, coordinates) for stage in stages.each]
+        self._links = [_Link(stage, stages, coordinates) for stage in stages.in_order]
         self._spans = [link.span for link in self._links if link.has_effects]
 
     def __call__(self, phi: Array, z: Array, *, nudged: bool = False) -> Mapped:

@@ -85,8 +85,8 @@ class ScaleBlock:
         phi[:, self.places] = mode
         modes = peaks(self._coordinates.problem)
         if len(modes) > 1:
-            means = np.array([each.phi[self.places] for each in modes])
-            covariances = np.array([np.diag(each.spread[self.places] ** 2) for each in modes])
+            means = np.array([local.phi[self.places] for local in modes])
+            covariances = np.array([np.diag(local.spread[self.places] ** 2) for local in modes])
             tempered = (1 - _EVEN_SHARE) * shares(modes) + _EVEN_SHARE / len(modes)
             self._proposal = Proposal(Mixture.of(tempered, means, covariances))
         else:

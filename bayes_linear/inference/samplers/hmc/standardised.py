@@ -76,7 +76,7 @@ class Standardised:
         bounds, coefficients = problem.priors.bounds, self.stages.coefficients
         self._warp = Warp.of(bounds, coefficients.theta, coefficients.L) if bounds else None
 
-        last_stage = self.stages.each[-1]
+        last_stage = self.stages.in_order[-1]
         largest = next(iter(self.system.terms.values()))
         many = largest.shape[0] >= max(_MANY_LEVELS, _LARGE / len(rows))
         independent = last_stage.by_level and not largest.linked
@@ -147,7 +147,7 @@ class Standardised:
         levels of any other term, which a crossed term can take back at little cost.
         """
         shifts = self._shifts()
-        first = min(stage.span.start for stage in self.stages.each if not stage.by_level)
+        first = min(stage.span.start for stage in self.stages.in_order if not stage.by_level)
         axes = sparse.eye_array(self.size - first, self.size, k=first)
         directions = sparse.vstack([*map(sparse.csr_array, shifts[:, None]), axes], format="csr")
         sds = [
@@ -163,7 +163,7 @@ class Standardised:
         A level's z is its effect times about √H, where H is its rows' information.
         """
         shifts = []
-        for stage in self.stages.each:
+        for stage in self.stages.in_order:
             if stage.by_level and stage.span.start >= self.separate:
                 q = len(stage.H)
                 for a in range(q):
