@@ -100,6 +100,8 @@ class Case:
     narrow_priors: Mapping[str, Any] = field(default_factory=dict)
     plots: tuple[str, ...] = ("qq",)  # that suit it, beside those of every family
     reported: str = ""  # words of its report
+    plots_left_out: int = 0  # of that report
+    mode_with_groups: bool = True  # Laplace's approximation needs a curvature
     saves: bool = True
     pymc_draws: bool = True  # whether PyMC can simulate from `to_pymc()`
 
@@ -170,6 +172,7 @@ NUMBERS = {
         {"sigma": 0.8},
         lambda b, rows: stats.laplace(eta(b, rows), b["sigma"]),
         "y ~ Laplace(mu, sigma)",
+        mode_with_groups=False,
     ),
     "student": linear(
         {"noise": "student"},
@@ -184,6 +187,7 @@ NUMBERS = {
         {},
         lambda b, rows: stats.norm(eta(b, rows), rows.se.to_numpy()),
         "known: the column se",
+        plots_left_out=1,  # the forest, which has no room for so many studies
         sampler="exact",
     ),
     "varying noise": linear(
@@ -530,6 +534,10 @@ class Study:
         """Each row of the summary, in its order."""
         sds = {f"{prefix}sd(Intercept|site)": SITE_SD for prefix in self.case.prefixes}
         return self.case.truth | sds if self.grouped else self.case.truth
+
+    @property
+    def has_mode(self):
+        return self.case.mode_with_groups or not self.grouped
 
     @cached_property
     def data(self):

@@ -205,7 +205,7 @@ def test_the_draws_are_sound_and_recover_the_truth(study):
 def test_the_check_passes(study):
     """It holds `find_map()` against `closed_form()` too, which the table must show."""
     check = study.fit.check()
-    assert check.ok and check.complete, check
+    assert check.ok and check.complete == study.has_mode, check
     assert check.table["comparison"].str.contains("find_MAP against").any()
 
 
@@ -380,7 +380,8 @@ def assert_answers_alike(study, other):
         other.predict(rows, **predicted), fit.predict(rows, **predicted), check_exact=True
     )
     assert_series_equal(other.score(rows), fit.score(rows), check_exact=True)
-    assert_allclose(other.model.closed_form(data=study.data).coef, fit.model.closed_form().coef)
+    if study.has_mode:
+        assert_allclose(other.model.closed_form(data=study.data).coef, fit.model.closed_form().coef)
 
 
 @each(
@@ -408,7 +409,7 @@ def test_the_report_is_whole(study, tmp_path):
     page = (tmp_path / "fit.html").read_text("utf-8")
     for part in ("This fit passed every check.", "97.5%", "from a to b", study.case.reported):
         assert part in page
-    assert "A plot is left out" not in page
+    assert page.count("A plot is left out") == study.case.plots_left_out
 
 
 @each(["zero-inflated negative binomial"])
