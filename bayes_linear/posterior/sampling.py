@@ -17,7 +17,7 @@ from bayes_linear.pymc_model import nuts
 
 # A regression of ordinary size has fewer rows and terms than these. NUTS takes a few seconds for
 # one, and its time grows with both. From so many rows most posteriors suit "tall".
-_MANY_ROWS = 4_000
+_MANY_ROWS = nuts.MANY_ROWS
 _MANY_TERMS = 200
 # Posterior sds. The textbook model sums η from the columns as they are, whose terms may all but
 # cancel. Its rounding must stay below a mean's Monte Carlo error, which is about 0.015 sds.

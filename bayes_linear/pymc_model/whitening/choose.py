@@ -12,17 +12,22 @@ from bayes_linear.inference.mixed.stages import Stages
 from bayes_linear.inference.mixed.system import system_of
 from bayes_linear.inference.mixed.transport import Transport
 from bayes_linear.inference.modes.approximation import Approximation, approximate
-from bayes_linear.inference.modes.posterior import Spectrum
+from bayes_linear.inference.samplers.given_sigma import GivenSigma, has_funnel
 from bayes_linear.inference.samplers.warp import Warp
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import has_normal_priors, is_least_squares
 from bayes_linear.model.summaries.qr import triangle
 from bayes_linear.model.terms.horseshoe import HorseshoeTerm
 from bayes_linear.pymc_model.whitening.effects import GivenScales
-from bayes_linear.pymc_model.whitening.given_sigma import GivenSigma
 from bayes_linear.pymc_model.whitening.horseshoe import GivenHorseshoeScales, with_normal_priors
 from bayes_linear.pymc_model.whitening.layout import Layout
-from bayes_linear.pymc_model.whitening.steps import Affine, Step, Whitening, WithinBounds
+from bayes_linear.pymc_model.whitening.steps import (
+    Affine,
+    Step,
+    ThetaGivenSigma,
+    Whitening,
+    WithinBounds,
+)
 
 # Tuning draws. Where the Gaussian is close, only the step size is left to find; nutpie's own
 # default serves where the mass matrix has something to learn.
@@ -44,26 +49,15 @@ def whitening_of(problem: Problem) -> Whitening:
         return Whitening(layout, _for_latent_terms(layout), _USUAL)
 
     gaussian = approximate(problem)
-    if _has_funnel_in_sigma(problem):
-        return Whitening(layout, _for_few_rows(layout, gaussian), _USUAL)
-    scales, coefficients = _scales(layout, gaussian), _coefficients(layout, gaussian)
-    steps = [*_within_bounds(layout, gaussian), _side_by_side(scales, coefficients)]
+    scales = _scales(layout, gaussian)
+    if has_funnel(problem):
+        given_sigma = ThetaGivenSigma(GivenSigma(problem, gaussian), np.array(layout.places))
+        return Whitening(layout, [scales, given_sigma], _USUAL)
+    affine = _side_by_side(scales, _coefficients(layout, gaussian))
+    steps = [*_within_bounds(layout, gaussian), affine]
     nearly_gaussian = has_normal_priors(problem) and not problem.priors.bounds and not problem.wide
     has_scales = problem.inferred_parameters and not is_least_squares(problem)
     return Whitening(layout, steps, _BRIEF if nearly_gaussian and not has_scales else _USUAL)
-
-
-def _has_funnel_in_sigma(problem: Problem) -> bool:
-    """With 3d + 50 rows σ is known to about 10%, too well for θ's spread to depend on it."""
-    if not is_least_squares(problem) or not problem.inferred_parameters or problem.priors.bounds:
-        return False
-    return problem.n < 3 * problem.d + 50
-
-
-def _for_few_rows(layout: Layout, gaussian: Approximation) -> list[Step]:
-    spectrum = Spectrum.of(layout.problem, gaussian.precision)
-    basis = Affine(layout.coefficients, spectrum.base[layout.places], spectrum.B[layout.places])
-    return [_scales(layout, gaussian), GivenSigma(spectrum), basis]
 
 
 def _for_latent_terms(layout: Layout) -> list[Step]:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.inference.samplers.given_sigma import GivenSigma
 from bayes_linear.inference.samplers.warp import Warp
 from bayes_linear.pymc_model.whitening.layout import Layout
 
@@ -90,3 +91,23 @@ class WithinBounds:
             gradient[self.span] = self.warp.pullback(before, gradient[self.span])
 
         return float(log_jacobian), pullback
+
+
+@dataclass(frozen=True, eq=False)
+class ThetaGivenSigma:
+    """For Gaussian noise with few rows to spare. It takes x = [log σ, w], and leaves [log σ, θ]."""
+
+    given_sigma: GivenSigma
+    places: Any  # in θ, of each coefficient of x
+
+    def __call__(self, x: Array) -> tuple[float, Pullback]:
+        mapped = self.given_sigma(x[1:].copy(), x[:1])
+        x[1:] = mapped.theta[self.places]
+
+        def pullback(gradient: Array) -> None:
+            in_theta = np.empty(len(self.places))
+            in_theta[self.places] = gradient[1:]
+            gradient[1:], in_log_sigma = mapped.pullback(in_theta)
+            gradient[:1] += in_log_sigma
+
+        return float(mapped.log_jacobian), pullback

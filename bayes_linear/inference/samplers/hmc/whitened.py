@@ -15,9 +15,7 @@ own formula. It only steers a trajectory, whose Metropolis test uses the exact d
 Arrays have a row for each of S chains.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +23,7 @@ from scipy import sparse
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.transport import difference_steps
 from bayes_linear.inference.modes.approximation import Approximation, approximate
-from bayes_linear.inference.modes.posterior import Spectrum
+from bayes_linear.inference.samplers.given_sigma import Coefficients, GivenSigma, has_funnel
 from bayes_linear.inference.samplers.hmc.density import State
 from bayes_linear.inference.samplers.hmc.likelihood import Likelihood
 from bayes_linear.inference.samplers.hmc.mass_matrix import (
@@ -37,7 +35,6 @@ from bayes_linear.inference.samplers.hmc.scales import ScaleMap
 from bayes_linear.inference.samplers.warp import Warp
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.properties import is_least_squares
 
 # Coordinates up to which the mass matrix is dense. Beyond about that, tuning visits too few points
 # to learn one, and fitting it takes longer than the tuning does.
@@ -64,7 +61,7 @@ class Whitened:
         self._likelihood = likelihood
         self._priors = problem.priors
         self._coefficients = (
-            _GivenSigma(problem, gaussian) if _has_funnel(problem) else _Affine(problem, gaussian)
+            GivenSigma(problem, gaussian) if has_funnel(problem) else _Affine(problem, gaussian)
         )
 
         names = list(problem.inferred_parameters)
@@ -110,15 +107,6 @@ class Whitened:
         return in_theta, (values[:, 1:] - values[:, :1]) / self._steps, values[:, 0].copy()
 
 
-class _Coefficients(NamedTuple):
-    """What a map from z to θ gives."""
-
-    theta: Array
-    log_jacobian: Array | float  # up to a constant
-    # From a log density's gradient in θ to those in z and in φ, with the Jacobian's.
-    pullback: Callable[[Array], tuple[Array, Array | float]]
-
-
 class _Affine:
     """θ = θ₀ + L·z, with z first warped into any bounds that the priors or cutpoints set."""
 
@@ -128,7 +116,7 @@ class _Affine:
         bounds = problem.priors.bounds
         self._warp = Warp.of(bounds, gaussian.theta, gaussian.L) if bounds else None
 
-    def __call__(self, z: Array, phi: Array) -> _Coefficients:
+    def __call__(self, z: Array, phi: Array) -> Coefficients:
         L, warp = self._L, self._warp
         allowed, log_jacobian = warp(z) if warp else (z, 0.0)
 
@@ -137,44 +125,4 @@ class _Affine:
             return (warp.pullback(z, in_allowed) if warp else in_allowed), 0.0
 
         theta = self._mode + (allowed * L if L.ndim == 1 else allowed @ L.T)
-        return _Coefficients(theta, log_jacobian, pullback)
-
-
-def _has_funnel(problem: Problem) -> bool:
-    """Whether σ is so uncertain that θ's spread changes with it, and `_GivenSigma` can serve.
-
-    From 3d + 50 rows σ is known to 10% or better, since its relative sd is 1/√(2(n − d)).
-    """
-    few_rows = problem.n < 3 * problem.d + 50
-    inferred = bool(problem.inferred_parameters)
-    return few_rows and inferred and is_least_squares(problem) and not problem.priors.bounds
-
-
-class _GivenSigma:
-    """Under Gaussian noise: z is θ's standard score given σ, as it would be under normal priors.
-
-    No constant L can whiten a funnel. In the basis of a `Spectrum`, θ = base + B·c, the cₖ are
-    independent given σ. The data's share of the precision of cₖ is rₖ = sₖ²/(sₖ² + σ²), or 1 under
-    a flat prior, and
-
-        cₖ = meanₖ + sdₖ·zₖ,    d meanₖ/d log σ = −2·(1 − rₖ)·meanₖ,    d sdₖ/d log σ = rₖ·sdₖ.
-
-    The Jacobian is Π sdₖ, so the derivative of its logarithm is Σ rₖ.
-    """
-
-    def __init__(self, problem: Problem, gaussian: Approximation) -> None:
-        self._spectrum = Spectrum.of(problem, gaussian.precision)
-
-    def __call__(self, z: Array, phi: Array) -> _Coefficients:
-        spectrum = self._spectrum
-        sigma = np.exp(phi)  # (S, 1)
-        mean, sd = spectrum.conditional(sigma)
-        r = (spectrum.s * sd / sigma) ** 2
-
-        def pullback(in_theta: Array) -> tuple[Array, Array]:
-            in_c = in_theta @ spectrum.B
-            c_slope = r * sd * z - 2 * (1 - r) * mean
-            return in_c * sd, (in_c * c_slope + r).sum(axis=1, keepdims=True)
-
-        theta = spectrum.base + (mean + sd * z) @ spectrum.B.T
-        return _Coefficients(theta, np.log(sd).sum(axis=1), pullback)
+        return Coefficients(theta, log_jacobian, pullback)
