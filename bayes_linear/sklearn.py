@@ -15,8 +15,8 @@ from bayes_linear.api.model import Model
 from bayes_linear.arrays import Array
 from bayes_linear.check.references import exact_mixture
 from bayes_linear.errors import InputError, require, warn
-from bayes_linear.inference.modes.posterior import has_exact_posterior
-from bayes_linear.inference.modes.soundness import require_posterior
+from bayes_linear.inference.conjugate.regression import has_exact_posterior
+from bayes_linear.inference.soundness.requirements import require_posterior
 from bayes_linear.inputs.design.matrices import position_names
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import NamedMatrix, as_csr, dense, is_sparse

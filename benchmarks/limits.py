@@ -8,7 +8,7 @@ from functools import partial
 import pandas as pd
 
 import bayes_linear as bl
-from bayes_linear.inference.modes.influence import without_decisive_defaults
+from bayes_linear.inference.soundness.default_priors import without_decisive_defaults
 from benchmarks.tables import table
 
 

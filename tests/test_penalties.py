@@ -1,4 +1,4 @@
-"""Round trips. tests/closed_form/test_mode.py holds these priors against scikit-learn itself."""
+"""Round trips. tests/inference/test_closed_form.py holds these priors against scikit-learn."""
 
 import pytest
 

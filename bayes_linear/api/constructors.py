@@ -12,9 +12,9 @@ from bayes_linear.api.model import Model
 from bayes_linear.arguments import require_number
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inference.draws import with_information_as_coordinates
-from bayes_linear.inference.modes.offsets import require_logarithm
-from bayes_linear.inference.modes.penalty import with_learnt_penalty
-from bayes_linear.inference.modes.soundness import vetted
+from bayes_linear.inference.modes.baseline_penalty import with_learnt_penalty
+from bayes_linear.inference.soundness.offsets import require_logarithm
+from bayes_linear.inference.soundness.requirements import vetted
 from bayes_linear.inputs.design.prepare import prepare
 from bayes_linear.inputs.formula.spec import RESERVED
 from bayes_linear.model.building.build import build

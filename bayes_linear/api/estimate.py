@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_linear.arrays import Array
 from bayes_linear.display import Displayed, Panel, number
 from bayes_linear.errors import warn
-from bayes_linear.inference.modes.found import Mode, scale_values
+from bayes_linear.inference.modes.mode import Mode, scale_values
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.inputs.design.rows import Block

@@ -10,11 +10,11 @@ from bayes_linear.api.base import ModelBase
 from bayes_linear.api.estimate import Estimate, estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.errors import InputError, warn
-from bayes_linear.inference.modes import evidence
-from bayes_linear.inference.modes.descent import gradient_descent
-from bayes_linear.inference.modes.mode import closed_form
-from bayes_linear.inference.modes.soundness import vetted
+from bayes_linear.inference import marginal_likelihood
+from bayes_linear.inference.closed_form import closed_form
+from bayes_linear.inference.gradient_descent import gradient_descent
 from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inference.soundness.requirements import vetted
 from bayes_linear.inputs.design.prepare import more_rows as read_rows
 from bayes_linear.inputs.design.prepare import with_times_of
 from bayes_linear.model.building.rows import extend
@@ -122,12 +122,12 @@ class Model(ModelBase):
 
     def log_marginal_likelihood(self) -> float:
         """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""
-        return evidence.log_marginal_likelihood(self._problem)
+        return marginal_likelihood.log_marginal_likelihood(self._problem)
 
-    def choose_ridge(self) -> evidence.RidgeChoice:
+    def choose_ridge(self) -> marginal_likelihood.RidgeChoice:
         """The ridge penalty on all slopes that maximises the marginal likelihood.
 
         The model's own priors play no part: the intercept is flat, and σ is maximised over
         unless it is known. One penalty for all slopes presumes columns on a common scale.
         """
-        return evidence.choose_ridge(self._problem)
+        return marginal_likelihood.choose_ridge(self._problem)

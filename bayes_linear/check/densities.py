@@ -26,12 +26,12 @@ from bayes_linear.arrays import Array
 from bayes_linear.check.comparisons import Comparison, Unavailable, compared, unavailable
 from bayes_linear.check.reported_scales import check_reported_scales
 from bayes_linear.errors import InputError
+from bayes_linear.inference.conjugate.regression import exact_posterior, has_exact_posterior
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.mixed.conditional import GivenScales
+from bayes_linear.inference.mixed.conditional_mode import GivenScales
 from bayes_linear.inference.mixed.system import squares_of
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.found import rounding_error
-from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
+from bayes_linear.inference.modes.mode import rounding_error
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import evaluate

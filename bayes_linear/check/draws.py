@@ -32,10 +32,10 @@ from bayes_linear.check.latent_identities import latent_identities
 from bayes_linear.check.quadrature import by_quadrature
 from bayes_linear.check.references import PROBABILITIES, Reference, exact_reference
 from bayes_linear.errors import InputError
+from bayes_linear.inference.conjugate.regression import has_exact_posterior
 from bayes_linear.inference.convergence import standardised
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.mixed.system import lost_in_rounding
-from bayes_linear.inference.modes.posterior import has_exact_posterior
 from bayes_linear.model.problem import Problem
 
 # A rule of thumb for when an ESS can be estimated, and a mean of draws is about normal.

@@ -24,7 +24,8 @@ from bayes_linear.check.comparisons import Unavailable
 from bayes_linear.check.references import PROBABILITIES, Reference
 from bayes_linear.inference.importance import pareto_smoothed
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.peaks import peaks, shares
+from bayes_linear.inference.modes.multistart import mode_shares
+from bayes_linear.inference.multimodality import separate_modes
 from bayes_linear.model.likelihood import likelihood_of
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem, cached_per_problem
@@ -122,8 +123,8 @@ def _require_one_round_mode(problem: Problem) -> None:
     noise_is_inferred = problem.family.noise_parameter in problem.inferred_parameters
     if noise_is_inferred and problem.moments.count <= problem.d:
         raise NotGaussian("the terms can fit every row, and importance sampling misses that funnel")
-    modes = peaks(problem)
-    if modes and shares(modes).max() < _LEAST_SHARE_OF_MODE:
+    modes = separate_modes(problem)
+    if modes and mode_shares(modes).max() < _LEAST_SHARE_OF_MODE:
         raise NotGaussian("the posterior has several modes, and importance sampling sees one")
 
 

@@ -186,13 +186,13 @@ def _newton_step_in_beta(points: _Points) -> tuple[Array, Array]:
     problem = coordinates.problem
     system = system_of(problem)
     m = system.m  # the number of effects, which come before γ in x
-    L = system.near.L
+    L = system.fixed_fit.L
 
     median = np.median(points.psi, axis=0)
     median_scales = coordinates.scales(median)
     median_priors = coordinates.precisions(median)
     H = information(problem, x.mean(axis=1), median_scales)
-    prior_of_gamma = (L.T * system.near.precision) @ L
+    prior_of_gamma = (L.T * system.fixed_fit.precision) @ L
     T = np.vstack([np.zeros((m, problem.d)), problem.centring.to_beta(L.T)])
     D = solve(system, H.with_corner(prior_of_gamma), median_priors, T)
     sd = np.sqrt((T * D).sum(axis=0))
@@ -206,7 +206,7 @@ def _newton_step_in_beta(points: _Points) -> tuple[Array, Array]:
         k = terms.pop(0)
         noise = problem.family.noise_parameter
         kappa = (median_scales[noise] / coordinates.scales(points.psi)[noise]) ** 2 if noise else 1
-        H_k = np.reshape(kappa, (-1, 1, 1, 1)) * H.own(system, k)
+        H_k = np.reshape(kappa, (-1, 1, 1, 1)) * H.level_blocks(system, k)
         delta = np.zeros_like(x)
         system.by_level(delta, k)[...] = _newton_step_in_effects(
             priors[k], H_k, system.by_level(x, k), system.by_level(gradient, k)
@@ -216,7 +216,7 @@ def _newton_step_in_beta(points: _Points) -> tuple[Array, Array]:
     in_gamma = gradient[m:] - (problem.priors.subgradient(system.theta(x)) @ L).T
     t = D[m:].T @ in_gamma
     for k in terms:
-        H_k = H.own(system, k)
+        H_k = H.level_blocks(system, k)
         Q_k = median_priors[k].matrix(H_k.shape[-1])
         weights = (block_diagonal(H_k) + Q_k) @ D[system.spans[k]]
         delta = _newton_step_in_effects(

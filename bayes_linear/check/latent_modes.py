@@ -26,9 +26,9 @@ from bayes_linear.check.curvature import check_curvature
 from bayes_linear.check.marginal import TextbookMarginal
 from bayes_linear.check.marginal_mode import newton_step_in_beta, newton_step_in_scales
 from bayes_linear.check.reported_scales import check_reported_scales
-from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScales
-from bayes_linear.inference.mixed.mode import ridge_at
-from bayes_linear.inference.modes.found import Mode, scale_values
+from bayes_linear.inference.mixed.conditional_mode import ConditionalMode, GivenScales
+from bayes_linear.inference.mixed.marginal_mode import ridge_at
+from bayes_linear.inference.modes.mode import Mode, scale_values
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
 from bayes_linear.pymc_model.objective import mode_rows

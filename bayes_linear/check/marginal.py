@@ -22,8 +22,8 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.check.marginal_precision import EffectsPrecision, half_log_det
-from bayes_linear.inference.mixed.mode import searches_coefficients
-from bayes_linear.inference.modes.found import Mode
+from bayes_linear.inference.mixed.marginal_mode import searches_coefficients
+from bayes_linear.inference.modes.mode import Mode
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import Evaluation

@@ -15,7 +15,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.check.marginal import LARGEST_CORRELATION, TextbookMarginal
-from bayes_linear.inference.mixed.marginal import noise_may_vanish
+from bayes_linear.inference.mixed.laplace import noise_may_vanish
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.model.families.base import of_output
 

@@ -22,7 +22,7 @@ from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.marginal import is_restricted
+from bayes_linear.inference.mixed.laplace import is_restricted
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.evaluation import Evaluation, HasCurvature
 from bayes_linear.model.problem import Problem

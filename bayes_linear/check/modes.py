@@ -16,9 +16,9 @@ from bayes_linear.check.comparisons import Comparison, compared, compared_in_sds
 from bayes_linear.check.latent_modes import check_latent_modes
 from bayes_linear.check.stationarity import steepest_slope
 from bayes_linear.errors import InputError
+from bayes_linear.inference.closed_form import closed_form
 from bayes_linear.inference.modes.approximation import Approximation, approximate
-from bayes_linear.inference.modes.found import Mode, rounding_error, whitening_at
-from bayes_linear.inference.modes.mode import closed_form
+from bayes_linear.inference.modes.mode import Mode, rounding_error, whitening_at
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_kinked
 from bayes_linear.pymc_model.find_map import find_map

@@ -22,8 +22,8 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.check.references import PROBABILITIES, Marginals, Reference, joined, of_mixture
-from bayes_linear.inference.mixed.marginal import Marginal
-from bayes_linear.inference.modes.peaks import peaks
+from bayes_linear.inference.mixed.laplace import Marginal
+from bayes_linear.inference.multimodality import separate_modes
 from bayes_linear.model.problem import Problem, cached_per_problem
 from bayes_linear.model.properties import has_normal_priors, is_least_squares
 
@@ -140,7 +140,7 @@ def _log_density(marginal: Marginal, units: Array, t: Array) -> float:
 
 def _first_axes(problem: Problem, marginal: Marginal) -> list[_Axis]:
     """Axes that reach from every mode to where the density has all but vanished."""
-    log_modes = [mode.phi for mode in peaks(problem)]
+    log_modes = [mode.phi for mode in separate_modes(problem)]
     if not log_modes:
         log_modes = [marginal.rough_mode(np.log(marginal.start))]
     units = np.exp(log_modes).min(axis=0) / 2  # so that the modes lie where t is logarithmic

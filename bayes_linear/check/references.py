@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.modes.posterior import exact_posterior
+from bayes_linear.inference.conjugate.regression import exact_posterior
 from bayes_linear.model.problem import Problem, cached_per_problem
 
 # Of the quantiles that are compared. Those further out have few draws beyond them.

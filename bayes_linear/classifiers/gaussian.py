@@ -10,7 +10,7 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from bayes_linear.arrays import Array
 from bayes_linear.classifiers.base import BayesRule, ClassPrior, numbers
 from bayes_linear.errors import InputError
-from bayes_linear.inference.modes.shrinkage import is_covariance, shrink_vector_mean
+from bayes_linear.inference.conjugate.normal_mean import is_covariance, shrink_vector_mean
 
 
 class GaussianBayes(BayesRule):

@@ -13,7 +13,7 @@ from bayes_linear.api.constructors import linear, logistic, normal_mean
 from bayes_linear.api.model import Model
 from bayes_linear.cli.results import Results, as_json
 from bayes_linear.display import Panel
-from bayes_linear.inference.modes.shrinkage import shrink_mean
+from bayes_linear.inference.conjugate.normal_mean import shrink_mean
 
 
 @dataclass(frozen=True)

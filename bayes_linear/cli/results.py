@@ -14,7 +14,7 @@ from bayes_linear.check.crosscheck import Check
 from bayes_linear.cli.messages import in_flags
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
-from bayes_linear.inference.mixed.mode import searches_coefficients
+from bayes_linear.inference.mixed.marginal_mode import searches_coefficients
 from bayes_linear.posterior.effects.groups import group_names
 from bayes_linear.posterior.effects.smooths import smooths
 from bayes_linear.posterior.sampling import SAMPLERS

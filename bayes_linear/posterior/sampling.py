@@ -3,14 +3,14 @@
 from typing import Protocol, runtime_checkable
 
 from bayes_linear.errors import InputError
+from bayes_linear.inference.conjugate.regression import exact_posterior, has_exact_posterior
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.found import rounding_error
-from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
-from bayes_linear.inference.modes.soundness import require_posterior
+from bayes_linear.inference.modes.mode import rounding_error
 from bayes_linear.inference.samplers import collapsed, exact, hmc, tall
 from bayes_linear.inference.samplers.collector import require_room
 from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inference.soundness.requirements import require_posterior
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
 from bayes_linear.pymc_model import nuts

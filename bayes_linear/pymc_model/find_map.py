@@ -20,10 +20,10 @@ import numpy as np
 from scipy.linalg import null_space
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.mode import ridge_at
+from bayes_linear.inference.closed_form import closed_form
+from bayes_linear.inference.mixed.marginal_mode import ridge_at
 from bayes_linear.inference.modes.approximation import Approximation, approximate
-from bayes_linear.inference.modes.found import Mode, rounding_error, whitening_at
-from bayes_linear.inference.modes.mode import closed_form
+from bayes_linear.inference.modes.mode import Mode, rounding_error, whitening_at
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.problem import Problem, cached_per_problem, narrowed
 from bayes_linear.model.properties import has_kinked_likelihood, is_kinked
@@ -173,7 +173,7 @@ def _with_scales_held(problem: Problem, mode: Mode) -> Mode:
     def objective(z: Array) -> tuple[float, Array]:
         value, gradient = density.log_density(point(z), rows)
         in_effects = [gradient.z[k].ravel() for k in system.terms]
-        in_gamma = gradient.theta @ system.near.L
+        in_gamma = gradient.theta @ system.fixed_fit.L
         return value, factor.forward(np.concatenate([*in_effects, in_gamma]))
 
     # Such a mode is never on a bound, so it is enough to start at most half way to one.

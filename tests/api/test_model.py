@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayes_linear as bl
-from bayes_linear.inference.modes.shrinkage import shrink_mean
+from bayes_linear.inference.conjugate.normal_mean import shrink_mean
 from bayes_linear.runtime import progress
 from tests.cases import D, dataset, model_of
 

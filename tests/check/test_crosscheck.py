@@ -8,7 +8,7 @@ import pytest
 import bayes_linear as bl
 from bayes_linear.check import importance
 from bayes_linear.check.draws import check_draws
-from bayes_linear.inference.modes import mode
+from bayes_linear.inference.modes import joint_mode
 from bayes_linear.inference.samplers import exact
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.pymc_model import objective
@@ -53,9 +53,9 @@ def test_a_sound_fit_passes_every_comparison(make):
 
 
 def test_a_penalty_off_by_one_percent(monkeypatch):
-    real = mode.ridge
-    monkeypatch.setattr(mode, "ridge", lambda A, b, penalty, m: real(A, b, 1.01 * penalty, m))
-    monkeypatch.setattr(mode, "polish", lambda problem, beta, sigma: beta)
+    real = joint_mode.ridge
+    monkeypatch.setattr(joint_mode, "ridge", lambda A, b, penalty, m: real(A, b, 1.01 * penalty, m))
+    monkeypatch.setattr(joint_mode, "polish", lambda problem, beta, sigma: beta)
     assert failures(diabetes()) == {MAP, ROWS}
 
 
@@ -79,7 +79,7 @@ def test_a_leaked_jacobian(monkeypatch):
 
 
 def test_a_wrong_triangle_that_both_sides_share(monkeypatch):
-    monkeypatch.setattr(mode, "polish", lambda problem, beta, sigma: beta)
+    monkeypatch.setattr(joint_mode, "polish", lambda problem, beta, sigma: beta)
     model = model_of("diabetes")
     wrong = model._problem.triangle.copy()
     wrong[3, -1] *= 1.001
@@ -89,8 +89,8 @@ def test_a_wrong_triangle_that_both_sides_share(monkeypatch):
 
 @pytest.mark.slow
 def test_a_wrong_corner(monkeypatch):
-    real = mode.lad
-    monkeypatch.setattr(mode, "lad", lambda X, y, w, p: real(X, y + 0.01, w, p))
+    real = joint_mode.lad
+    monkeypatch.setattr(joint_mode, "lad", lambda X, y, w, p: real(X, y + 0.01, w, p))
     assert failures(model_of("stackloss", noise="laplace").sample(seed=1, sampler="hmc")) == {
         MAP,
         ROWS,

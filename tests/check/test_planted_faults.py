@@ -16,14 +16,14 @@ from bayes_linear.check import crosscheck
 from bayes_linear.check.densities import DENSITY, LIKELIHOOD
 from bayes_linear.check.latent_modes import CONDITIONAL, MARGINAL
 from bayes_linear.check.modes import MAP, check_modes
+from bayes_linear.inference.conjugate.regression import Spectrum
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.mixed import mode as group_mode
+from bayes_linear.inference.mixed import marginal_mode as group_mode
 from bayes_linear.inference.mixed.cholesky import Cholesky
 from bayes_linear.inference.mixed.level_factors import ChainFactor, LevelFactor
 from bayes_linear.inference.mixed.system import System
-from bayes_linear.inference.modes import mode
+from bayes_linear.inference.modes import joint_mode
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.posterior import Spectrum
 from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inference.samplers.hmc import likelihood as hmc_likelihood
 from bayes_linear.inputs.design.latent.rows import BasisRows
@@ -206,8 +206,8 @@ def test_a_fit_made_with_a_fault_fails(monkeypatch, family, groups, fault):
     ids=["coefficients", "effects", "sd", "correlation"],
 )
 def test_all_that_the_closed_form_reports_is_read(monkeypatch, change, comparison):
-    real = group_mode.closed_form
-    monkeypatch.setattr(group_mode, "closed_form", lambda p: replace(real(p), **change(real(p))))
+    real = group_mode.marginal_mode
+    monkeypatch.setattr(group_mode, "marginal_mode", lambda p: replace(real(p), **change(real(p))))
     assert comparison in failures(bl.linear(SLOPES, SLEEP).sample(seed=1).check())
 
 
@@ -222,22 +222,22 @@ def test_a_random_walk_raises_no_false_alarm_and_hides_no_fault(monkeypatch, row
         return bl.linear("y ~ ar1(t)", {"t": np.arange(rows), "y": y})._problem
 
     assert {row.status for row in check_modes(problem())} == {"passed"}
-    found = group_mode.closed_form(problem())
+    found = group_mode.marginal_mode(problem())
     for psi in (found.psi * [1, 1.01, 1], found.psi + np.array([0.005, 0, 0])):
-        monkeypatch.setattr(group_mode, "closed_form", lambda _, psi=psi: replace(found, psi=psi))
+        monkeypatch.setattr(group_mode, "marginal_mode", lambda _, psi=psi: replace(found, psi=psi))
         assert MARGINAL in {r.comparison for r in check_modes(problem()) if r.status == "failed"}
 
 
 def test_coefficients_that_leave_out_the_determinant(monkeypatch):
     """They are the joint mode's, which `find_MAP` gives too."""
-    real = group_mode.closed_form
+    real = group_mode.marginal_mode
 
     def joint(problem):
         given, top = group_mode.ridge_at(problem, found := real(problem))
         beta = problem.centring.to_beta(given.system.theta(top.x))
         return replace(found, beta=beta, effects=given.system.effects(top.x))
 
-    monkeypatch.setattr(group_mode, "closed_form", joint)
+    monkeypatch.setattr(group_mode, "marginal_mode", joint)
     assert failures(checked(bl.logistic("event ~ x + (1 | c)", ROWS.assign(event=ROWS.y > 1)))) == {
         MARGINAL
     }
@@ -547,8 +547,8 @@ def test_find_map_owes_nothing_to_the_familys_own_arithmetic(monkeypatch):
 
 
 def test_a_wrong_ridge(monkeypatch):
-    wrap(mode, "ridge", _ridge)(monkeypatch)
-    monkeypatch.setattr(mode, "polish", lambda problem, beta, sigma: beta)
+    wrap(joint_mode, "ridge", _ridge)(monkeypatch)
+    monkeypatch.setattr(joint_mode, "polish", lambda problem, beta, sigma: beta)
     assert MAP in failures(checked(build("gaussian", "")))
 
 

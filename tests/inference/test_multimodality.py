@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import bayes_linear as bl
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.modes import mode
+from bayes_linear.inference.modes import joint_mode
 from bayes_linear.inference.modes.multistart import mode_shares
 from bayes_linear.inference.modes.saddles import way_up
 from bayes_linear.inference.multimodality import separate_modes
@@ -138,5 +138,5 @@ def test_the_mode_is_not_the_trough(sigma):
 def test_a_climb_from_the_trough_itself_leaves_it():
     problem = bl.linear("y ~ 1", CLUSTERS, sigma=1, **CAUCHY)._problem
     assert way_up(problem, np.zeros(1), problem.scales()) is not None
-    found = mode._beyond_saddles(problem, np.zeros(1), problem.scales())
+    found = joint_mode._beyond_saddles(problem, np.zeros(1), problem.scales())
     assert abs(found.beta[0]) > 15 and way_up(problem, found.beta, found.scales) is None

@@ -31,7 +31,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import Cholesky
-from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScales
+from bayes_linear.inference.mixed.conditional_mode import ConditionalMode, GivenScales
 from bayes_linear.inference.mixed.system import jacobian_of
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.terms.precision import Precision
@@ -137,7 +137,7 @@ class Tangent:
         variance = (system.covariance_root(self._factor) ** 2).sum(axis=1)
         h = _PRIOR_STEP * np.sqrt(variance)
         in_theta = variance * (weight(theta - h) - weight(theta + h)) / (4 * h)
-        return in_theta @ system.near.L
+        return in_theta @ system.fixed_fit.L
 
     def _hessian_times(self, direction: Array) -> Array:
         """The derivative of g along a direction in x.

@@ -25,8 +25,8 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.inference.mixed.layout import Layout, Products
 from bayes_linear.inference.mixed.nesting import Parents, find_nests, sparse_terms
-from bayes_linear.inference.mixed.stack import Products, Stack
 
 # Limits on the crossed effects, whose block is dense and costs the cube of their number. At the
 # first it takes 288 MB. At the second it costs a 64th as much, and can be factorised freely.
@@ -72,14 +72,14 @@ class Batch(NamedTuple):
 class Blocks:
     """Each list has an entry for each term of the `nest`, but `across` is empty if none crosses."""
 
-    layout: Stack
+    layout: Layout
     nest: Sequence[int]
     rows: list[Array]  # [H, C], (..., q, columns, J)
     outer: list[list[Outer]]
     batches: list[list[Batch]]
     across: list[Any]  # sparse, (J·q, crossed effects)
     corner: Array
-    corner_layout: Stack  # of the crossed and the dense terms
+    corner_layout: Layout  # of the crossed and the dense terms
     corner_places: Any  # in x
     border: int  # how many of the last columns, of C and of the corner, are A's border
 
@@ -93,7 +93,7 @@ class Blocks:
         return slice(self.rows[position].shape[-2] - self.border, None)
 
 
-def whole_blocks(layout: Stack, A: Products, most_crossed: int = MOST_CROSSED) -> Blocks:
+def whole_blocks(layout: Layout, A: Products, most_crossed: int = MOST_CROSSED) -> Blocks:
     """With every term: the nest of the one with the most levels, and all others in the corner."""
     nests, parents = find_nests(layout, A)
     nest = nests[0]
@@ -110,7 +110,7 @@ def whole_blocks(layout: Stack, A: Products, most_crossed: int = MOST_CROSSED) -
 
 
 def cut_into_blocks(
-    layout: Stack,
+    layout: Layout,
     A: Products,
     nest: Sequence[int],
     parents: Parents,
@@ -160,7 +160,7 @@ def cut_into_blocks(
     )
 
 
-def _outer_terms(layout: Stack, k: int, later: Sequence[int], parents: Parents) -> list[Outer]:
+def _outer_terms(layout: Layout, k: int, later: Sequence[int], parents: Parents) -> list[Outer]:
     outer = []
     start = layout.terms[k].shape[1]  # after H
     for term in later:
@@ -170,11 +170,11 @@ def _outer_terms(layout: Stack, k: int, later: Sequence[int], parents: Parents) 
     return outer
 
 
-def _rows_of_term(layout: Stack, A: Products, k: int, outer: Sequence[Outer]) -> Array:
+def _rows_of_term(layout: Layout, A: Products, k: int, outer: Sequence[Outer]) -> Array:
     """Term k's [H, C], (q, columns, J)."""
     index = np.arange(layout.m)
     places = layout.by_level(index, k)
-    parts = [A.own(layout, k)]
+    parts = [A.level_blocks(layout, k)]
     for term, parent, _ in outer:
         places_of_parents = layout.by_level(index, term)[:, parent]
         i, j = np.broadcast_arrays(places[:, None], places_of_parents)

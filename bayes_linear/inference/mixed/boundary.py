@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.marginal import noise_may_vanish
+from bayes_linear.inference.mixed.laplace import noise_may_vanish
 from bayes_linear.inference.mixed.search import LogDensity, maximise
 from bayes_linear.inference.mixed.system import squares_of, system_of
 from bayes_linear.model.coordinates import ScaleCoordinates
@@ -99,7 +99,7 @@ def _bounds(coordinates: ScaleCoordinates, size: Array, length: int) -> Array:
     parameters = len(coordinates.parameters)
     lower[:parameters] = size[:parameters] * _LEAST_PARAMETER
     if noise_may_vanish(problem):
-        lower[0] = min(_LEAST_NOISE * system_of(problem).near.scales["sigma"], size[0])
+        lower[0] = min(_LEAST_NOISE * system_of(problem).fixed_fit.scales["sigma"], size[0])
     return np.array([lower, upper])
 
 

@@ -45,8 +45,8 @@ from bayes_linear.inference.mixed.blocks import (
     TooCrossed,
     whole_blocks,
 )
+from bayes_linear.inference.mixed.layout import Layout, Precisions, Products
 from bayes_linear.inference.mixed.level_factors import ChainFactor, LevelFactor, factorise, times
-from bayes_linear.inference.mixed.stack import Precisions, Products, Stack
 from bayes_linear.inputs.design.sparse import dense
 from bayes_linear.model.terms.precision import Precision
 
@@ -312,7 +312,7 @@ def _solve_triangular(triangle: Array, g: Array, *, lower: bool) -> Array:
     return linalg.solve_triangular(triangle, g.T, lower=lower, check_finite=False).T
 
 
-def solve(layout: Stack, A: Products, precisions: Precisions, g: Array) -> Array:
+def solve(layout: Layout, A: Products, precisions: Precisions, g: Array) -> Array:
     """(A + Q)⁻¹·g, where Q = Λ⁻ᵀKΛ⁻¹ is the prior precision of b, and g is (size,) or (size, S).
 
     It is Λ·M⁻¹·Λᵀg where the factor is quick to make. Otherwise it is found only roughly.

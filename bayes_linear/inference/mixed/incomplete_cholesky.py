@@ -20,13 +20,13 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.inference.mixed.layout import Layout, Precisions, Products
 from bayes_linear.inference.mixed.level_factors import block_diagonal, factorise, times_columns
 from bayes_linear.inference.mixed.nesting import sparse_terms
-from bayes_linear.inference.mixed.stack import Precisions, Products, Stack
 
 
-def eliminated(
-    layout: Stack, A: Products, precisions: Precisions
+def incomplete_cholesky(
+    layout: Layout, A: Products, precisions: Precisions
 ) -> Iterator[tuple[int, Array, Any]]:
     """For each term in turn, with the earlier ones integrated out: its number, H and C."""
     lost = {}
@@ -35,7 +35,7 @@ def eliminated(
         lost[k] = np.zeros((q, q, J))
 
     for k, span in layout.spans.items():
-        H = A.own(layout, k)
+        H = A.level_blocks(layout, k)
         C = A.zz[span, span.stop :]
         if lost[k].any():
             remaining = _nearest_semidefinite(H - lost[k])

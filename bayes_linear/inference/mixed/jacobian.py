@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.stack import Products
+from bayes_linear.inference.mixed.layout import Products
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import scaled_rows
 

@@ -20,14 +20,14 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_linear.errors import InputError
-from bayes_linear.inference.mixed.approximation import LatentApproximation, approximate_latent
 from bayes_linear.inference.mixed.cholesky import solve
-from bayes_linear.inference.mixed.marginal import Marginal
+from bayes_linear.inference.mixed.laplace import Marginal
 from bayes_linear.inference.mixed.other_modes import separate_modes_with_effects
 from bayes_linear.inference.mixed.partial_residuals import partial_residuals
 from bayes_linear.inference.mixed.sd_scan import factorises_quickly
 from bayes_linear.inference.mixed.system import information, system_of
-from bayes_linear.inference.modes.soundness import require_posterior
+from bayes_linear.inference.mixed.variational import LatentApproximation, approximate_latent
+from bayes_linear.inference.soundness.requirements import require_posterior
 from bayes_linear.inputs.design import scenarios
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent import smooths

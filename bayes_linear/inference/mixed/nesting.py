@@ -15,18 +15,18 @@ from typing import Any
 
 import numpy as np
 
-from bayes_linear.inference.mixed.stack import Products, Stack
+from bayes_linear.inference.mixed.layout import Layout, Products
 
 # For the numbers of an inner term and of an outer one: the parent of each inner level, (J,).
 type Parents = Mapping[tuple[int, int], Any]
 
 
-def sparse_terms(layout: Stack, A: Products) -> list[int]:
+def sparse_terms(layout: Layout, A: Products) -> list[int]:
     """The terms that lie before the dense border of A, the rows' cross-products."""
     return [k for k, span in layout.spans.items() if span.start < A.sparse_size]
 
 
-def find_nests(layout: Stack, A: Products) -> tuple[list[list[int]], Parents]:
+def find_nests(layout: Layout, A: Products) -> tuple[list[list[int]], Parents]:
     """Nests that cover the sparse terms, and the parents. With no such term, one nest is empty.
 
     The first nest starts with the term that has the most levels.
@@ -50,7 +50,7 @@ def find_nests(layout: Stack, A: Products) -> tuple[list[list[int]], Parents]:
     return nests or [[]], parents
 
 
-def _parent_levels(layout: Stack, A: Products, inner: int, outer: int) -> Any:
+def _parent_levels(layout: Layout, A: Products, inner: int, outer: int) -> Any:
     """The level of `outer` in which each level of `inner` lies, or None if one lies in several."""
     shared = A.zz[layout.spans[inner], layout.spans[outer]].tocoo()
     inner_levels = shared.row // layout.terms[inner].shape[1]

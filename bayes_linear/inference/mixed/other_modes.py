@@ -14,7 +14,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.blocks import TooCrossed
-from bayes_linear.inference.mixed.marginal import Marginal
+from bayes_linear.inference.mixed.laplace import Marginal
 from bayes_linear.inference.mixed.sd_scan import starts_from_scan
 from bayes_linear.inference.modes.approximation import approximate, noise_start
 from bayes_linear.inference.modes.multistart import LocalMode, distinct

@@ -26,8 +26,8 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.blocks import FEW_CROSSED
-from bayes_linear.inference.mixed.evidence import Evidence
-from bayes_linear.inference.mixed.marginal import ROUGH, Marginal
+from bayes_linear.inference.mixed.collapsed_likelihood import CollapsedLikelihood
+from bayes_linear.inference.mixed.laplace import ROUGH, Marginal
 from bayes_linear.inference.mixed.system import Squares, jacobian_of, squares_of, system_of
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import Evaluation
@@ -113,7 +113,7 @@ class _Gaussian:
         typical = problem.latent[k].typical[j]
         highest: float = _HIGHEST
         if not problem.latent[k].grouped:
-            information = self.squares.products.own(system_of(problem), k).diagonal()
+            information = self.squares.products.level_blocks(system_of(problem), k).diagonal()
             with np.errstate(divide="ignore"):
                 unpenalised = _UNPENALISED * self.sigma / np.sqrt(information.min())
             highest = np.clip(unpenalised / typical, _HIGHEST, _HIGHEST_OF_SMOOTH)
@@ -147,7 +147,7 @@ class _Gaussian:
         """The determinants' part and r², for each row of `scan`."""
         problem = self.coordinates.problem
         nest = [] if problem.latent[k].dense else [k]
-        likelihood = Evidence(system_of(problem), self.squares, nest, {})
+        likelihood = CollapsedLikelihood(system_of(problem), self.squares, nest, {})
         likelihood.condition(self.x[:, None])  # as one chain, whose proposals are the grid
         sigma = np.full((1, len(scan)), self.sigma)
         log_det, r_squared = likelihood.parts(self.coordinates.precisions(scan[None]), sigma)

@@ -26,11 +26,12 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.approximation import LatentApproximation, eliminated
 from bayes_linear.inference.mixed.cholesky import solve
+from bayes_linear.inference.mixed.incomplete_cholesky import incomplete_cholesky
+from bayes_linear.inference.mixed.layout import Layout, Products
 from bayes_linear.inference.mixed.level_factors import block_diagonal
-from bayes_linear.inference.mixed.stack import Products, Stack
 from bayes_linear.inference.mixed.system import System
+from bayes_linear.inference.mixed.variational import LatentApproximation
 from bayes_linear.inference.modes.approximation import Approximation
 
 # Both are rules of thumb. A term in the head is standardised more exactly, but every gradient then
@@ -44,7 +45,7 @@ class Stage(NamedTuple):
     """The `span` of x that has some terms' effects, or with no terms the coefficients."""
 
     span: slice
-    layout: Stack
+    layout: Layout
     H: Array  # (q, q, J) for one term of J levels with q effects each, or else a matrix
 
     @property
@@ -80,14 +81,14 @@ class Stages:
         # `root` is that of γ's covariance: by itself if it comes first, or else given the head.
         if given_first:
             root = np.linalg.cholesky(np.linalg.inv(head + prior)[gamma, gamma])
-            to_gamma = np.linalg.inv(system.near.L)
+            to_gamma = np.linalg.inv(system.fixed_fit.L)
             c = theta
-            layouts = [Stack({}), *_few_at_a_time(few)]
+            layouts = [Layout({}), *_few_at_a_time(few)]
         else:
             root = np.linalg.inv(np.linalg.cholesky(head[gamma, gamma])).T
             to_gamma = root
             c = np.zeros(system.problem.d)
-            layouts = [*_few_at_a_time(few), Stack({})]
+            layouts = [*_few_at_a_time(few), Layout({})]
         change = linalg.block_diag(np.eye(few.m), to_gamma)
         of_head = _head_stages(system, layouts, change.T @ head @ change, prior)
         of_many = _level_stages(many, gaussian, response @ change)
@@ -101,9 +102,9 @@ class Stages:
             gradient=(precision + coupling) @ mean,
             coupling=coupling,
             coefficients=replace(
-                system.near,
+                system.fixed_fit,
                 theta=theta,
-                L=system.near.L @ root,
+                L=system.fixed_fit.L @ root,
                 scales=gaussian.scales,
                 expansion=None,
             ),
@@ -123,7 +124,7 @@ class _Eliminated(NamedTuple):
     precisions: list[Any]  # H + Q, or 0 for the coefficients
 
 
-def _split(system: System) -> tuple[Stack, Stack]:
+def _split(system: System) -> tuple[Layout, Layout]:
     """The terms that have a stage each, and those of the head."""
     terms = list(system.terms.values())
     group_effects = [0 if term.dense else math.prod(term.shape) for term in terms]
@@ -135,7 +136,7 @@ def _split(system: System) -> tuple[Stack, Stack]:
     return system.only(places[:count]), system.only(places[count:])
 
 
-def _few_at_a_time(few: Stack) -> list[Stack]:
+def _few_at_a_time(few: Layout) -> list[Layout]:
     batches: list[list[int]] = []
     for k in few.terms:
         if not batches or few.only([*batches[-1], k]).m > _TOGETHER:
@@ -144,7 +145,7 @@ def _few_at_a_time(few: Stack) -> list[Stack]:
     return [few.only(batch) for batch in batches]
 
 
-def _head(many: Stack, gaussian: LatentApproximation) -> tuple[Array, Array]:
+def _head(many: Layout, gaussian: LatentApproximation) -> tuple[Array, Array]:
     """The head's curvature with the `many` integrated out, and their response to it.
 
     With the curvature [[A + Q, C], [Cᵀ, D]] the response is R = (A + Q)⁻¹·C: their mean moves by
@@ -164,7 +165,7 @@ def _head(many: Stack, gaussian: LatentApproximation) -> tuple[Array, Array]:
     return vectors * np.maximum(values, _LEAST_EIGENVALUE) @ vectors.T * scale, response
 
 
-def _head_stages(system: System, layouts: list[Stack], head: Array, prior: Array) -> _Eliminated:
+def _head_stages(system: System, layouts: list[Layout], head: Array, prior: Array) -> _Eliminated:
     """Gaussian elimination of the head, from its last stage to its first."""
     split = system.size - len(head)
     remaining = head.copy()  # the curvature of the earlier stages, with the later integrated out
@@ -191,7 +192,7 @@ def _head_stages(system: System, layouts: list[Stack], head: Array, prior: Array
     return _Eliminated(stages, [rows], [sparse.csr_array(precisions)])
 
 
-def _level_stages(many: Stack, gaussian: LatentApproximation, response: Array) -> _Eliminated:
+def _level_stages(many: Layout, gaussian: LatentApproximation, response: Array) -> _Eliminated:
     """A stage for each term of many levels.
 
     Their coupling to each other is the incomplete factorisation's. That to the head is chosen so
@@ -199,7 +200,7 @@ def _level_stages(many: Stack, gaussian: LatentApproximation, response: Array) -
     """
     curvature = _without_border(gaussian.curvature.zz[: many.m, : many.m])
     result = _Eliminated([], [], [])
-    for k, H, to_smaller_terms in eliminated(many, curvature, gaussian.precisions):
+    for k, H, to_smaller_terms in incomplete_cholesky(many, curvature, gaussian.precisions):
         span, layout = many.spans[k], many.only([k])
         precision = block_diagonal(H) + layout.precision(gaussian.precisions)
         to_head = precision @ response[span] + to_smaller_terms @ response[span.stop :]

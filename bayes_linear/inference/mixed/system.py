@@ -24,7 +24,7 @@ from scipy import sparse
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import Cholesky
 from bayes_linear.inference.mixed.jacobian import Jacobian
-from bayes_linear.inference.mixed.stack import Products, Stack
+from bayes_linear.inference.mixed.layout import Layout, Products
 from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.evaluation import Evaluation, evaluate
@@ -52,11 +52,11 @@ class CoefficientPrior(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class System(Stack):
+class System(Layout):
     """The layout of x. It holds no rows, so it is cheap to send to a cluster."""
 
     problem: Problem
-    near: Approximation  # without the latent terms. Its `theta` is θ₀, and its `L` is T
+    fixed_fit: Approximation  # with no latent terms. Its `theta` is θ₀, and its `L` is T
 
     @property
     def size(self) -> int:
@@ -65,11 +65,11 @@ class System(Stack):
 
     def theta(self, x: Array) -> Array:
         """θ, (d,) or (S, d), from x, (size,) or (size, S)."""
-        return self.near.theta_at(x[self.m :].T)
+        return self.fixed_fit.theta_at(x[self.m :].T)
 
     def gamma(self, theta: Array) -> Array:
         """γ, (d,) or (d, S), from θ, (d,) or (S, d)."""
-        return np.linalg.solve(self.near.L, (theta - self.near.theta).T)
+        return np.linalg.solve(self.fixed_fit.L, (theta - self.fixed_fit.theta).T)
 
     def effects(self, x: Array) -> tuple[Array, ...]:
         """Each term's effects as they are reported, (J, q, ...), in the problem's order."""
@@ -87,7 +87,7 @@ class System(Stack):
         """dη/dx, on rows whose columns are not yet centred."""
         fixed = self.problem.without_latent
         rows = self.problem.centred(rows)
-        XT = fixed.eta(rows, self.near.L.T, offset=False)
+        XT = fixed.eta(rows, self.fixed_fit.L.T, offset=False)
         Z = []
         U = []
         for output in range(len(fixed.family.outputs)):
@@ -103,14 +103,14 @@ class System(Stack):
     def prior(self, x: Array) -> CoefficientPrior:
         priors = self.problem.priors
         theta = self.theta(x)
-        T = self.near.L
+        T = self.fixed_fit.L
         gradient = -priors.gradient(theta) @ T
         precision = (T.T * priors.ridge_weight(theta)) @ T
         return CoefficientPrior(priors.log_density(theta), gradient, precision)
 
     def covariance_root(self, factor: Cholesky) -> Array:
         """A (d, d) matrix B for which BBᵀ is θ's covariance, with the effects integrated out."""
-        return np.linalg.solve(factor.corner(self.problem.d), self.near.L.T).T
+        return np.linalg.solve(factor.corner(self.problem.d), self.fixed_fit.L.T).T
 
     def beta_sd(self, factor: Cholesky) -> Array:
         """The sds of the reported coefficients, (d,), with the effects integrated out."""
@@ -200,7 +200,7 @@ def _squares_of_block(system: System, block: Block) -> Squares:
     def of_piece(rows: Block) -> Squares:
         jacobian = system.jacobian(rows)
         w = rows.precision
-        residual = rows.y - system.problem.without_latent.eta(jacobian.rows, system.near.theta)
+        residual = rows.y - system.problem.without_latent.eta(jacobian.rows, system.fixed_fit.theta)
         zy = jacobian.pullback(w * residual)
         return Squares(jacobian.products(w), zy, float(w @ residual**2))
 

@@ -21,14 +21,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.modes.bounded import normals_for_bounds
-from bayes_linear.inference.modes.newton import Expansion, expand, newton
-from bayes_linear.inference.modes.posterior import (
+from bayes_linear.inference.conjugate.regression import (
     ExactPosterior,
     Spectrum,
     exact_posterior,
     has_exact_posterior,
 )
+from bayes_linear.inference.modes.bounded import normals_for_bounds
+from bayes_linear.inference.modes.newton import Expansion, expand, newton
 from bayes_linear.inference.modes.profile import Profile
 from bayes_linear.inference.modes.ridge import ridge
 from bayes_linear.inputs.design.rows import MemoryRows

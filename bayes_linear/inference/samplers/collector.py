@@ -81,7 +81,7 @@ class Collector:
         from bayes_linear.inference.mixed.system import system_of
 
         system = system_of(self._problem)
-        self._theta[:, new] = system.near.theta_at(np.moveaxis(x[system.m :], 0, -1))
+        self._theta[:, new] = system.fixed_fit.theta_at(np.moveaxis(x[system.m :], 0, -1))
         for kept, effects in zip(self._effects, system.effects(x), strict=True):
             kept[..., new] = effects
 

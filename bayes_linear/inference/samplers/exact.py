@@ -1,13 +1,13 @@
 """Independent draws, where the posterior is known in closed form.
 
 σ is drawn by inverting its distribution function on a grid, and θ from its normal given σ.
-`modes/posterior.py` has the formulas.
+`conjugate/regression.py` has the formulas.
 """
 
 import numpy as np
 
+from bayes_linear.inference.conjugate.regression import exact_posterior, has_exact_posterior
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.model.problem import Problem
 

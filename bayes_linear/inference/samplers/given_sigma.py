@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.inference.conjugate.regression import Spectrum
 from bayes_linear.inference.modes.approximation import Approximation
-from bayes_linear.inference.modes.posterior import Spectrum
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
 

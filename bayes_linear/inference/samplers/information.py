@@ -15,7 +15,7 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import solve
-from bayes_linear.inference.mixed.stack import Products
+from bayes_linear.inference.mixed.layout import Products
 from bayes_linear.inference.mixed.system import jacobian_of, squares_of, system_of
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import evaluate
@@ -35,7 +35,7 @@ def level_information(
     system = system_of(problem)
     coordinates = ScaleCoordinates(problem, problem.inferred_parameters)
     precisions = coordinates.precisions(psi)
-    gaussian = system.near
+    gaussian = system.fixed_fit
     of_priors = (gaussian.L.T * gaussian.precision) @ gaussian.L
     A = _mean_information(problem, coordinates.scales(psi), theta, effects).with_corner(of_priors)
 
@@ -49,7 +49,7 @@ def level_information(
             along_axes = 1 / np.linalg.eigvalsh(covariance) - tau**-2
             by_term.append(along_axes.clip(0)[:, None, None])
         else:
-            by_term.append(A.own(system, k).T)
+            by_term.append(A.level_blocks(system, k).T)
     return tuple(by_term)
 
 

@@ -16,9 +16,9 @@ from scipy import stats
 from bayes_linear.arrays import Array
 from bayes_linear.check.references import exact_mixture
 from bayes_linear.errors import InputError
-from bayes_linear.inference.modes.found import Mode, scale_values
-from bayes_linear.inference.modes.mode import closed_form
-from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
+from bayes_linear.inference.closed_form import closed_form
+from bayes_linear.inference.conjugate.regression import exact_posterior, has_exact_posterior
+from bayes_linear.inference.modes.mode import Mode, scale_values
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import has_kinked_likelihood
 from bayes_linear.plots.drawing.axes import without_heights

@@ -14,10 +14,11 @@ from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import in_quotes
+from bayes_linear.inference.conjugate.regression import exact_posterior, has_exact_posterior
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.mixed.outliers import level_modes, terms_with_level_modes
-from bayes_linear.inference.modes.peaks import APART, Peak, peaks, shares
-from bayes_linear.inference.modes.posterior import exact_posterior, has_exact_posterior
+from bayes_linear.inference.mixed.level_modes import level_modes, terms_with_level_modes
+from bayes_linear.inference.modes.multistart import SEPARATE_SDS, LocalMode, mode_shares
+from bayes_linear.inference.multimodality import separate_modes
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import Evaluation
@@ -70,7 +71,7 @@ def _against_laplace(problem: Problem, beta: Array, scales: dict[str, Array]) ->
 
     A draw is assigned to the mode whose Gaussian, times its share, is highest there.
     """
-    modes = peaks(problem)
+    modes = separate_modes(problem)
     if len(modes) < 2:
         return ()
     coordinates = ScaleCoordinates(problem, problem.optimised_parameters)
@@ -79,10 +80,12 @@ def _against_laplace(problem: Problem, beta: Array, scales: dict[str, Array]) ->
     assigned = np.argmax([mode.log_density(theta, phi) for mode in modes], axis=0)
     cause = "a few levels unlike the rest" if problem.latent else "rows of two different kinds"
     advice = f"Look for a prior that contradicts the data, or for {cause}."
-    return _verdict(shares(modes), assigned, _locations(problem, coordinates, modes), advice)
+    return _verdict(mode_shares(modes), assigned, _locations(problem, coordinates, modes), advice)
 
 
-def _locations(problem: Problem, coordinates: ScaleCoordinates, modes: list[Peak]) -> list[str]:
+def _locations(
+    problem: Problem, coordinates: ScaleCoordinates, modes: list[LocalMode]
+) -> list[str]:
     """Such as "x = 1.2" for each mode, by the coefficient in which they lie most sds apart.
 
     If no coefficient tells them apart, a scale may.
@@ -91,7 +94,7 @@ def _locations(problem: Problem, coordinates: ScaleCoordinates, modes: list[Peak
     centres = [np.append(to_beta(mode.theta), mode.phi) for mode in modes]
     sds = [np.append(np.linalg.norm(to_beta(mode.L.T), axis=0), mode.spread) for mode in modes]
     separation = np.ptp(centres, axis=0) / np.max(sds, axis=0)
-    if separation[: problem.d].max() > APART:
+    if separation[: problem.d].max() > SEPARATE_SDS:
         separation = separation[: problem.d]
     j = np.argmax(separation)
     name = [*problem.names, *coordinates.names][j]

@@ -19,8 +19,8 @@ from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.errors import FitWarning, InputError, warn
 from bayes_linear.inference.importance import log_sum_exp
-from bayes_linear.inference.modes.soundness import vetted
 from bayes_linear.inference.samplers.settings import Settings
+from bayes_linear.inference.soundness.requirements import vetted
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.building.rows import with_rows
 from bayes_linear.posterior.diagnose.diagnostics import diagnose

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.approximation import approximate_latent
 from bayes_linear.inference.mixed.stages import Stages
 from bayes_linear.inference.mixed.system import system_of
 from bayes_linear.inference.mixed.transport import Transport
+from bayes_linear.inference.mixed.variational import approximate_latent
 from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.inference.samplers.given_sigma import GivenSigma, has_funnel
 from bayes_linear.inference.samplers.warp import Warp

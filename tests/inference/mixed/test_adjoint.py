@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import bayes_linear as bl
 from bayes_linear.inference.mixed.adjoint import Tangent
-from bayes_linear.inference.mixed.marginal import Marginal, is_restricted
+from bayes_linear.inference.mixed.laplace import Marginal, is_restricted
 from bayes_linear.model.families.noise import additive_noise
 from tests.groups import RIGHTS
 from tests.inference.samplers.test_hmc import MODELS, ROWS

@@ -7,8 +7,8 @@ from scipy import stats
 
 import bayes_linear as bl
 from bayes_linear.inference.mixed import blocks
-from bayes_linear.inference.mixed.evidence import Evidence
-from bayes_linear.inference.mixed.marginal import Marginal
+from bayes_linear.inference.mixed.collapsed_likelihood import CollapsedLikelihood
+from bayes_linear.inference.mixed.laplace import Marginal
 from bayes_linear.inference.mixed.system import squares_of
 from tests.curves import ROWS, covariance
 
@@ -37,7 +37,9 @@ def eta_of(problem, system, x):
 def test_only_a_balanced_panel_shares_its_factor():
     for rows, period in [(ROWS, 0), (PANEL, 3), (PANEL.iloc[1:], 0)]:
         marginal = at_random("ar1(t | g)", 0, rows)[0]
-        (evidence,) = Evidence.each(marginal.system, squares_of(marginal.problem))
+        (evidence,) = CollapsedLikelihood.of_each_nest(
+            marginal.system, squares_of(marginal.problem)
+        )
         ((piece,),) = evidence._blocks.batches
         assert piece.period == period and (piece.summary is not None) == bool(period)
 
@@ -47,7 +49,9 @@ def test_only_a_balanced_panel_shares_its_factor():
 def test_the_marginal_and_the_ridge_solution(right, rows):
     marginal, psi, G, V = at_random(right, 0, rows)
     system = marginal.system
-    found = marginal.log_evidence(psi) + np.log(2 * np.pi) + np.linalg.slogdet(system.near.L)[1]
+    found = (
+        marginal.log_evidence(psi) + np.log(2 * np.pi) + np.linalg.slogdet(system.fixed_fit.L)[1]
+    )
     assert found == pytest.approx(stats.multivariate_normal(cov=V).logpdf(ROWS.y), rel=1e-9)
     fitted = eta_of(marginal.problem, system, marginal.last.x)
     assert_allclose(fitted, G @ np.linalg.solve(V, ROWS.y), atol=1e-8)
@@ -62,7 +66,7 @@ def test_many_scales_at_once_give_the_density_and_the_draws(right, cached, rows,
     each = [at_random(right, seed, rows) for seed in range(3)]
     marginal, psi, G, V = each[0]
     problem, system, coordinates = marginal.problem, marginal.system, marginal.coordinates
-    (evidence,) = Evidence.each(system, squares_of(problem))
+    (evidence,) = CollapsedLikelihood.of_each_nest(system, squares_of(problem))
     points = np.array([[own[1] for own in each]])
     found = evidence.log_density(coordinates.precisions(points), points[..., 0])[0]
     assert np.ptp(found - [stats.multivariate_normal(cov=x[3]).logpdf(ROWS.y) for x in each]) < 1e-8
@@ -77,7 +81,7 @@ def test_many_scales_at_once_give_the_density_and_the_draws(right, cached, rows,
 
 def test_one_absurd_set_of_scales_spoils_no_other():
     marginal, psi, *_ = at_random("ar1(t | g)", 0)
-    (evidence,) = Evidence.each(marginal.system, squares_of(marginal.problem))
+    (evidence,) = CollapsedLikelihood.of_each_nest(marginal.system, squares_of(marginal.problem))
     points = np.array([[psi, [1e-120, 1e130, 1.0], [1e130, 1e-130, -1.0], psi]])
     with np.errstate(all="ignore"):
         found = evidence.log_density(marginal.coordinates.precisions(points), points[..., 0])[0]

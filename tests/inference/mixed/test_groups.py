@@ -7,8 +7,8 @@ from scipy import optimize, stats
 
 import bayes_linear as bl
 from bayes_linear.inference.mixed import cholesky
-from bayes_linear.inference.mixed.evidence import Evidence
-from bayes_linear.inference.mixed.marginal import Marginal
+from bayes_linear.inference.mixed.collapsed_likelihood import CollapsedLikelihood
+from bayes_linear.inference.mixed.laplace import Marginal
 from bayes_linear.inference.mixed.system import squares_of, system_of
 from tests.groups import DATA, RIGHTS, SCHOOLS, SLEEP, dense
 
@@ -37,7 +37,7 @@ def at_random(right, seed, **options):
 def test_the_marginal_and_the_ridge_solution(right):
     marginal, psi, (X, Z, G, V), expected = at_random(right, 0)
     system, found = marginal.system, marginal.log_evidence(psi)
-    assert found + np.log(2 * np.pi) + np.linalg.slogdet(system.near.L)[1] == pytest.approx(
+    assert found + np.log(2 * np.pi) + np.linalg.slogdet(system.fixed_fit.L)[1] == pytest.approx(
         expected
     )
     pull = np.linalg.solve(V, DATA.y - X.sum(axis=1) / 2)
@@ -58,7 +58,7 @@ def test_a_nest_has_the_same_marginal(right):
         marginal = Marginal(bl.linear(f"y ~ x + {right}", DATA, **PRIORS)._problem)
         problem, coordinates = marginal.problem, marginal.coordinates
         psi = coordinates.constrain(np.random.default_rng(seed).normal(0, 0.6, coordinates.size))
-        (nest,) = Evidence.each(system_of(problem), squares_of(problem))
+        (nest,) = CollapsedLikelihood.of_each_nest(system_of(problem), squares_of(problem))
         precisions = coordinates.precisions(psi[None, None])
         found = nest.log_density(precisions, psi[None, None, 0])
         gaps.append(found.item() - marginal.log_evidence(psi))
@@ -67,7 +67,7 @@ def test_a_nest_has_the_same_marginal(right):
 
 def test_nesting_is_found_without_being_written():
     problem = bl.linear(f"y ~ {RIGHTS[2]} + (1 | a:w)", DATA)._problem
-    found = Evidence.each(system_of(problem), squares_of(problem))
+    found = CollapsedLikelihood.of_each_nest(system_of(problem), squares_of(problem))
     assert [[problem.latent[k].name for k in n.terms] for n in found] == [
         ["c", "a"],
         ["b"],

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_linear as bl
-from bayes_linear.inference.mixed.approximation import approximate_latent
 from bayes_linear.inference.mixed.jacobian import Jacobian
 from bayes_linear.inference.mixed.partial_residuals import PartialResiduals
+from bayes_linear.inference.mixed.variational import approximate_latent
 from bayes_linear.inputs.design.latent.splines import Margin
 from benchmarks.calibration import spline_covariance
 from benchmarks.coverage import COVERED

@@ -13,7 +13,7 @@ from scipy import special, stats
 import bayes_linear as bl
 from bayes_linear.cli import main
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.mixed.conditional import GivenScales
+from bayes_linear.inference.mixed.conditional_mode import GivenScales
 from bayes_linear.model.terms.group import GroupTerm
 from bayes_linear.posterior.diagnose.diagnostics import diagnose
 from bayes_linear.posterior.subsets import thinned

@@ -16,8 +16,8 @@ others' effects, as in the collapsed Gibbs sampler of Papaspiliopoulos, Stumpf-F
 """
 
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.modes.peaks import peaks
 from bayes_linear.inference.modes.starts import between_priors_and_data
+from bayes_linear.inference.multimodality import separate_modes
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import has_normal_priors, is_least_squares
@@ -38,16 +38,16 @@ def refusal(problem: Problem) -> str | None:
 
 def _is_needed_for_modes(problem: Problem) -> bool:
     """Under other priors "hmc" mixes better, but would keep to one of several modes."""
-    from bayes_linear.inference.mixed.evidence import Evidence
+    from bayes_linear.inference.mixed.collapsed_likelihood import CollapsedLikelihood
     from bayes_linear.inference.mixed.system import squares_of, system_of
 
     require_room_for_effects([term.shape for term in problem.latent])
-    if problem.joint or problem.priors.bounds or len(peaks(problem)) < 2:
+    if problem.joint or problem.priors.bounds or len(separate_modes(problem)) < 2:
         return False
     # It proposes the coefficients as if those priors were flat, so they must agree with the data.
     if next(between_priors_and_data(problem.without_latent), None) is not None:
         return False
-    nests = Evidence.each(system_of(problem), squares_of(problem))
+    nests = CollapsedLikelihood.of_each_nest(system_of(problem), squares_of(problem))
     return len(nests) == 1
 
 

@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.evidence import Evidence
+from bayes_linear.inference.mixed.collapsed_likelihood import CollapsedLikelihood
 from bayes_linear.inference.mixed.search import by_strides
-from bayes_linear.inference.modes.peaks import peaks, shares
+from bayes_linear.inference.modes.multistart import mode_shares
+from bayes_linear.inference.multimodality import separate_modes
 from bayes_linear.inference.samplers.collapsed.mixture import Mixture
 from bayes_linear.inference.samplers.collapsed.proposal import Proposal
 from bayes_linear.inference.samplers.independence import walk
@@ -52,7 +53,7 @@ class ScaleBlock:
     """All blocks share φ, (chain, scales), and each changes its own `places` in it."""
 
     def __init__(
-        self, coordinates: ScaleCoordinates, nest: Evidence, rng: np.random.Generator
+        self, coordinates: ScaleCoordinates, nest: CollapsedLikelihood, rng: np.random.Generator
     ) -> None:
         self.nest = nest
         self._coordinates = coordinates
@@ -83,11 +84,11 @@ class ScaleBlock:
         start = phi[0, self.places]
         mode = by_strides(log_density, start, self._least_sd, positive, _MODE_TOLERANCE, _MODE_STEP)
         phi[:, self.places] = mode
-        modes = peaks(self._coordinates.problem)
+        modes = separate_modes(self._coordinates.problem)
         if len(modes) > 1:
             means = np.array([local.phi[self.places] for local in modes])
             covariances = np.array([np.diag(local.spread[self.places] ** 2) for local in modes])
-            tempered = (1 - _EVEN_SHARE) * shares(modes) + _EVEN_SHARE / len(modes)
+            tempered = (1 - _EVEN_SHARE) * mode_shares(modes) + _EVEN_SHARE / len(modes)
             self._proposal = Proposal(Mixture.of(tempered, means, covariances))
         else:
             self._proposal = Proposal(Mixture.at_mode(log_density, mode, self._least_sd))

@@ -14,9 +14,9 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference import convergence
 from bayes_linear.inference.draws import Draws
-from bayes_linear.inference.mixed.evidence import Evidence
+from bayes_linear.inference.mixed.collapsed_likelihood import CollapsedLikelihood
 from bayes_linear.inference.mixed.system import System, lost_in_rounding, squares_of, system_of
-from bayes_linear.inference.modes.peaks import peaks
+from bayes_linear.inference.multimodality import separate_modes
 from bayes_linear.inference.samplers.collapsed.block import ScaleBlock, visit_counts
 from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inference.samplers.settings import Settings
@@ -60,12 +60,14 @@ def run(problem: Problem, settings: Settings) -> Draws:
     system = system_of(problem)
     coordinates = ScaleCoordinates(problem, problem.inferred_parameters)
     rng = np.random.default_rng(settings.seed)
-    nests = Evidence.each(system, squares_of(problem))
+    nests = CollapsedLikelihood.of_each_nest(system, squares_of(problem))
     blocks = [ScaleBlock(coordinates, nest, rng) for nest in nests]
 
-    modes = peaks(problem)
+    modes = separate_modes(problem)
     start = (
-        modes[0].phi if modes else coordinates.unconstrain(coordinates.start(system.near.scales))
+        modes[0].phi
+        if modes
+        else coordinates.unconstrain(coordinates.start(system.fixed_fit.scales))
     )
     phi = np.tile(start, (settings.chains, 1))
     length = _BATCH_NUMBERS / system.size / settings.chains

@@ -98,7 +98,7 @@ class _Piece:
         self._dtype = dtype
         self._runs = _Runs(rows.latent[largest.part].codes)
 
-        eta = system.problem.without_latent.eta(rows, system.near.theta)
+        eta = system.problem.without_latent.eta(rows, system.fixed_fit.theta)
         self._first_eta = eta.reshape(-1, len(rows)).astype(dtype)  # η₀, (outputs, n)
         self._Ut = np.ascontiguousarray(jacobian.U.reshape(eta.size, -1).T, dtype)
         self._dense = slice(-len(self._Ut), None)  # of x

@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.approximation import approximate_latent
 from bayes_linear.inference.mixed.stages import Stages
 from bayes_linear.inference.mixed.system import system_of
 from bayes_linear.inference.mixed.transport import Transport
+from bayes_linear.inference.mixed.variational import approximate_latent
 from bayes_linear.inference.samplers.hmc.density import State
 from bayes_linear.inference.samplers.hmc.mass_matrix import MassMatrix, SubspaceMassMatrix
 from bayes_linear.inference.samplers.hmc.passes import Passes

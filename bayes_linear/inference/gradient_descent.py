@@ -15,9 +15,9 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inference.closed_form import closed_form
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.found import Mode
+from bayes_linear.inference.modes.mode import Mode
 from bayes_linear.inference.modes.sigma import settle_sigma
-from bayes_linear.inference.modes.soundness import require_mode
+from bayes_linear.inference.soundness.requirements import require_mode
 from bayes_linear.model.evaluation import Evaluation, over_rows
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.noise import additive_noise

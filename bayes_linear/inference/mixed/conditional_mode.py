@@ -20,7 +20,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.blocks import Blocks, whole_blocks
 from bayes_linear.inference.mixed.cholesky import Cholesky
-from bayes_linear.inference.mixed.stack import Precisions
+from bayes_linear.inference.mixed.layout import Precisions
 from bayes_linear.inference.mixed.system import information, jacobian_of, squares_of, system_of
 from bayes_linear.inference.modes.ascent import TIGHT, Step, ascend
 from bayes_linear.model.evaluation import HasCurvature

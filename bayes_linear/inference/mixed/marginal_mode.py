@@ -19,11 +19,11 @@ from scipy import linalg
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inference.mixed.boundary import maximise_to_boundary
-from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScales
-from bayes_linear.inference.mixed.marginal import ROUGH, Marginal, is_restricted
+from bayes_linear.inference.mixed.conditional_mode import ConditionalMode, GivenScales
+from bayes_linear.inference.mixed.laplace import ROUGH, Marginal, is_restricted
 from bayes_linear.inference.mixed.other_modes import separate_modes_with_effects
 from bayes_linear.inference.mixed.search import FURTHEST
-from bayes_linear.inference.modes.found import Mode
+from bayes_linear.inference.modes.mode import Mode
 from bayes_linear.inference.modes.profile import no_mode
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.problem import Problem
@@ -48,7 +48,7 @@ class _Maximum(NamedTuple):
     converged: bool
 
 
-def closed_form(problem: Problem) -> Mode:
+def marginal_mode(problem: Problem) -> Mode:
     if is_kinked(problem):
         raise InputError(
             "The effects are integrated out by their curvature, and Laplace noise and priors with "
@@ -69,7 +69,7 @@ def closed_form(problem: Problem) -> Mode:
 
     log_density = best.log_density
     if is_restricted(problem):  # the Gaussian integral over γ, and the Jacobian from γ to θ
-        log_density += problem.d * np.log(2 * np.pi) / 2 + np.linalg.slogdet(system.near.L)[1]
+        log_density += problem.d * np.log(2 * np.pi) / 2 + np.linalg.slogdet(system.fixed_fit.L)[1]
     scales = marginal.coordinates.scales(best.psi)
     return Mode(
         beta=problem.centring.to_beta(theta),

@@ -22,10 +22,10 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import solve
-from bayes_linear.inference.mixed.incomplete_cholesky import eliminated
+from bayes_linear.inference.mixed.incomplete_cholesky import incomplete_cholesky
+from bayes_linear.inference.mixed.layout import Precisions, Products
 from bayes_linear.inference.mixed.level_factors import factorise, times
 from bayes_linear.inference.mixed.other_modes import separate_modes_with_effects
-from bayes_linear.inference.mixed.stack import Precisions, Products
 from bayes_linear.inference.mixed.system import System, jacobian_of, system_of
 from bayes_linear.inference.modes.ascent import Step, ascend
 from bayes_linear.inference.modes.bounded import normals_for_bounds
@@ -106,13 +106,13 @@ class _VariationalFit:
         self._eta_sd = np.zeros(self._jacobian.U.shape[:2])  # (output, n)
 
         self.x = np.zeros(system.size)
-        start = self.coordinates.start(system.near.scales)
+        start = self.coordinates.start(system.fixed_fit.scales)
         modes = separate_modes_with_effects(problem)
         if modes:  # the rounds would keep to the nearest, so they start at the heaviest
             start = self.coordinates.constrain(modes[0].phi)
             self.x[system.m :] = system.gamma(modes[0].theta)
         self.psi = [psi for _, psi in self.coordinates.by_term(start)]
-        self.scales = dict(system.near.scales)
+        self.scales = dict(system.fixed_fit.scales)
         for j, name in enumerate(problem.optimised_parameters):
             self.scales[name] = float(start[j])
 
@@ -151,7 +151,7 @@ class _VariationalFit:
         """Step 2. A row's sd is from the term that leaves its η most in doubt, given the rest."""
         system = self._system
         self._eta_sd[:] = 0
-        for k, H, _ in eliminated(system, information, precisions):
+        for k, H, _ in incomplete_cholesky(system, information, precisions):
             term = system.terms[k]
             J, q = term.shape
             root = precisions[k].root
@@ -161,7 +161,9 @@ class _VariationalFit:
             draws = system.by_level(self.x, k) + times(root, antithetic)
             self.psi[k] = _best_psi(term, self.psi[k], draws)
 
-            variances = factorise(precisions[k], information.own(system, k)).variances(root.T)
+            variances = factorise(precisions[k], information.level_blocks(system, k)).variances(
+                root.T
+            )
             rows = term.centred(self._jacobian.rows.latent[term.part])
             sd = np.sqrt(replace(rows, Z=rows.Z**2).times(variances.T))
             self._eta_sd[term.output] = np.maximum(self._eta_sd[term.output], sd)
@@ -188,7 +190,7 @@ class _VariationalFit:
 
 def _normal_priors(system: System) -> _NormalPriors:
     """Those that stand in for the coefficients' priors in the fit without latent terms."""
-    fixed_fit = system.near
+    fixed_fit = system.fixed_fit
     root = np.sqrt(fixed_fit.precision)
     offset = root * (fixed_fit.theta - system.problem.priors.location)
     return _NormalPriors(root[:, None] * fixed_fit.L, offset)
@@ -200,14 +202,14 @@ def _with_bounds(
     """With further rows, which act on the Gaussian about x as the coefficients' bounds do."""
     bounds = system.problem.priors.bounds
     assert bounds is not None
-    in_gamma = bounds.A @ system.near.L  # the bounded combinations of the coefficients
+    in_gamma = bounds.A @ system.fixed_fit.L  # the bounded combinations of the coefficients
     in_x = np.pad(in_gamma, ((0, 0), (system.m, 0)))
     mean = bounds.A @ system.theta(x)
     covariance = in_x @ solve(system, curvature, precisions, in_x.T)
     precision, centres = normals_for_bounds(bounds, mean, covariance)
     root = np.sqrt(precision)
     G = np.vstack([priors.G, root[:, None] * in_gamma])
-    offset = np.append(priors.offset, root * (bounds.A @ system.near.theta - centres))
+    offset = np.append(priors.offset, root * (bounds.A @ system.fixed_fit.theta - centres))
     return _NormalPriors(G, offset)
 
 

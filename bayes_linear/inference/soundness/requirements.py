@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.inference.modes.exact_fit import require_spread
-from bayes_linear.inference.modes.influence import without_decisive_defaults
 from bayes_linear.inference.modes.newton import newton
-from bayes_linear.inference.modes.separation import announce_separation
 from bayes_linear.inference.modes.sigma import require_noise
+from bayes_linear.inference.soundness.default_priors import without_decisive_defaults
+from bayes_linear.inference.soundness.exact_fit import require_spread
+from bayes_linear.inference.soundness.separation import announce_separation
 from bayes_linear.inputs.design.passes import reduce_rows
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.noise import additive_noise

@@ -15,8 +15,12 @@ import numpy as np
 
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inference.conjugate.prior_scale import ridge_terms
-from bayes_linear.inference.modes.posterior import Spectrum, exact_posterior, has_exact_posterior
-from bayes_linear.inference.modes.soundness import require_posterior
+from bayes_linear.inference.conjugate.regression import (
+    Spectrum,
+    exact_posterior,
+    has_exact_posterior,
+)
+from bayes_linear.inference.soundness.requirements import require_posterior
 from bayes_linear.model.likelihood import gaussian_constant
 from bayes_linear.model.priors import Flat, Normal
 from bayes_linear.model.problem import Problem, with_priors

@@ -21,8 +21,8 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.adjoint import Tangent
 from bayes_linear.inference.mixed.cholesky import Cholesky
-from bayes_linear.inference.mixed.conditional import ConditionalMode, GivenScales
-from bayes_linear.inference.mixed.outliers import level_modes, terms_with_level_modes
+from bayes_linear.inference.mixed.conditional_mode import ConditionalMode, GivenScales
+from bayes_linear.inference.mixed.level_modes import level_modes, terms_with_level_modes
 from bayes_linear.inference.mixed.search import by_strides
 from bayes_linear.inference.mixed.system import jacobian_of, system_of
 from bayes_linear.inference.modes.ascent import TIGHT
@@ -61,7 +61,7 @@ class Marginal:
         self.problem = problem
         self.system = system_of(problem)
         self.coordinates = ScaleCoordinates(problem, problem.optimised_parameters)
-        self.start = self.coordinates.start(self.system.near.scales)  # a moderate ψ
+        self.start = self.coordinates.start(self.system.fixed_fit.scales)  # a moderate ψ
         self.last: ConditionalMode
         self._not_integrated = 0 if always_restricted or is_restricted(problem) else problem.d
         # Where the next ascent starts, and L at the last mode.

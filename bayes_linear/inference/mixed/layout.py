@@ -31,7 +31,7 @@ type Precisions = Sequence[Precision]  # each term's Λ and K, by its number
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class Layout:
     """Some terms, in the order of x. Each is known by its number k among the problem's `latent`."""
 
     terms: Mapping[int, LatentTerm]
@@ -52,9 +52,9 @@ class Stack:
         """The number of effects, of all the terms together."""
         return sum(math.prod(term.shape) for term in self.terms.values())
 
-    def only(self, terms: Iterable[int]) -> Stack:
+    def only(self, terms: Iterable[int]) -> Layout:
         """The layout of a shorter vector, which has just these terms."""
-        return Stack({k: self.terms[k] for k in terms})
+        return Layout({k: self.terms[k] for k in terms})
 
     def places(self, terms: Iterable[int]) -> Any:
         """The indices in x of these terms' effects."""
@@ -129,7 +129,7 @@ class Products:
         padded = np.pad(added, (len(self.xx) - len(added), 0))
         return Products(self.zz, self.zx, self.xx + padded)
 
-    def own(self, layout: Stack, k: int) -> Array:
+    def level_blocks(self, layout: Layout, k: int) -> Array:
         """The q × q block on the diagonal for each of term k's levels, (q, q, J)."""
         span = layout.spans[k]
         J, q = layout.terms[k].shape

@@ -27,8 +27,8 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.blocks import Blocks, cut_into_blocks
 from bayes_linear.inference.mixed.cholesky import Cholesky
+from bayes_linear.inference.mixed.layout import Precisions, Products
 from bayes_linear.inference.mixed.nesting import Parents, find_nests
-from bayes_linear.inference.mixed.stack import Precisions, Products
 from bayes_linear.inference.mixed.system import Squares, System
 from bayes_linear.model.properties import is_least_squares
 
@@ -42,7 +42,7 @@ _PRODUCTS_IN_A_UNIT = 20  # of a product of matrices
 _FACTORISATION_IN_A_UNIT = 50  # of the cube of the corner's width
 
 
-class Evidence:
+class CollapsedLikelihood:
     """For one nest. It integrates out its `terms`, which are the nest's and any dense ones.
 
     `size` is about how many numbers one density holds, and `cost` about how many it works out.
@@ -63,10 +63,10 @@ class Evidence:
         self.size, self.cost = _size_and_cost(self._blocks)
 
     @staticmethod
-    def each(system: System, squares: Squares) -> list[Evidence]:
+    def of_each_nest(system: System, squares: Squares) -> list[CollapsedLikelihood]:
         """One for each nest. Between them they have every term."""
         nests, parents = find_nests(system, squares.products)
-        return [Evidence(system, squares, nest, parents) for nest in nests]
+        return [CollapsedLikelihood(system, squares, nest, parents) for nest in nests]
 
     def condition(self, x: Array) -> None:
         """Hold the other terms' effects at those of x, (size, chain).
@@ -154,7 +154,7 @@ class Evidence:
         of_gamma = corner[..., :-1, :-1]
         of_response = corner[..., -1, :-1]
         gamma = np.linalg.solve(of_gamma.mT, (of_response + z)[..., None])[..., 0]
-        theta = self._system.near.theta_at(gamma)
+        theta = self._system.fixed_fit.theta_at(gamma)
         return priors.log_density(theta) + (theta - priors.location) ** 2 @ priors.precision / 2
 
 
@@ -172,7 +172,7 @@ def _prior_with_response(system: System) -> Array:
     The coefficients are θ₀ + T·γ, so a prior of mean μ is a row of T with the response μ − θ₀.
     """
     priors = system.problem.priors
-    rows = np.column_stack([system.near.L, priors.location - system.near.theta])
+    rows = np.column_stack([system.fixed_fit.L, priors.location - system.fixed_fit.theta])
     root = rows.T * np.sqrt(priors.precision)
     return root @ root.T
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from bayes_linear import InputError
-from bayes_linear.inference.modes.shrinkage import shrink_mean, shrink_vector_mean
+from bayes_linear.inference.conjugate.normal_mean import shrink_mean, shrink_vector_mean
 
 COV = np.array([[2, 0.6], [0.6, 1]])
 COV0 = np.array([[0.5, -0.3], [-0.3, 3]])
