@@ -68,7 +68,7 @@ class Estimate(Displayed):
         With `times`, it is the chance of surviving to each.
         """
         problem, mode, support = self._problem, self._mode, self._problem.family.support
-        horizon = Horizon.asked(problem.family, times=times)
+        horizon = Horizon.of(problem.family, times=times)
 
         def compute(rows: Block) -> Array:
             rows, effects = with_new_levels(

@@ -18,14 +18,14 @@ from bayes_linear.model.problem import scale_names
 from bayes_linear.posterior.diagnose import sensitivity
 from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, diagnose_all
 from bayes_linear.posterior.effects import coefficients, effects, hypotheses
+from bayes_linear.posterior.effects.estimands import Estimand
 from bayes_linear.posterior.effects.groups import group_effects
-from bayes_linear.posterior.effects.questions import Question
 from bayes_linear.posterior.effects.smooths import smooths
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.intervals import describe, tails
 from bayes_linear.posterior.predict import arviz_data, prediction, simulation
 from bayes_linear.posterior.predict.residuals import with_residuals
-from bayes_linear.posterior.validate import criticism, kfold, loo, loo_groups, r_squared, validation
+from bayes_linear.posterior.validate import criticism, kfold, loo, loo_groups, r_squared, scores
 from bayes_linear.report.describe import title
 from bayes_linear.runtime.threads import serial_blas
 
@@ -127,7 +127,7 @@ class Fit[M: ModelBase](Displayed):
         They are then NaN. Such a table, and any that has a new level, has a `median` too.
         """
         inputs = {"offset": offset, "exposure": exposure}
-        fitted = self._fitted().on_scale(scale).asked(times=times)
+        fitted = self._fitted().on_scale(scale).at_horizon(times=times)
         return prediction.predict(fitted, data, inputs, interval, kind, groups)
 
     def classify(
@@ -168,9 +168,7 @@ class Fit[M: ModelBase](Displayed):
         self, bins: int = 10, interval: float = 0.9, *, over: Any = None, data: Any = None
     ) -> pd.DataFrame:
         """The event's predicted and observed rate, in bins of the training rows or those `over`."""
-        return validation.calibration(
-            validation.on_other_rows(self._fitted(data), over), bins, interval
-        )
+        return scores.calibration(scores.on_other_rows(self._fitted(data), over), bins, interval)
 
     def score(
         self, rows: Any, interval: float = 0.9, *, scale: str = "model", groups: Groups = "include"
@@ -182,8 +180,8 @@ class Fit[M: ModelBase](Displayed):
         """
         if rows is None:
             raise InputError("score() takes the rows to predict, with their response.")
-        return validation.score(
-            validation.on_other_rows(self._fitted().on_scale(scale), rows), interval, groups
+        return scores.score(
+            scores.on_other_rows(self._fitted().on_scale(scale), rows), interval, groups
         )
 
     def kfold(
@@ -243,8 +241,8 @@ class Fit[M: ModelBase](Displayed):
         They are a name, a list of names, or `{name: values}`. The rest is as for `effects`.
         """
         tails(interval)
-        question = Question(by, at, over, weights, scale, groups, time, until)
-        fitted, answers = question.means(self._fitted(data), variables, draws=draws)
+        estimand = Estimand(by, at, over, weights, scale, groups, time, until)
+        fitted, answers = estimand.means(self._fitted(data), variables, draws=draws)
         if draws:
             return answers.draws(fitted)
         return WholeFrame(answers.table(fitted, interval))
@@ -294,8 +292,8 @@ class Fit[M: ModelBase](Displayed):
         """
         tails(interval)
         effects.require_rope(rope)
-        question = Question(by, at, over, weights, scale, groups, time, until)
-        fitted, answers = question.effects(
+        estimand = Estimand(by, at, over, weights, scale, groups, time, until)
+        fitted, answers = estimand.effects(
             self._fitted(data), variable, values, comparison, pairs, draws=draws
         )
         if draws:

@@ -19,7 +19,7 @@ from bayes_linear.inputs.design.prepare import more_rows as read_rows
 from bayes_linear.inputs.design.prepare import with_times_of
 from bayes_linear.model.building.rows import extend
 from bayes_linear.model.problem import is_too_wide
-from bayes_linear.posterior.diagnose.missed import with_missed_modes
+from bayes_linear.posterior.diagnose.missed_modes import with_missed_modes
 from bayes_linear.posterior.effects.smooths import warn_of_few_knots
 from bayes_linear.posterior.sampling import run
 from bayes_linear.posterior.validate.criticism import warn_of_misfit

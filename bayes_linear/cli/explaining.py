@@ -9,8 +9,8 @@ from bayes_linear.cli.results import as_json
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 from bayes_linear.posterior.effects.effects import effects_table, require_rope
-from bayes_linear.posterior.effects.questions import Question
-from bayes_linear.posterior.effects.whom import in_words
+from bayes_linear.posterior.effects.estimands import Estimand
+from bayes_linear.posterior.effects.target_population import in_words
 from bayes_linear.posterior.horizons import Horizon
 
 
@@ -20,7 +20,7 @@ def run(args: Namespace, out: TextIO) -> bool:
     fitted = load(args.fit)._fitted()
     require_rope(args.rope)
     options = {x: getattr(args, x) for x in ("by", "weights", "scale", "groups", "time", "until")}
-    question = Question(at=at, over=values.file(args), **options)
+    question = Estimand(at=at, over=values.file(args), **options)
     # The command cannot do without a file, so its ids are no choice of levels. A census's are.
     fitted, found = question.effects(
         fitted, args.variable, args.values, args.comparison, args.pairs, stand_in=not args.weights

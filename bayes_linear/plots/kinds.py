@@ -33,7 +33,7 @@ from bayes_linear.plots.predictions.answers import effects, means
 from bayes_linear.plots.predictions.curve import curve
 from bayes_linear.plots.predictions.smooths import smooths_and_series
 from bayes_linear.plots.predictions.survival import survival
-from bayes_linear.posterior.effects.questions import Question
+from bayes_linear.posterior.effects.estimands import Estimand
 from bayes_linear.posterior.fitted import FittedModel
 
 KINDS: dict[str, Callable[..., Figure]] = {
@@ -95,9 +95,9 @@ def _require_option(kind: str, name: str) -> None:
 
 
 def _options(kind: str) -> list[str]:
-    """The kind's keyword arguments. One that takes `**question` has those of a `Question` too."""
+    """The kind's keyword arguments. One that takes `**question` has those of a `Estimand` too."""
     parameters = inspect.signature(KINDS[kind]).parameters
     names = [name for name, value in parameters.items() if value.kind is value.KEYWORD_ONLY]
     if "question" in parameters:
-        names += [field.name for field in fields(Question)]
+        names += [field.name for field in fields(Estimand)]
     return names

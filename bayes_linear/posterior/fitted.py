@@ -175,9 +175,9 @@ class FittedModel:
 
     # The same fit, asked for another kind of mean.
 
-    def asked(self, **times: Any) -> "FittedModel":
+    def at_horizon(self, **times: Any) -> "FittedModel":
         """The fit at the horizon that the user's `time`, `times` or `until` names, if one does."""
-        horizon = Horizon.asked(self.problem.family, **times)
+        horizon = Horizon.of(self.problem.family, **times)
         if horizon:
             needed = _BYTES_AT_A_TIME * len(horizon.times) * len(self.beta)
             if needed > UNCHECKED_BYTES:

@@ -39,7 +39,7 @@ class Horizon:
     until: bool = False
 
     @classmethod
-    def asked(cls, family: Family, **arguments: Any) -> Self | None:
+    def of(cls, family: Family, **arguments: Any) -> Self | None:
         """From the user's `time`, `times` or `until`, if any is not None."""
         given = [(name, values) for name, values in arguments.items() if values is not None]
         if not given:

@@ -24,12 +24,13 @@ from bayes_linear.inputs.design.scenarios import steps_of
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.response import at_horizon, mean_name
 from bayes_linear.plots.selection.rows import RowSample, sample_rows
-from bayes_linear.posterior.diagnose.diagnostics import tails
+from bayes_linear.posterior.diagnose.heteroscedasticity import UnevenSpreadError
 from bayes_linear.posterior.effects import effects
-from bayes_linear.posterior.effects.averages import Over, shown
+from bayes_linear.posterior.effects.averages import Over
+from bayes_linear.posterior.effects.reference_grid import shown
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import tails
 from bayes_linear.posterior.predict.population import to_read
-from bayes_linear.posterior.predict.spread import UnevenSpreadError
 from bayes_linear.posterior.subsets import thinned
 from bayes_linear.report.turning_points import turning_points
 

@@ -19,10 +19,11 @@ from bayes_linear.model.problem import Problem
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.parameters import clearest_slopes
 from bayes_linear.plots.selection.response import response_name
-from bayes_linear.posterior.diagnose.diagnostics import describe, diagnose_all, tails
+from bayes_linear.posterior.diagnose.diagnostics import diagnose_all
 from bayes_linear.posterior.effects import coefficients
 from bayes_linear.posterior.effects.smooths import smooths
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import describe, tails
 from bayes_linear.posterior.sampling import SAMPLERS
 from bayes_linear.report import verdicts
 from bayes_linear.report.describe import model_panel

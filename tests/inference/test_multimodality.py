@@ -11,7 +11,7 @@ from bayes_linear.inference.modes import joint_mode
 from bayes_linear.inference.modes.multistart import mode_shares
 from bayes_linear.inference.modes.saddles import way_up
 from bayes_linear.inference.multimodality import separate_modes
-from bayes_linear.posterior.diagnose.missed import missed_modes
+from bayes_linear.posterior.diagnose.missed_modes import missed_modes
 from tests.inference.samplers import harness
 
 

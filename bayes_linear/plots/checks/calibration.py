@@ -25,7 +25,7 @@ from bayes_linear.plots.selection.response import fitted_means, level_panels, re
 from bayes_linear.plots.selection.rows import over_note
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import thinned
-from bayes_linear.posterior.validate import validation
+from bayes_linear.posterior.validate import scores
 from bayes_linear.posterior.validate.criticism import CHECKED_ROWS, replicated
 
 _DATA_SETS = 1000  # so that 50 lie beyond each edge of the band
@@ -35,7 +35,7 @@ _DECIMALS = 10  # of a probability, so that rounding error does not part rows th
 
 def calibration(fitted: FittedModel, ax: Axes | None, *, over: Any = None) -> Figure:
     """On the training rows, or on those `over`."""
-    fitted = validation.on_other_rows(fitted, over)
+    fitted = scores.on_other_rows(fitted, over)
     if fitted.levels:
         return _of_levels(fitted, ax, over_note(over))
     if not fitted.probability:
@@ -74,7 +74,7 @@ def _isotonic_curves(predicted: Array, outcomes: Array) -> tuple[Array, Array]:
 
 
 def _of_levels(fitted: FittedModel, ax: Axes | None, which_rows: str) -> Figure:
-    table = validation.calibration(fitted, _BINS)
+    table = scores.calibration(fitted, _BINS)
     canvas = level_panels(fitted, ax)
     for level, panel in zip(fitted.levels, canvas.panels, strict=False):
         bins = table.loc[level]

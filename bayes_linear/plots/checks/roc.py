@@ -18,7 +18,7 @@ from bayes_linear.plots.drawing.marks import draw_diagonal
 from bayes_linear.plots.selection.response import MOST_LEVELS, levels_note, response_name
 from bayes_linear.plots.selection.rows import over_note
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.validate.validation import Probabilities, on_other_rows
+from bayes_linear.posterior.validate.scores import Probabilities, on_other_rows
 
 _MOST_STEPS = 2000  # that are drawn, since more cannot be seen. The AUC is of them all
 

@@ -15,7 +15,6 @@ from bayes_linear.plots.drawing.figures import BLUE
 from bayes_linear.plots.drawing.intervals import annotate_lines, draw_intervals, labelled_lines
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.parameters import Terms, choose_parameters, clearest_slopes
-from bayes_linear.posterior.diagnose.diagnostics import tails
 from bayes_linear.posterior.effects.coefficients import (
     Line,
     as_ratios,
@@ -24,6 +23,7 @@ from bayes_linear.posterior.effects.coefficients import (
     ratio_name,
 )
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import tails
 
 _MOST_SLOPES = 100  # that are shown unless terms= names others
 # A rule of thumb. Where columns differ so much in spread, some intervals would shrink to dots.

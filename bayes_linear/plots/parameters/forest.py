@@ -27,9 +27,9 @@ from bayes_linear.plots.drawing.intervals import (
     labelled_lines,
 )
 from bayes_linear.plots.drawing.text import percent
-from bayes_linear.posterior.diagnose.diagnostics import tails
 from bayes_linear.posterior.effects.coefficients import as_ratios, estimates
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import tails
 from bayes_linear.posterior.subsets import training_rows
 from bayes_linear.posterior.validate.loo_groups import Levels, parts_by_group
 

@@ -16,10 +16,10 @@ from bayes_linear.plots.drawing.axes import small
 from bayes_linear.plots.drawing.canvas import Canvas, several_panels
 from bayes_linear.plots.drawing.figures import BLUE, GREY, ORANGE
 from bayes_linear.plots.drawing.text import label, percent
-from bayes_linear.posterior.diagnose.diagnostics import tails
 from bayes_linear.posterior.effects import coefficients
 from bayes_linear.posterior.effects.groups import group_names, places_of, unpooled
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import tails
 
 # What there is room for.
 _MOST_NAMED_LEVELS = 40

@@ -33,12 +33,12 @@ from bayes_linear.plots.drawing.intervals import (
 )
 from bayes_linear.plots.drawing.text import label, percent
 from bayes_linear.plots.selection.response import mean_name
-from bayes_linear.posterior.diagnose.diagnostics import tails
-from bayes_linear.posterior.effects.averages import Answers
+from bayes_linear.posterior.effects.answers import Answers
 from bayes_linear.posterior.effects.effects import COMPARISONS, require_rope
-from bayes_linear.posterior.effects.questions import Question
-from bayes_linear.posterior.effects.whom import in_words
+from bayes_linear.posterior.effects.estimands import Estimand
+from bayes_linear.posterior.effects.target_population import in_words
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import tails
 
 # What can be told apart by eye.
 _MOST_SERIES = 8
@@ -70,7 +70,7 @@ def means(
 ) -> Figure:
     """The options are those of `means()`."""
     ends = tails(interval)
-    asked = Question(**question)
+    asked = Estimand(**question)
     fitted, answers = asked.means(fitted, variables)
     keys = _keys(fitted, answers)
     if fitted.levels and fitted.support.ordered:
@@ -98,7 +98,7 @@ def effects(
 ) -> Figure:
     """The options are those of `effects()`. By default the variable is the first predictor."""
     ends = tails(interval)
-    asked = Question(**question)
+    asked = Estimand(**question)
     require_rope(rope)
     if variable is None:
         variable = next(iter(fitted.design.variables), "")
@@ -150,7 +150,7 @@ def _quantity(fitted: FittedModel) -> str:
 
 
 def _caption(
-    centres: str, interval: float, fitted: FittedModel, asked: Question, answers: Answers
+    centres: str, interval: float, fitted: FittedModel, asked: Estimand, answers: Answers
 ) -> str:
     rows = "the data" if asked.over is None else "the rows given"
     if asked.weights:

@@ -26,10 +26,10 @@ from bayes_linear.plots.selection.parameters import position_of
 from bayes_linear.plots.selection.predictors import JITTERED, Placed, column_names, place_rows
 from bayes_linear.plots.selection.response import at_horizon, level_panels, mean_name
 from bayes_linear.plots.selection.rows import MOST_POINTS, sample_rows
-from bayes_linear.posterior.diagnose.diagnostics import tails
-from bayes_linear.posterior.effects.averages import shown
-from bayes_linear.posterior.effects.whom import in_words
+from bayes_linear.posterior.effects.reference_grid import shown
+from bayes_linear.posterior.effects.target_population import in_words
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import tails
 
 _STEPS = 120  # along a curve, which then looks smooth
 _MOST_CURVES = 8  # that can be told apart by colour

@@ -30,9 +30,9 @@ from bayes_linear.plots.drawing.canvas import MARGIN, several_panels
 from bayes_linear.plots.drawing.figures import BLUE, GREY, INK, colours
 from bayes_linear.plots.drawing.text import label, percent
 from bayes_linear.plots.selection.rows import sample_rows
-from bayes_linear.posterior.diagnose.diagnostics import tails
 from bayes_linear.posterior.effects.smooths import Smooth, smooths
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.intervals import tails
 
 # What a figure or a panel has room for.
 _MOST_PANELS = 24

@@ -33,10 +33,10 @@ from bayes_linear.plots.selection.parameters import position_of
 from bayes_linear.plots.selection.predictors import column_names
 from bayes_linear.plots.selection.response import is_survival
 from bayes_linear.plots.selection.rows import RowSample, sample_rows
-from bayes_linear.posterior.diagnose.diagnostics import tails
-from bayes_linear.posterior.effects.averages import shown
+from bayes_linear.posterior.effects.reference_grid import shown
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.horizons import Horizon
+from bayes_linear.posterior.intervals import tails
 from bayes_linear.posterior.subsets import thinned
 
 # Counting is cheap, but the model's curve costs rows × draws × times. These trade its Monte Carlo

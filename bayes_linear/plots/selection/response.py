@@ -70,7 +70,7 @@ def at_horizon(fitted: FittedModel, block: Block, time: Any = None) -> FittedMod
         time = _round_middle_time(block)
     if np.ndim(time):
         raise InputError(f"time takes one time, not {time!r}.")
-    return fitted.asked(time=time)
+    return fitted.at_horizon(time=time)
 
 
 def _round_middle_time(block: Block) -> float:

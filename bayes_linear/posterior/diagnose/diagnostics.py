@@ -21,7 +21,6 @@ from bayes_linear.errors import listing
 from bayes_linear.inference import convergence
 from bayes_linear.inference.draws import Draws
 from bayes_linear.model.problem import Problem
-from bayes_linear.posterior.intervals import describe, tails  # noqa: F401
 
 # The limits that those papers recommend.
 MOST_R_HAT = 1.01

@@ -40,9 +40,8 @@ from bayes_linear.inputs.design.selection import SelectedRows
 from bayes_linear.inputs.formula.derivatives import slope
 from bayes_linear.model.families.base import has_several_outputs, of_output
 from bayes_linear.posterior.diagnose.perturbations import Perturbations
-from bayes_linear.posterior.effects.answers import Answers  # noqa: F401
-from bayes_linear.posterior.effects.reference_grid import require_room, shown  # noqa: F401
-from bayes_linear.posterior.effects.whom import choices_for
+from bayes_linear.posterior.effects.reference_grid import require_room
+from bayes_linear.posterior.effects.target_population import choices_for
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predict.population import (
     TYPICAL_NODES,

@@ -24,7 +24,7 @@ from bayes_linear.inference.soundness.requirements import vetted
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.building.rows import with_rows
 from bayes_linear.posterior.diagnose.diagnostics import diagnose
-from bayes_linear.posterior.diagnose.missed import with_missed_modes
+from bayes_linear.posterior.diagnose.missed_modes import with_missed_modes
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.sampling import quickest, run
 from bayes_linear.posterior.subsets import affordable, generator, training_rows
@@ -36,7 +36,7 @@ from bayes_linear.posterior.validate.loo_groups import (
     note_on_levels,
 )
 from bayes_linear.posterior.validate.pointwise import LeftOut, Outcomes
-from bayes_linear.posterior.validate.validation import log_predictive
+from bayes_linear.posterior.validate.scores import log_predictive
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.threads import across_cores, serial_blas
 

@@ -12,7 +12,7 @@ from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers import collector
 from bayes_linear.inference.samplers.collapsed.mixture import Mixture
 from bayes_linear.inference.samplers.collapsed.proposal import Proposal
-from bayes_linear.posterior.diagnose.missed import missed_modes
+from bayes_linear.posterior.diagnose.missed_modes import missed_modes
 from tests.groups import DATA, RIGHTS, SCHOOLS, schools_fit
 from tests.inference.samplers import harness
 

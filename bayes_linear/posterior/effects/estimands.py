@@ -14,7 +14,7 @@ from bayes_linear.posterior.fitted import FittedModel
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Estimand:
     """The arguments that the two calls share: over whom to average, and in what units.
 
     `Fit.effects` describes each. Both methods give the fit in those units, and the answers.
@@ -65,7 +65,7 @@ class Question:
         return fitted, effects.effects(fitted, variable, values, self.at, over, comparison, pairs)
 
     def _in_units(self, fitted: FittedModel) -> FittedModel:
-        return fitted.on_scale(self.scale).asked(time=self.time, until=self.until)
+        return fitted.on_scale(self.scale).at_horizon(time=self.time, until=self.until)
 
     def _over(self, purpose: str, draws: bool) -> Over:
         by = column_names("by=", self.by)
