@@ -15,7 +15,7 @@ from benchmarks import grouped, jobs
 
 
 def model_of(work: str) -> Any:
-    if work.partition("-")[0] in grouped.FORMULAS:
+    if work.partition("-")[0] in grouped.WORK:
         family, formula, frame = grouped.load(work)
         return getattr(bl, family)(formula, frame)
     return jobs.model_of(*jobs.load(work), horseshoe=work == "sparse")

@@ -60,6 +60,8 @@ def bambi(family: str, frame: pd.DataFrame, seed: int) -> Later:
     *_, name, link, response = FAMILIES[family]
     if "died" in frame:
         frame = frame.assign(side=np.where(frame["died"], "none", "right"))
+    if name == "gamma":  # its priors suppose amounts of about 1
+        frame = frame.assign(y=frame["y"] / frame["y"].mean())
     if name == "cumulative":
         frame = frame.assign(y=pd.Categorical(frame["y"], ordered=True))
     idata = bmb.Model(f"{response} ~ {TERMS}", frame, family=name, link=link).fit(

@@ -44,7 +44,8 @@ def bar(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
 
 def _is_watched() -> bool:
     """Whether this is a terminal or a notebook."""
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
+    ipython = sys.modules.get("IPython")  # which a script may have imported, and not be running in
+    return sys.stderr.isatty() or (ipython is not None and ipython.get_ipython() is not None)
 
 
 @contextmanager

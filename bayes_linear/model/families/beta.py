@@ -18,6 +18,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.inputs.support import Fault, Support
 from bayes_linear.model.families.base import LARGEST_FACTORIAL, Family, ResponseSummary
 from bayes_linear.model.families.links import LARGEST_LOG, LOGIT, exp
+from bayes_linear.model.families.log_gamma import digamma, log_gamma
 from bayes_linear.model.priors import InverseRootExponential
 
 _OF_TRIALS = 'If it counts successes, write bl.logistic("successes ~ ...", data, trials="n")'
@@ -52,12 +53,12 @@ class Beta(Family):
 
     def log_likelihood(self, y: Any, eta: Any, precision: Any) -> Any:
         a, b = _shapes(eta, precision)
-        constant = special.gammaln(precision) - special.gammaln(a) - special.gammaln(b)
+        constant = special.gammaln(precision) - log_gamma(a) - log_gamma(b)
         return constant + (a - 1) * np.log(y) + (b - 1) * np.log1p(-y)
 
     def score(self, y: Any, eta: Any, precision: Any) -> Any:
         a, b = _shapes(eta, precision)
-        return a * b / precision * (special.logit(y) - special.digamma(a) + special.digamma(b))
+        return a * b / precision * (special.logit(y) - digamma(a) + digamma(b))
 
     def information(self, y: Any, eta: Any, precision: Any) -> Any:
         """Fisher's, (ab/φ)²·(ψ′(a) + ψ′(b)). Hurwitz's ζ(2, x) is ψ′(x)."""
@@ -74,8 +75,8 @@ class Beta(Family):
 
     def parameter_score(self, name: str, y: Any, eta: Any, precision: Any) -> Any:
         a, b = _shapes(eta, precision)
-        of_a = np.log(y) - special.digamma(a)
-        of_b = np.log1p(-y) - special.digamma(b)
+        of_a = np.log(y) - digamma(a)
+        of_b = np.log1p(-y) - digamma(b)
         return precision * special.digamma(precision) + a * of_a + b * of_b
 
     def mean(self, eta: Any, **_: Any) -> Any:
