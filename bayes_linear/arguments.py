@@ -23,3 +23,14 @@ def require_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
+
+
+def column_names(argument: str, given: object) -> tuple[str, ...]:
+    """The names in an argument that takes None, a name or a list of names, without repeats."""
+    if given is None:
+        return ()
+    if isinstance(given, str):
+        return (given,)
+    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
+        raise InputError(f"{argument} takes a column's name, or a list of names, not {given!r}.")
+    return tuple(dict.fromkeys(given))

@@ -52,6 +52,7 @@ def compare(
     if not isinstance(method, str) or method not in ("loo", "kfold"):
         raise InputError(f'method must be "loo" or "kfold", not {method!r}.')
     jacobians = _require_same_data(fitted)
+    by = by or next(filter(None, (each.design.spec.subject for each in fitted.values())), None)
     levels = None if by is None else _shared_levels(fitted, by)
     results = {}
     for name, model in fitted.items():
@@ -65,6 +66,7 @@ def compare(
         jacobian = jacobians[name]
         if levels:  # a level's density has the Jacobians of all its rows
             weights = Outcomes.of(training_rows(model.problem, "compare()")).weights
+            weights = weights / levels.weights[levels.codes]
             jacobian = np.bincount(levels.codes, weights * jacobian, len(left_out.elpd))
         results[name] = replace(left_out, elpd=left_out.elpd + jacobian)
     return _ranking(results, "levels" if levels else "rows")
@@ -93,8 +95,8 @@ def _restored(name: Hashable, fit: Any, data: Any, fits: Mapping[Any, Fit]) -> F
 
 def _shared_levels(fitted: Mapping[Any, FittedModel], by: object) -> loo_groups.Levels:
     """A fit that lacks the group, such as one that pools its levels, takes them from the others."""
-    every = {name: loo_groups.parts_by_group(each) for name, each in fitted.items()}
-    if not (having := [name for name in fitted if by in list(every[name])]):
+    every = {name: loo_groups.groups_of(each) for name, each in fitted.items()}
+    if not (having := [name for name in fitted if by in every[name]]):
         known = list(dict.fromkeys(group for groups in every.values() for group in groups))
         raise InputError(
             f"by= takes a group of one of the fits, as g is in (1 | g), and {by!r} is not one. "
@@ -140,7 +142,7 @@ def _in_own_units(name: Hashable, fitted: FittedModel, own: Outcomes) -> tuple[O
     column = np.concatenate([frame[inverse.column].to_numpy(float) for frame in frames])
     seen, undone = own.sides == 0, inverse(own.y)
     jacobian = np.where(seen, -inverse.log_slope(own.y), 0.0)
-    agrees = np.isclose(undone, column, 1e-6, 1e-9 * column.std())
+    agrees = np.isclose(undone, column, 1e-6, 1e-9 * np.nanstd(column))
     if not (np.isfinite(jacobian).all() and agrees[seen].all()):
         raise InputError(
             f"{name!r} cannot be compared with a fit of another response: {fitted.design.response} "
@@ -148,10 +150,12 @@ def _in_own_units(name: Hashable, fitted: FittedModel, own: Outcomes) -> tuple[O
             "not at 0. Add a constant inside it."
         )
     sides = own.sides * np.sign(inverse(own.y.max() + 1) - inverse(own.y.max()))
-    late = np.isfinite(own.truncation)
-    truncation = np.where(late, inverse(np.where(late, own.truncation, own.y)), -np.inf)
+    upper, truncation = (
+        np.where(np.isfinite(end), inverse(np.where(np.isfinite(end), end, own.y)), end)
+        for end in (own.upper, own.truncation)
+    )
     y = np.where(agrees, column, undone)
-    return replace(own, y=y, sides=sides, truncation=truncation), jacobian
+    return replace(own, y=y, sides=sides, upper=upper, truncation=truncation), jacobian
 
 
 def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) -> str | None:
@@ -165,11 +169,14 @@ def _difference(a: FittedModel, in_a: Outcomes, b: FittedModel, in_b: Outcomes) 
     numbered = (not f.design.dropped and o.index.equals(numbers) for f, o in ((a, in_a), (b, in_b)))
     if not in_a.index.equals(in_b.index) and not any(numbered):
         return f"their rows have different indexes. {same_rows}"
-    if count := np.count_nonzero(in_a.sides != in_b.sides):
+    alike = (in_a.sides == in_b.sides) & np.isclose(in_a.upper, in_b.upper, rtol=1e-9, atol=0)
+    if count := np.count_nonzero(~alike):
         return (
             f"for {count:,} rows one gives a probability, of a censored value or of a zero, where "
             "the other gives a density or another probability. Fit both with the same censoring."
         )
+    if not np.array_equal(in_a.causes, in_b.causes):
+        return "they tell different causes apart. Fit both with the same event=."
     if not np.allclose(in_a.truncation, in_b.truncation, rtol=1e-9, atol=0):
         return "their rows enter at different times. Fit both with the same entry=."
     labels = a.design.labels

@@ -1,5 +1,6 @@
 """The ways to make a model, and the way to get a saved fit back."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Protocol, runtime_checkable
@@ -9,17 +10,17 @@ import pandas as pd
 
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
-from bayes_linear.arguments import require_number
+from bayes_linear.arguments import column_names, require_number
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inference.draws import with_information_as_coordinates
 from bayes_linear.inference.modes.baseline_penalty import with_learnt_penalty
 from bayes_linear.inference.soundness.offsets import require_logarithm
 from bayes_linear.inference.soundness.requirements import vetted
+from bayes_linear.inputs.design import subjects
 from bayes_linear.inputs.design.prepare import prepare
-from bayes_linear.inputs.formula.spec import RESERVED
+from bayes_linear.inputs.formula.spec import RESERVED, quoted
 from bayes_linear.model.building.build import build
 from bayes_linear.model.building.rows import emptied
-from bayes_linear.model.families.accelerated_time import TAILS, AcceleratedTime
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
@@ -33,11 +34,14 @@ from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.noise import NOISES, GaussianNoise, Noise
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
-from bayes_linear.model.families.proportional_hazards import ProportionalHazards
+from bayes_linear.model.families.survival.accelerated_time import TAILS, AcceleratedTime
+from bayes_linear.model.families.survival.periods import SIDE as VARYING
+from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
+from bayes_linear.model.families.survival.support import event_roles
 from bayes_linear.model.families.varying_noise import SIDE, VaryingNoise
 from bayes_linear.model.families.zero_inflated import ZeroInflated
 from bayes_linear.model.families.zeros import SIDE as ZERO
-from bayes_linear.model.priors import Normal
+from bayes_linear.model.priors import Flat, Normal
 from bayes_linear.runtime.threads import serial_blas
 
 DISTRIBUTIONS = ("flexible", *TAILS)
@@ -54,6 +58,7 @@ def linear(
     sigma_prior: Any = None,
     noise: str | Noise = "gaussian",
     censored: Any = None,
+    upper: Any = None,
     group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
@@ -74,6 +79,8 @@ def linear(
         noise: `"gaussian"`, `"laplace"`, `"student"`, or a noise such as `StudentNoise(nu=4)`.
         censored: `(lower, upper)`, each a number, a column or None. A row at or beyond a limit is
             known only to be so. Predictions and effects are of the response before the limits.
+        upper: A column or an array. Each row's value is then known only to lie between the
+            response and this. An empty cell is an open end, and equal ends are an exact value.
         group_sd: For `(1 | g)`, `s(x)` and `ar1(t)`: the prior of their sds, a number if they are
             known, or a dict of those by term or by row of the summary.
         center: Whether the intercept's prior is on the prediction at the predictors' means. The
@@ -90,10 +97,14 @@ def linear(
         )
     rows = {"weights": weights, "offset": offset, "missing": missing}
     family: Family
-    if censored is not None:
+    if censored is not None and upper is not None:
+        raise InputError("censored= and upper= are two ways to say what was seen. Choose one.")
+    if censored is not None or upper is not None:
         if isinstance(sigma, str) or sigma_prior is not None or not noise.quadratic:
-            raise InputError("censored= needs Gaussian noise, with a number or a prior in sigma=.")
-        family, rows = Censored(sigma), rows | _limits(censored)
+            name = "censored" if upper is None else "upper"
+            raise InputError(f"{name}= needs Gaussian noise, with a number or a prior in sigma=.")
+        family = Censored(sigma, bracketed=upper is not None)
+        rows |= _limits(censored) if upper is None else {"upper": upper}
     elif isinstance(sigma, str) and "~" in sigma:
         family = VaryingNoise(noise)
         rows = rows | {"sides": {SIDE: sigma}, "side_prior": sigma_prior}
@@ -283,6 +294,10 @@ def survival(
     *,
     event: Any = None,
     entry: Any = None,
+    upper: Any = None,
+    subject: str | None = None,
+    strata: Any = None,
+    varying: Any = None,
     distribution: str = "flexible",
     prior: Any = None,
     intercept: Any = None,
@@ -295,11 +310,20 @@ def survival(
 ) -> Model:
     """A Bayesian regression for the time until an event, which some rows did not reach.
 
+    Times that are recorded coarsely, as in whole years, are taken as the intervals that they end.
+
     Args:
         event: Which times end in the event: a column or an array of booleans or of 0 and 1, or a
-            condition such as `"status == 2"`. Without it, all do.
+            condition such as `"status == 2"`. Without it, all do. For competing causes it is
+            `{cause: such a column or condition}`, and each cause has coefficients of its own.
         entry: When each row came under observation. Several rows for one subject, one after
             another, give predictors that change with time.
+        upper: A column or an array. The event then lies between the response and this. An empty
+            cell is an open end, so that the row is censored, and equal ends are an exact time.
+        subject: The column that says whose each row is, so that averages, cross-validation and
+            the checks count people and not rows.
+        strata: A column, or a list of them, each of whose levels has a baseline of its own.
+        varying: A term of the formula, or a list of them, whose hazard ratio changes with time.
         distribution: `"flexible"` for proportional hazards with a learnt baseline, whose
             coefficients are log hazard ratios; or `"weibull"`, `"lognormal"` or `"loglogistic"`,
             whose coefficients are log time ratios.
@@ -307,20 +331,47 @@ def survival(
 
     The other arguments are those of `linear`.
     """
-    family: Family
     if not isinstance(distribution, str) or distribution not in DISTRIBUTIONS:
         raise InputError(
             f"distribution must be one of {in_quotes(DISTRIBUTIONS)}, not {distribution!r}."
         )
-    if distribution in TAILS:
-        family = AcceleratedTime(distribution, sigma, late=entry is not None)
-    elif sigma is None:
-        family = ProportionalHazards(late=entry is not None)
-    else:
+    if not isinstance(subject, str | None):
+        raise InputError(f"subject= takes the name of a column, not a {type(subject).__name__}.")
+    causes, events = _causes_and_events(event, always=upper is None)
+    rows = events | {"entry": entry, "upper": upper, "weights": weights, "offset": offset}
+    rows |= {"subject": subject, "strata": column_names("strata=", strata), "missing": missing}
+    if terms := column_names("varying=", varying):
+        as_written = (term if set(term) & set("(:`") else quoted(term) for term in terms)
+        rows["sides"] = {VARYING: "~ " + " + ".join(as_written)}
+
+    family: Family
+    if distribution == "flexible" and sigma is not None:
         raise InputError('The flexible baseline has no sigma. Pass distribution="weibull" too.')
-    rows = {"event": 1.0 if event is None else event, "entry": entry, "missing": missing}
-    rows |= {"weights": weights, "offset": offset}
+    if distribution == "flexible":
+        family = ProportionalHazards(causes=causes, late=entry is not None)
+    elif terms:
+        raise InputError(
+            'varying= needs distribution="flexible". With a named one, strata= gives each level of '
+            "a label a shape of its own."
+        )
+    else:
+        flat = isinstance(intercept, Flat)
+        family = AcceleratedTime(distribution, sigma, flat, causes=causes, late=entry is not None)
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows)
+
+
+def _causes_and_events(event: Any, *, always: bool) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """The names of any causes, and the inputs by role. With no `event`, a row has one `always`."""
+    if not isinstance(event, Mapping):
+        return (), {"event": 1.0 if event is None and always else event}
+    if len(event) < 2 or not all(isinstance(name, str) and name for name in event):
+        raise InputError(
+            'For competing causes, event= takes two or more by name, as in {"relapse": '
+            '"state == 1", "death": "state == 2"}.'
+        )
+    if unstated := [name for name, condition in event.items() if condition is None]:
+        raise InputError(f"The cause {unstated[0]!r} needs a column or a condition.")
+    return tuple(event), dict(zip(event_roles(tuple(event)), event.values(), strict=True))
 
 
 def ordinal(
@@ -437,6 +488,7 @@ def model_of(
     on_intercept = None if isinstance(intercept, bool) else intercept
     if design.labels and isinstance(family, TakesLabels):
         family = family.with_labels(design.labels)
+    subjects.require_sound(design, rows)
     require_logarithm(design, rows, family)
     problem = build(
         design,

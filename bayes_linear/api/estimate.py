@@ -21,8 +21,8 @@ from bayes_linear.model.evaluation import evaluate
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem
+from bayes_linear.posterior.axis import Axis
 from bayes_linear.posterior.effects.groups import index_of, places_of
-from bayes_linear.posterior.fitted import Axis
 from bayes_linear.posterior.horizons import AtHorizon, Horizon
 from bayes_linear.posterior.predict.prediction import tabulate
 
@@ -81,11 +81,11 @@ class Estimate(Displayed):
                 lambda k: lambda *_: np.zeros((problem.latent[k].shape[1], 1)),  # a normal's mode
             )
             at = evaluate(problem, rows, mode.beta[None], mode.scales, effects)
-            at = AtHorizon(**vars(at), horizon=horizon) if horizon else at
+            at = AtHorizon(**vars(at), from_entry=True, horizon=horizon) if horizon else at
             return at.mean()[..., 0].T[..., None]
 
         inputs = {"offset": offset, "exposure": exposure}
-        axis = Axis("time", horizon.labels) if horizon else Axis("level", support.levels or ())
+        axis = horizon.axis if horizon else Axis.of(level=support.levels or ())
         table = tabulate(self._design, data, inputs, compute, ["mean"], groups=groups, axis=axis)
         return table["mean"]
 

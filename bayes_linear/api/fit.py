@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -122,13 +122,17 @@ class Fit[M: ModelBase](Displayed):
         transformed response's column.
         `groups` is "include" for a known level's own effects, "new" to draw every level from the
         population, or "exclude" to set the effects to zero; or `{group: choice}`. With `times`, a
-        survival model gives the chance of surviving to each, on the index (row, time).
+        survival model gives the chance of surviving to each, on the index (row, time), or with
+        competing causes the chance of each by then. A row that has an entry is known to have
+        reached it.
         For a new level, or in original units, the tail can be too heavy for a `mean` and an `sd`.
         They are then NaN. Such a table, and any that has a new level, has a `median` too.
         """
         inputs = {"offset": offset, "exposure": exposure}
         fitted = self._fitted().on_scale(scale).at_horizon(times=times)
-        return prediction.predict(fitted, data, inputs, interval, kind, groups)
+        return prediction.predict(
+            replace(fitted, from_entry=True), data, inputs, interval, kind, groups
+        )
 
     def classify(
         self, data: Any, threshold: float = 0.5, *, offset: Any = None, groups: Groups = "include"
@@ -156,9 +160,8 @@ class Fit[M: ModelBase](Displayed):
         `kind="mean"` gives draws of their expectation, and `"link"` of the linear predictor.
         """
         inputs = {"offset": offset, "exposure": exposure, "trials": trials}
-        return simulation.predict_draws(
-            self._fitted().on_scale(scale), data, inputs, kind, seed, groups
-        )
+        fitted = replace(self._fitted().on_scale(scale), from_entry=True)
+        return simulation.predict_draws(fitted, data, inputs, kind, seed, groups)
 
     def predictive_check(self, *, data: Any = None) -> pd.DataFrame:
         """Statistics of the data beside those of data simulated from the fit, with verdicts."""
@@ -212,8 +215,10 @@ class Fit[M: ModelBase](Displayed):
         """ArviZ's leave-one-out result, by row or `by` a group. It warns of influential ones.
 
         That of rows with weights has the same attributes, but only `bl.compare` can count them.
+        A survival model with a `subject` leaves out people, as `kfold` does.
         """
         fitted = self._fitted(data)
+        by = by or fitted.design.spec.subject
         return loo.loo(fitted) if by is None else loo_groups.loo_by(fitted, by)
 
     def loo_predict(self, *, data: Any = None) -> pd.DataFrame:
@@ -279,15 +284,17 @@ class Fit[M: ModelBase](Displayed):
             at: `{column: value}` to set in every row; a list of values gives an answer for each.
             over: A table to average over, in place of the training rows.
             weights: A column of that table, by which its rows count, as a census's cells do.
-            comparison: `"difference"`, `"ratio"` or `"odds_ratio"`, of the averages.
+            comparison: `"difference"`, `"ratio"` or `"odds_ratio"`, of the averages; or for a
+                survival model `"hazard_ratio"`, which for a number is that of one more unit.
             pairs: Each value against the `"first"`, `"consecutive"` ones, or `"all"`.
             rope: A range of effects too small to matter, which adds `prob_in_rope`.
             scale: `"original"` for the units of a transformed response's column.
             groups: `"population"` averages over all the levels that there could be, and is the
                 default for each grouping whose levels the call does not name. `"include"` is for
                 the levels seen. The rest are as for `predict`.
-            time: For a survival model, a time or a list: the response is the chance of reaching it.
-            until: Likewise, for the mean time survived up to it.
+            time: For a survival model, a time or a list: the response is the chance of reaching it,
+                or with competing causes the chance of each by then.
+            until: Likewise, for the mean time survived up to it, or lost to each cause.
             draws: Whether to give the draws, (chain, draw, ·), in place of the table.
         """
         tails(interval)
@@ -328,11 +335,21 @@ class Fit[M: ModelBase](Displayed):
 
         return plot(self._fitted(data), kind, **options)
 
-    def report(self, path: str | PathLike[str], *, interval: float = 0.9, data: Any = None) -> None:
-        """Write one self-contained HTML page that a colleague can read."""
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        interval: float = 0.9,
+        time: float | None = None,
+        data: Any = None,
+    ) -> None:
+        """Write one self-contained HTML page that a colleague can read.
+
+        A survival model's findings are at `time`, which is by default near the middle event.
+        """
         from bayes_linear.report.page import write_report
 
-        write_report(path, self._fitted(data), self.sampler, self.seed, interval)
+        write_report(path, self._fitted(data), self.sampler, self.seed, interval, time)
 
     def to_arviz(
         self,

@@ -15,6 +15,7 @@ from bayes_linear.inference.closed_form import closed_form
 from bayes_linear.inference.gradient_descent import gradient_descent
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inference.soundness.requirements import vetted
+from bayes_linear.inputs.design import subjects
 from bayes_linear.inputs.design.prepare import more_rows as read_rows
 from bayes_linear.inputs.design.prepare import with_times_of
 from bayes_linear.model.building.rows import extend
@@ -117,7 +118,10 @@ class Model(ModelBase):
 
         design, rows = read_rows(self._design, more_rows)
         design = with_times_of(design, rows)
-        problem = vetted(extend(self._with(data), design, rows), design.crossed)
+        problem = extend(self._with(data), design, rows)
+        if problem.rows is not None:
+            subjects.require_sound(design, problem.rows)
+        problem = vetted(problem, design.crossed)
         return Model(*with_knots_over(design, problem, rows))
 
     def log_marginal_likelihood(self) -> float:

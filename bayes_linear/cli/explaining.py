@@ -11,7 +11,6 @@ from bayes_linear.errors import InputError
 from bayes_linear.posterior.effects.effects import effects_table, require_rope
 from bayes_linear.posterior.effects.estimands import Estimand
 from bayes_linear.posterior.effects.target_population import in_words
-from bayes_linear.posterior.horizons import Horizon
 
 
 def run(args: Namespace, out: TextIO) -> bool:
@@ -19,8 +18,9 @@ def run(args: Namespace, out: TextIO) -> bool:
         raise InputError("--at sets one column twice. List its values as COLUMN=A,B.")
     fitted = load(args.fit)._fitted()
     require_rope(args.rope)
-    options = {x: getattr(args, x) for x in ("by", "weights", "scale", "groups", "time", "until")}
-    question = Estimand(at=at, over=values.file(args), **options)
+    options = {x: getattr(args, x) for x in ("by", "weights", "scale", "groups", "until")}
+    time = args.time[0] if args.time and len(args.time) == 1 else args.time
+    question = Estimand(at=at, over=values.file(args), time=time, **options)
     # The command cannot do without a file, so its ids are no choice of levels. A census's are.
     fitted, found = question.effects(
         fitted, args.variable, args.values, args.comparison, args.pairs, stand_in=not args.weights
@@ -30,9 +30,9 @@ def run(args: Namespace, out: TextIO) -> bool:
         records = table.reset_index().to_dict("records")
         print(as_json({"interval": args.interval, "effects": records}), file=out)
     else:
-        time = args.until if args.time is None else args.time
-        what = fitted.design.response
-        what = what if time is None else f"the {Horizon((time,), until=args.time is None)}"
+        what = f"the {fitted.horizon}" if fitted.horizon else fitted.design.response
+        if args.comparison == "hazard_ratio":
+            what = what.replace("log ", "") if args.time else "the hazard"
         title = f"Effects on {what}, as a {args.comparison.replace('_', ' ')}"
         rows = args.file + f" by {args.weights}" * bool(args.weights)
         line = f"Averaged over {rows}; {100 * args.interval:g}% intervals"

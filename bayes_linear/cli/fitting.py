@@ -29,7 +29,7 @@ def run(args: Namespace, out: TextIO) -> bool:
     if args.save is not None:
         fit.save(args.save)
     if args.report is not None:
-        fit.report(args.report, interval=args.interval)
+        fit.report(args.report, interval=args.interval, time=args.time)
     results = Results.of(fit, args.interval)
     print(as_json(results.record()) if args.json else results.text(), file=out)
     return results.sound

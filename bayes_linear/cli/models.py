@@ -25,11 +25,19 @@ def _column_or_number(meaning: str) -> dict[str, Any]:
     return {"type": values.column_or_number, "metavar": "COLUMN", "help": f"{meaning}; or a number"}
 
 
+_UPPER = {
+    "metavar": "COLUMN",
+    "help": "the upper end of a response that is only the lower; an empty cell is an open end",
+}
 _EXPOSURE = {"exposure": _column_or_number("how much time or room each count had")}
 
 
 def _scale(meaning: str) -> dict[str, Any]:
     return {"type": values.scale, "help": f"{meaning} if it is known, or its prior"}
+
+
+def _repeated(metavar: str, meaning: str) -> dict[str, Any]:
+    return {"action": "append", "metavar": metavar, "help": f"{meaning}; repeatable"}
 
 
 def _zeros(meaning: str) -> dict[str, Any]:
@@ -71,6 +79,7 @@ MODELS = {
                 "metavar": "LOWER,UPPER",
                 "help": "each a number, a column or nothing, as in 0, or --censored=-5,5",
             },
+            "upper": _UPPER,
         },
     ),
     "logistic": Command(
@@ -104,9 +113,15 @@ MODELS = {
         {
             "event": {
                 "metavar": "COLUMN",
-                "help": "which times end in the event; or a condition such as 'status == 2'",
+                "action": values.Events,
+                "help": "which times end in the event; or a condition such as 'status == 2'. For "
+                "competing causes repeat it, as in --event 'relapse: state == 1'",
             },
             "entry": _column_or_number("when each row came under observation"),
+            "upper": _UPPER,
+            "subject": {"metavar": "COLUMN", "help": "whose each row is, if people have several"},
+            "strata": _repeated("COLUMN", "each of whose levels has a baseline of its own"),
+            "varying": _repeated("TERM", "whose hazard ratio changes with time"),
             "distribution": {
                 "choices": constructors.DISTRIBUTIONS,
                 "default": "flexible",

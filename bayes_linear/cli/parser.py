@@ -160,6 +160,7 @@ def _result_flags(add: Any) -> None:
     add("--json", action="store_true", help="print one JSON object, and no tables")
     add("--save", metavar="FIT.nc", help="keep the fit, for the predict command or bl.load")
     add("--report", metavar="FIT.html", help="write a self-contained page about the fit")
+    add("--time", type=float, metavar="T", help="for survival: the time of that page's findings")
 
 
 def _scale_and_group_flags(add: Any, *, averaged: bool = False) -> None:
@@ -208,7 +209,12 @@ def _effect_flags(add: Any) -> None:
         help="(default: difference)",
     )
     add("--pairs", choices=PAIRS, default="first", help="which levels to compare (default: first)")
-    add("--time", type=float, metavar="T", help="for survival: in the chance of reaching T")
+    add(
+        "--time",
+        type=values.times,
+        metavar="T,...",
+        help="for survival: in the chance of reaching T",
+    )
     add("--until", type=float, metavar="T", help="for survival: in the mean time survived up to T")
     add("--rope", type=float, nargs=2, metavar=("LOW", "HIGH"), help="effects too small to matter")
     _scale_and_group_flags(add, averaged=True)

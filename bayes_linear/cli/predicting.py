@@ -29,16 +29,10 @@ def run(args: Namespace, out: TextIO) -> bool:
             "--threshold is for logistic fits of two labels, and this is not one. Leave it out."
         )
     options = {name: getattr(args, name) for name in ("groups", "scale", "times")}
-    predictions, levels = (
-        fit.predict(file, args.interval, args.kind, **options),
-        fit._fitted().levels,
-    )
-    if labels := levels or [
-        f"{time:.12g}" for time in args.times or ()
-    ]:  # each has its own columns
-        names = [f"{column}[{label}]" for label in labels for column in predictions.columns]
-        index = predictions.index[:: len(labels)].droplevel(-1)
-        predictions = pd.DataFrame(predictions.to_numpy().reshape(len(index), -1), index, names)
+    predictions = fit.predict(file, args.interval, args.kind, **options)
+    levels = fit._fitted().levels
+    if predictions.index.nlevels > 1 and len(predictions):
+        predictions = _side_by_side(predictions)
     if logistic or levels:
         predictions["class"] = fit.classify(
             file, 0.5 if args.threshold is None else args.threshold, groups=args.groups
@@ -50,6 +44,18 @@ def run(args: Namespace, out: TextIO) -> bool:
         with replacing(args.output) as path, path.open("w", encoding="utf-8", newline="") as text:
             _write(table, predictions, text)
     return True
+
+
+def _side_by_side(predictions: pd.DataFrame) -> pd.DataFrame:
+    """One line for each row, where each level, time or cause has columns of its own."""
+    rows = predictions.index.get_level_values(0)
+    count = int((rows == rows[0]).sum())
+    labels = [
+        ", ".join(f"{x:.12g}" if isinstance(x, float) else str(x) for x in key[1:])
+        for key in predictions.index[:count]
+    ]
+    names = [f"{column}[{label}]" for label in labels for column in predictions.columns]
+    return pd.DataFrame(predictions.to_numpy().reshape(-1, len(names)), rows[::count], names)
 
 
 def _write(table: Table, predictions: pd.DataFrame, out: TextIO) -> None:

@@ -3,7 +3,7 @@
 import csv
 import inspect
 import re
-from argparse import ArgumentTypeError, Namespace
+from argparse import Action, ArgumentError, ArgumentTypeError, Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,21 @@ def group_sd(text: str) -> tuple[str | None, Any]:
     """The group or the row of the summary, or None for all, and its prior."""
     name, equals, rest = text.rpartition("=")
     return name.strip() if equals else None, scale(rest)
+
+
+class Events(Action):
+    """--event: one condition, or if it is repeated a "CAUSE: CONDITION" each time."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: Any = None) -> None:
+        written = [*getattr(namespace, "events", []), text]
+        namespace.events = written
+        if len(written) == 1:
+            namespace.event = text
+            return
+        causes = [re.fullmatch(r"\s*([\w -]+?)\s*[:=](?!=)\s*(.+)", each) for each in written]
+        namespace.event = {cause[1]: cause[2] for cause in causes if cause}
+        if len(namespace.event) < len(written):
+            raise ArgumentError(self, "give each cause its own name, as in 'relapse: state == 1'")
 
 
 def column_or_number(text: str) -> str | float:

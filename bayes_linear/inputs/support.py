@@ -28,7 +28,9 @@ class Support:
 
     Columns may come with it, each in a role that the family is given it by: one that says how many
     observations each row is (`counted_by`), one that scales each row's noise (`scaled_by`), and
-    those that say how it was `censored_by`. The role of `condition` may be written as one.
+    those that say how it was `censored_by`. Of the last, the `conditions` say which rows end in an
+    event, and may be written as "status == 2". One may be the upper end of a response that is only
+    the lower, and is what the response is `ended_by`.
     """
 
     discrete: bool = False  # whether its values are whole numbers, each with a probability
@@ -41,7 +43,8 @@ class Support:
     counted_by: str = ""
     scaled_by: str = ""
     censored_by: tuple[str, ...] = ()
-    condition: str = ""
+    conditions: tuple[str, ...] = ()
+    ended_by: str = ""
 
     @property
     def binary(self) -> bool:
@@ -71,13 +74,23 @@ class Support:
         """The rules for the response. `known` has what else was given of each row."""
         yield from ()
 
-    def read(self, y: Array, rounding: tuple[float, ...] | None = None, **known: Array) -> Array:
-        """The response as the likelihood takes it. A row within `rounding` of a limit is at it."""
-        return y
+    def read(
+        self, y: Array, rounding: tuple[float, ...] | None = None, **known: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        """The response and what is known of it, as the likelihood takes them.
 
-    def sides(self, y: Array, **known: Array) -> Array:
-        """1 or −1 for a row whose value is known only to be above y, or at most y; otherwise 0."""
-        return np.zeros(len(y))
+        A row within `rounding` of a limit is at it.
+        """
+        return y, known
+
+    def ends(self, y: Array, **known: Array) -> tuple[Array, Array]:
+        """The interval in which each row's value is known to lie. An open end is infinite."""
+        return y, y
+
+    def is_exact(self, y: Array, **known: Array) -> Any:
+        """Which rows have a value that was seen, and not only an interval."""
+        low, high = self.ends(y, **known)
+        return low == high
 
     def truncation(self, y: Array, **known: Array) -> Array:
         """The value that each row's response was known to be above, or it would not be a row."""

@@ -48,11 +48,12 @@ class Coefficients:
     def hidden(self) -> list[str]:
         """The names of the coefficients that say nothing alone, and so are rows of no table.
 
-        They are the smooths' lines, the baseline's, and any intercept that belongs to a baseline.
+        They are the smooths' lines, and those of a learnt baseline with its intercept.
         """
         intercepts = [p.span.start for p in self.predictors if p.output.nuisance]
         lines = [j for p in self.predictors for j in range(p.span.stop - p.lines, p.span.stop)]
-        return [self.names[j] for j in (*intercepts, *lines, *self.baseline)]
+        of_baseline = [j for j in self.baseline if self.names[j].startswith("baseline: ")]
+        return [self.names[j] for j in (*intercepts, *lines, *of_baseline)]
 
     @cached_property
     def term_places(self) -> list[int]:

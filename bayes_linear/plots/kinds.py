@@ -29,7 +29,7 @@ from bayes_linear.plots.parameters.groups import caterpillar, shrinkage
 from bayes_linear.plots.parameters.pairs import pairs
 from bayes_linear.plots.parameters.priors import prior_posterior
 from bayes_linear.plots.parameters.ranks import rank
-from bayes_linear.plots.predictions.answers import effects, means
+from bayes_linear.plots.predictions.answers import effects, hazard_ratio, means
 from bayes_linear.plots.predictions.curve import curve
 from bayes_linear.plots.predictions.smooths import smooths_and_series
 from bayes_linear.plots.predictions.survival import survival
@@ -50,6 +50,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "curve": curve,
     "smooths": smooths_and_series,
     "survival": survival,
+    "hazard_ratio": hazard_ratio,
     "residuals": residuals,
     "qq": qq,
     "prior_predictive": prior_predictive,

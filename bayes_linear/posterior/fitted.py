@@ -13,10 +13,9 @@ a whole table would not fit in memory, so callers pass `fitted.piece` rows at a 
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
@@ -30,10 +29,12 @@ from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import evaluate
 from bayes_linear.model.families.base import of_output
 from bayes_linear.model.families.noise import LocationScale
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.model.problem import Problem, Scales
 from bayes_linear.model.summaries.qr import triangle
 from bayes_linear.model.terms.latent import LatentTerm
-from bayes_linear.posterior.horizons import AtHorizon, Horizon
+from bayes_linear.posterior.axis import Axis
+from bayes_linear.posterior.horizons import AtHorizon, Horizon, SurvivalPredictive
 from bayes_linear.posterior.predictive import Predictive
 from bayes_linear.posterior.retransformation import InOriginalUnits, InverseTransform
 from bayes_linear.posterior.smearing import Smearing
@@ -51,24 +52,6 @@ _BYTES_AT_A_TIME = 100  # for each draw of one row's survival: a dozen copies of
 UNCHECKED_BYTES = 1e8  # up to which work is begun without asking how much memory is free
 
 
-class Axis(NamedTuple):
-    """The leading axis of a mean that has one: the response's levels, or some times."""
-
-    name: str = "level"
-    labels: tuple[Any, ...] = ()
-
-    def within(self, index: pd.Index) -> pd.Index:
-        """Each entry of `index` once for every label, or `index` itself if there are none."""
-        if not self.labels:
-            return index
-        repeated = index.repeat(len(self.labels))
-        outer = [repeated.get_level_values(k) for k in range(repeated.nlevels)]
-        inner = pd.Index(self.labels)[np.tile(np.arange(len(self.labels)), len(index))]
-        names = [name or "row" for name in index.names]
-        names.append(f"{self.name}_" if self.name in names else self.name)
-        return pd.MultiIndex.from_arrays([*outer, inner], names=names)
-
-
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     """A design, its problem and the draws, with the units in which answers are wanted.
@@ -84,6 +67,7 @@ class FittedModel:
     seed: int | None = None
     inverse: InverseTransform | None = None
     horizon: Horizon | None = None
+    from_entry: bool = False  # whether survival is of rows that are known to have reached theirs
 
     # The draws, with the chains laid end to end.
 
@@ -152,15 +136,13 @@ class FittedModel:
     @property
     def axis(self) -> Axis:
         """The mean's leading axis, which has no labels if the mean is one number for a row."""
-        if self.horizon:
-            return Axis("time", self.horizon.labels)
-        return Axis("level", self.levels)
+        return self.horizon.axis if self.horizon else Axis.of(level=self.levels)
 
     @property
     def probability(self) -> bool:
         """Whether the mean is a probability."""
         if self.horizon:
-            return not self.horizon.until
+            return self.horizon.kind == "chance"
         return self.support.probability
 
     @property
@@ -179,7 +161,7 @@ class FittedModel:
         """The fit at the horizon that the user's `time`, `times` or `until` names, if one does."""
         horizon = Horizon.of(self.problem.family, **times)
         if horizon:
-            needed = _BYTES_AT_A_TIME * len(horizon.times) * len(self.beta)
+            needed = _BYTES_AT_A_TIME * horizon.axis.size * len(self.beta)
             if needed > UNCHECKED_BYTES:
                 what = f"Holding the draws at {len(horizon.times):,} times"
                 require_memory(needed, what, "Ask for fewer times.")
@@ -244,7 +226,8 @@ class FittedModel:
     def piece(self) -> int:
         """How many rows to pass to `at` at once."""
         outputs = len(self.problem.family.outputs)
-        width = max(outputs, len(self.axis.labels) // _LABELS_AS_ONE_OUTPUT)
+        labels = self.horizon.evaluations if self.horizon else self.axis.size
+        width = max(outputs, labels // _LABELS_AS_ONE_OUTPUT)
         return max(_PIECE_CELLS // (len(self.beta) * width), 1)
 
     def at(self, rows: Block) -> Predictive:
@@ -256,9 +239,13 @@ class FittedModel:
             lambda k: self.terms[k][1],
             lambda k: partial(self._normals_for_new_level, k),
         )
+        if self.horizon:  # Without an event, a baseline is spared the work of the row's own time.
+            rows = replace(rows, known={k: x for k, x in rows.known.items() if k != "event"})
         fields = vars(evaluate(self.problem, rows, self.beta, self.scales, effects))
         if self.horizon:
-            return AtHorizon(**fields, horizon=self.horizon)
+            return AtHorizon(**fields, from_entry=self.from_entry, horizon=self.horizon)
+        if isinstance(self.problem.family, Survival):
+            return SurvivalPredictive(**fields, from_entry=self.from_entry)
         if self.inverse:
             return InOriginalUnits(**fields, inverse=self.inverse, smearing=self.smearing)
         return Predictive(**fields)

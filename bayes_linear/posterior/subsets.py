@@ -11,6 +11,7 @@ from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block, Rows
+from bayes_linear.inputs.design.subjects import Subjects, as_paths
 from bayes_linear.model.problem import Problem
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.runtime import progress
@@ -56,10 +57,7 @@ def subsample(
     rows = problem.require_rows(purpose)
     if not rows.n:
         return rows.load(purpose)
-    length = problem.n if by_trial else problem.moments.weight
-    population = max(round(length), 1)
-    chosen = np.sort(rng.choice(population, min(size, population), replace=False))
-    points = (chosen + 0.5) * (length / population)
+    points = _points(problem.n if by_trial else problem.moments.weight, size, rng)
 
     parts = []
     start = 0.0
@@ -74,6 +72,31 @@ def subsample(
         start = ends[-1]
     sample = Block.join(parts)
     return replace(sample, weights=np.ones(len(sample)))
+
+
+def _points(length: float, size: int, rng: np.random.Generator) -> Array:
+    population = max(round(length), 1)
+    chosen = np.sort(rng.choice(population, min(size, population), replace=False))
+    return (chosen + 0.5) * (length / population)
+
+
+def sample_of_people(
+    fitted: FittedModel, size: int, rng: np.random.Generator, purpose: str
+) -> Block:
+    """As `subsample`; but in a model with a subject it is of whole people, as paths."""
+    if not fitted.design.spec.subject:
+        return subsample(fitted.problem, size, rng, purpose)
+    rows = fitted.problem.require_rows(purpose)
+    block = rows.load(purpose)
+    people = Subjects.in_training(fitted.design, rows)
+    order = people.in_turn(block)
+    counts = np.bincount(people.codes)
+    firsts = counts.cumsum() - counts
+    ends = block.weights[order[firsts]].cumsum()
+    chosen = np.searchsorted(ends, _points(ends[-1], size, rng), side="right")
+    places = np.concatenate([order[firsts[k] : firsts[k] + counts[k]] for k in chosen])
+    sample = replace(block[places], weights=np.ones(len(places)))
+    return as_paths(sample, np.repeat(np.arange(len(chosen)), counts[chosen]))
 
 
 def _single_trials(rows: Block, distance_to_end: Array) -> Block:

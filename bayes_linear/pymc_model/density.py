@@ -31,7 +31,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import for_pytensor
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem
-from bayes_linear.model.terms.predictors import HasBaseline
+from bayes_linear.model.terms.predictors import textbook_bases
 from bayes_linear.pymc_model.row_likelihood import PyMCLikelihood, RowLikelihood
 from bayes_linear.pymc_model.textbook import Labels, Unknowns, linear_predictor, unknowns
 from bayes_linear.pymc_model.uncompiled import Graph, NumPyFunction
@@ -170,8 +170,7 @@ class _Columns(NamedTuple):
     @staticmethod
     def of(problem: Problem, rows: Block) -> "_Columns":
         parts = [rows.latent[term.part] for term in problem.latent]
-        family = problem.family
-        bases = family.basis(rows.y, **rows.known) if isinstance(family, HasBaseline) else {}
+        bases = textbook_bases(problem.family, rows)
         return _Columns(for_pytensor(rows.X), rows.offset, [(p.codes, p.Z) for p in parts], bases)
 
     def as_tensors(self) -> "_Columns":

@@ -29,7 +29,7 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import for_pytensor, is_sparse
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Problem, under_joint_prior
-from bayes_linear.model.terms.predictors import HasBaseline
+from bayes_linear.model.terms.predictors import textbook_bases
 from bayes_linear.pymc_model.effects import covariance_root, scale, standardised_effects
 from bayes_linear.pymc_model.variables import coefficient_variables, latent_name
 
@@ -121,7 +121,7 @@ def linear_predictor(
             beta = zeros[predictor.columns].set(beta[predictor.span])
         outputs[predictor.place] = _times(X, beta)
     for output, basis in bases.items():
-        outputs[output] = basis @ parameters.beta[problem.coefficients.baseline.start :]
+        outputs[output] += basis @ parameters.beta[problem.coefficients.baseline.start :]
     outputs[0] += offset
     for term, (level, Z), b in zip(problem.latent, latent_columns, parameters.effects, strict=True):
         for j in range(len(term.columns)):
@@ -149,10 +149,10 @@ def _row_data(model: pm.Model, problem: Problem, rows: Block, labels: Labels) ->
         across = f"{name}_level" if term.dense else f"{name}_term"
         latent_columns.append((level, pm.Data(f"{name}_Z", np.array(part.Z), dims=("row", across))))
 
-    bases = {}
-    if isinstance(problem.family, HasBaseline):
-        for output, basis in problem.family.basis(rows.y, **rows.known).items():
-            bases[output] = pm.Data(f"basis_{output}", basis, dims=("row", "baseline_term"))
+    bases = {
+        output: pm.Data(f"basis_{output}", basis, dims=("row", "baseline_term"))
+        for output, basis in textbook_bases(problem.family, rows).items()
+    }
     return X, offset, latent_columns, bases
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from bayes_linear.display import Panel
 from bayes_linear.errors import in_quotes
+from bayes_linear.inputs.design import coarse_times
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.model.families.base import ResponseSummary
 from bayes_linear.model.problem import Problem, stated_priors
@@ -34,6 +35,7 @@ def model_panel(design: Design, problem: Problem) -> Panel:
     lines += [f"{side} {formula.strip()}" for side, formula in design.spec.sides.items()]
     if isinstance(problem.family, StatesFacts):
         lines += problem.family.facts(Response(problem.moments))
+    lines += coarse_times.notes(design.state.get(coarse_times.KEY), design.response)
     lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
     lines += [f"{term.title}: {term.describe()}" for term in problem.latent]
@@ -67,14 +69,18 @@ def _likelihood(design: Design, problem: Problem) -> str:
             source = design.spec.inputs[role]  # a number, a column's name, or None for an array
             text = f"{source:g}" if isinstance(source, float) else source or "an array"
             parts.append(f"{role}: {text}")
+    for role, columns in (("strata", design.spec.strata), ("subject", [design.spec.subject])):
+        if any(columns):
+            parts.append(f"{role}: {', '.join(map(str, columns))}")
     return "; ".join(parts)
 
 
 def _coefficient_priors(problem: Problem) -> dict[str, str]:
-    """Those of the formula's coefficients. A family's own, such as a baseline's, are left out."""
+    """Those of all the coefficients but a learnt baseline's."""
     stated = stated_priors(problem)
-    names = problem.names[: problem.coefficients.baseline.start]
-    priors = {name: str(stated[name]) for name in names}
+    coefficients = problem.coefficients
+    left_out = set(coefficients.hidden).intersection(problem.names[coefficients.baseline.start :])
+    priors = {name: str(stated[name]) for name in problem.names if name not in left_out}
     for name, moved in zip(problem.names, problem.centring.moved, strict=True):
         if moved:
             priors[name] += _AT_MEANS

@@ -21,8 +21,9 @@ from bayes_linear.display import Panel, number, spelt
 from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design.rows import MemoryRows
 from bayes_linear.inputs.design.scenarios import steps_of
+from bayes_linear.inputs.design.subjects import require_one_row_each
 from bayes_linear.plots.drawing.text import percent
-from bayes_linear.plots.selection.response import at_horizon, mean_name
+from bayes_linear.plots.selection.response import at_horizon, mean_name, outcomes
 from bayes_linear.plots.selection.rows import RowSample, sample_rows
 from bayes_linear.posterior.diagnose.heteroscedasticity import UnevenSpreadError
 from bayes_linear.posterior.effects import effects
@@ -98,7 +99,9 @@ def findings(fitted: FittedModel, interval: float) -> Findings:
 def _findings(fitted: FittedModel, interval: float, scale: str) -> Findings:
     try:
         sample = sample_rows(fitted, _MOST_ROWS, "This section")
-        reduced = _reduced(at_horizon(fitted, sample.block), sample, scale)
+        require_one_row_each(fitted.design, sample.source, "this section")
+        at_time = fitted if fitted.horizon else at_horizon(fitted, sample.block)
+        reduced = _reduced(at_time, sample, scale)
         average = _average(reduced, interval)
     except UnevenSpreadError:
         raise
@@ -153,6 +156,8 @@ def _for_whom(fitted: FittedModel) -> str:
     if moments.weight != moments.count:
         rows += f", whose weights sum to {moments.weight:,.6g}"
     sentences = [f"These findings are about {rows}."]
+    if design.spec.subject:
+        sentences.append(f"Each {design.spec.subject} counts once, however many rows it has.")
     if design.dropped:
         sentences.append(f"{design.dropped:,} more had missing values, and were left out.")
     groupings = [encoder.grouping.name for encoder in design.latent if encoder.grouping.by]
@@ -172,12 +177,12 @@ def _average(fitted: FittedModel, interval: float) -> str:
         return ""
     draws = effects.means(fitted, None, None, _POPULATION).values
     unit = "%" if fitted.probability else ""
-    numbers = _estimates(fitted, draws, interval)[0].tolist()
-    median, lower, upper = (text + unit for text in _texts(numbers))
-    return (
-        f"On average {_quantity(fitted)} is {median} "
-        f"({percent(interval)} interval {lower} to {upper})."
-    )
+    parts = []
+    causes = [f" for {cause}" for cause in outcomes(fitted)] or [""]
+    for numbers, cause in zip(_estimates(fitted, draws, interval).tolist(), causes, strict=True):
+        median, lower, upper = (text + unit for text in _texts(numbers))
+        parts.append(f"{median}{cause} ({percent(interval)} interval {lower} to {upper})")
+    return f"On average {_quantity(fitted)} is {', and '.join(parts)}."
 
 
 def _finding(fitted: FittedModel, sample: RowSample, name: str, interval: float) -> Finding | None:
@@ -195,13 +200,14 @@ def _finding(fitted: FittedModel, sample: RowSample, name: str, interval: float)
     texts = _texts([shown(design, name, value) for value in values])
     steps = pairwise(texts) if pairs == "consecutive" else [(texts[0], to) for to in texts[1:]]
     index = [f"from {start} to {end}" for start, end in steps]
-    if fitted.levels:
-        index = [
-            f"{step}: {design.response} = {level}" for step in index for level in fitted.levels
-        ]
+    if names := outcomes(fitted).values():
+        index = [f"{step}: {outcome}" for step in index for outcome in names]
     columns = ["change", *map(percent, tails(interval))]
     table = pd.DataFrame(_estimates(fitted, draws, interval), index, columns)
     plot = _plot_of_levels(fitted, name, values) if levels else _plot_of_number(fitted, name)
+    if fitted.horizon and name in design.spec.side_columns:
+        options = {"variable": name, "values": values if levels else None}
+        plot = Plot("hazard_ratio", options, f"The hazard ratio of {name} as time passes.")
     return Finding(name, Panel("", (note,) if note else (), table), plot)
 
 
@@ -244,9 +250,14 @@ def _turns(fitted: FittedModel, sample: RowSample, name: str) -> list[float]:
     return x[turning_points(curves[:, level_that_moves_most])].tolist()
 
 
+def curves_of(fitted: FittedModel) -> str:
+    """What a survival plot shows."""
+    return "The share that has had each event" if outcomes(fitted) else "The share that survives"
+
+
 def _plot_of_levels(fitted: FittedModel, name: str, levels: list[Any]) -> Plot:
     if fitted.horizon:
-        caption = f"The share that survives among the rows of each {name}, as they are."
+        caption = f"{curves_of(fitted)} among the rows of each {name}, as they are."
         return Plot("survival", {"by": name}, caption)
     options = {"variables": {name: levels}, "groups": "population"}
     return Plot("means", options, f"{_quantity(fitted, 'The')} if every row had each {name}.")

@@ -5,16 +5,19 @@ that template names. The template asks for its own plots, by calling `picture`.
 """
 
 import platform
+from dataclasses import replace
 from functools import partial
 from importlib import metadata, resources
 from os import PathLike
 from typing import Any, Protocol, runtime_checkable
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from bayes_linear.check import crosscheck
 from bayes_linear.display import Panel
+from bayes_linear.errors import InputError
 from bayes_linear.model.problem import Problem
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.parameters import clearest_slopes
@@ -23,11 +26,12 @@ from bayes_linear.posterior.diagnose.diagnostics import diagnose_all
 from bayes_linear.posterior.effects import coefficients
 from bayes_linear.posterior.effects.smooths import smooths
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.horizons import Horizon
 from bayes_linear.posterior.intervals import describe, tails
 from bayes_linear.posterior.sampling import SAMPLERS
 from bayes_linear.report import verdicts
 from bayes_linear.report.describe import model_panel
-from bayes_linear.report.findings import Findings, Plot, findings
+from bayes_linear.report.findings import Findings, Plot, curves_of, findings
 from bayes_linear.report.pictures import picture
 from bayes_linear.runtime.threads import serial_blas
 from bayes_linear.storage.atomic import replacing, writable
@@ -49,19 +53,28 @@ class HasNotes(Protocol):
 
 
 def write_report(
-    path: str | PathLike[str], fitted: FittedModel, sampler: str, seed: int, interval: float
+    path: str | PathLike[str],
+    fitted: FittedModel,
+    sampler: str,
+    seed: int,
+    interval: float,
+    time: float | None,
 ) -> None:
     """Write the page. A failure leaves any earlier file whole."""
     # A bad path or interval is refused before the work, and not after it.
     writable(path)
     tails(interval)
-    page = _render(fitted, sampler, seed, interval)
+    if not (time is None or np.isscalar(time)):
+        raise InputError(f"time takes one time, not {time!r}.")
+    page = _render(fitted, sampler, seed, interval, fitted.at_horizon(time=time).horizon)
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 @serial_blas()
-def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> str:
+def _render(
+    fitted: FittedModel, sampler: str, seed: int, interval: float, horizon: Horizon | None
+) -> str:
     source = resources.files("bayes_linear.report").joinpath("report.html.jinja").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -74,7 +87,7 @@ def _render(fitted: FittedModel, sampler: str, seed: int, interval: float) -> st
         picture=partial(picture, fitted),
         model=model_panel(fitted.design, fitted.problem),
         **_checks(fitted),
-        **_what_was_found(fitted, interval),
+        **_what_was_found(replace(fitted, horizon=horizon), interval),
         **_coefficients(fitted, interval),
         **_latent_terms(fitted),
         **_run(fitted, sampler, seed),
@@ -123,7 +136,7 @@ def _opening_plot(fitted: FittedModel, results: Findings) -> Plot | None:
         return Plot("forest", {}, "Each estimate, and what they come to together.")
     kinds = {finding.plot.kind for finding in results.predictors}
     if results.fitted.horizon and "survival" not in kinds:
-        caption = "The share that survives, by the model and as counted in the data."
+        caption = f"{curves_of(results.fitted)}, by the model and as counted in the data."
         return Plot("survival", {}, caption)
     if not kinds and any(term.linked for term in fitted.problem.latent):
         return Plot("smooths", {}, "How the series moved.")

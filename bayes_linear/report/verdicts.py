@@ -14,7 +14,7 @@ from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 from bayes_linear.posterior.diagnose.diagnostics import Diagnostics
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.validate.criticism import RARE, predictive_check
+from bayes_linear.posterior.validate.criticism import REPRODUCED, predictive_check
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def on_predictions(fitted: FittedModel) -> tuple[Verdict, Panel | None]:
     if table.empty:
         return Verdict("unavailable", "The simulated data are not finite."), None
 
-    far_out = table[~table["tail_probability"].between(RARE, 1 - RARE)]
+    far_out = table[table["verdict"] != REPRODUCED]
     advice = tuple(f"{str(name).capitalize()}: {text}" for name, text in far_out["verdict"].items())
     numbers = table.drop(columns="verdict").set_axis(["data", "5%", "95%", "share above"], axis=1)
     panel = Panel("", advice, numbers)

@@ -23,6 +23,8 @@ def design_record(design: Design) -> dict[str, Any]:
         "missing": spec.missing,
         "sides": dict(spec.sides),
         "sparse": spec.sparse,
+        "strata": list(spec.strata),
+        "subject": spec.subject,
         "terms": list(design.names),
         "schema": design.schema.to_dict(),
         "state": _with_values_as(list, design.state),
@@ -48,6 +50,8 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
             missing=saved["missing"],
             sides=dict(saved["sides"]),
             sparse=saved["sparse"],
+            strata=tuple(saved["strata"]),
+            subject=saved["subject"],
         )
         design = Design(
             spec=spec,

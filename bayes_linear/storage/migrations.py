@@ -5,13 +5,14 @@ design, through one step for each later format, so the rest of the package knows
 one.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from bayes_linear.inputs.formula.bars import ins_after_bars
 from bayes_linear.inputs.formula.tokens import Malformed, Token, group_end, tokenize
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 type Record = dict[str, Any]
 
@@ -24,6 +25,8 @@ def upgrade(version: int, model: Record, design: Record) -> None:
         _from_format_2(model)
     if version < 4:
         _from_format_3(model, design)
+    if version < 5:
+        _from_format_4(model, design)
     # A file of any format may have these, since a fit that is loaded can be saved again.
     design["formula"] = _with_in_as_slash(design["formula"])
     design["sides"] = {name: _with_in_as_slash(text) for name, text in design["sides"].items()}
@@ -63,6 +66,20 @@ def _from_format_3(model: Record, design: Record) -> None:
         group["least_rho"] = 0.0
     by_level = [key.removesuffix(" basis 1") for key in design["state"] if key.endswith(" basis 1")]
     design["state"] |= {f"{key} levels": [0] for key in by_level}
+
+
+def _from_format_4(model: Record, design: Record) -> None:
+    """A flexible baseline was one curve with no sharp knot, whose height was among the totals."""
+    design |= {"strata": [], "subject": None}
+    family = model["family"]
+    if family["name"] != "proportional_hazards":
+        return
+    curve = {key: family.pop(key) for key in ("origin", "centre", "spread", "knots")}
+    curve["slopes"] = [1.0] * (len(curve["knots"]) + 1)
+    events, early_events, exposure = model["totals"]
+    baseline = {"curves": [curve], "curve_of": [0], "heights": [math.log(early_events / exposure)]}
+    family["baselines"] = [{"fields": baseline}]
+    model["totals"] = [events]
 
 
 def _with_in_as_slash(formula: str) -> str:

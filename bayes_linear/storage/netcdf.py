@@ -155,11 +155,9 @@ def _agree(problem: Problem, idata: xr.DataTree) -> bool:
 
 
 def _variables(problem: Problem) -> list[str]:
-    return [
-        "beta",
-        *problem.inferred_parameters,
-        *["group_scale"] * any(t.names for t in problem.latent),
-    ]
+    """A scale whose name has the user's text in it is held in `group_scale`."""
+    names = (name if name.isidentifier() else "group_scale" for name in scale_names(problem))
+    return ["beta", *dict.fromkeys(names)]
 
 
 def _labels(problem: Problem) -> list[str]:

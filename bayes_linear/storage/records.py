@@ -1,13 +1,12 @@
 """Priors and families as the names and numbers that a saved fit holds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from numbers import Real
 from typing import Any, NoReturn, Self
 
 from bayes_linear.errors import InputError
 from bayes_linear.model import priors
-from bayes_linear.model.families.accelerated_time import AcceleratedTime
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
@@ -21,7 +20,8 @@ from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.noise import NOISES, Noise
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
-from bayes_linear.model.families.proportional_hazards import ProportionalHazards
+from bayes_linear.model.families.survival.accelerated_time import AcceleratedTime
+from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
 from bayes_linear.model.families.varying_noise import VaryingNoise
 from bayes_linear.model.families.zero_inflated import ZeroInflated
 from bayes_linear.model.priors import Distribution, Prior, ScalePrior, Truncated
@@ -130,12 +130,23 @@ def _field_record(value: Any) -> Any:
     if isinstance(value, Noise):
         _require_ours(value, tuple(NOISES.values()), "noise")
         return {"noise": {"name": value.name, "parameters": vars(value)}}
-    return prior_record(value) if isinstance(value, Distribution) else value
+    if isinstance(value, Distribution):
+        return prior_record(value)
+    if isinstance(value, tuple):
+        return list(map(_field_record, value))
+    # Any other part is plain numbers, which its family makes whole again.
+    return (
+        {"fields": asdict(value)} if is_dataclass(value) and not isinstance(value, type) else value
+    )
 
 
 def _field_from(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_field_from, value))
     if not isinstance(value, dict):
         return value
+    if "fields" in value:
+        return value["fields"]
     if "family" in value:
         return family_from(value["family"])
     if "noise" not in value:

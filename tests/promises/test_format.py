@@ -6,7 +6,6 @@ import pytest
 import xarray as xr
 
 import bayes_linear as bl
-from bayes_linear.model.families.accelerated_time import AcceleratedTime
 from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.censored import Censored
@@ -18,7 +17,8 @@ from bayes_linear.model.families.multinomial import Multinomial
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
-from bayes_linear.model.families.proportional_hazards import ProportionalHazards
+from bayes_linear.model.families.survival.accelerated_time import AcceleratedTime
+from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
 from bayes_linear.model.families.varying_noise import VaryingNoise
 from bayes_linear.model.families.zero_inflated import ZeroInflated
 from bayes_linear.model.priors import InverseRootExponential

@@ -1,7 +1,7 @@
 """How smooth a baseline hazard is, learnt from its marginal likelihood as mgcv learns a penalty.
 
-The baseline is a spline, whose bends γ have the prior N(0, τ²). Under the Gaussian approximation,
-with the other coefficients integrated out, the rows' likelihood of γ is
+Some of a baseline's coefficients γ, such as a spline's bends, have the prior N(0, τ²). Under the
+Gaussian approximation, with the others integrated out, the rows' likelihood of γ is
 
     exp(b·γ − γᵀPγ/2).
 
@@ -9,6 +9,7 @@ That is a Gaussian regression. Along an eigenvector of P with the eigenvalue λ,
 length s = √λ and the response is c = b/s. `conjugate/prior_scale.py` gives p(y | τ) from those.
 """
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -27,15 +28,20 @@ _UNINFORMED = 1e-12  # of the largest precision: an eigenvalue that is only roun
 
 
 def with_learnt_penalty(problem: Problem) -> Problem:
-    """With τ² held at its posterior mean, which unlike its mode is never 0."""
-    places = problem.coefficients.baseline
+    """With each penalty's τ² held at its posterior mean, which unlike its mode is never 0."""
     stated = baseline_priors(problem.family).values()
-    bends = [j for j, prior in zip(places, stated, strict=True) if prior is None]
-    if not bends:
+    penalised = defaultdict[str, list[int]](list)
+    for j, prior in zip(problem.coefficients.baseline, stated, strict=True):
+        if isinstance(prior, str):
+            penalised[prior].append(j)
+    if not penalised:
         return problem
     gaussian = approximate(problem.without_latent)
-    learnt = Normal(0, _root_mean_square_tau(gaussian, bends))
-    priors = [learnt if j in bends else prior for j, prior in enumerate(problem.priors.each)]
+    priors = list(problem.priors.each)
+    for places in penalised.values():
+        learnt = Normal(0, _root_mean_square_tau(gaussian, places))
+        for j in places:
+            priors[j] = learnt
     terms = *problem.terms[:-1], *BasisTerm.last(problem.family, priors)
     return replace(problem, terms=terms, guess=gaussian.theta)
 

@@ -42,6 +42,8 @@ def require_spread(problem: Problem) -> None:
     family = problem.family
     if not (isinstance(family, CanFitExactly) and family.infers_dispersion) or problem.rows is None:
         return
+    if len(problem.coefficients.predictors) > 1 and family.support.conditions:
+        return  # Each cause has an η of its own, and the others' events censor it.
     first_block = next(problem.rows.blocks())
     for group in (None, *_groups_with_intercepts(problem)):
         if not _fits_exactly(problem, _first_look(problem, first_block, group), group):
@@ -59,7 +61,7 @@ def _groups_with_intercepts(problem: Problem) -> list[LatentTerm]:
 
 def _first_look(problem: Problem, block: Block, group: LatentTerm | None) -> Block:
     """A few uncensored rows: spread over the block, or those of a group's first levels."""
-    uncensored = np.flatnonzero(block.support.sides(block.y, **block.known) == 0)
+    uncensored = np.flatnonzero(block.support.is_exact(block.y, **block.known))
     count = 2 * min(problem.d, _MOST_COLUMNS) + _SPARE_ROWS
     if group is None:
         stride = max(len(uncensored) // count, 1)
@@ -71,10 +73,10 @@ def _first_look(problem: Problem, block: Block, group: LatentTerm | None) -> Blo
 def _fits_exactly(problem: Problem, block: Block, group: LatentTerm | None) -> bool:
     """By the first output's columns and any group's intercepts, with a row to spare."""
     assert isinstance(problem.family, CanFitExactly)
-    target = problem.family.exact_eta(block.y) - block.offset
-    # 0 for a row that is observed, ±1 for one that is censored, and NaN for one that says nothing.
-    sides = np.where(np.isnan(target), np.nan, block.support.sides(block.y, **block.known))
-    observed = sides == 0
+    ends = block.support.ends(block.y, **block.known)
+    low, high = (problem.family.exact_eta(end) - block.offset for end in ends)
+    observed = low == high  # which is false of a row that says nothing, as its ends are NaN
+    target = np.where(observed, low, 0)
     if not observed.any():
         return False
 
@@ -82,7 +84,8 @@ def _fits_exactly(problem: Problem, block: Block, group: LatentTerm | None) -> b
     if len(columns) > _MOST_COLUMNS:
         columns = columns[:1]
     table = np.column_stack([dense(block.X[:, columns]), target])
-    table /= np.maximum(np.nanmax(np.abs(table), axis=0), 1e-300)
+    sizes = np.maximum(np.abs(table).max(axis=0), 1e-300)
+    table /= sizes
     levels = 0
     if group is not None:
         table, levels = _within_levels(table, block.latent[group.part].codes, observed)
@@ -95,8 +98,9 @@ def _fits_exactly(problem: Problem, block: Block, group: LatentTerm | None) -> b
     residuals = y - X @ beta
     exact = np.abs(residuals[observed]).max() < _ROUNDING
     row_to_spare = block.weights[observed].sum() >= kept.sum() + levels + 1
-    # A censored row on the wrong side of η would have no probability without noise.
-    needs_noise = (sides * residuals > _ROUNDING).any()
+    # A censored row whose interval does not hold η would have no probability without noise.
+    eta = target / sizes[-1] - residuals
+    needs_noise = ((eta < low / sizes[-1] - _ROUNDING) | (eta > high / sizes[-1] + _ROUNDING)).any()
     return bool(exact and row_to_spare and not needs_noise)
 
 

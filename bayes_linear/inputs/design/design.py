@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.design import design_matrix
+from bayes_linear.inputs.design import design_matrix, strata
 from bayes_linear.inputs.design.latent import series, smooths
 from bayes_linear.inputs.design.latent.curves import CurveEncoder
 from bayes_linear.inputs.design.latent.encoder import Encoder
@@ -192,23 +192,22 @@ class Design(TrainedSpec):
         check_finite("The offset", total, selected)
         return total
 
-    def known(self, selected: SelectedRows, *, condition: bool = False) -> dict[str, Array]:
+    def known(self, selected: SelectedRows, *, conditions: bool = False) -> dict[str, Array]:
         """The checked inputs that go to the family, such as the trials, by role.
 
-        The `condition`, such as whether an event was seen, is only for rows that have a response.
+        The `conditions`, such as whether an event was seen, are only for rows that have a response.
         """
         support = self.spec.support
         columns = dict(self.spec.named)
         roles = (role for role in (*support.known, *support.censored_by) if role in selected.inputs)
         known = {role: np.array(selected.input(role)) for role in roles}
-        if condition and self.spec.condition:
-            factor = self.spec.condition
-            columns[support.condition] = factor.name
-            known[support.condition] = np.array(numbers(factor.name, factor.node, selected, {}))
+        for role, factor in self.spec.conditions.items() if conditions else ():
+            columns[role] = factor.name
+            known[role] = np.array(numbers(factor.name, factor.node, selected, {}))
         for role, title, bad, rule in support.known_faults(known):
             rule = rule.replace("{column}", quoted(columns.get(role, role)))
             selected.refuse(bad, _with_column(title, columns.get(role)), known[role], rule)
-        return known
+        return known | strata.of_rows(self, selected)
 
 
 def _with_column(title: str, column: str | None) -> str:

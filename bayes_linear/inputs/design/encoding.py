@@ -1,10 +1,12 @@
 """Rows that have a response, as a design encodes them: a checked `Block`, and its raw columns."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.design import censoring
+from bayes_linear.inputs.design import censoring, coarse_times, ends
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block, MatrixRows, MemoryRows
 from bayes_linear.inputs.design.selection import SelectedRows
@@ -33,11 +35,10 @@ def encode(
     """
     support = design.spec.support
     X = design.matrix(selected, X)
-    y = _response(design, selected)
-    known = design.known(selected, condition=True)
+    y, known = _as_written(design, selected)
     for bad, rule in support.faults(y, **known):
         selected.refuse(bad, design.response, y, f"{rule}. Correct or remove such rows")
-    y = support.read(y, design.state.get(censoring.KEY), **known)
+    y, known = support.read(y, design.state.get(censoring.KEY), **known)
     weights = np.array(selected.input("weights"))
     offset = design.offset(selected)
     for array in (X, y, weights, offset, *known.values()):
@@ -62,6 +63,31 @@ def raw_columns(design: Design, selected: SelectedRows, X: Array | None = None) 
         else:
             columns[name] = selected[name].copy()
     return pd.DataFrame(columns, index=selected.index, copy=False)
+
+
+def times_and_events(design: Design, selected: SelectedRows) -> tuple[Array, Any]:
+    """Of a survival model's rows: each one's time, and whether it ends in an event of any cause."""
+    known = design.known(selected, conditions=True)
+    return _response(design, selected), _has_event(design, known)
+
+
+def _has_event(design: Design, known: dict[str, Array]) -> Any:
+    return np.any([known[role] for role in design.spec.support.conditions], axis=0)
+
+
+def _as_written(design: Design, selected: SelectedRows) -> tuple[Array, dict[str, Array]]:
+    """The response, and what comes with it. Of an interval, the first is the lower end."""
+    known = design.known(selected, conditions=True)
+    upper = design.spec.support.ended_by
+    if design.spec.lower_end:
+        y, known[upper] = ends.read(design.spec, selected, design.state)
+        return y, known
+    y = _response(design, selected)
+    if coarse_times.are_coarse(design.state.get(coarse_times.KEY)):
+        grid = design.state[coarse_times.KEY]
+        events = _has_event(design, known)
+        y, known[upper] = coarse_times.ends(grid, y, events, known.get("entry", 0.0))
+    return y, known
 
 
 def _response(design: Design, selected: SelectedRows) -> Array:

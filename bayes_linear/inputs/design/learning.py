@@ -5,7 +5,7 @@ The steps are the same wherever the rows live, since they are only read through 
 1. The first pass serves all that waits on nothing: plain transforms, the levels of categories, and
    those of groupings. Most models need no other.
 2. Further passes serve transforms within transforms, and categories made of transforms.
-3. With the levels known, smooths, series and limits of censoring learn what they need.
+3. With the levels known, smooths, series, strata and censoring learn what they need.
 4. If a condition seems to pass over a misspelt label, one more pass counts those rows.
 
 The caller makes the first pass, so that it can count the rows and survey a file at the same time.
@@ -19,8 +19,9 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.design import censoring, conditions, levels
+from bayes_linear.inputs.design import censoring, coarse_times, conditions, levels, strata
 from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.design.encoding import times_and_events
 from bayes_linear.inputs.design.labels import choose_labels, choose_levels
 from bayes_linear.inputs.design.latent import by_level, series, smooths
 from bayes_linear.inputs.design.lessons import (
@@ -79,7 +80,7 @@ def learn_design(
     column_levels, factor_levels = _levels(spec, schema, seen)
     design = Design(
         spec=spec,
-        schema=replace(schema, ids=frozenset(spec.terms.ids)),
+        schema=replace(schema, ids=frozenset(filter(None, [*spec.terms.ids, spec.subject]))),
         state=state,
         factor_levels=factor_levels,
         levels=column_levels,
@@ -217,11 +218,14 @@ def _levels(
 def _later_lessons(design: Design, state: Mapping[str, State]) -> dict[str, Lesson]:
     """Those that need the levels to be known."""
     trained = replace(design, state=state)
-    return (
-        smooths.lessons(trained)
-        | series.lessons(trained, design.groupings)
-        | censoring.lessons(design.spec, state)
-    )
+    spec = design.spec
+    lessons = smooths.lessons(trained) | series.lessons(trained, design.groupings)
+    lessons |= strata.lessons(trained)
+    if spec.lower_end:  # The user has said how each response was recorded.
+        return lessons
+    if spec.support.conditions:
+        lessons[coarse_times.KEY] = coarse_times.lesson(partial(times_and_events, trained))
+    return lessons | censoring.lessons(spec, state)
 
 
 def _require_plain_numbers(spec: ModelSpec, schema: Schema) -> None:
@@ -233,10 +237,9 @@ def _require_plain_numbers(spec: ModelSpec, schema: Schema) -> None:
             f"Column {timed[0]!r} holds dates or durations, and this model needs numbers in one "
             "unit, such as the days that (end - start).dt.days gives."
         )
-    name = spec.condition.column if spec.condition else None
-    if name and name in schema.levels:
-        role = spec.support.condition
-        examples = [f'{role}="{quoted(name)} == {level!r}"' for level in schema.levels[name][:3]]
-        raise InputError(
-            f"Column {name!r} holds labels. Say which is the {role}: {' or '.join(examples)}."
-        )
+    for name in (factor.column for factor in spec.conditions.values()):
+        if name and name in schema.levels:
+            examples = [f'event="{quoted(name)} == {level!r}"' for level in schema.levels[name][:3]]
+            raise InputError(
+                f"Column {name!r} holds labels. Say which is the event: {' or '.join(examples)}."
+            )

@@ -53,6 +53,7 @@ def new_rows(
     or one for each row where the model's came as an array, and otherwise None.
     """
     choices = Choices.of(design.latent, groups)
+    given = {**given, **dict.fromkeys(_entry_if_known(design, data))}
     spec, arrays = _inputs(design.spec, given, matrices.own_index(data))
     return _encoded(design, data, spec, arrays, choices)
 
@@ -81,6 +82,14 @@ def named(spec: ModelSpec, data: Any) -> Any:
     ):
         return data.set_axis(list(names), axis="columns")
     return data
+
+
+def _entry_if_known(design: Design, data: Any) -> list[str]:
+    """The role "entry", if the model has one and these rows say what theirs is."""
+    source = design.spec.inputs.get("entry")
+    if isinstance(source, str) and design.spec.response is None:
+        return ["entry"] if source in open_table(data, design.variables).columns else []
+    return ["entry"] if isinstance(source, float) else []
 
 
 def _inputs(

@@ -82,10 +82,10 @@ def _read_dense(X: Any, y: Any, spec: ModelSpec) -> WholeTable:
 
 def _with_columns(spec: ModelSpec, columns: pd.Index, response: str) -> ModelSpec:
     """The spec with those of X's columns that a prediction needs, which include any offset's."""
-    offsets = [spec.named.get(role) for role in OFFSETS]
-    others = [column for column in spec.input_columns if column not in offsets] + spec.side_ids
+    needed = [*(spec.named.get(role) for role in OFFSETS), *spec.strata]
+    others = [column for column in spec.input_columns if column not in needed] + spec.side_ids
     dotted = tuple(column for column in columns if column not in others)
-    inputs = spec.named.values()
+    inputs = [*spec.named.values(), *spec.strata]
     terms = tuple(column for column in dotted if column not in inputs)
     formula = describe(response, terms, intercept=spec.intercept)
     return replace(spec, formula=formula, dotted=dotted, response=response)

@@ -46,6 +46,8 @@ def prepare(
     label: Any = None,
     missing: str = "raise",
     sides: Mapping[str, str] | None = None,
+    strata: tuple[str, ...] = (),
+    subject: str | None = None,
     **inputs: Any,
 ) -> tuple[Design, Rows]:
     """`first` and `second` are a formula and a table, or X and y.
@@ -62,6 +64,8 @@ def prepare(
         reserved=reserved,
         missing=missing,
         sides={name: side_text(text) for name, text in (sides or {}).items()},
+        strata=strata,
+        subject=subject,
     )
     if isinstance(first, str):
         spec, table = _open(first, second, spec)

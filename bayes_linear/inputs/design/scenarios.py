@@ -9,7 +9,7 @@ rest as they are. Means and effects are averages of predictions under scenarios:
 A changed column must go through the formula again, so each block comes with its raw columns.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ import pandas as pd
 
 from bayes_linear.arguments import require_number
 from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.inputs.design import strata, subjects
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices
 from bayes_linear.inputs.design.latent.grouping import Grouping
@@ -106,10 +107,14 @@ def other(
     present = open_table(data, needed).columns
     counts = {"weights": weights} if weights else _counting_columns(design, present)
     ids = _level_columns(design, present, fixed, groups)
-    columns = list(dict.fromkeys([*needed, *ids, *counts.values()]))
+    of_paths = [
+        name for name in (spec.subject, spec.named.get("entry")) if name and name in present
+    ]
+    of_paths = of_paths if len(of_paths) == 2 else []
+    columns = list(dict.fromkeys([*needed, *ids, *counts.values(), *of_paths]))
 
     inputs: dict[str, Source] = {role: x for role, x in spec.inputs.items() if role in OFFSETS}
-    spec = replace(spec, inputs=inputs | counts)
+    spec = replace(spec, inputs=inputs | counts | ({"entry": of_paths[1]} if of_paths else {}))
     known_columns = tuple(dict.fromkeys([*design.schema.columns, *counts.values()]))
     schema = replace(design.schema, columns=known_columns)
     table = open_table(data, columns)
@@ -131,6 +136,25 @@ def other(
         for selected in kept.split(design.block_rows):
             block = encode(design, reader, selected, []).block
             yield selected, replace(block, weights=selected.input("weights"))
+
+
+def by_person(design: Design, blocks: Iterable[Paired]) -> Iterator[Paired]:
+    """The same rows as people's paths, if they say whose they are. That holds them all at once."""
+    name = design.spec.subject
+    pairs = list(blocks)
+    if not pairs or name not in pairs[0][0].columns or "entry" not in pairs[0][1].known:
+        yield from pairs
+        return
+    frame = pd.concat(
+        pd.DataFrame({x: rows[x] for x in rows.columns}, rows.index) for rows, _ in pairs
+    )
+    block = Block.join([block for _, block in pairs])
+    people = subjects.Subjects.of(frame[name])
+    order = people.in_turn(block)
+    paths = subjects.as_paths(block[order], people.codes[order])
+    paths = replace(paths, weights=paths.weights * paths.known["is_first"])
+    for piece in subjects.pieces(paths, design.block_rows):
+        yield SelectedRows.of(frame.iloc[order[piece]]), paths[piece]
 
 
 def _counting_columns(design: Design, present: Collection[str]) -> dict[str, str]:
@@ -231,7 +255,8 @@ def under(
         if moves_level and columns.keys() >= set(grouping.by):
             codes = grouping.codes(replace(changed, columns=columns | held), as_new=word == "new")
         parts.append(encoder.rows(changed, codes))
-    return changed, replace(block, X=X, offset=offset, latent=tuple(parts))
+    known = {**block.known, **strata.of_rows(design, changed)}
+    return changed, replace(block, X=X, offset=offset, known=known, latent=tuple(parts))
 
 
 def _sparse_under(design: Design, X: Any, scenario: Scenario) -> Any:

@@ -28,6 +28,8 @@ from bayes_linear.inputs.tables.columns.chunk import name_row
 
 _COLUMNS_SHOWN = 12  # in the error that counts missing values
 
+type _Gaps = dict[str, NDArray[np.bool_]]  # by column, which rows have no value
+
 
 @dataclass(frozen=True, eq=False)
 class SelectedRows:
@@ -171,7 +173,7 @@ def sift(
     selected = selected.with_inputs(spec, arrays or {})
     selected = _with_weight(selected)
     selected = _with_trials(selected, spec)
-    return _complete(selected, arrays or ())
+    return _complete(selected, _without_open_ends(dict(selected.gaps(arrays or ())), spec))
 
 
 def _with_weight(selected: SelectedRows) -> SelectedRows:
@@ -195,10 +197,21 @@ def _with_trials(selected: SelectedRows, spec: ModelSpec) -> SelectedRows:
     return selected.take(np.flatnonzero(~empty))
 
 
-def _complete(selected: SelectedRows, arrays: Collection[str]) -> tuple[SelectedRows, DroppedRows]:
+def _without_open_ends(gaps: _Gaps, spec: ModelSpec) -> _Gaps:
+    """A response with two ends is missing only where both are."""
+    if spec.lower_end is None:
+        return gaps
+    role = spec.support.ended_by
+    lower, upper = spec.lower_end, spec.named.get(role, role)
+    both = gaps.get(lower, np.False_) & gaps.get(upper, np.False_)
+    others = {name: mask for name, mask in gaps.items() if name not in (lower, upper)}
+    return others | {lower: both} if both.any() else others
+
+
+def _complete(selected: SelectedRows, gaps: _Gaps) -> tuple[SelectedRows, DroppedRows]:
     incomplete = np.zeros(len(selected), bool)
     by_column = Counter[str]()
-    for name, mask in selected.gaps(arrays):
+    for name, mask in gaps.items():
         incomplete |= mask
         by_column[name] += int(mask.sum())
     if not by_column:

@@ -17,7 +17,8 @@ _TRUNCATED = (
     "There is no model of truncated responses, but for the entry= of bl.survival. Build the "
     "nearest model, and change the likelihood in its to_pymc()"
 )
-_INTERVALS = "There is no model of interval-censored responses"
+_ENDS = "with two columns for the ends of each interval, where an empty cell is an open end"
+_INTERVALS = f'Write bl.linear("low ~ ...", data, upper="high"), {_ENDS}'
 _LIMITS = (
     "with censored=(lower, upper): two columns that hold {y} in the rows that are censored on "
     "that side, and -inf and inf in the others"
@@ -119,12 +120,13 @@ def advice_on(name: str, written: Sequence[str], named: Mapping[str, str]) -> st
         case "Surv":
             return _survival(written, named)
         case "strata":
-            return (
-                f"There are no strata, each with a baseline of its own. C({first}) is another "
-                "model, in which the levels' hazards are proportional"
-            )
+            columns = ", ".join(map(_argument, written))
+            return f"Leave it out, and pass strata={f'[{columns}]' if written[1:] else columns}"
+        case "tt":
+            return f'Write {first} in its place, and pass varying="{first}"'
         case "cluster":
             return (
+                f"For one person's rows in turn, leave it out and pass subject={_argument(first)}. "
                 f"There are no clustered standard errors. (1 | {first}) is another model, whose "
                 "ratios are within a level and not over the population"
             )
@@ -171,16 +173,13 @@ def _survival(written: Sequence[str], named: Mapping[str, str]) -> str:
     given = dict(zip(free, written, strict=False)) | dict(named)
     kind = given.get("type", "right").strip("'\"")
     *entry, time = [given[role] for role in roles[:2] if role in given] or ["..."]
-    if kind.startswith("l"):
-        return (
-            "bl.survival has no left censoring. For log-normal times, write "
-            f'bl.linear("log({given.get("time", time)}) ~ ...", data, censored=("limit", None)), '
-            "with a column limit of that logarithm in the censored rows, and -inf in the rest"
-        )
-    if kind.startswith("i"):
-        return _INTERVALS
+    if kind.startswith(("l", "i")):
+        return _intervals(kind, given.get("time", time), given.get("time2", "..."))
     if not kind.startswith(("r", "c")):
-        return "There is no model of several states or competing risks"
+        state = given.get("event", given.get("time2", "state"))
+        causes = f'{{"relapse": "{state} == 1", "death": "{state} == 2"}}'
+        call = f'bl.survival("{_response(given.get("time", time))} ~ ...", data, event={causes})'
+        return f"For competing causes, name each, as in {call}. There is no model of several states"
     if given.get("origin", "0") != "0":
         return "There is no origin. Subtract it from the times in the table first"
     event = given.get("event")
@@ -192,6 +191,14 @@ def _survival(written: Sequence[str], named: Mapping[str, str]) -> str:
         options.insert(0, f'event="{event if as_it_stands else f"{event} == 1"}"')
     call = ", ".join([f'"{_response(time)} ~ ..."', "data", *options])
     return f'Write bl.survival({call}). That is for coxph; for survreg add distribution="weibull"'
+
+
+def _intervals(kind: str, lower: str, upper: str) -> str:
+    """R's type="interval2" gives the two ends. "left" and "interval" give them by a status."""
+    if kind == "interval2":
+        call = f'bl.survival("{_response(lower)} ~ ...", data, upper={_argument(upper)})'
+        return f'Write {call}. For survreg add distribution="weibull"'
+    return f'Write bl.survival("low ~ ...", data, upper="high"), {_ENDS}'
 
 
 def _censored(y: str, status: str) -> str:

@@ -20,7 +20,7 @@ from bayes_linear.inputs.formula.factors import read_factor
 from bayes_linear.inputs.formula.formula import parse, side_terms
 from bayes_linear.inputs.formula.limits import check_columns
 from bayes_linear.inputs.formula.python_code import with_double_equals
-from bayes_linear.inputs.formula.terms import Factor, Term, Terms, column_factor
+from bayes_linear.inputs.formula.terms import Factor, Term, Terms, column_factor, columns_read_by
 from bayes_linear.inputs.support import REAL, Support
 
 RESERVED = ("sigma", "nu")  # the parameters of linear regression
@@ -39,7 +39,7 @@ class ModelSpec:
     `dotted` are the columns that `.` stands for, or X's. `inputs` is by role, such as "weights".
     A coefficient that would take one of the `reserved` names, which parameters have, is quoted.
     `sides` has the formulas of further outputs, such as "~ x" for "log_sigma". `sparse` says that
-    X was a sparse matrix.
+    X was a sparse matrix. `strata` and `subject` are the columns that those arguments named.
     """
 
     formula: str
@@ -52,6 +52,8 @@ class ModelSpec:
     missing: str = "raise"
     sides: Mapping[str, str] = field(default_factory=dict)
     sparse: bool = False
+    strata: tuple[str, ...] = ()
+    subject: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.missing, str) or self.missing not in ("raise", "drop"):
@@ -59,31 +61,36 @@ class ModelSpec:
 
     @property
     def named(self) -> dict[str, str]:
-        """The column of each input that has one, but for the `condition`."""
+        """The column of each input that has one, but for the `conditions`."""
         written = ((role, x) for role, x in self.inputs.items() if isinstance(x, str))
-        return {role: name for role, name in written if role != self.support.condition}
+        return {role: name for role, name in written if role not in self.support.conditions}
 
     @functools.cached_property
-    def condition(self) -> Factor | None:
-        """The input that is a column or a condition on some, such as "status == 2"."""
-        role = self.support.condition
-        text = self.inputs.get(role)
-        if not isinstance(text, str):
+    def conditions(self) -> dict[str, Factor]:
+        """By role, the inputs that are a column or a condition on some, such as "status == 2"."""
+        written = {role: self.inputs.get(role) for role in self.support.conditions}
+        return {role: _condition(text) for role, text in written.items() if isinstance(text, str)}
+
+    @functools.cached_property
+    def lower_end(self) -> str | None:
+        """The response's column, if it is only the lower end of an interval."""
+        if self.support.ended_by not in self.inputs:
             return None
-        if not _CONDITION.search(text):
-            return column_factor(text)
-        mended = with_double_equals(text)
-        if mended != text:
-            raise InputError(f'A condition compares with ==. Write {role}="{mended}".')
-        node = read_factor(f"I({text})").node
-        if learners_in(node) or not columns_in(node):
-            raise InputError(f'{role}= takes a column, or a condition such as "status == 2".')
-        return Factor(text, node)
+        response = self.terms.response
+        first, *others = columns_in(response.node)
+        if others or learners_in(response.node):
+            raise InputError(
+                f"The upper end goes through the same transform as the lower, and {response.name} "
+                "is not a fixed function of one column. Work out both ends in the table first."
+            )
+        return first
 
     @property
     def input_columns(self) -> list[str]:
-        """The columns that the inputs read."""
-        return [*self.named.values(), *(columns_in(self.condition.node) if self.condition else ())]
+        """The columns that the inputs read, with those of the strata and the subject."""
+        of_conditions = columns_read_by(self.conditions.values())
+        subject = [self.subject] if self.subject else []
+        return [*self.named.values(), *of_conditions, *self.strata, *subject]
 
     @property
     def errors(self) -> str | None:
@@ -104,7 +111,8 @@ class ModelSpec:
             terms = self._terms_of_x(self.response)
         if self.sparse:  # a sparse X has no inputs by name, and no limit on its columns
             return terms
-        terms = replace(terms, offsets=(*terms.offsets, *self._named_offsets()))
+        offsets = (*terms.offsets, *self._named_offsets())
+        terms = replace(terms, offsets=offsets, strata=tuple(map(_stratifier, self.strata)))
         for name, text in self.sides.items():
             terms = terms.beside(name, side_terms(text))
         _require_sound(terms)
@@ -114,8 +122,7 @@ class ModelSpec:
     def evaluated(self) -> tuple[Factor, ...]:
         """Every factor that training computes, with the response and any condition."""
         terms = self.terms
-        condition = [self.condition] if self.condition else []
-        return (terms.response, *terms.factors, *terms.offsets, *condition)
+        return (terms.response, *terms.factors, *terms.offsets, *self.conditions.values())
 
     @property
     def beside_x(self) -> bool:
@@ -142,7 +149,7 @@ class ModelSpec:
 
     def _terms_of_x(self, response: str) -> Terms:
         """A term for each column of X that is not an input."""
-        inputs = set(self.named.values())
+        inputs = {*self.named.values(), *self.strata}
         predictors: list[Term] = [()] if self.intercept else []
         predictors += [(column_factor(name),) for name in self.dotted if name not in inputs]
         return Terms(column_factor(response), tuple(predictors))
@@ -157,6 +164,23 @@ class ModelSpec:
             logarithm = Operation("log", (Column(name),))
             offsets.append(Factor(f"log({name})", logarithm, is_offset=True))
         return offsets
+
+
+def _condition(text: str) -> Factor:
+    if not _CONDITION.search(text):
+        return column_factor(text)
+    mended = with_double_equals(text)
+    if mended != text:
+        raise InputError(f'A condition compares with ==. Write event="{mended}".')
+    node = read_factor(f"I({text})").node
+    if learners_in(node) or not columns_in(node):
+        raise InputError('event= takes a column, or a condition such as "status == 2".')
+    return Factor(text, node)
+
+
+def _stratifier(column: str) -> Factor:
+    """The column as labels, whatever it holds."""
+    return Factor(f"strata({column})", Column(column), read_factor("C(x)").contrast)
 
 
 def quoted(name: str) -> str:
@@ -189,6 +213,12 @@ def _require_sound(terms: Terms) -> None:
         raise InputError(
             f"The response, {terms.response.name}, is also among the predictors. "
             "Remove it from the right-hand side."
+        )
+    alone = {term[0].column for term in terms.predictors if len(term) == 1}
+    if both := [factor.column for factor in terms.strata if factor.column in alone]:
+        raise InputError(
+            f"{both[0]} is both a term and in strata=. Its baselines leave a coefficient nothing "
+            "to explain, so keep one of the two."
         )
     keys = [call.key for call in terms.calls]
     if twice := [call.name for call in terms.calls if keys.count(call.key) > 1]:

@@ -94,7 +94,8 @@ class Terms:
     """All the terms of a model.
 
     `sides` has the name and the predictors of each further formula, such as that of log σ. The
-    bars and calls of those formulas are among `bars` and `calls`.
+    bars and calls of those formulas are among `bars` and `calls`. The `strata` are labels that make
+    no columns.
     """
 
     response: Factor
@@ -103,6 +104,7 @@ class Terms:
     bars: tuple[Bar, ...] = ()
     calls: tuple[Call, ...] = ()
     sides: tuple[tuple[str, tuple[Term, ...]], ...] = ()
+    strata: tuple[Factor, ...] = ()
 
     @functools.cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -111,6 +113,7 @@ class Terms:
         terms += [term for bar in self.bars for term in bar.predictors]
         terms += [term for _, predictors in self.sides for term in predictors]
         terms += [call.factors for call in self.calls]
+        terms.append(self.strata)
         return tuple({factor.name: factor for term in terms for factor in term}.values())
 
     @functools.cached_property

@@ -16,7 +16,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.passes import reduce_rows
-from bayes_linear.inputs.design.rows import Block, Rows
+from bayes_linear.inputs.design.rows import Rows
 from bayes_linear.inputs.formula.degrees import products
 from bayes_linear.model.building.defaults import Defaults, with_default_priors
 from bayes_linear.model.building.latent import latent_terms
@@ -42,7 +42,7 @@ from bayes_linear.model.terms.predictors import (
 # Columns of a sparse X, beyond which the solvers use only products with it. It is a rule of thumb:
 # a d × d factor costs d³, and in return gives the posterior's whole shape.
 _WIDE = 1000
-_UNLEARNT = Normal(0, 1)  # the prior of a baseline's bends, until their sd has been learnt
+_UNLEARNT = Normal(0, 1)  # the prior of a baseline's penalised coefficients, until one is learnt
 
 
 @runtime_checkable
@@ -66,7 +66,7 @@ def build(
 ) -> Problem:
     """`side_prior` is for the coefficients of a side formula, its intercept among them."""
     _require_output_for_offset(design, family)
-    family = with_learnt_baseline(family, rows)
+    family = with_learnt_baseline(family, design, rows)
     predictors, names = predictors_of(design, family)
     summary = summarise(rows, family, (*design.names, design.response))
     warn_of_sampling_weights(summary.moments)
@@ -84,12 +84,12 @@ def build(
             if predictor.output.side == side
             for term in terms_of(of_formula, predictor, *stated)
         ]
-        mixings[side] = _mixing(of_formula, added)
+        mixings[side] = _mixing(of_formula, added) if added else None
         terms += added
 
     family = with_default_priors(family, defaults[""].response)
     of_formulas = [each for term in terms for each in term.independent_priors]
-    of_baseline = [each or _UNLEARNT for each in baseline_priors(family).values()]
+    of_baseline = [_UNLEARNT if isinstance(x, str) else x for x in baseline_priors(family).values()]
     terms += BasisTerm.last(family, of_formulas + of_baseline)
     centre = _centre(defaults, predictors, rows.d)
     problem = Problem(
@@ -114,16 +114,9 @@ def _require_output_for_offset(design: Design, family: Family) -> None:
         raise InputError(f"A {family.title} model takes no offset, since no level's η leads.")
 
 
-def with_learnt_baseline(family: Family, rows: Rows) -> Family:
-    """The family once any baseline of its own has placed its knots among these responses."""
-    if not isinstance(family, HasBaseline):
-        return family
-    responses = rows.reduce(_responses, lambda left, right: left + right)
-    return family.learn(responses)
-
-
-def _responses(block: Block) -> list[tuple[Array, Array, Mapping[str, Array]]]:
-    return [(block.y, block.weights, block.known)]
+def with_learnt_baseline(family: Family, design: Design, rows: Rows) -> Family:
+    """The family once any baseline of its own has placed its knots among these rows."""
+    return family.learn(design, rows) if isinstance(family, HasBaseline) else family
 
 
 def _defaults_by_formula(

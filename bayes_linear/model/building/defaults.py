@@ -14,7 +14,7 @@ protocols here.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -41,8 +41,8 @@ _USUAL_NONZERO = 5  # slopes that a horseshoe expects to matter, unless the user
 class CentresPriors(Protocol):
     """A family whose intercept's default prior is not centred on 0."""
 
-    def prior_location(self, response: ResponseSummary) -> float:
-        """The η of a typical row."""
+    def prior_location(self, response: ResponseSummary) -> Any:
+        """The η of a typical row: a number, or one for each output."""
 
 
 @runtime_checkable
@@ -69,7 +69,7 @@ class HasPseudoSd(Protocol):
         """The sd of Gaussian noise that would say as much about η as an observation does."""
 
 
-def prior_location(family: Family, response: ResponseSummary) -> float:
+def prior_location(family: Family, response: ResponseSummary) -> Any:
     return family.prior_location(response) if isinstance(family, CentresPriors) else 0.0
 
 
@@ -117,10 +117,12 @@ class Defaults:
             return self._output.defaults(response).effect
         return prior_scale(self.family, response)
 
-    def intercept(self) -> Normal:
+    def intercept(self, place: int) -> Normal:
+        """Of the output at that place."""
         sizes = self._sizes
+        centre = float(np.broadcast_to(sizes.centre, len(self.family.outputs))[place])
         if self.centred:
-            return Normal(sizes.centre, sizes.sd)
+            return Normal(centre, sizes.sd)
         # The default describes the prediction at the columns' means. Moved to x = 0 it must widen
         # by what the default slopes could add on the way there, or it would distort them.
         means = self.moments.mean[:-1]
@@ -128,7 +130,7 @@ class Defaults:
             means = means - means @ self.residuals.explained
         varying = self.residuals.spread > 0
         distance = np.linalg.norm(means[varying] / self.residuals.spread[varying])
-        return Normal(sizes.centre, float(np.hypot(sizes.sd, sizes.reach * distance)))
+        return Normal(centre, float(np.hypot(sizes.sd, sizes.reach * distance)))
 
     def slope(self, j: int) -> Normal:
         """Of the formula's column j."""

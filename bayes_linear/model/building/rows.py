@@ -36,7 +36,7 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     warn_of_sampling_weights(added.moments)
     moments, triangle = Summary(problem.moments, problem.triangle).merge(added)
     joined = _joined_rows(problem, rows)
-    family = with_learnt_baseline(problem.family, rows)
+    family = with_learnt_baseline(problem.family, design, rows)
     problem = replace(problem, family=family, moments=moments, triangle=triangle, rows=joined)
     if joined is None or not problem.latent:
         return problem

@@ -83,7 +83,7 @@ def _for_output(
 
 def _intercept_prior(defaults: Defaults, predictor: Predictor, stated: object) -> Prior:
     if stated is None:
-        return defaults.intercept()
+        return defaults.intercept(predictor.place)
     prior = _checked("intercept", stated)
     if predictor.output.threshold and prior.unbounded is not prior:
         raise InputError("The prior of the cutpoints cannot be Truncated.")

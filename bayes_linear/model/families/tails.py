@@ -2,6 +2,12 @@
 
 Let ε have the density f and the survival function S(z) = P(ε > z). A row at z has ℓ = log f(z) if
 it was seen there (d = 1), and ℓ = log S(z) if it is only known to be beyond (d = 0).
+
+A row that is known to lie between z₁ and z₂ is one that is beyond z₁, and then fails to pass z₂:
+
+    ℓ = log S(z₁) + log(1 − exp(−V)),    V = log S(z₁) − log S(z₂).
+
+Brackets of a linear model and intervals of time share that second term.
 """
 
 import math
@@ -12,6 +18,17 @@ import numpy as np
 from scipy import special
 
 from bayes_linear.model.families.links import LINKS, exp, expit, softplus
+
+
+def log_chance_within(V: Any) -> Any:
+    """log(1 − exp(−V)), for V above 0."""
+    return np.log(-np.expm1(-V))
+
+
+def slopes_of_chance_within(V: Any) -> tuple[Any, Any]:
+    """Its first two derivatives."""
+    odds_against = np.exp(-V) / -np.expm1(-V)
+    return odds_against, -odds_against * (1 + odds_against)
 
 
 class Tail(ABC):
@@ -29,6 +46,10 @@ class Tail(ABC):
     @abstractmethod
     def generating(self, t: Any) -> Any:
         """The expectation of exp(t·ε), for t above 0."""
+
+    @abstractmethod
+    def log_tilted_tail(self, t: Any, z: Any) -> Any:
+        """The logarithm of the share of that expectation that comes from ε > z."""
 
     @abstractmethod
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
@@ -50,6 +71,9 @@ class GumbelTail(Tail):
 
     def generating(self, t: Any) -> Any:
         return special.gamma(1 + t)
+
+    def log_tilted_tail(self, t: Any, z: Any) -> Any:
+        return np.log(special.gammaincc(1 + t, exp(z)))
 
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
         import pymc as pm
@@ -75,6 +99,9 @@ class NormalTail(Tail):
     def generating(self, t: Any) -> Any:
         return exp(t * t / 2)
 
+    def log_tilted_tail(self, t: Any, z: Any) -> Any:
+        return special.log_ndtr(t - z)
+
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
         import pymc as pm
 
@@ -97,6 +124,9 @@ class LogisticTail(Tail):
 
     def generating(self, t: Any) -> Any:
         return np.where(t < 1, 1 / np.sinc(t), np.inf)
+
+    def log_tilted_tail(self, t: Any, z: Any) -> Any:
+        return np.where(t < 1, np.log(special.betainc(np.abs(1 - t), 1 + t, expit(-z))), 0)
 
     def pymc_time(self, eta: Any, sigma: Any) -> Any:
         import pymc as pm

@@ -6,13 +6,13 @@ slopes, and each cutpoint takes the column of ones.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.outputs import Output
 from bayes_linear.model.priors import Prior
@@ -20,22 +20,35 @@ from bayes_linear.model.priors import Prior
 
 @runtime_checkable
 class HasBaseline(Protocol):
-    """A family with coefficients of its own, which multiply functions of the response."""
+    """A family with coefficients of its own, which multiply columns that it makes itself."""
 
     @property
-    def coefficients(self) -> dict[str, Prior | None]:
-        """Their names and priors. Those with no prior share a normal one, whose sd is learnt."""
+    def coefficients(self) -> dict[str, Prior | str]:
+        """Their names, each with its prior or the name of a penalty.
 
-    def basis(self, y: Array, **known: Any) -> dict[int, Array]:
+        Those that share a penalty have one normal prior, whose sd is learnt.
+        """
+
+    def basis(self, rows: Block) -> dict[int, Array]:
         """The matrix that they multiply, (n, coefficients), by the place of each output of η."""
 
-    def learn(self, responses: Sequence[tuple[Array, Array, Mapping[str, Array]]]) -> Family:
-        """The family once it has seen the (y, weights, known) of each block of rows."""
+    def textbook_basis(self, rows: Block) -> dict[int, Array]:
+        """The same by other code, for the PyMC model, so that the check can compare the two."""
+
+    def learn(self, design: Design, rows: Rows) -> Family:
+        """The family once it has seen these rows, which may follow others."""
 
 
-def baseline_priors(family: Family) -> dict[str, Prior | None]:
+def baseline_priors(family: Family) -> dict[str, Prior | str]:
     """The family's `coefficients`, or none if it has no baseline."""
     return family.coefficients if isinstance(family, HasBaseline) else {}
+
+
+def textbook_bases(family: Family, rows: Block) -> dict[int, Array]:
+    """The family's `textbook_basis`, or none."""
+    if isinstance(family, HasBaseline) and family.coefficients:
+        return family.textbook_basis(rows)
+    return {}
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def calibration(fitted: FittedModel, ax: Axes | None, *, over: Any = None) -> Fi
     if not fitted.design.variables and "offset" not in fitted.design.spec.inputs:
         raise InputError('Without predictors every row has the same probability. Use "predictive".')
 
-    simulated, rows, _, note = replicated(
+    simulated, rows, note = replicated(
         fitted, CHECKED_ROWS, _DATA_SETS, "The calibration plot", by_trial=True
     )
     predicted = fitted_means(thinned(fitted, _DATA_SETS), rows).round(_DECIMALS)

@@ -13,6 +13,7 @@ from bayes_linear.plots.drawing.canvas import one_panel
 from bayes_linear.plots.drawing.figures import BLUE, ORANGE
 from bayes_linear.plots.drawing.text import label
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.validate import loo_groups
 from bayes_linear.posterior.validate.loo import leave_out
 
 _NAMED_ROWS = 6  # More names would overlap.
@@ -21,7 +22,12 @@ _LOWEST_CEILING = 1.5  # for an infinite k, which is then drawn well above any l
 
 def pareto_k(fitted: FittedModel, ax: Axes | None) -> Figure:
     """Each row's k, in the rows' order. The worst are named by their index."""
-    left_out = leave_out(fitted, "The Pareto k plot")
+    subject = fitted.design.spec.subject
+    units = "subjects" if subject else "rows"
+    if subject:
+        left_out = loo_groups.leave_out(fitted, loo_groups.Levels.of(fitted, subject))
+    else:
+        left_out = leave_out(fitted, "The Pareto k plot")
     computed = np.flatnonzero(~np.isnan(left_out.pareto_k))  # Of a tall table, only some are.
     k = left_out.pareto_k[computed]
     index = left_out.outcomes.index[computed]
@@ -45,7 +51,7 @@ def pareto_k(fitted: FittedModel, ax: Axes | None) -> Figure:
             name, point, (0, 4), textcoords="offset points", ha="center", size=8, gid="name"
         )
     ax.margins(y=0.1)
-    ax.set_xlabel("rows, in order")
+    ax.set_xlabel(f"{units}, in order")
     ax.set_ylabel(f"Pareto k, cut off at {ceiling:.2g}" if (k > ceiling).any() else "Pareto k")
 
     above = int((k > limit).sum())
@@ -54,4 +60,4 @@ def pareto_k(fitted: FittedModel, ax: Axes | None) -> Figure:
     total = len(left_out.pareto_k)
     if len(k) < total:
         canvas.note(f"Of {total:,}, these are the most influential and a sample.")
-    return canvas.finish(f"{above:,} of {len(k):,} rows are above the limit.")
+    return canvas.finish(f"{above:,} of {len(k):,} {units} are above the limit.")

@@ -11,6 +11,7 @@ the model is right, the real one looks like any of them. What is compared suits 
 """
 
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayes_linear.arrays import Array
+from bayes_linear.inputs.design import coarse_times
+from bayes_linear.model.families.survival.life_table import LifeTable
 from bayes_linear.plots.checks.rootogram import rootogram
 from bayes_linear.plots.drawing.axes import set_limits, without_heights
 from bayes_linear.plots.drawing.canvas import Canvas, one_panel
 from bayes_linear.plots.drawing.figures import INK, SKY
 from bayes_linear.plots.drawing.marks import draw_density
 from bayes_linear.plots.drawing.text import label
-from bayes_linear.plots.predictions.survival import draw_kaplan_meier, label_survival_axes
+from bayes_linear.plots.predictions.survival import draw_count, label_survival_axes, name_of_count
 from bayes_linear.plots.selection.response import (
     MOST_LEVELS,
     is_survival,
@@ -33,10 +36,12 @@ from bayes_linear.plots.selection.response import (
     levels_note,
     response_name,
 )
+from bayes_linear.plots.selection.rows import sample_note
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predict.prior import prior_draws
-from bayes_linear.posterior.subsets import generator
+from bayes_linear.posterior.subsets import generator, sample_of_people, thinned, training_rows
 from bayes_linear.posterior.validate.criticism import CHECKED_ROWS, replicated
+from bayes_linear.posterior.validate.follow_up import FollowUp
 
 # How many data sets are simulated: few where each is drawn, and many where a quantile is.
 _SETS_AS_LINES = 50
@@ -83,12 +88,12 @@ def prior_predictive(fitted: FittedModel, ax: Axes | None) -> Figure:
 
 def _distributions(fitted: FittedModel, ax: Axes | None) -> Figure:
     """Kernel densities, or distribution functions where those would mislead."""
-    simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, _SETS_AS_LINES, _POSTERIOR)
+    simulated, rows, note = replicated(fitted, CHECKED_ROWS, _SETS_AS_LINES, _POSTERIOR)
     observed = rows.y
     everything = np.vstack([simulated, observed])
     low, high = np.quantile([simulated[0], observed], [0.05, 0.95])
     middle_width = high - low
-    piled_at_a_limit = rows.support.sides(observed, **rows.known).any()
+    piled_at_a_limit = np.isinf(rows.support.ends(observed, **rows.known)).any()
     few_values = len(np.unique(observed)) < _FEWEST_VALUES
     compact = np.ptp(everything) < _LONGEST_REACH * middle_width
 
@@ -112,7 +117,7 @@ def _distributions(fitted: FittedModel, ax: Axes | None) -> Figure:
 
 
 def _prior_distributions(prior: FittedModel, ax: Axes | None) -> Canvas:
-    simulated, rows, _, note = replicated(prior, CHECKED_ROWS, _SETS_AS_LINES, _PRIOR)
+    simulated, rows, note = replicated(prior, CHECKED_ROWS, _SETS_AS_LINES, _PRIOR)
     observed = rows.y
     canvas = one_panel(ax)
     ax = canvas.ax
@@ -138,22 +143,29 @@ def _draw_distribution_functions(ax: Axes, simulated: Array, observed: Array) ->
 
 def _survival_curves(fitted: FittedModel, ax: Axes | None, purpose: str, name: str) -> Figure:
     """Simulated times are censored as the real ones were, so that the curves can be compared."""
-    simulated, rows, limits, note = replicated(fitted, CHECKED_ROWS, _SETS_AS_LINES, purpose)
-    _, censored_at = limits
+    total = round(training_rows(fitted.problem, purpose).n)
+    rng = generator(0)
+    rows = sample_of_people(fitted, CHECKED_ROWS, rng, purpose)
+    simulated = FollowUp.replicated(thinned(fitted, _SETS_AS_LINES).at(rows), rng)
+    grid = fitted.design.state.get(coarse_times.KEY)
+    rounded = np.where(simulated.event, coarse_times.as_recorded(grid, simulated.y), simulated.y)
+    causes = simulated.family.causes
+    real = LifeTable.of(rows.y, rows.weights, causes=max(len(causes), 1), **rows.known)
     canvas = one_panel(ax)
     ax = canvas.ax
-    for times in simulated:
-        canvas.legend[name] = draw_kaplan_meier(ax, rows, times, times < censored_at, **_SIMULATED)
-    canvas.legend["observed"] = draw_kaplan_meier(
-        ax, rows, rows.y, rows.known["event"], **_OBSERVED
-    )
+    for table in replace(simulated, y=rounded).life_tables():
+        for k in range(len(real.events)):
+            canvas.legend[name] = draw_count(ax, rows, table, k, **_SIMULATED)
+    for k, (cause, dashes) in enumerate(zip(causes or [""], cycle(("-", "--", ":", "-.")))):
+        line = draw_count(ax, rows, real, k, ls=dashes, **_OBSERVED)
+        canvas.legend[f"observed {cause}".strip()] = line
     label_survival_axes(ax, fitted, rows)
-    canvas.note(note)
-    return canvas.finish("Each line is a Kaplan-Meier curve.")
+    canvas.note(sample_note(len(rows), total))
+    return canvas.finish(f"Each line is a curve by {name_of_count(fitted).replace('-', ' and ')}.")
 
 
 def _shares_of_events(fitted: FittedModel, ax: Axes | None) -> Figure:
-    simulated, rows, _, note = replicated(
+    simulated, rows, note = replicated(
         fitted, CHECKED_ROWS, _SETS_FOR_QUANTILES, _POSTERIOR, by_trial=True
     )
     canvas = one_panel(ax)
@@ -164,7 +176,7 @@ def _shares_of_events(fitted: FittedModel, ax: Axes | None) -> Figure:
 
 
 def _shares_of_levels(fitted: FittedModel, ax: Axes | None) -> Figure:
-    simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, _SETS_FOR_QUANTILES, _POSTERIOR)
+    simulated, rows, note = replicated(fitted, CHECKED_ROWS, _SETS_FOR_QUANTILES, _POSTERIOR)
     canvas = level_panels(fitted, ax)
     for code, panel in enumerate(canvas.panels):
         _draw_shares_in_groups(canvas, panel, simulated == code, rows.y == code, _GROUPS_IN_A_PANEL)
@@ -199,7 +211,7 @@ def _draw_shares_in_groups(
 
 def _prior_shares(prior: FittedModel, ax: Axes | None) -> Canvas:
     """A line for the event, or for each level, with a dot at its share in each data set."""
-    simulated, rows, _, note = replicated(prior, CHECKED_ROWS, _SETS_AS_DOTS, _PRIOR, by_trial=True)
+    simulated, rows, note = replicated(prior, CHECKED_ROWS, _SETS_AS_DOTS, _PRIOR, by_trial=True)
     names = dict(enumerate(prior.levels[:MOST_LEVELS])) or {1: response_name(prior)}  # by code
     jitter = generator(0).uniform(-0.3, 0.3, len(simulated))
     canvas = one_panel(ax)

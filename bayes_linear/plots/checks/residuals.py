@@ -146,8 +146,8 @@ def quantile_residuals(fitted: FittedModel, block: Block, rng: np.random.Generat
     for piece in block.split(fitted.piece):
         simulated = fitted.at(piece).draw(rng)  # (row, draw)
         y = piece.y[:, None]
-        side = piece.support.sides(piece.y, **piece.known)[:, None]  # 1 if above y, −1 if below
-        tied = (simulated == y) | (np.sign(simulated - y) == side)
+        low, high = (end[:, None] for end in piece.support.ends(piece.y, **piece.known))
+        tied = (low <= simulated) & (simulated <= high)
         below = (simulated < y) & ~tied
         # y itself is one more value, so the rank is uniform between 0 and the number of draws + 1.
         rank = below.sum(axis=1) + rng.random(len(y)) * (1 + tied.sum(axis=1))

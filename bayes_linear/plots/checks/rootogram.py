@@ -59,7 +59,7 @@ def rootogram(fitted: FittedModel, ax: Axes | None) -> Figure:
     """A dot that lies outside its bar is picked out."""
     if not fitted.support.discrete or fitted.design.labels:
         raise InputError('The rootogram is for counts. Use "predictive".')
-    simulated, rows, _, note = replicated(fitted, CHECKED_ROWS, _DATA_SETS, "The rootogram")
+    simulated, rows, note = replicated(fitted, CHECKED_ROWS, _DATA_SETS, "The rootogram")
     bins = _choose_bins(np.append(simulated[:_SETS_FOR_SPAN], rows.y))
     observed = bins.frequencies(rows.y)
     expected = np.array([bins.frequencies(y) for y in simulated])  # (data set, bin)

@@ -31,7 +31,7 @@ from bayes_linear.posterior.effects.coefficients import as_ratios, estimates
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.intervals import tails
 from bayes_linear.posterior.subsets import training_rows
-from bayes_linear.posterior.validate.loo_groups import Levels, parts_by_group
+from bayes_linear.posterior.validate.loo_groups import Levels, groups_of
 
 
 def forest(
@@ -111,9 +111,9 @@ def _draw_diamond(ax: Axes, estimate: Array, height: int) -> None:
 
 def _study_labels(fitted: FittedModel, studies: Block) -> list[str]:
     """Each row's level of the group that has the most levels, or else its index."""
-    groups = [Levels.of(fitted, name) for name in parts_by_group(fitted)]
+    groups = [Levels.of(fitted, name) for name in groups_of(fitted)]
     if not groups:
         return [str(label) for label in studies.index]
-    grouping, codes = max(groups, key=lambda levels: len(levels.grouping.levels))
-    labels = [grouping.labels[code] for code in codes]
-    return [label if isinstance(label, str) else f"{grouping.name} {label}" for label in labels]
+    finest = max(groups, key=lambda levels: len(levels.labels))
+    labels = finest.labels[finest.codes]
+    return [label if isinstance(label, str) else f"{finest.name} {label}" for label in labels]

@@ -32,7 +32,8 @@ from bayes_linear.plots.drawing.intervals import (
     labelled_lines,
 )
 from bayes_linear.plots.drawing.text import label, percent
-from bayes_linear.plots.selection.response import mean_name
+from bayes_linear.plots.selection.response import is_survival, mean_name
+from bayes_linear.plots.selection.rows import MOST_POINTS, sample_rows
 from bayes_linear.posterior.effects.answers import Answers
 from bayes_linear.posterior.effects.effects import COMPARISONS, require_rope
 from bayes_linear.posterior.effects.estimands import Estimand
@@ -44,6 +45,8 @@ from bayes_linear.posterior.intervals import tails
 _MOST_SERIES = 8
 _MOST_MARKS = 12  # along an axis. A number with more values gets a line with a band
 _MARKERS = "osD^vPX*"  # so that the series differ in more than colour
+# A hazard ratio is drawn at so many times, until this share of the events has happened.
+_TIMES, _LATEST = 150, 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,9 @@ def effects(
         variable = next(iter(fitted.design.variables), "")
     fitted, answers = asked.effects(fitted, variable, values, comparison, pairs)
 
-    if variable not in answers.named:  # No values of it were compared.
+    if comparison == "hazard_ratio":
+        quantity = "hazard ratio" if variable in answers.named else "hazard ratio for one more unit"
+    elif variable not in answers.named:  # No values of it were compared.
         quantity = f"slope of {_quantity(fitted)} on {variable}"
     elif comparison == "difference":
         quantity = f"difference in {_quantity(fitted)}"
@@ -120,6 +125,29 @@ def effects(
         band = shade(*rope, color=GREY, alpha=0.15, lw=0, gid="rope")
         canvas.legend["too small to matter"] = band
     return canvas.finish(_caption("medians", interval, fitted, asked, answers))
+
+
+def hazard_ratio(
+    fitted: FittedModel,
+    ax: Axes | None,
+    *,
+    variable: str | None = None,
+    interval: float = 0.9,
+    values: Any = None,
+    **question: Any,
+) -> Figure:
+    """`effects` as hazard ratios along time. By default the variable is the first that may vary."""
+    if not is_survival(fitted):
+        raise InputError('The plot of hazard ratios is for survival models. Use "effects".')
+    if question.get("time") is None:
+        rows = sample_rows(fitted, MOST_POINTS, "Without time=, the plot of hazard ratios").block
+        times = rows.y[rows.known["event"] > 0]
+        question["time"] = np.linspace(times.min(), np.quantile(times, _LATEST), _TIMES).tolist()
+    design = fitted.design
+    if variable is None:
+        variable = next((x for x in (*design.spec.side_columns, *design.variables)), None)
+    options = {"variable": variable, "interval": interval, "values": values}
+    return effects(fitted, ax, comparison="hazard_ratio", **options, **question)
 
 
 def _keys(fitted: FittedModel, answers: Answers) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from bayes_linear.plots.drawing.text import label, percent
 from bayes_linear.plots.predictions.conditional import Conditional, group_choices
 from bayes_linear.plots.selection.parameters import position_of
 from bayes_linear.plots.selection.predictors import JITTERED, Placed, column_names, place_rows
-from bayes_linear.plots.selection.response import at_horizon, level_panels, mean_name
+from bayes_linear.plots.selection.response import at_horizon, level_panels, mean_name, outcomes
 from bayes_linear.plots.selection.rows import MOST_POINTS, sample_rows
 from bayes_linear.posterior.effects.reference_grid import shown
 from bayes_linear.posterior.effects.target_population import in_words
@@ -66,7 +66,7 @@ def curve(
     caption = f"Bands hold {percent(interval)} for the mean."
     if by:
         canvas = _curve_for_each_value(conditional, ax, by)
-    elif fitted.levels:
+    elif outcomes(fitted):
         canvas = _curve_for_each_level(conditional, ax)
     else:
         canvas = _one_curve(conditional, ax)
@@ -137,7 +137,7 @@ def _draw_band(ax: Axes, placed: Placed, steps: Any, band: pd.DataFrame, **style
 
 def _curve_for_each_level(conditional: Conditional, ax: Axes | None) -> Canvas:
     """The probability of each level of the response, in one panel."""
-    levels = conditional.fitted.levels
+    levels = outcomes(conditional.fitted)
     canvas = one_panel(ax, *_SIZE)
     placed = _place(conditional, canvas.ax)
     steps = _steps(conditional, placed)
@@ -152,7 +152,7 @@ def _curve_for_each_level(conditional: Conditional, ax: Axes | None) -> Canvas:
 def _curve_for_each_value(conditional: Conditional, ax: Axes | None, by: str) -> Canvas:
     """A colour for each value of `by`. A response with levels has a panel for each level."""
     fitted = conditional.fitted
-    canvas = level_panels(fitted, ax) if fitted.levels else one_panel(ax, *_SIZE)
+    canvas = level_panels(fitted, ax) if outcomes(fitted) else one_panel(ax, *_SIZE)
     for panel in canvas.panels:
         placed = _place(conditional, panel)
     steps = _steps(conditional, placed)
@@ -173,7 +173,7 @@ def _curve_for_each_value(conditional: Conditional, ax: Axes | None, by: str) ->
     for k, (value, text) in enumerate(zip(values, texts, strict=True)):
         bands = conditional.mean_band(steps, value)
         for level, panel in enumerate(canvas.panels):
-            band = bands.iloc[level :: len(fitted.levels)] if fitted.levels else bands
+            band = bands.iloc[level :: len(outcomes(fitted))] if outcomes(fitted) else bands
             canvas.legend[f"{by} = {text}"] = _draw_series(panel, placed, steps, band, k, count)
         rows = np.flatnonzero(column == value)
         if with_points and len(rows):
@@ -182,7 +182,7 @@ def _curve_for_each_value(conditional: Conditional, ax: Axes | None, by: str) ->
                 jitter = x - x.round()
                 x = x.round() + _dodge(k, count) + jitter / count
             draw_rows(canvas.ax, x, conditional.points(rows, value), colours(count)[k])
-    if not fitted.levels:
+    if not outcomes(fitted):
         _name_axes(conditional, canvas.ax, placed, with_points=with_points)
     return canvas
 

@@ -1,14 +1,17 @@
 """The survival plot: the share that survives as time passes, by the model and by counting.
 
-The count is Kaplan and Meier's (1958): the product, over the times of events so far, of
-1 − events / rows at risk. The model's curve is the average of S(t | x) over the same rows, where
-S(t | x) is the chance that a row with predictors x survives to t. The two should agree.
+The count is Kaplan and Meier's, or one of its relatives in `life_table.py`. The model's curve is
+the average of S(t | x) over the same people, where S(t | x) is the chance that a person with
+predictors x survives to t. The two should agree. With competing causes, both are of each cause's
+cumulative incidence instead.
 
-Both begin at 1 at the first time of entry, which is 0 unless rows entered late.
+Both begin at the first time of entry, which is 0 unless rows entered late. As in a journal, a mark
+shows where someone was censored, and the numbers at risk stand under the axis.
 """
 
 import math
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -16,22 +19,24 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.design import subjects
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.scenarios import levels_of
-from bayes_linear.model.families.survival import hazards
+from bayes_linear.model.families.survival.base import Survival
+from bayes_linear.model.families.survival.life_table import LifeTable
 from bayes_linear.plots.drawing.axes import set_limits
 from bayes_linear.plots.drawing.canvas import one_panel
-from bayes_linear.plots.drawing.figures import BLUE, GREY, colours
+from bayes_linear.plots.drawing.figures import GREY, SLATE, colours
 from bayes_linear.plots.drawing.text import label, percent
 from bayes_linear.plots.selection.parameters import position_of
 from bayes_linear.plots.selection.predictors import column_names
-from bayes_linear.plots.selection.response import is_survival
 from bayes_linear.plots.selection.rows import RowSample, sample_rows
 from bayes_linear.posterior.effects.reference_grid import shown
 from bayes_linear.posterior.fitted import FittedModel
@@ -39,84 +44,177 @@ from bayes_linear.posterior.horizons import Horizon
 from bayes_linear.posterior.intervals import tails
 from bayes_linear.posterior.subsets import thinned
 
-# Counting is cheap, but the model's curve costs rows × draws × times. These trade its Monte Carlo
+# Counting is cheap, but the model's curve costs people × draws × times. These trade its Monte Carlo
 # error against the wait.
 _MOST_COUNTED_ROWS = 200_000
-_MOST_AVERAGED_ROWS = 1500
+_MOST_AVERAGED = 1500
 _DRAWS = 500
 _TIMES = 60
 
 _CROWDING = 1.5  # The times go as this power of an even grid, since a curve bends most early on.
 _MOST_CURVES = 8  # that can be told apart by colour
+_MOST_MARKS = 120  # along a curve. More would run together
+_DASHES = ("-", "--", ":", "-.")  # for the causes, where colour is for the levels
+_LINE = 11.5  # points between the lines of the numbers at risk
 
-type _Subsets = dict[str, NDArray[np.intp]]  # the places of each curve's rows, by its name
+type _Subsets = dict[str, NDArray[np.intp]]  # the places of each curve's people, by its name
 
 
 def survival(
     fitted: FittedModel, ax: Axes | None, *, by: str | None = None, interval: float = 0.9
 ) -> Figure:
-    """A pair of curves for each value of the column `by`, or for each third of a number's rows."""
+    """A pair of curves for each value of the column `by`, or for each third of a number's rows.
+
+    A person with several rows goes by the value in their first.
+    """
     ends = tails(interval)
-    if not is_survival(fitted):
+    family = fitted.problem.family
+    if not isinstance(family, Survival):
         raise InputError('The survival plot is for survival models. Use "predictive".')
     sample = sample_rows(fitted, _MOST_COUNTED_ROWS, "The survival plot")
-    subsets = _subsets(fitted.design, sample, by)
-    canvas = one_panel(ax, 5.8, 4.2)
+    subjects.require_one_row_each(fitted.design, sample.source, "the survival plot")
+    groups = _paths_by_subset(fitted.design, sample, by)
+    canvas = one_panel(ax, 5.8, 4.4 + len(groups) * _LINE / 72)
     ax = canvas.ax
-    for (name, places), colour in zip(subsets.items(), colours(len(subsets)), strict=True):
-        rows = sample.block[places]
-        event = rows.known["event"]
-        draw_kaplan_meier(ax, rows, rows.y, event, color=colour, lw=0.9, gid="kaplan_meier")
-        start = _first_entry(rows)
-        times = start + (rows.y.max() - start) * np.linspace(0, 1, _TIMES) ** _CROWDING
-        draws = _average_survival(fitted, rows, times)
-        lower, upper = np.quantile(draws, ends, axis=1)
-        ax.fill_between(times, lower, upper, color=colour, alpha=0.18, lw=0, gid="band")
-        (line,) = ax.plot(times, draws.mean(axis=1), color=colour, lw=2, gid="curve")
-        canvas.legend[name] = line
-    canvas.legend["Kaplan-Meier"] = Line2D([], [], color=GREY if by else BLUE, lw=0.9)
+    causes = family.causes or ("",)
+    palette = colours(len(groups) if by else len(causes))
+    for place, (name, rows) in enumerate(groups.items()):
+        table = LifeTable.of(rows.y, rows.weights, causes=len(causes), **rows.known)
+        times, draws = _average_curves(fitted, rows, family.causes)
+        for k, (cause, dashes) in enumerate(zip(causes, cycle(_DASHES if by else "-"))):
+            style = {"color": palette[place if by else k], "ls": dashes}
+            counted = draw_count(ax, rows, table, k, lw=0.9, gid="kaplan_meier", **style)
+            _mark_censoring(ax, rows, counted)
+            lower, upper = np.quantile(draws[:, k], ends, axis=1)
+            ax.fill_between(times, lower, upper, color=style["color"], alpha=0.18, lw=0, gid="band")
+            (line,) = ax.plot(times, draws[:, k].mean(axis=1), lw=2, gid="curve", **style)
+            canvas.legend[", ".join(filter(None, [cause, name])) or "model"] = line
+    colour = GREY if by or family.causes else palette[0]
+    canvas.legend[name_of_count(fitted)] = Line2D([], [], color=colour, lw=0.9)
     label_survival_axes(ax, fitted, sample.block)
+    _write_numbers_at_risk(ax, groups, palette if by else [SLATE])
     canvas.note(sample.note)
-    return canvas.finish(f"Bands hold {percent(interval)}. Each curve averages over its own rows.")
+    whom = "people" if fitted.design.spec.subject else "rows"
+    return canvas.finish(
+        f"Bands hold {percent(interval)}. Each curve averages over its own {whom}. "
+        "Ticks mark censoring."
+    )
 
 
-def draw_kaplan_meier(ax: Axes, rows: Block, times: Array, event: Any, **style: Any) -> Line2D:
-    """The curve of these times and events, with the rows' own weights and times of entry."""
-    entry = rows.known.get("entry", np.zeros(len(rows)))
-    event_times, hazard = hazards(times, event, entry, rows.weights)
-    surviving = np.cumprod([1, *(1 - hazard)])
-    x = [_first_entry(rows), *event_times, times.max()]
-    y = [*surviving, surviving[-1]]
+def name_of_count(fitted: FittedModel) -> str:
+    family = fitted.problem.family
+    assert isinstance(family, Survival)
+    if family.causes:
+        return "Aalen-Johansen"
+    return "Turnbull" if fitted.design.spec.lower_end else "Kaplan-Meier"
+
+
+def draw_count(ax: Axes, rows: Block, table: LifeTable, cause: int, **style: Any) -> Line2D:
+    """The steps of the table's survival, or if it has several causes of this one's incidence."""
+    has_causes = len(table.events) > 1
+    curve = table.incidence[cause] if has_causes else table.survival
+    steps = np.flatnonzero(table.events[cause])
+    x = [_first_entry(rows), *table.times[steps], table.times[-1]]
+    y = [0.0 if has_causes else 1.0, *curve[steps], curve[-1]]
     return ax.step(x, y, where="post", **style)[0]
+
+
+def _mark_censoring(ax: Axes, rows: Block, counted: Line2D) -> None:
+    times = np.unique(rows.y[(rows.known["event"] == 0) & np.isinf(rows.known["stop"])])
+    if len(times) > _MOST_MARKS:
+        _, firsts = np.unique(times // (np.ptp(times) / _MOST_MARKS), return_index=True)
+        times = times[firsts]
+    x, y = np.transpose(counted.get_xydata())
+    heights = y[np.searchsorted(x, times, "right") - 1]
+    ax.scatter(times, heights, 26, counted.get_color(), marker="|", lw=0.9, gid="censored")
+
+
+def _write_numbers_at_risk(ax: Axes, groups: dict[str, Block], palette: Any) -> None:
+    """A line for each group, under the ticks, of those who had entered and had not yet left."""
+    start, end = ax.get_xlim()
+    if ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 3, 5, 6, 10]))
+    ticks = [t for t in ax.get_xticks() if start <= t <= end]
+
+    def write(text: str, x: float, line: int, left: float = 0, **style: Any) -> None:
+        offset = (-left, -20 - _LINE * line)
+        where: dict[str, Any] = {
+            "xycoords": ("data", "axes fraction"),
+            "textcoords": "offset points",
+        }
+        ax.annotate(text, (x, 0), offset, va="top", size=8, annotation_clip=False, **where, **style)
+
+    if has_names := any(groups):
+        write("at risk", start, 0, 18, ha="right", color=SLATE)
+    for line, ((name, rows), colour) in enumerate(zip(groups.items(), palette, strict=True)):
+        short = label(name.rpartition(" = ")[2] or "at risk", 16, lines=1)
+        write(short, start, line + has_names, 18, ha="right", color=colour)
+        entry = subjects.entries(rows)
+        for t in ticks:
+            has_entered = (entry < t) | ((entry == t) & rows.known["is_first"])
+            count = rows.weights @ (has_entered & (t <= rows.y))
+            write(f"{count:,.0f}", t, line + has_names, ha="center", color=colour, gid="at_risk")
+    ax.xaxis.labelpad = 8 + _LINE * (len(groups) + has_names)
 
 
 def label_survival_axes(ax: Axes, fitted: FittedModel, rows: Block) -> None:
     """Name the axes and fit them to the curves, which are drawn first."""
-    ax.set(xlabel=label(fitted.design.response), ylabel="share surviving")
+    spec = fitted.design.spec
+    ax.set_xlabel("time" if spec.lower_end else label(fitted.design.response))
     set_limits(ax.xaxis, _first_entry(rows), rows.y.max())
+    if len(spec.support.conditions) > 1:
+        ax.set_ylabel("cumulative incidence")
+        set_limits(ax.yaxis, 0, None)
+        return
+    ax.set_ylabel("share surviving")
     lowest = ax.dataLim.ymin
     # Where most survive, an axis from 0 would press the curves against its top.
     set_limits(ax.yaxis, 0 if lowest < 0.5 else None, 1 + 0.02 * (1 - lowest))
 
 
 def _first_entry(rows: Block) -> float:
-    return float(np.min(rows.known.get("entry", 0)))
+    return float(subjects.entries(rows).min())
 
 
-def _average_survival(fitted: FittedModel, rows: Block, times: Array) -> Array:
-    """(time, draw): the share that survives to each time, of those who reach the first."""
-    rows = rows[:: math.ceil(len(rows) / _MOST_AVERAGED_ROWS)]
-    at_times = replace(thinned(fitted, _DRAWS), horizon=Horizon(tuple(times), listed=True))
-    pieces = rows.split(at_times.piece)
-    survivors = np.asarray(sum(piece.weights @ at_times.at(piece).mean() for piece in pieces))
-    return survivors / survivors[0]
+def _average_curves(
+    fitted: FittedModel, rows: Block, causes: tuple[str, ...]
+) -> tuple[Array, Array]:
+    """Some times; and the average at each, (time, cause, draw), of those who reach the first.
+
+    The times are even in part, and in part follow the events, so that a step in the curve shows.
+    """
+    start = _first_entry(rows)
+    grid = np.linspace(0, 1, _TIMES // 2)
+    events = np.append(rows.y[rows.known["event"] > 0], start)
+    times = np.union1d(start + (rows.y.max() - start) * grid**_CROWDING, np.quantile(events, grid))
+
+    person = subjects.person_of_row(rows)
+    rows = rows[np.flatnonzero(person % math.ceil((person[-1] + 1) / _MOST_AVERAGED) == 0)]
+    rows = replace(rows, known={**rows.known, "start": np.maximum(rows.known["start"], start)})
+    weights = rows.weights * rows.known["is_first"]
+    horizon = Horizon(tuple(times), listed=True, causes=causes)
+    at_times = replace(thinned(fitted, _DRAWS), horizon=horizon)
+    pieces = subjects.pieces(rows, at_times.piece)
+    total = np.asarray(sum(weights[piece] @ at_times.at(rows[piece]).mean() for piece in pieces))
+    return times, total.reshape(len(times), max(len(causes), 1), -1) / weights.sum()
 
 
-def _subsets(design: Design, sample: RowSample, by: str | None) -> _Subsets:
+def _paths_by_subset(design: Design, sample: RowSample, by: str | None) -> dict[str, Block]:
+    """Each curve's rows, as people's paths. Without a subject, each row is a person."""
+    name = design.spec.subject
+    people = subjects.Subjects.of(sample.frame[name] if name else range(len(sample.block)))
+    order = people.in_turn(sample.block)
+    paths = subjects.as_paths(sample.block[order], people.codes[order])
     if by is None:
-        return {"model": np.arange(len(sample.block))}
+        return {"": paths}
     position_of(by, column_names(design), "variable")
-    column = sample.frame[by]
+    firsts = order[subjects.first_rows(paths)]
+    subsets = _subsets(design, by, sample.frame[by].iloc[firsts].reset_index(drop=True))
+    person = subjects.person_of_row(paths)
+    return {key: paths[np.flatnonzero(np.isin(person, own))] for key, own in subsets.items()}
+
+
+def _subsets(design: Design, by: str, column: pd.Series) -> _Subsets:
     if column.nunique() <= _MOST_CURVES:
         return _by_value(design, by, column)
     if levels_of(design, by):

@@ -9,7 +9,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.families.noise import additive_noise
-from bayes_linear.model.families.survival import Survival
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.plots.drawing.canvas import Canvas, titled_panels
 from bayes_linear.posterior.fitted import FittedModel
 
@@ -47,10 +47,16 @@ def fitted_means(fitted: FittedModel, block: Block) -> Array:
     return np.concatenate(pieces, axis=-1)
 
 
+def outcomes(fitted: FittedModel) -> dict[Any, str]:
+    """The levels or the causes that each have a chance of their own, with their names in full."""
+    if fitted.horizon:
+        return {cause: cause for cause in fitted.horizon.causes}
+    return {level: f"{fitted.design.response} = {level}" for level in fitted.levels}
+
+
 def level_panels(fitted: FittedModel, ax: Axes | None) -> Canvas:
-    """A panel for each level of the response, as far as there is room."""
-    levels = fitted.levels[:MOST_LEVELS]
-    canvas = titled_panels(ax, [f"{fitted.design.response} = {level}" for level in levels])
+    """A panel for each of those, as far as there is room."""
+    canvas = titled_panels(ax, list(outcomes(fitted).values())[:MOST_LEVELS])
     canvas.note(levels_note(fitted))
     return canvas
 
@@ -79,7 +85,7 @@ def _round_middle_time(block: Block) -> float:
     Times from 5 to 1,022 whose events have a median of 226 give 200.
     """
     event = block.known["event"]
-    median = np.median(block.y[event == event.max()])  # of every row, if none is an event
+    median = np.median(block.y[event >= min(event.max(), 1)])  # of every row, if none is an event
     spread = np.ptp(block.y) or median
     unit = 10 ** np.floor(np.log10(spread) - 1)
     rounded = median // unit * unit or median

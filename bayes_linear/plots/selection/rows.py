@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayes_linear.inputs.design.rows import Block, Rows
+from bayes_linear.inputs.design.subjects import Subjects
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import training_rows
 
@@ -49,6 +50,10 @@ def sample_rows(fitted: FittedModel, most: int, purpose: str) -> RowSample:
     affordable = max(_MOST_CELLS // rows.d, _FEWEST_ROWS)
     count = min(most, affordable, rows.n)
     positions = np.sort(np.random.default_rng(0).choice(rows.n, count, replace=False))
+    if fitted.design.spec.subject and count < rows.n:  # A person's rows stay together.
+        people = Subjects.in_training(fitted.design, rows)
+        is_chosen = np.random.default_rng(0).random(len(people.labels)) < count / rows.n
+        positions = np.flatnonzero(is_chosen[people.codes])
     return RowSample(rows, positions, rows.take(positions))
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.latent.choices import Choices
+from bayes_linear.posterior.axis import Axis
 from bayes_linear.posterior.diagnose.heavy_tails import summarise
-from bayes_linear.posterior.fitted import Axis, FittedModel
+from bayes_linear.posterior.fitted import FittedModel
 
 if TYPE_CHECKING:
     from xarray import DataArray

@@ -24,6 +24,7 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.inputs.design import subjects
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.latent.grouping import Key, cells_of, in_order
@@ -31,6 +32,7 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.scenarios import (
     Paired,
     Scenario,
+    by_person,
     columns_of,
     other,
     training,
@@ -39,6 +41,7 @@ from bayes_linear.inputs.design.scenarios import (
 from bayes_linear.inputs.design.selection import SelectedRows
 from bayes_linear.inputs.formula.derivatives import slope
 from bayes_linear.model.families.base import has_several_outputs, of_output
+from bayes_linear.model.families.survival.base import HORIZON
 from bayes_linear.posterior.diagnose.perturbations import Perturbations
 from bayes_linear.posterior.effects.reference_grid import require_room
 from bayes_linear.posterior.effects.target_population import choices_for
@@ -138,7 +141,7 @@ def averages(
         posterior = sums(fitted, integrated=integrated)
         return perturbations.append_to(posterior, partial(sums, integrated=integrated_or_new))
 
-    draws_for_a_cell = len(scenarios) * max(len(fitted.axis.labels), 1) * len(fitted.beta)
+    draws_for_a_cell = len(scenarios) * max(fitted.axis.size, 1) * len(fitted.beta)
     totals: dict[Key, Array] = {}
     weights: dict[Key, float] = {}
     done = 0
@@ -154,6 +157,7 @@ def averages(
                 weights[cell] = weights.get(cell, 0) + weight
             done += len(block)
             report(done)
+    totals = {cell: total for cell, total in totals.items() if weights[cell]}
     if not totals:
         rows = "rows of any weight" if over.weights else "rows"
         raise InputError(f"over= has no {rows} to average over.")
@@ -177,14 +181,23 @@ def _evaluations_for_a_row(fitted: FittedModel, integrated: list[int]) -> int:
     if fitted.inverse and fitted.smearing and has_several_outputs(fitted.problem.family):
         evaluations *= len(fitted.smearing.nodes)  # as each row has a σ of its own
     if fitted.horizon:
-        evaluations *= len(fitted.horizon.times) * _SURVIVAL_NODES**dimensions
-        if fitted.horizon.until:
-            evaluations *= TYPICAL_NODES
+        evaluations *= fitted.horizon.evaluations * _SURVIVAL_NODES**dimensions
     return evaluations
 
 
 def _blocks(fitted: FittedModel, over: Over, first: Scenario, groups: Choices) -> Iterator[Paired]:
-    """The rows' columns beside their numbers. The `first` scenario fills in any that they lack."""
+    """The rows' columns beside their numbers. A person with several rows is counted once."""
+    blocks = _rows(fitted, over, first, groups)
+    if not fitted.design.spec.subject:
+        return blocks
+    paths = list(by_person(fitted.design, blocks))
+    if not fitted.horizon and any(not block.weights.all() for _, block in paths):
+        raise InputError(f"A subject with several rows has no one mean time. {HORIZON}")
+    return iter(paths)
+
+
+def _rows(fitted: FittedModel, over: Over, first: Scenario, groups: Choices) -> Iterator[Paired]:
+    """The `first` scenario fills in any columns that they lack."""
     design = fitted.design
     if over.rows is not None:
         return other(design, over.rows, first, over.by, groups, over.weights)
@@ -194,7 +207,10 @@ def _blocks(fitted: FittedModel, over: Over, first: Scenario, groups: Choices) -
             f"by= names {in_quotes(unread)}, which the model does not read and so has not kept. "
             "Pass a table that has it, as over=."
         )
-    return training(design, training_rows(fitted.problem, f"Without over=, {over.purpose}"), groups)
+    rows = training_rows(fitted.problem, f"Without over=, {over.purpose}")
+    if not (fitted.horizon and fitted.horizon.kind == "log hazard"):  # whose contrasts are alike
+        subjects.require_one_row_each(design, rows, over.purpose or "an average")
+    return training(design, rows, groups)
 
 
 def _require_few_cells(cells: int, draws_for_a_cell: int, over: Over) -> None:
@@ -239,8 +255,7 @@ def _sums(
         return np.stack([W[:, piece] @ level for level in by_level], axis=1)
 
     size = max(fitted.piece, W.shape[0])  # with fewer rows than cells, the sums would cost most
-    pieces = [slice(start, start + size) for start in range(0, len(rows), size)]
-    return np.asarray(sum(across_cores(sums_of_piece, pieces)))
+    return np.asarray(sum(across_cores(sums_of_piece, list(subjects.pieces(rows, size)))))
 
 
 def _means(fitted: FittedModel, integrated: list[int], rows: Block) -> Array:

@@ -7,6 +7,7 @@ a contrast of two marginal means m₀ and m₁, taken draw by draw:
     difference    m₁ − m₀
     ratio         m₁ / m₀
     odds_ratio    (m₁/(1 − m₁)) / (m₀/(1 − m₀))
+    hazard_ratio  exp(m₁ − m₀), where the means are of the log hazard
 """
 
 import itertools
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayes_linear.arguments import column_names
 from bayes_linear.arrays import Array
 from bayes_linear.display import spelt
 from bayes_linear.errors import InputError, in_quotes, warn
@@ -27,7 +29,6 @@ from bayes_linear.posterior.diagnose.heavy_tails import may_be_heavy, may_be_zer
 from bayes_linear.posterior.effects.answers import Answers
 from bayes_linear.posterior.effects.averages import Averages, Over, ask_for_contrast, averages
 from bayes_linear.posterior.effects.reference_grid import (
-    column_names,
     distinct_values,
     grid,
     held_and_varied,
@@ -38,7 +39,8 @@ from bayes_linear.posterior.effects.reference_grid import (
 )
 from bayes_linear.posterior.fitted import FittedModel
 
-COMPARISONS = {"difference": 0.0, "ratio": 1.0, "odds_ratio": 1.0}  # and the value of no effect
+# Each with its value of no effect.
+COMPARISONS = {"difference": 0.0, "ratio": 1.0, "odds_ratio": 1.0, "hazard_ratio": 1.0}
 PAIRS = ("first", "consecutive", "all")
 _MOST_VALUES = 12  # of a number, for each to get a mean without being listed. The manual states it
 _LABEL_DIGITS = 12  # enough for any value that was typed, and too few to show rounding error
@@ -169,7 +171,7 @@ def _slope(
             f"{variable} acts only in steps, through {in_quotes(stepping)}, so it has no slope. "
             f"{ask_for_contrast(variable)}"
         )
-    if comparison != "difference":
+    if comparison not in ("difference", "hazard_ratio"):
         raise InputError(
             f"A slope has no {comparison.replace('_', ' ')}. {ask_for_contrast(variable)}"
         )
@@ -182,7 +184,8 @@ def _slope(
     jumps = [name for name in stepping if name not in without_effects]
     if jumps:
         warn(f"The slope leaves out any jump in {in_quotes(jumps)}. {ask_for_contrast(variable)}")
-    return _Effects([variable], averages(fitted, over, groups, scenarios, slope_in=variable))
+    slopes = averages(fitted, over, groups, scenarios, slope_in=variable)
+    return _Effects([variable], slopes._replace(values=_compare(0, slopes.values, comparison)))
 
 
 def _contrasts(
@@ -227,11 +230,13 @@ def _pairs(count: int, pairs: str) -> list[tuple[int, int]]:
 
 
 @np.errstate(all="ignore")
-def _compare(m0: Array, m1: Array, comparison: str) -> Array:
+def _compare(m0: Array | float, m1: Array, comparison: str) -> Array:
     if comparison == "difference":
         return m1 - m0
     if comparison == "ratio":
         return m1 / m0
+    if comparison == "hazard_ratio":
+        return np.exp(m1 - m0)
     return (m1 / (1 - m1)) / (m0 / (1 - m0))
 
 

@@ -23,17 +23,6 @@ _BYTES_FOR_A_DRAW = 32  # of an answer, which is held about four times over on i
 _FIRST_ROWS = 100  # of a column, which mostly show that it has many values without reading the rest
 
 
-def column_names(argument: str, given: Any) -> tuple[str, ...]:
-    """The names in an argument that takes None, a name or a list of names, without repeats."""
-    if given is None:
-        return ()
-    if isinstance(given, str):
-        return (given,)
-    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
-        raise InputError(f"{argument} takes a column's name, or a list of names, not {given!r}.")
-    return tuple(dict.fromkeys(given))
-
-
 def require_predictor(design: Design, name: Any, purpose: str) -> None:
     """Raise unless `name` is a column that the predictors read, or that names groups."""
     if not isinstance(name, str) or name not in (*design.variables, *design.spec.terms.ids):

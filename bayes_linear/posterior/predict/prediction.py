@@ -17,9 +17,10 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.new_rows import new_rows
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.posterior.axis import Axis
 from bayes_linear.posterior.diagnose.heavy_tails import may_be_heavy
 from bayes_linear.posterior.diagnose.perturbations import Perturbations, require_even_spread
-from bayes_linear.posterior.fitted import UNCHECKED_BYTES, Axis, FittedModel
+from bayes_linear.posterior.fitted import UNCHECKED_BYTES, FittedModel
 from bayes_linear.posterior.intervals import tails
 from bayes_linear.posterior.predict.population import population_mean, to_read
 from bayes_linear.posterior.predict.row_summaries import rows_at_once, summariser
@@ -158,7 +159,7 @@ def tabulate(
     `axis` (rows, labels, columns). The complete rows of each block go to `inspect` first.
     """
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
-    shape_of_row = (len(axis.labels), len(columns)) if axis.labels else (len(columns),)
+    shape_of_row = (axis.size, len(columns)) if axis.size else (len(columns),)
     tables = []
     done = 0
     with progress.bar("Predicting", total) as report:
@@ -180,12 +181,12 @@ def tabulate(
 
 def _require_room(rows: int, done: int, columns: int, axis: Axis) -> None:
     """For a table of so many `rows`, of which some are `done` and so have their memory already."""
-    lines_for_a_row = max(len(axis.labels), 1)
+    lines_for_a_row = max(axis.size, 1)
     rows_to_hold = 2 * rows - done  # the parts and their join are held together
     needed = rows_to_hold * lines_for_a_row * (8 * columns + _INDEX_BYTES)
     if needed > UNCHECKED_BYTES:
         what = f"A prediction of {rows:,} rows"
         if axis.labels:
-            what += f" at {lines_for_a_row:,} {axis.name}s"
-        fewer = "rows or times" if axis.name == "time" else "rows"
+            what += " at " + " and ".join(f"{len(x):,} {name}s" for name, x in axis.labels)
+        fewer = "rows or times" if "time" in dict(axis.labels) else "rows"
         require_memory(needed, what, f"Predict fewer {fewer} at a time.")

@@ -10,12 +10,14 @@ import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.design import coarse_times
 from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.inputs.design.new_rows import new_rows
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.formula.spec import OFFSETS
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.base import of_output
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.posterior.diagnose.perturbations import require_even_spread
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import generator, limits_of, row_labels
@@ -55,7 +57,8 @@ def predict_draws(
 
     main_outputs = [k for k, output in enumerate(family.outputs) if not output.auxiliary]
     by_level = kind == "mean" or (kind == "link" and len(main_outputs) > 1)
-    levels = fitted.levels if by_level else ()
+    causes = family.causes if isinstance(family, Survival) else ()
+    levels = (fitted.levels or causes) if by_level else ()
 
     def compute(at: Evaluation) -> Array:
         if kind == "outcome":
@@ -105,8 +108,9 @@ def simulated(fitted: FittedModel, block: Block, rng: np.random.Generator, group
 
 
 def replicates(fitted: FittedModel, block: Block, rng: np.random.Generator) -> DataArray:
-    """New responses for rows that have one, censored as the real ones are."""
-    y = by_draw(fitted, block, lambda at: at.draw(rng))
+    """New responses for rows that have one, rounded and censored as the real ones are."""
+    grid = fitted.design.state.get(coarse_times.KEY)
+    y = by_draw(fitted, block, lambda at: coarse_times.as_recorded(grid, at.draw(rng)))
     lower, upper = limits_of(block, rng)
     y.values.clip(lower, upper, out=y.values)
     return y

@@ -128,9 +128,8 @@ def _observations(design: Design, rows: Rows, weight: float) -> tuple[pd.DataFra
     terms = design.spec.terms
     names = [] if design.spec.sparse else [*terms.variables, *terms.ids]
     count = min(rows.n, _SORTED_ROWS, _SORTED_VALUES // max(len(names), 1))
-    event = design.spec.support.condition
     forms = (
-        pd.DataFrame({"y": b.y, "rate": b.observed, "event": b.known.get(event, b.y)})
+        pd.DataFrame({"y": b.y, "rate": b.observed, "event": b.known.get("event", b.y)})
         for b in rows.blocks()
     )
     responses = _head(forms, count)

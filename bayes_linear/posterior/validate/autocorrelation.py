@@ -25,7 +25,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Rows
 from bayes_linear.inputs.design.sparse import as_csr
 from bayes_linear.model.families.base import has_several_outputs
-from bayes_linear.model.families.survival import Survival
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import thinned
 from bayes_linear.posterior.validate.arrangements import (
@@ -34,6 +34,7 @@ from bayes_linear.posterior.validate.arrangements import (
     Codes,
     likely_arrangements,
 )
+from bayes_linear.posterior.validate.follow_up import FollowUp
 from bayes_linear.posterior.validate.statistics import Replicator, furthest_from_zero
 
 NEIGHBOURS = "neighbouring residuals"
@@ -76,12 +77,10 @@ def autocorrelations(
     draws = _EVALUATED_CELLS // min(len(block) * len(outputs), _EVALUATED_ROWS)
     at = Replicator.of(thinned(fitted, draws), block, rng)
 
-    def z_of(y: Array) -> Array:
-        e = _residuals(y, at, outputs)
-        return np.array([z_score(arrangement, e, places) for arrangement in arrangements])
-
-    observed = z_of(block.y[:, None])  # (arrangement, S)
-    simulated = z_of(at.draw(rng))
+    observed, simulated = (
+        np.array([z_score(arrangement, e, places) for arrangement in arrangements])
+        for e in map(_scaled, _real_and_replicated_residuals(at, outputs, rng))
+    )  # (arrangement, S)
 
     def among(chosen: list[int]) -> Autocorrelation:
         return Autocorrelation(
@@ -97,22 +96,34 @@ def autocorrelations(
     return statistics
 
 
-def _residuals(y: Array, at: Replicator, outputs: list[int]) -> Array:
-    """e, (rows, output, S): the score in the linear predictor η, which is (y − η)/σ² for a normal.
+def _real_and_replicated_residuals(
+    at: Replicator, outputs: list[int], rng: np.random.Generator
+) -> list[Array]:
+    """Each is (output, rows, S). Those of times are the events seen less those expected."""
+    if isinstance(at.problem.family, Survival):
+        follow_ups = FollowUp.real(at, rng), FollowUp.replicated(at, rng)
+        return [follow_up.martingale_residuals() for follow_up in follow_ups]
+    return [_residuals(y, at, outputs) for y in (at.completed(rng), at.draw(rng))]
 
-    Times and ranks take the simpler difference between what is seen and what is expected.
+
+def _residuals(y: Array, at: Replicator, outputs: list[int]) -> Array:
+    """The score in the linear predictor η, which is (y − η)/σ² for a normal.
+
+    Ranks, and values within brackets, take the difference from what is expected.
     """
     family = at.problem.family
-    if isinstance(family, Survival):
-        e = at.follow_up(y).martingale_residuals()[None]
-    elif family.support.ordered:
+    if family.support.ended_by:
+        return (y - at.mean())[None]
+    if family.support.ordered:
         chances = at.mean()
         expected_rank = np.tensordot(np.arange(len(chances)), chances, 1)
-        e = (y - expected_rank)[None]
-    else:
-        score = family.score(y, at.eta, **at.given)
-        e = score[outputs] if has_several_outputs(family) else score[None]
-    # z does not depend on the residuals' scale, and this one keeps e⁴ in range.
+        return (y - expected_rank)[None]
+    score = family.score(y, at.eta, **at.given)
+    return score[outputs] if has_several_outputs(family) else score[None]
+
+
+def _scaled(e: Array) -> Array:
+    """(rows, output, S). z does not depend on the scale, and this one keeps e⁴ in range."""
     return np.ascontiguousarray(e.swapaxes(0, 1) / np.abs(e).max())
 
 

@@ -8,14 +8,16 @@ probability is the share of draws in which
 
 The data and the replicate are judged at the same θ, so the data gain nothing from having been
 fitted. A share near 0 or 1 counts against the model, and gets advice. The statistics are in
-`statistics.py` and `autocorrelation.py`.
+`statistics.py`, `autocorrelation.py` and `follow_up.py`. Those of `proportionality.py` have a known
+distribution, and need no replicates.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol, runtime_checkable
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -25,11 +27,19 @@ from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.base import Family
-from bayes_linear.model.families.survival import Survival
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.posterior.fitted import FittedModel
-from bayes_linear.posterior.subsets import generator, limits_of, subsample, thinned, training_rows
+from bayes_linear.posterior.subsets import (
+    generator,
+    limits_of,
+    sample_of_people,
+    subsample,
+    thinned,
+    training_rows,
+)
 from bayes_linear.posterior.validate.autocorrelation import autocorrelations
 from bayes_linear.posterior.validate.follow_up import FollowUp
+from bayes_linear.posterior.validate.proportionality import trends
 from bayes_linear.posterior.validate.statistics import (
     ADVICE,
     ADVICE_ONLY_IF_HIGHER,
@@ -37,7 +47,9 @@ from bayes_linear.posterior.validate.statistics import (
     PROPORTIONAL_ODDS,
     STATISTICS,
     UNEVEN_SPREAD,
+    HasIntervals,
     Replicator,
+    Statistics,
     slope_gaps,
     spread_trends,
 )
@@ -47,6 +59,7 @@ CHECKED_ROWS = 4000
 CHECKED_DRAWS = 1000
 RARE = 0.01  # a tail probability within this of 0 or 1 counts against the model
 
+REPRODUCED = "The model reproduces this."
 _FEWEST_ROWS = 5  # for a plot of their distribution
 _LEVELS_AT_ALL_DRAWS = 5  # a draw takes memory for every level, so more levels get fewer draws
 _FEWEST_DRAWS = 100  # that can show a tail probability of `RARE`
@@ -83,18 +96,15 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     rows = training_rows(fitted.problem, "predictive_check()")
     rng = generator(0)
     few = _thinned_for_levels(fitted, CHECKED_DRAWS)
-    block = subsample(fitted.problem, CHECKED_ROWS, rng, "predictive_check()")
+    block = sample_of_people(fitted, CHECKED_ROWS, rng, "predictive_check()")
     at = Replicator.of(few, block, rng)
     with np.errstate(divide="ignore", invalid="ignore"):
-        replicates = at.draw(rng)
+        observed, simulated = _statistics(at, rng)
         of_dependence = autocorrelations(few, rows, rng)
-        observed = {name: statistic.observed for name, statistic in of_dependence.items()}
-        simulated = {name: statistic.simulated for name, statistic in of_dependence.items()}
-        for key in _checks(fitted.problem.family):
-            observed |= STATISTICS[key](block.y[:, None], at)
-            simulated |= STATISTICS[key](replicates, at)
+    observed = {name: x.observed for name, x in of_dependence.items()} | observed
+    simulated = {name: x.simulated for name, x in of_dependence.items()} | simulated
 
-    table = {}
+    table: dict[str, tuple[Any, ...]] = {}
     caveat = ""  # the later statistics take the rows as independent, so may fail for that alone
     for name in simulated:
         if not (np.isfinite(simulated[name]).all() and np.isfinite(observed[name]).all()):
@@ -103,7 +113,7 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
         higher = tail < RARE
         failure = f"{'Higher' if higher else 'Lower'} than the model expects.{caveat}"
         if RARE <= tail <= 1 - RARE:
-            verdict = "The model reproduces this."
+            verdict = REPRODUCED
         elif name in of_dependence:
             verdict = f"{failure} {of_dependence[name].advice}"
             caveat = caveat or f" Allow for the {name} first."
@@ -111,8 +121,28 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
             verdict = f"{failure} {_advice(name, higher, at)}".strip()
         lower, upper = np.quantile(simulated[name], [0.05, 0.95])
         table[name] = (observed[name].mean(), lower, upper, tail, verdict)
+    if isinstance(fitted.problem.family, Survival):
+        for name, test in trends(fitted, generator(0)).items():
+            failure = f"Higher than the model expects.{caveat} {test.advice}"
+            verdict = failure if test.p_value < RARE else REPRODUCED
+            table[name] = (test.statistic, *test.usual_range, test.p_value, verdict)
     columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
     return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
+
+
+def _statistics(at: Replicator, rng: np.random.Generator) -> tuple[Statistics, Statistics]:
+    """Of the data, and of a replicate for each draw."""
+    family = at.problem.family
+    if isinstance(family, Survival):
+        return FollowUp.real(at, rng).statistics(), FollowUp.replicated(at, rng).statistics()
+    replicates = at.draw(rng)
+    real = at.completed(rng)
+    observed: Statistics = {}
+    simulated: Statistics = {}
+    for key in _checks(family):
+        observed |= STATISTICS[key](real, at)
+        simulated |= STATISTICS[key](replicates, at)
+    return observed, simulated
 
 
 def _checks(family: Family) -> tuple[str, ...]:
@@ -138,10 +168,6 @@ def _tail_probability(observed: Array, simulated: Array) -> float:
 def _advice(name: str, higher: bool, at: Replicator) -> str:
     """What to try where the data's statistic is `higher` than the replicates', or else lower."""
     family = at.problem.family
-    if isinstance(family, Survival) and name == family.assumption:
-        real = FollowUp(at, at.rows.y[:, None], at.rows.known["event"][:, None])
-        return real.clearest_trend() if higher else ""
-
     key = re.split(", (?:at|by) ", name)[0]  # "survival, at 30" has the advice of "survival"
     of_family = family.advice if isinstance(family, GivesAdvice) else {}
     advice = of_family.get(key if higher else f"{key}, lower")
@@ -187,7 +213,6 @@ class Replicated(NamedTuple):
 
     simulated: Array  # (draws, rows)
     rows: Block
-    limits: Array  # (2, rows), at which they were censored
     note: str  # if rows were left out
 
 
@@ -208,5 +233,7 @@ def replicated(
     few = thinned(fitted, draws)
     pieces = block.split(few.piece if fitted.levels else len(block))  # levels take more memory
     simulated = np.hstack([few.at(piece).draw(rng).T for piece in pieces])
-    limits = limits_of(block, rng)
-    return Replicated(simulated.clip(*limits), block, limits, note)
+    simulated = simulated.clip(*limits_of(block, rng))
+    if isinstance(problem.family, HasIntervals):
+        block = replace(block, y=Replicator.of(thinned(few, 1), block, rng).completed(rng)[:, 0])
+    return Replicated(simulated, block, note)

@@ -1,130 +1,142 @@
 """Times to an event against the hazards that a model gives them, for its predictive check.
 
-Row i is followed from its entry to its time yᵢ, which ends in the event or is censored. With Hᵢ(t)
-its cumulative hazard, the number of events that it is expected to have in any stretch of that
-follow-up is the rise of Hᵢ over the stretch. The statistics here set the events that were observed,
-O, against those expected, E, for n rows at each of S draws.
+Row i is followed from its entry to its time yᵢ, which ends in an event or is censored. With Hᵢ(t)
+a cause's cumulative hazard, the number of its events that the row is expected to have in any
+stretch of that follow-up is the rise of Hᵢ over the stretch. The statistics here set the events
+that were observed, O, against those expected, E, for n rows at each of S draws.
+
+A real event that lies in an interval is given a time within it by each draw, so that it can be
+compared with the replicates' exact times (Gelman and others 2005).
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.design.sparse import dense
+from bayes_linear.display import spelt
+from bayes_linear.inputs.design.subjects import entries, first_rows, person_of_row
 from bayes_linear.model.evaluation import Evaluation
-from bayes_linear.model.families.survival import Survival, hazards
+from bayes_linear.model.families.survival.base import Survival
+from bayes_linear.model.families.survival.life_table import LifeTable
+from bayes_linear.posterior.subsets import limits_of
+from bayes_linear.posterior.validate.statistics import Statistics, by_fifth
 
 # With equal shares of the real events. More would show finer changes, with fewer events in each.
 _PERIODS = 8
 _TINY = 1e-100  # added to a divisor that is 0 only where its numerator is
-_LEAST_VARIANCE = 1e-12  # of a trend's score, so that rounding error does not pass for a trend
 
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
-    """Real times `y`, (n, 1), or simulated ones, (n, S), and which of them end in the `event`."""
+    """Times `y`, and the `event` that ends each: 0, or its cause. Both are (n, S) or (n, 1)."""
 
     at: Evaluation
     y: Array
     event: Any
+
+    @staticmethod
+    def real(at: Evaluation, rng: np.random.Generator) -> FollowUp:
+        assert isinstance(at.problem.family, Survival)
+        y = at.problem.family.draw_within(rng, at.rows.y[:, None], at.eta, **at.given)
+        return FollowUp(at, y, at.given["event"])
+
+    @staticmethod
+    def replicated(at: Evaluation, rng: np.random.Generator) -> FollowUp:
+        """Censored as the real rows were. A person's rows after their event have no length."""
+        assert isinstance(at.problem.family, Survival)
+        by_cause = at.problem.family.draw_causes(rng, at.eta, **at.given)
+        limit = limits_of(at.rows, rng)[1][:, None]
+        y = by_cause.min(axis=0)
+        event = np.where(y < limit, 1 + by_cause.argmin(axis=0), 0)
+        y = np.minimum(y, limit)
+        known = at.rows.known
+        events_recur = "stop" in known and known["event"][np.isfinite(known["stop"])].any()
+        if "is_first" not in known or events_recur:
+            return FollowUp(at, y, event)
+        before = np.cumsum(event > 0, axis=0) - (event > 0)  # events in all earlier rows
+        is_over = before > before[first_rows(at.rows)][person_of_row(at.rows)]
+        return FollowUp(at, np.where(is_over, entries(at.rows)[:, None], y), event * ~is_over)
 
     @property
     def family(self) -> Survival:
         assert isinstance(self.at.problem.family, Survival)
         return self.at.problem.family
 
-    def kaplan_meier(self) -> tuple[Array, Array]:
-        """Some times, and Kaplan and Meier's estimate of survival to each, (time, S).
+    def life_tables(self) -> Iterator[LifeTable]:
+        """One for each draw."""
+        rows, causes = self.at.rows, len(self.family.prefixes)
+        for y, event in zip(*(x.T for x in np.broadcast_arrays(self.y, self.event)), strict=True):
+            yield LifeTable.of(y, rows.weights, event, rows.known.get("entry"), causes=causes)
 
-        They are the times by which a tenth, half and nine tenths of the real events had happened.
-        """
-        times = self._real_event_times([0.1, 0.5, 0.9])
-        estimates = []
-        for y, event in zip(self.y.T, self.event.T, strict=True):
-            event_times, shares_lost = hazards(y, event, self._entry, self.at.rows.weights)
-            curve = np.append(1, 1 - shares_lost).cumprod()
-            estimates.append(curve[np.searchsorted(event_times, times, "right")])
-        return times, np.transpose(estimates)
+    def statistics(self) -> Statistics:
+        statistics = self._curves()
+        statistics["survival, by period"] = self._misfit_by_period()
+        middle = float(self.real_event_times(0.5)[0])
+        rows = self.at.rows
+        firsts = first_rows(rows)
+        people = replace(self.at, rows=rows[firsts])
+        for cause, prefix in enumerate(self.family.prefixes):
+            risk = self._H(middle, cause)[firsts]  # which ranks the people by their hazards
+            if np.ptp(risk, axis=0).all():
+                events = np.add.reduceat(1.0 * (self.event == cause + 1), firsts, axis=0)
+                statistics |= by_fifth(f"{prefix}share with the event", events, risk, people)
+        return statistics
 
-    def risk(self) -> Array:
-        """H at the median event, (n, S), which ranks the rows by their hazards."""
-        return self._H(float(self._real_event_times(0.5)[0]))
+    def _curves(self) -> Statistics:
+        """Survival, or each cause's incidence, at a tenth, half and nine tenths of the events."""
+        times = self.real_event_times([0.1, 0.5, 0.9])
+        if self.family.causes:
+            names = [f"incidence of {cause}" for cause in self.family.causes]
+            by_draw = [table.at(table.incidence, times, 0) for table in self.life_tables()]
+        else:
+            names = ["survival"]
+            by_draw = [table.at(table.survival, times, 1) for table in self.life_tables()]
+        keys = [f"{name}, at {t}" for name in names for t in spelt(times.tolist(), digits=3)]
+        return dict(zip(keys, np.reshape(by_draw, (len(by_draw), -1)).T, strict=True))
 
     def martingale_residuals(self) -> Array:
-        """O − E over each row's whole follow-up, (n, S)."""
-        return self.event - self._H(self.y) + self._H(self._entry[:, None])
+        """O − E over each row's whole follow-up, (cause, n, S)."""
+        causes = range(len(self.family.prefixes))
+        whole = (next(self.periods(np.empty(0), cause)) for cause in causes)
+        return np.array([observed - expected for observed, expected in whole])
 
-    def misfit_by_period(self) -> Array:
-        """Pearson's Σ (O − E)²/E over the periods, (S,), which tests the baseline's shape."""
+    def _misfit_by_period(self) -> Array:
+        """Pearson's Σ (O − E)²/E over the periods and causes, which tests the baselines' shapes."""
+        edges = self.real_event_times(np.arange(1, _PERIODS) / _PERIODS)
         total: Any = 0.0
-        for observed_by_row, expected_by_row in self._periods():
-            observed = observed_by_row.sum(axis=0)
-            expected = expected_by_row.sum(axis=0)
-            total += (observed - expected) ** 2 / (expected + _TINY)
+        for cause in range(len(self.family.prefixes)):
+            for observed_by_row, expected_by_row in self.periods(edges, cause):
+                observed = observed_by_row.sum(axis=0)
+                expected = expected_by_row.sum(axis=0)
+                total += (observed - expected) ** 2 / (expected + _TINY)
         return total
 
-    def trends(self) -> Array:
-        """How far each slope's log hazard ratio rises with time, as a z-score: (slope, S).
-
-        It is the score test of Grambsch and Therneau (1994), with time in periods. For a column x,
-        period k has the score Uₖ = Σ (x − x̄)·(O − E) and the information Iₖ = Σ (x − x̄)²·E over the
-        rows, where x̄ is weighted by E. With tₖ the period's number, centred with the weights Iₖ,
-
-            z = Σ tₖ·Uₖ / √(Σ tₖ²·Iₖ).
-        """
-        coefficients = self.at.problem.coefficients
-        X = dense(self.at.rows.X[:, coefficients.columns[coefficients.slopes]])
-        X = X - X.mean(axis=0)  # which keeps the digits of the sums of squares
-        scores, informations = [], []
-        for observed, expected in self._periods():
-            excess = observed - expected
-            total_expected = expected.sum(axis=0) + _TINY
-            x_bar = X.T @ expected / total_expected
-            scores.append(X.T @ excess - x_bar * excess.sum(axis=0))
-            informations.append(X.T**2 @ expected - total_expected * x_bar**2)
-        score = np.array(scores)  # (period, slope, S)
-        information = np.array(informations).clip(0) + _TINY
-
-        period = np.arange(len(score))[:, None, None]
-        t = period - (period * information).sum(axis=0) / information.sum(axis=0)
-        return (t * score).sum(axis=0) / np.sqrt((t**2 * information).sum(axis=0) + _LEAST_VARIANCE)
-
-    def clearest_trend(self) -> str:
-        """Advice that names the slope whose trend is largest."""
-        problem = self.at.problem
-        trends = self.trends().mean(axis=1)
-        j = int(np.abs(trends).argmax())
-        name = problem.names[problem.coefficients.slopes[j]]
-        return (
-            f"The effect of {name} changes with time: its hazard ratio "
-            f"{'rises' if trends[j] > 0 else 'falls'} more than the model allows, so its "
-            "coefficient is an average. Split the rows at a time, with entry=, and give each "
-            "period a slope of its own; or fit its levels apart."
-        )
-
-    def _periods(self) -> Iterator[tuple[Array, Array]]:
-        """O and E of each row, for one period after another."""
-        edges = self._real_event_times(np.arange(1, _PERIODS) / _PERIODS)
-        at_entry = self._H(self._entry[:, None])
-        at_exit = self._H(self.y)
-        # H rises with time, so to clip it is to keep the edge within the row's follow-up.
-        H = [at_entry, *(np.clip(self._H(t), at_entry, at_exit) for t in edges), at_exit]
+    def periods(self, edges: Array, cause: int) -> Iterator[tuple[Array, Array]]:
+        """A cause's O and E of each row, for one period after another."""
+        at_entry = self._H(self._entry, cause)
+        at_exit = self._H(self.y, cause)
         period_of_exit = np.searchsorted(edges, self.y)
-        for k in range(len(edges) + 1):
-            yield np.where(period_of_exit == k, self.event, 0), H[k + 1] - H[k]
+        before = at_entry
+        for k, edge in enumerate([*edges, None]):
+            # H rises with time, so to clip it is to keep the edge within the row's follow-up.
+            after = at_exit if edge is None else np.clip(self._H(edge, cause), at_entry, at_exit)
+            yield 1.0 * ((period_of_exit == k) & (self.event == cause + 1)), after - before
+            before = after
 
-    def _H(self, t: Any) -> Array:
-        return self.family.cumulative_hazard(t, self.at.eta, **self.at.scales)
+    def _H(self, t: Any, cause: int) -> Array:
+        return self.family.cumulative_hazard(t, self.at.eta, cause, **self.at.given)
 
     @cached_property
     def _entry(self) -> Array:
-        return self.at.rows.known.get("entry", np.zeros(len(self.y)))
+        return entries(self.at.rows)[:, None]
 
-    def _real_event_times(self, shares: Any) -> Array:
+    def real_event_times(self, shares: Any) -> Array:
         """The distinct times by which these shares of the data's events had happened."""
         rows = self.at.rows
         times = rows.y[rows.known["event"] > 0]

@@ -50,6 +50,8 @@ def kfold(fitted: FittedModel, k: int, seed: int, by: str | None, joint: bool) -
 
     if not isinstance(joint, bool | np.bool_) or (joint and by is None):
         raise InputError('joint is True or False, and True needs a group, as in by="g".')
+    if by is None and fitted.design.spec.subject:
+        by, joint = fitted.design.spec.subject, True
     levels = None if by is None else Levels.of(fitted, by)
     left_out = by_folds(fitted, k, seed, levels, joint=joint)
     note = note_on_levels(by, joint=joint) if by else note_on_rows(fitted)
@@ -80,7 +82,7 @@ def by_folds(
             places = np.flatnonzero(held_out)
             if whole_levels:
                 new = np.unique(whole_levels.codes[places])
-                elpd[new] = _of_levels(refit, block, whole_levels.codes, new)
+                elpd[new] = _of_levels(refit, block, whole_levels, new)
             else:
                 share_of_row = held_out[places] / block.weights[places]
                 elpd[places] += share_of_row * _of_rows(refit, block[places])
@@ -89,7 +91,7 @@ def by_folds(
         warn(f"The draws of {len(doubts)} of the {k} refits should not be trusted. {doubts[0]}")
 
     if whole_levels:
-        in_sample = _of_levels(fitted, block, whole_levels.codes, range(len(elpd)))
+        in_sample = _of_levels(fitted, block, whole_levels, range(len(elpd)))
     else:
         in_sample = _of_rows(fitted, block)
     unknown = np.full(len(elpd), np.nan)
@@ -115,7 +117,7 @@ def _deal_rows(fitted: FittedModel, block: Block, k: int, rng: np.random.Generat
 
 def _deal_levels(block: Block, levels: Levels, k: int, rng: np.random.Generator) -> Array:
     order = rng.permutation(levels.codes.max() + 1)
-    _require_enough(k, len(order), f"levels of {levels.grouping.name}")
+    _require_enough(k, len(order), f"levels of {levels.name}")
     return _in_turn(block, turn_of_row=np.argsort(order)[levels.codes], k=k)
 
 
@@ -154,8 +156,9 @@ def _of_rows(fitted: FittedModel, block: Block) -> Array:
     return np.concatenate(list(across_cores(lambda piece: log_predictive(few, piece), pieces)))
 
 
-def _of_levels(fitted: FittedModel, block: Block, codes: Any, levels: Iterable[int]) -> Array:
+def _of_levels(fitted: FittedModel, block: Block, levels: Levels, chosen: Iterable[int]) -> Array:
     """The log predictive density of each level's rows together, with its effects integrated out."""
     few = for_integrals(fitted)
-    log_sums = [log_sum_exp(by_draw) for by_draw in each_level(few, block, codes, levels)]
+    by_level = each_level(few, levels.one_copy(block), levels.codes, chosen)
+    log_sums = [log_sum_exp(by_draw) for by_draw in by_level]
     return np.array(log_sums) - np.log(len(few.beta))

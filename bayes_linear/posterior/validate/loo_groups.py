@@ -10,6 +10,7 @@ one row. This is the marginal leave-one-out of Merkle, Furr and Rabe-Hesketh (20
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ import pandas as pd
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.inputs.design.latent.grouping import Grouping
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.inputs.design.subjects import Subjects
 from bayes_linear.model.properties import is_least_squares
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import affordable, thinned, training_rows
@@ -40,33 +41,55 @@ _FEWEST_DRAWS = 1000
 
 
 class Levels(NamedTuple):
-    """The levels of a group or of some series. `codes` has each training row's place among them."""
+    """The levels of a group or of some series, or the subjects of a survival model.
 
-    grouping: Grouping
+    `codes` has each training row's place among them. A subject has the weight of each of its rows,
+    and stands for so many people. Any other level has the weight 1.
+    """
+
+    name: str
+    labels: pd.Index
     codes: Any
+    weights: Array
 
     @staticmethod
     def of(fitted: FittedModel, group: object) -> Levels:
-        parts = parts_by_group(fitted)
-        if not parts:
+        names = groups_of(fitted)
+        if not names:
             raise InputError(
                 "This needs a term such as (1 | g) or ar1(t | g), and the model has none."
             )
-        if not isinstance(group, str) or group not in parts:
-            raise InputError(f"Name one of the model's groups, {in_quotes(parts)}, not {group!r}.")
-        part = parts[group]
-        blocks = training_rows(fitted.problem, _PURPOSE).blocks()
-        codes = np.concatenate([block.latent[part].units for block in blocks])
-        return Levels(fitted.design.latent[part].grouping, codes)
+        if not isinstance(group, str) or group not in names:
+            raise InputError(f"Name one of the model's groups, {in_quotes(names)}, not {group!r}.")
+        rows = training_rows(fitted.problem, _PURPOSE)
+        if group == fitted.design.spec.subject:
+            people = Subjects.in_training(fitted.design, rows)
+            weights = np.empty(len(people.labels))
+            weights[people.codes] = np.concatenate([block.weights for block in rows.blocks()])
+            return Levels(group, people.labels, people.codes, weights)
+        part = _parts_by_group(fitted)[group]
+        codes = np.concatenate([block.latent[part].units for block in rows.blocks()])
+        labels = pd.Index(fitted.design.latent[part].grouping.labels)
+        return Levels(group, labels, codes, np.ones(len(labels)))
 
     @property
     def outcomes(self) -> Outcomes:
-        """The levels as units of weight 1. They have no one response, so that is 1 too."""
-        ones = np.ones(len(self.grouping.levels))
-        return Outcomes(y=ones, observed=ones, weights=ones, index=pd.Index(self.grouping.labels))
+        """The levels as units. They have no one response, so that is 1."""
+        ones = np.ones(len(self.labels))
+        return Outcomes(y=ones, observed=ones, weights=self.weights, index=self.labels)
+
+    def one_copy(self, block: Block) -> Block:
+        """The training rows, with the weights that they have in one copy of their level."""
+        return replace(block, weights=block.weights / self.weights[self.codes])
 
 
-def parts_by_group(fitted: FittedModel) -> dict[str, int]:
+def groups_of(fitted: FittedModel) -> list[str]:
+    """The names of all whose levels can be left out whole."""
+    subject = fitted.design.spec.subject
+    return list(dict.fromkeys([*_parts_by_group(fitted), *([subject] if subject else [])]))
+
+
+def _parts_by_group(fitted: FittedModel) -> dict[str, int]:
     """For each grouping's name, the place among the design's latent terms of one that has it."""
     groupings = [encoder.grouping for encoder in fitted.design.latent]
     return {grouping.name: part for part, grouping in enumerate(groupings) if grouping.by}
@@ -77,7 +100,7 @@ def loo_by(fitted: FittedModel, group: object) -> ELPDData:
     from bayes_linear.posterior.validate.elpd import loo_result
 
     levels = Levels.of(fitted, group)
-    name = levels.grouping.name
+    name = levels.name
     left_out = leave_out(fitted, levels)
     warn_of_influence(left_out, by=name)
     draws = len(for_integrals(fitted).beta)
@@ -100,16 +123,17 @@ def note_on_levels(group: str, *, joint: bool) -> str:
 @serial_blas()
 def leave_out(fitted: FittedModel, levels: Levels) -> LeftOut:
     """The figures of each level. The `levels` may be those of another fit of the same rows."""
-    block = training_rows(fitted.problem, _PURPOSE).load(_PURPOSE)
+    block = levels.one_copy(training_rows(fitted.problem, _PURPOSE).load(_PURPOSE))
     few = for_integrals(fitted)
     good_k = loo.limit_of_k(few, _PURPOSE)
     efficiency = loo.relative_efficiency(fitted)
-    count = len(levels.grouping.levels)
-    parts = []
+    count = len(levels.labels)
+    parts: list[loo.Estimates] = []
     with progress.bar("Leaving groups out", count) as report:
         for log_likelihood in each_level(few, block, levels.codes, range(count)):
             as_row = log_likelihood[None]
-            parts.append(loo.psis_estimates(as_row, -as_row, None, efficiency))
+            log_ratios = -min(levels.weights[len(parts)], 1) * as_row
+            parts.append(loo.psis_estimates(as_row, log_ratios, None, efficiency))
             report(len(parts))
     elpd, p, pareto_k, largest_weight, _ = loo.Estimates.join(parts)
     return LeftOut(levels.outcomes, elpd, p, pareto_k, largest_weight, good_k)

@@ -32,8 +32,10 @@ _HARMLESS_WEIGHT = 5
 class Outcomes:
     """What is predicted of each of n units. The arrays are (n,).
 
-    `observed` is `y` on the scale of the mean, such as a share of the trials. `sides` is 1 or −1
-    for a row that is censored above or below, and `truncation` is the time at which a row entered.
+    `observed` is `y` on the scale of the mean, such as a share of the trials. `sides` is 1 for a
+    row whose value is known only to be above y, and then perhaps at most `upper`, and −1 for one
+    that is at most y. `truncation` is the time at which a row entered. `causes` numbers the events'
+    causes in the order in which they first occur.
     """
 
     y: Array
@@ -41,18 +43,25 @@ class Outcomes:
     weights: Array
     index: pd.Index
     sides: Array | float = 0.0
+    upper: Array | float = np.inf
     truncation: Array | float = -np.inf
+    causes: Array | float = 0.0
 
     @staticmethod
     def of(rows: Rows) -> Outcomes:
         parts, indexes = [], []
         for block in rows.blocks():
-            sides = block.support.sides(block.y, **block.known)
+            ends = block.support.ends(block.y, **block.known)
             truncation = block.support.truncation(block.y, **block.known)
-            parts.append([block.y, block.observed, block.weights, sides, truncation])
+            event = block.known.get("event", 0 * block.y)
+            parts.append([*ends, block.observed, block.weights, truncation, event])
             indexes.append(block.index)
-        y, observed, weights, sides, truncation = np.hstack(parts)
-        return Outcomes(y, observed, weights, indexes[0].append(indexes[1:]), sides, truncation)
+        low, high, observed, weights, truncation, causes = np.hstack(parts)
+        sides = np.select([low == high, np.isinf(low)], [0.0, -1.0], 1.0)
+        causes[causes > 0], _ = pd.factorize(causes[causes > 0])
+        y, upper = np.where(sides < 0, high, low), np.where(sides > 0, high, np.inf)
+        index = indexes[0].append(indexes[1:])
+        return Outcomes(y, observed, weights, index, sides, upper, truncation, causes)
 
     @property
     def weighted(self) -> bool:

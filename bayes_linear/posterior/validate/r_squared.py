@@ -14,7 +14,7 @@ import pandas as pd
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.families.survival import Survival
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.intervals import describe, tails
 from bayes_linear.posterior.subsets import affordable, each_piece, training_rows

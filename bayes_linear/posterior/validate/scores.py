@@ -111,7 +111,7 @@ def log_predictive(fitted: FittedModel, block: Block) -> Array:
     """The logarithm of each row's likelihood averaged over the draws, (rows,)."""
     log_density = log_sum_exp(fitted.at(block).log_likelihood()) - np.log(len(fitted.beta))
     if fitted.inverse:  # its Jacobian changes a density, but not a censored row's probability
-        uncensored = block.support.sides(block.y, **block.known) == 0
+        uncensored = block.support.is_exact(block.y, **block.known)
         log_density[uncensored] -= fitted.inverse.log_slope(block.y[uncensored])
     return log_density
 

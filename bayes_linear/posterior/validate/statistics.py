@@ -11,12 +11,11 @@ out. That never depends on y, so the data and the replicates have the same ones.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.display import spelt
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import dense, is_sparse
 from bayes_linear.model.evaluation import Evaluation
@@ -24,7 +23,6 @@ from bayes_linear.model.families.base import of_output
 from bayes_linear.model.families.noise import LocationScale
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.subsets import limits_of
-from bayes_linear.posterior.validate.follow_up import FollowUp
 
 type Statistics = dict[str, Array]
 
@@ -59,7 +57,7 @@ ADVICE = {
     "event rate": _CHECK_LEVEL,
     "dispersion": "Look for a missing predictor, or for outliers.",
     "share of zeros": "Look for rows that could only be 0, and fit the others.",
-    "survival": "Look for many tied times, or for a missing predictor.",
+    "survival": "Look for a missing predictor, or for one whose effect changes with time.",
     PROPORTIONAL_ODDS: "Try a multinomial model, in which each level has slopes of its own.",
 }
 ADVICE_ONLY_IF_HIGHER = (
@@ -72,6 +70,14 @@ ADVICE_ONLY_IF_HIGHER = (
 )
 
 
+@runtime_checkable
+class HasIntervals(Protocol):
+    """A family some of whose rows show only an interval, though their replicates are exact."""
+
+    def draw_within(self, rng: np.random.Generator, y: Array, eta: Array, **given: Any) -> Array:
+        """The responses, with a value from the model for each such row."""
+
+
 @dataclass(frozen=True, eq=False)
 class Replicator(Evaluation):
     """Rows whose replicates are censored at their `limits`, (2, n, 1), as the real ones were."""
@@ -80,14 +86,18 @@ class Replicator(Evaluation):
 
     @staticmethod
     def of(fitted: FittedModel, rows: Block, rng: np.random.Generator) -> "Replicator":
-        return Replicator(**vars(fitted.at(rows)), limits=limits_of(rows, rng)[..., None])
+        at = fitted.at(rows)
+        return Replicator(at.problem, at.rows, at.eta, at.scales, limits_of(rows, rng)[..., None])
 
     def draw(self, rng: np.random.Generator) -> Array:
         return super().draw(rng).clip(*self.limits)
 
-    def follow_up(self, y: Array) -> FollowUp:
-        """Of survival times y. One that is short of its upper limit ends in the event."""
-        return FollowUp(self, y, event=y < self.limits[1])
+    def completed(self, rng: np.random.Generator) -> Array:
+        """The real responses, (n, 1); or (n, S), if each draw places some within intervals."""
+        family, y = self.problem.family, self.rows.y[:, None]
+        if isinstance(family, HasIntervals):
+            return family.draw_within(rng, y, self.eta, **self.given)
+        return y
 
 
 # Numbers.
@@ -176,7 +186,7 @@ def _known_errors(y: Array, at: Evaluation) -> Statistics:
 
 def _censored(y: Array, at: Replicator) -> Statistics:
     """On each side, the share at the limit, or the extreme if that side has no limit."""
-    statistics = _by_fifth("mean", y, at.mean(), at)
+    statistics = by_fifth("mean", y, at.mean(), at)
     statistics["sd"] = y.std(axis=0)
     lower, upper = at.limits
     if np.isfinite(lower).any():
@@ -204,21 +214,21 @@ def _pearson_residuals(y: Array, at: Evaluation) -> Array:
 
 
 def _rates(y: Array, at: Evaluation) -> Statistics:
-    statistics = _by_fifth("event rate", y, at.mean(), at)
+    statistics = by_fifth("event rate", y, at.mean(), at)
     if (at.rows.observations != 1).any():  # single trials cannot be overdispersed
         statistics |= _dispersion_and_zeros(y, at)
     return statistics
 
 
 def _counts(y: Array, at: Evaluation) -> Statistics:
-    statistics = _by_fifth("mean", y, at.mean(), at) | _dispersion_and_zeros(y, at)
+    statistics = by_fifth("mean", y, at.mean(), at) | _dispersion_and_zeros(y, at)
     statistics["maximum"] = y.max(axis=0)
     return statistics
 
 
 def _zeros(y: Array, at: Evaluation) -> Statistics:
     """For a family whose second output of η is that of a zero."""
-    return _by_fifth("share of zeros", y == 0, at.eta[1], at)
+    return by_fifth("share of zeros", y == 0, at.eta[1], at)
 
 
 def _dispersion_and_zeros(y: Array, at: Evaluation) -> Statistics:
@@ -226,24 +236,6 @@ def _dispersion_and_zeros(y: Array, at: Evaluation) -> Statistics:
     trials = at.rows.observations[:, None]
     squares = (y - trials * at.mean()) ** 2 / np.maximum(trials * at.variance(), _TINY)
     return {"dispersion": squares.mean(axis=0), "share of zeros": (y == 0).mean(axis=0)}
-
-
-# Times to an event.
-
-
-def _survival(y: Array, at: Replicator) -> Statistics:
-    follow_up = at.follow_up(y)
-    times, shares = follow_up.kaplan_meier()
-    labels = spelt(times.tolist(), digits=3)
-    statistics = {f"survival, at {t}": share for t, share in zip(labels, shares, strict=True)}
-    statistics["survival, by period"] = follow_up.misfit_by_period()
-    risk = follow_up.risk()
-    if _varies(risk):
-        statistics |= _by_fifth("share with the event", follow_up.event, risk, at)
-    trends = follow_up.trends()
-    if len(trends):
-        statistics[follow_up.family.assumption] = np.square(trends).sum(axis=0)
-    return statistics
 
 
 # Levels, where y is each row's place among them.
@@ -255,7 +247,7 @@ def _levels(y: Array, at: Evaluation) -> Statistics:
     chances = at.mean()
     statistics: Statistics = {}
     for k, label in enumerate(labels[:_MOST_LEVELS]):
-        statistics |= _by_fifth(f"share of {label}", y == k, chances[k], at, fifths=("highest",))
+        statistics |= by_fifth(f"share of {label}", y == k, chances[k], at, fifths=("highest",))
     return statistics
 
 
@@ -265,7 +257,7 @@ def _ranks(y: Array, at: Evaluation) -> Statistics:
     statistics = {}
     for k, label in enumerate(labels[:_MOST_LEVELS]):
         statistics[f"share of {label}"] = (y == k).mean(axis=0)
-    statistics |= _by_fifth("mean rank", y + 1, at.eta[0], at)
+    statistics |= by_fifth("mean rank", y + 1, at.eta[0], at)
     if len(labels) > 2 and at.problem.coefficients.slopes:
         statistics[PROPORTIONAL_ODDS] = slope_gaps(y, at).max(axis=0)
     return statistics
@@ -290,7 +282,7 @@ def slope_gaps(y: Array, at: Evaluation) -> Array:
 # Shared steps.
 
 
-def _by_fifth(
+def by_fifth(
     name: str, y: Array, prediction: Array, at: Evaluation, fifths: tuple[str, ...] = (*_FIFTHS,)
 ) -> Statistics:
     """The average observation: overall, and in some fifths of the rows by their `prediction`.
@@ -336,7 +328,6 @@ STATISTICS: dict[str, Callable[[Array, Replicator], Statistics]] = {
     "rates": _rates,
     "counts": _counts,
     "zeros": _zeros,
-    "survival": _survival,
     "levels": _levels,
     "ranks": _ranks,
 }

@@ -26,11 +26,11 @@ from bayes_linear.cli.models import MODELS
 from bayes_linear.cli.parser import parser
 from bayes_linear.inputs.tables import opening
 from bayes_linear.model import families
-from bayes_linear.model.families.accelerated_time import TAILS
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.links import LINKS
 from bayes_linear.model.families.noise import NOISES
 from bayes_linear.model.families.ordinal import ORDINAL_LINKS
+from bayes_linear.model.families.survival.accelerated_time import TAILS
 from bayes_linear.posterior.validate import loo
 from tests.cases import FLAT_COEFFICIENTS
 from tests.inference.samplers.harness import LIMIT, assert_same_distribution, draws_of

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from bayes_linear.model.evaluation import HasCurvature, log_likelihood_in_eta
-from bayes_linear.model.families.accelerated_time import AcceleratedTime
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.beta import Beta
 from bayes_linear.model.families.censored import Censored
@@ -16,6 +15,7 @@ from bayes_linear.model.families.gamma import GammaFamily
 from bayes_linear.model.families.hurdle import hurdle_of
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.survival.accelerated_time import AcceleratedTime
 from bayes_linear.model.families.zero_inflated import ZeroInflated
 from benchmarks import outcomes
 from benchmarks.outcomes import Limited, WithZeros

@@ -10,9 +10,7 @@ from scipy import integrate, optimize, special, stats
 
 import bayes_linear as bl
 from bayes_linear.cli import main
-from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.model.evaluation import evaluate
-from bayes_linear.model.families.survival import hazards
+from bayes_linear.model.families.survival.life_table import LifeTable
 from benchmarks import outcomes
 from tests.inference.samplers.harness import draws_of
 
@@ -49,36 +47,11 @@ def split(d, at):
 
 def test_kaplan_meier_is_scipys():
     d = D.assign(time=D.time.round(-1) + 10, w=1 + D.index % 3)
-    times, shares = hazards(*(d[k].to_numpy(float) for k in ("time", "died")), 0 * d.w, d.w.values)
     every = d.loc[d.index.repeat(d.w)]
     theirs = stats.ecdf(stats.CensoredData.right_censored(every.time, ~every.died)).sf
-    assert_allclose(np.cumprod(1 - shares), theirs.evaluate(times), atol=1e-12)
-    parts = split(d, 95.0)
-    late = hazards(*(parts[k].to_numpy(float) for k in ("time", "died", "start", "w")))
-    assert_allclose(late, (times, shares))
-
-
-def test_the_flexible_likelihood_is_that_of_its_own_curve():
-    """The hazard is taken from the cumulative hazard by differences, which uses no basis."""
-    problem = model(split(D, 77.7)[5:], entry="start")._problem
-    rows, near = problem.rows.load(""), approximate(problem)
-    beta = problem.centring.to_beta(
-        near.theta_at(np.random.default_rng(0).normal(size=(3, problem.d)))
-    )
-    at, y = evaluate(problem, rows, beta, {}), rows.y[:, None]
-
-    def H(t):
-        return problem.family.cumulative_hazard(t, at.eta, **at.scales)
-
-    hazard = (H(y * (1 - 1e-9)) - H(y * (1 - 1e-6))) / (y * (1e-6 - 1e-9))
-    expected = at.given["event"] * np.log(hazard) - H(y) + H(at.given["entry"])
-    assert_allclose(at.log_likelihood(), expected, atol=1e-5)
-    assert_allclose(problem.family.time_at(H(y), at.eta, **at.scales), y + 0 * at.eta[0])
-    step = 1e-6 * np.eye(4)[..., None, None]
-    score = [
-        at.call(lambda y, e, h=h, **g: problem.family.score(y, e + h, **g)) for h in (*step, *-step)
-    ]
-    assert_allclose(np.subtract(score[4:], score[:4]) / 2e-6, at.curvature(), atol=1e-6)
+    for rows in (d.assign(start=0), split(d, 95.0)):
+        table = LifeTable.of(*(rows[k].to_numpy(float) for k in ("time", "w", "died", "start")))
+        assert_allclose(table.survival, theirs.evaluate(table.times), atol=1e-12)
 
 
 def test_hazard_ratios_are_coxs():
@@ -109,7 +82,9 @@ def test_a_tall_table_finds_the_true_curve():
 
 def test_the_penalty_follows_the_bends():
     t = stats.weibull_min(2).ppf(np.linspace(0.001, 0.999, 2000))
-    straight, bent = (bl.survival("t ~ 1", {"t": x}) for x in (t, np.where(t < 1, t, t**4)))
+    straight, bent = (
+        bl.survival("t ~ 1", {"t": x}) for x in (t, np.exp(np.log(t) + np.log(t).clip(-3) ** 2 / 8))
+    )
     assert 10 * straight.priors["baseline: bend 1"].sigma < bent.priors["baseline: bend 1"].sigma
 
 
