@@ -10,6 +10,7 @@ where LLᵀ is the covariance of the Gaussian at the mode. NUTS then needs few s
 tuning, whatever the columns' units. Any T gives the same posterior, so a poor one costs only time.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -30,6 +31,11 @@ DESCRIPTION = "the No-U-Turn sampler, on the PyMC model"
 
 # Acceptance rates to try in turn while there are divergences. Each about halves the step.
 _CAUTIOUS = (0.95, 0.995)
+# nutpie's settings for a posterior that is nearly normal. Its integrator then follows a normal's
+# circles exactly, so steps can be long, and a step's size is the angle turned. A tree of three
+# steps ends once they make half a turn. So the step is held to the least that does so even when
+# jitter shortens it by a tenth: a longer one saves nothing, and one near π only flips w's sign.
+_FOR_NEARLY_NORMAL = {"exact_normal_trajectory": True, "max_step_size": math.pi / 3 / 0.9}
 # Rows from which a regression takes NUTS several seconds, and it pays not to read them all.
 MANY_ROWS = 4_000
 # The name of each statistic that is kept: ArviZ's, and nutpie's.
@@ -137,6 +143,7 @@ def _run_chains(
         save_warmup=False,
         progress_bar=False,
         blocking=False,  # or Ctrl-C would return part of a fit
+        **(_FOR_NEARLY_NORMAL if whitening.nearly_normal else {}),
     )
     trace = None
     with progress.bar("Sampling", settings.chains * (tune + moves)) as report:

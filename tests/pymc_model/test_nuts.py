@@ -66,6 +66,13 @@ def test_a_fault_in_pymcs_model_moves_the_draws(monkeypatch):
     assert at_centre.mean() == pytest.approx(arrays("diabetes")[1].mean() + 3, abs=0.2)
 
 
+def test_a_nearly_normal_posterior_takes_three_gradients_a_draw():
+    model = model_of("diabetes")
+    fit, exact = model.sample(seed=1), model.sample(seed=2, sampler="exact")
+    assert fit.idata["sample_stats"]["n_steps"].mean() < 3.5  # the usual leapfrog takes 6
+    assert_same_distribution(parameters(fit), parameters(exact))
+
+
 def test_another_table_of_another_size_compiles_nothing(monkeypatch):
     model_of("diabetes").sample(seed=1)
     monkeypatch.setattr(pm.Model, "compile_fn", lambda *_, **__: pytest.fail("it compiled"))

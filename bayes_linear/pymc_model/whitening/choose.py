@@ -57,7 +57,9 @@ def whitening_of(problem: Problem) -> Whitening:
     steps = [*_within_bounds(layout, gaussian), affine]
     nearly_gaussian = has_normal_priors(problem) and not problem.priors.bounds and not problem.wide
     has_scales = problem.inferred_parameters and not is_least_squares(problem)
-    return Whitening(layout, steps, _BRIEF if nearly_gaussian and not has_scales else _USUAL)
+    if nearly_gaussian and not has_scales:
+        return Whitening(layout, steps, _BRIEF, nearly_normal=True)
+    return Whitening(layout, steps, _USUAL)
 
 
 def _for_latent_terms(layout: Layout) -> list[Step]:

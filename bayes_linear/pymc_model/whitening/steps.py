@@ -35,6 +35,7 @@ class Whitening:
     target_accept: float = 0.8
     adaptation: str = "diag"  # nutpie's name for the form of the mass matrix
     thinning: int = 1  # moves to each draw that is kept
+    nearly_normal: bool = False  # whether w is close to N(0, I) in shape, and not only in scale
 
     @np.errstate(all="ignore")
     def to_model(self, w: Array) -> Array:
