@@ -4,7 +4,8 @@ The mean is μ = logistic(η), and with the precision φ the variance is μ(1 �
 shapes are a = μφ and b = (1 − μ)φ, so da/dη = ab/φ = −db/dη. With the digamma function ψ,
 
     ℓ = log Γ(φ) − log Γ(a) − log Γ(b) + (a − 1)·log y + (b − 1)·log(1 − y),
-    dℓ/dη = (ab/φ)·(logit y − ψ(a) + ψ(b)).
+    dℓ/dη = (ab/φ)·(logit y − ψ(a) + ψ(b)),
+    dℓ/d log φ = φ·ψ(φ) + a·(log y − ψ(a)) + b·(log(1 − y) − ψ(b)).
 """
 
 from collections.abc import Iterator
@@ -74,10 +75,16 @@ class Beta(Family):
         return information + np.tanh(eta / 2) * score
 
     def parameter_score(self, name: str, y: Any, eta: Any, precision: Any) -> Any:
+        return self.scores(y, eta, precision)[1][name]
+
+    def scores(self, y: Any, eta: Any, precision: Any) -> tuple[Any, dict[str, Any]]:
+        """The derivatives in η and in log φ, which share ψ(a) and ψ(b)."""
         a, b = _shapes(eta, precision)
         of_a = np.log(y) - digamma(a)
         of_b = np.log1p(-y) - digamma(b)
-        return precision * special.digamma(precision) + a * of_a + b * of_b
+        in_eta = a * b / precision * (of_a - of_b)
+        in_precision = precision * special.digamma(precision) + a * of_a + b * of_b
+        return in_eta, {"precision": in_precision}
 
     def mean(self, eta: Any, **_: Any) -> Any:
         return LOGIT.probability(eta)

@@ -62,8 +62,3 @@ class Categorical(Family):
 def chosen(eta: Any, output: Any) -> Any:
     """For each row, the entry of η in that row's `output`."""
     return eta[np.ravel(output).astype(np.intp), np.arange(eta.shape[1])]
-
-
-def own_tensor(eta: Any, output: Any, xp: Any) -> Any:
-    """As `own`; 0 where there is no such output."""
-    return (eta * xp.eq(xp.arange(eta.shape[0])[:, None], output)).sum(axis=0)

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 _STEPS = 8
-_PAIRS = (6, 10, 12)  # (x + k)·(x + 7 − k) − y, for k = 1, 2 and 3
+# A larger x could overflow the factors' product, which by then is far below the answer's rounding.
+_LARGEST = 1e30
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66)  # the next term is under 10⁻¹²
 _OF_LOG_GAMMA = [B / (2 * k * (2 * k - 1)) for k, B in enumerate(_BERNOULLI, 1)]
 _OF_DIGAMMA = [B / (2 * k) for k, B in enumerate(_BERNOULLI, 1)]
@@ -23,29 +24,30 @@ _OF_DIGAMMA = [B / (2 * k) for k, B in enumerate(_BERNOULLI, 1)]
 
 def log_gamma(x: Any) -> Any:
     """For x > 0."""
-    z, inverse, square, pairs = _shifted(x)
-    log_z = np.log(z)
-    stirling = (z - 0.5) * log_z - z + inverse * _polynomial(_OF_LOG_GAMMA, square)
-    log_factors = np.log(pairs[0] * pairs[1] * pairs[2] * pairs[3]) + _STEPS * log_z
-    return stirling + np.log(2 * np.pi) / 2 - log_factors
-
-
-def digamma(x: Any) -> Any:
-    """For x > 0. The derivative of each pair is 2x + 7, which is 2z − 9."""
-    z, inverse, square, pairs = _shifted(x)
-    stirling = np.log(z) - inverse / 2 - square * _polynomial(_OF_DIGAMMA, square)
-    reciprocals = 1 / pairs[0] + 1 / pairs[1] + 1 / pairs[2] + 1 / pairs[3]
-    return stirling - (2 * inverse - 9 * square) * reciprocals
-
-
-def _shifted(x: Any) -> tuple[Any, Any, Any, list[Any]]:
-    """z = x + 8, 1/z and 1/z²; and the four pairs of factors, over z² so that none overflows."""
     x = np.asarray(x, float)
     z = x + _STEPS
     inverse = 1 / z
-    square = inverse * inverse
-    first = (x * inverse) * (1 - inverse)
-    return z, inverse, square, [first, *(first + more * square for more in _PAIRS)]
+    stirling = (z - 0.5) * np.log(z) - z + inverse * _polynomial(_OF_LOG_GAMMA, inverse * inverse)
+    y = _first_pair(x)
+    factors = y * (y + 6) * (y + 10) * (y + 12)
+    return stirling - np.log(factors) + np.log(2 * np.pi) / 2
+
+
+def digamma(x: Any) -> Any:
+    """For x > 0. The derivative of each pair of factors is 2x + 7."""
+    x = np.asarray(x, float)
+    z = x + _STEPS
+    inverse = 1 / z
+    stirling = np.log(z) - inverse * (0.5 + inverse * _polynomial(_OF_DIGAMMA, inverse * inverse))
+    y = _first_pair(x)
+    reciprocals = 1 / y + 1 / (y + 6) + 1 / (y + 10) + 1 / (y + 12)
+    return stirling - (2 * np.minimum(x, _LARGEST) + 7) * reciprocals
+
+
+def _first_pair(x: Any) -> Any:
+    """y = x·(x + 7)."""
+    x = np.minimum(x, _LARGEST)
+    return x * (x + 7)
 
 
 def _polynomial(coefficients: list[float], t: Any) -> Any:

@@ -25,7 +25,9 @@ from bayes_linear.model.families.links import LINKS, Symmetric
 from bayes_linear.model.families.outputs import Output
 
 ORDINAL_LINKS = {name: link for name, link in LINKS.items() if isinstance(link, Symmetric)}
-_FAR = 1e3  # stands for infinity, beyond the first cutpoint and the last
+# An open end lies so far beyond both 0 and the level's other end. The tail beyond it is then about
+# e⁻⁵⁰ of the level's probability at most, and yet does not underflow, which NumPy is slow at.
+_FAR = 50.0
 _LEAST = 1e-100  # of a level's share of the tail, so that a trial step out of order is only refused
 _NEGLIGIBLE = -500  # the logarithm of a share that counts for nothing, and yet does not underflow
 
@@ -90,7 +92,9 @@ class Ordinal(Categorical):
     def score(self, y: Any, eta: Any) -> Any:
         in_upper, in_lower = self._margin_scores(*self._ends(y, eta))
         up, down = self._margins_of(y)
-        return in_upper * up + in_lower * down
+        score = in_upper * up
+        score += in_lower * down
+        return score
 
     def derivatives(self, y: Any, eta: Any) -> tuple[Any, Any]:
         """With P = F(upper) − F(lower), −∇²ℓ is score·scoreᵀ − ∇²P/P, where F″ = F′·(log F′)′."""
@@ -104,7 +108,7 @@ class Ordinal(Categorical):
 
     def mean(self, eta: Any) -> Any:
         """Each level's probability, from whichever tail is smaller and so keeps its digits."""
-        far = np.full_like(eta[:1], _FAR)
+        far = np.full_like(eta[:1], np.inf)
         ends = np.concatenate([-far, eta[1:] - eta[0], far])
         below = self._link.probability(ends)
         above = self._link.probability(-ends)
@@ -135,8 +139,11 @@ class Ordinal(Categorical):
 
     def _ends(self, y: Any, eta: Any) -> tuple[Any, Any]:
         last = len(eta) - 1
-        upper = np.where(y < last, chosen(eta, np.minimum(y + 1, last)) - eta[0], _FAR)
-        lower = np.where(y > 0, chosen(eta, y) - eta[0], -_FAR)
+        mu = np.ascontiguousarray(eta[0])  # as `chosen` lays out its rows
+        upper = chosen(eta, np.minimum(y + 1, last)) - mu
+        lower = chosen(eta, y) - mu
+        upper = np.where(y < last, upper, np.maximum(lower, 0) + _FAR)
+        lower = np.where(y > 0, lower, np.minimum(upper, 0) - _FAR)
         return upper, lower
 
     def _log_between(self, upper: Any, lower: Any) -> Any:

@@ -19,6 +19,7 @@ from tests.groups import DATA
 from tests.inference.samplers import harness
 
 ROWS = DATA.assign(grade=np.digitize(DATA.y, [-0.5, 0.7]), time=np.exp(DATA.y / 2))
+ROWS["share"] = ROWS.time / (1 + ROWS.time)
 WORDS = sparse.csr_array(np.random.default_rng(0).poisson(0.2, (len(ROWS), 5)).astype(float))
 MODELS = {
     "triangle": lambda: bl.linear("y ~ x * z", ROWS, prior=bl.StudentT(3, 0, 1)),
@@ -27,6 +28,8 @@ MODELS = {
     "bounds": lambda: bl.linear("y ~ x + z", ROWS, prior=bl.Truncated(bl.Normal(), 0, 0.3)),
     "alpha": lambda: bl.negative_binomial("count ~ x", ROWS, offset="z", weights="w"),
     "nu": lambda: bl.linear("y ~ x", ROWS, noise="student"),
+    "shared scores": lambda: bl.beta("share ~ x", ROWS, weights="w"),
+    "known precision": lambda: bl.beta("share ~ x", ROWS, precision=5),
     "cutpoints": lambda: bl.ordinal("grade ~ x + z", ROWS[:12]),
     "baseline": lambda: bl.survival("time ~ x", ROWS, event="event"),
     "outputs": lambda: bl.poisson("count ~ x", ROWS, zero_inflation="~ z"),

@@ -1,13 +1,14 @@
 """The log likelihood of a problem with no latent terms, made ready for thousands of evaluations.
 
-It is asked for at S points θ, (S, d), at once. Each point comes with several sets of the family's
-parameters, since derivatives in those are taken by differences. Of the family it needs only the
-score, dℓ/dη, and the log likelihood ℓ.
+It is asked for at S points θ, (S, d), at once, each with the logarithms φ, (S, k), of the family's
+inferred parameters. Of the family it needs only the score, dℓ/dη, and the log likelihood ℓ: the
+derivatives in φ are forward differences, unless the family has a cheaper way.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -23,12 +24,45 @@ from bayes_linear.model.problem import Problem, Scales
 _PIECE = 2**15
 
 
-class Likelihood(Protocol):
-    def __call__(self, theta: Array, scales: Scales, sets: Sequence[Scales]) -> tuple[Array, Array]:
-        """The gradient in θ at the `scales`, (S, d); and the value at each of the `sets`.
+@runtime_checkable
+class SharesScores(Protocol):
+    """A family whose derivatives in η and in its parameters share most of their work."""
 
-        The values are (S, sets), and lack a constant.
+    def scores(self, y: Any, eta: Any, **given: Any) -> tuple[Any, dict[str, Any]]:
+        """The score; and by name, the derivative in the logarithm of each parameter.
+
+        They are of `Evaluation.per_row_terms`, which for a continuous response is all of ℓ.
         """
+
+
+@dataclass(frozen=True, eq=False)
+class Stencil:
+    """The family's parameters at φ, and at the further points that forward differences need."""
+
+    scales: Scales
+    stepped: Sequence[Scales]  # in the jth of these, the jth entry of φ is one step further
+    steps: Array  # (k,)
+
+    def differentiate(self, f: Callable[[Scales], Any], value: bool) -> tuple[Any, Any]:
+        """The gradient of f in φ, (S, k), and its value, (S,).
+
+        The gradient is 0 if φ is empty, and so then is the value unless it is asked for.
+        """
+        if not self.stepped:
+            return 0.0, f(self.scales) if value else 0.0
+        here = f(self.scales)
+        rises = np.stack([f(scales) - here for scales in self.stepped], axis=-1)
+        return rises / self.steps, here
+
+
+class Evaluated(NamedTuple):
+    in_theta: Array  # the gradient, (S, d)
+    in_phi: Any  # (S, k)
+    value: Any  # (S,), less a constant. It means nothing unless it was asked for
+
+
+class Likelihood(Protocol):
+    def __call__(self, theta: Array, stencil: Stencil, value: bool) -> Evaluated: ...
 
 
 class TriangleLikelihood:
@@ -37,11 +71,9 @@ class TriangleLikelihood:
     def __init__(self, problem: Problem) -> None:
         self._likelihood = likelihood_of(replace(problem, rows=None))
 
-    def __call__(self, theta: Array, scales: Scales, sets: Sequence[Scales]) -> tuple[Array, Array]:
-        values = np.empty((len(theta), len(sets)))
-        for k, given in enumerate(sets):
-            values[:, k] = self._likelihood.value(theta, given)
-        return self._likelihood.gradient(theta, scales), values
+    def __call__(self, theta: Array, stencil: Stencil, value: bool) -> Evaluated:
+        in_phi, total = stencil.differentiate(partial(self._likelihood.value, theta), value)
+        return Evaluated(self._likelihood.gradient(theta, stencil.scales), in_phi, total)
 
 
 class RowLikelihood:
@@ -62,22 +94,20 @@ class RowLikelihood:
             size = max(int(_PIECE / chains / len(problem.family.outputs)), 1)
             self._pieces = [_Piece(bare, bare.centred(some), chains) for some in rows.split(size)]
 
-    def __call__(self, theta: Array, scales: Scales, sets: Sequence[Scales]) -> tuple[Array, Array]:
+    def __call__(self, theta: Array, stencil: Stencil, value: bool) -> Evaluated:
         coefficients = theta if self._to_beta is None else self._to_beta.times(theta)
         gradient = np.zeros(theta.shape)
-        values = np.zeros((len(theta), len(sets)))
+        in_phi, total = stencil.differentiate(self._per_response_terms, value)
         for piece in self._pieces:
-            eta = piece.eta(coefficients)
-            piece.add_gradient(eta, scales, gradient)
-            for k, given in enumerate(sets):
-                values[:, k] += piece.total(eta, given)
-        for k, given in enumerate(sets):
-            values[:, k] += self._per_response_terms(given)
+            score, its_in_phi, its_total = piece.evaluate(piece.eta(coefficients), stencil, value)
+            piece.add_gradient(score, gradient)
+            in_phi = in_phi + its_in_phi
+            total = total + its_total
         if self._to_beta is None:
-            return gradient, values
+            return Evaluated(gradient, in_phi, total)
         in_theta = np.zeros(theta.shape)
         self._to_beta.add_transposed(gradient, in_theta)
-        return in_theta, values
+        return Evaluated(in_theta, in_phi, total)
 
 
 class _Dense:
@@ -119,14 +149,24 @@ class _Piece:
             eta[output] += matrix.times(coefficients[:, span])
         return eta.mT if self._several_outputs else eta[0].T
 
-    def total(self, eta: Array, scales: Scales) -> Array:
+    def evaluate(self, eta: Array, stencil: Stencil, value: bool) -> tuple[Array, Any, Any]:
+        """Each row's score; and of the rows' total, the gradient in φ and the value."""
+        family = self._problem.family
+        evaluation = Evaluation(self._problem, self._rows, eta, stencil.scales)
+        if not (stencil.stepped and isinstance(family, SharesScores)):
+            in_phi, total = stencil.differentiate(partial(self._total, eta), value)
+            return evaluation.call(family.score), in_phi, total
+        score, by_name = evaluation.call(family.scores)
+        sums = [self._rows.weights @ by_name[name] for name in self._problem.inferred_parameters]
+        return score, np.stack(sums, axis=-1), self._total(eta, stencil.scales) if value else 0.0
+
+    def _total(self, eta: Array, scales: Scales) -> Array:
         """Σ wᵢ·ℓᵢ for each chain, without the terms that depend on the response alone."""
         evaluation = Evaluation(self._problem, self._rows, eta, scales)
         return self._rows.weights @ evaluation.per_row_terms()
 
-    def add_gradient(self, eta: Array, scales: Scales, gradient: Array) -> None:
-        evaluation = Evaluation(self._problem, self._rows, eta, scales)
-        score = evaluation.call(self._problem.family.score).mT
+    def add_gradient(self, score: Array, gradient: Array) -> None:
+        score = score.mT
         if self._weighted:
             score = score * self._rows.weights
         by_output = score if self._several_outputs else [score]

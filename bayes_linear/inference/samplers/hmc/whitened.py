@@ -25,7 +25,7 @@ from bayes_linear.inference.mixed.transport import difference_steps
 from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.inference.samplers.given_sigma import Coefficients, GivenSigma, has_funnel
 from bayes_linear.inference.samplers.hmc.density import State
-from bayes_linear.inference.samplers.hmc.likelihood import Likelihood
+from bayes_linear.inference.samplers.hmc.likelihood import Evaluated, Likelihood, Stencil
 from bayes_linear.inference.samplers.hmc.mass_matrix import (
     DiagonalMassMatrix,
     MassMatrix,
@@ -89,22 +89,24 @@ class Whitened:
         in_z, through_theta = pullback(in_theta - self._priors.subgradient(theta))
         gradient = np.concatenate([in_z, scales.pullback(in_phi + through_theta)], axis=1)
         if value:
-            log_density += self._priors.log_density(theta) + log_jacobian + scales.log_jacobian
+            log_density = log_density + self._priors.log_density(theta)
+            log_density += log_jacobian + scales.log_jacobian
         return State(w, log_density, gradient, theta, scales.phi)
 
-    def _given_theta(self, theta: Array, phi: Array, value: bool) -> tuple[Array, Array, Array]:
-        """The log likelihood plus log p(φ): its gradients in θ and in φ, and its value."""
+    def _given_theta(self, theta: Array, phi: Array, value: bool) -> Evaluated:
+        """The log likelihood plus log p(φ)."""
         coordinates = self.coordinates
         if not coordinates.size:
-            known = coordinates.problem.scales()
-            in_theta, values = self._likelihood(theta, known, [known] if value else [])
-            return in_theta, np.zeros(phi.shape), values.sum(axis=1)
+            known = Stencil(coordinates.problem.scales(), [], self._steps)
+            return self._likelihood(theta, known, value)._replace(in_phi=np.zeros(phi.shape))
         # Set 0 is φ itself, and in set 1 + j the jth scale is one step further.
         psi = coordinates.constrain(phi[:, None] + self._shifts)
-        sets = [coordinates.scales(psi[:, j]) for j in range(len(self._shifts))]
-        in_theta, values = self._likelihood(theta, sets[0], sets)
-        values += coordinates.log_prior(psi, jacobian=True)
-        return in_theta, (values[:, 1:] - values[:, :1]) / self._steps, values[:, 0].copy()
+        scales, *stepped = (coordinates.scales(psi[:, j]) for j in range(len(self._shifts)))
+        stencil = Stencil(scales, stepped, self._steps)
+        in_theta, in_phi, log_likelihood = self._likelihood(theta, stencil, value)
+        log_prior = coordinates.log_prior(psi, jacobian=True)
+        of_prior = (log_prior[:, 1:] - log_prior[:, :1]) / self._steps
+        return Evaluated(in_theta, in_phi + of_prior, log_likelihood + log_prior[:, 0])
 
 
 class _Affine:
