@@ -23,6 +23,7 @@ from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
 from bayes_linear.errors import FitWarning, InputError
+from bayes_linear.inputs.survey import Survey
 from bayes_linear.inputs.tables.files import File
 from bayes_linear.model.families.noise import GaussianNoise, LaplaceNoise, StudentNoise
 from bayes_linear.model.priors import (
@@ -66,6 +67,7 @@ __all__ = [
     "Prior",
     "StudentNoise",
     "StudentT",
+    "Survey",
     "Truncated",
     "beta",
     "compare",

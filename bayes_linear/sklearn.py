@@ -12,6 +12,7 @@ from scipy.special import expit, log_expit, log_softmax, logsumexp
 
 from bayes_linear.api.constructors import linear, logistic, multinomial
 from bayes_linear.api.model import Model
+from bayes_linear.api.sampling_options import Counts
 from bayes_linear.arrays import Array
 from bayes_linear.check.references import exact_mixture
 from bayes_linear.errors import InputError, require, warn
@@ -81,7 +82,7 @@ class _Regression(BaseEstimator):
         X = self._frame(X)
         if self._sparse:
             X = NamedMatrix(X, tuple(self._names.tolist()))
-        return X, y, {"prior": prior, "intercept": self.intercept, "weights": weights}
+        return X, y, {"prior": prior, "intercept": self.intercept, "weights": Counts(weights)}
 
     @property
     def _names(self) -> NDArray[Any]:

@@ -51,6 +51,8 @@ def compare(
     fitted = {name: _restored(name, fit, data, fits) for name, fit in fits.items()}
     if not isinstance(method, str) or method not in ("loo", "kfold"):
         raise InputError(f'method must be "loo" or "kfold", not {method!r}.')
+    for each in fitted.values():
+        each.require_likelihood("compare()")
     jacobians = _require_same_data(fitted)
     by = by or next(filter(None, (each.design.spec.subject for each in fitted.values())), None)
     levels = None if by is None else _shared_levels(fitted, by)

@@ -10,15 +10,20 @@ import pandas as pd
 
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
+from bayes_linear.api.sampling_options import Counts, survey_of
 from bayes_linear.arguments import column_names, require_number
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inference.draws import with_information_as_coordinates
 from bayes_linear.inference.modes.baseline_penalty import with_learnt_penalty
+from bayes_linear.inference.samplers.imputation.table import require_imputable
 from bayes_linear.inference.soundness.offsets import require_logarithm
 from bayes_linear.inference.soundness.requirements import vetted
-from bayes_linear.inputs.design import subjects
+from bayes_linear.inputs.design import gaps, subjects, weighting
+from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.prepare import prepare
+from bayes_linear.inputs.design.rows import Rows
 from bayes_linear.inputs.formula.spec import RESERVED, quoted
+from bayes_linear.inputs.survey import Survey
 from bayes_linear.model.building.build import build
 from bayes_linear.model.building.rows import emptied
 from bayes_linear.model.families.base import Family
@@ -34,6 +39,7 @@ from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.noise import NOISES, GaussianNoise, Noise
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.quantile import Quantile, TiltedLaplace
 from bayes_linear.model.families.survival.accelerated_time import TAILS, AcceleratedTime
 from bayes_linear.model.families.survival.periods import SIDE as VARYING
 from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
@@ -42,6 +48,8 @@ from bayes_linear.model.families.varying_noise import SIDE, VaryingNoise
 from bayes_linear.model.families.zero_inflated import ZeroInflated
 from bayes_linear.model.families.zeros import SIDE as ZERO
 from bayes_linear.model.priors import Flat, Normal
+from bayes_linear.model.properties import IsWorking, is_corrected
+from bayes_linear.posterior.sandwich import require_correctable
 from bayes_linear.runtime.threads import serial_blas
 
 DISTRIBUTIONS = ("flexible", *TAILS)
@@ -59,11 +67,14 @@ def linear(
     noise: str | Noise = "gaussian",
     censored: Any = None,
     upper: Any = None,
+    quantile: float | None = None,
     group_sd: Any = None,
     center: bool = True,
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian linear regression, from a formula and a table or from `(X, y)`.
 
@@ -81,13 +92,18 @@ def linear(
             known only to be so. Predictions and effects are of the response before the limits.
         upper: A column or an array. Each row's value is then known only to lie between the
             response and this. An empty cell is an open end, and equal ends are an exact value.
+        quantile: A share such as 0.9, to model that quantile of the response in place of its mean.
         group_sd: For `(1 | g)`, `s(x)` and `ar1(t)`: the prior of their sds, a number if they are
             known, or a dict of those by term or by row of the summary.
         center: Whether the intercept's prior is on the prediction at the predictors' means. The
             reported `Intercept` is the ordinary one either way.
-        weights: Frequency weights, as a column name or an array: 2 counts the row twice.
+        weights: Counts of rows, as a column name or an array: 2 counts the row twice. Weights that
+            are not whole numbers are taken as a survey's.
         offset: A known part of the linear predictor, as a column name or an array.
-        missing: `"raise"`, or `"drop"` to leave out rows with missing values.
+        missing: `"raise"`; `"impute"` to impute missing predictors in the model itself, and leave
+            out rows with no response; or `"drop"` to leave out every row with a missing value.
+        survey: A `Survey`, whose weights, strata and clusters the intervals then allow for.
+        cluster: The column of groups whose rows may be alike, for intervals that allow for that.
     """
     if isinstance(noise, str) and noise in NOISES:
         noise = NOISES[noise]()
@@ -96,10 +112,19 @@ def linear(
             f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
         )
     rows = {"weights": weights, "offset": offset, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     family: Family
     if censored is not None and upper is not None:
         raise InputError("censored= and upper= are two ways to say what was seen. Choose one.")
-    if censored is not None or upper is not None:
+    if quantile is not None:
+        others = (censored, upper, sigma_prior)
+        if isinstance(sigma, str) or not noise.quadratic or any(x is not None for x in others):
+            raise InputError(
+                "quantile= assumes nothing of the noise, and needs every response. Leave out "
+                "noise=, censored=, upper= and any formula or column in sigma=."
+            )
+        family = Quantile(TiltedLaplace(quantile), sigma)
+    elif censored is not None or upper is not None:
         if isinstance(sigma, str) or sigma_prior is not None or not noise.quadratic:
             name = "censored" if upper is None else "upper"
             raise InputError(f"{name}= needs Gaussian noise, with a number or a prior in sigma=.")
@@ -149,6 +174,8 @@ def logistic(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian logistic regression for a response with two values, or for counts of successes.
 
@@ -158,6 +185,7 @@ def logistic(
     of `linear`.
     """
     rows = {"label": event, "weights": weights, "offset": offset, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     if trials is not None and event is not None:
         raise InputError("With trials= the response counts the events, so leave event= out.")
     family = Bernoulli(link) if trials is None else Binomial(link)
@@ -182,6 +210,8 @@ def poisson(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian regression for counts whose mean and variance are exposure·exp(η).
 
@@ -192,6 +222,7 @@ def poisson(
     `zero_prior` is the prior of its coefficients. The other arguments are those of `linear`.
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     family, zeros = _with_zeros(Poisson(), zero_inflation, hurdle, zero_prior)
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
 
@@ -213,12 +244,15 @@ def negative_binomial(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """As `poisson`, for counts that vary more: their variance is μ + μ²/α.
 
     `alpha` is a number if it is known, or its prior. By default 1/√α is Exponential(1).
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     family, zeros = _with_zeros(NegativeBinomial(alpha), zero_inflation, hurdle, zero_prior)
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
 
@@ -253,6 +287,8 @@ def gamma(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian regression for positive amounts, with mean μ = exp(η) and variance μ²/shape.
 
@@ -260,6 +296,7 @@ def gamma(
     `hurdle`, as in `poisson`, amounts may be 0. The other arguments are those of `linear`.
     """
     rows = {"weights": weights, "offset": offset, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     family, zeros = _with_zeros(GammaFamily(shape), None, hurdle, zero_prior)
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
 
@@ -277,6 +314,8 @@ def beta(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian regression for shares between 0 and 1, with mean μ = logistic(η).
 
@@ -284,6 +323,7 @@ def beta(
     prior. By default 1/√precision is Exponential(1). The other arguments are those of `linear`.
     """
     rows = {"weights": weights, "offset": offset, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     return model_of(Beta(precision), formula, data, prior, intercept, center, group_sd, **rows)
 
 
@@ -307,6 +347,8 @@ def survival(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian regression for the time until an event, which some rows did not reach.
 
@@ -340,6 +382,7 @@ def survival(
     causes, events = _causes_and_events(event, always=upper is None)
     rows = events | {"entry": entry, "upper": upper, "weights": weights, "offset": offset}
     rows |= {"subject": subject, "strata": column_names("strata=", strata), "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     if terms := column_names("varying=", varying):
         as_written = (term if set(term) & set("(:`") else quoted(term) for term in terms)
         rows["sides"] = {VARYING: "~ " + " + ".join(as_written)}
@@ -388,6 +431,8 @@ def ordinal(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian regression for ordered levels: P(y ≤ k) = F(cₖ − η).
 
@@ -396,6 +441,7 @@ def ordinal(
     of `linear`.
     """
     rows = {"weights": weights, "offset": offset, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     return model_of(
         Ordinal(levels, link), formula, data, prior, intercept, center, group_sd, **rows
     )
@@ -413,6 +459,8 @@ def multinomial(
     center: bool = True,
     weights: Any = None,
     missing: str = "raise",
+    survey: Survey | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """A Bayesian regression for unordered levels, with log odds for each against `reference`.
 
@@ -420,6 +468,7 @@ def multinomial(
     every level, or one such as "car: income". The other arguments are those of `linear`.
     """
     rows = {"weights": weights, "missing": missing}
+    rows |= {"survey": survey, "cluster": cluster}
     return model_of(
         Multinomial(None, reference), formula, data, prior, intercept, center, group_sd, **rows
     )
@@ -477,14 +526,7 @@ def model_of(
 
     if not isinstance(center, bool | np.bool_):
         raise InputError(f"center must be True or False, not {center!r}.")
-    design, rows = prepare(
-        first,
-        second,
-        support=family.support,
-        reserved=tuple(dict.fromkeys([*RESERVED, *family.parameters])),
-        intercept=intercept is not False,
-        **row_options,
-    )
+    design, rows = _design_and_rows(family, first, second, intercept is not False, **row_options)
     on_intercept = None if isinstance(intercept, bool) else intercept
     if design.labels and isinstance(family, TakesLabels):
         family = family.with_labels(design.labels)
@@ -500,5 +542,41 @@ def model_of(
         group_sd=group_sd,
         side_prior=side_prior,
     )
+    if is_corrected(design, family):
+        require_correctable(design, problem)
+    if design.spec.missing == "impute":
+        require_imputable(design, problem)
     problem = vetted(with_learnt_penalty(problem), design.crossed)
     return Model(*with_enough_knots(design, problem))
+
+
+def _design_and_rows(
+    family: Family,
+    first: Any,
+    second: Any,
+    intercept: bool,
+    weights: Any = None,
+    survey: Any = None,
+    cluster: Any = None,
+    **row_options: Any,
+) -> tuple[Design, Rows]:
+    design, rows = prepare(
+        first,
+        second,
+        support=family.support,
+        reserved=tuple(dict.fromkeys([*RESERVED, *family.parameters])),
+        intercept=intercept,
+        survey=survey_of(survey, cluster, weights),
+        weights=weights.weights if isinstance(weights, Counts) else weights,
+        **row_options,
+    )
+    if not isinstance(weights, Counts):
+        design = weighting.with_meaning(design, rows)
+    if not is_corrected(design, family):
+        return design, rows
+    if gaps.incomplete(design):
+        raise InputError(
+            'missing="impute" needs a likelihood that is believed, which that of a survey, of '
+            'cluster= or of quantile= is not. Use missing="drop"; or for clusters, (1 | g).'
+        )
+    return weighting.scaled(design, rows, family.power if isinstance(family, IsWorking) else 1)

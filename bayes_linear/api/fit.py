@@ -13,8 +13,10 @@ from bayes_linear.check import crosscheck
 from bayes_linear.display import Displayed, Panel, WholeFrame
 from bayes_linear.errors import InputError
 from bayes_linear.inference.draws import Draws
+from bayes_linear.inference.samplers.imputation.run import on_table
 from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.model.problem import scale_names
+from bayes_linear.posterior import imputed
 from bayes_linear.posterior.diagnose import sensitivity
 from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, diagnose_all
 from bayes_linear.posterior.effects import coefficients, effects, hypotheses
@@ -26,6 +28,7 @@ from bayes_linear.posterior.intervals import describe, tails
 from bayes_linear.posterior.predict import arviz_data, prediction, simulation
 from bayes_linear.posterior.predict.residuals import with_residuals
 from bayes_linear.posterior.validate import criticism, kfold, loo, loo_groups, r_squared, scores
+from bayes_linear.report import assumptions
 from bayes_linear.report.describe import title
 from bayes_linear.runtime.threads import serial_blas
 
@@ -100,7 +103,8 @@ class Fit[M: ModelBase](Displayed):
 
         That vouches for the computation, and not for the choice of model: see `predictive_check`.
         """
-        return crosscheck.check(self.model._with(data), self._draws())
+        fitted = self._fitted(data)
+        return crosscheck.check(fitted.problem, fitted.checked.draws, assumptions.of_check(fitted))
 
     def predict(
         self,
@@ -183,9 +187,8 @@ class Fit[M: ModelBase](Displayed):
         """
         if rows is None:
             raise InputError("score() takes the rows to predict, with their response.")
-        return scores.score(
-            scores.on_other_rows(self._fitted().on_scale(scale), rows), interval, groups
-        )
+        fitted = self._fitted().of_responses("score()").on_scale(scale)
+        return scores.score(scores.on_other_rows(fitted, rows), interval, groups)
 
     def kfold(
         self,
@@ -205,11 +208,11 @@ class Fit[M: ModelBase](Displayed):
 
     def r2(self, interval: float = 0.9, *, data: Any = None) -> pd.Series:
         """Bayesian R²: its `mean`, `sd`, `lower` and `upper`."""
-        return r_squared.r2(self._fitted(data), interval)
+        return r_squared.r2(self._fitted(data).of_responses("r2()"), interval)
 
     def sensitivity(self, *, data: Any = None) -> pd.DataFrame:
         """How far each parameter moves with the weight of the prior and of the data, in words."""
-        return sensitivity.sensitivity(self._fitted(data))
+        return sensitivity.sensitivity(self._fitted(data).checked)
 
     def loo(self, *, by: str | None = None, data: Any = None) -> ELPDData:
         """ArviZ's leave-one-out result, by row or `by` a group. It warns of influential ones.
@@ -307,6 +310,13 @@ class Fit[M: ModelBase](Displayed):
             return answers.draws(fitted)
         return WholeFrame(effects.effects_table(fitted, answers, interval, comparison, rope))
 
+    def imputations(self, count: int = 20, *, data: Any = None) -> list[pd.DataFrame]:
+        """So many completed tables, of a model with `missing="impute"`. The fit keeps 100.
+
+        Each has the columns that the model reads, and the rows that have a response.
+        """
+        return imputed.imputations(self._fitted(data), count)
+
     def hypothesis(self, statement: str, interval: float = 0.9) -> pd.Series:
         """The `probability` of a statement such as "a + b > 5" about the summary's rows.
 
@@ -364,7 +374,10 @@ class Fit[M: ModelBase](Displayed):
         The `log_likelihood` and the `predictive` draws each take a number for every row and draw.
         Give PyMC this, and never `idata`, which lacks the model's free variables.
         """
-        return arviz_data.to_arviz(self._fitted(data), self.idata, log_likelihood, predictive, seed)
+        fitted = self._fitted(data)
+        if log_likelihood or predictive:
+            fitted.require_likelihood("Unless it is given (False, False), to_arviz()")
+        return arviz_data.to_arviz(fitted, self.idata, log_likelihood, predictive, seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `load` and plain ArviZ both open."""
@@ -381,18 +394,28 @@ class Fit[M: ModelBase](Displayed):
         return Draws.from_idata(self.idata, problem.names, scale_names(problem), shapes)
 
     def _fitted(self, data: Any = None) -> FittedModel:
-        return FittedModel(self.model._design, self.model._with(data), self._draws())
+        """Rows that have gaps are as the first completed table has them."""
+        design, problem, draws = self.model._design, self.model._with(data), self._draws()
+        if draws.imputed.count and problem.rows is not None:
+            problem = on_table(design, problem, draws.imputed.table(0))
+        return FittedModel(design, problem, draws)
 
     def _panel(self) -> Panel:
         chains, draws = self._draws().beta.shape[:2]
         run = f"{chains} × {draws:,} draws by {self.sampler}, seed {self.seed}; 90% intervals"
+        fitted, table = self._fitted(), self.summary()
         lines = (
             run,
+            *assumptions.of_fit(fitted),
             self.diagnostics.verdict,
             *self.diagnostics.problems,
-            *map(str, smooths(self._fitted())),
+            *map(str, smooths(fitted)),
         )
-        return Panel(title(self.model._design, self.model._problem), lines, self.summary())
+        if fitted.draws.imputed.count:
+            shares = imputed.shares_of_variance(fitted)
+            table = table.assign(**{"due to missing": shares.map("{:.0%}".format)})
+            lines += ("The last column is each share of variance that is due to missing values.",)
+        return Panel(title(self.model._design, self.model._problem), lines, table)
 
 
 Fit.idata = _ArvizData()  # type: ignore[assignment]

@@ -15,14 +15,14 @@ from bayes_linear.inference.closed_form import closed_form
 from bayes_linear.inference.gradient_descent import gradient_descent
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inference.soundness.requirements import vetted
-from bayes_linear.inputs.design import subjects
+from bayes_linear.inputs.design import gaps, subjects, weighting
 from bayes_linear.inputs.design.prepare import more_rows as read_rows
 from bayes_linear.inputs.design.prepare import with_times_of
 from bayes_linear.model.building.rows import extend
-from bayes_linear.model.problem import is_too_wide
-from bayes_linear.posterior.diagnose.missed_modes import with_missed_modes
+from bayes_linear.model.problem import Problem, is_too_wide
+from bayes_linear.model.properties import is_corrected
+from bayes_linear.posterior.drawing import posterior_draws
 from bayes_linear.posterior.effects.smooths import warn_of_few_knots
-from bayes_linear.posterior.sampling import run
 from bayes_linear.posterior.validate.criticism import warn_of_misfit
 from bayes_linear.runtime.progress import showing
 from bayes_linear.runtime.threads import serial_blas
@@ -44,7 +44,7 @@ class Model(ModelBase):
         """The textbook model, row by row, to edit and sample as any other."""
         from bayes_linear.pymc_model.textbook import Labels, textbook_model
 
-        problem = self._with(data)
+        problem = self._whole("to_pymc()", data)
         rows = problem.require_rows("to_pymc()").load("to_pymc()")
         levels = [self._design.latent[term.part].labels for term in problem.latent]
         labels = Labels(self._design.names, levels)
@@ -55,7 +55,7 @@ class Model(ModelBase):
         """The mode by `pm.find_MAP`, started three posterior sds from the closed form."""
         from bayes_linear.pymc_model.find_map import find_map
 
-        problem = self._with(data)
+        problem = self._whole("find_map()", data)
         return estimate(self._design, problem, find_map(problem))
 
     @serial_blas()
@@ -63,7 +63,7 @@ class Model(ModelBase):
         """The mode by linear algebra or a classical solver, or with `"gradient"` by descent."""
         if method not in ("auto", "gradient"):
             raise InputError(f'method must be "auto" or "gradient", not {method!r}.')
-        problem = self._with(data)
+        problem = self._whole("closed_form()", data)
         solve = closed_form if method == "auto" else gradient_descent
         return estimate(self._design, problem, solve(problem))
 
@@ -89,8 +89,7 @@ class Model(ModelBase):
         settings = Settings(draws, chains, seed, tune, target_accept)
         with showing(progress), serial_blas():
             model = replace(self, _problem=self._with(data))
-            name, drawn = run(model._problem, sampler, settings)
-            drawn = with_missed_modes(self._design, model._problem, drawn)
+            name, drawn = posterior_draws(self._design, model._problem, sampler, settings)
         fit = Fit(model, drawn, name, int(seed))  # type: ignore[arg-type]
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
@@ -116,7 +115,10 @@ class Model(ModelBase):
         """
         from bayes_linear.inference.mixed.knots import with_knots_over
 
+        if self._design.spec.missing == "impute":
+            raise InputError('With missing="impute", build the model again from all the rows.')
         design, rows = read_rows(self._design, more_rows)
+        weighting.require_counts(design, rows, self._problem.moments.weight)
         design = with_times_of(design, rows)
         problem = extend(self._with(data), design, rows)
         if problem.rows is not None:
@@ -126,7 +128,7 @@ class Model(ModelBase):
 
     def log_marginal_likelihood(self) -> float:
         """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""
-        return marginal_likelihood.log_marginal_likelihood(self._problem)
+        return marginal_likelihood.log_marginal_likelihood(self._believed("A marginal likelihood"))
 
     def choose_ridge(self) -> marginal_likelihood.RidgeChoice:
         """The ridge penalty on all slopes that maximises the marginal likelihood.
@@ -134,4 +136,18 @@ class Model(ModelBase):
         The model's own priors play no part: the intercept is flat, and σ is maximised over
         unless it is known. One penalty for all slopes presumes columns on a common scale.
         """
-        return marginal_likelihood.choose_ridge(self._problem)
+        return marginal_likelihood.choose_ridge(self._believed("A marginal likelihood"))
+
+    def _whole(self, purpose: str, data: Any) -> Problem:
+        """The problem, for a `purpose` that needs a value in every cell."""
+        if gaps.incomplete(self._design):
+            raise InputError(
+                f"{purpose} needs complete rows. Sample, and build a model of one of the tables "
+                "that fit.imputations() gives."
+            )
+        return self._with(data)
+
+    def _believed(self, purpose: str) -> Problem:
+        if is_corrected(self._design, self._problem.family):
+            raise InputError(f"{purpose} means nothing with a survey, cluster= or quantile=.")
+        return self._whole(purpose, None)

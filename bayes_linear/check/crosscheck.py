@@ -27,6 +27,7 @@ class Check(Displayed):
     """`table` has a row for each comparison, whose `status` is passed, failed or unavailable."""
 
     table: pd.DataFrame
+    scope: str = ""  # which draws it is of, if they are not the fit's own
 
     @property
     def ok(self) -> bool:
@@ -50,8 +51,8 @@ class Check(Displayed):
             return "Nothing could be compared, so this check says nothing about the fit."
         return (
             f"All {passed} {'' if self.complete else 'available '}comparisons passed. "
-            "That vouches for the computation, and not for the choice of model."
-        )
+            f"That vouches for the computation, and not for the choice of model. {self.scope}"
+        ).strip()
 
     def _panel(self) -> Panel:
         """One line for each kind of comparison, with the term that came closest to failing."""
@@ -65,7 +66,7 @@ class Check(Displayed):
         return Panel("Cross-check", (self.verdict, *notes), table)
 
 
-def check(problem: Problem, draws: Draws) -> Check:
+def check(problem: Problem, draws: Draws, scope: str = "") -> Check:
     # These import PyMC and SciPy's sparse arrays, which `import bayes_linear` must not wait for.
     from bayes_linear.check.densities import check_densities
     from bayes_linear.check.draws import check_draws
@@ -78,4 +79,4 @@ def check(problem: Problem, draws: Draws) -> Check:
         # That two densities agree says nothing of an answer, unless one is held against them.
         of_densities = [row for row in of_densities if row.status != "passed"]
     rows = [*of_modes, *of_densities, *of_draws]
-    return Check(pd.DataFrame(rows, columns=list(Comparison._fields)))
+    return Check(pd.DataFrame(rows, columns=list(Comparison._fields)), scope)

@@ -27,7 +27,7 @@ from bayes_linear.inputs.design.passes import add
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import dense
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.properties import has_kinked_likelihood
+from bayes_linear.model.properties import has_kinked_likelihood, tilt_of
 from bayes_linear.pymc_model.density import Gradient, Point, TextbookDensity, textbook_density
 
 # A solver lands on a corner or a bound only to within rounding. These say how near counts as on it,
@@ -51,7 +51,9 @@ def steepest_slope(problem: Problem, gaussian: Approximation) -> float:
     point = Point(theta, gaussian.scales)
 
     density = textbook_density(problem)
-    of_block = partial(_of_smooth_rows, density, point, has_kinked_likelihood(problem))
+    of_block = partial(
+        _of_smooth_rows, density, point, has_kinked_likelihood(problem), tilt_of(problem)
+    )
     of_rows, cornered_rows = problem.require_rows("This comparison").reduce(of_block, add)
     _, of_priors = density.prior(point)
     gradient = of_rows + of_priors
@@ -80,7 +82,7 @@ def steepest_slope(problem: Problem, gaussian: Approximation) -> float:
 
 
 def _of_smooth_rows(
-    density: TextbookDensity, point: Point, has_corners: bool, rows: Block
+    density: TextbookDensity, point: Point, has_corners: bool, tilt: float, rows: Block
 ) -> tuple[Gradient, list[tuple[Array, Array]]]:
     """The likelihood's gradient without the rows that are on a corner; and their X and weights."""
     likelihood = density.likelihood(point, rows)
@@ -88,7 +90,8 @@ def _of_smooth_rows(
     if has_corners:
         residuals = rows.y - likelihood.eta
         on_corner = np.flatnonzero(np.abs(residuals) < _ON_ROW_CORNER * point.scales["sigma"])
-        likelihood.score[on_corner] = 0
+        # Midway between its two slopes, which is 0 unless the loss is tilted.
+        likelihood.score[on_corner] = tilt * rows.weights[on_corner] / point.scales["sigma"]
         cornered_rows.append((dense(rows.X[on_corner]), rows.weights[on_corner]))
     return density.gradient(point, rows, likelihood), cornered_rows
 

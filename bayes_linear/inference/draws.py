@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 
 if TYPE_CHECKING:
-    from xarray import DataTree
+    from xarray import Dataset, DataTree
 
 # The dimensions of each part of `Draws.residuals`. The last four are only of a smeared fit.
 _RESIDUALS = {
@@ -23,6 +24,50 @@ _RESIDUALS = {
     "shift": ("chain", "draw"),
     "stretch": ("chain", "draw"),
 }
+# And of `Draws.correction`.
+_CORRECTION = {
+    "inverse": ("unknown", "other_unknown"),
+    "pull": ("unknown", "other_unknown"),
+    "stretch": ("chain", "draw"),
+    "freedom": (),
+    "clusters": (),
+}
+_CHECKED = "checked_"  # starts the name of each group that holds `Draws.checked`
+
+
+@dataclass(frozen=True, eq=False)
+class Imputed:
+    """By column: the `values` of its gaps in some completed tables, (table, gap); and the
+    coefficients of its regression on the other predictors, for predictions."""
+
+    values: dict[str, Array] = field(default_factory=dict)
+    regressions: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def count(self) -> int:
+        """Of the tables."""
+        return max(map(len, self.values.values()), default=0)
+
+    def table(self, k: int) -> dict[str, Array]:
+        return {name: values[k] for name, values in self.values.items()}
+
+    def to_dataset(self) -> Dataset:
+        """A column's name is the user's text, which no variable's may be, so it is an attribute."""
+        import xarray as xr
+
+        variables = {}
+        for part, arrays in vars(self).items():
+            for k, (name, x) in enumerate(arrays.items()):
+                dims = (f"{part}_{k}_row", f"{part}_{k}_column")
+                variables[f"{part}_{k}"] = xr.Variable(dims, x, {"column": json.dumps(name)})
+        return xr.Dataset(variables)
+
+    @staticmethod
+    def from_dataset(dataset: Dataset) -> Imputed:
+        imputed = Imputed()
+        for key, x in dataset.items():
+            vars(imputed)[str(key).partition("_")[0]][json.loads(x.attrs["column"])] = x.values
+        return imputed
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +83,10 @@ class Draws:
     each level's rows about its centred effects, at the median scales.
 
     `residuals` is what answers in original units need to know of the rows, by `_RESIDUALS`' names.
+
+    Draws whose spread was corrected have a record of that `correction`, and those of a model with
+    missing predictors have what was `imputed`. Neither kind follows a posterior that PyMC states,
+    so they keep some that do, to be `checked`: the uncorrected ones, or those of the first table.
     """
 
     beta: Array
@@ -48,6 +97,9 @@ class Draws:
     effects: tuple[Array, ...] = ()
     information: tuple[Array, ...] = ()
     residuals: dict[str, Array] = field(default_factory=dict)
+    correction: dict[str, Array] = field(default_factory=dict)
+    imputed: Imputed = field(default_factory=Imputed)
+    checked: Draws | None = None
 
     def parameters(self, terms: tuple[str, ...]) -> tuple[list[str], Array]:
         """The name of every parameter, and its draws: (parameter, chain, draw)."""
@@ -65,6 +117,8 @@ class Draws:
             effects=tuple(b[:, :, *at] for b in self.effects),
             information=self.information,
             residuals={k: x[at] if x.ndim > 1 else x for k, x in self.residuals.items()},
+            correction={k: x[at] if k == "stretch" else x for k, x in self.correction.items()},
+            imputed=self.imputed,
         )
 
     def require_joint_scales(self) -> dict[str, Array]:
@@ -99,6 +153,14 @@ class Draws:
         if self.residuals:
             kept = {name: (_RESIDUALS[name], x) for name, x in self.residuals.items()}
             groups["residuals"] = xr.Dataset(kept, coords)
+        if self.correction:
+            kept = {name: (_CORRECTION[name], x) for name, x in self.correction.items()}
+            groups["correction"] = xr.Dataset(kept, coords)
+        if self.imputed.regressions or self.imputed.values:
+            groups["imputed"] = self.imputed.to_dataset()
+        if self.checked:
+            tree = self.checked.to_idata(terms, {}, encoders)
+            groups |= {_CHECKED + name: group.to_dataset() for name, group in tree.children.items()}
         for k, (encoder, effects) in enumerate(zip(encoders, self.effects, strict=True)):
             variables = {"effect": ((*sample, "level", "term"), effects.transpose(2, 3, 0, 1))}
             if self.information:
@@ -113,11 +175,12 @@ class Draws:
     def from_idata(
         idata: DataTree,
         terms: tuple[str, ...],
-        names_of_scales: Iterable[str],
+        names_of_scales: Sequence[str],
         shapes: Sequence[tuple[int, int]] = (),
+        prefix: str = "",
     ) -> Draws:
-        """`shapes` has the levels and columns of each latent term."""
-        posterior = idata["posterior"].dataset
+        """`shapes` has the levels and columns of each latent term. `prefix` starts each group."""
+        posterior = idata[f"{prefix}posterior"].dataset
         dims, names = posterior["beta"].dims, posterior["term"].values.astype(str)
         if dims != ("chain", "draw", "term") or not np.array_equal(names, terms):
             raise InputError(
@@ -126,6 +189,7 @@ class Draws:
             )
 
         def group(name: str) -> dict[str, Any]:
+            name = prefix + name
             found = idata[name].to_dataset().reset_coords() if name in idata.children else {}
             return {str(key): values.values for key, values in found.items()}
 
@@ -140,12 +204,21 @@ class Draws:
                     "fit.idata no longer has the group effects of each of its draws. Sample again, "
                     "and select in a copy: fit.idata.copy()."
                 )
-        residuals = group("residuals")
-        if "shift" in residuals and residuals["shift"].shape != posterior["beta"].shape[:2]:
-            raise InputError(
-                "fit.idata no longer has the residuals of each of its draws. Sample again, and "
-                "select in a copy: fit.idata.copy()."
-            )
+        residuals, correction = group("residuals"), group("correction")
+        for name, by_draw in (
+            ("residuals", residuals.get("shift")),
+            ("correction", correction.get("stretch")),
+        ):
+            if by_draw is not None and by_draw.shape != posterior["beta"].shape[:2]:
+                raise InputError(
+                    f"fit.idata no longer has the {name} of each of its draws. Sample again, and "
+                    "select in a copy: fit.idata.copy()."
+                )
+        imputed, checked = Imputed(), None
+        if f"{prefix}imputed" in idata.children:
+            imputed = Imputed.from_dataset(idata["imputed"].to_dataset())
+        if f"{prefix}{_CHECKED}posterior" in idata.children:
+            checked = Draws.from_idata(idata, terms, names_of_scales, shapes, _CHECKED)
         return Draws(
             posterior["beta"].values,
             {name: scales[name] for name in names_of_scales if name in scales},
@@ -155,6 +228,9 @@ class Draws:
             tuple(found["effect"].transpose(2, 3, 0, 1) for found in grouped),
             tuple(found["information"] for found in grouped if "information" in found),
             {name: x for name, x in residuals.items() if name in _RESIDUALS},
+            {name: x for name, x in correction.items() if name in _CORRECTION},
+            imputed,
+            checked,
         )
 
 

@@ -1,7 +1,32 @@
 """The mathematical properties of a problem by which an algorithm is chosen."""
 
+from typing import Protocol, runtime_checkable
+
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.problem import Problem
+
+
+@runtime_checkable
+class IsWorking(Protocol):
+    """A family whose likelihood is not believed, and that estimates one thing of the response."""
+
+    @property
+    def estimand(self) -> str:
+        """That thing, as in "0.9 quantile". It takes the place of the mean."""
+
+    @property
+    def power(self) -> float:
+        """To which the likelihood is raised, so that its spread is roughly right."""
+
+    def degrees_of_freedom(self, n: float) -> float:
+        """Of its corrected spread, from n independent rows."""
+
+
+def is_corrected(design: Design, family: Family) -> bool:
+    """Whether the likelihood is only a working one, so that the draws' spread must be replaced."""
+    return design.spec.survey is not None or isinstance(family, IsWorking)
 
 
 def is_least_squares(problem: Problem) -> bool:
@@ -27,6 +52,12 @@ def has_kinked_likelihood(problem: Problem) -> bool:
     """Whether each row's log likelihood has a corner at y = η, as it has under Laplace noise."""
     noise = additive_noise(problem.family)
     return noise is not None and noise.kinked
+
+
+def tilt_of(problem: Problem) -> float:
+    """t, where the loss at that corner is |e| + t·e; otherwise 0."""
+    noise = additive_noise(problem.family)
+    return noise.tilt if noise else 0.0
 
 
 def is_kinked(problem: Problem) -> bool:

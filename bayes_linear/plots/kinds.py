@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from bayes_linear.errors import InputError
 from bayes_linear.plots.checks.calibration import calibration
+from bayes_linear.plots.checks.imputations import imputations
 from bayes_linear.plots.checks.pareto_k import pareto_k
 from bayes_linear.plots.checks.predictive import predictive, prior_predictive
 from bayes_linear.plots.checks.qq import qq
@@ -59,6 +60,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "calibration": calibration,
     "roc": roc,
     "pareto_k": pareto_k,
+    "imputations": imputations,
     "caterpillar": caterpillar,
     "shrinkage": shrinkage,
 }

@@ -31,6 +31,7 @@ from bayes_linear.model.families.base import of_output
 from bayes_linear.model.families.noise import LocationScale
 from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.model.problem import Problem, Scales
+from bayes_linear.model.properties import IsWorking, is_corrected
 from bayes_linear.model.summaries.qr import triangle
 from bayes_linear.model.terms.latent import LatentTerm
 from bayes_linear.posterior.axis import Axis
@@ -155,6 +156,33 @@ class FittedModel:
         """Whether the mean can be on either side of 0."""
         return self.inverse.signed if self.inverse else self.problem.family.mean_is_eta
 
+    @property
+    def checked(self) -> "FittedModel":
+        """The fit with the draws that follow its problem's own posterior."""
+        return replace(self, draws=self.draws.checked or self.draws)
+
+    def require_likelihood(self, purpose: str) -> None:
+        """Refuse work that takes the draws to follow the likelihood of independent, whole rows."""
+        if is_corrected(self.design, self.problem.family):
+            why = "the likelihood of a survey, of clusters or of a quantile is only a working one"
+        elif self.draws.imputed.count:
+            why = "a row with a missing predictor has no one likelihood"
+        else:
+            return
+        raise InputError(
+            f"{purpose} would mislead, since {why}. Judge a term by its interval, or a model by "
+            "its predictions of rows that it was not fitted to."
+        )
+
+    def of_responses(self, purpose: str) -> "FittedModel":
+        """The fit, once it is known to say how single responses are distributed."""
+        if isinstance(family := self.problem.family, IsWorking):
+            raise InputError(
+                f"{purpose} needs a model of the whole response, and this is of its "
+                f"{family.estimand} alone. See predictive_check(), or the residuals plot."
+            )
+        return self
+
     # The same fit, asked for another kind of mean.
 
     def at_horizon(self, **times: Any) -> "FittedModel":
@@ -192,6 +220,8 @@ class FittedModel:
         if not isinstance(self.problem.family, LocationScale):
             return None
         if self.support.censored_by or self.support.scaled_by:
+            return None
+        if isinstance(self.problem.family, IsWorking):
             return None
         try:
             inverse = InverseTransform.of(self.design)

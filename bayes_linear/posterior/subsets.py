@@ -10,6 +10,8 @@ import pandas as pd
 from bayes_linear.arguments import require_count
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.inference.draws import Draws
+from bayes_linear.inputs.design import weighting
 from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.design.subjects import Subjects, as_paths
 from bayes_linear.model.problem import Problem
@@ -57,7 +59,8 @@ def subsample(
     rows = problem.require_rows(purpose)
     if not rows.n:
         return rows.load(purpose)
-    points = _points(problem.n if by_trial else problem.moments.weight, size, rng)
+    length = problem.n if by_trial else problem.moments.weight
+    points = _points(length, size, rng, _spacing(rows, length))
 
     parts = []
     start = 0.0
@@ -74,8 +77,15 @@ def subsample(
     return replace(sample, weights=np.ones(len(sample)))
 
 
-def _points(length: float, size: int, rng: np.random.Generator) -> Array:
-    population = max(round(length), 1)
+def _spacing(rows: Rows, length: float) -> float:
+    """Between the points. A weight that is no count gives no copies, so no row may hold two."""
+    if (length == rows.n and not rows.in_memory) or weighting.are_whole(rows):
+        return 1.0
+    return rows.reduce(lambda block: block.weights.max(), max)
+
+
+def _points(length: float, size: int, rng: np.random.Generator, spacing: float) -> Array:
+    population = max(round(length / spacing), 1)
     chosen = np.sort(rng.choice(population, min(size, population), replace=False))
     return (chosen + 0.5) * (length / population)
 
@@ -93,7 +103,9 @@ def sample_of_people(
     counts = np.bincount(people.codes)
     firsts = counts.cumsum() - counts
     ends = block.weights[order[firsts]].cumsum()
-    chosen = np.searchsorted(ends, _points(ends[-1], size, rng), side="right")
+    chosen = np.searchsorted(
+        ends, _points(ends[-1], size, rng, _spacing(rows, ends[-1])), side="right"
+    )
     places = np.concatenate([order[firsts[k] : firsts[k] + counts[k]] for k in chosen])
     sample = replace(block[places], weights=np.ones(len(places)))
     return as_paths(sample, np.repeat(np.arange(len(chosen)), counts[chosen]))
@@ -130,6 +142,20 @@ def each_piece[T](rows: Rows, compute: Callable[[Block], T], size: int, label: s
 def at_draws(fitted: FittedModel, kept: Any) -> FittedModel:
     """The draws at these places, as one chain."""
     return replace(fitted, draws=fitted.draws.at(kept[None]))
+
+
+def at_mean(fitted: FittedModel) -> FittedModel:
+    """With one draw, which is the mean of them all."""
+    draws = fitted.draws
+    mean = Draws(
+        fitted.mean_beta[None, None],
+        {name: x.mean(keepdims=True) for name, x in draws.scales.items()},
+        effects=tuple(b[..., None, None] for b in fitted.mean_effects),
+        residuals={
+            k: x.mean(keepdims=True) if x.ndim > 1 else x for k, x in draws.residuals.items()
+        },
+    )
+    return replace(fitted, draws=mean)
 
 
 def thinned(fitted: FittedModel, size: int) -> FittedModel:

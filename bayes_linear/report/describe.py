@@ -1,17 +1,19 @@
 """A model in words: its rows, its likelihood and every prior."""
 
+import math
 from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
 from bayes_linear.display import Panel
 from bayes_linear.errors import in_quotes
-from bayes_linear.inputs.design import coarse_times
+from bayes_linear.inputs.design import coarse_times, weighting
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.model.families.base import ResponseSummary
 from bayes_linear.model.problem import Problem, stated_priors
 from bayes_linear.model.summaries.moments import Response
 from bayes_linear.model.terms.latent import LatentTerm
+from bayes_linear.report import assumptions
 
 # Follows a prior that is on a parameter's value there, and not on its value where they are 0.
 _AT_MEANS = ", at the predictors' means"
@@ -36,6 +38,7 @@ def model_panel(design: Design, problem: Problem) -> Panel:
     if isinstance(problem.family, StatesFacts):
         lines += problem.family.facts(Response(problem.moments))
     lines += coarse_times.notes(design.state.get(coarse_times.KEY), design.response)
+    lines += assumptions.of_model(design, problem.family)
     lines += design.schema.notes
     lines += [note for term in problem.terms for note in term.notes]
     lines += [f"{term.title}: {term.describe()}" for term in problem.latent]
@@ -49,8 +52,8 @@ def model_panel(design: Design, problem: Problem) -> Panel:
 def _rows(design: Design, problem: Problem) -> str:
     count = problem.moments.count
     text = "1 row" if count == 1 else f"{count:,} rows"
-    if problem.moments.weight != count:
-        text += f", with weights that sum to {problem.moments.weight:,.6g}"
+    if not math.isclose(total := problem.moments.weight / weighting.factor(design), count):
+        text += f", with weights that sum to {total:,.6g}"
     if design.dropped:
         text += f"; {design.dropped:,} with missing values dropped"
     return text

@@ -29,7 +29,7 @@ from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.horizons import Horizon
 from bayes_linear.posterior.intervals import describe, tails
 from bayes_linear.posterior.sampling import SAMPLERS
-from bayes_linear.report import verdicts
+from bayes_linear.report import assumptions, verdicts
 from bayes_linear.report.describe import model_panel
 from bayes_linear.report.findings import Findings, Plot, curves_of, findings
 from bayes_linear.report.pictures import picture
@@ -97,7 +97,7 @@ def _render(
 def _checks(fitted: FittedModel) -> dict[str, Any]:
     """The verdict, and the sections on the three checks that it rests on."""
     diagnostics = diagnose_all(fitted.problem, fitted.draws)
-    check = crosscheck.check(fitted.problem, fitted.draws)
+    check = crosscheck.check(fitted.problem, fitted.checked.draws, assumptions.of_check(fitted))
     on_predictions, statistics = verdicts.on_predictions(fitted)
     by_section = {
         "diagnostics": verdicts.on_sampling(diagnostics),

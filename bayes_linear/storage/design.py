@@ -1,6 +1,7 @@
 """A design as JSON values. The keys are the saved format's, whatever the fields are called."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from bayes_linear.errors import InputError
@@ -8,6 +9,7 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.learning import learners_of
 from bayes_linear.inputs.formula.spec import ModelSpec
 from bayes_linear.inputs.support import Support
+from bayes_linear.inputs.survey import Survey
 from bayes_linear.inputs.tables.columns.schema import Schema
 
 
@@ -25,6 +27,8 @@ def design_record(design: Design) -> dict[str, Any]:
         "sparse": spec.sparse,
         "strata": list(spec.strata),
         "subject": spec.subject,
+        "survey": spec.survey and asdict(spec.survey),
+        "sampling_weights": spec.sampling_weights,
         "terms": list(design.names),
         "schema": design.schema.to_dict(),
         "state": _with_values_as(list, design.state),
@@ -52,6 +56,8 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
             sparse=saved["sparse"],
             strata=tuple(saved["strata"]),
             subject=saved["subject"],
+            survey=saved["survey"] and Survey(**saved["survey"]),
+            sampling_weights=saved["sampling_weights"],
         )
         design = Design(
             spec=spec,

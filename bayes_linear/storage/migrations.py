@@ -70,7 +70,7 @@ def _from_format_3(model: Record, design: Record) -> None:
 
 def _from_format_4(model: Record, design: Record) -> None:
     """A flexible baseline was one curve with no sharp knot, whose height was among the totals."""
-    design |= {"strata": [], "subject": None}
+    design |= {"strata": [], "subject": None, "survey": None, "sampling_weights": False}
     family = model["family"]
     if family["name"] != "proportional_hazards":
         return

@@ -20,6 +20,7 @@ from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.noise import NOISES, Noise
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.quantile import Quantile, TiltedLaplace
 from bayes_linear.model.families.survival.accelerated_time import AcceleratedTime
 from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
 from bayes_linear.model.families.varying_noise import VaryingNoise
@@ -30,6 +31,7 @@ type Record = dict[str, Any]
 
 _CLASSES: tuple[type[Family], ...] = (
     Linear,
+    Quantile,
     KnownErrors,
     Bernoulli,
     Binomial,
@@ -50,6 +52,7 @@ _CLASSES: tuple[type[Family], ...] = (
 # What makes a family of each name from its fields. The two kinds of hurdle share a name.
 _FAMILIES: dict[str, Callable[..., Family]] = {kind.name: kind for kind in _CLASSES}
 _FAMILIES[CountHurdle.name] = hurdle_of
+_NOISES = NOISES | {TiltedLaplace.name: TiltedLaplace}
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,7 +131,7 @@ def _field_record(value: Any) -> Any:
     if isinstance(value, Family):
         return {"family": family_record(value)}
     if isinstance(value, Noise):
-        _require_ours(value, tuple(NOISES.values()), "noise")
+        _require_ours(value, tuple(_NOISES.values()), "noise")
         return {"noise": {"name": value.name, "parameters": vars(value)}}
     if isinstance(value, Distribution):
         return prior_record(value)
@@ -151,9 +154,9 @@ def _field_from(value: Any) -> Any:
         return family_from(value["family"])
     if "noise" not in value:
         return prior_from(value)
-    if (name := value["noise"]["name"]) not in NOISES:
+    if (name := value["noise"]["name"]) not in _NOISES:
         raise _unknown("noise", name)
-    return NOISES[name](**value["noise"]["parameters"])
+    return _NOISES[name](**value["noise"]["parameters"])
 
 
 def _require_ours(part: object, ours: tuple[type, ...], what: str) -> None:

@@ -28,6 +28,7 @@ from bayes_linear.inference.conjugate.regression import (
     has_exact_posterior,
 )
 from bayes_linear.inference.modes.bounded import normals_for_bounds
+from bayes_linear.inference.modes.lad import lad
 from bayes_linear.inference.modes.newton import Expansion, expand, newton
 from bayes_linear.inference.modes.profile import Profile
 from bayes_linear.inference.modes.ridge import ridge
@@ -39,7 +40,7 @@ from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.likelihood import likelihood_of, reduced_rows
 from bayes_linear.model.priors import Normal
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem, with_priors
-from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.properties import is_least_squares, tilt_of
 from bayes_linear.model.summaries.moments import Response
 from bayes_linear.model.summaries.qr import inverse, merge, solve_gram, with_prior
 
@@ -196,6 +197,11 @@ def _reweighted(problem: Problem, start: Approximation) -> Approximation:
     priors = problem.priors
     theta = start.theta
     sigma = start.scales["sigma"]
+    if tilt := tilt_of(problem):  # Reweighting would crawl from the mean to a quantile, and stall.
+        rows = problem.centred(problem.require_rows("Fitting").load("A quantile").dense())
+        residuals = rows.y - problem.eta(rows, priors.location)
+        w = rows.weights / sigma
+        theta = priors.location + lad(rows.X, residuals, w, start.precision, tilt * w @ rows.X)
     for _ in range(_MOST_REWEIGHTINGS):
         scales = problem.scales(sigma=sigma)
         expansion = expand(problem, theta, scales)

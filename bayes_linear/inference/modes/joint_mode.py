@@ -35,7 +35,12 @@ from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Laplace
 from bayes_linear.model.problem import Problem, Scales
-from bayes_linear.model.properties import has_kinked_likelihood, is_least_squares, is_log_concave
+from bayes_linear.model.properties import (
+    has_kinked_likelihood,
+    is_least_squares,
+    is_log_concave,
+    tilt_of,
+)
 
 _SPARE_SADDLES = 3  # that may be left behind, beyond one for each coefficient. A guard
 
@@ -139,14 +144,14 @@ def _least_absolute_deviations(problem: Problem, sigma: float) -> tuple[Array, b
     """θ, and whether it converged. The priors' smooth parts are a ridge, which is reweighted."""
     priors = problem.priors
     gaussian = approximate(problem)
-    X, y, w = _absolute_rows(problem, sigma)
+    X, y, w, pull = _absolute_rows(problem, sigma)
     theta = gaussian.theta
     for _ in range(_MOST_REWEIGHTINGS):
         previous = theta
         precision = priors.ridge_weight(theta)
         # Normal priors of that precision about this centre have the priors' slope at θ.
         centre = theta - priors.gradient(theta) / np.where(precision > 0, precision, 1)
-        theta = centre + lad(X, y - X @ centre, w, precision)
+        theta = centre + lad(X, y - X @ centre, w, precision, pull)
         ridge_is_exact = np.array_equal(precision, priors.precision)
         converged = ridge_is_exact or bool(np.all(np.abs(theta - previous) < _STILL * gaussian.sd))
         if converged:
@@ -158,8 +163,8 @@ def _least_absolute_deviations(problem: Problem, sigma: float) -> tuple[Array, b
     return theta, converged
 
 
-def _absolute_rows(problem: Problem, sigma: float) -> tuple[Array, Array, Array]:
-    """X, y and w, for which Σ w·|y − Xθ| has the likelihood, and the priors' corners and bounds."""
+def _absolute_rows(problem: Problem, sigma: float) -> tuple[Array, Array, Array, Array]:
+    """The X, y, w and pull of `lad` that have the likelihood, and the priors' corners and bounds."""
     purpose = "Least absolute deviations"
     rows = problem.centred(problem.require_rows(purpose).load(purpose).dense())
     priors = problem.priors
@@ -168,9 +173,10 @@ def _absolute_rows(problem: Problem, sigma: float) -> tuple[Array, Array, Array]
     X = np.vstack([rows.X, np.diag(sigma * priors.kink)[has_corner]])
     y = np.concatenate([rows.y - rows.offset, (sigma * priors.kink * priors.location)[has_corner]])
     w = np.concatenate([rows.weights, np.ones(has_corner.sum())]) / sigma
+    pull = tilt_of(problem) * rows.weights @ rows.X / sigma
     bounds = priors.bounds
     if not bounds:
-        return X, y, w
+        return X, y, w, pull
 
     # A bound is two more rows. The distances to its two ends have a constant sum between them, and
     # a rising one outside. That is weighted to be steeper than all else together can pull.
@@ -179,9 +185,9 @@ def _absolute_rows(problem: Problem, sigma: float) -> tuple[Array, Array, Array]
     reach = _OPEN_END * gaussian.sd[bounds.places]
     lower = np.maximum(bounds.lower, middle - reach)
     upper = np.minimum(bounds.upper, middle + reach)
-    pull = w @ np.abs(X[:, bounds.places]) + np.abs(priors.gradient(gaussian.theta))[bounds.places]
+    most = (w @ np.abs(X) + np.abs(pull) + np.abs(priors.gradient(gaussian.theta)))[bounds.places]
     X = np.vstack([X, bounds.A, bounds.A])
-    return X, np.concatenate([y, lower, upper]), np.concatenate([w, 2 * pull, 2 * pull])
+    return X, np.concatenate([y, lower, upper]), np.concatenate([w, 2 * most, 2 * most]), pull
 
 
 def _method(problem: Problem) -> str:
@@ -195,7 +201,8 @@ def _method(problem: Problem) -> str:
         held = [f"{name} held at {value:g}" for name, value in problem.held_parameters.items()]
         return f"iteratively reweighted ridge ({', '.join(['local mode', *held])})"
     if has_kinked_likelihood(problem):
-        return "least absolute deviations" if flat else "penalised least absolute deviations"
+        method = "quantile regression" if tilt_of(problem) else "least absolute deviations"
+        return method if flat else f"penalised {method}"
     if not is_least_squares(problem):
         return "Newton's iterated lasso" if priors.kink.any() else "Newton's iterated ridge"
     if priors.bounds is not None:

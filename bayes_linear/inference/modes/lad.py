@@ -2,12 +2,13 @@
 
 For n rows with the weights w, the problem is to minimise
 
-    Σ w·|y − Xx| + Σ precision·x²/2.
+    Σ w·|y − Xx| − pull·x + Σ precision·x²/2.
 
+The `pull` is 0 for a median, and (2q − 1)·Xᵀw for the quantile q.
 Split each residual as y − Xx = u − v with u, v ≥ 0, and let a be the multiplier of that equation.
 The optimum then has
 
-    |a| ≤ w,    precision·x = Xᵀa,    u·(w − a) = 0,    v·(w + a) = 0.
+    |a| ≤ w,    precision·x = Xᵀa + pull,    u·(w − a) = 0,    v·(w + a) = 0.
 
 With no penalty that is a linear programme, for HiGHS. With one it is quadratic, and SciPy has no
 solver for that. So a primal-dual interior-point method is written out, as Portnoy and Koenker
@@ -26,21 +27,22 @@ _CLOSED = 1e-15  # a gap that is at rounding, for residuals near 1
 _MOST_STEPS = 200  # a guard, since a full step closes nine tenths of the gap
 
 
-def lad(X: Array, y: Array, w: Array, precision: Array) -> Array:
+def lad(X: Array, y: Array, w: Array, precision: Array, pull: Array) -> Array:
     """The best x, (d,)."""
     # The solvers' tolerances assume that the columns, the residuals and the weights are near 1.
     X, lengths = equilibrated(X)
     unit = float(w @ np.abs(y) / w.sum()) or 1.0
+    pull = pull / lengths / w.mean()
     if precision.any():
         scaled_precision = precision * unit / lengths**2 / w.mean()
-        x = _quadratic_programme(X, y / unit, w / w.mean(), scaled_precision)
+        x = _quadratic_programme(X, y / unit, w / w.mean(), scaled_precision, pull)
     else:
-        x = _linear_programme(X, y / unit, w / w.mean())
+        x = _linear_programme(X, y / unit, w / w.mean(), pull)
     return x * unit / lengths
 
 
-def _linear_programme(X: Array, y: Array, w: Array) -> Array:
-    """Solve the dual, to maximise y·a over |a| ≤ w with Xᵀa = 0. Its multipliers are x."""
+def _linear_programme(X: Array, y: Array, w: Array, pull: Array) -> Array:
+    """Solve the dual, to maximise y·a over |a| ≤ w with Xᵀa = −pull. Its multipliers are x."""
     from scipy.optimize import linprog
 
     n, d = X.shape
@@ -49,7 +51,7 @@ def _linear_programme(X: Array, y: Array, w: Array) -> Array:
     result = linprog(
         -y,
         A_eq=Q.T * np.sqrt(n),
-        b_eq=np.zeros(d),
+        b_eq=-np.linalg.solve(R.T, pull) * np.sqrt(n),
         bounds=np.column_stack([-w, w]),
         method="highs-ipm",
         options={"presolve": False},
@@ -57,7 +59,7 @@ def _linear_programme(X: Array, y: Array, w: Array) -> Array:
     return np.linalg.solve(R, -result.eqlin.marginals * np.sqrt(n))
 
 
-def _quadratic_programme(X: Array, y: Array, w: Array, precision: Array) -> Array:
+def _quadratic_programme(X: Array, y: Array, w: Array, precision: Array, pull: Array) -> Array:
     """Newton's steps on the optimum's equations, with the two products aimed at a shrinking μ."""
     n, d = X.shape
     x = np.zeros(d)
@@ -77,7 +79,7 @@ def _quadratic_programme(X: Array, y: Array, w: Array, precision: Array) -> Arra
         variance = u / u_slack + v / v_slack
         response = y - X @ x - mu * (1 / u_slack - 1 / v_slack)
         R = with_prior(triangle(X / np.sqrt(variance)[:, None]), precision)
-        dx = solve_gram(R, X.T @ (a + response / variance) - precision * x)
+        dx = solve_gram(R, X.T @ (a + response / variance) + pull - precision * x)
         da = (response - X @ dx) / variance
         du = (mu + u * da) / u_slack - u
         dv = (mu - v * da) / v_slack - v

@@ -135,20 +135,21 @@ def _sums(at: Evaluation, *, exact: bool) -> tuple[Any, Array, Array]:
     value = at.rows.weights @ at.log_likelihood_in_eta()
     if weight.ndim == 1 and not exact:  # one output, and no negative weight
         return value, at.pullback(score), gram_of(at.rows.X, weight)
-    return value, at.pullback(score), _gram_by_blocks(at, weight)
-
-
-def _gram_by_blocks(at: Evaluation, weight: Array) -> Array:
-    """XᵀWX, where each row's weight is a matrix over the outputs of its linear predictor."""
-    problem = at.problem
-    outputs = len(problem.family.outputs)
-    W = weight.reshape(outputs, outputs, -1)
     parts = [
         (term.span, output, X)
-        for term in problem.terms
+        for term in at.problem.terms
         for output, X in term.matrices(at.rows).items()
     ]
-    gram = np.zeros((problem.d, problem.d))
+    return value, at.pullback(score), gram_by_blocks(parts, weight, at.problem.d)
+
+
+def gram_by_blocks(parts: list[tuple[slice, int, Any]], weight: Array, size: int) -> Array:
+    """XᵀWX, where each row's weight may be a matrix over the outputs of its linear predictor.
+
+    Each part is the span of some coefficients, an output, and what they multiply in it.
+    """
+    W = weight if weight.ndim > 1 else weight[None, None]
+    gram = np.zeros((size, size))
     for first, second in itertools.combinations_with_replacement(parts, 2):
         span_1, output_1, X_1 = first
         span_2, output_2, X_2 = second

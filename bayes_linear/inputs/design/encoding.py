@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.design import censoring, coarse_times, ends
+from bayes_linear.inputs.design import censoring, coarse_times, ends, weighting
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block, MatrixRows, MemoryRows
 from bayes_linear.inputs.design.selection import SelectedRows
@@ -39,7 +39,7 @@ def encode(
     for bad, rule in support.faults(y, **known):
         selected.refuse(bad, design.response, y, f"{rule}. Correct or remove such rows")
     y, known = support.read(y, design.state.get(censoring.KEY), **known)
-    weights = np.array(selected.input("weights"))
+    weights = selected.input("weights") * weighting.factor(design)
     offset = design.offset(selected)
     for array in (X, y, weights, offset, *known.values()):
         if not is_sparse(array):

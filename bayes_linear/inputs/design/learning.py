@@ -80,7 +80,7 @@ def learn_design(
     column_levels, factor_levels = _levels(spec, schema, seen)
     design = Design(
         spec=spec,
-        schema=replace(schema, ids=frozenset(filter(None, [*spec.terms.ids, spec.subject]))),
+        schema=replace(schema, ids=frozenset([*spec.terms.ids, *spec.unit_columns])),
         state=state,
         factor_levels=factor_levels,
         levels=column_levels,

@@ -12,7 +12,7 @@ never seen is allowed, with a warning.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, in_quotes, warn
 from bayes_linear.inputs.design import matrices
 from bayes_linear.inputs.design.design import BLOCK_ROWS, Design
+from bayes_linear.inputs.design.gaps import with_typical_values
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.latent.grouping import Grouping, cells_of, label
 from bayes_linear.inputs.design.latent.rows import LatentRows
@@ -38,10 +39,16 @@ _LEVELS_SHOWN = 5  # in the warning of new ones
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
-    """The `block` has no response, and zeros in the rows that are not `complete`."""
+    """The `block` has no response, and zeros in the rows that are not `complete`.
+
+    Under missing="impute" a row that lacks only predictors counts as complete, and has stand-ins in
+    the block. Such rows are at the places `with_gaps`, and `raw` has them as they came.
+    """
 
     block: Block
     complete: NDArray[np.bool_]
+    with_gaps: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    raw: SelectedRows | None = None
 
 
 def new_rows(
@@ -175,6 +182,8 @@ def _encoded(
     for selected in _pieces(design, data, columns):
         selected = selected.with_inputs(spec, _stretch(arrays, done, len(selected)))
         done += len(selected)
+        raw = selected
+        selected = with_typical_values(design, selected)
         gaps = list(selected.gaps(selected.inputs.keys() - spec.named))
         if gaps and not warned:
             name, mask = gaps[0]
@@ -182,7 +191,12 @@ def _encoded(
             warn(f"Rows with missing values, such as {name!r} at {place}, are predicted as NaN.")
             warned = True
         if len(selected):
-            yield encode(design, reader, selected, [mask for _, mask in gaps])
+            rows = encode(design, reader, selected, [mask for _, mask in gaps])
+            if design.spec.missing == "impute":
+                has_gap = np.any([np.zeros(len(raw)), *(mask for _, mask in raw.gaps(()))], axis=0)
+                places = np.flatnonzero(has_gap & rows.complete)
+                rows = replace(rows, with_gaps=places, raw=raw.take(places))
+            yield rows
     for role, values in arrays.items():
         matrices.as_series(values, role, done, None)  # which refuses more values than rows
     if not done:

@@ -9,7 +9,7 @@ used (`selection.py`), learnt from (`learning.py`) and encoded once (`encoding.p
 takes the same steps a chunk at a time (`scanning.py`).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,12 +19,12 @@ import numpy as np
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
-from bayes_linear.inputs.design import encoding, learning, matrices, pairs
+from bayes_linear.inputs.design import encoding, gaps, learning, matrices, pairs
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.lessons import Distinct, pass_over, summarise
 from bayes_linear.inputs.design.new_rows import named
 from bayes_linear.inputs.design.pairs import WholeTable
-from bayes_linear.inputs.design.reading import read_whole, usable_rows
+from bayes_linear.inputs.design.reading import read_whole
 from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.design.scanning import more_streamed, prepare_streamed
 from bayes_linear.inputs.design.selection import DroppedRows, SelectedRows, sift
@@ -32,6 +32,7 @@ from bayes_linear.inputs.design.sparse import is_sparse
 from bayes_linear.inputs.formula.formula import parse, side_text
 from bayes_linear.inputs.formula.spec import RESERVED, ModelSpec, Source
 from bayes_linear.inputs.support import REAL, Support
+from bayes_linear.inputs.survey import Survey
 from bayes_linear.inputs.tables.opening import open_table
 from bayes_linear.inputs.tables.source import Table
 
@@ -48,6 +49,7 @@ def prepare(
     sides: Mapping[str, str] | None = None,
     strata: tuple[str, ...] = (),
     subject: str | None = None,
+    survey: Survey | None = None,
     **inputs: Any,
 ) -> tuple[Design, Rows]:
     """`first` and `second` are a formula and a table, or X and y.
@@ -55,6 +57,9 @@ def prepare(
     `label` is the one of two that counts as the event. `inputs` are by role, such as weights=, and
     each is a column's name, a number or an array. `ModelSpec` describes the other arguments.
     """
+    sampling_weights = survey is not None and survey.weights is not None
+    if survey and sampling_weights:
+        inputs["weights"] = survey.weights
     given = {role: value for role, value in inputs.items() if value is not None}
     spec = ModelSpec(
         formula="",
@@ -66,6 +71,8 @@ def prepare(
         sides={name: side_text(text) for name, text in (sides or {}).items()},
         strata=strata,
         subject=subject,
+        survey=survey and replace(survey, weights=None),
+        sampling_weights=sampling_weights,
     )
     if isinstance(first, str):
         spec, table = _open(first, second, spec)
@@ -89,6 +96,8 @@ def more_rows(design: Design, data: Any, *, held_out: bool = False) -> tuple[Des
 
     The rows are to be fitted, unless they are `held_out` to be predicted and scored.
     """
+    if held_out and design.spec.missing == "impute":  # whose stand-ins would be scored as if real
+        design = replace(design, spec=replace(design.spec, missing="raise"))
     spec = design.spec
     if spec.arrays:
         role = spec.arrays[0]
@@ -110,7 +119,8 @@ def more_rows(design: Design, data: Any, *, held_out: bool = False) -> tuple[Des
     if not table.in_memory:
         return more_streamed(design, table, held_out=held_out)
     chunk = next(table.chunks(spec.columns))
-    return _more_in_memory(design, *usable_rows(chunk, design.schema, spec), held_out=held_out)
+    selected = SelectedRows.of(design.schema.clean(chunk), chunk.locate)
+    return _more_in_memory(design, *_sifter(spec)(selected, spec), held_out=held_out)
 
 
 def with_times_of(design: Design, rows: Rows) -> Design:
@@ -144,7 +154,7 @@ def _prepare_in_memory(
     whole: WholeTable, arrays: Mapping[str, Array], label: Any
 ) -> tuple[Design, Rows]:
     spec, schema = whole.spec, whole.schema
-    usable, dropped = sift(whole.selected, spec, arrays)
+    usable, dropped = _sifter(spec)(whole.selected, spec, arrays)
     dropped.check(len(usable), spec.missing)
 
     # There is nothing to learn of a sparse X's columns, and they may be very many.
@@ -156,8 +166,14 @@ def _prepare_in_memory(
     if spec.sparse or dropped.rows:
         design = replace(design, spec=spec, dropped=dropped.rows)
 
-    X = whole.matrix if len(usable) == len(whole.selected) else None
-    return design, encoding.in_memory(design, usable, X)
+    if spec.missing == "impute":
+        design = gaps.with_predictors(design, usable)
+    is_as_read = len(usable) == len(whole.selected) and spec.missing != "impute"
+    return design, encoding.in_memory(design, usable, whole.matrix if is_as_read else None)
+
+
+def _sifter(spec: ModelSpec) -> Callable[..., tuple[SelectedRows, DroppedRows]]:
+    return gaps.sift_with_stand_ins if spec.missing == "impute" else sift
 
 
 def _more_in_memory(

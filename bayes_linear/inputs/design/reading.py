@@ -37,8 +37,7 @@ def used_as_labels(spec: ModelSpec) -> frozenset[str]:
     if spec.support.labelled:
         factors.append(terms.response)
     names = {*terms.ids, *(factor.column for factor in factors if factor.column is not None)}
-    if spec.subject:
-        names.add(spec.subject)
+    names.update(spec.unit_columns)
     for factor in spec.evaluated:
         for node in walk(factor.node):
             match node:

@@ -9,6 +9,7 @@ that code which sums over the rows need not know how many there are:
 
 from __future__ import annotations
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -196,6 +197,12 @@ class MemoryRows(Rows):
 
     def load(self, purpose: str) -> Block:
         return self._block
+
+    def with_block(self, block: Block) -> MemoryRows:
+        """The same rows, with other numbers."""
+        rows = copy.copy(self)
+        rows._block = block
+        return rows
 
     def encoded_by(self, design: Design) -> Rows:
         latent = design.latent_rows(SelectedRows.of(self._frame))

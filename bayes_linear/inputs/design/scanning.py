@@ -94,6 +94,8 @@ def more_streamed(design: Design, table: Table, *, held_out: bool) -> tuple[Desi
 
 
 def _require_streamable(spec: ModelSpec) -> None:
+    if spec.missing == "impute":
+        raise InputError('missing="impute" needs the rows in memory. Read them into a DataFrame.')
     if spec.arrays:
         raise InputError(
             f"With a large file or a Dask frame, {' and '.join(spec.arrays)} must be given by the "

@@ -132,7 +132,7 @@ def other(
                 "leave them out yourself."
             )
         if dropped.rows:
-            dropped.check(len(kept), spec.missing)
+            dropped.check(len(kept), "drop" if spec.missing == "drop" else "raise")
         for selected in kept.split(design.block_rows):
             block = encode(design, reader, selected, []).block
             yield selected, replace(block, weights=selected.input("weights"))
@@ -257,6 +257,18 @@ def under(
         parts.append(encoder.rows(changed, codes))
     known = {**block.known, **strata.of_rows(design, changed)}
     return changed, replace(block, X=X, offset=offset, known=known, latent=tuple(parts))
+
+
+def with_columns(design: Design, selected: SelectedRows, block: Block) -> Block:
+    """The block, as it is with these values of its predictors. Each row keeps its levels.
+
+    A smooth goes on as a line beyond its knots.
+    """
+    parts = []
+    for encoder, part in zip(design.latent, block.latent, strict=True):
+        Z = encoder.rows(selected, part.units).Z[:, : part.Z.shape[1]]
+        parts.append(part if encoder.steps else replace(part, Z=Z))
+    return replace(block, X=design.matrix(selected), latent=tuple(parts))
 
 
 def _sparse_under(design: Design, X: Any, scenario: Scenario) -> Any:

@@ -150,7 +150,10 @@ class DroppedRows:
                 counts.append("and more")
             if kept:
                 rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"
-                advice = f'Fill them in, or pass missing="drop" to leave out the {rows} affected.'
+                advice = (
+                    'When building the model, pass missing="impute" to impute missing predictors, '
+                    f'or missing="drop" to leave out the {rows} affected.'
+                )
             else:
                 advice = "No complete row is left. Fill them in, or leave those columns out."
             raise InputError(
@@ -180,7 +183,7 @@ def _with_weight(selected: SelectedRows) -> SelectedRows:
     if "weights" not in selected.inputs:
         return selected
     weights = selected.input("weights")
-    rule = "Weights count rows, so they must be finite and not negative"
+    rule = "Weights must be finite and not negative"
     selected.refuse((weights < 0) | np.isinf(weights), "The weight", weights, rule)
     return selected if weights.all() else selected.take(np.flatnonzero(weights))
 

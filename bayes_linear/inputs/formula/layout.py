@@ -30,7 +30,7 @@ from bayes_linear.inputs.formula.contrasts import Coding, Contrast
 from bayes_linear.inputs.formula.expressions import Learned
 from bayes_linear.inputs.formula.limits import MAX_CROSSED, check_columns
 from bayes_linear.inputs.formula.messages import cannot_compute, shortened
-from bayes_linear.inputs.formula.terms import Factor, Term, Terms
+from bayes_linear.inputs.formula.terms import Factor, Term, Terms, columns_read_by
 from bayes_linear.inputs.formula.transforms import Spline
 
 # Rules of thumb for when a sparse matrix is quicker than a dense one.
@@ -79,6 +79,15 @@ class Layout:
         """Whether the matrix is best held as a sparse one."""
         nonzeros = sum(math.prod(part.most_nonzeros for part in parts) for parts in self.products)
         return len(self.names) >= max(_COLUMNS_PER_NONZERO * nonzeros, _SPARSE_FROM)
+
+    @property
+    def columns_read(self) -> list[tuple[str, ...]]:
+        """For each design column, the table's columns that it is made of."""
+        return [
+            columns_read_by(part.factor for part in parts)
+            for parts in self.products
+            for _ in choices(parts)
+        ]
 
     def beside(self, other: Layout, prefix: str) -> Layout:
         """These columns, and then the other's under names with a `prefix`."""

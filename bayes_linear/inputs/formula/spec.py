@@ -22,6 +22,7 @@ from bayes_linear.inputs.formula.limits import check_columns
 from bayes_linear.inputs.formula.python_code import with_double_equals
 from bayes_linear.inputs.formula.terms import Factor, Term, Terms, column_factor, columns_read_by
 from bayes_linear.inputs.support import REAL, Support
+from bayes_linear.inputs.survey import Survey
 
 RESERVED = ("sigma", "nu")  # the parameters of linear regression
 OFFSETS = ("offset", "exposure")  # the roles that are part of η, and so of every prediction
@@ -54,10 +55,12 @@ class ModelSpec:
     sparse: bool = False
     strata: tuple[str, ...] = ()
     subject: str | None = None
+    survey: Survey | None = None  # without its weights, which are among the `inputs`
+    sampling_weights: bool = False  # whether the weights are a survey's, and not counts
 
     def __post_init__(self) -> None:
-        if not isinstance(self.missing, str) or self.missing not in ("raise", "drop"):
-            raise InputError(f'missing must be "raise" or "drop", not {self.missing!r}.')
+        if not isinstance(self.missing, str) or self.missing not in ("raise", "drop", "impute"):
+            raise InputError(f'missing must be "raise", "drop" or "impute", not {self.missing!r}.')
 
     @property
     def named(self) -> dict[str, str]:
@@ -87,10 +90,17 @@ class ModelSpec:
 
     @property
     def input_columns(self) -> list[str]:
-        """The columns that the inputs read, with those of the strata and the subject."""
+        """The columns that the inputs read, with those of any strata, subject and survey."""
         of_conditions = columns_read_by(self.conditions.values())
         subject = [self.subject] if self.subject else []
-        return [*self.named.values(), *of_conditions, *self.strata, *subject]
+        of_survey = self.survey.columns if self.survey else []
+        return [*self.named.values(), *of_conditions, *self.strata, *subject, *of_survey]
+
+    @property
+    def unit_columns(self) -> list[str]:
+        """Those that name subjects, clusters or a survey's strata, and are no predictors."""
+        names = [self.subject, *(self.survey.labels if self.survey else ())]
+        return [name for name in names if name and name not in self.terms.variables]
 
     @property
     def errors(self) -> str | None:

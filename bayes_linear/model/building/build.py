@@ -29,7 +29,7 @@ from bayes_linear.model.problem import Problem, narrowed
 from bayes_linear.model.properties import has_kinked_likelihood
 from bayes_linear.model.summaries import qr
 from bayes_linear.model.summaries.moments import Response
-from bayes_linear.model.summaries.summary import Summary, summarise, warn_of_sampling_weights
+from bayes_linear.model.summaries.summary import Summary, summarise
 from bayes_linear.model.terms.base import JointTerm, Term
 from bayes_linear.model.terms.basis import BasisTerm
 from bayes_linear.model.terms.predictors import (
@@ -69,7 +69,6 @@ def build(
     family = with_learnt_baseline(family, design, rows)
     predictors, names = predictors_of(design, family)
     summary = summarise(rows, family, (*design.names, design.response))
-    warn_of_sampling_weights(summary.moments)
     if isinstance(family, VetsResponse):
         family.vet(Response(summary.moments, name=design.response))
 

@@ -20,7 +20,7 @@ from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
 from bayes_linear.model.summaries.moments import Moments
-from bayes_linear.model.summaries.summary import Summary, summarise, warn_of_sampling_weights
+from bayes_linear.model.summaries.summary import Summary, summarise
 
 # How far the moments of the same rows may differ, once written to a file and read again. Both are
 # rules of thumb, far above rounding and far below what a changed row of a small table does.
@@ -33,7 +33,6 @@ def extend(problem: Problem, design: Design, rows: Rows) -> Problem:
     if rows.n == 0:
         return problem
     added = summarise(rows, problem.family, (*design.names, "the response"))
-    warn_of_sampling_weights(added.moments)
     moments, triangle = Summary(problem.moments, problem.triangle).merge(added)
     joined = _joined_rows(problem, rows)
     family = with_learnt_baseline(problem.family, design, rows)

@@ -1,4 +1,4 @@
-"""The errors ε of a linear model, y = η + σ·ε, each with a density f that is symmetric about 0.
+"""The errors ε of a linear model, y = η + σ·ε, each with its density f.
 
     gaussian    f(e) = exp(−e²/2)/√(2π)
     laplace     f(e) = exp(−|e|)/2
@@ -31,6 +31,11 @@ class Noise(ABC):
     @property
     def parameters(self) -> dict[str, float | ScalePrior]:
         return {}
+
+    @property
+    def tilt(self) -> float:
+        """t, for a loss with a corner that is |e| + t·e."""
+        return 0.0
 
     @abstractmethod
     def log_density(self, e: Any) -> Any: ...

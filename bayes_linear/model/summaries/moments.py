@@ -9,7 +9,7 @@ observations whose means differ by δ, the sum of squares about the common mean 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -21,7 +21,6 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import is_sparse
 from bayes_linear.model.families.base import Family
 
-_WHOLE = 1e-6  # from a whole number, within which a weight that was computed counts as one
 _ROUNDING = 1e-14  # an sd that is this share of the column's size is some 50 rounding errors
 _FIRST_LOOK = 16  # rows, which show that most columns have more than two values
 
@@ -51,7 +50,6 @@ class Moments:
     low: Array  # the two values of a column that has at most two; otherwise NaN
     high: Array
     totals: Array  # the sums of the family's `totals`, however many those are
-    fractional: bool = field(default=False, kw_only=True)  # whether any weight is not whole
 
     @staticmethod
     def of(block: Block, family: Family) -> Moments:
@@ -68,7 +66,6 @@ class Moments:
             weight=float(block.weights.sum()),
             n=n,
             totals=_totals(block, family),
-            fractional=bool((np.abs(block.weights - np.rint(block.weights)) > _WHOLE).any()),
             **columns._asdict(),
         )
 
@@ -87,7 +84,6 @@ class Moments:
             low=low,
             high=high,
             totals=self.totals + other.totals,
-            fractional=self.fractional or other.fractional,
         )
 
     def of_columns(self, columns: slice) -> Moments:

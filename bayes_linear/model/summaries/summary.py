@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError, listing, warn
+from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design.passes import reduce_rows
 from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.formula.limits import MAX_COLUMNS
@@ -18,7 +18,6 @@ from bayes_linear.model.summaries import qr
 from bayes_linear.model.summaries.moments import Moments
 
 _LARGEST = 1e75  # of a column's length, whose fourth power must neither overflow nor underflow
-_HEAVY = 1.5  # the mean of weights that are no counts, beyond which intervals are a fifth too short
 
 
 class Summary(NamedTuple):
@@ -60,18 +59,4 @@ def _require_moderate_sizes(moments: Moments, names: tuple[str, ...]) -> None:
         raise InputError(
             f"The values of {listing(extreme)} are too large or too small to compute with. Change "
             "their units."
-        )
-
-
-def warn_of_sampling_weights(moments: Moments) -> None:
-    """Fractions are no counts, so a sum far above the rows' number is a population's size."""
-    if not moments.fractional:
-        return
-    mean = moments.weight / moments.count
-    if mean > _HEAVY:
-        warn(
-            f"The weights are not whole numbers, and sum to {moments.weight:,.0f} over "
-            f"{moments.count:,} rows. Weights are counts of rows, so the intervals are about "
-            f"{mean**0.5:,.1f} times narrower than those rows alone would give. If they are a "
-            "survey's weights, divide them by their mean, so that they sum to the number of rows."
         )

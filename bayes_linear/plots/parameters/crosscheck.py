@@ -111,7 +111,7 @@ def _mark_modes(canvas: Canvas, problem: Problem, chosen: Parameters, *, exact: 
     elif not exact or "sigma" in chosen.names:
         canvas.note("The marks are the joint mode, which need not be at each panel's peak.")
     if has_kinked_likelihood(problem):
-        canvas.note("With Laplace noise, several modes can be equally high.")
+        canvas.note("With a loss of absolute errors, several modes can be equally high.")
 
 
 def _mark_mode(

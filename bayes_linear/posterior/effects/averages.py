@@ -44,18 +44,21 @@ from bayes_linear.model.families.base import has_several_outputs, of_output
 from bayes_linear.model.families.survival.base import HORIZON
 from bayes_linear.posterior.diagnose.perturbations import Perturbations
 from bayes_linear.posterior.effects.reference_grid import require_room
+from bayes_linear.posterior.effects.sampled_rows import sampling_errors
 from bayes_linear.posterior.effects.target_population import choices_for
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.imputed import rows_to_average
 from bayes_linear.posterior.predict.population import (
     TYPICAL_NODES,
     population_mean,
     population_slope,
     to_read,
 )
-from bayes_linear.posterior.subsets import affordable, training_rows
+from bayes_linear.posterior.subsets import affordable, at_mean, training_rows
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.threads import across_cores, serial_blas
 
+_PLACE = "\0place"  # which no table's own column is called
 _MOST_CELLS = 5000  # beyond which `by` is more likely a mistake than a table. The manual states it
 _MOST_DENSE_CELLS = 16  # up to which W is dense. A rule of thumb, which changes no answer
 _SURVIVAL_NODES = 4  # times as many, about, for an integral of survival, which falls steeply in η
@@ -134,16 +137,27 @@ def averages(
     if over.rows is not None and fitted.problem.grouped:
         absent = scenarios[0].keys() - columns_of(design, over.rows)
 
-    def sums_under(scenario: Scenario, selected: SelectedRows, block: Block, W: Any) -> Array:
+    def summer(scenario: Scenario, selected: SelectedRows, block: Block, W: Any) -> Any:
         changed, rows = under(design, selected, block, scenario, groups, compared, absent)
         d_rows = _derivatives(design, changed, rows, slope_in, groups) if slope_in else None
-        sums = partial(_sums, W=W, rows=rows, d_rows=d_rows)
+        return partial(_sums, W=W, rows=rows, d_rows=d_rows)
+
+    def sums_under(scenario: Scenario, selected: SelectedRows, block: Block, W: Any) -> Array:
+        sums = summer(scenario, selected, block, W)
         posterior = sums(fitted, integrated=integrated)
         return perturbations.append_to(posterior, partial(sums, integrated=integrated_or_new))
+
+    def of_each_row(scenario: Scenario, selected: SelectedRows, block: Block) -> Array:
+        n = len(block)
+        sums = summer(scenario, selected, block, _weights_by_cell(np.arange(n), n, np.ones(n)))
+        return sums(at_mean(fitted), integrated=[])[..., 0]
 
     draws_for_a_cell = len(scenarios) * max(fitted.axis.size, 1) * len(fitted.beta)
     totals: dict[Key, Array] = {}
     weights: dict[Key, float] = {}
+    # Of a survey's own rows: each one's place, cell, weight, and value at the posterior mean.
+    is_sampled = over.rows is None and design.spec.survey and fitted.draws.correction
+    sampled: list[tuple[Any, list[Key], Array, Array]] = []
     done = 0
     with progress.bar("Averaging", count) as report:
         for selected, block in _blocks(fitted, over, scenarios[0], groups):
@@ -155,6 +169,12 @@ def averages(
             for cell, total, weight in zip(cells, by_cell, W.sum(axis=1), strict=True):
                 totals[cell] = totals.get(cell, 0) + total
                 weights[cell] = weights.get(cell, 0) + weight
+            if is_sampled:
+                by_row = np.stack([of_each_row(x, selected, block) for x in scenarios], axis=1)
+                keys = (
+                    cells * len(block) if cell_of_row is None else [cells[k] for k in cell_of_row]
+                )
+                sampled.append((selected[_PLACE], keys, block.observations, by_row))
             done += len(block)
             report(done)
     totals = {cell: total for cell, total in totals.items() if weights[cell]}
@@ -163,6 +183,13 @@ def averages(
         raise InputError(f"over= has no {rows} to average over.")
     ordered = list(in_order(over.by, totals, design.schema))
     values = np.stack([totals.pop(cell) / weights[cell] for cell in ordered], axis=1)
+    if sampled:
+        places, keys, counts, by_row = zip(*sampled, strict=True)
+        number = {cell: k for k, cell in enumerate(ordered)}
+        cell_of_row = np.array([number.get(key, 0) for some in keys for key in some])
+        values[..., : len(fitted.beta)] += sampling_errors(
+            fitted, np.concatenate(places), cell_of_row, np.concatenate(counts), np.vstack(by_row)
+        )
     return Averages(values, ordered, perturbations)
 
 
@@ -210,7 +237,15 @@ def _rows(fitted: FittedModel, over: Over, first: Scenario, groups: Choices) -> 
     rows = training_rows(fitted.problem, f"Without over=, {over.purpose}")
     if not (fitted.horizon and fitted.horizon.kind == "log hazard"):  # whose contrasts are alike
         subjects.require_one_row_each(design, rows, over.purpose or "an average")
-    return training(design, rows, groups)
+    return _with_places(training(design, rows_to_average(fitted, rows), groups))
+
+
+def _with_places(blocks: Iterator[Paired]) -> Iterator[Paired]:
+    """With each row's place among them all as one more column, which stays with it in any order."""
+    start = 0
+    for selected, block in blocks:
+        places = np.arange(start, start := start + len(block))
+        yield replace(selected, columns={**selected.columns, _PLACE: places}), block
 
 
 def _require_few_cells(cells: int, draws_for_a_cell: int, over: Over) -> None:

@@ -3,7 +3,7 @@
 This file reads the rows and lays out the result. `row_summaries.py` works out the figures.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,15 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
-from bayes_linear.inputs.design.new_rows import new_rows
+from bayes_linear.inputs.design.new_rows import NewRows, new_rows
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.properties import IsWorking
 from bayes_linear.posterior.axis import Axis
 from bayes_linear.posterior.diagnose.heavy_tails import may_be_heavy
 from bayes_linear.posterior.diagnose.perturbations import Perturbations, require_even_spread
 from bayes_linear.posterior.fitted import UNCHECKED_BYTES, FittedModel
 from bayes_linear.posterior.intervals import tails
+from bayes_linear.posterior.predict import gaps
 from bayes_linear.posterior.predict.population import population_mean, to_read
 from bayes_linear.posterior.predict.row_summaries import rows_at_once, summariser
 from bayes_linear.runtime import progress
@@ -54,8 +56,9 @@ def predict(
         if may_lack_moments:
             quantiles["median"] = 0.5
 
-    # What is predicted of labels or of survival is a probability, which has no noise.
+    # A probability, of a label or of surviving, has no noise. Nor has a quantile.
     with_noise = kind == "outcome" and not fitted.probability
+    with_noise = with_noise and not isinstance(fitted.problem.family, IsWorking)
     if with_noise and fitted.design.spec.errors:
         _require_standard_errors(fitted.design, data)
         inputs = {**inputs, fitted.design.spec.support.scaled_by: None}  # read from its column
@@ -74,8 +77,13 @@ def predict(
 
     columns = ["mean", "sd", *quantiles]
     piece = rows_at_once(fitted, probabilities)
+
+    def of_gaps(rows: NewRows) -> Iterator[tuple[Any, Array]]:
+        for places, completions in gaps.each_piece(fitted, rows):
+            yield places, completions.figures(probabilities, with_noise)
+
     table = tabulate(
-        fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis, inspect
+        fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis, inspect, of_gaps
     )
     if "median" in table:
         any_lacks_moments = table["sd"].count() != table["median"].count()
@@ -126,20 +134,17 @@ def classify(
 
     # Each row's place among the labels, which is NaN if the row is incomplete.
     if fitted.levels:
-        likeliest = partial(_likeliest_level, fitted)
-        table = tabulate(fitted.design, data, inputs, likeliest, ["place"], fitted.piece, groups)
-        places = table["place"]
+        chances = predict(fitted, data, inputs, None, "mean", groups)["mean"]
+        by_row = chances.to_numpy().reshape(-1, len(labels))
+        index = chances.index[:: len(labels)].droplevel(-1)
+        index = index.rename(None) if index.name == "row" else index
+        places = pd.Series(by_row.argmax(axis=1), index).where(~np.isnan(by_row[:, 0]))
     else:
         probability = predict(fitted, data, inputs, None, "mean", groups)["mean"]
         places = (probability >= threshold).astype(float).where(probability.notna())
     chosen = np.array(labels, dtype=object)[places.fillna(0).to_numpy(int)]
     chosen[places.isna().to_numpy()] = None
     return pd.Series(chosen, places.index, name=fitted.design.response).infer_objects()
-
-
-def _likeliest_level(fitted: FittedModel, rows: Block) -> Any:
-    probabilities = fitted.at(rows).mean().mean(axis=-1)  # (level, rows)
-    return probabilities.argmax(axis=0)[:, None]
 
 
 def tabulate(
@@ -152,11 +157,13 @@ def tabulate(
     groups: Groups | Choices = "include",
     axis: Axis = _NO_AXIS,
     inspect: Callable[[Block], None] = lambda _: None,
+    of_gaps: Callable[[NewRows], Iterable[tuple[Any, Array]]] = lambda _: (),
 ) -> pd.DataFrame:
     """A table of `compute` for the rows of `data`, on their index, with NaN for incomplete rows.
 
     `compute` takes `piece` rows at a time, on all cores. It gives (rows, columns), or with an
     `axis` (rows, labels, columns). The complete rows of each block go to `inspect` first.
+    `of_gaps` gives the places and the figures of any rows whose predictors are to be imputed.
     """
     total = len(data) if isinstance(data, pd.DataFrame | np.ndarray) and data.ndim else None
     shape_of_row = (axis.size, len(columns)) if axis.size else (len(columns),)
@@ -173,7 +180,9 @@ def tabulate(
                 values[start : start + piece] = result
                 done += len(result)
                 report(done)
-            values[~rows.complete] = np.nan
+            values[~rows.complete] = values[rows.with_gaps] = np.nan
+            for places, figures in of_gaps(rows):
+                values[places] = figures
             lines = values.reshape(-1, len(columns))
             tables.append(pd.DataFrame(lines, axis.within(block.index), columns, copy=False))
     return pd.concat(tables)

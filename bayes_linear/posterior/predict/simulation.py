@@ -12,14 +12,16 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design import coarse_times
 from bayes_linear.inputs.design.latent.choices import Groups
-from bayes_linear.inputs.design.new_rows import new_rows
+from bayes_linear.inputs.design.new_rows import NewRows, new_rows
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.formula.spec import OFFSETS
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.base import of_output
 from bayes_linear.model.families.survival.base import Survival
+from bayes_linear.model.properties import IsWorking
 from bayes_linear.posterior.diagnose.perturbations import require_even_spread
 from bayes_linear.posterior.fitted import FittedModel
+from bayes_linear.posterior.predict import gaps
 from bayes_linear.posterior.subsets import generator, limits_of, row_labels
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.memory import require_memory
@@ -47,6 +49,8 @@ def predict_draws(
     if kind == "link" and fitted.inverse:
         raise InputError('kind="link" is the linear predictor, which has no other scale.')
     family = fitted.problem.family
+    if kind == "outcome" and isinstance(family, IsWorking):  # which says nothing of one response
+        kind = "mean"
     rng = generator(seed)
     if fitted.problem.latent:  # new levels get fresh effects
         fitted = replace(fitted, seed=int(rng.integers(2**62)))
@@ -67,8 +71,14 @@ def predict_draws(
             return at.mean()
         return at.eta[main_outputs] if levels else of_output(family, at.eta)
 
-    block, complete = _read_rows(fitted, data, inputs, groups, max(len(levels), 1))
-    y = by_draw(fitted, block, compute, levels)
+    parts = _read_rows(fitted, data, inputs, groups, max(len(levels), 1))
+    complete = np.concatenate([rows.complete for rows in parts])
+    y = by_draw(fitted, Block.join([rows.block for rows in parts]), compute, levels)
+    starts = np.cumsum([0, *(len(rows.block) for rows in parts)])
+    for start, rows in zip(starts, parts, strict=False):
+        for places, completions in gaps.each_piece(fitted, rows):
+            drawn = completions.by_draw(compute).T
+            y.values[:, :, start + places] = drawn.reshape(*y.shape[:2], *drawn.shape[1:])
     if kind == "outcome" and fitted.levels:
         y = _as_labels(y, fitted.levels)
     y.values[:, :, ~complete] = np.nan
@@ -77,8 +87,8 @@ def predict_draws(
 
 def _read_rows(
     fitted: FittedModel, data: Any, inputs: Mapping[str, Any], groups: Groups, width: int
-) -> tuple[Block, Any]:
-    """All the rows, and which are complete. Each will need `width` numbers for every draw."""
+) -> list[NewRows]:
+    """All the rows. Each will need `width` numbers for every draw."""
     parts = []
     count = 0
     for rows in new_rows(fitted.design, data, inputs, groups):
@@ -86,8 +96,7 @@ def _read_rows(
         require_room(fitted, count * width)
         require_even_spread(fitted, rows.block[np.flatnonzero(rows.complete)])
         parts.append(rows)
-    block = Block.join([rows.block for rows in parts])
-    return block, np.concatenate([rows.complete for rows in parts])
+    return parts
 
 
 def _as_labels(places: DataArray, levels: tuple[Any, ...]) -> DataArray:

@@ -48,6 +48,10 @@ _EVALUATED_CELLS = 400 * _EVALUATED_ROWS  # rows × draws, so the most rows get 
 _CLEAR_Z = 3.0  # which independent rows reach in size about once in 400 times
 _NEARLY = 0.7  # of the greatest z. An arrangement that reaches it explains about as much
 
+_CLUSTER = (
+    'Or keep the model, and correct its intervals by cluster="id", the column of such groups.'
+)
+
 
 class Autocorrelation(NamedTuple):
     """The statistic of the data and of a replicate at S draws, and what to do if they differ."""
@@ -199,4 +203,4 @@ def _advice(arrangements: list[Arrangement], z: Array) -> str:
     _, where, remedy = arrangements[chosen].wording
     if z[chosen] < 0:
         return f"Residuals alternate {where}. {remedy}"
-    return f"Residuals are alike {where}, so intervals may be too narrow. {remedy}"
+    return f"Residuals are alike {where}, so intervals may be too narrow. {remedy} {_CLUSTER}"

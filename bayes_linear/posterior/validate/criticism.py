@@ -95,12 +95,13 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     """
     rows = training_rows(fitted.problem, "predictive_check()")
     rng = generator(0)
-    few = _thinned_for_levels(fitted, CHECKED_DRAWS)
+    few = _thinned_for_levels(fitted.checked, CHECKED_DRAWS)
     block = sample_of_people(fitted, CHECKED_ROWS, rng, "predictive_check()")
     at = Replicator.of(few, block, rng)
     with np.errstate(divide="ignore", invalid="ignore"):
         observed, simulated = _statistics(at, rng)
-        of_dependence = autocorrelations(few, rows, rng)
+        survey = fitted.design.spec.survey  # whose clusters allow for rows that are alike
+        of_dependence = {} if survey and survey.clusters else autocorrelations(few, rows, rng)
     observed = {name: x.observed for name, x in of_dependence.items()} | observed
     simulated = {name: x.simulated for name, x in of_dependence.items()} | simulated
 

@@ -63,6 +63,7 @@ def by_folds(
     fitted: FittedModel, k: int, seed: int, levels: Levels | None = None, *, joint: bool = False
 ) -> LeftOut:
     """Each of the `levels` stays in one fold. With `joint`, its rows are predicted together."""
+    fitted.require_likelihood("kfold()")
     rows = training_rows(fitted.problem, "kfold()")
     rng = generator(require_count("seed", seed, 0))
     block = rows.load("kfold()")

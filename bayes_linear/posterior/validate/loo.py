@@ -121,6 +121,7 @@ def loo_predict(fitted: FittedModel) -> pd.DataFrame:
 @serial_blas()
 def leave_out(fitted: FittedModel, purpose: str, *, means: bool = False) -> LeftOut:
     """The figures of every training row, and with `means` its expected response without it."""
+    fitted.require_likelihood(purpose)
     rows = training_rows(fitted.problem, purpose)
     good_k = limit_of_k(fitted, purpose)
     if rows.n <= MOST_ROWS:

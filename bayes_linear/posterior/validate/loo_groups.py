@@ -123,6 +123,7 @@ def note_on_levels(group: str, *, joint: bool) -> str:
 @serial_blas()
 def leave_out(fitted: FittedModel, levels: Levels) -> LeftOut:
     """The figures of each level. The `levels` may be those of another fit of the same rows."""
+    fitted.require_likelihood(_PURPOSE)
     block = levels.one_copy(training_rows(fitted.problem, _PURPOSE).load(_PURPOSE))
     few = for_integrals(fitted)
     good_k = loo.limit_of_k(few, _PURPOSE)

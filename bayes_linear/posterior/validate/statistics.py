@@ -200,6 +200,11 @@ def _censored(y: Array, at: Replicator) -> Statistics:
     return statistics
 
 
+def _quantile(y: Array, at: Evaluation) -> Statistics:
+    """Of a model that says only what share of the responses lies below η."""
+    return by_fifth("share below the quantile", y < at.eta, at.eta, at)
+
+
 def _pearson_residuals(y: Array, at: Evaluation) -> Array:
     """y less its mean, over the noise's scale, or where there is none over the response's sd."""
     family = at.problem.family
@@ -325,6 +330,7 @@ STATISTICS: dict[str, Callable[[Array, Replicator], Statistics]] = {
     "shape": _shape,
     "errors": _known_errors,
     "limits": _censored,
+    "quantile": _quantile,
     "rates": _rates,
     "counts": _counts,
     "zeros": _zeros,

@@ -5,11 +5,13 @@ steps, never correctness. Every array has a row for each of S chains.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.samplers.hmc.mass_matrix import MassMatrix
+from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.problem import Effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +40,9 @@ class Density(Protocol):
 
     def first_mass_matrix(self) -> MassMatrix:
         """The one from which tuning starts."""
+
+    def reading(self, rows: Block) -> Self:
+        """The posterior on other values of the same rows, in the same coordinates, for one chain."""
+
+    def unpacked(self, x: Array) -> tuple[Array, Effects]:
+        """The θ and the effects of one chain's x."""

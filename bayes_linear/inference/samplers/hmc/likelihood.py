@@ -83,8 +83,11 @@ class RowLikelihood:
     multiply the uncentred coefficients β, which are a sparse matrix times θ.
     """
 
-    def __init__(self, problem: Problem, rows: Block, chains: float) -> None:
-        self._per_response_terms = per_response_terms(problem)
+    def __init__(
+        self, problem: Problem, rows: Block, chains: float, of_responses: Any = None
+    ) -> None:
+        """`of_responses` is the problem's `per_response_terms`, for one that has no rows."""
+        self._per_response_terms = of_responses or per_response_terms(problem)
         self._to_beta = None
         bare = replace(problem, rows=None, triangle=None)  # which a worker process is sent
         if is_sparse(rows.X):

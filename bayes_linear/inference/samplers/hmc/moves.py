@@ -64,6 +64,11 @@ class Chains:
         with np.errstate(all="ignore"):
             self.state = density.at(w)
 
+    @np.errstate(all="ignore")
+    def restate(self, density: Density) -> None:
+        """Stay in the same place, under a density whose rows have changed."""
+        self.state = density.at(self.state.w)
+
     def forked(self, density: Density, forks: int) -> "Chains":
         """With so many copies of each chain, which then go their own ways."""
         return Chains(density, self.state.w.repeat(forks, axis=0), self._rng)

@@ -15,6 +15,7 @@ from functools import partial
 
 import numpy as np
 
+from bayes_linear.arrays import Array
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inference.samplers.hmc.density import Density
@@ -119,16 +120,16 @@ class Run:
         row_bytes = 0 if rows is None else 8 * (rows.X.size + len(rows))
         self._workers = resources.enter_context(workers(plan.teams, row_bytes))
         with progress.waiting("Finding the posterior's shape"):
-            self._density = density_of(problem, rows, settings.chains * plan.forks / plan.teams)
-        self._workers.assign(partial(_advance, self._density))
+            self.density = density_of(problem, rows, settings.chains * plan.forks / plan.teams)
+        self._workers.assign(partial(_advance, self.density))
         self._collector = Collector(problem, settings, plan.forks)
 
         self._tune = settings.tune
         if self._tune is None:
             short = plan.cheap and plan.forks > 1 and not problem.latent
             self._tune = _SHORT_TUNE if short else _TUNE
-        self._tuning = Tuning(
-            self._density.first_mass_matrix(),
+        self.tuning = Tuning(
+            self.density.first_mass_matrix(),
             turn=_TURN_WITH_EFFECTS if problem.latent else _TURN,
             steps=_FIRST_STEPS,
             target=settings.target_accept or (_CHEAP_TARGET if plan.cheap else _TARGET),
@@ -137,13 +138,18 @@ class Run:
 
     def _first_teams(self) -> list[Chains]:
         """Chains that start up to one sd from the centre in each coordinate."""
-        density, chains, teams = self._density, self._settings.chains, self._plan.teams
+        density, chains, teams = self.density, self._settings.chains, self._plan.teams
         rng = np.random.default_rng(self._settings.seed)
         offsets = rng.uniform(-1, 1, (chains, density.size - density.separate))
         w = np.zeros((chains, density.size))
-        w[:, density.separate :] = self._tuning.mass_matrix.velocity(offsets)
+        w[:, density.separate :] = self.tuning.mass_matrix.velocity(offsets)
         starts = zip(np.array_split(w, teams), rng.spawn(teams), strict=True)
         return [Chains(density, start, team_rng) for start, team_rng in starts]
+
+    @property
+    def positions(self) -> Array:
+        """The w of each chain, or of each of their forks."""
+        return np.concatenate([team.state.w for team in self._teams])
 
     def tune(self) -> None:
         assert self._tune is not None
@@ -153,7 +159,7 @@ class Run:
         with progress.bar("Tuning", self._tune) as report:
             for k, (start, end) in enumerate(itertools.pairwise([0, *ends])):
                 if k == fork_before and self._plan.forks > 1:
-                    self._teams = [x.forked(self._density, self._plan.forks) for x in self._teams]
+                    self._teams = [x.forked(self.density, self._plan.forks) for x in self._teams]
                 if end > start:
                     self._tune_window(start, end, report, refit=k < last)
 
@@ -166,13 +172,13 @@ class Run:
             batches.append(batch)
             length = batch["steps"].shape[1]
             settled = batch["steps"][:, length // 2 :]
-            self._tuning = replace(self._tuning, steps=settled.mean())
+            self.tuning = replace(self.tuning, steps=settled.mean())
             done += length
             report(done)
         if refit:
             window = _joined(batches)
-            mass_matrix = self._tuning.mass_matrix.refitted(window["position"], window["gradient"])
-            self._tuning = replace(self._tuning, mass_matrix=mass_matrix)
+            mass_matrix = self.tuning.mass_matrix.refitted(window["position"], window["gradient"])
+            self.tuning = replace(self.tuning, mass_matrix=mass_matrix)
 
     def draw(self) -> Draws:
         """The draws, after any fresh starts and any thinning.
@@ -189,13 +195,15 @@ class Run:
                 retries -= 1
                 collector.restart()
                 statistics = []
-                self._tuning = replace(self._tuning, steps=2 * self._tuning.steps)
+                self.tuning = replace(self.tuning, steps=2 * self.tuning.steps)
             elif self._pays_to_thin():
                 collector.thin()
                 statistics = [{name: x[:, 1::2] for name, x in _joined(statistics).items()}]
-                self._tuning = replace(self._tuning, thinning=2 * self._tuning.thinning)
+                self.tuning = replace(self.tuning, thinning=2 * self.tuning.thinning)
             else:
-                return collector.draws(self._as_of_nuts(_joined(statistics)))
+                return collector.draws(
+                    as_of_nuts(_joined(statistics), self._settings.chains, self.tuning)
+                )
 
     def _fill(self, statistics: list[Record], *, stop_at_divergence: bool) -> bool:
         """Add to the collector, and to the `statistics`. It says whether it reached the end."""
@@ -206,7 +214,7 @@ class Run:
             for batch in self._batches(walk, length - collector.done):
                 if stop_at_divergence and batch["diverging"].any():
                     return False
-                psi = self._density.coordinates.constrain(batch.pop("phi"))
+                psi = self.density.coordinates.constrain(batch.pop("phi"))
                 collector.add(psi, np.moveaxis(batch.pop("x"), -1, 0))
                 statistics.append(batch)
                 report(collector.done)
@@ -217,7 +225,7 @@ class Run:
 
         A draw may take as many gradients as two of the longest trajectories.
         """
-        tuning = self._tuning
+        tuning = self.tuning
         most_thinning = min(_MOST_THINNING, 2 * MOST_STEPS / tuning.steps)
         room = most_thinning / tuning.thinning
         if room < 2:
@@ -225,22 +233,23 @@ class Run:
         hopeless = _LEAST_ESS_PER_DRAW / (2 * room)
         return hopeless < self._collector.ess_per_draw() < _LEAST_ESS_PER_DRAW
 
-    def _as_of_nuts(self, statistics: Record) -> Record:
-        """By chain, with the depth of a tree of as many steps, which ArviZ expects."""
-        by_chain = {name: x.reshape(self._settings.chains, -1) for name, x in statistics.items()}
-        depth = np.ceil(np.log2(by_chain["n_steps"] + 1)).astype(int)
-        cut_short = np.full(depth.shape, self._tuning.steps >= MOST_STEPS)
-        return by_chain | {"tree_depth": depth, "reached_max_treedepth": cut_short}
-
     def _batches(self, walk: Walk, count: int) -> Iterator[Record]:
         """The next `count` records of all the teams, with the axes (chain, draw) first."""
-        work = (self._plan.work + _AMPLE_WORK) * self._tuning.steps * self._tuning.thinning
+        work = (self._plan.work + _AMPLE_WORK) * self.tuning.steps * self.tuning.thinning
         most = max(int(_BATCH_WORK / work), _SHORTEST_BATCH)
         for start in range(0, count, most):
             length = min(most, count - start)
-            results = self._workers.map([(walk, x, self._tuning, length) for x in self._teams])
+            results = self._workers.map([(walk, x, self.tuning, length) for x in self._teams])
             self._teams = [team for team, _ in results]
             yield _joined([record for _, record in results], axis=0)
+
+
+def as_of_nuts(statistics: Record, chains: int, tuning: Tuning) -> Record:
+    """By chain, with the depth of a tree of as many steps, which ArviZ expects."""
+    by_chain = {name: x.reshape(chains, -1) for name, x in statistics.items()}
+    depth = np.ceil(np.log2(by_chain["n_steps"] + 1)).astype(int)
+    cut_short = np.full(depth.shape, tuning.steps >= MOST_STEPS)
+    return by_chain | {"tree_depth": depth, "reached_max_treedepth": cut_short}
 
 
 def _advance(

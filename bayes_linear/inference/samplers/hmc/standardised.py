@@ -12,7 +12,9 @@ The gradient in z is exact. That in φ is a forward difference. It only steers a
 Metropolis test uses the exact density. Arrays have a row for each of S chains.
 """
 
+import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +33,7 @@ from bayes_linear.inference.samplers.warp import Warp
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.likelihood import per_response_terms
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.problem import Effects, Problem
 
 # Levels move separately where they are so many, and the table so large. Both are rules of thumb:
 # below them, the few more steps of a joint move cost less than a second kind of move does.
@@ -129,6 +131,14 @@ class Standardised:
         if value and self.separate:
             level_log_densities = _level_log_densities(by_level, mapped.u[-1])
         return EffectsState(w, log_density, gradient, x, scales.phi, mapped.g, level_log_densities)
+
+    def reading(self, rows: Block) -> Self:
+        other = copy.copy(self)
+        other._passes = Passes(self.system, rows, 1, np.float64)
+        return other
+
+    def unpacked(self, x: Array) -> tuple[Array, Effects]:
+        return self.system.fixed_fit.theta_at(x[self.system.m :]), self.system.effects(x)
 
     def of_levels(self, state: EffectsState, z: Array) -> tuple[Array, Array]:
         """`level_log_densities` with the separate effects at another z, and the gradient in it."""

@@ -15,7 +15,9 @@ own formula. It only steers a trajectory, whose Metropolis test uses the exact d
 Arrays have a row for each of S chains.
 """
 
+import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +27,12 @@ from bayes_linear.inference.mixed.transport import difference_steps
 from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.inference.samplers.given_sigma import Coefficients, GivenSigma, has_funnel
 from bayes_linear.inference.samplers.hmc.density import State
-from bayes_linear.inference.samplers.hmc.likelihood import Evaluated, Likelihood, Stencil
+from bayes_linear.inference.samplers.hmc.likelihood import (
+    Evaluated,
+    Likelihood,
+    RowLikelihood,
+    Stencil,
+)
 from bayes_linear.inference.samplers.hmc.mass_matrix import (
     DiagonalMassMatrix,
     MassMatrix,
@@ -33,8 +40,10 @@ from bayes_linear.inference.samplers.hmc.mass_matrix import (
 )
 from bayes_linear.inference.samplers.hmc.scales import ScaleMap
 from bayes_linear.inference.samplers.warp import Warp
+from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
-from bayes_linear.model.problem import Problem
+from bayes_linear.model.likelihood import per_response_terms
+from bayes_linear.model.problem import Effects, Problem
 
 # Coordinates up to which the mass matrix is dense. Beyond about that, tuning visits too few points
 # to learn one, and fitting it takes longer than the tuning does.
@@ -59,6 +68,7 @@ class Whitened:
         self.size = problem.d + self.coordinates.size
         self._d = problem.d
         self._likelihood = likelihood
+        self._of_responses = per_response_terms(problem)
         self._priors = problem.priors
         self._coefficients = (
             GivenSigma(problem, gaussian) if has_funnel(problem) else _Affine(problem, gaussian)
@@ -80,6 +90,14 @@ class Whitened:
         if self.size > _MOST_DENSE:
             return DiagonalMassMatrix(sds)
         return SubspaceMassMatrix.of(sparse.eye_array(self.size, format="csr"), sds)
+
+    def reading(self, rows: Block) -> Self:
+        other = copy.copy(self)
+        other._likelihood = RowLikelihood(self.coordinates.problem, rows, 1, self._of_responses)
+        return other
+
+    def unpacked(self, x: Array) -> tuple[Array, Effects]:
+        return x, ()
 
     def at(self, w: Array, *, value: bool = True) -> State:
         z = w[:, : self._d]
