@@ -39,7 +39,10 @@ class File:
     `encoding` overrule what is detected in a text file. `na` lists the markers of missing values,
     such as "***" or -200. `skip` lists the lines of a text file, or the rows of a sheet, to leave
     out, counted from 1 as messages count them. `dates` is the format of dates that are text, such
-    as "%d/%m/%Y".
+    as "%d/%m/%Y". `widths` says that a text file's columns are of fixed width: it is "infer", or
+    the number of characters in each.
+
+    In a file from Stata, SPSS or SAS, `na` also takes the labels of values, such as "Refused".
     """
 
     path: str | os.PathLike[str]
@@ -52,6 +55,7 @@ class File:
     na: Sequence[str | float] | None = None
     skip: Sequence[int] | None = None
     dates: str | None = None
+    widths: str | Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -75,6 +79,14 @@ class File:
             object.__setattr__(self, "skip", lines)
         if self.dates is not None:
             require_format(self.dates)
+        if self.widths is not None and not (
+            isinstance(self.widths, str) and self.widths == "infer"
+        ):
+            rule = 'widths must be "infer", or the characters in each column, such as [10, 6].'
+            widths = _listed(self.widths, Integral, rule)
+            if min(widths, default=0) < 1:
+                raise InputError(rule)
+            object.__setattr__(self, "widths", widths)
 
 
 def _listed(values: Any, kind: Any, rule: str) -> tuple[Any, ...]:

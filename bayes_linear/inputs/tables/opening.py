@@ -24,7 +24,7 @@ from bayes_linear.inputs.tables.columns.cells import fold
 from bayes_linear.inputs.tables.columns.chunk import Chunk
 from bayes_linear.inputs.tables.columns.header import match_names
 from bayes_linear.inputs.tables.files import File, FileTable, reading
-from bayes_linear.inputs.tables.readers.compression import inner_suffix
+from bayes_linear.inputs.tables.readers.compression import OPENERS, inner_suffix
 from bayes_linear.inputs.tables.shape.totals import refuse_total_row
 from bayes_linear.inputs.tables.source import MemoryTable, Table
 
@@ -32,7 +32,9 @@ STREAM_ABOVE = 50_000_000  # bytes of file
 CHUNK_ROWS = 100_000
 
 # Suffixes of formats that are not read. Any other file is tried as delimited text.
-_FOREIGN = re.compile(r"\.(tar|tgz|7z|zst|jsonl?|xml|html?|pdf|pkl|npy|feather|dta|sav|rds)")
+_FOREIGN = re.compile(r"\.(tar|tgz|7z|zst|jsonl?|xml|html?|pdf|pkl|npy|feather|rds)")
+# The options that say how text or a sheet is cut into rows and columns.
+_OF_GRIDS = ("sheet", "names", "separator", "skip", "widths")
 
 
 def open_table(data: Any, wanted: Sequence[str] = ()) -> Table:
@@ -65,7 +67,14 @@ def is_row(data: pd.Series, names: Sequence[str]) -> bool:
 
 
 def _open_file(file: File, wanted: Sequence[str]) -> Table:
-    from bayes_linear.inputs.tables.readers import delimited, excel, parquet, parquet_folders
+    from bayes_linear.inputs.tables.readers import (
+        delimited,
+        excel,
+        fixed_width,
+        parquet,
+        parquet_folders,
+        statistical,
+    )
 
     # Absolute, so that a later pass survives a change of working directory.
     path = Path(os.path.abspath(os.path.expanduser(file.path)))
@@ -75,17 +84,29 @@ def _open_file(file: File, wanted: Sequence[str]) -> Table:
     foreign = not is_parquet and _FOREIGN.fullmatch(inner_suffix(path))
     if foreign or not (path.is_file() or path.is_dir()):
         raise InputError(
-            f"{path.name} is not a CSV, TSV, Parquet or Excel file. Save it as one of those, "
-            "or read it with pandas and pass the frame."
+            f"{path.name} is not a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file. Save it as "
+            "one of those, or read it with pandas and pass the frame."
         )
+    suffix = path.suffix.lower()
+    if path.is_file() and suffix in OPENERS and inner_suffix(path) in statistical.FORMATS:
+        raise InputError(f"Only text is read while it is packed. Unpack {path.name} first.")
+    if suffix == ".sas7bcat":
+        raise InputError(f"{path.name} holds only labels. Pass the .sas7bdat file beside it.")
     with reading(path):
         table: FileTable
         if is_parquet:
-            _refuse_options(file, "Parquet", "sheet", "names", "separator", "encoding", "skip")
+            _refuse_options(file, "Parquet", *_OF_GRIDS, "encoding")
             table = parquet.ParquetTable(path, file, wanted, CHUNK_ROWS)
-        elif path.suffix.lower() in excel.SUFFIXES:
-            _refuse_options(file, "a workbook", "separator", "encoding")
+        elif suffix in statistical.FORMATS:
+            fixed_encoding = ["encoding"] if suffix == ".por" else []
+            _refuse_options(file, f"a {suffix} file", *_OF_GRIDS, *fixed_encoding)
+            return statistical.StatisticalTable(path, file, wanted)
+        elif suffix in excel.SUFFIXES:
+            _refuse_options(file, "a workbook", "separator", "encoding", "widths")
             return excel.ExcelTable(path, file, wanted, CHUNK_ROWS).load()
+        elif file.widths is not None:
+            _refuse_options(file, "fixed-width text", "sheet", "separator")
+            return fixed_width.FixedWidthTable(path, file, wanted, CHUNK_ROWS).load()
         else:
             _refuse_options(file, "a text file", "sheet")
             table = delimited.DelimitedTable(path, file, wanted, CHUNK_ROWS)

@@ -4,14 +4,17 @@ A chunk knows how its table writes numbers and gaps, and where each row came fro
 its third row can say "line 100003 of sales.csv".
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from bayes_linear.inputs.tables.columns.cells import Notation
 from bayes_linear.inputs.tables.columns.markers import without_markers
+from bayes_linear.inputs.tables.columns.value_labels import Coded
 
 
 def name_row(label: Any) -> str:
@@ -27,11 +30,20 @@ class Chunk:
     locate: Callable[[Any], str] = name_row  # from an index label to words for a message
     notation: Notation = Notation()  # noqa: RUF009 (frozen)
     origin: str = ""  # shared by the chunks of one table
+    coded: Mapping[str, Coded] = field(default_factory=dict)  # the columns with value labels
 
     def column(self, name: str, na: Sequence[str] = ()) -> pd.Series:
         """A column, with gaps for the table's markers of missing values and for those in `na`."""
         mark = self.notation.stated or self.notation.shown or "."
         return without_markers(self.frame[name], [*self.notation.na, *na], mark)
+
+    def with_codes(self, names: Collection[str]) -> Chunk:
+        """The chunk with codes in place of value labels, in any of these columns that has them."""
+        frame = self.frame.copy(deep=False)
+        for name in self.coded.keys() & names:
+            if not self.coded[name].is_text:
+                frame[name] = self.coded[name].codes
+        return replace(self, frame=frame)
 
     def where(self, position: int) -> str:
         """The place of a row in words, such as "row 17" or "line 19 of sales.csv"."""

@@ -28,13 +28,27 @@ from bayes_linear.inputs.tables.columns.matching import Matcher
 from bayes_linear.inputs.tables.columns.numbers import read_numbers, read_times
 from bayes_linear.inputs.tables.columns.summary import ColumnSummary, Level, summarise
 from bayes_linear.inputs.tables.columns.times import TimeScale
+from bayes_linear.inputs.tables.columns.value_labels import Code, Coded
 
 
-def survey(chunk: Chunk, *, as_labels: Collection[str] = ()) -> Survey:
-    """Summarise a chunk. `as_labels` are the columns that the formula uses as labels."""
+def survey(
+    chunk: Chunk, *, as_labels: Collection[str] = (), as_numbers: Collection[str] = ()
+) -> Survey:
+    """Summarise a chunk. `as_labels` are the columns that the formula uses as labels.
+
+    `as_numbers` are those that it computes with. Where they have value labels, it gets their codes.
+    """
     refuse_repeated(chunk.frame.columns)
+    chunk = chunk.with_codes(as_numbers)
     columns = {name: summarise(chunk, name, asked=name in as_labels) for name in chunk.frame}
-    return Survey(len(chunk.frame), columns, frozenset(as_labels), chunk.notation, chunk.origin)
+    for name, coded in chunk.coded.items():
+        if name in as_numbers:
+            coded.note_other_numbers()
+        elif name not in as_labels and not coded.is_text:
+            coded.note_unlabelled()
+    return Survey(
+        len(chunk.frame), columns, frozenset(as_labels), chunk.notation, chunk.origin, chunk.coded
+    )
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,7 @@ class Survey:
     as_labels: frozenset[str]
     notation: Notation
     origin: str
+    coded: Mapping[str, Coded] = field(default_factory=dict)  # only a table of one chunk has any
 
     def merge(self, other: Survey) -> Survey:
         """The survey of these rows followed by the other's."""
@@ -85,6 +100,8 @@ class Survey:
                 numeric[name] = self._numbers(name, summary)
                 if numeric[name].are_labels and not is_response:
                     declared.add(name)
+        if response in levels and response in self.coded:  # or Refused would top an ordinal scale
+            self.coded[response].note_non_answers()
         return Schema(
             columns=tuple(self.columns),
             levels=levels,
@@ -97,6 +114,7 @@ class Survey:
             declared=frozenset(declared),
             na=self.notation.na,
             orders={k: s.categories for k, s in self.columns.items() if s.ordered and s.categories},
+            codes={name: coded.levels for name, coded in self.coded.items() if name in levels},
         )
 
     def _numbers(self, name: str, summary: ColumnSummary) -> _Numbers:
@@ -152,6 +170,8 @@ class Schema:
     ids: frozenset[str] = frozenset()  # columns in which any value is a level, seen before or not
     # The levels of each ordered categorical, unused ones too.
     orders: Mapping[str, tuple[Level, ...]] = field(default_factory=dict, compare=False)
+    # The code of each level, where the levels are a file's value labels.
+    codes: Mapping[str, Mapping[str, Code]] = field(default_factory=dict, compare=False)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -204,7 +224,10 @@ class Schema:
     def _column(self, chunk: Chunk, name: str) -> Any:
         # Numbers for times are cleaned ones, in which a marker such as 0 is a time like any other.
         cleaned = name in self.times and chunk.frame[name].dtype.kind == "f"
-        column = chunk.column(name, () if cleaned else self.na)
+        if name in chunk.coded:
+            column = self._codes_or_labels(chunk, name)
+        else:
+            column = chunk.column(name, () if cleaned else self.na)
         if name in self.levels:
             return self._matchers[name].labels(column, chunk)
         if name in self.times:
@@ -223,6 +246,14 @@ class Schema:
                 raise
             # Groups that were numbered may be joined by one with a name.
             return Matcher(name, (), declared=True, open=True).labels(column, chunk)
+
+    def _codes_or_labels(self, chunk: Chunk, name: str) -> pd.Series:
+        """A column that has value labels, as whichever the training rows held."""
+        coded = chunk.coded[name].at(chunk.frame.index).without(self.na)
+        if any(isinstance(level, str) for level in self.levels.get(name, ())):
+            return coded.as_labels()
+        coded.note_non_answers()
+        return coded.codes
 
     def _mark(self, chunk: Chunk, name: str, seen: set[Kind]) -> str | None:
         """The decimal mark of a chunk's column, whose cells are of the kinds `seen`.

@@ -8,47 +8,41 @@ line on which each starts for messages. Every cell stays text, for `columns/` to
 from __future__ import annotations
 
 import csv
-import io
 import itertools
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-import chardet
 import clevercsv
 
-from bayes_linear.errors import InputError, in_quotes, warn
+from bayes_linear.errors import InputError
 from bayes_linear.inputs.tables.columns import cells
 from bayes_linear.inputs.tables.files import File, stated
 from bayes_linear.inputs.tables.readers.compression import inner_suffix, unpacked
-from bayes_linear.inputs.tables.shape.grids import Batch, GridTable
+from bayes_linear.inputs.tables.readers.text import TextTable
+from bayes_linear.inputs.tables.shape.alignment import Alignment
+from bayes_linear.inputs.tables.shape.grids import Batch
 from bayes_linear.inputs.tables.shape.header_layout import SAMPLE, Record, find_layout, mentions
 
 _BATCH_CHARACTERS = 16_000_000  # so that long rows make short batches
 _CELL_CHARACTERS = 2**24  # the parser's own limit is too low for a column of documents
 _DIALECT_CHARACTERS = 20_000  # detection is slow, so it sees about this many
 _FEWEST_DIALECT_LINES = 5  # however long they are
-_ENCODING_BYTES = 200_000  # from which the encoding is detected
-# Code pages that are out of use would only take files away from those that are in use.
-_detect = partial(chardet.detect, encoding_era=chardet.EncodingEra.MODERN_WEB)
 _ESCAPED = re.compile(r"""\\["'][^"',;\t|\n]""")  # as in "a \"b", which standard CSV cannot hold
 _NO_SEPARATOR = "\x1f"  # for a file of one column
+_IF_FIXED = (
+    ' If its columns are of fixed width, pass bl.File(path, widths="infer"), or --widths infer on '
+    "the command line."
+)
 
 
-class DelimitedTable(GridTable):
+class DelimitedTable(TextTable):
+    _alignment = Alignment()
+
     def __init__(self, path: Path, file: File, wanted: Sequence[str], chunk_rows: int) -> None:
-        super().__init__(path, [path], chunk_rows)
-        self._place = ("line ", f" of {path.name}")
-        self._skipped = frozenset(file.skip or ())
-        with unpacked(path) as (stream, _):
-            start = stream.read(_ENCODING_BYTES)
-        self._encoding = _encoding(start, file.encoding, path)
-
+        super().__init__(path, file, chunk_rows)
         with self._opened() as (text, _):
             lines = list(itertools.islice(text, SAMPLE + len(self._skipped)))
             declared = re.match(r'"?sep=(.)"?\W*$', lines[0]) if lines else None  # Excel's hint
@@ -60,54 +54,30 @@ class DelimitedTable(GridTable):
             records = self._records(itertools.chain(lines, text))
             sample = list(itertools.islice(records, SAMPLE))
 
-        if not (file.encoding or self._encoding.lower().startswith("utf")):
-            self._note_encoding(start)
+        delimiter = self._dialect["delimiter"]
+        self._note_encoding(f'[\r\n"{re.escape(delimiter)}]')
+        if delimiter in (" ", _NO_SEPARATOR) or any("  " in line for line in kept):
+            self._splitting_advice = _IF_FIXED
         advice = (
-            f" It was read as {self._encoding}, split at {self._dialect['delimiter']!r}; if that "
+            f" It was read as {self._encoding}, split at {delimiter!r}; if that "
             "is wrong, pass bl.File(path, encoding=..., separator=...), or --encoding or "
-            "--separator on the command line."
+            f"--separator on the command line.{self._splitting_advice}"
         ).replace(repr(_NO_SEPARATOR), "nothing")
         quoted = bool(kept) and kept[-1].startswith('"')
         self._layout = find_layout(sample, wanted, file.names, path.name, advice, quoted=quoted)
         self.columns = tuple(self._layout.fields)
         self._first = max(self._layout.first, 2 if declared else 1)  # line of data
         body = [row for line, row in sample if line >= self._first]
-        self.notation = cells.notation(
-            itertools.chain(*body), stated(file), self._dialect["delimiter"]
-        )
-
-    def _note_encoding(self, start: bytes) -> None:
-        """A few letters cannot tell code pages apart, but the user can tell by one label."""
-        text = start.decode(self._encoding, "ignore")
-        pieces = re.split(f'[\r\n"{re.escape(self._dialect["delimiter"])}]', text)
-        labels = Counter(cell.strip() for cell in reversed(pieces) if not cell.isascii())
-        warn(
-            f"{self.path.name} is not Unicode. It was read as {self._encoding}, which gives labels "
-            f"such as {in_quotes(label for label, _ in labels.most_common(2))}. If those are not "
-            "its letters, save it as UTF-8, or name its encoding: bl.File(path, encoding=...), or "
-            "--encoding on the command line."
-        )
+        self.notation = cells.notation(itertools.chain(*body), stated(file), delimiter)
+        if delimiter == " ":
+            numbered = enumerate(lines, 1)
+            table = [x for n, x in numbered if n >= self._first - 1 and n not in self._skipped]
+            self._alignment = Alignment.of(table, self._layout.width)
 
     def exceeds(self, size: int) -> bool:
         with unpacked(self.path) as (stream, _):
             stream.seek(size)
             return bool(stream.read(1))
-
-    @contextmanager
-    def _opened(self) -> Iterator[tuple[TextIO, Callable[[], int]]]:
-        csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARACTERS))
-        try:
-            with (
-                unpacked(self.path) as (stream, tell),
-                io.TextIOWrapper(stream, self._encoding) as text,
-            ):
-                yield text, tell
-        except (UnicodeError, LookupError) as error:
-            raise InputError(
-                f"{self.path.name} cannot be read as {self._encoding} ({error}). Save it as UTF-8, "
-                'or name its encoding: bl.File(path, encoding="cp1252"), or --encoding on the '
-                "command line."
-            ) from error
 
     def _batches(self) -> Iterator[Batch]:
         with self._opened() as (text, tell):
@@ -131,12 +101,15 @@ class DelimitedTable(GridTable):
                     line = "\n"  # a quote in a comment opens nothing
                 yield line
 
+        csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARACTERS))
         start = 1
         try:
             for row in csv.reader(feed(), **self._dialect):
                 if len(taken) > 1 and not self._quotes_close(taken):
                     raise csv.Error("a quote is not closed")
                 if start not in self._skipped:
+                    if spaced:
+                        self._refuse_shifted(start, taken[0], row)
                     yield start, row
                 start += len(taken)
                 taken.clear()
@@ -145,6 +118,15 @@ class DelimitedTable(GridTable):
                 f"The row at {self._where(start)} cannot be read: {error}. Check its quotes."
             ) from error
 
+    def _refuse_shifted(self, number: int, line: str, row: list[str]) -> None:
+        """A row with too many cells or too few is left to the rule for ragged ones."""
+        is_full = len(row) == len(self._alignment.spans)
+        if is_full and number >= self._first and self._alignment.is_broken_by(line):
+            raise InputError(
+                f"The row at {self._where(number)} is blank where the others have a column, so "
+                f"splitting it at spaces may put its cells in the wrong ones.{_IF_FIXED}"
+            )
+
     def _quotes_close(self, lines: list[str]) -> bool:
         """Whether each quote that opens a cell also closes it."""
         try:
@@ -152,13 +134,6 @@ class DelimitedTable(GridTable):
         except csv.Error:
             return False
         return True
-
-
-def _encoding(start: bytes, stated: str | None, path: Path) -> str:
-    encoding = stated or _detect(start)["encoding"]
-    if encoding is None:
-        raise InputError(f"{path.name} is not text. Save it as CSV, Parquet or Excel.")
-    return "utf-8" if encoding == "ascii" else encoding  # only the start was seen
 
 
 def _next_records(records: Iterator[Record], most: int) -> Iterator[Record]:
@@ -188,7 +163,7 @@ def _dialect(
     if detected is None:
         raise InputError(
             f"Cannot tell what separates the cells of {path.name}. Name it: "
-            'bl.File(path, separator=";"), or --separator on the command line.'
+            f'bl.File(path, separator=";"), or --separator on the command line.{_IF_FIXED}'
         )
     delimiter = separator or detected.delimiter or _NO_SEPARATOR
     if not separator and delimiter == "\t" and " " in usual:

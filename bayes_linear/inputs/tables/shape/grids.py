@@ -69,6 +69,7 @@ class GridTable(FileTable):
     _place: tuple[str, str]  # the words around a line's number
     _footer_kept: Batch | None = None  # settled on the first pass, so that notes come once
     _warned_of_totals = False
+    _splitting_advice = ""  # another way to split the rows, if they come out ragged
 
     @abstractmethod
     def _batches(self) -> Iterator[Batch]: ...
@@ -103,7 +104,7 @@ class GridTable(FileTable):
             f"The row at {self._where(line)} is ragged: it has {len(row)} cells "
             f"({in_quotes(row, 8)}), and the table has {self._layout.width} columns. Give every "
             "row one cell for each column, and put quotes around a cell that holds the separator. "
-            f"{self.notation.heading_advice}"
+            f"{self.notation.heading_advice}{self._splitting_advice}"
         )
 
     def _pieces(self, columns: Sequence[str]) -> Iterator[Piece]:

@@ -75,7 +75,7 @@ def find_layout(
     if not records:
         raise InputError(f"{table} is empty.")
     if names is not None:
-        return _named_layout(records, wanted, names, table)
+        return _named_layout(records, wanted, names, table, advice)
     at = _find_header(records, wanted)
     line, written = records[at]
     body = [row for _, row in records[at + 1 :] if not is_comment(row, extent(written))]
@@ -171,7 +171,7 @@ def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
 
 
 def _named_layout(
-    records: Sequence[Record], wanted: Sequence[str], names: Sequence[str], table: str
+    records: Sequence[Record], wanted: Sequence[str], names: Sequence[str], table: str, advice: str
 ) -> HeaderLayout:
     """The layout of a file whose columns the user named."""
     matched = match_names(names, wanted, f"the names given for {table}")
@@ -179,7 +179,7 @@ def _named_layout(
     if max(map(len, rows)) < len(names) or min(map(extent, rows)) > len(names):
         raise InputError(
             f"{len(names)} names were given for {table}, whose rows have {len(rows[0])} cells. "
-            "Give one name for each column."
+            f"Give one name for each column.{advice}"
         )
     header = rows[0] if mentions(rows[0], names) == len(names) else []  # it has one after all
     if header and list(map(cells.fold, header[: len(names)])) != list(map(cells.fold, names)):
