@@ -68,7 +68,9 @@ def parser() -> argparse.ArgumentParser:
         ]
         epilog = _PRIORS + _SCALE_PRIORS.format(" and --".join([*scales, "group-sd"]))
         fit = command(name, "FILE FORMULA ", model.summary, epilog)
-        fit.add_argument("file", metavar="FILE", help="a CSV, TSV, Parquet or Excel file")
+        fit.add_argument(
+            "file", metavar="FILE", help="a text, Parquet, Excel, Stata, SPSS or SAS file"
+        )
         fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + (1 | g)" or "y ~ ."')
         _model_flags(fit.add_argument_group("model").add_argument, model)
         _sampling_flags(fit.add_argument_group("sampling").add_argument)
@@ -246,6 +248,7 @@ def _file_flags(add: Any) -> None:
     add("--sheet", metavar="NAME", help="a workbook's sheet")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', to settle 1,234")
     add("--separator", type=values.separator, metavar="CHAR", help="such as ';' or 'tab'")
+    add("--widths", type=values.widths, metavar="N,N,...", help="of fixed columns, or 'infer'")
     add("--encoding", metavar="NAME", help="such as cp1252")
     add("--na", action="append", metavar="MARK", help="a cell that means missing; repeatable")
     add("--skip", type=values.lines, metavar="N,N,...", help="lines that are not data, from 1")

@@ -151,6 +151,10 @@ def lines(text: str) -> list[int]:
     return [int(number) for number in text.split(",")]
 
 
+def widths(text: str) -> str | list[int]:
+    return text if text == "infer" else [int(width) for width in text.split(",")]
+
+
 def separator(text: str) -> str:
     return "\t" if text in ("tab", r"\t") else text
 
@@ -166,6 +170,7 @@ def file(args: Namespace) -> File:
         na=args.na,
         skip=args.skip,
         dates=args.dates,
+        widths=args.widths,
     )
 
 

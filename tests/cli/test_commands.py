@@ -141,6 +141,16 @@ def test_file_flags():
     assert repr(built("linear", "book.xlsx", "y ~ x", "--sheet", "2024")) == expected
 
 
+def test_fixed_width_text(run):
+    rows = zip(["New York", "Boston"] * 3, [1, 2, 3, 4, 5], [2, 4, 5, 4, 5], strict=False)
+    Path("t.txt").write_text("town      x  y\n" + "".join(f"{t:10}{x}  {y}\n" for t, x, y in rows))
+    status, _, err = run("linear", "t.txt", "y ~ x")
+    assert status == 2 and "pass --widths infer." in err
+    expected = repr(bl.linear("y ~ x", "d.csv"))
+    for widths in ("infer", "10,3,1"):
+        assert repr(built("linear", "t.txt", "y ~ x", "--widths", widths)) == expected
+
+
 def test_dates(run):
     Path("t.csv").write_text("x,y\n01/03/24,2\n02/03/24,4\n03/03/24,5\n")
     status, _, err = run("linear", "t.csv", "y ~ x")

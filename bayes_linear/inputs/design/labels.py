@@ -5,6 +5,7 @@ event, it is 1 or True, or else the later of the two: ("no", "yes"). An ordinal 
 levels from lowest to highest, which text alone cannot show.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,22 @@ def choose_labels(name: str, seen: tuple[Any, ...], event: Any) -> tuple[Any, An
                 "yes, and R's data have 2. Pass event=1 or event=2 to say which you mean."
             )
     return (seen[1 - chosen] if len(seen) == 2 else None), seen[chosen]
+
+
+def event_by_code(name: str, seen: tuple[Any, ...], codes: Mapping[str, Any], event: Any) -> Any:
+    """The event among value labels, which the user may name by its code."""
+    if len(seen) != 2 or (event is not None and _find(event, seen) is not None):
+        return event
+    pair = tuple(codes[label] for label in seen)
+    if event is not None:
+        place = _find(event, pair)
+        return event if place is None else seen[place]
+    if pair[1] != 1:
+        raise InputError(
+            f"{name} is coded {pair[0]!r} for {seen[0]!r} and {pair[1]!r} for {seen[1]!r}, and "
+            f"either may be the event. Pass event={seen[0]!r} or event={seen[1]!r}."
+        )
+    return seen[1]
 
 
 def _find(event: Any, seen: tuple[Any, ...]) -> int | None:

@@ -22,7 +22,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.inputs.design import censoring, coarse_times, conditions, levels, strata
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.encoding import times_and_events
-from bayes_linear.inputs.design.labels import choose_labels, choose_levels
+from bayes_linear.inputs.design.labels import choose_labels, choose_levels, event_by_code
 from bayes_linear.inputs.design.latent import by_level, series, smooths
 from bayes_linear.inputs.design.lessons import (
     Lesson,
@@ -179,7 +179,11 @@ def _response_labels(spec: ModelSpec, schema: Schema, seen: Seen, label: Any) ->
         order = response.levels or schema.orders.get(response.column or "")
         return choose_levels(response.name, present, support, order)
     values = levels.levels_of if response.levels else levels.ordered_values
-    return choose_labels(response.name, values(response, seen, schema), label)
+    outcomes = values(response, seen, schema)
+    codes = schema.codes.get(response.column or "")
+    if codes and not response.levels:
+        label = event_by_code(response.name, outcomes, codes, label)
+    return choose_labels(response.name, outcomes, label)
 
 
 def _with_labels(schema: Schema, column: str | None, labels: Levels | None) -> Schema:
