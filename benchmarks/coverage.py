@@ -25,6 +25,7 @@ from scipy import special, stats
 
 import bayes_linear as bl
 from bayes_linear.posterior.sampling import quickest
+from benchmarks import sample_truths as s
 from benchmarks import truths as t
 
 COVERED, NAMED = (0.84, 0.96), 0.8
@@ -214,6 +215,39 @@ ROWS = {
     "series: a panel, heavy tails": Row(
         t.panel, call(bl.linear, "y ~ arm + x + t + (1 | g) + ar1(t | g)")
     ),
+    # Samples as they come.
+    "gaps: in a product": Row(
+        s.gaps_in_a_product, call(bl.linear, "y ~ arm * x", missing="impute"), term="arm:x"
+    ),
+    "gaps: in a smooth": Row(
+        s.gaps_in_a_smooth,
+        call(bl.linear, SMOOTH, missing="impute"),
+        variable="x",
+        values=[-1.5, -1, -0.5, 0, 0.5, 1, 1.5],
+    ),
+    "gaps: before a survival time": Row(
+        s.gaps_before_a_time,
+        call(bl.survival, event="died", missing="impute"),
+        term="x",
+        **SURVIVING,
+    ),
+    "survey: unequal weights": Row(s.unequal_chances, call(bl.linear, weights="w")),
+    "survey: events, in strata and clusters": Row(
+        s.events_in_strata,
+        call(bl.logistic, survey=bl.Survey(weights="w", strata="stratum", clusters="g")),
+    ),
+    **{
+        f"cluster: {count} uneven clusters": Row(
+            partial(s.left_in_clusters, count=count), call(bl.linear, cluster="g")
+        )
+        for count in (8, 50)
+    },
+    **{
+        f"quantile: the {q} of skewed noise that varies": Row(
+            partial(s.skewed_noise_that_varies, q=q), call(bl.linear, quantile=q)
+        )
+        for q in (0.1, 0.9)
+    },
 }
 
 
@@ -223,7 +257,8 @@ def trial(row: Row, rng: np.random.Generator) -> dict[str, float]:
     # Warnings of few draws and new levels are expected. No other would excuse a wrong interval.
     with warnings.catch_warnings(action="ignore", category=bl.FitWarning):
         model, seed = row.model(study.data), int(rng.integers(2**32))
-        fit = model.sample(DRAWS, chains=CHAINS, seed=seed, sampler=quickest(model._problem))
+        sampler = "auto" if study.data.isna().any(axis=None) else quickest(model._problem)
+        fit = model.sample(DRAWS, chains=CHAINS, seed=seed, sampler=sampler)
         verdicts = fit.predictive_check()["verdict"]
         if row.remedy:
             found = {"remedy": verdicts.str.contains(row.remedy).any()}
@@ -241,7 +276,8 @@ def trial(row: Row, rng: np.random.Generator) -> dict[str, float]:
 
 def averages(row: Row, study: t.Study, fit: bl.Fit) -> dict[str, float]:
     """Over the study's own rows, with `variable` set to each value in turn."""
-    settings = (study.data.assign(**{row.variable: value}) for value in row.values)
+    over = study.data if study.over is None else study.over
+    settings = (over.assign(**{row.variable: value}) for value in row.values)
     weights = study.data.get("trials")
     truth = [np.average(study.expected(rows), weights=weights) for rows in settings]
     means = fit.means({row.variable: row.values[1:]}, **row.asked)

@@ -35,6 +35,7 @@ class Study:
     new: pd.DataFrame
     expected: OfRows
     coefficient: float = SLOPE
+    over: pd.DataFrame | None = None  # the rows of which an average is true, if not `data`
 
 
 # Noises of mean 0 and sd 1.

@@ -9,7 +9,7 @@ from bayes_linear.inputs.survey import Survey
 
 @dataclass(frozen=True)
 class Counts:
-    """Weights that count rows even if they are not whole, as scikit-learn's `sample_weight` does."""
+    """Weights that count rows even if they are not whole, like scikit-learn's `sample_weight`."""
 
     weights: Any
 

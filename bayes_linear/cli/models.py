@@ -69,6 +69,11 @@ MODELS = {
                 "metavar": "PRIOR",
                 "help": "for the coefficients of such a formula",
             },
+            "quantile": {
+                "type": float,
+                "metavar": "Q",
+                "help": "model this quantile, such as 0.9, in place of the mean",
+            },
             "noise": {
                 "type": values.noise,
                 "default": "gaussian",

@@ -73,6 +73,7 @@ def parser() -> argparse.ArgumentParser:
         )
         fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + (1 | g)" or "y ~ ."')
         _model_flags(fit.add_argument_group("model").add_argument, model)
+        _row_flags(fit.add_argument_group("how the rows were drawn").add_argument)
         _sampling_flags(fit.add_argument_group("sampling").add_argument)
         _result_flags(fit.add_argument_group("results").add_argument)
         _file_flags(fit.add_argument_group("reading FILE").add_argument)
@@ -124,12 +125,22 @@ def _model_flags(add: Any, model: Command) -> None:
         action="store_false",
         help="put the intercept's prior at zero, not at the predictors' means",
     )
-    add("--weights", metavar="COLUMN", help="frequency weights: 2 counts a row twice")
+
+
+def _row_flags(add: Any) -> None:
+    add("--weights", metavar="COLUMN", help="whole numbers count rows; others are a survey's")
+    add("--cluster", metavar="COLUMN", help="rows that share it need not be independent")
+    add(
+        "--survey",
+        type=values.survey,
+        metavar="PART=COLUMN,...",
+        help="the design, in place of those two: any of weights, strata, clusters and population",
+    )
     add(
         "--missing",
-        choices=["raise", "drop"],
+        choices=["raise", "drop", "impute"],
         default="raise",
-        help="refuse (default) or drop rows with missing values",
+        help="refuse (default) or drop rows with missing values, or impute the predictors'",
     )
 
 

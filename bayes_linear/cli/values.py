@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.survey import Survey
 from bayes_linear.inputs.tables.files import File
 from bayes_linear.model import priors
 from bayes_linear.model.families.noise import NOISES
@@ -61,6 +62,16 @@ def setting(text: str) -> tuple[str, Any]:
 def groups(text: str) -> str | dict[str, str]:
     """A choice for every group, or GROUP=CHOICE,..."""
     return dict(map(setting, names(text))) if "=" in text else text
+
+
+def survey(text: str) -> Survey:
+    """PART=COLUMN,..."""
+    parts = dict(map(setting, names(text)))
+    if not parts.keys() <= (known := inspect.signature(Survey).parameters).keys():
+        raise ArgumentTypeError(f"the parts of a design are {', '.join(known)}")
+    if "population" in parts:
+        parts["population"] = column_or_number(parts["population"])
+    return Survey(**parts)
 
 
 def intercept(text: str) -> Any:

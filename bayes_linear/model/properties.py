@@ -17,6 +17,10 @@ class IsWorking(Protocol):
         """That thing, as in "0.9 quantile". It takes the place of the mean."""
 
     @property
+    def share_below(self) -> float:
+        """Of the responses, that lie below it."""
+
+    @property
     def power(self) -> float:
         """To which the likelihood is raised, so that its spread is roughly right."""
 

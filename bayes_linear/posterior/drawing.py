@@ -1,4 +1,4 @@
-"""A model's draws: by its sampler, with any gaps imputed, and with any correction of their spread."""
+"""A model's draws: by its sampler, with any gaps imputed and any correction of their spread."""
 
 from dataclasses import replace
 

@@ -156,7 +156,7 @@ class Scores:
         return np.hstack(parts)
 
     def laplace_root(self, draws: Array, precision: Array) -> Array:
-        """An L for which LLᵀ is roughly Σ: by the curvature, and for the parameters by their sds."""
+        """An L for which LLᵀ is roughly Σ: by the curvature, and the parameters' own sds."""
         size = self._spans[-1].start
         at = self._at(draws.mean(axis=0))
         for weight in (at.curvature, at.information):

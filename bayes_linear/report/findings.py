@@ -9,6 +9,7 @@ groups. It is in the response's own units, or in percentage points. The values c
     for any other number         its lower and its upper quartile.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -19,9 +20,11 @@ import pandas as pd
 from bayes_linear.arrays import Array
 from bayes_linear.display import Panel, number, spelt
 from bayes_linear.errors import InputError, listing
+from bayes_linear.inputs.design import weighting
 from bayes_linear.inputs.design.rows import MemoryRows
 from bayes_linear.inputs.design.scenarios import steps_of
 from bayes_linear.inputs.design.subjects import require_one_row_each
+from bayes_linear.model.properties import IsWorking
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.response import at_horizon, mean_name, outcomes
 from bayes_linear.plots.selection.rows import RowSample, sample_rows
@@ -130,14 +133,16 @@ def _findings(fitted: FittedModel, interval: float, scale: str) -> Findings:
         )
     if len(names) > _MOST_PREDICTORS:
         lines.append(f"These are the first {_MOST_PREDICTORS} of {len(names):,} predictors.")
-    lines.append(sample.note)
+    if not fitted.design.spec.survey:
+        lines.append(sample.note)
     return Findings(reduced, tuple(line for line in lines if line), tuple(predictors))
 
 
 def _reduced(fitted: FittedModel, sample: RowSample, scale: str) -> FittedModel:
     """The fit on the sample's rows, with few enough draws, and on that scale if it can be."""
-    problem = replace(fitted.problem, rows=MemoryRows(sample.block, sample.frame))
-    fitted = replace(fitted, problem=problem)
+    if not fitted.design.spec.survey:  # whose averages need every cluster
+        problem = replace(fitted.problem, rows=MemoryRows(sample.block, sample.frame))
+        fitted = replace(fitted, problem=problem)
     fewer_draws = thinned(fitted, _MOST_DRAWS)
     try:
         rescaled = fewer_draws.on_scale(scale)
@@ -153,8 +158,10 @@ def _for_whom(fitted: FittedModel) -> str:
     moments = fitted.problem.moments
     design = fitted.design
     rows = f"the {moments.count:,} rows of the data"
-    if moments.weight != moments.count:
-        rows += f", whose weights sum to {moments.weight:,.6g}"
+    if design.spec.sampling_weights:
+        rows = f"the population that {rows} stand for"
+    elif not math.isclose(total := moments.weight / weighting.factor(design), moments.count):
+        rows += f", whose weights sum to {total:,.6g}"
     sentences = [f"These findings are about {rows}."]
     if design.spec.subject:
         sentences.append(f"Each {design.spec.subject} counts once, however many rows it has.")
@@ -240,7 +247,8 @@ def _turns(fitted: FittedModel, sample: RowSample, name: str) -> list[float]:
     count = _SEARCH_ROWS_OF_A_POPULATION if averaged_terms else _SEARCH_ROWS
     places = np.unique(np.linspace(0, len(sample.block) - 1, count).astype(int))
     rows = MemoryRows(sample.block[places], sample.frame.iloc[places])
-    fitted = replace(thinned(fitted, _SEARCH_DRAWS), problem=replace(fitted.problem, rows=rows))
+    draws = replace(thinned(fitted, _SEARCH_DRAWS).draws, correction={})  # The rows are given.
+    fitted = replace(fitted, problem=replace(fitted.problem, rows=rows), draws=draws)
 
     distinct = sample.frame[name].unique()
     x = np.unique(np.quantile(distinct, np.linspace(0, 1, _SEARCH_VALUES), method="nearest"))
@@ -273,7 +281,7 @@ def _quantity(fitted: FittedModel, the: str = "the") -> str:
     """What the findings are changes in."""
     if fitted.levels:
         return f"{the} probability of each level of {fitted.design.response}"
-    if fitted.probability:
+    if fitted.probability or isinstance(fitted.problem.family, IsWorking):
         return f"{the} {mean_name(fitted)}"
     return f"{the} expected {mean_name(fitted)}"
 

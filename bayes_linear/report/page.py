@@ -18,6 +18,7 @@ import pandas as pd
 from bayes_linear.check import crosscheck
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.design import gaps
 from bayes_linear.model.problem import Problem
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.parameters import clearest_slopes
@@ -86,6 +87,7 @@ def _render(
         percent=percent,
         picture=partial(picture, fitted),
         model=model_panel(fitted.design, fitted.problem),
+        has_gaps=bool(gaps.incomplete(fitted.design)),
         **_checks(fitted),
         **_what_was_found(replace(fitted, horizon=horizon), interval),
         **_coefficients(fitted, interval),

@@ -164,7 +164,7 @@ def _least_absolute_deviations(problem: Problem, sigma: float) -> tuple[Array, b
 
 
 def _absolute_rows(problem: Problem, sigma: float) -> tuple[Array, Array, Array, Array]:
-    """The X, y, w and pull of `lad` that have the likelihood, and the priors' corners and bounds."""
+    """The X, y, w and pull of `lad` for the likelihood and the priors' corners and bounds."""
     purpose = "Least absolute deviations"
     rows = problem.centred(problem.require_rows(purpose).load(purpose).dense())
     priors = problem.priors

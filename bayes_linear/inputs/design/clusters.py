@@ -85,13 +85,13 @@ def _require_enough(survey: Survey, m: NDArray[np.intp], strata: Any) -> None:
     unit = "cluster" if survey.clusters else "row"
     if survey.strata and m.min() < 2:
         raise InputError(
-            f"The stratum {survey.strata} = {_shown(strata[m.argmin()])} has one {unit}, so nothing "
-            "shows how its clusters vary. Merge it with a stratum that is like it."
+            f"The stratum {survey.strata} = {_shown(strata[m.argmin()])} has one {unit}, so "
+            "nothing shows how its clusters vary. Merge it with a stratum that is like it."
         )
     if m.sum() - len(m) < _FEWEST_DEGREES:
         raise InputError(
-            f"{m.sum()} {unit}{'s' * (m.sum() > 1)} cannot show how far an answer would vary "
-            f"between samples. That needs at least {len(m) + _FEWEST_DEGREES}."
+            f"To show how far an answer would vary between samples takes at least "
+            f"{len(m) + _FEWEST_DEGREES} {unit}s, and there are {m.sum()}."
         )
 
 

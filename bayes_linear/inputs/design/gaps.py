@@ -20,9 +20,10 @@ from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.selection import DroppedRows, SelectedRows, sift
 from bayes_linear.inputs.design.values import level_codes
-from bayes_linear.inputs.formula.expressions import columns_in, evaluate
+from bayes_linear.inputs.formula.expressions import Learned, columns_in, evaluate
 from bayes_linear.inputs.formula.spec import ModelSpec
 from bayes_linear.inputs.formula.terms import column_factor, columns_read_by
+from bayes_linear.inputs.formula.transforms import Spline
 
 # A number counts as ordered levels if it has so few values, each seen so often on average.
 _FEW_VALUES, _REPEATS = 8, 3
@@ -146,7 +147,7 @@ def with_predictors(design: Design, usable: SelectedRows) -> Design:
             if missing and len(design.levels[name]) > MOST_LEVELS:
                 raise InputError(
                     f"Column {name!r} has {len(design.levels[name]):,} levels, and at most "
-                    f"{MOST_LEVELS} can be imputed. Merge some, or give its gaps a label of their own."
+                    f"{MOST_LEVELS} can be imputed. Merge some, or give its gaps a label."
                 )
             state[_key(name)] = (missing, name in design.schema.orders)
             continue
@@ -158,7 +159,7 @@ def with_predictors(design: Design, usable: SelectedRows) -> Design:
     return replace(design, state={key: tuple(map(float, x)) for key, x in state.items()})
 
 
-def _scale_of(x: Array) -> tuple[float, ...]:
+def _scale_of(x: Array) -> tuple[Any, ...]:
     """A shift or −1, the mean and sd of the scores, whether x is whole, and whether never negative.
 
     Of the two scales, that under which x is likelier is taken (Box and Cox 1964).
@@ -198,7 +199,7 @@ def incomplete(design: Design) -> list[Predictor]:
 
 
 def with_typical_values(design: Design, selected: SelectedRows) -> SelectedRows:
-    """New rows, with a stand-in for each gap that a regression can fill: a mean or a first level."""
+    """New rows, with a mean or a first level in each gap that a regression can fill."""
     columns = dict(selected.columns)
     for column in predictors(design):
         is_gap = np.asarray(pd.isna(columns[column.name]))
@@ -215,7 +216,12 @@ def can_compute(design: Design, selected: SelectedRows, name: str) -> Any:
     for factor in design.spec.terms.factors:
         if factor.column is None and name in columns_in(factor.node):
             with np.errstate(all="ignore"):
-                values = evaluate(factor.node, selected, design.state)
+                match factor.node:
+                    case Learned(text, Spline() as spline, argument):
+                        x = evaluate(argument, selected, design.state)
+                        values = np.where(spline.refuses(x, design.state[text]), np.nan, x)
+                    case node:
+                        values = evaluate(node, selected, design.state)
             levels = design.factor_levels.get(factor.name)
             is_good = np.isfinite(values) if levels is None else np.isin(values, levels)
             possible &= is_good.reshape(len(selected), -1).all(axis=1)

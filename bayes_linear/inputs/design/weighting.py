@@ -67,10 +67,9 @@ def factor(design: Design) -> float:
 
 def require_counts(design: Design, added: Rows, weight_so_far: float) -> None:
     """Refuse further rows whose weights cannot be counts, if those of the first rows were."""
-    are_counts = "weights" in design.spec.inputs and not design.spec.sampling_weights
-    if are_counts and KEY not in design.state and weight_so_far.is_integer():
-        if added.n and not are_whole(added):
-            raise InputError(
-                "The model's weights count rows, and these are not whole numbers. If they are a "
-                "survey's, build the model with all the rows."
-            )
+    are_counts = "weights" in design.spec.inputs and KEY not in design.state
+    if are_counts and weight_so_far.is_integer() and added.n and not are_whole(added):
+        raise InputError(
+            "The model's weights count rows, and these are not whole numbers. If they are a "
+            "survey's, build the model with all the rows."
+        )

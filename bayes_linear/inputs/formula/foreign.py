@@ -84,7 +84,7 @@ def refuse_parts(text: str, tokens: Sequence[Token]) -> None:
     if len(effects) == 1 and re.fullmatch(_NAME, effects[0]):
         others += f" Group-level terms go in brackets, as in + (1 | {effects[0]})."
     formula = " + ".join([main, *map(_fixed_effect, effects)])
-    clustered = " There are no clustered standard errors." if len(parts) > 1 else ""
+    clustered = f" For clustered errors, pass cluster={_argument(parts[-1])}." * (len(parts) > 1)
     raise InputError(f'{start} For fixest\'s fixed effects, write "{formula}".{clustered} {others}')
 
 
@@ -126,9 +126,8 @@ def advice_on(name: str, written: Sequence[str], named: Mapping[str, str]) -> st
             return f'Write {first} in its place, and pass varying="{first}"'
         case "cluster":
             return (
-                f"For one person's rows in turn, leave it out and pass subject={_argument(first)}. "
-                f"There are no clustered standard errors. (1 | {first}) is another model, whose "
-                "ratios are within a level and not over the population"
+                f"Leave it out, and pass cluster={_argument(first)} for clustered standard errors. "
+                f"For one person's rows in turn, pass subject={_argument(first)}"
             )
         case "frailty" if named.get("distribution", named.get("dist", second))[1:4] == "gau":
             return f"Write (1 | {first})"

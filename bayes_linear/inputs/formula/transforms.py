@@ -252,14 +252,18 @@ class Spline:
             )
         return (summary.low, *inner, summary.high)
 
+    def refuses(self, x: Array, state: State) -> Any:
+        """Which values lie beyond its range, if it does not extrapolate."""
+        low, high = state[0], state[-1]
+        margin = SPLINE_MARGIN * (high - low)
+        return ((x < low - margin) | (x > high + margin)) & (self.extrapolation == "raise")
+
     def apply(self, x: Array, state: State) -> Array:
         """The columns, (n, len(fields))."""
         low, high = state[0], state[-1]
-        margin = SPLINE_MARGIN * (high - low)
-        outside = (x < low - margin) | (x > high + margin)
         if self.extrapolation == "clip":
             x = np.clip(x, low, high)
-        elif self.extrapolation == "raise" and outside.any():
+        elif (outside := self.refuses(x, state)).any():
             raise ValueError(
                 f"the value {x[outside][0]:g} is outside the spline's range, {low:g} to {high:g}. "
                 "Widen lower_bound and upper_bound, or add extrapolation='clip' or 'extend'"
@@ -283,6 +287,9 @@ class Spline:
 @dataclass(frozen=True)
 class NaturalSpline(Spline):
     """R's `ns`: cubic between its bounds, and straight beyond them."""
+
+    def refuses(self, x: Array, state: State) -> Any:
+        return np.zeros(len(x), bool)
 
     @property
     def fields(self) -> range:

@@ -1,6 +1,6 @@
 """Quantile regression (Koenker and Bassett 1978): η is the value that a share q of y lies below.
 
-The likelihood is a working one, the asymmetric Laplace's. With e = (y − η)/σ and the tilt t = 2q − 1,
+The likelihood is a working one, the asymmetric Laplace's. With e = (y − η)/σ and a tilt t = 2q − 1,
 
     f(e) = (1 − t²)/2 · exp(−|e| − t·e).
 
@@ -76,16 +76,24 @@ class Quantile(Linear):
     advice = {}
 
     @property
-    def title(self) -> str:  # type: ignore[override]
+    def title(self) -> str:
         return f"{self.errors.q:g} quantile"
 
     @property
-    def notes(self) -> dict[str, str]:  # type: ignore[override]
+    def units(self) -> str:
+        return self.title
+
+    @property
+    def notes(self) -> dict[str, str]:
         return {"sigma": "The row sigma is only the scale of the working likelihood."}
 
     @property
     def estimand(self) -> str:
         return self.title
+
+    @property
+    def share_below(self) -> float:
+        return self.errors.q
 
     @property
     def power(self) -> float:
@@ -100,7 +108,7 @@ class Quantile(Linear):
     def degrees_of_freedom(self, n: float) -> float:
         """The spread rests on the density at the quantile, which only the rows near it show.
 
-        Those are about 4·√(n·q·(1 − q)), and an sd from k counts is as precise as one on k/2 degrees.
+        Those are about 4·√(n·q·(1 − q)), and an sd from k counts has about k/2 degrees.
         """
         q = self.errors.q
         return max(2 * np.sqrt(n * q * (1 - q)), 3)

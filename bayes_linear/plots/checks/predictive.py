@@ -66,6 +66,7 @@ _OBSERVED: dict[str, Any] = {"color": INK, "lw": 2, "gid": "observed"}
 
 def predictive(fitted: FittedModel, ax: Axes | None) -> Figure:
     """The observed response against data sets simulated from the fit."""
+    fitted = fitted.of_responses("The predictive plot")
     if fitted.support.counts:
         return rootogram(fitted, ax)
     if is_survival(fitted):

@@ -31,7 +31,7 @@ from bayes_linear.posterior.subsets import at_draws, generator, subsample, thinn
 
 def qq(fitted: FittedModel, ax: Axes | None) -> Figure:
     """A row with a weight counts as so many rows."""
-    problem = fitted.problem
+    problem = fitted.of_responses("The QQ plot").problem
     if fitted.levels and not fitted.support.ordered:
         raise InputError('Levels in no order have no quantiles. Use "residuals".')
     training_rows(problem, "The QQ plot")

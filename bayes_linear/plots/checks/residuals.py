@@ -12,7 +12,7 @@ quantiles, which hold near 0 and 1 too, where a normal approximation does not.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,8 +22,9 @@ from scipy import special, stats
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.families.base import of_output
+from bayes_linear.model.families.base import Family, of_output
 from bayes_linear.model.families.noise import additive_noise
+from bayes_linear.model.properties import IsWorking
 from bayes_linear.plots.drawing.canvas import Canvas, one_panel
 from bayes_linear.plots.drawing.figures import BLUE, GREY, ORANGE
 from bayes_linear.plots.drawing.marks import draw_outside, draw_rows
@@ -65,6 +66,11 @@ class _Bins:
     def average(self, values: Array) -> Array:
         return np.bincount(self.places, self.weights * values) / self.totals
 
+    def quantile(self, values: Array, q: float) -> Array:
+        bins = (self.places == k for k in range(len(self.totals)))
+        how: Any = {"q": q, "method": "inverted_cdf"}
+        return np.array([np.quantile(values[x], weights=self.weights[x], **how) for x in bins])
+
 
 def residuals(fitted: FittedModel, ax: Axes | None, *, variable: str | None = None) -> Figure:
     """Against the predictor `variable`, or by default against the fitted values."""
@@ -95,7 +101,7 @@ def residuals(fitted: FittedModel, ax: Axes | None, *, variable: str | None = No
         ax.set_ylabel("observed − fitted share of events")
     else:
         bins = _bin_rows(placed, sample.block.observations, _BINS_OVER_POINTS)
-        _draw_points(canvas, bins, placed, residual.values)
+        _draw_points(canvas, bins, placed, residual.values, fitted.problem.family)
         ax.set_ylabel(residual.name)
     return canvas.finish(sample.note)
 
@@ -172,7 +178,9 @@ def _bin_rows(placed: Placed, weights: Array, most: int) -> _Bins:
     return _Bins(renumbered, weights)
 
 
-def _draw_points(canvas: Canvas, bins: _Bins, placed: Placed, values: Array) -> None:
+def _draw_points(
+    canvas: Canvas, bins: _Bins, placed: Placed, values: Array, family: Family
+) -> None:
     ax = canvas.ax
     canvas.legend["row"] = draw_rows(ax, placed.x, values)
     if placed.levels:
@@ -180,8 +188,10 @@ def _draw_points(canvas: Canvas, bins: _Bins, placed: Placed, values: Array) -> 
     if len(bins.totals) > 1:
         form = "o" if placed.levels else "o-"
         centres = bins.average(placed.x)
-        (line,) = ax.plot(centres, bins.average(values), form, color=ORANGE, ms=4, gid="bins")
-        canvas.legend["average"] = line
+        name, heights = "average", bins.average(values)
+        if isinstance(family, IsWorking):
+            name, heights = family.estimand, bins.quantile(values, family.share_below)
+        (canvas.legend[name],) = ax.plot(centres, heights, form, color=ORANGE, ms=4, gid="bins")
 
 
 def _draw_binned(

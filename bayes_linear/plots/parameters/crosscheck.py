@@ -41,9 +41,13 @@ _CROSS = {"color": ORANGE, "marker": "x", "ms": 5.5, "mew": 1.8}
 
 def crosscheck(fitted: FittedModel, ax: Axes | None, *, terms: Terms = None) -> Figure:
     """A panel for each parameter. The notes say what the model lacks, and why."""
+    is_of_other_draws = fitted.draws.checked is not None
+    fitted = fitted.checked
     problem = fitted.problem
     chosen = choose_parameters(fitted, terms)
     canvas = parameter_panels(ax, chosen.labels)
+    if is_of_other_draws:
+        canvas.note("These are the draws that check() tests, and not the fit's own.")
     densities = _exact_densities(problem)
     if not densities:
         canvas.note("This model has no exact density.")

@@ -32,7 +32,7 @@ from bayes_linear.plots.drawing.intervals import (
     labelled_lines,
 )
 from bayes_linear.plots.drawing.text import label, percent
-from bayes_linear.plots.selection.response import is_survival, mean_name
+from bayes_linear.plots.selection.response import centre_name, is_survival, mean_name
 from bayes_linear.plots.selection.rows import MOST_POINTS, sample_rows
 from bayes_linear.posterior.effects.answers import Answers
 from bayes_linear.posterior.effects.effects import COMPARISONS, require_rope
@@ -174,7 +174,8 @@ def _names(keys: pd.DataFrame) -> list[str]:
 
 def _quantity(fitted: FittedModel) -> str:
     name = mean_name(fitted)
-    return name if fitted.probability or fitted.horizon else f"mean {name}"
+    is_named = fitted.probability or fitted.horizon or centre_name(fitted) != "mean"
+    return name if is_named else f"mean {name}"
 
 
 def _caption(

@@ -24,7 +24,13 @@ from bayes_linear.plots.drawing.text import label, percent
 from bayes_linear.plots.predictions.conditional import Conditional, group_choices
 from bayes_linear.plots.selection.parameters import position_of
 from bayes_linear.plots.selection.predictors import JITTERED, Placed, column_names, place_rows
-from bayes_linear.plots.selection.response import at_horizon, level_panels, mean_name, outcomes
+from bayes_linear.plots.selection.response import (
+    at_horizon,
+    centre_name,
+    level_panels,
+    mean_name,
+    outcomes,
+)
 from bayes_linear.plots.selection.rows import MOST_POINTS, sample_rows
 from bayes_linear.posterior.effects.reference_grid import shown
 from bayes_linear.posterior.effects.target_population import in_words
@@ -63,7 +69,7 @@ def curve(
     choices = group_choices(fitted, by, groups)
     conditional = Conditional(fitted, sample, variable, by, interval, choices, adjust)
 
-    caption = f"Bands hold {percent(interval)} for the mean."
+    caption = f"Bands hold {percent(interval)} for the {centre_name(fitted)}."
     if by:
         canvas = _curve_for_each_value(conditional, ax, by)
     elif outcomes(fitted):
@@ -109,19 +115,20 @@ def _one_curve(conditional: Conditional, ax: Axes | None) -> Canvas:
     steps = _steps(conditional, placed)
     share = percent(conditional.interval)
     # A new label is only 0 or 1, and a new study's spread depends on its own standard error.
-    if not fitted.probability and not fitted.design.spec.errors:
+    centre = centre_name(fitted)  # A quantile says nothing of a new row.
+    if centre == "mean" and not fitted.probability and not fitted.design.spec.errors:
         outer = conditional.outcome_band(steps)
         band = _draw_band(ax, placed, steps, outer, alpha=0.15, gid="outcome")
         canvas.legend[f"{share} for a new row"] = band
     inner = conditional.mean_band(steps)
     band = _draw_band(ax, placed, steps, inner, alpha=0.4, gid="mean")
-    canvas.legend[f"{share} for the mean"] = band
+    canvas.legend[f"{share} for the {centre}"] = band
     if placed.levels:
         x = np.arange(len(steps))
         line: Artist = ax.hlines(inner["centre"], x - 0.35, x + 0.35, color=BLUE, gid="curve")
     else:
         (line,) = ax.plot(steps, inner["centre"], color=BLUE, gid="curve")
-    canvas.legend["mean"] = line
+    canvas.legend[centre] = line
     _name_axes(conditional, ax, placed, with_points=with_points)
     return canvas
 

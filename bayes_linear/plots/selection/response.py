@@ -10,6 +10,7 @@ from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.families.survival.base import Survival
+from bayes_linear.model.properties import IsWorking
 from bayes_linear.plots.drawing.canvas import Canvas, titled_panels
 from bayes_linear.posterior.fitted import FittedModel
 
@@ -19,6 +20,12 @@ MOST_LEVELS = 12  # of a response, that get a panel or a line each
 def is_survival(fitted: FittedModel) -> bool:
     """Whether the response is the time to an event."""
     return isinstance(fitted.problem.family, Survival)
+
+
+def centre_name(fitted: FittedModel) -> str:
+    """What a fitted curve is: the mean, or a quantile."""
+    family = fitted.problem.family
+    return family.estimand if isinstance(family, IsWorking) else "mean"
 
 
 def response_name(fitted: FittedModel) -> str:
@@ -34,6 +41,8 @@ def mean_name(fitted: FittedModel) -> str:
     name = fitted.inverse.column if fitted.inverse else response_name(fitted)
     if fitted.probability:
         name = f"probability of {name}"
+    if isinstance(family := fitted.problem.family, IsWorking):
+        name = f"{family.estimand} of {name}"
     if fitted.support.censored_by and not is_survival(fitted):
         name = f"{name} before its limits"
     return name

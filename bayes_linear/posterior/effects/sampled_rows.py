@@ -11,6 +11,8 @@ of the scores. So each draw gets the part of that error which its own coefficien
 rest at random. For an intercept and its slopes, the two together give the error of R's `svymean`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bayes_linear.arrays import Array
@@ -23,7 +25,7 @@ _COPIES = 4  # of A, while it is worked on
 
 
 def sampling_errors(
-    fitted: FittedModel, places: Array, cells: Array, weights: Array, values: Array
+    fitted: FittedModel, places: Any, cells: Any, weights: Array, values: Array
 ) -> Array:
     """The second error at each draw, (scenario, cell, level, S).
 

@@ -202,7 +202,7 @@ def _censored(y: Array, at: Replicator) -> Statistics:
 
 def _quantile(y: Array, at: Evaluation) -> Statistics:
     """Of a model that says only what share of the responses lies below η."""
-    return by_fifth("share below the quantile", y < at.eta, at.eta, at)
+    return by_fifth("share below the quantile", 1.0 * (y < at.eta), at.eta, at)
 
 
 def _pearson_residuals(y: Array, at: Evaluation) -> Array:

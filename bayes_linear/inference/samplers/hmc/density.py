@@ -42,7 +42,7 @@ class Density(Protocol):
         """The one from which tuning starts."""
 
     def reading(self, rows: Block) -> Self:
-        """The posterior on other values of the same rows, in the same coordinates, for one chain."""
+        """One chain's posterior on other values of the same rows, in the same coordinates."""
 
     def unpacked(self, x: Array) -> tuple[Array, Effects]:
         """The θ and the effects of one chain's x."""

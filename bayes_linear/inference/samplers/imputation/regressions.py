@@ -2,7 +2,7 @@
 
 The regressors W, (n, p), are a column of ones and the others' scores and dummies. A number has a
 linear regression of its score. Levels have a multinomial logistic one, in which level k has the log
-odds W·Bₖ against the first. If the levels are ordered, Bₖ's slopes are k times one set, which is the
+odds W·Bₖ against the first. If the levels are ordered, Bₖ's slopes are k times one set: the
 adjacent-category model (Agresti 2010). Two levels make it a logistic regression.
 
 The priors are weak normal ones, there to keep a draw finite where columns repeat or separate.
@@ -19,9 +19,7 @@ from bayes_linear.inputs.design.gaps import Predictor
 _PRECISION = 2.5**-2  # of a coefficient of standardised columns, as for any default prior
 _LEAST_SQUARES = 0.01  # added to a residual sum of squares, for a column that the others fix
 _LONGEST_STEP = 2.0  # in any log odds, beyond which Newton's method may overshoot
-_NEAR = (
-    0.5  # a step that moves no log odds by more is the last, since the next would be far shorter
-)
+_NEAR = 0.5  # a step that moves no log odds by more is the last: the next would be far shorter
 _MOST_STEPS = 25
 
 

@@ -186,7 +186,7 @@ class Table:
         return np.vstack([values[firsts], regression.values(W[at], normals)])
 
     def _encoded(self, of_column: _Gaps, by_row: Array) -> tuple[Any, Block]:
-        """Which candidates the formula can take, and their rows. The others keep the present value."""
+        """Which candidates the formula can take, and their rows. Others keep the present value."""
         column = of_column.column
         places = np.tile(of_column.rows, len(by_row))
         columns = {name: self._raw[name][places] for name in self._design.variables}
