@@ -76,7 +76,7 @@ def left_in_clusters(rng: Generator, count: int) -> t.Study:
 
 
 def events_in_strata(rng: Generator) -> t.Study:
-    """Two clusters in each of 15 strata, with weights. A cluster's rows share a part of their luck."""
+    """Two clusters in each of 15 strata, with weights. A cluster's rows share some luck."""
 
     def chance(rows: pd.DataFrame) -> np.ndarray:
         return expit(t.line(rows) - 1)

@@ -24,9 +24,6 @@ class IsWorking(Protocol):
     def power(self) -> float:
         """To which the likelihood is raised, so that its spread is roughly right."""
 
-    def degrees_of_freedom(self, n: float) -> float:
-        """Of its corrected spread, from n independent rows."""
-
 
 def is_corrected(design: Design, family: Family) -> bool:
     """Whether the likelihood is only a working one, so that the draws' spread must be replaced."""

@@ -13,7 +13,7 @@ It is then stretched, to give Student's tails on the design's degrees of freedom
 
 Scores at the estimate are too small, as residuals are. Those of a cluster that has a coefficient to
 itself are 0. So J is averaged over the draws, which gives back what the fit took out. That part, B,
-is as the working likelihood has it, and is scaled up by the design effect of the rest.
+also shows where a few clusters decide the answer, and there the tails are longer.
 
 x is all that the likelihood depends on: θ, any smooths' effects, and the logarithms of the family's
 parameters. It has D entries, and z is x in units where Σ is the identity.
@@ -39,7 +39,6 @@ from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.model.evaluation import Evaluation, evaluate
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem, narrowed
-from bayes_linear.model.properties import IsWorking
 from bayes_linear.posterior.fitted import FittedModel
 
 _PURPOSE = "A survey, cluster= or quantile="
@@ -48,6 +47,9 @@ _PURPOSE = "A survey, cluster= or quantile="
 _WORK, _FEWEST_DRAWS, _MOST_DRAWS = 4e6, 3, 200
 _ESS_PER_DRAW = 0.5  # of a covariance, on the safe side for every sampler
 _STEP = 1e-3  # of a difference in the logarithm of a parameter
+# An axis keeps within so many degrees of freedom of the design's, so that with many clusters the
+# intervals stay near those of survey software; and it keeps enough for a finite variance.
+_MOST_DEGREES_LOST, _FEWEST_DEGREES = 4, 3
 # The share of a coefficient's variance that is B's is about one over the number of clusters that it
 # rests on. With under four, 90% intervals were seen to cover under 80%.
 _FEW_CLUSTERS = 0.25
@@ -185,28 +187,44 @@ def corrected(fitted: FittedModel, rng: np.random.Generator) -> Draws:
 
     P = L.T @ (precision[:, None] * L)
     J, B = _score_variances(scores, x, L)
-    design_effect = max(np.trace(J) / max(D - np.trace(P + B), 1), 1)
-    values, vectors = np.linalg.eigh(J + design_effect * B + P)
+    values, vectors = np.linalg.eigh(J + B + P)
     values = values.clip(np.finfo(float).eps)
     _warn_of_few_clusters(design, problem, L, B)
 
-    freedom: float = len(scores.clusters) - scores.clusters.strata
-    if isinstance(problem.family, IsWorking):
-        freedom = min(freedom, problem.family.degrees_of_freedom(problem.n / problem.family.power))
-    stretch = np.sqrt(freedom / special.chdtri(freedom, (rng.permutation(S) + 0.5) / S))
-    moved = stretch[:, None] * z @ (vectors * np.sqrt(values) @ vectors.T) @ L.T
+    normal = z @ (vectors * np.sqrt(values) @ vectors.T)
+    places = (rng.permutation(S) + 0.5) / S
+    moved = _with_tails(normal, B, scores.clusters, places) @ L.T
 
     # For `effects/sampled_rows.py`: (J + P)⁻¹, and the map from x to the sum of scores behind it.
     inverse = L @ (vectors / values @ vectors.T)
     record = {
         "inverse": inverse @ L.T,
         "pull": np.linalg.solve(L.T, inverse.T).T,
-        "stretch": stretch.reshape(fitted.draws.beta.shape[:2]),
-        "freedom": np.array(freedom),
+        "stretch": _stretch(scores.clusters.freedom, places).reshape(fitted.draws.beta.shape[:2]),
+        "freedom": np.array(scores.clusters.freedom),
         "clusters": np.array(len(scores.clusters)),
     }
     draws = scores.with_unknowns(fitted.draws, centre + moved)
     return replace(draws, correction=record, checked=fitted.draws)
+
+
+def _with_tails(z: Array, B: Array, clusters: Clusters, places: Array) -> Array:
+    """The draws, stretched along each axis of B by that axis's own degrees of freedom.
+
+    If each of M clusters has a share h of the information there, then B is about Σh² − 1/M, and the
+    degrees are 1/Σh² − 1 (Satterthwaite's, as in Bell and McCaffrey 2002). So the mean of one arm
+    of four equal clusters has three.
+    """
+    shares, axes = np.linalg.eigh(B)
+    fewest = max(clusters.freedom - _MOST_DEGREES_LOST, _FEWEST_DEGREES)
+    own = (1 / (shares + 1 / len(clusters)) - 1).round().clip(fewest, clusters.freedom)
+    distinct, of_axis = np.unique(own, return_inverse=True)
+    return z @ axes * _stretch(distinct, places[:, None])[:, of_axis] @ axes.T
+
+
+def _stretch(freedom: Any, places: Array) -> Array:
+    """√(ν/χ²), at these places in its distribution. It turns a normal into a Student's t."""
+    return np.sqrt(freedom / special.chdtri(freedom, places))
 
 
 def _whitened(deviations: Array, rough_root: Array) -> tuple[Array, Array]:

@@ -39,8 +39,9 @@ def of_fit(fitted: FittedModel) -> list[str]:
     lines = of_model(fitted.design, fitted.problem.family)
     if record := fitted.draws.correction:
         survey = fitted.design.spec.survey
-        count = f"{record['clusters']:,} clusters, and " if survey and survey.clusters else ""
-        lines[-1] += f" That has {count}{record['freedom']:,.0f} degrees of freedom."
+        if survey and survey.clusters:
+            lines[-1] += f" Its {record['clusters']:,} clusters give"
+            lines[-1] += f" {record['freedom']:,} degrees of freedom."
     return lines
 
 

@@ -65,6 +65,11 @@ class Clusters:
     def strata(self) -> int:
         return int(self.stratum.max()) + 1
 
+    @property
+    def freedom(self) -> int:
+        """The design's degrees of freedom."""
+        return len(self) - self.strata
+
     def __len__(self) -> int:
         return len(self.stratum)
 

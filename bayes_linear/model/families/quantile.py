@@ -105,14 +105,6 @@ class Quantile(Linear):
         q = self.errors.q
         return float(np.exp(-(special.ndtri(q) ** 2)) / (2 * np.pi) / (q * (1 - q)))
 
-    def degrees_of_freedom(self, n: float) -> float:
-        """The spread rests on the density at the quantile, which only the rows near it show.
-
-        Those are about 4·√(n·q·(1 − q)), and an sd from k counts has about k/2 degrees.
-        """
-        q = self.errors.q
-        return max(2 * np.sqrt(n * q * (1 - q)), 3)
-
     def location_scale(self, eta: Any, sigma: Any, **_: Any) -> tuple[Any, Any, Noise]:
         """With no noise, since a quantile of a transform is the transform of the quantile."""
         return eta, 0 * sigma, GaussianNoise()

@@ -81,9 +81,12 @@ def autocorrelations(
     draws = _EVALUATED_CELLS // min(len(block) * len(outputs), _EVALUATED_ROWS)
     at = Replicator.of(thinned(fitted, draws), block, rng)
 
+    # A survey's residuals average 0 only with their weights.
+    weights = block.weights[:, None] if fitted.design.spec.sampling_weights else 1
+    residuals = (_scaled(weights * e) for e in _real_and_replicated_residuals(at, outputs, rng))
     observed, simulated = (
         np.array([z_score(arrangement, e, places) for arrangement in arrangements])
-        for e in map(_scaled, _real_and_replicated_residuals(at, outputs, rng))
+        for e in residuals
     )  # (arrangement, S)
 
     def among(chosen: list[int]) -> Autocorrelation:
