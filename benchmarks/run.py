@@ -264,6 +264,24 @@ def likelihoods() -> Iterator[Line]:
     yield Line("Salamanders", ours, {"glmmTMB": peer})
 
 
+def samples() -> Iterator[Line]:
+    """mice and rq estimate by other methods, so their answers are not compared."""
+
+    def timed(tool: str, work: str, rows: int) -> Result:
+        output, _ = python("-m", "benchmarks.samples", tool, work, str(rows), most=2 * TIME_LIMIT)
+        return json.loads(output.splitlines()[-1])
+
+    ours, peer = (timed(tool, "gaps", 10_000) for tool in ("ours", "mice"))
+    yield Line("logistic 10,000 × 10, five columns with gaps", ours, {"mice": peer})
+    yield Line("the same, with ten times the rows", timed("ours", "gaps", 100_000))
+    ours, peer = (timed(tool, "survey", 100_000) for tool in ("ours", "svyglm"))
+    plain = {"seconds": timed("ours", "no design", 100_000)["seconds"]}
+    peers = {"svyglm": peer, "ours with no design": plain}
+    yield Line("a survey, 100,000 × 10 in 200 clusters", ours, peers, gap(ours, peer))
+    ours, peer = (timed(tool, "quantile", 28_000) for tool in ("ours", "rq"))
+    yield Line("the 0.9 quantile, 28,000 × 10", ours, {"rq, 200 replicates,": peer})
+
+
 PARTS = {
     part.__name__: part
     for part in (
@@ -281,6 +299,7 @@ PARTS = {
         links,
         smooths_and_series,
         likelihoods,
+        samples,
     )
 }
 

@@ -50,9 +50,9 @@ _STEP = 1e-3  # of a difference in the logarithm of a parameter
 # An axis keeps within so many degrees of freedom of the design's, so that with many clusters the
 # intervals stay near those of survey software; and it keeps enough for a finite variance.
 _MOST_DEGREES_LOST, _FEWEST_DEGREES = 4, 3
-# The share of a coefficient's variance that is B's is about one over the number of clusters that it
-# rests on. With under four, 90% intervals were seen to cover under 80%.
-_FEW_CLUSTERS = 0.25
+# That a coefficient rests on. With three among many, its 90% interval covers about 76%, as Student's
+# t on 2 degrees of freedom lies within ±1.68.
+_FEWEST_CLUSTERS = 3.75
 
 
 def require_correctable(design: Design, problem: Problem) -> None:
@@ -189,7 +189,7 @@ def corrected(fitted: FittedModel, rng: np.random.Generator) -> Draws:
     J, B = _score_variances(scores, x, L)
     values, vectors = np.linalg.eigh(J + B + P)
     values = values.clip(np.finfo(float).eps)
-    _warn_of_few_clusters(design, problem, L, B)
+    _warn_of_few_clusters(design, scores)
 
     normal = z @ (vectors * np.sqrt(values) @ vectors.T)
     places = (rng.permutation(S) + 0.5) / S
@@ -260,19 +260,26 @@ def _score_variances(scores: Scores, x: Array, L: Array) -> tuple[Array, Array]:
     return J, squares / count - J
 
 
-def _warn_of_few_clusters(design: Design, problem: Problem, L: Array, B: Array) -> None:
-    """Of slopes that a few clusters decide. A cluster's own coefficient is known to be such."""
+def _warn_of_few_clusters(design: Design, scores: Scores) -> None:
+    """Of columns whose effect a few clusters decide. A cluster's own is known to be such.
+
+    With h each cluster's share of a least-squares coefficient's variance, 1/Σh² is the effective
+    number of clusters (Carter, Schnepel and Steigerwald 2017).
+    """
     survey = design.spec.survey
     if not (survey and survey.clusters):
         return
-    of_beta = problem.centring.to_beta(L[: problem.d].T).T
-    shares = np.vecdot(of_beta @ B, of_beta) / np.vecdot(of_beta, of_beta)
-    reads = design.layout.columns_read
-    coefficients = problem.coefficients
+    X, weights = scores.rows.X, scores.rows.weights
+    gram = X.T @ (weights[:, None] * X)
+    sizes = np.sqrt(np.diag(gram)).clip(np.finfo(float).tiny)
+    inverse = np.linalg.pinv(gram / sizes / sizes[:, None], hermitian=True) / sizes[:, None]
+    h = scores.clusters.totals(weights, (X @ inverse) ** 2)
+    are_few = h.sum(axis=0) ** 2 < _FEWEST_CLUSTERS * (h**2).sum(axis=0)
+    layout = design.layout
     names = [
-        problem.names[j]
-        for j in coefficients.slopes
-        if shares[j] > _FEW_CLUSTERS and survey.clusters not in reads[coefficients.columns[j]]
+        name
+        for name, columns, few in zip(layout.names, layout.columns_read, are_few, strict=True)
+        if few and columns and survey.clusters not in columns
     ]
     if names:
         warn(

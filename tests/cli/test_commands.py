@@ -302,3 +302,26 @@ def test_markers_skipped_lines_and_the_unit_of_dates(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "5 rows; 2 with missing" in printed and "day: days since 2024-01-01" in printed
     assert re.search(r"^day +0.6000 +0.6000", printed, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (["--cluster", "g"], {"cluster": "g"}),
+        (["--quantile", "0.8"], {"quantile": 0.8}),
+        (
+            ["--survey", "weights=w,clusters=g,population=90"],
+            {"survey": bl.Survey(weights="w", clusters="g", population=90)},
+        ),
+        (["--missing", "impute"], {"missing": "impute"}),
+    ],
+)
+def test_the_flags_of_a_sample_are_its_arguments(run, flags, options):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.lognormal(size=(150, 3)).round(3), columns=["x", "y", "w"])
+    rows["g"] = rows.index % 30
+    rows.loc[: 4 if "missing" in options else -1, "x"] = np.nan
+    rows.to_csv("sample.csv", index=False)
+    _, out, _ = run("linear", "sample.csv", "y ~ x", *flags, "--json", "--seed=1", "--sampler=hmc")
+    expected = bl.linear("y ~ x", rows, **options).sample(seed=1, sampler="hmc").summary()
+    assert json.loads(out)["summary"]["x"]["sd"] == pytest.approx(expected["sd"]["x"])

@@ -81,13 +81,14 @@ class Completions:
 
     def figures(self, probabilities: list[float], with_noise: bool) -> Array:
         """As `row_summaries.summariser` gives them."""
-        mu = drawn = self.by_draw(lambda at: at.mean())
+        mu = self.by_draw(lambda at: at.mean())
         variance = mu.var(axis=-1)
         if with_noise:
-            rng = np.random.default_rng(0)
-            variance += self.by_draw(lambda at: at.variance() + 0 * at.mean()).mean(axis=-1)
-            drawn = self.by_draw(lambda at: at.draw(rng))
-        quantiles = np.quantile(drawn, probabilities, axis=-1)
+            mixed = replace(self.fitted.at(self.blocks[0]), eta=self.by_draw(lambda at: at.eta))
+            variance += mixed.variance().mean(axis=-1)
+            quantiles = mixed.quantiles(probabilities) if probabilities else []
+        else:
+            quantiles = np.quantile(mu, probabilities, axis=-1)
         return np.array([mu.mean(axis=-1), np.sqrt(variance), *quantiles]).T
 
 

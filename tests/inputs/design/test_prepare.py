@@ -211,7 +211,7 @@ def test_offsets_add_up_and_are_not_dotted_in():
         ({"weights": D.x[::-1]}, "index"),
         ({"offset": D.x[::-1]}, "index"),
         ({"offset": 3}, "each row"),
-        ({"missing": "ignore"}, '"raise" or "drop"'),
+        ({"missing": "ignore"}, '"raise", "drop" or "impute"'),
     ],
 )
 def test_bad_options(options, message):
