@@ -72,7 +72,7 @@ def unequal_chances(rng: Generator) -> t.Study:
 
 def left_in_clusters(rng: Generator, count: int) -> t.Study:
     """Clusters of uneven size, of which half are treated."""
-    return _of_population(t.clustered(rng, count, t.skewed))
+    return _of_population(t.clustered(rng, count, t.normal))
 
 
 def events_in_strata(rng: Generator) -> t.Study:
