@@ -47,9 +47,9 @@ _PURPOSE = "A survey, cluster= or quantile="
 _WORK, _FEWEST_DRAWS, _MOST_DRAWS = 4e6, 3, 200
 _ESS_PER_DRAW = 0.5  # of a covariance, on the safe side for every sampler
 _STEP = 1e-3  # of a difference in the logarithm of a parameter
-# An axis keeps within so many degrees of freedom of the design's, so that with many clusters the
-# intervals stay near those of survey software; and it keeps enough for a finite variance.
-_MOST_DEGREES_LOST, _FEWEST_DEGREES = 4, 3
+# The floor of an axis's degrees of freedom is so many below the design's, between these limits. The
+# first keeps its variance finite, and the second its sd near that of survey software.
+_DEGREES_LOST, _FLOORS = 4, (3, 10)
 # That a coefficient rests on. With three among many, its 90% interval covers about 76%, as Student's
 # t on 2 degrees of freedom lies within ±1.68.
 _FEWEST_CLUSTERS = 3.75
@@ -215,9 +215,11 @@ def _with_tails(z: Array, B: Array, clusters: Clusters, places: Array) -> Array:
     degrees are 1/Σh² − 1 (Satterthwaite's, as in Bell and McCaffrey 2002). So the mean of one arm
     of four equal clusters has three.
     """
+    if len(clusters) == len(clusters.of_row):  # B is then no such sum, if the scores have a jump
+        return z * _stretch(clusters.freedom, places[:, None])
     shares, axes = np.linalg.eigh(B)
-    fewest = max(clusters.freedom - _MOST_DEGREES_LOST, _FEWEST_DEGREES)
-    own = (1 / (shares + 1 / len(clusters)) - 1).round().clip(fewest, clusters.freedom)
+    floor = np.clip(clusters.freedom - _DEGREES_LOST, *_FLOORS)
+    own = (1 / (shares + 1 / len(clusters)) - 1).round().clip(floor, clusters.freedom)
     distinct, of_axis = np.unique(own, return_inverse=True)
     return z @ axes * _stretch(distinct, places[:, None])[:, of_axis] @ axes.T
 
