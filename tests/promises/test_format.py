@@ -18,6 +18,9 @@ from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
 from bayes_linear.model.families.survival.accelerated_time import AcceleratedTime
+from bayes_linear.model.families.survival.baseline import Baseline
+from bayes_linear.model.families.survival.curve import Curve
+from bayes_linear.model.families.survival.periods import Periods
 from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
 from bayes_linear.model.families.varying_noise import VaryingNoise
 from bayes_linear.model.families.zero_inflated import ZeroInflated
@@ -28,14 +31,14 @@ from tests.promises.record import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The draws should not be trusted")
 
-VERSION = 4
+VERSION = 5
 MODEL = (
     "terms has_intercept family priors horseshoe rows total_weight observations totals "
     "defaults groups wide sampler seed"
 )
 DESIGN = (
     "formula swept response intercept inputs reserved missing terms schema state factor_levels "
-    "levels labels dropped group_levels sides sparse"
+    "levels labels dropped group_levels sides sparse strata subject"
 )
 SCHEMA = "columns levels integers booleans marks times percents declared na ids"
 GROUP = "name columns blocks centre sds typical rows checksum part output least_rho"
@@ -53,6 +56,16 @@ PRIORS = {
     bl.HalfStudentT(3): "nu sigma",
     InverseRootExponential(1): "lam",
 }
+SURVIVAL = {"causes": [], "late": False, "intervals": False, "strata": [], "steps": []}
+CURVE = {
+    "origin": 1,
+    "centre": 2,
+    "spread": 3,
+    "knots": (4,),
+    "slopes": (1, 5),
+    "quiet": (0, 1) * 2,
+}
+PERIODS = {"edges": (1,), "later": (0.5,), "ones": 2, "names": ("x",), "means": (3,), "sds": (4,)}
 FAMILIES = {
     Linear(bl.StudentNoise(4), 2.0): {
         "name": "linear",
@@ -67,14 +80,14 @@ FAMILIES = {
         "sigma": 1,
     },
     Poisson(): {"name": "poisson"},
-    Ordinal(("a", "b"), "probit"): {"name": "ordinal", "levels": ("a", "b"), "link": "probit"},
-    Multinomial((1, 2), 2): {"name": "multinomial", "levels": (1, 2), "reference": 2},
+    Ordinal(("a", "b"), "probit"): {"name": "ordinal", "levels": ["a", "b"], "link": "probit"},
+    Multinomial((1, 2), 2): {"name": "multinomial", "levels": [1, 2], "reference": 2},
     VaryingNoise(bl.GaussianNoise()): {
         "name": "varying_noise",
         "errors": {"noise": {"name": "gaussian", "parameters": {}}},
     },
     NegativeBinomial(2.0): {"name": "negative_binomial", "alpha": 2},
-    Censored(2.0): {"name": "censored", "sigma": 2},
+    Censored(2.0): {"name": "censored", "sigma": 2, "bracketed": False},
     Beta(2.0): {"name": "beta", "precision": 2},
     hurdle_of(GammaFamily(2.0)): {
         "name": "hurdle",
@@ -85,16 +98,17 @@ FAMILIES = {
         "name": "accelerated_time",
         "distribution": "weibull",
         "sigma": 2,
-        "late": False,
+        "flat_intercepts": False,
+        **SURVIVAL,
     },
-    ProportionalHazards(True, 1.0, 2.0, 3.0, (4.0,), 5.0): {
+    ProportionalHazards(
+        baselines=(Baseline((Curve(**CURVE),), (0,), (6.0,)),), periods=Periods(**PERIODS), last=7.0
+    ): {
         "name": "proportional_hazards",
-        "late": True,
-        "origin": 1,
-        "centre": 2,
-        "spread": 3,
-        "knots": (4,),
-        "last": 5,
+        "baselines": [{"fields": {"curves": (CURVE,), "curve_of": (0,), "heights": (6,)}}],
+        "periods": {"fields": PERIODS},
+        "last": 7,
+        **SURVIVAL,
     },
 }
 

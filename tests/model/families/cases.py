@@ -38,6 +38,7 @@ def predictors(n, rng):
             "g": rng.choice(list("abc"), n),
             "z": rng.uniform(-1, 1, n),
             "site": np.arange(n) % SITES,
+            "ward": np.where(np.arange(n) % 5 < 2, "v", "u"),
             "visit": np.arange(n) // SITES % 6,
             "trials": rng.integers(1, 9, n),
             "years": rng.uniform(0.5, 4, n),
@@ -81,8 +82,8 @@ class Case:
     derived: Mapping[str, Callable[[pd.DataFrame], Any]] = field(default_factory=dict)
     # What `response` needs of the truth, and the summary has no row for.
     unlisted: Mapping[str, Any] = field(default_factory=dict)
-    # The family's fields that `response` needs, which the training rows fix.
-    learnt: tuple[str, ...] = ()
+    # What `response` needs of the family, which the training rows fix.
+    learnt: Callable[[Any], dict[str, Any]] = lambda family: {}
     # The prefix of each linear predictor that the model's own formula makes.
     prefixes: tuple[str, ...] = ("",)
 
@@ -448,13 +449,22 @@ def accelerated(distribution, title, printed):
 def flexible_times(b, rows):
     """The baseline's `slope` is that at x = 0, and each knot's bend is its rise there.
 
-    A prior may draw a piece that falls, which is turned to rise.
+    Each is in units of the rough slopes beside it. A prior may draw a piece that falls, which is
+    turned to rise.
     """
-    bends = [b[f"baseline: bend {k + 1}"] for k in range(len(b["knots"]))]
-    before_zero = sum(bend for bend, knot in zip(bends, b["knots"], strict=True) if knot < 0)
-    first = b["baseline: slope"] - before_zero
+    curve = b["curve"]
+    knots, rough = curve["knots"], curve["slopes"]
+    bends = [b[f"baseline: bend {k + 1}"] * max(rough[k : k + 2]) for k in range(len(knots))]
+    before_zero = sum(knot < 0 for knot in knots)
+    first = b["baseline: slope"] * rough[before_zero] - sum(bends[:before_zero])
     slopes = [np.abs(first + sum(bends[:k])) for k in range(len(bends) + 1)]
-    return WeibullPieces(eta(b, rows), b["centre"], b["spread"], b["knots"], slopes)
+    return WeibullPieces(eta(b, rows), curve["centre"], curve["spread"], knots, slopes)
+
+
+def weibull_by_ward(b, rows):
+    is_second = rows.ward.to_numpy() == "v"
+    sigma = b["sigma"] * np.exp(is_second * b["log_sigma: stratum[ward = v]"])
+    return outcomes.TIMES["weibull"](eta(b, rows) + is_second * b["stratum[ward = v]"], sigma)
 
 
 def entering_late(case):
@@ -479,12 +489,20 @@ TIMES = {
         "proportional hazards",
         "y ~ Survival(hazard=baseline(t) * exp(mu))",
         unlisted={"Intercept": -1.2, "baseline: slope": 1.6, "baseline: bend 1": -0.7}
-        | {"centre": 0.0, "spread": 1.0, "knots": (0.0,)},
-        learnt=("centre", "spread", "knots"),
+        | {"curve": {"centre": 0.0, "spread": 1.0, "knots": (0.0,), "slopes": (1.0, 1.0)}},
+        learnt=lambda family: {"curve": vars(family.baselines[0].curves[0])},
         pymc_draws=False,
     ),
 }
 TIMES |= {f"{name} with late entry": entering_late(TIMES[name]) for name in ("weibull", "flexible")}
+TIMES["weibull in strata"] = replace(
+    TIMES["weibull"],
+    make=partial(TIMES["weibull"].make, strata="ward"),
+    truth=CENTRED | {"stratum[ward = v]": 0.5, "log_sigma: stratum[ward = v]": -0.4, "sigma": 0.7},
+    response=weibull_by_ward,
+    printed=(*TIMES["weibull"].printed, "2 strata, each with an intercept and a sigma"),
+    command=f"{TIMES['weibull'].command} --strata ward",
+)
 
 
 # A user's own.
@@ -578,16 +596,13 @@ class Study:
             for k, prefix in enumerate(self.case.prefixes):
                 effects = idata[f"group_{k}"]["effect"]
                 b[f"{prefix}Intercept|site"] = effects.values.reshape(-1, SITES)
-        return b | self._learnt(self.model._problem.family)
+        return b | self.case.learnt(self.model._problem.family)
 
     def values_at(self, estimate):
         """A `b` from the mode of a model with no group, with the terms that no table lists."""
         problem, mode = estimate._problem, estimate._mode
         b = dict(zip(problem.names, mode.beta, strict=True)) | mode.scales
-        return b | self._learnt(problem.family)
-
-    def _learnt(self, family):
-        return {name: getattr(family, name) for name in self.case.learnt}
+        return b | self.case.learnt(problem.family)
 
 
 @cache

@@ -9,12 +9,8 @@ and that, with its derivatives, is all that a subclass need give. A row with an 
 spell for each cause, from its entry to its time.
 
 A row whose event lies in (since, y] has such spells up to `since`, with no event, and then the
-chance of an event within the interval. With Vₖ the rise of cause k's H over it, and V their sum,
-
-    that chance = (1 − exp(−V))·Vₖ/V.
-
-The last factor is 1 for a single cause. Among several, it takes their hazards to keep their ratios
-within an interval, as a life table does. −Vₖ is the log likelihood of a spell with no event.
+chance of an event within the interval (`intervals.py`). That depends on Vₖ, the rise of cause k's H
+over the interval, and −Vₖ is the log likelihood of a spell with no event.
 """
 
 import operator
@@ -25,7 +21,6 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
@@ -35,20 +30,15 @@ from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.support import Support
 from bayes_linear.model.families.base import Family, ResponseSummary, custom
 from bayes_linear.model.families.outputs import Output
-from bayes_linear.model.families.survival.life_table import LifeTable
+from bayes_linear.model.families.survival.causes import require_short_intervals, steps_of
+from bayes_linear.model.families.survival.intervals import Interval
 from bayes_linear.model.families.survival.support import Times
-from bayes_linear.model.families.tails import log_chance_within, slopes_of_chance_within
 
 NO_EVENT = "No row has an event, so there is no time to learn of. Check event=."
 HORIZON = (
     "Ask for the chance of surviving, with times= in predict() or time= in means() and effects(); "
     "or there with until= for the mean time survived up to then."
 )
-# A cause's incidence is summed over so many steps of time. Its error is then below 0.001.
-_STEPS = 32
-# Intervals that overlap may each span so much of the events, on average, where there are several
-# causes. Beyond it a change in the causes' ratio within an interval could move a share by 1%.
-_WIDEST_INTERVALS = 1 / 3
 
 
 class Spell(NamedTuple):
@@ -217,14 +207,14 @@ class Survival(Family):
             total += self._interval_curvature(y, eta, exact, given)
         return total if count > 1 else total[0, 0]
 
-    def _interval(self, y: Any, eta: Any, given: dict[str, Any]) -> "_Interval":
+    def _interval(self, y: Any, eta: Any, given: dict[str, Any]) -> Interval:
         rises = [
             -self._spell(self._of_cause(eta, spell.cause), spell, **given)
             for spell in self._intervals(y, given["since"])
         ]
         has_interval = given["since"] < y
         is_own = [has_interval & (given["event"] == k + 1) for k in range(len(rises))]
-        return _Interval.of(rises, is_own)
+        return Interval.of(rises, is_own)
 
     def _interval_curvature(self, y: Any, eta: Any, exact: bool, given: dict[str, Any]) -> Any:
         """By the chain rule through each Vₖ.
@@ -351,8 +341,8 @@ class Survival(Family):
                     "its rows out."
                 )
         if self.causes and design.spec.lower_end:
-            _require_short_intervals(rows, len(self.causes))
-        steps = _steps(rows) if self.causes else ()
+            require_short_intervals(rows, len(self.causes))
+        steps = steps_of(rows) if self.causes else ()
         return replace(self, intervals="since" in rows.known, strata=names, steps=steps)
 
     def _require_events(self, counts: Any) -> None:
@@ -379,44 +369,6 @@ class Survival(Family):
         return [f"{', '.join(ends)}, and {response.n - counts.sum():,.0f} are censored"]
 
 
-class _Interval(NamedTuple):
-    """The rises of H over the rows' intervals. They are 1 for a row that has none."""
-
-    V: Any  # of all causes together
-    own: Any  # of the row's own cause
-    is_own: list[Any]  # for each cause, whether the row has an interval that ends in its event
-    is_live: Any  # whether it has one, and a rise of H there that is above the floor
-
-    @staticmethod
-    def of(rises: list[Any], is_own: list[Any]) -> "_Interval":
-        least = np.finfo(rises[0].dtype).tiny ** 0.25  # a floor, which turns back a straying search
-        has_interval = np.any(is_own, axis=0)
-        V = own = np.where(has_interval, np.maximum(sum(rises[1:], rises[0]), least), 1)
-        for rise, is_this in zip(rises, is_own, strict=True) if len(rises) > 1 else ():
-            own = np.where(is_this, np.maximum(rise, least), own)
-        return _Interval(V, own, is_own, has_interval & (np.minimum(V, own) > least))
-
-    def log_chance(self) -> Any:
-        log_chance = log_chance_within(self.V)
-        if len(self.is_own) > 1:
-            log_chance += np.log(self.own / self.V)
-        return log_chance * np.any(self.is_own, axis=0)
-
-    def slopes(self) -> tuple[list[Any], Any]:
-        """Its derivative in each Vₖ, and a function that gives the second one in Vₖ and Vⱼ."""
-        live = self.is_live
-        first, second = slopes_of_chance_within(self.V)
-        if len(self.is_own) == 1:
-            return [live * first], lambda k, j: live * second
-
-        def twice(k: int, j: int) -> Any:
-            of_own = self.is_own[k] * self.own**-2 if k == j else 0
-            return live * (second + self.V**-2 - of_own)
-
-        shared = first - 1 / self.V
-        return [live * (shared + is_this / self.own) for is_this in self.is_own], twice
-
-
 def _outer(a: Array, b: Array) -> Array:
     """Of each row's two vectors, which lie along the first axis."""
     return a[:, None] * b
@@ -429,25 +381,3 @@ def responses(rows: Rows, columns: slice = slice(0)) -> Block:
         return [replace(block, X=block.X[:, columns].copy(), latent=()).dense()]
 
     return Block.join(rows.reduce(bare, operator.add))
-
-
-def _steps(rows: Block) -> tuple[float, ...]:
-    """The times of the events if they are few, and otherwise quantiles that crowd in the tails."""
-    times = rows.y[rows.known["event"] > 0]
-    distinct = np.unique(times)
-    if len(distinct) > _STEPS:
-        shares = special.ndtr(np.linspace(-3, 3, _STEPS))
-        distinct = np.unique(np.quantile(times, shares, method="inverted_cdf"))
-    return tuple(distinct.tolist())
-
-
-def _require_short_intervals(rows: Block, causes: int) -> None:
-    table = LifeTable.of(rows.y, rows.weights, causes=causes, **rows.known)
-    so_far = table.events.sum(axis=0).cumsum()
-    start, end = (np.searchsorted(table.times, t) for t in (rows.known["since"], rows.y))
-    spanned = np.where(end - start > 1, so_far[end] - so_far[start], 0)
-    if rows.weights @ spanned > _WIDEST_INTERVALS * so_far[-1] ** 2:
-        raise InputError(
-            "With competing causes the intervals of upper= must be short beside the follow-up, and "
-            "these are too wide to show which cause comes early. Fit the first event of any cause."
-        )

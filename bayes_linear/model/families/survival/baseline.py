@@ -76,7 +76,7 @@ class Baseline:
     def size(self) -> int:
         return self.spans[-1].stop
 
-    def _each_curve(self, stratum: Any) -> Iterator[tuple[Curve, slice, Any]]:
+    def each_curve(self, stratum: Any) -> Iterator[tuple[Curve, slice, Any]]:
         """With the span of its coefficients, and its rows."""
         if len(self.curves) == 1:
             yield self.curves[0], self.spans[0], slice(None)
@@ -87,7 +87,7 @@ class Baseline:
 
     def fill(self, t: Array, stratum: Any, of_log_H: Array, of_slope: Array | None = None) -> None:
         """Write what the coefficients multiply in log H₀(t), and in its slope, into zeros."""
-        for curve, span, rows in self._each_curve(stratum):
+        for curve, span, rows in self.each_curve(stratum):
             of_log_H[rows, span], slope = curve.basis(t[rows])
             if of_slope is not None:
                 of_slope[rows, span] = slope
@@ -118,7 +118,7 @@ class Baseline:
         if len(self.curves) == 1:
             return method(self.curves[0], values, coefficients[self.spans[0]])
         result = np.empty(np.broadcast_shapes(values.shape, (len(stratum), coefficients.shape[1])))
-        for curve, span, rows in self._each_curve(stratum):
+        for curve, span, rows in self.each_curve(stratum):
             own = values[..., rows, :] if values.shape[-2] > 1 else values
             result[..., rows, :] = method(curve, own, coefficients[span])
         return result

@@ -21,6 +21,7 @@ from bayes_linear.model.priors import Normal, Prior
 
 _WIDE = 2.5  # the sd of the slope's prior and of a sharp bend's, as for any default
 SMOOTHNESS = "baseline"  # the name of the penalty that the other bends share
+FLATTEST = 1e-5  # a slope below which its logarithm goes straight on, so that a search turns back
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,14 @@ class Curve:
 
     def basis(self, t: Array) -> tuple[Array, Array]:
         """What the coefficients multiply in log H₀(t), and in its slope in log(t − origin)."""
-        of_heights, of_slopes = self._lines
         x, stretch = self.x(t)
-        piece = np.searchsorted(self.knots, x)
-        of_slope = (of_slopes * self.units)[piece]
-        of_height = (of_heights * self.units)[piece]
+        of_height, of_slope = self.lines[:, np.searchsorted(self.knots, x)]
         return of_height + of_slope * x[:, None], of_slope * np.reshape(stretch, (-1, 1))
+
+    @cached_property
+    def lines(self) -> Array:
+        """What the coefficients multiply in each piece's height and slope, (2, pieces, ·)."""
+        return np.array(self._lines) * self.units
 
     @cached_property
     def _lines(self) -> tuple[Array, Array]:
@@ -121,6 +124,14 @@ class Curve:
 
 
 _LATEST = 300  # a log time, beyond which a prior's draw would overflow
+
+
+def log_slope(s: Array) -> Array:
+    """log s. Its derivative is 1/max(s, `FLATTEST`), so it is finite for any s."""
+    if s.min(initial=1) >= FLATTEST:
+        return np.log(s)
+    floored = np.maximum(s, FLATTEST)
+    return np.log(floored) + (s - floored) / FLATTEST
 
 
 def at_each_draw(table: Array, line: Any) -> Array:

@@ -2,8 +2,8 @@
 
 1. Some go at quantiles of the events, so that the curve can bend wherever there is much to learn.
 2. Each piece is then tested against the table. If its events crowd to one side of some time, by a
-   likelihood-ratio test for a change point, it is split there, and both halves are tested in turn.
-   So a bathtub or a step gets as many knots as its events can show.
+   likelihood-ratio test for a change point, and the curve is visibly off there, it is split, and
+   both halves are tested in turn. So a bathtub or a step gets as many knots as its events can show.
 3. Where events lie in intervals that overlap, neighbouring pieces are hard to tell apart, and are
    merged until each has the information of enough events.
 
@@ -36,6 +36,7 @@ _MOST_AT_QUANTILES = 10
 _MOST_KNOTS = 48
 _LEAST_WORTH = 25  # events, of a piece that few intervals lie within. Its slope is 5 sds above 0
 _CHANGE = 9.0  # twice the log likelihood ratio that splits a piece. One in 20 reaches it by chance
+_LEAST_MOVE = 0.5  # standard errors by which the split must move H. Less would hardly show in it
 _SHARP = 3.0  # standard errors between the log slopes on the two sides of a sharp knot
 # A quiet stretch is one that would have had more events than the first number, and had none. It is
 # left with the second.
@@ -56,6 +57,7 @@ class _Counts:
     events: Array
     at_risk: Array
     H: Array  # Nelson and Aalen's, with the events of a time taken to leave halfway to it
+    se: Array  # of that
     recorded: NDArray[np.intp]  # the places of the rows' own events, which alone can be knots
 
     @cached_property
@@ -115,9 +117,10 @@ def _counts(rows: Block, cause: int, causes: int, origin: float) -> _Counts:
     events = table.events[cause, after]
     at_risk = table.at_risk[after]
     exposed = at_risk - table.events[:, after].sum(axis=0) / 2
-    H = np.cumsum(events / np.maximum(exposed, _ROUNDING))
+    exposed = np.maximum(exposed, _ROUNDING)
+    H, se = np.cumsum(events / exposed), np.sqrt(np.cumsum(events / exposed**2))
     recorded = np.searchsorted(table.times[after], np.unique(rows.y[_has(rows, cause)]))
-    return _Counts(np.log(table.times[after] - origin), events, at_risk, H, recorded)
+    return _Counts(np.log(table.times[after] - origin), events, at_risk, H, se, recorded)
 
 
 def _at_quantiles(counts: _Counts) -> list[int]:
@@ -169,6 +172,7 @@ def _best_split(counts: _Counts, a: int, b: int) -> tuple[float, int]:
         return 0.0, b
     piece = slice(a + 1, b + 1)
     line = counts.H[b] * np.exp(counts.slope(a, b) * (counts.u[piece] - counts.u[b]))
+    moves = np.abs(counts.H[candidates] - line[candidates - a - 1])
     at_start = counts.H[a] if a >= 0 else 0.0
     observed, expected = (
         np.cumsum(counts.at_risk[piece] * np.diff(H, prepend=at_start))
@@ -178,6 +182,7 @@ def _best_split(counts: _Counts, a: int, b: int) -> tuple[float, int]:
     expected_share = expected[candidates - a - 1] / expected[-1]
     divergence = special.rel_entr(share, expected_share)
     divergence += special.rel_entr(1 - share, (1 - expected_share).clip(0))
+    divergence[moves < _LEAST_MOVE * counts.se[candidates]] = 0
     best = divergence.argmax()
     return 2 * (counts.so_far[b] - counts.so_far[a]) * divergence[best], int(candidates[best])
 

@@ -23,7 +23,7 @@ from bayes_linear.inputs.design.sparse import dense
 
 SIDE = "varying"  # the name of the formula whose columns they are
 # Their number is the cube root of the events', at which a histogram's bias and noise balance, times
-# a rule of thumb. Each period costs as much time as the plain model.
+# a rule of thumb. Each period costs time.
 _PER_CUBE_ROOT = 1.3
 _MOST_PERIODS = 12
 
@@ -81,16 +81,20 @@ class Periods:
         return {f"{name}, step {k}": name for name in self.names for k in steps}
 
     @cached_property
-    def _walk(self) -> Array:
+    def walk(self) -> Array:
         """(J, J − 1), which times the steps is γ."""
         return np.tri(len(self.edges) + 1, len(self.edges), -1) - self.later
 
-    def basis(self, X: Array) -> Array:
-        """What the steps multiply in each period, (J, n, columns × steps)."""
+    def Z(self, X: Array) -> Array:
+        """The standardised columns, (n, columns), from all of the design's."""
         X = dense(X[:, self.ones : self.ones + 1 + len(self.names)])
         # The intercept's column is 1, but 0 in rows that hold the derivatives of their columns.
-        Z = (X[:, 1:] - X[:, :1] * self.means) / self.sds
-        return np.einsum("nc,jk->jnck", Z, self._walk).reshape(len(self._walk), len(Z), -1)
+        return (X[:, 1:] - X[:, :1] * self.means) / self.sds
+
+    def basis(self, X: Array) -> Array:
+        """What the steps multiply in each period, (J, n, columns × steps)."""
+        Z = self.Z(X)
+        return np.einsum("nc,jk->jnck", Z, self.walk).reshape(len(self.walk), len(Z), -1)
 
 
 def _require_terms(design: Design) -> None:

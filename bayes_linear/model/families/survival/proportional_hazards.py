@@ -32,11 +32,10 @@ from bayes_linear.model.families.outputs import Output
 from bayes_linear.model.families.survival import textbook_basis
 from bayes_linear.model.families.survival.base import HORIZON, Spell, Survival, responses
 from bayes_linear.model.families.survival.baseline import Baseline
-from bayes_linear.model.families.survival.curve import SMOOTHNESS, at_each_draw
+from bayes_linear.model.families.survival.curve import FLATTEST, SMOOTHNESS, at_each_draw, log_slope
 from bayes_linear.model.families.survival.periods import SIDE, Periods
 from bayes_linear.model.priors import Prior
 
-_FLATTEST = 1e-5  # a slope below which its logarithm goes straight on, so that a search turns back
 _ETA, _SLOPE = 0, 1  # the places of the first two outputs
 
 
@@ -143,11 +142,8 @@ class ProportionalHazards(Survival):
             np.maximum(H, 0, out=H)
         if spell.is_interval:
             return -_over_periods(H)
-        s = eta[_SLOPE]
-        if s.min(initial=1) < _FLATTEST:
-            s = np.maximum(s, _FLATTEST)
-            total += (eta[_SLOPE] - s) / _FLATTEST
-        total += np.log(s / np.where(spell.event, spell.end - self.start_of_risk, 1))
+        total += log_slope(eta[_SLOPE])
+        total -= np.log(np.where(spell.event, spell.end - self.start_of_risk, 1))
         total *= event
         total -= H
         return _over_periods(total)
@@ -164,7 +160,7 @@ class ProportionalHazards(Survival):
         if self.periods:
             score[self._g] = in_level
         if not spell.is_interval:
-            score[_SLOPE] = spell.event / np.maximum(eta[_SLOPE], _FLATTEST)
+            score[_SLOPE] = spell.event / np.maximum(eta[_SLOPE], FLATTEST)
         return score
 
     def _spell_curvature(self, eta: Any, spell: Spell, exact: bool, **_: Any) -> Any:
@@ -182,7 +178,7 @@ class ProportionalHazards(Survival):
                 at_start = [*level, cuts[j]]
                 weight[np.ix_(at_start, at_start)] -= H_before[j]
         if not spell.is_interval:
-            weight[_SLOPE, _SLOPE] = spell.event / np.maximum(eta[_SLOPE], _FLATTEST) ** 2
+            weight[_SLOPE, _SLOPE] = spell.event / np.maximum(eta[_SLOPE], FLATTEST) ** 2
         return weight
 
     def _pymc_spell(self, eta: Any, spell: Spell, **_: Any) -> Any:
@@ -209,9 +205,15 @@ class ProportionalHazards(Survival):
         log_h -= pm.math.log(where(spell.event, spell.end - origin, 1))
         return log_survival + where(spell.event, log_h, 0)
 
+    def summed(self, rows: Block, X: Array) -> Any:
+        """These rows' total log likelihood as a function of θ, where X has the formula's columns."""
+        from bayes_linear.model.families.survival.summed import Summed  # and SciPy's sparse arrays
+
+        return Summed(rows, X, self.baselines, self.periods)
+
     def pymc_rounds(self, y: Any, eta: Any, **_: Any) -> Any:
         """Where a slope is so flat that its logarithm goes straight on."""
-        return np.any([eta[own][_SLOPE] < _FLATTEST for own in self.places], axis=0)
+        return np.any([eta[own][_SLOPE] < FLATTEST for own in self.places], axis=0)
 
     # The coefficients: each cause's baseline, and then its steps.
 
