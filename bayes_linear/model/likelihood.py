@@ -4,7 +4,8 @@
 
 - Under Gaussian noise with sd σ, the rows' QR triangle gives a small A and b for which
   ‖b − Aθ‖² = Σ wᵢ(yᵢ − ηᵢ)². With n observations, L = −‖b − Aθ‖²/(2σ²) − n·log(√(2π)·σ).
-- Otherwise it takes a pass over the rows, wherever they are and whether dense or sparse.
+- Otherwise it takes a pass over the rows, wherever they are and whether dense or sparse. For a
+  sampler, a family that `SumsRows` takes each piece of them whole.
 
 θ is (d,) for one point, or (S, d) for S points at once. Each scale is then a number or (S,).
 """
@@ -20,12 +21,34 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inputs.design.passes import add
+from bayes_linear.inputs.design.passes import add, reduce_rows
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.evaluation import Evaluation, over_rows
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Effects, Problem, Scales, cached_per_problem
 from bayes_linear.model.properties import is_least_squares
+
+# A sum is made ready for 4,096 rows, and takes 32 points at a time, so that it stays in the cache.
+_SUMMED_WIDTH, _SUMMED_POINTS = 64, 32
+
+
+class RowSum(Protocol):
+    def __call__(self, theta: Array, *, value: bool, gradient: bool) -> tuple[Array, Array]:
+        """Some rows' part of L less a constant, (S,), and its gradient, (S, d), if asked for."""
+
+
+@runtime_checkable
+class SumsRows(Protocol):
+    """A family with no parameters, whose rows share much of the work of their likelihoods."""
+
+    def summed(self, rows: Block, X: Array) -> RowSum:
+        """Of dense, centred rows, where X is their columns of the main formula."""
+
+
+def row_sum(problem: Problem, rows: Block) -> RowSum:
+    assert isinstance(problem.family, SumsRows)
+    rows = problem.centred(rows.dense())
+    return problem.family.summed(rows, rows.X[:, problem.coefficients.predictors[0].columns])
 
 
 @runtime_checkable
@@ -51,6 +74,10 @@ class Likelihood(ABC):
     def value(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
         """L, with all its constants: a number, or (S,)."""
 
+    def value_less_constant(self, theta: Array, scales: Scales) -> Array:
+        """At S points, for a sampler, which can do without the dear terms that never change."""
+        return self.value(theta, scales)
+
     @abstractmethod
     def gradient(self, theta: Array, scales: Scales) -> Array:
         """dL/dθ at S points, (S, d)."""
@@ -71,7 +98,7 @@ class Likelihood(ABC):
 def likelihood_of(problem: Problem) -> Likelihood:
     if is_least_squares(problem) and not problem.latent:
         return _FromTriangle(problem)
-    return _FromRows(problem)
+    return _FromSums(problem) if isinstance(problem.family, SumsRows) else _FromRows(problem)
 
 
 class _FromTriangle(Likelihood):
@@ -108,6 +135,10 @@ class _FromRows(Likelihood):
     def value(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
         return over_rows(self.problem, _total, np.add, theta, scales, "The log density", effects)
 
+    def value_less_constant(self, theta: Array, scales: Scales) -> Array:
+        total = over_rows(self.problem, _per_row_terms, np.add, theta, scales, "Sampling")
+        return total + per_response_terms(self.problem)(scales)
+
     def gradient(self, theta: Array, scales: Scales) -> Array:
         return over_rows(self.problem, Evaluation.gradient, np.add, theta, scales)
 
@@ -120,6 +151,31 @@ class _FromRows(Likelihood):
         return value + per_response_terms(self.problem)(scales), gradient
 
 
+class _FromSums(_FromRows):
+    def value_less_constant(self, theta: Array, scales: Scales) -> Array:
+        return self._pass(theta, gradient=False)[0]
+
+    def value_and_gradient(self, theta: Array, scales: Scales) -> tuple[Array, Array]:
+        return self._pass(theta, gradient=True)
+
+    def _pass(self, theta: Array, *, gradient: bool) -> tuple[Array, Array]:
+        bare = replace(self.problem, rows=None, triangle=None)  # which may travel to a cluster
+        summarise = partial(_summed, bare, theta, gradient)
+        rows = self.problem.require_rows("Sampling")
+        return reduce_rows(rows, summarise, add, _SUMMED_WIDTH, dense=True)
+
+
+def _summed(problem: Problem, theta: Array, gradient: bool, rows: Block) -> tuple[Array, Array]:
+    total = row_sum(problem, rows)
+    few = np.split(theta, range(_SUMMED_POINTS, len(theta), _SUMMED_POINTS))
+    values, gradients = zip(*(total(x, value=True, gradient=gradient) for x in few), strict=True)
+    return np.concatenate(values), np.concatenate(gradients)
+
+
+def _per_row_terms(at: Evaluation) -> Any:
+    return at.rows.weights @ at.per_row_terms()
+
+
 def _total(at: Evaluation) -> Any:
     return at.rows.weights @ at.log_likelihood()
 
@@ -127,7 +183,7 @@ def _total(at: Evaluation) -> Any:
 def _of_piece(at: Evaluation) -> tuple[Array, Array]:
     """The total of the terms of each row, and the gradient in θ and the parameters' logarithms."""
     in_scales = [at.parameter_score(name) for name in at.problem.inferred_parameters]
-    return at.rows.weights @ at.per_row_terms(), np.column_stack([at.gradient(), *in_scales])
+    return _per_row_terms(at), np.column_stack([at.gradient(), *in_scales])
 
 
 @cached_per_problem

@@ -200,7 +200,11 @@ class AtHorizon(SurvivalPredictive):
         F_at_steps = np.zeros_like(H_at_steps)
         F_at_steps[1:] = _incidence_between(H_at_steps[:-1], H_at_steps[1:]).cumsum(axis=0)
         last_step = np.searchsorted(steps, times, "right") - 1
-        return F_at_steps[last_step] + _incidence_between(H_at_steps[last_step], H)
+        F = H  # which is overwritten, a step at a time
+        for k in np.unique(last_step):
+            own = last_step == k
+            F[own] = F_at_steps[k] + _incidence_between(H_at_steps[k : k + 1], H[own])
+        return F
 
     def _steps_before(self, t: float) -> Array:
         """From the start. A model of intervals knows nothing of a time within the first step."""
@@ -253,6 +257,6 @@ def _incidence_between(H_before: Array, H_after: Array) -> Array:
     It is in proportion to the rises of their cumulative hazards, as in the likelihood.
     """
     rises = H_after - H_before
-    V = np.maximum(rises.sum(axis=1, keepdims=True), 1e-300)
-    rises *= np.exp(-H_before.sum(axis=1, keepdims=True)) * -np.expm1(-V) / V
+    minus_V = -1e-300 - rises.sum(axis=1, keepdims=True)  # which is never 0
+    rises *= np.expm1(minus_V) / minus_V * np.exp(-H_before.sum(axis=1, keepdims=True))
     return rises

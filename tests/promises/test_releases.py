@@ -18,6 +18,7 @@ EACH_MODEL = pytest.mark.parametrize(
 )
 # Wrong results that CHANGELOG.md lists. The fits that were saved of these are held all the same.
 CORRECTED = {("0.1.0", "products"), ("0.1.0", "dates"), ("0.2.0", "meta_analysis_alike")}
+CORRECTED |= {("0.5.0", "flexible")}  # whose knots now follow the events
 # Defaults that it lists: `groups` of means and effects was "include", and is now the population.
 NEW_GROUPS = {"bayes_linear.Fit.means", "bayes_linear.Fit.effects", "effects"}
 # Under a logarithm, a few levels leave the mean over new ones with no posterior mean or sd.

@@ -44,7 +44,7 @@ def test_the_levels_of_a_smooth_in_format_3_get_no_heights():
 
     record = design_record(design) | {"terms": ["Intercept", *lines]}
     del record["state"]["~s(x):g levels"]
-    upgrade(3, {"groups": []}, record)
+    upgrade(3, {"groups": [], "family": {"name": "linear"}}, record)
     loaded = design_from(record, REAL)
     assert loaded.names == ("Intercept", *lines)
     assert design_from(design_record(loaded), REAL).names == loaded.names

@@ -143,6 +143,7 @@ def _gram_by_blocks(at: Evaluation, weight: Array) -> Array:
     problem = at.problem
     outputs = len(problem.family.outputs)
     W = weight.reshape(outputs, outputs, -1)
+    is_used = W.any(axis=2)
     parts = [
         (term.span, output, X)
         for term in problem.terms
@@ -152,10 +153,9 @@ def _gram_by_blocks(at: Evaluation, weight: Array) -> Array:
     for first, second in itertools.combinations_with_replacement(parts, 2):
         span_1, output_1, X_1 = first
         span_2, output_2, X_2 = second
-        w = W[output_1, output_2]
-        if not w.any():
+        if not is_used[output_1, output_2]:
             continue
-        block = cross(X_1, w, X_2)
+        block = cross(X_1, W[output_1, output_2], X_2)
         gram[span_1, span_2] += block
         if first is not second:
             gram[span_2, span_1] += block.T

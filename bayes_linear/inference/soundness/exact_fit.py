@@ -7,6 +7,9 @@ spare. A search for the mode would follow it down.
 Additive noise is tested on its QR triangle, in `requirements.py`. This is for the other families.
 Each says which η would fit a row exactly, and least squares says whether the columns can give that.
 They are tried alone, and then with an intercept for each level of each group.
+
+Where the responses are intervals, the same holds of an η that lies in them all. The likelihood is
+then highest at σ = 0, and only its prior would say what σ is. A linear programme finds such an η.
 """
 
 from typing import Protocol, runtime_checkable
@@ -24,6 +27,7 @@ from bayes_linear.model.terms.latent import LatentTerm
 _ROUNDING = 1e-10  # a residual or a singular value that is only rounding, where columns reach 1
 _SPARE_ROWS = 50  # in the first look, beyond twice the columns. So few clear nearly every table
 _MOST_COLUMNS = 500  # with more, least squares is slow, and only the intercept is tried
+_SLACK = 1e-6  # by which η may miss an interval, in their range. Ten times the solver's tolerance
 
 
 @runtime_checkable
@@ -51,6 +55,59 @@ def require_spread(problem: Problem) -> None:
         every_row = problem.rows.load("Testing responses that seem all alike")
         if _fits_exactly(problem, every_row, group):
             raise _no_spread(problem, group)
+    if not (family.support.ended_by and _has_few_exact_rows(problem, first_block)):
+        return
+    if _lies_in_every_interval(problem, first_block) and (
+        len(first_block) == problem.rows.n
+        or _lies_in_every_interval(problem, problem.rows.load("Testing intervals that overlap"))
+    ):
+        raise InputError(
+            "The terms can fit every row's interval exactly, as when all the intervals share a "
+            "value. So nothing shows how far the responses vary. Check them, or pass "
+            "sigma=<number>."
+        )
+
+
+def _has_few_exact_rows(problem: Problem, block: Block) -> bool:
+    """Too few for least squares to have decided, and not only because the rest are censored."""
+    low, high = block.support.ends(block.y, **block.known)
+    exact = np.count_nonzero(low == high)
+    return exact == 0 or (exact <= problem.d and bool((high - low < np.inf).sum() > exact))
+
+
+def _lies_in_every_interval(problem: Problem, block: Block) -> bool:
+    """Whether some η does, ends included.
+
+    The programme starts with a few of the rows, and takes on those that its answer misses.
+    """
+    from scipy.optimize import linprog
+
+    assert isinstance(problem.family, CanFitExactly)
+    ends = block.support.ends(block.y, **block.known)
+    low, high = (problem.family.exact_eta(end) - block.offset for end in ends)
+    X = dense(block.X[:, _columns(problem)])
+    X = X / np.maximum(np.abs(X).max(axis=0), 1e-300)
+    # The constraints are A·β ≤ b, one for each end that is finite.
+    b = np.append(high, -low)
+    A, b = np.vstack([X, -X])[np.isfinite(b)], b[np.isfinite(b)]
+    b = b / (np.ptp(np.abs(b)) or 1) + _SLACK
+    batch = 2 * X.shape[1] + _SPARE_ROWS
+    taken = np.arange(0, len(b), max(len(b) // batch, 1))
+    while True:
+        found = linprog(np.zeros(X.shape[1]), A[taken], b[taken], bounds=(None, None))
+        if not found.success:
+            return False
+        misses = A @ found.x - b
+        misses[taken] = 0
+        if misses.max() < _SLACK:
+            return True
+        taken = np.union1d(taken, np.argsort(misses)[-batch:])
+
+
+def _columns(problem: Problem) -> NDArray[np.intp]:
+    """Of the design, that the first output takes."""
+    columns = problem.coefficients.columns[problem.coefficients.predictors[0].span]
+    return columns[:1] if len(columns) > _MOST_COLUMNS else columns
 
 
 def _groups_with_intercepts(problem: Problem) -> list[LatentTerm]:
@@ -80,10 +137,7 @@ def _fits_exactly(problem: Problem, block: Block, group: LatentTerm | None) -> b
     if not observed.any():
         return False
 
-    columns = problem.coefficients.columns[problem.coefficients.predictors[0].span]
-    if len(columns) > _MOST_COLUMNS:
-        columns = columns[:1]
-    table = np.column_stack([dense(block.X[:, columns]), target])
+    table = np.column_stack([dense(block.X[:, _columns(problem)]), target])
     sizes = np.maximum(np.abs(table).max(axis=0), 1e-300)
     table /= sizes
     levels = 0

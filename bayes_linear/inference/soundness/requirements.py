@@ -23,6 +23,7 @@ from bayes_linear.inference.modes.sigma import require_noise
 from bayes_linear.inference.soundness.default_priors import without_decisive_defaults
 from bayes_linear.inference.soundness.exact_fit import require_spread
 from bayes_linear.inference.soundness.separation import announce_separation
+from bayes_linear.inference.soundness.strata import require_variation_within_strata
 from bayes_linear.inputs.design.passes import reduce_rows
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.noise import additive_noise
@@ -55,6 +56,7 @@ def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
     `crossed` marks the design columns that are cells, since an empty one has had its own warning.
     """
     require_spread(problem)
+    require_variation_within_strata(problem)
     if problem.wide:  # whose slopes have proper priors, so only the intercept can run off
         one_outcome = problem.moments.constant[-1] and not additive_noise(problem.family)
         if one_outcome and problem.priors.flat.any():

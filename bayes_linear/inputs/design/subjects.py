@@ -26,9 +26,11 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.tables.columns.chunk import name_row
 
-# Rows plainly continue one another if this share of the late entries each take up where another row
-# left off. With late entry alone, the earliest entries come before most rows have ended.
-_CONTINUING = 0.95
+# Rows plainly continue one another if this share of the late entries take up where another row left
+# off, and they account for this share of the rows that end then. Both are rules of thumb.
+_OF_ENTRIES, _OF_ENDS = 0.95, 0.5
+# Where people enter late too, it is enough that this share of all rows do so beyond chance.
+_BEYOND_CHANCE = 0.1
 _FEWEST_CONTINUING = 5  # since a few may do so by chance
 
 
@@ -94,17 +96,32 @@ def require_one_row_each(design: Design, rows: Rows, purpose: str) -> None:
     if design.spec.subject or "entry" not in design.spec.inputs:
         return
     entry, y, event = np.hstack([[entries(b), b.y, b.known["event"]] for b in rows.blocks()])
+    if continuing := _continuing(entry, y, event):
+        raise InputError(
+            f"{continuing:,.0f} rows enter just as another ends, so people seem to have several "
+            f"rows, and {purpose} would count those who last long many times. Build the model "
+            'with subject="id", the column that says whose each row is. If each row is '
+            "a different person, that column is just their numbers."
+        )
+
+
+def _continuing(entry: Array, y: Array, event: Array) -> float:
+    """How many rows enter just as another ends, or 0 if chance could account for them."""
     late = pd.Series(entry[entry > entry.min()]).value_counts()
     # A row may go on after an event too, if events recur. Among many ties that would be chance.
     ends = pd.Series(y).value_counts()
     ends = ends.where(ends <= 2, pd.Series(y[event == 0]).value_counts())
-    continuing = np.minimum(late, ends.reindex(late.index).fillna(0)).sum()
-    if continuing >= max(_CONTINUING * late.sum(), _FEWEST_CONTINUING):
-        raise InputError(
-            f"{continuing:,.0f} rows enter just as another ends, so people seem to have several "
-            f"rows, and {purpose} would count those who last long many times. Build the model "
-            'with subject="id", the column that says whose each row is.'
-        )
+    ending = ends.reindex(late.index).fillna(0)
+    count = float(np.minimum(late, ending).sum())
+    if count < _FEWEST_CONTINUING:
+        return 0
+    if count >= max(_OF_ENTRIES * late.sum(), _OF_ENDS * ending.sum()):
+        return count
+    # On a grid, about as many would enter by chance one step before another ends.
+    step = np.diff(np.unique([entry, y])).min()
+    later = ends.sort_index().reindex(late.index + step, method="nearest", tolerance=step / 4)
+    excess = count - np.minimum(late.to_numpy(), later.fillna(0).to_numpy()).sum()
+    return count if excess >= max(_BEYOND_CHANCE * len(y), 4 * np.sqrt(count)) else 0
 
 
 def as_paths(block: Block, codes: NDArray[np.intp]) -> Block:

@@ -174,7 +174,8 @@ def _survival(written: Sequence[str], named: Mapping[str, str]) -> str:
     kind = given.get("type", "right").strip("'\"")
     *entry, time = [given[role] for role in roles[:2] if role in given] or ["..."]
     if kind.startswith(("l", "i")):
-        return _intervals(kind, given.get("time", time), given.get("time2", "..."))
+        second = given.get("time2", given.get("event", "..."))
+        return _intervals(kind, given.get("time", time), second)
     if not kind.startswith(("r", "c")):
         state = given.get("event", given.get("time2", "state"))
         causes = f'{{"relapse": "{state} == 1", "death": "{state} == 2"}}'
@@ -193,12 +194,16 @@ def _survival(written: Sequence[str], named: Mapping[str, str]) -> str:
     return f'Write bl.survival({call}). That is for coxph; for survreg add distribution="weibull"'
 
 
-def _intervals(kind: str, lower: str, upper: str) -> str:
+def _intervals(kind: str, first: str, second: str) -> str:
     """R's type="interval2" gives the two ends. "left" and "interval" give them by a status."""
     if kind == "interval2":
-        call = f'bl.survival("{_response(lower)} ~ ...", data, upper={_argument(upper)})'
-        return f'Write {call}. For survreg add distribution="weibull"'
-    return f'Write bl.survival("low ~ ...", data, upper="high"), {_ENDS}'
+        call = f'bl.survival("{_response(first)} ~ ...", data, upper={_argument(second)})'
+    elif kind.startswith("l"):
+        low = f"a column low that is {first} where {second} is 1, and otherwise empty"
+        call = f'bl.survival("low ~ ...", data, upper={_argument(first)}), with {low}'
+    else:
+        call = f'bl.survival("low ~ ...", data, upper="high"), {_ENDS}'
+    return f'Write {call}. For survreg add distribution="weibull"'
 
 
 def _censored(y: str, status: str) -> str:

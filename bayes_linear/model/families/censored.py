@@ -111,7 +111,7 @@ class Censored(Family):
     def checks(self) -> tuple[str, ...]:
         return ("shape",) if self.bracketed else ("limits",)
 
-    def _scores(self, y: Any, eta: Any, sigma: Any, known: dict[str, Any]) -> _Scores:
+    def _standardised(self, y: Any, eta: Any, sigma: Any, known: dict[str, Any]) -> _Scores:
         low, high = self.support.ends(y, **known)
         z1 = np.maximum(low - eta, eta - high) / sigma
         if not self.bracketed:
@@ -121,7 +121,7 @@ class Censored(Family):
         return _Scores(low == high, has_bracket, z1, z2)
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any, **known: Any) -> Any:
-        is_exact, has_bracket, z1, z2 = self._scores(y, eta, sigma, known)
+        is_exact, has_bracket, z1, z2 = self._standardised(y, eta, sigma, known)
         beyond = _TAIL.log_likelihood(is_exact, z1)
         total = beyond - is_exact * np.log(sigma)
         if has_bracket is not None:
@@ -144,12 +144,18 @@ class Censored(Family):
 
     def derivatives(self, y: Any, eta: Any, sigma: Any, **known: Any) -> tuple[Any, Any]:
         low, high = self.support.ends(y, **known)
-        slope, weight, _ = self._in_z(self._scores(y, eta, sigma, known))
+        slope, weight, _ = self._in_z(self._standardised(y, eta, sigma, known))
         return np.where(low - eta > eta - high, -slope, slope) / sigma, weight / sigma**2
 
+    def scores(self, y: Any, eta: Any, sigma: Any, **known: Any) -> tuple[Any, dict[str, Any]]:
+        low, high = self.support.ends(y, **known)
+        scores = self._standardised(y, eta, sigma, known)
+        slope, _, stretch = self._in_z(scores)
+        in_eta = np.where(low - eta > eta - high, -slope, slope) / sigma
+        return in_eta, {"sigma": -stretch - scores.is_exact}
+
     def parameter_score(self, name: str, y: Any, eta: Any, sigma: Any, **known: Any) -> Any:
-        scores = self._scores(y, eta, sigma, known)
-        return -self._in_z(scores)[2] - scores.is_exact
+        return self.scores(y, eta, sigma, **known)[1][name]
 
     def escape(self, y: Array, **known: Any) -> Array:
         low, high = self.support.ends(y, **known)

@@ -27,8 +27,8 @@ class _AmountsOrZero(Support):
     def faults(self, y: Array, **known: Array) -> Iterator[Fault]:
         yield y < 0, "An amount cannot be negative"
 
-    def sides(self, y: Array, **known: Array) -> Array:
-        return np.where(y == 0, -1.0, 0.0)
+    def ends(self, y: Array, **known: Array) -> tuple[Array, Array]:
+        return np.where(y == 0, -np.inf, y), y
 
 
 @dataclass(frozen=True)

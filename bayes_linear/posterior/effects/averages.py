@@ -252,7 +252,10 @@ def _sums(
         else:
             values = _slopes(fitted, integrated, rows[piece], d_rows[piece])
         by_level = values.reshape(-1, *values.shape[-2:])
-        return np.stack([W[:, piece] @ level for level in by_level], axis=1)
+        weights = W[:, piece]
+        if isinstance(weights, np.ndarray):  # and not sparse, so one product serves every level
+            return (weights @ by_level).swapaxes(0, 1)
+        return np.stack([weights @ level for level in by_level], axis=1)
 
     size = max(fitted.piece, W.shape[0])  # with fewer rows than cells, the sums would cost most
     return np.asarray(sum(across_cores(sums_of_piece, list(subjects.pieces(rows, size)))))

@@ -56,6 +56,29 @@ def test_only_a_row_censored_after_the_one_time_of_the_events_shows_a_spread(nam
     assert SURVIVAL[name]("t ~ x", D.assign(t=np.where(D.e, 5, 8))).closed_form().converged
 
 
+WIDE = D.assign(low=D.x - 2, high=D.x + 2, floor=np.floor(3 * D.x), cap=np.floor(3 * D.x) + 1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "rows"),
+    [
+        ("low ~ 1", WIDE),  # every bracket holds 0
+        ("low ~ 1", WIDE.assign(low=WIDE.low.mask(D.index == 3, 0), high=(D.index != 3) * 3)),
+        ("floor ~ x", WIDE.assign(high=WIDE.cap)),  # the line 3x passes through them all
+        ("low ~ x", WIDE.assign(low=np.where(D.e, 0, np.nan), high=np.where(D.e, np.nan, 0))),
+    ],
+)
+def test_brackets_that_one_line_passes_through(formula, rows):
+    with pytest.raises(bl.InputError, match=r"every row's interval.*sigma=<number>"):
+        bl.linear(formula, rows, upper="high")
+    assert bl.linear(formula, rows, upper="high", sigma=1).closed_form().converged
+
+
+def test_one_bracket_that_the_line_misses_is_enough():
+    rows = WIDE.assign(floor=WIDE.floor + 2 * (D.index == 5), cap=WIDE.cap + 2 * (D.index == 5))
+    assert bl.linear("floor ~ x", rows, upper="cap").closed_form().converged
+
+
 def test_one_row_that_differs_is_enough():
     assert bl.gamma("y ~ 1", D.assign(y=np.where(D.index == 1, 2, 1))).closed_form().converged
 

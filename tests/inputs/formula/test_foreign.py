@@ -34,6 +34,15 @@ TRIALS = 'bl.logistic("s ~ ...", data, trials="n")'
         ("Surv(t, event=d, type='right') ~ x", 'bl.survival("t ~ ...", data, event="d")'),
         ("Surv(a, b, event=d) ~ x", 'bl.survival("b ~ ...", data, event="d", entry="a")'),
         ("Surv(b - a, 1 - c) ~ x", 'bl.survival("I(b - a) ~ ...", data, event="1 - c == 1")'),
+        ("Surv(a, b, type='interval2') ~ x", 'bl.survival("a ~ ...", data, upper="b")'),
+        ("Surv(a, b, d, 'interval') ~ x", 'bl.survival("low ~ ...", data, upper="high")'),
+        ("Surv(t, s, type='mstate') ~ x", 'event={"relapse": "s == 1", "death": "s == 2"}'),
+        ("y | cens(c, y2) ~ x", 'bl.linear("low ~ ...", data, upper="high")'),
+        ("censored(a, b, c) ~ x", 'bl.linear("low ~ ...", data, upper="high")'),
+        ("y ~ x + strata(g)", 'pass strata="g"'),
+        ("y ~ x + strata(g, h, na.group=TRUE)", 'pass strata=["g", "h"]'),
+        ("y ~ x + tt(x)", 'pass varying="x"'),
+        ("y ~ x + cluster(id)", 'pass subject="id"'),
         ("y ~ frailty(g, distribution='gaussian')", "Write (1 | g)"),
         ("y ~ ar(time=t, gr=g)", "Write ar1(t | g)"),
         ("y ~ te(x, z, by=g)", "Write s(x, z, by=g)"),
@@ -67,17 +76,11 @@ def test_the_advice_on_a_proportion_gives_the_model_of_the_counts(options):
 @pytest.mark.parametrize(
     ("formula", "refusal"),
     [
-        ("Surv(t, d, type='left') ~ x", "no left censoring"),
-        ("Surv(a, b, type='interval2') ~ x", "no model of interval-censored"),
-        ("Surv(a, b, d, 'interval') ~ x", "no model of interval-censored"),
         ("Surv(t, d, type='mstate') ~ x", "no model of several states"),
         ("Surv(t, d, origin=5) ~ x", "no origin"),
-        ("y | cens(c, y2) ~ x", "no model of interval-censored"),
-        ("censored(a, b, c) ~ x", "no model of interval-censored"),
         ("y | mi() ~ x", "Nothing here does what mi() does"),
         ("cbind(a, b, c) ~ x", "no model of several responses"),
         ("y ~ x + cluster(id)", "no clustered standard errors"),
-        ("y ~ x + strata(g)", "no strata"),
         ("y ~ x + frailty(g)", "no gamma or t frailty"),
         ("y ~ ti(x, z)", "no smooth of an interaction alone"),
         ("y ~ te(x, z, w)", "no smooth of more than two"),
@@ -113,8 +116,12 @@ def test_the_advice_on_fixed_effects_gives_the_within_estimator():
 
 def test_the_advice_on_left_censoring_censors_those_rows():
     data = pd.DataFrame({"t": [1.0, 2, 3, 4, 6, 9], "d": [0, 1, 1, 0, 1, 1]})
-    data["limit"] = np.where(data.d == 0, np.log(data.t), -np.inf)
-    with pytest.raises(bl.InputError, match=r'"log\(t\) ~ ...", data, censored=\("limit", None'):
+    advice = 'data, upper="t"), with a column low that is t where d is 1, and otherwise empty'
+    with pytest.raises(bl.InputError, match=re.escape(advice)):
         bl.survival("Surv(t, d, type='left') ~ 1", data)
-    model = bl.linear("log(t) ~ 1", data, censored=("limit", None))
-    assert "2 rows are at the lower limit" in str(model)
+    data = data.assign(low=data.t.where(data.d == 1), limit=np.log(data.t).where(data.d == 0, -9))
+    flat = {"intercept": bl.Flat(), "sigma": bl.Flat()}
+    times = bl.survival("low ~ 1", data, upper="t", distribution="lognormal", **flat)
+    logs = bl.linear("log(t) ~ 1", data, censored=("limit", None), **flat)
+    expected = logs.closed_form().parameters.to_dict()
+    assert times.closed_form().parameters.to_dict() == pytest.approx(expected, rel=1e-5)

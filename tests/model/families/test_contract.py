@@ -142,7 +142,8 @@ def test_under_flat_priors_the_mode_maximises_the_likelihood(study):
     assert_maximises_the_likelihood(study, estimate)
     rows = study.data.head(NEW_ROWS)
     expected = study.case.expectation(study.values_at(estimate), rows)
-    assert_allclose(estimate.predict(rows, **study.case.predicted), expected.ravel())
+    found = estimate.predict(rows.drop(columns="start"), **study.case.predicted)
+    assert_allclose(found, expected.ravel())
 
 
 @each()

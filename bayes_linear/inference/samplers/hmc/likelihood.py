@@ -17,7 +17,7 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import Operator, as_csr, is_sparse
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.base import has_several_outputs
-from bayes_linear.model.likelihood import likelihood_of, per_response_terms
+from bayes_linear.model.likelihood import likelihood_of, per_response_terms, row_sum
 from bayes_linear.model.problem import Problem, Scales
 
 # Values of η in a piece of the rows, so that the family's temporary arrays stay in the cache.
@@ -74,6 +74,18 @@ class TriangleLikelihood:
     def __call__(self, theta: Array, stencil: Stencil, value: bool) -> Evaluated:
         in_phi, total = stencil.differentiate(partial(self._likelihood.value, theta), value)
         return Evaluated(self._likelihood.gradient(theta, stencil.scales), in_phi, total)
+
+
+class SummedLikelihood:
+    """From dense rows in memory, of a family that `SumsRows`."""
+
+    def __init__(self, problem: Problem, rows: Block, chains: float) -> None:
+        self._sums = [row_sum(problem, some) for some in rows.split(max(int(_PIECE / chains), 1))]
+
+    def __call__(self, theta: Array, stencil: Stencil, value: bool) -> Evaluated:
+        pieces = (total(theta, value=value, gradient=True) for total in self._sums)
+        values, gradients = zip(*pieces, strict=True)
+        return Evaluated(sum(gradients), 0.0, sum(values))
 
 
 class RowLikelihood:

@@ -18,13 +18,18 @@ import numpy as np
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inference.samplers.hmc.density import Density
-from bayes_linear.inference.samplers.hmc.likelihood import RowLikelihood, TriangleLikelihood
+from bayes_linear.inference.samplers.hmc.likelihood import (
+    RowLikelihood,
+    SummedLikelihood,
+    TriangleLikelihood,
+)
 from bayes_linear.inference.samplers.hmc.moves import MOST_STEPS, Chains, Record, Tuning
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
 from bayes_linear.inference.samplers.hmc.whitened import Whitened
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import is_sparse
+from bayes_linear.model.likelihood import SumsRows
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime import progress
@@ -76,7 +81,10 @@ class _Plan:
         coordinates = problem.d + sum(math.prod(term.shape) for term in problem.latent)
         work = _WORK_OF_A_COORDINATE * coordinates
         if rows is not None:
-            work += len(rows) * len(problem.family.outputs)
+            outputs = len(problem.family.outputs)
+            if _sums(problem, rows):  # whose baseline costs about as much again as each predictor
+                outputs = 2 * len(problem.coefficients.predictors)
+            work += len(rows) * outputs
         if rows is not None and is_sparse(rows.X):
             work += int(_WORK_OF_A_SPARSE_ENTRY * rows.X.nnz)
         work *= settings.chains
@@ -98,7 +106,13 @@ def density_of(problem: Problem, rows: Block | None, chains: float) -> Density:
         return Whitened(problem, TriangleLikelihood(problem))
     if problem.latent:
         return Standardised(problem, rows, chains)
-    return Whitened(problem, RowLikelihood(problem, rows, chains))
+    likelihood = SummedLikelihood if _sums(problem, rows) else RowLikelihood
+    return Whitened(problem, likelihood(problem, rows, chains))
+
+
+def _sums(problem: Problem, rows: Block) -> bool:
+    """Whether the family adds up these rows itself."""
+    return isinstance(problem.family, SumsRows) and not (problem.latent or is_sparse(rows.X))
 
 
 def rows_to_read(problem: Problem) -> Block | None:

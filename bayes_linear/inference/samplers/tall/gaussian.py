@@ -14,15 +14,13 @@ proposals from it are accepted.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import approximate
-from bayes_linear.model.evaluation import Evaluation, over_rows
-from bayes_linear.model.likelihood import per_response_terms
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem
 
@@ -107,15 +105,10 @@ class Gaussian:
 
 def _log_posterior(posterior: LogPosterior, x: Array) -> Array:
     """Up to a constant, so that the dear terms with no η in them are not found for every row."""
-    problem = posterior.problem
     theta, scales = posterior.unpack(x)
-    total = over_rows(problem, _total, np.add, theta, scales, "Sampling")
-    total += per_response_terms(problem)(scales) + posterior.log_prior(theta, scales)
+    total = posterior.likelihood.value_less_constant(theta, scales)
+    total += posterior.log_prior(theta, scales)
     return np.where(np.isfinite(total), total, -np.inf)
-
-
-def _total(piece: Evaluation) -> Any:
-    return piece.rows.weights @ piece.per_row_terms()
 
 
 @np.errstate(all="ignore")

@@ -85,15 +85,16 @@ class Baseline:
         for k in np.unique(curve_of_row):
             yield self.curves[k], self.spans[k], np.flatnonzero(curve_of_row == k)
 
-    def fill(self, t: Array, stratum: Any, of_log_H: Array, of_slope: Array | None = None) -> None:
-        """Write what the coefficients multiply in log H₀(t), and in its slope, into zeros."""
+    def fill(self, t: Array, stratum: Any, of_log_H: Array, of_slope: Array) -> None:
+        """Write what the coefficients multiply into zeros, for several times of each row, (·, n).
+
+        That is in log H₀ at every time, (·, n, size), and in its slope at the last, (n, size).
+        """
         for curve, span, rows in self.each_curve(stratum):
-            of_log_H[rows, span], slope = curve.basis(t[rows])
-            if of_slope is not None:
-                of_slope[rows, span] = slope
+            of_log_H[:, rows, span], of_slope[rows, span] = curve.basis(t[:, rows])
         if stratum is not None:
             rows = np.flatnonzero(stratum)
-            of_log_H[rows, self.spans[-1].start + stratum[rows].astype(np.intp) - 1] = 1
+            of_log_H[:, rows, self.spans[-1].start + stratum[rows].astype(np.intp) - 1] = 1
 
     def cumulative(self, t: Any, stratum: Any, coefficients: Array) -> Array:
         """H₀(t), where t is broadcast against (n, S)."""

@@ -73,10 +73,14 @@ class Curve:
         return self.origin + np.exp(np.minimum(self.centre + self.spread * x, _LATEST))
 
     def basis(self, t: Array) -> tuple[Array, Array]:
-        """What the coefficients multiply in log H₀(t), and in its slope in log(t − origin)."""
+        """What the coefficients multiply, for several times of each row, (·, n).
+
+        That is in log H₀ at every time, and in its slope in log(t − origin) at the last.
+        """
         x, stretch = self.x(t)
-        of_height, of_slope = self.lines[:, np.searchsorted(self.knots, x)]
-        return of_height + of_slope * x[:, None], of_slope * np.reshape(stretch, (-1, 1))
+        of_height, of_slope = self.lines.take(np.searchsorted(self.knots, x), axis=1)
+        of_height += of_slope * x[..., None]
+        return of_height, of_slope[-1] * np.broadcast_to(stretch, x.shape)[-1, :, None]
 
     @cached_property
     def lines(self) -> Array:

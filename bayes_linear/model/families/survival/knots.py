@@ -3,7 +3,7 @@
 1. Some go at quantiles of the events, so that the curve can bend wherever there is much to learn.
 2. Each piece is then tested against the table. If its events crowd to one side of some time, by a
    likelihood-ratio test for a change point, and the curve is visibly off there, it is split, and
-   both halves are tested in turn. So a bathtub or a step gets as many knots as its events can show.
+   both halves are tested in turn. So a bathtub or a step gets the knots that its events can show.
 3. Where events lie in intervals that overlap, neighbouring pieces are hard to tell apart, and are
    merged until each has the information of enough events.
 
@@ -42,7 +42,7 @@ _SHARP = 3.0  # standard errors between the log slopes on the two sides of a sha
 # left with the second.
 _MISSED_EVENTS, _LEFT_EVENTS = 4.0, 0.5
 
-# Of Turnbull's iteration. Run to its end, it gathers the events into lumps that would pass for steps.
+# Of Turnbull's iteration. Run to its end, it gathers the events into lumps that pass for steps.
 _ROUNDS = 6
 
 _WEIBULL_SD = np.pi / np.sqrt(6)  # of log time, where the slope is 1

@@ -172,11 +172,11 @@ class ProportionalHazards(Survival):
         weight = np.zeros((len(eta), *eta.shape))
         for j in range(len(H)):
             level = [_ETA, self._g.start + j] if self.periods else [_ETA]
-            at_end = [*level, cuts[j - len(H)]]
-            weight[np.ix_(at_end, at_end)] += H[j]
+            at_end = np.array([*level, cuts[j - len(H)]])
+            weight[at_end[:, None], at_end] += H[j]
             if H_before is not None:
-                at_start = [*level, cuts[j]]
-                weight[np.ix_(at_start, at_start)] -= H_before[j]
+                at_start = np.array([*level, cuts[j]])
+                weight[at_start[:, None], at_start] -= H_before[j]
         if not spell.is_interval:
             weight[_SLOPE, _SLOPE] = spell.event / np.maximum(eta[_SLOPE], FLATTEST) ** 2
         return weight
@@ -206,7 +206,7 @@ class ProportionalHazards(Survival):
         return log_survival + where(spell.event, log_h, 0)
 
     def summed(self, rows: Block, X: Array) -> Any:
-        """These rows' total log likelihood as a function of θ, where X has the formula's columns."""
+        """The rows' total log likelihood as a function of θ. X has the formula's columns."""
         from bayes_linear.model.families.survival.summed import Summed  # and SciPy's sparse arrays
 
         return Summed(rows, X, self.baselines, self.periods)
@@ -238,21 +238,20 @@ class ProportionalHazards(Survival):
 
     def basis(self, rows: Block) -> dict[int, Array]:
         """By output. Rows to predict have no `event`, and need only the gⱼ."""
-        matrices: dict[int, Array] = {}
-
-        def zeros(output: int) -> Array:
-            return matrices.setdefault(output, np.zeros((len(rows), len(self.coefficients))))
-
+        n, width = len(rows), len(self.coefficients)
         cuts = self._cuts(rows) if "event" in rows.known else []
-        by_period = self.periods.basis(rows.X) if self.periods else ()
+        stratum = rows.known.get("stratum")
+        matrices: dict[int, Array] = {}
         for own, baseline, spans in zip(self.places, self.baselines, self._spans, strict=True):
             of_curves, of_steps = spans
-            for output, matrix in enumerate(by_period, own.start + self._g.start):
-                zeros(output)[:, of_steps] = matrix
-            for output, t in enumerate(cuts, own.start + self._g.stop):
-                is_last = t is cuts[-1]
-                of_slope = zeros(own.start + _SLOPE)[:, of_curves] if is_last else None
-                baseline.fill(t, rows.known.get("stratum"), zeros(output)[:, of_curves], of_slope)
+            if self.periods:
+                g = np.zeros((len(self.periods.walk), n, width))
+                g[..., of_steps] = self.periods.basis(rows.X)
+                matrices |= dict(enumerate(g, own.start + self._g.start))
+            if cuts:
+                a, s = np.zeros((len(cuts), n, width)), np.zeros((n, width))
+                baseline.fill(np.array(cuts), stratum, a[..., of_curves], s[:, of_curves])
+                matrices |= {own.start + _SLOPE: s} | dict(enumerate(a, own.start + self._g.stop))
         return matrices
 
     def _cuts(self, rows: Block) -> list[Array]:

@@ -176,7 +176,7 @@ class Summed:
 def _lines(baseline: Baseline, periods: Periods | None) -> tuple[Any, Any]:
     """Λ; and the place of each stratum's first piece, followed by the number of them all.
 
-    The lines are the heights of every stratum's pieces, then their slopes, and then each column's γ.
+    The lines are the heights of every stratum's pieces, then their slopes, and then each γ.
     """
     by_stratum = []
     for stratum, k in enumerate(baseline.curve_of):

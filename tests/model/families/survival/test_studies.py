@@ -1,4 +1,4 @@
-"""Survival as studies record it: coarse times, steps, split rows, strata, varying effects, causes."""
+"""Survival as studies record it: coarse times, steps, split rows, strata, trends and causes."""
 
 from functools import cache
 
