@@ -66,6 +66,7 @@ BINOMIAL = call(bl.logistic, trials="trials")
 GROUPED, SMOOTH = "y ~ arm + x + (1 | g)", "y ~ arm + s(x)"
 META = call(bl.linear, "y ~ arm + (1 | g)", sigma="se")
 SERIES = call(bl.linear, "y ~ arm + x + ar1(t)")
+SURVIVAL = call(bl.survival, event="died")
 WEIBULL = call(bl.survival, event="died", distribution="weibull")
 
 ORIGINAL = {"asked": {"scale": "original"}, "predicted": {"scale": "original"}}
@@ -159,10 +160,24 @@ ROWS = {
     ),
     # Times to an event.
     "survival: a bathtub hazard": Row(
-        partial(t.lifetimes, baseline=t.bathtub), call(bl.survival, event="died"), **SURVIVING
+        partial(t.lifetimes, baseline=t.bathtub), SURVIVAL, **SURVIVING
     ),
-    "survival: a humped hazard": Row(
-        partial(t.lifetimes, baseline=t.hump), call(bl.survival, event="died"), **SURVIVING
+    "survival: a humped hazard": Row(partial(t.lifetimes, baseline=t.hump), SURVIVAL, **SURVIVING),
+    "survival: rounded times": Row(t.rounded_times, SURVIVAL, **SURVIVING),
+    "survival: split rows": Row(
+        t.split_rows, partial(SURVIVAL, entry="start", subject="id"), **SURVIVING
+    ),
+    "survival: crossing hazards": Row(
+        t.crossing_hazards, partial(SURVIVAL, varying="arm"), term=None, **SURVIVING
+    ),
+    "survival: crossing hazards, left out": Row(
+        t.crossing_hazards, SURVIVAL, remedy='varying="arm"', term=None, **SURVIVING
+    ),
+    "survival: competing causes": Row(
+        t.competing_causes,
+        call(bl.survival, event={"first": "state == 1", "second": "state == 2"}),
+        term="second: arm",
+        **SURVIVING,
     ),
     "Weibull: mostly censored": Row(t.mostly_censored, WEIBULL, **SURVIVING),
     "Weibull: a humped hazard": Row(
@@ -241,7 +256,8 @@ def trial(row: Row, rng: np.random.Generator) -> dict[str, float]:
 
 def averages(row: Row, study: t.Study, fit: bl.Fit) -> dict[str, float]:
     """Over the study's own rows, with `variable` set to each value in turn."""
-    settings = (study.data.assign(**{row.variable: value}) for value in row.values)
+    people = study.data if study.people is None else study.people
+    settings = (people.assign(**{row.variable: value}) for value in row.values)
     weights = study.data.get("trials")
     truth = [np.average(study.expected(rows), weights=weights) for rows in settings]
     means = fit.means({row.variable: row.values[1:]}, **row.asked)

@@ -28,6 +28,12 @@ if (tool == "lme4") {
   formula <- as.formula(sub("ar1(t", "ar1(0 + t", formula, fixed = TRUE))
   fit <- function() glmmTMB(formula, rows, family, zeros, se = FALSE)
   shown <- function(found) fixef(found)$cond
+} else if (tool == "coxph" && arguments[4] == "causes") {
+  # One fit for each cause, which is quicker than coxph's own model of several states.
+  suppressMessages(library(survival))
+  formulas <- lapply(1:2, function(k) as.formula(sub("y ~", sprintf("Surv(y, state == %d) ~", k), formula, fixed = TRUE)))
+  fit <- function() lapply(formulas, function(each) coxph(each, rows))
+  shown <- function(found) unlist(lapply(found, coef))
 } else if (tool %in% c("coxph", "survreg")) {
   suppressMessages(library(survival))
   formula <- as.formula(sub("y ~", "Surv(y, died) ~", formula, fixed = TRUE))

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks import publish, small, tables
+from benchmarks import publish, small, survival, tables
 from benchmarks.jobs import MESSAGES, Result
 from benchmarks.publish import Line
 
@@ -264,6 +264,26 @@ def likelihoods() -> Iterator[Line]:
     yield Line("Salamanders", ours, {"glmmTMB": peer})
 
 
+def clinical_survival() -> Iterator[Line]:
+    def timed(*arguments: str) -> Result:
+        return json.loads(python("-m", "benchmarks.survival", *arguments)[0].splitlines()[-1])
+
+    def seconds(*arguments: str) -> Result:
+        return {"seconds": timed(*arguments)["seconds"]}
+
+    for name in survival.SMALL:
+        yield Line(name, timed("ours", name), {"our plain fit": seconds("plain", name)})
+    for name in survival.TALL:
+        yield beside(f"{name}, 100,000 × 10", timed("ours", name), "coxph", timed("coxph", name))
+        yield Line(f"{name}, ten times the size", timed("ours", name, "10"))
+    for name in survival.CURVES:
+        yield Line(
+            f"{name}, a curve of 360 times",
+            timed("curve", name),
+            {"our fit": seconds("ours", name)},
+        )
+
+
 PARTS = {
     part.__name__: part
     for part in (
@@ -281,6 +301,7 @@ PARTS = {
         links,
         smooths_and_series,
         likelihoods,
+        clinical_survival,
     )
 }
 

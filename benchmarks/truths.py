@@ -35,6 +35,7 @@ class Study:
     new: pd.DataFrame
     expected: OfRows
     coefficient: float = SLOPE
+    people: pd.DataFrame | None = None  # one row for each, where `data` has several
 
 
 # Noises of mean 0 and sd 1.
@@ -293,6 +294,65 @@ def mostly_censored(rng: Generator) -> Study:
     """Weibull times of shape 1.5, of which four in five are censored."""
     found = lifetimes(rng, lambda t: 0.2 * t**1.5, follow_up=2)
     return replace(found, coefficient=-SLOPE / 1.5)  # a log time ratio
+
+
+def rounded_times(rng: Generator) -> Study:
+    """People are seen every half year, so an event is recorded at the visit after it."""
+    rows, grid = awkward_people(rng, 200), np.geomspace(1e-9, 4, 4000)
+    time = np.interp(rng.exponential(size=len(rows)) / np.exp(line(rows)), hump(grid), grid)
+    seen, end = np.ceil(2 * time) / 2, rng.integers(1, 7, len(rows)) / 2
+
+    def surviving(rows: pd.DataFrame) -> np.ndarray:
+        return np.exp(-hump(HORIZON) * np.exp(line(rows)))
+
+    return study(rows.assign(died=seen <= end), np.minimum(seen, end), surviving, surviving(rows))
+
+
+def split_rows(rng: Generator) -> Study:
+    """Each person has a row for every half year that they began, and the rows are shuffled."""
+    found = lifetimes(rng, hump)
+    d = found.data.assign(id=found.data.index)
+    parts = [
+        d.assign(start=a, y=d.y.clip(upper=a + 0.5), died=d.died & (d.y <= a + 0.5))[d.y > a]
+        for a in np.arange(0, 3, 0.5)
+    ]
+    rows = pd.concat(parts, ignore_index=True).sample(frac=1, random_state=rng)
+    return replace(found, data=rows, people=d)
+
+
+def crossing_hazards(rng: Generator) -> Study:
+    """One arm's hazard is constant. The other's starts at 0, and passes it at the time 0.8."""
+
+    def scale(rows: pd.DataFrame) -> np.ndarray:
+        return np.where(rows["arm"], 0.4, 0.6) * np.exp(0.4 * rows["x"].to_numpy())
+
+    def surviving(rows: pd.DataFrame) -> np.ndarray:
+        return np.exp(-scale(rows) * HORIZON ** np.where(rows["arm"], 1.8, 1))
+
+    rows = people(rng, 300, x=skewed)
+    time = (rng.exponential(size=len(rows)) / scale(rows)) ** np.where(rows["arm"], 1 / 1.8, 1)
+    end = rng.uniform(1, 4, len(rows))
+    return study(rows.assign(died=time < end), np.minimum(time, end), surviving, surviving(rows))
+
+
+def competing_causes(rng: Generator) -> Study:
+    """The first cause comes early, and treatment wards it off. The chance is of the second."""
+
+    def first(rows: pd.DataFrame) -> np.ndarray:
+        """Its cumulative hazard is this times √t, and that of the second is 0.4·exp(line)·t²."""
+        return 0.4 * np.exp(0.3 * rows["x"] - rows["arm"]).to_numpy()
+
+    def incidence(rows: pd.DataFrame) -> np.ndarray:
+        t, second = HORIZON * SLICES[:, None], 0.4 * np.exp(line(rows))
+        density = 2 * second * t * np.exp(-first(rows) * np.sqrt(t) - second * t**2)
+        return HORIZON * density.mean(axis=0)
+
+    rows = awkward_people(rng, 300)
+    a, b = rng.exponential(size=(2, len(rows)))
+    end = rng.uniform(0, 3, len(rows))
+    times = np.array([end, (a / first(rows)) ** 2, np.sqrt(b / 0.4 / np.exp(line(rows)))])
+    rows["state"] = times.argmin(axis=0)
+    return study(rows, times.min(axis=0), incidence, incidence(rows))
 
 
 # Groups. The rows to predict are each of a new level.

@@ -4,8 +4,8 @@
 
 - Under Gaussian noise with sd σ, the rows' QR triangle gives a small A and b for which
   ‖b − Aθ‖² = Σ wᵢ(yᵢ − ηᵢ)². With n observations, L = −‖b − Aθ‖²/(2σ²) − n·log(√(2π)·σ).
-- Otherwise it takes a pass over the rows, wherever they are and whether dense or sparse. For a
-  sampler, a family that `SumsRows` takes each piece of them whole.
+- Otherwise it takes a pass over the rows, wherever they are and whether dense or sparse. At many
+  points, a family that `SumsRows` takes each piece of them whole.
 
 θ is (d,) for one point, or (S, d) for S points at once. Each scale is then a number or (S,).
 """
@@ -34,7 +34,7 @@ _SUMMED_WIDTH, _SUMMED_POINTS = 64, 32
 
 class RowSum(Protocol):
     def __call__(self, theta: Array, *, value: bool, gradient: bool) -> tuple[Array, Array]:
-        """Some rows' part of L less a constant, (S,), and its gradient, (S, d), if asked for."""
+        """Some rows' part of L, (S,), and its gradient, (S, d), if asked for."""
 
 
 @runtime_checkable
@@ -152,8 +152,13 @@ class _FromRows(Likelihood):
 
 
 class _FromSums(_FromRows):
-    def value_less_constant(self, theta: Array, scales: Scales) -> Array:
+    def value(self, theta: Array, scales: Scales, effects: Effects = ()) -> Any:
+        if effects or theta.ndim == 1:
+            return super().value(theta, scales, effects)
         return self._pass(theta, gradient=False)[0]
+
+    def value_less_constant(self, theta: Array, scales: Scales) -> Array:
+        return self.value(theta, scales)
 
     def value_and_gradient(self, theta: Array, scales: Scales) -> tuple[Array, Array]:
         return self._pass(theta, gradient=True)
@@ -161,7 +166,7 @@ class _FromSums(_FromRows):
     def _pass(self, theta: Array, *, gradient: bool) -> tuple[Array, Array]:
         bare = replace(self.problem, rows=None, triangle=None)  # which may travel to a cluster
         summarise = partial(_summed, bare, theta, gradient)
-        rows = self.problem.require_rows("Sampling")
+        rows = self.problem.require_rows("The log density")
         return reduce_rows(rows, summarise, add, _SUMMED_WIDTH, dense=True)
 
 

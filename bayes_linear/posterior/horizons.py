@@ -192,11 +192,11 @@ class AtHorizon(SurvivalPredictive):
         return np.stack(by_cause, axis=1) if self.family.causes else by_cause[0][:, None]
 
     def _chances(self, times: Array) -> Array:
-        H = self._H(times)
         if not self.family.causes:
+            H = self._H(times)
             return np.exp(np.negative(H, out=H), out=H)
         steps = self._steps_before(times.max())
-        H_at_steps = self._H(steps)
+        H, H_at_steps = np.split(self._H(np.append(times, steps)), [len(times)])
         F_at_steps = np.zeros_like(H_at_steps)
         F_at_steps[1:] = _incidence_between(H_at_steps[:-1], H_at_steps[1:]).cumsum(axis=0)
         last_step = np.searchsorted(steps, times, "right") - 1

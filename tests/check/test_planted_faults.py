@@ -32,6 +32,10 @@ from bayes_linear.model.centring import Centring
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.survival import summed
+from bayes_linear.model.families.survival.accelerated_time import AcceleratedTime
+from bayes_linear.model.families.survival.periods import Periods
+from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
 from bayes_linear.model.likelihood import likelihood_of
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Gamma, IndependentPriors, InverseRootExponential
@@ -306,17 +310,52 @@ def test_each_familys_likelihood(monkeypatch, family, groups):
     """Every NumPy form is given the same wrong response, so that they agree with each other."""
     assert not failures(checked(model := build(family, groups)))
     wrap(Evaluation, "call", _on_other_response)(monkeypatch)
+    wrap(ProportionalHazards, "summed", _summed_on_other_response)(monkeypatch)
     found = failures(checked(build(family, groups)))
     assert LIKELIHOOD in found
     assert is_least_squares(model._problem) or DENSITY in found
 
 
-def _on_other_response(real, at, *arguments):
-    y, known = at.rows.y.copy(), dict(at.rows.known)
+def _with_other_response(rows):
+    y, known = rows.y.copy(), dict(rows.known)
     y[np.argsort(y)[-1:]] = np.sort(y)[:1]
     if "event" in known:  # the flexible baseline has its times in η already
         known["event"] = np.abs(known["event"] - (y == y.min()))
-    return real(replace(at, rows=replace(at.rows, y=y, known=known)), *arguments)
+    return replace(rows, y=y, known=known)
+
+
+def _on_other_response(real, at, *arguments):
+    return real(replace(at, rows=_with_other_response(at.rows)), *arguments)
+
+
+def _summed_on_other_response(real, family, rows, X):
+    return real(family, replace(_with_other_response(rows), y=rows.y), X)
+
+
+def _stretched_basis(real, family, rows):
+    return {output: 1.02 * matrix for output, matrix in real(family, rows).items()}
+
+
+# Each has the model's arguments, and a comparison that must catch it.
+OF_A_BASELINE = {
+    "the basis": (wrap(ProportionalHazards, "basis", _stretched_basis), {}, LIKELIHOOD),
+    "the periods": (times(Periods, "Z", 1.1), {"varying": "x"}, LIKELIHOOD),
+    "the summed rows": (times(summed, "log_slope", 1.02), {}, DENSITY),
+    "a Weibull's strata": (
+        wrap(AcceleratedTime, "basis", _stretched_basis),
+        {"strata": "w", "distribution": "weibull"},
+        LIKELIHOOD,
+    ),
+}
+
+
+@pytest.mark.slow_for("periods|strata")
+@pytest.mark.parametrize("fault", OF_A_BASELINE)
+def test_a_baseline(monkeypatch, fault):
+    plant, options, comparison = OF_A_BASELINE[fault]
+    assert not failures(checked(build("flexible", "", **options)))
+    plant(monkeypatch)
+    assert comparison in failures(checked(build("flexible", "", **options)))
 
 
 def _off_a_little(real, family, y, eta, *rest, **given):

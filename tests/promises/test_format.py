@@ -99,6 +99,7 @@ FAMILIES = {
         "distribution": "weibull",
         "sigma": 2,
         "flat_intercepts": False,
+        "sigma_of": [],
         **SURVIVAL,
     },
     ProportionalHazards(

@@ -58,15 +58,18 @@ class Canvas:
         if text and text not in self.notes:
             self.notes.append(text)
 
-    def finish(self, caption: str = "") -> Figure:
-        """Write the legend, and then the caption followed by the notes."""
+    def finish(self, caption: str = "", clear: float = 0) -> Figure:
+        """Write the legend, and then the caption followed by the notes.
+
+        `clear` is how many points below the horizontal axis's name are already written on.
+        """
         frame = self.ax if self.borrowed else self.figure
         letters_across = _LETTERS_PER_INCH * frame.bbox.width / self.figure.dpi
         if self.legend:
             names = [literal(name) for name in self.legend]
             frame.legend(list(self.legend.values()), names, **self._legend_style(letters_across))
         if text := " ".join([caption, *self.notes]).strip():
-            self._write_below(label(text, width=max(int(letters_across), 30), lines=12))
+            self._write_below(label(text, width=max(int(letters_across), 30), lines=12), clear)
         return self.figure
 
     def _legend_style(self, letters_across: float) -> dict[str, Any]:
@@ -85,7 +88,7 @@ class Canvas:
             return len(widths)
         return max(int(letters_across // max(widths)), 1)
 
-    def _write_below(self, text: str) -> None:
+    def _write_below(self, text: str, clear: float) -> None:
         if not self.borrowed:
             self.figure.supxlabel(text, fontsize=8.5, color=SLATE, gid="note")
             return
@@ -93,7 +96,7 @@ class Canvas:
             text,
             xy=(0.5, 0),
             xycoords=self.ax.xaxis.label,
-            xytext=(0, -4),
+            xytext=(0, -4 - clear),
             textcoords="offset points",
             ha="center",
             va="top",

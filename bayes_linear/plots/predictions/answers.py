@@ -22,6 +22,7 @@ from matplotlib.ticker import PercentFormatter
 from bayes_linear.arrays import Array
 from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.plots.drawing.axes import ratio_axis, set_limits
 from bayes_linear.plots.drawing.canvas import Canvas, one_panel
 from bayes_linear.plots.drawing.figures import GREY, INK, colours
@@ -32,7 +33,7 @@ from bayes_linear.plots.drawing.intervals import (
     labelled_lines,
 )
 from bayes_linear.plots.drawing.text import label, percent
-from bayes_linear.plots.selection.response import is_survival, mean_name
+from bayes_linear.plots.selection.response import mean_name
 from bayes_linear.plots.selection.rows import MOST_POINTS, sample_rows
 from bayes_linear.posterior.effects.answers import Answers
 from bayes_linear.posterior.effects.effects import COMPARISONS, require_rope
@@ -46,7 +47,8 @@ _MOST_SERIES = 8
 _MOST_MARKS = 12  # along an axis. A number with more values gets a line with a band
 _MARKERS = "osD^vPX*"  # so that the series differ in more than colour
 # A hazard ratio is drawn at so many times, until this share of the events has happened.
-_TIMES, _LATEST = 150, 0.98
+_TIMES, _LATEST = 60, 0.98
+_JUST_AFTER = 1 + 1e-5  # a jump, and beyond the instant over which a hazard is taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,12 +139,16 @@ def hazard_ratio(
     **question: Any,
 ) -> Figure:
     """`effects` as hazard ratios along time. By default the variable is the first that may vary."""
-    if not is_survival(fitted):
+    family = fitted.problem.family
+    if not isinstance(family, Survival):
         raise InputError('The plot of hazard ratios is for survival models. Use "effects".')
     if question.get("time") is None:
         rows = sample_rows(fitted, MOST_POINTS, "Without time=, the plot of hazard ratios").block
-        times = rows.y[rows.known["event"] > 0]
-        question["time"] = np.linspace(times.min(), np.quantile(times, _LATEST), _TIMES).tolist()
+        events, jumps = rows.y[rows.known["event"] > 0], np.array(family.jumps)
+        end = max(np.quantile(events, _LATEST), np.median(events[events >= jumps.max(initial=0)]))
+        first = events.min() if events.min() < end else (family.start_of_risk + end) / 2
+        times = [*np.linspace(first, end, _TIMES), *jumps, *jumps * _JUST_AFTER]
+        question["time"] = np.unique(times).tolist()
     design = fitted.design
     if variable is None:
         variable = next((x for x in (*design.spec.side_columns, *design.variables)), None)

@@ -97,7 +97,8 @@ def survival(
     whom = "people" if fitted.design.spec.subject else "rows"
     return canvas.finish(
         f"Bands hold {percent(interval)}. Each curve averages over its own {whom}. "
-        "Ticks mark censoring."
+        "Ticks mark censoring.",
+        clear=_LINE * (len(groups) + 1),
     )
 
 
@@ -137,24 +138,20 @@ def _write_numbers_at_risk(ax: Axes, groups: dict[str, Block], palette: Any) -> 
     ticks = [t for t in ax.get_xticks() if start <= t <= end]
 
     def write(text: str, x: float, line: int, left: float = 0, **style: Any) -> None:
-        offset = (-left, -20 - _LINE * line)
-        where: dict[str, Any] = {
-            "xycoords": ("data", "axes fraction"),
-            "textcoords": "offset points",
-        }
-        ax.annotate(text, (x, 0), offset, va="top", size=8, annotation_clip=False, **where, **style)
+        below_name: Any = ("data", ax.xaxis.label)
+        place = {"xycoords": below_name, "textcoords": "offset points", "annotation_clip": False}
+        ax.annotate(text, (x, 0), (-left, -1 - _LINE * line), va="top", size=8, **place, **style)
 
-    if has_names := any(groups):
-        write("at risk", start, 0, 18, ha="right", color=SLATE)
-    for line, ((name, rows), colour) in enumerate(zip(groups.items(), palette, strict=True)):
-        short = label(name.rpartition(" = ")[2] or "at risk", 16, lines=1)
-        write(short, start, line + has_names, 18, ha="right", color=colour)
+    write("Number at risk", start, 0, 12, color=SLATE, weight="bold")
+    for line, ((name, rows), colour) in enumerate(zip(groups.items(), palette, strict=True), 1):
+        value = name.rpartition(" = ")[2]
+        short = value if any(map(str.isalpha, value)) else name  # a number would pass for a count
+        write(label(short, 16, lines=1), start, line, 22, ha="right", color=colour)
         entry = subjects.entries(rows)
         for t in ticks:
             has_entered = (entry < t) | ((entry == t) & rows.known["is_first"])
             count = rows.weights @ (has_entered & (t <= rows.y))
-            write(f"{count:,.0f}", t, line + has_names, ha="center", color=colour, gid="at_risk")
-    ax.xaxis.labelpad = 8 + _LINE * (len(groups) + has_names)
+            write(f"{count:,.0f}", t, line, ha="center", color=colour, gid="at_risk")
 
 
 def label_survival_axes(ax: Axes, fitted: FittedModel, rows: Block) -> None:

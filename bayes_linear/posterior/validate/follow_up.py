@@ -119,13 +119,13 @@ class FollowUp:
 
     def periods(self, edges: Array, cause: int) -> Iterator[tuple[Array, Array]]:
         """A cause's O and E of each row, for one period after another."""
-        at_entry = self._H(self._entry, cause)
-        at_exit = self._H(self.y, cause)
+        at_entry, at_exit = self._at_ends[cause]
+        at_edges = self._H(edges[:, None, None], cause) if len(edges) else ()
         period_of_exit = np.searchsorted(edges, self.y)
         before = at_entry
-        for k, edge in enumerate([*edges, None]):
+        for k, at_edge in enumerate([*at_edges, at_exit]):
             # H rises with time, so to clip it is to keep the edge within the row's follow-up.
-            after = at_exit if edge is None else np.clip(self._H(edge, cause), at_entry, at_exit)
+            after = np.clip(at_edge, at_entry, at_exit)
             yield 1.0 * ((period_of_exit == k) & (self.event == cause + 1)), after - before
             before = after
 
@@ -133,8 +133,13 @@ class FollowUp:
         return self.family.cumulative_hazard(t, self.at.eta, cause, **self.at.given)
 
     @cached_property
-    def _entry(self) -> Array:
-        return entries(self.at.rows)[:, None]
+    def _at_ends(self) -> list[tuple[Any, Array]]:
+        """Each cause's H at the rows' entries, and at their times."""
+        entry = self.at.given.get("entry")
+        return [
+            (0.0 if entry is None else self._H(entry, cause), self._H(self.y, cause))
+            for cause in range(len(self.family.prefixes))
+        ]
 
     def real_event_times(self, shares: Any) -> Array:
         """The distinct times by which these shares of the data's events had happened."""

@@ -204,3 +204,38 @@ def test_coxph_and_survfit(reference, case):
     row = pd.read_csv(reference / "further" / case["data"]).head(1)
     found = fit.predict(row, times=curve.index.astype(float))["mean"].to_numpy()
     assert (np.abs(found - curve["estimate"]) < curve["se"]).all()
+
+
+def study(case, reference, **priors):
+    data = pd.read_csv(reference / "studies" / case["data"])
+    return getattr(bl, case["model"])(case["formula"], data, **case["arguments"], **priors), data
+
+
+def assert_within_a_standard_error(found, values):
+    expected = pd.DataFrame(values)
+    assert (np.abs(found["mean"].to_numpy() - expected["estimate"]) < expected["se"]).all()
+
+
+@cases("studies", lambda case: case["subject"] == "survival", slow=("wage_brackets",))
+def test_strata_causes_and_intervals(reference, case):
+    model, data = study(case, reference)
+    fit = model.sample(seed=1)
+    assert fit.diagnostics.ok and fit.check().ok and fit.check().complete
+    theirs = pd.DataFrame(case["estimates"]).T
+    ours = fit.summary().loc[theirs.index]
+    assert ((ours["mean"] - theirs["estimate"]).abs() < case["within"] * theirs["se"]).all()
+    assert (ours["sd"] / theirs["se"]).between(*case["sd_ratio"]).all()
+    if curve := case.get("survival"):
+        found = fit.predict(data.iloc[[curve["row"]]], times=curve["times"])
+        assert_within_a_standard_error(found, curve["values"])
+    if curves := case.get("incidence"):
+        found = fit.means(time=curves["times"])
+        for cause, values in curves["causes"].items():
+            assert_within_a_standard_error(found.xs(cause, level="cause"), values)
+
+
+@cases("studies", lambda case: case["subject"] == "survival" and "flat_estimate" in case)
+def test_survregs_estimate_from_intervals(reference, case):
+    model, _ = study(case, reference, **dict.fromkeys(("prior", "intercept", "sigma"), bl.Flat()))
+    found = model.closed_form().parameters.to_dict()
+    assert found == pytest.approx(case["flat_estimate"], rel=1e-5)

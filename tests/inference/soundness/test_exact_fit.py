@@ -65,7 +65,7 @@ WIDE = D.assign(low=D.x - 2, high=D.x + 2, floor=np.floor(3 * D.x), cap=np.floor
         ("low ~ 1", WIDE),  # every bracket holds 0
         ("low ~ 1", WIDE.assign(low=WIDE.low.mask(D.index == 3, 0), high=(D.index != 3) * 3)),
         ("floor ~ x", WIDE.assign(high=WIDE.cap)),  # the line 3x passes through them all
-        ("low ~ x", WIDE.assign(low=np.where(D.e, 0, np.nan), high=np.where(D.e, np.nan, 0))),
+        ("low ~ x", WIDE.assign(low=WIDE.low.where(D.e > 0), high=WIDE.high.where(D.e == 0))),
     ],
 )
 def test_brackets_that_one_line_passes_through(formula, rows):

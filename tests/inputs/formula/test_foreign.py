@@ -40,7 +40,7 @@ TRIALS = 'bl.logistic("s ~ ...", data, trials="n")'
         ("y | cens(c, y2) ~ x", 'bl.linear("low ~ ...", data, upper="high")'),
         ("censored(a, b, c) ~ x", 'bl.linear("low ~ ...", data, upper="high")'),
         ("y ~ x + strata(g)", 'pass strata="g"'),
-        ("y ~ x + strata(g, h, na.group=TRUE)", 'pass strata=["g", "h"]'),
+        ("y ~ x + strata(g, h)", 'pass strata=["g", "h"]'),
         ("y ~ x + tt(x)", 'pass varying="x"'),
         ("y ~ x + cluster(id)", 'pass subject="id"'),
         ("y ~ frailty(g, distribution='gaussian')", "Write (1 | g)"),

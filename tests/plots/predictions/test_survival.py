@@ -7,7 +7,7 @@ from scipy import stats
 import bayes_linear as bl
 from tests.plots import fits
 from tests.plots.fits import AWKWARD, D
-from tests.plots.reading import band, colour_in_legend, drawn, legend, the
+from tests.plots.reading import band, colour_in_legend, drawn, legend, points, the, words
 
 
 def one_draw(formula, rows, **options):
@@ -37,6 +37,61 @@ def test_six_rows_by_hand_with_a_tie_a_weight_and_late_entries():
     t, share = the(figure, "curve").get_data()
     assert_allclose(share, stats.norm.sf(np.log(t), 1.5) / stats.norm.sf(0, 1.5))
     assert figure.axes[0].get_xlim() == (1, 8) == (t[0], t[-1])
+
+
+def numbers_at_risk(figure):
+    """For each line of the table, {time: count}."""
+    lines = {}
+    for text in drawn(figure, "at_risk"):
+        lines.setdefault(text.xyann[1], {})[text.xy[0]] = int(text.get_text())
+    return list(lines.values())
+
+
+def test_numbers_at_risk_and_marks_count_people_and_not_rows():
+    rows = pd.DataFrame(
+        {
+            "id": list("aabcdde"),
+            "entry": [0, 2, 0, 0, 0, 4, 3],
+            "time": [2, 5, 3, 4, 4, 6, 5.5],
+            "died": [0, 1, 0, 1, 0, 0, 0],
+            "arm": [1, 1, 1, 2, 2, 2, 2],
+        }
+    )
+    fit = one_draw("time ~ arm", rows, event="died", entry="entry", subject="id")
+    figure = fit.plot("survival")
+    assert numbers_at_risk(figure) == [dict(enumerate([4, 4, 4, 5, 4, 3, 1]))]
+    # 1 of 4 dies at 4, and 1 of 3 at 5. The rows that end at 2 and at 4 only give way to others.
+    assert_allclose(points(the(figure, "censored")), [[3, 5.5, 6], [1, 0.5, 0.5]])
+    figure = fit.plot("survival", by="arm")
+    first, second = (list(line.values()) for line in numbers_at_risk(figure))
+    assert (first, second) == ([2, 2, 2, 2, 1, 1, 0], [2, 2, 2, 3, 3, 2, 1])
+    assert "Number at risk | arm = 1 | 2" in words(figure)
+
+
+def test_competing_causes_have_their_incidence_over_the_count():
+    rows = pd.DataFrame({"time": [1, 1.5, 6, 6.5, 8, 9], "state": [1, 0, 2, 1, 0, 1]})
+    causes = {"a": "state == 1", "b": "state == 2"}
+    model = bl.survival("time ~ 1", rows, event=causes, distribution="weibull", sigma=1)
+    figure = fits.with_draws(model, np.tile(-np.log([0.3, 0.1]), (1, 4, 1)), {}).plot("survival")
+    assert legend(figure) == ["a", "b", "Aalen-Johansen"]
+    assert figure.axes[0].get_ylabel() == "cumulative incidence"
+    for line, share in zip(drawn(figure, "curve"), [0.75, 0.25], strict=True):
+        assert_allclose(line.get_ydata(), share * -np.expm1(-0.4 * line.get_xdata()))
+    a, b = (steps.get_data() for steps in drawn(figure, "kaplan_meier"))
+    assert_allclose(a, [[0, 1, 6.5, 9, 9], np.array([0, 4, 9, 19, 19]) / 24])
+    assert_allclose(b, [[0, 6, 9], [0, 5 / 24, 5 / 24]])
+
+
+def test_a_varying_hazard_ratio_is_drawn_as_its_steps():
+    fit = bl.survival("time ~ x", D, event="died", varying="x").sample(500, seed=1)
+    figure, edges = fit.plot("hazard_ratio", interval=0.8), fit.model._problem.family.jumps
+    t, ratio = the(figure, "estimates").get_data()
+    moves = np.abs(np.diff(ratio)) > 1e-6
+    assert_allclose([t[:-1][moves], t[1:][moves]], [edges, edges], rtol=1e-4)
+    table = fit.effects("x", 0.8, comparison="hazard_ratio", time=t)
+    found = np.array([ratio, *band(the(figure, "intervals"))[1:]])
+    assert_allclose(found, table[["median", "lower", "upper"]].T, rtol=1e-6)
+    assert the(figure, "null").get_ydata()[0] == 1
 
 
 def test_each_arm_has_the_average_of_its_own_rows_over_their_own_count():

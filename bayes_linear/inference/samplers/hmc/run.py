@@ -60,6 +60,7 @@ _TURN_WITH_EFFECTS = 0.55 * math.pi
 _TURN = 0.6 * math.pi
 
 _RETRIES = 2  # after a divergence, each with steps half as long
+_RARE = 1e-3  # a share of divergences so small that one more retry is likely to end them
 _LEAST_ESS_PER_DRAW = 0.2  # twice what the diagnostics ask of 4 × 1,000 draws
 _MOST_THINNING = 16
 # A batch of moves is what a worker does between reports. It takes about a second.
@@ -196,10 +197,13 @@ class Run:
         twice as many moves to a draw.
         """
         collector = self._collector
-        retries = _RETRIES if self._settings.target_accept is None else 0
+        retries = _RETRIES if self._settings.target_accept is None else -1
         statistics: list[Record] = []
         while True:
-            if not self._fill(statistics, stop_at_divergence=retries > 0):
+            is_whole = self._fill(statistics, stop_at_divergence=retries > 0)
+            if not is_whole or (
+                retries == 0 and 0 < _joined(statistics)["diverging"].mean() <= _RARE
+            ):
                 retries -= 1
                 collector.restart()
                 statistics = []

@@ -4,6 +4,7 @@ support.py                what a row says: its entry, its time, its event and an
 base.py                   the likelihood of such a row, given the hazard of each cause
     intervals.py          the chance of an event between two times
     causes.py             how finely time is cut for competing causes
+    strata.py             what a stratum needs of its events
 accelerated_time.py       hazards from a named distribution
 proportional_hazards.py   hazards from a learnt baseline, which has these parts:
     baseline.py           a curve for each stratum

@@ -10,23 +10,26 @@ where a term at the time 0 is 0. As dz/dη = −1/σ and dz/d(log σ) = −z, ev
 from g′ and g″.
 
 Each cause has a σ of its own. Each stratum but the first moves η and log σ by a coefficient, and
-the move of log σ is then a second output.
+the move of log σ is then a second output. A stratum with too few events to show a spread takes the
+σ of the stratum with most, since its own could shrink to nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import dense
 from bayes_linear.model.families.base import ResponseSummary
 from bayes_linear.model.families.links import exp, log_rate
 from bayes_linear.model.families.outputs import Output
 from bayes_linear.model.families.survival.base import HORIZON, Spell, Survival
+from bayes_linear.model.families.survival.strata import lenders
 from bayes_linear.model.families.tails import GumbelTail, LogisticTail, NormalTail, Tail
 from bayes_linear.model.priors import Exponential, Flat, Normal, Prior, ScalePrior
 
@@ -38,6 +41,16 @@ TAILS: dict[str, tuple[str, Tail]] = {
 _OTHER = 'Try another distribution=, or "flexible".'
 # Of a stratum's moves. They are those of a balanced dummy, in the formula and in that of a log σ.
 _MOVE_OF_INTERCEPT, _MOVE_OF_LOG_SIGMA = Normal(0, 5), Normal(0, 2)
+# For a σ of its own. With fewer, a stratum's σ and intercept make a funnel, and samplers diverge.
+_FEWEST_EVENTS = 5
+
+
+class _Move(NamedTuple):
+    """A coefficient that is added to one output, in some strata."""
+
+    output: int
+    strata: list[int]
+    prior: Prior
 
 
 class _InZ(NamedTuple):
@@ -55,6 +68,7 @@ class AcceleratedTime(Survival):
     distribution: str
     sigma: Any = None  # a number, a prior, or None for the default
     flat_intercepts: bool = False  # whether the strata's have a flat prior, as the first one has
+    sigma_of: tuple[tuple[int, ...], ...] = ()  # by cause and stratum, the stratum whose σ it has
 
     name = "accelerated_time"
     units = "log time"
@@ -63,6 +77,10 @@ class AcceleratedTime(Survival):
     notes = {"sigma": "The row sigma is the scale of the logarithm of time."}
     advice = {"survival": _OTHER, "survival, lower": _OTHER}
     default_priors = {"sigma": Exponential(1)}
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sigma_of", tuple(map(tuple, self.sigma_of)))  # saved as lists
+        super().__post_init__()
 
     def __str__(self) -> str:
         return f"{self._name.title().replace('-', '')}(mu, sigma)"
@@ -99,7 +117,7 @@ class AcceleratedTime(Survival):
 
     @property
     def _sigma_moves(self) -> bool:
-        return bool(self.strata) and self.infers_dispersion
+        return any(len(set(owners)) > 1 for owners in self.sigma_of)
 
     def _outputs_of_cause(self, prefix: str) -> tuple[Output, ...]:
         of_sigma = Output(intercept=False, slopes=False, auxiliary=True)
@@ -188,32 +206,52 @@ class AcceleratedTime(Survival):
 
     # The strata.
 
+    def _with_strata_and_steps(self, design: Design, rows: Block) -> Self:
+        family = super()._with_strata_and_steps(design, rows)
+        if not (family.strata and self.infers_dispersion):
+            return family
+        causes = range(len(self.prefixes))
+        owners = (tuple(lenders(rows, k, _FEWEST_EVENTS).tolist()) for k in causes)
+        return replace(family, sigma_of=tuple(owners))
+
     @cached_property
+    def _moves(self) -> dict[str, _Move]:
+        """By the name of each one's coefficient."""
+        moves = {}
+        for cause, (prefix, own) in enumerate(zip(self.prefixes, self.places, strict=True)):
+            prior: Prior = Flat() if self.flat_intercepts else _MOVE_OF_INTERCEPT
+            for k, name in enumerate(self.strata[1:], 1):
+                moves[f"{prefix}stratum[{name}]"] = _Move(own.start, [k], prior)
+            owners = self.sigma_of[cause] if self.sigma_of else ()
+            for k in sorted(set(owners) - set(owners[:1])):
+                prior = _MOVE_OF_LOG_SIGMA if self.sigma.proper else Flat()
+                members = [stratum for stratum, owner in enumerate(owners) if owner == k]
+                name = f"{prefix}log_sigma: stratum[{self.strata[k]}]"
+                moves[name] = _Move(own.start + 1, members, prior)
+        return moves
+
+    @property
     def coefficients(self) -> dict[str, Prior | str]:
-        moves = {"": Flat() if self.flat_intercepts else _MOVE_OF_INTERCEPT}
-        if self._sigma_moves:
-            moves["log_sigma: "] = _MOVE_OF_LOG_SIGMA if self.sigma.proper else Flat()
-        return {
-            f"{prefix}{kind}stratum[{name}]": prior
-            for prefix in self.prefixes
-            for kind, prior in moves.items()
-            for name in self.strata[1:]
-        }
+        return {name: move.prior for name, move in self._moves.items()}
+
+    @cached_property
+    def _dummies(self) -> Array:
+        """(output, stratum, coefficient)."""
+        dummies = np.zeros((len(self.outputs), len(self.strata), len(self._moves)))
+        for j, move in enumerate(self._moves.values()):
+            dummies[move.output, move.strata, j] = 1
+        return dummies
 
     def basis(self, rows: Block) -> dict[int, Array]:
-        """Each output has a dummy for each stratum but the first."""
-        count = len(self.strata) - 1
-        matrices = np.zeros((len(self.outputs), len(rows), len(self.outputs), count + 1))
         # The intercept's column is 1, but 0 in rows that hold the derivatives of their columns.
-        ones = dense(rows.X[:, :1])[:, 0]
-        for output, matrix in enumerate(matrices):
-            matrix[np.arange(len(rows)), output, rows.known["stratum"].astype(np.intp)] = ones
-        return dict(enumerate(matrices[..., 1:].reshape(len(matrices), len(rows), -1)))
+        ones = dense(rows.X[:, :1])
+        return dict(enumerate(ones * self._dummies[:, rows.known["stratum"].astype(np.intp)]))
 
     def textbook_basis(self, rows: Block) -> dict[int, Any]:
-        dummies = 1.0 * np.equal.outer(rows.known["stratum"], range(1, len(self.strata)))
-        each = np.eye(len(self.outputs))
-        return {output: np.kron(each[[output]], dummies) for output in range(len(each))}
+        moves = self._moves.values()
+        dummies = np.column_stack([np.isin(rows.known["stratum"], x.strata) for x in moves])
+        outputs = range(len(self.outputs))
+        return {k: dummies * np.array([x.output == k for x in moves], float) for k in outputs}
 
     # The time itself.
 
@@ -277,6 +315,9 @@ class AcceleratedTime(Survival):
         if self.strata:
             own = "an intercept and a sigma" if self._sigma_moves else "an intercept"
             facts.append(f"{len(self.strata)} strata, each with {own}, against {self.strata[0]}")
+        for prefix, owners in zip(self.prefixes, self.sigma_of, strict=False):
+            if borrowers := len(owners) - len(set(owners)):
+                facts.append(f"{prefix}{borrowers} with few events take the sigma of the largest")
         return facts
 
 

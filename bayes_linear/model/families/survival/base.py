@@ -32,6 +32,7 @@ from bayes_linear.model.families.base import Family, ResponseSummary, custom
 from bayes_linear.model.families.outputs import Output
 from bayes_linear.model.families.survival.causes import require_short_intervals, steps_of
 from bayes_linear.model.families.survival.intervals import Interval
+from bayes_linear.model.families.survival.strata import require_events
 from bayes_linear.model.families.survival.support import Times
 
 NO_EVENT = "No row has an event, so there is no time to learn of. Check event=."
@@ -118,6 +119,11 @@ class Survival(Family):
     @property
     def varying_columns(self) -> tuple[str, ...]:
         """The names of the design columns whose effects are allowed to change with time."""
+        return ()
+
+    @property
+    def jumps(self) -> tuple[float, ...]:
+        """The times at which those effects change."""
         return ()
 
     def caution(self, t: float) -> str | None:
@@ -332,14 +338,8 @@ class Survival(Family):
         names = strata.names(design)
         if names and not design.has_intercept:
             raise InputError("Each stratum has an intercept of its own, so keep the formula's.")
-        for place, name in enumerate(names):
-            members = rows.known["stratum"] == place
-            if not event[members].any():
-                raise InputError(
-                    f"The stratum {name}, which starts at row {rows.index[members.argmax()]}, has "
-                    "no event, so its baseline cannot be learnt. Merge it with another, or leave "
-                    "its rows out."
-                )
+        if names:
+            require_events(rows, names)
         if self.causes and design.spec.lower_end:
             require_short_intervals(rows, len(self.causes))
         steps = steps_of(rows) if self.causes else ()

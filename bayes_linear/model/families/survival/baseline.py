@@ -21,6 +21,7 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.families.links import exp, log_rate
 from bayes_linear.model.families.survival.curve import Curve
 from bayes_linear.model.families.survival.knots import FEWEST_EVENTS, learn_curve, log_height
+from bayes_linear.model.families.survival.strata import lenders, of_rows
 from bayes_linear.model.priors import Normal, Prior
 
 _HEIGHT_SD = 2.5  # as for an intercept
@@ -40,10 +41,8 @@ class Baseline:
 
     @staticmethod
     def learn(rows: Block, cause: int, causes: int, origin: float) -> Baseline:
-        stratum = rows.known.get("stratum", np.zeros(len(rows))).astype(np.intp)
-        events = np.bincount(stratum, rows.weights * (rows.known["event"] == cause + 1))
-        owner = np.where(events >= FEWEST_EVENTS, np.arange(len(events)), events.argmax())
-        _, curve_of = np.unique(owner, return_inverse=True)
+        stratum = of_rows(rows)
+        _, curve_of = np.unique(lenders(rows, cause, FEWEST_EVENTS), return_inverse=True)
         curves = [
             learn_curve(rows[np.flatnonzero(curve_of[stratum] == k)], cause, causes, origin)
             for k in range(curve_of.max() + 1)

@@ -29,7 +29,7 @@ from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.model.families.base import ResponseSummary
 from bayes_linear.model.families.links import exp
 from bayes_linear.model.families.outputs import Output
-from bayes_linear.model.families.survival import textbook_basis
+from bayes_linear.model.families.survival import strata, textbook_basis
 from bayes_linear.model.families.survival.base import HORIZON, Spell, Survival, responses
 from bayes_linear.model.families.survival.baseline import Baseline
 from bayes_linear.model.families.survival.curve import FLATTEST, SMOOTHNESS, at_each_draw, log_slope
@@ -84,11 +84,15 @@ class ProportionalHazards(Survival):
     def varying_columns(self) -> tuple[str, ...]:
         return self.periods.names if self.periods else ()
 
+    @property
+    def jumps(self) -> tuple[float, ...]:
+        return self.periods.edges if self.periods else ()
+
     # The outputs.
 
     @cached_property
     def _edges(self) -> Array:
-        return np.array(self.periods.edges if self.periods else [])
+        return np.array(self.jumps)
 
     @cached_property
     def _g(self) -> slice:
@@ -311,8 +315,11 @@ class ProportionalHazards(Survival):
         ratios = exp(eta[_ETA] + eta[self._g])
         H0 = baseline.cumulative(self._edges[:, None, None], stratum, coefficients)
         offsets = np.zeros_like(ratios)
-        offsets[1:] = np.cumsum(-np.diff(ratios, axis=0) * H0, axis=0)  # so that H does not jump
-        return ratios, offsets, offsets[:-1] + ratios[:-1] * H0
+        at_edges = np.empty_like(ratios[1:])
+        for j in range(len(at_edges)):
+            at_edges[j] = offsets[j] + ratios[j] * H0[j]
+            offsets[j + 1] = at_edges[j] - ratios[j + 1] * H0[j]  # so that H does not jump
+        return ratios, offsets, at_edges
 
     def steepness(self, **_: Any) -> float:
         """The steepest slope of exp(−exp η) is 1.5 times a logistic curve's. This rounds it up."""
@@ -349,7 +356,7 @@ class ProportionalHazards(Survival):
 
     def _require_room_for(self, rows: Block) -> None:
         """A quiet stretch of a curve has no coefficient, so it cannot follow further events."""
-        stratum = rows.known.get("stratum", np.zeros(len(rows))).astype(np.intp)
+        stratum = strata.of_rows(rows)
         for cause, baseline in enumerate(self.baselines, 1):
             for k, curve in enumerate(baseline.curves):
                 own = (rows.known["event"] == cause) & (np.take(baseline.curve_of, stratum) == k)

@@ -12,7 +12,7 @@ T(end) − T(start) over the spell's part in each period. So for one cause with 
     lines = Λ·c,    T = exp(A·lines),    D = P·T,
 
 where `lines` has every height, slope and γ, and all three matrices are sparse. An exact event adds
-η + log T + log slope, so such events matter only through a few sums.
+η + log T + log(slope·dx/dt), so such events matter only through a few sums.
 
 Arrays have the S values of θ along their last axis.
 """
@@ -27,6 +27,7 @@ from scipy import sparse
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.families.links import LARGEST_LOG
+from bayes_linear.model.families.survival import strata
 from bayes_linear.model.families.survival.baseline import Baseline
 from bayes_linear.model.families.survival.curve import FLATTEST, log_slope
 from bayes_linear.model.families.survival.intervals import Interval
@@ -77,9 +78,9 @@ class _Cause:
         self.Lambda, first_piece = _lines(baseline, periods)
         K, J = first_piece[-1], len(periods.walk) if periods else 1  # pieces, and periods
         m, varying = points.Z.shape
-        x, piece = np.empty(m), first_piece[points.stratum]
+        x, stretch, piece = np.empty(m), np.empty(m), first_piece[points.stratum]
         for curve, _, own in baseline.each_curve(points.stratum):
-            x[own] = curve.x(points.t[own])[0]
+            x[own], stretch[own] = curve.x(points.t[own])
             piece[own] += np.searchsorted(curve.knots, x[own])
         of_gamma = 2 * K + J * np.arange(varying) + points.period[:, None]
         values = np.column_stack([np.ones(m), x, points.Z]).ravel()
@@ -90,7 +91,9 @@ class _Cause:
 
         self.events = events
         rows = np.flatnonzero(events)
-        self.of_events = self.At @ np.bincount(points.last[rows], events[rows], m)  # in Σ log T
+        at_point = np.bincount(points.last[rows], events[rows], m)
+        self.constant = at_point @ np.log(stretch / (points.t - baseline.curves[0].origin))
+        self.of_events = self.At @ at_point  # what the lines multiply in Σ log T
         self.in_piece = self.of_events[:K]  # how many events each has
         self.slopes = slice(K, 2 * K)  # of the lines
 
@@ -112,7 +115,7 @@ class Summed:
         points = _Points.of(
             start=np.append(entry, since[within]),
             end=np.append(since, rows.y[within]),
-            stratum=rows.known.get("stratum", np.zeros(n)).astype(np.intp)[row],
+            stratum=strata.of_rows(rows)[row],
             Z=periods.Z(rows.X)[row] if periods else np.empty((len(row), 0)),
             edges=periods.edges if periods else (),
             origin=baselines[0].curves[0].origin,
@@ -128,7 +131,7 @@ class Summed:
         self._spans = list(zip(spans, spans[len(baselines) :], strict=False))  # of β, and of c
 
     def __call__(self, theta: Array, *, value: bool, gradient: bool) -> tuple[Array, Array]:
-        """For θ of shape (S, d): the total less a constant, (S,), and its gradient, (S, d).
+        """For θ of shape (S, d): the total, (S,), and its gradient, (S, d).
 
         Each is left at 0 unless it is asked for.
         """
@@ -141,7 +144,7 @@ class Summed:
             if self._offset is not None:
                 eta += self._offset
             if value:
-                total += cause.events @ eta + cause.of_events @ lines
+                total += cause.events @ eta + cause.of_events @ lines + cause.constant
                 total += cause.in_piece @ log_slope(lines[cause.slopes])
             ratio, T = _exp_in_place(eta), _exp_in_place(cause.A @ lines)
             rise = self._P @ T

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 import bayes_linear as bl
 from bayes_linear.cli import main
 from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.inputs.tables import opening
 from bayes_linear.model.evaluation import evaluate
+from bayes_linear.model.likelihood import likelihood_of
 from tests.model.families.survival.test_studies import CAUSES, split
 
 
@@ -132,7 +134,50 @@ def test_the_derivatives_by_differences(name):
     assert np.linalg.eigvalsh(weights).min() > -1e-6
 
 
-@EACH
+@pytest.mark.parametrize("name", [x for x in CASES if "distribution" not in CASES[x][2]])
+def test_the_summed_likelihood_is_that_of_each_row(name):
+    formula, rows, options = CASES[name]
+    offset = {} if options.get("event") == CAUSES else {"offset": "shift"}
+    rows = rows.assign(w=1 + rows.site % 3, shift=rows.site / 20)
+    problem = bl.survival(formula, rows, weights="w", **offset, **options)._problem.without_latent
+    theta = approximate(problem).theta_at(np.random.default_rng(0).normal(size=(40, problem.d)) / 2)
+    at = evaluate(problem, problem.centred(problem.rows.load("")), theta, {})
+    value, gradient = likelihood_of(problem).value_and_gradient(theta, {})
+    assert_allclose(value, at.rows.weights @ at.log_likelihood(), rtol=1e-12)
+    assert_allclose(gradient, at.gradient(), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["everything", "upper, varying, causes", "everything, Weibull"])
+@pytest.mark.slow_for(",")
+def test_a_streamed_file_gives_the_same_model(name, tmp_path, monkeypatch):
+    formula, rows, options = CASES[name]
+    expected = model(name).closed_form().parameters
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=170, index=False)
+    monkeypatch.setattr(opening, "STREAM_ABOVE", 0)
+    monkeypatch.setattr(opening, "CHUNK_ROWS", 170)
+    streamed = bl.survival(formula, tmp_path / "rows.parquet", **options)
+    assert not streamed._problem.rows.in_memory
+    assert_allclose(streamed.closed_form().parameters, expected, rtol=1e-6)
+
+
+def test_columns_and_a_response_give_the_same_model():
+    options = {"event": CAUSES, "strata": "centre", "varying": "x"}
+    by_name = bl.survival("t ~ x", D, **options).closed_form()
+    found = bl.survival(D[["x", "state", "centre"]], D.t, **options).closed_form()
+    assert_allclose(found.parameters, by_name.parameters)
+
+
+@pytest.mark.parametrize("distribution", ["flexible", "weibull"])
+def test_a_cause_may_have_any_name(distribution, tmp_path):
+    causes = {"relapse/new": "state == 1", "death in remission": "state == 2"}
+    fit = bl.survival("t ~ x", D, event=causes, distribution=distribution).sample(500, seed=1)
+    fit.save(tmp_path / "fit.nc")
+    assert bl.load(tmp_path / "fit.nc").summary().equals(fit.summary())
+    assert list(fit.means(time=3).index.get_level_values("cause")) == list(causes)
+
+
+@pytest.mark.slow
+@EVERY
 def test_pymc_agrees(name):
     check = fitted(name).check()
     assert check.ok, check
@@ -155,7 +200,7 @@ def test_a_saved_fit_answers_alike(name, tmp_path):
     assert str(loaded.model) == str(fit.model)
     for ask in (
         lambda fit: fit.predict(rows[:3], times=[2, 6]),
-        lambda fit: fit.effects("arm", comparison="hazard_ratio", time=2, data=rows),
+        lambda fit: fit.effects("arm", comparison="hazard_ratio", time=2, over=rows[:3]),
     ):
         assert_allclose(ask(loaded), ask(fit), rtol=1e-9)
 
@@ -195,6 +240,7 @@ def test_fits_that_tell_different_causes_apart_are_not_compared():
         bl.compare({name: each.sample(500, seed=1) for name, each in fits.items()})
 
 
+@pytest.mark.slow
 def test_the_command_line(tmp_path, capsys):
     formula, rows, _ = CASES["everything"]
     table, saved = str(tmp_path / "rows.csv"), str(tmp_path / "fit.nc")

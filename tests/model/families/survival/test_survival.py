@@ -81,11 +81,17 @@ def test_a_tall_table_finds_the_true_curve():
 
 
 def test_the_penalty_follows_the_bends():
-    t = stats.weibull_min(2).ppf(np.linspace(0.001, 0.999, 2000))
-    straight, bent = (
-        bl.survival("t ~ 1", {"t": x}) for x in (t, np.exp(np.log(t) + np.log(t).clip(-3) ** 2 / 8))
-    )
-    assert 10 * straight.priors["baseline: bend 1"].sigma < bent.priors["baseline: bend 1"].sigma
+    """It is about the size of the true bends that share it, and far less for a Weibull's."""
+    H = -np.log(np.linspace(0.001, 0.999, 2000))
+    straight, bent = (bl.survival("t ~ 1", {"t": t}) for t in (np.sqrt(H), np.sqrt(np.expm1(H))))
+    (curve,) = bent._problem.family.baselines[0].curves
+    x = np.array([curve.knots[0] - 1, *curve.knots, curve.knots[-1] + 1])
+    log_H = np.log(-np.log(outcomes.Hump(0).sf(np.exp(curve.centre + curve.spread * x))))
+    shared = np.diff(curve.slopes) == 0
+    bends = (np.diff(np.diff(log_H) / np.diff(x)) / curve.units[1:])[shared]
+    tau = bent.priors[f"baseline: bend {1 + shared.argmax()}"].sigma
+    assert 0.5 < tau / np.sqrt(np.mean(bends**2)) < 2
+    assert straight.priors["baseline: bend 1"].sigma < np.abs(bends).mean() / 3
 
 
 @EACH
