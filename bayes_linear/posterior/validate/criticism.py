@@ -154,8 +154,10 @@ def _checks(family: Family) -> tuple[str, ...]:
 
 
 def _thinned_for_levels(fitted: FittedModel, draws: int) -> FittedModel:
-    if len(fitted.levels) > _LEVELS_AT_ALL_DRAWS:
-        draws = max(draws * _LEVELS_AT_ALL_DRAWS // len(fitted.levels), _FEWEST_DRAWS)
+    """Each level takes an array of rows × draws, and so does each output of η."""
+    levels = max(len(fitted.levels), len(fitted.problem.family.outputs))
+    if levels > _LEVELS_AT_ALL_DRAWS:
+        draws = max(draws * _LEVELS_AT_ALL_DRAWS // levels, _FEWEST_DRAWS)
     return thinned(fitted, draws)
 
 
