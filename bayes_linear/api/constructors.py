@@ -316,7 +316,7 @@ def survival(
         event: Which times end in the event: a column or an array of booleans or of 0 and 1, or a
             condition such as `"status == 2"`. Without it, all do. For competing causes it is
             `{cause: such a column or condition}`, and each cause has coefficients of its own.
-        entry: When each row came under observation. Several rows for one subject, one after
+        entry: When each row came under observation. Several rows for one `subject`, one after
             another, give predictors that change with time.
         upper: A column or an array. The event then lies between the response and this. An empty
             cell is an open end, so that the row is censored, and equal ends are an exact time.

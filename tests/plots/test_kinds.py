@@ -34,6 +34,7 @@ ONE_PANEL = {
     "curve": (fits.linear, {}),
     "smooths": (lambda: fit_of("s(x)"), {}),
     "survival": (fits.lognormal, {}),
+    "hazard_ratio": (fits.lognormal, {}),
     "residuals": (fits.linear, {}),
     "qq": (fits.linear, {}),
     "prior_predictive": (fits.linear, {}),
@@ -137,7 +138,11 @@ def test_a_model_of_no_rows_says_what_it_lacks(kind):
     ("kind", "options", "message"),
     [
         ("tree", {}, "Choose from coefficients, means"),
-        ("trace", {"variable": "x"}, "takes terms, ax. variable= is for effects, curve, residuals"),
+        (
+            "trace",
+            {"variable": "x"},
+            "takes terms, ax. variable= is for effects, curve, hazard_ratio, residuals",
+        ),
         ("predictive", {"colour": "red"}, "It takes ax"),
         ("means", {"comparison": "ratio"}, "comparison= is for effects"),
         ("means", {"variable": "x"}, "Did you mean variables="),

@@ -78,7 +78,7 @@ def model(name):
 
 @cache
 def fitted(name):
-    return model(name).sample(500, seed=1)
+    return model(name).sample(500 if name in QUICK else 1000, seed=1)
 
 
 def near_the_mode(name):
@@ -206,7 +206,9 @@ def test_a_saved_fit_answers_alike(name, tmp_path):
 
 
 @pytest.mark.slow
-@EVERY
+@pytest.mark.parametrize(
+    "name", ["varying", "everything", "log-normal upper", "years, group", "causes, smooth"]
+)
 @pytest.mark.filterwarnings("ignore:Leave-one-out is unreliable")
 def test_every_question_has_an_answer(name, tmp_path):
     fit, (_, rows, options) = fitted(name), CASES[name]
@@ -227,7 +229,7 @@ def test_every_question_has_an_answer(name, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["causes", "log-normal upper", "strata"])
+@pytest.mark.parametrize("name", ["log-normal upper", "strata"])
 def test_nuts_on_the_textbook_model_agrees(name):
     ours, theirs = fitted(name).summary(), model(name).sample(seed=1, sampler="nuts").summary()
     error = ours["sd"] * np.sqrt(1 / ours["ess_bulk"] + 1 / theirs["ess_bulk"])

@@ -141,7 +141,8 @@ def with_steps(n, width):
     grid = np.linspace(0, 40, 400_001)
     H = 0.02 * grid + 0.4 * sum(stats.norm.cdf(grid, at, width) for at in (12, 24))
     t = np.interp(np.random.default_rng(n).exponential(size=n), H, grid, right=99)
-    return followed(t if width > 0.001 else np.where(abs(t % 12 - 6) > 5.999, t.round(), t), 36)
+    at_step = np.minimum(abs(t - 12), abs(t - 24)) < 0.001
+    return followed(t if width > 0.001 else np.where(at_step, t.round(), t), 36)
 
 
 @pytest.mark.parametrize("width", [0.25, 0.02, 1e-4])  # the last makes them exact ties
