@@ -71,7 +71,7 @@ def require_spread(problem: Problem) -> None:
 def _has_few_exact_rows(problem: Problem, block: Block) -> bool:
     """Too few for least squares to have decided, and not only because the rest are censored."""
     low, high = block.support.ends(block.y, **block.known)
-    exact = np.count_nonzero(low == high)
+    exact = int(np.count_nonzero(low == high))
     return exact == 0 or (exact <= problem.d and bool((high - low < np.inf).sum() > exact))
 
 

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.lessons import Lesson
@@ -37,6 +38,9 @@ _FEWEST_EVENTS = 10
 _MOST = 0.9
 _SLACK = 0.15
 
+type _Mask = NDArray[np.bool_]
+type _TimesAndEvents = Callable[[SelectedRows], tuple[Array, _Mask]]
+
 
 @dataclass(frozen=True, eq=False)
 class _Events:
@@ -48,7 +52,7 @@ class _Events:
         return _Events(self.parts + other.parts)
 
 
-def lesson(times_and_events: Callable[[SelectedRows], tuple[Array, Array]]) -> Lesson:
+def lesson(times_and_events: _TimesAndEvents) -> Lesson:
     """`times_and_events` gives some rows' times, and which of them end in an event."""
     return Lesson(partial(_summarise, times_and_events), _learn)
 
@@ -57,7 +61,7 @@ def are_coarse(state: State | None) -> bool:
     return state is not None and state != _EXACT
 
 
-def ends(state: State, times: Array, events: Array, entry: Array | float) -> tuple[Array, Array]:
+def ends(state: State, times: Array, events: _Mask, entry: Array | float) -> tuple[Array, Array]:
     """The lower and the upper end of each row's event. A censored row's upper end is infinite.
 
     A time that cannot be right is left as the lower end, for the error that it will get.
@@ -87,9 +91,7 @@ def notes(state: State | None, name: str) -> list[str]:
     return [f"many events share a {name}, so each of those lies in the interval before it"]
 
 
-def _summarise(
-    times_and_events: Callable[[SelectedRows], tuple[Array, Array]], selected: SelectedRows
-) -> _Events:
+def _summarise(times_and_events: _TimesAndEvents, selected: SelectedRows) -> _Events:
     times, events = times_and_events(selected)
     return _Events((np.array([times[events], selected.input("weights")[events]]),))
 
@@ -102,7 +104,7 @@ def _learn(summary: _Events) -> State:
     events = np.bincount(places, weights)
     step = _step(times, events)
     # Off a grid, a weight is more likely a row's importance than so many events at one time.
-    counts = events if step else rows
+    counts = events if step else rows.astype(float)
     piles = _piles(counts)
     total = counts.sum()
     ties_are_common = counts @ (counts - 1) >= _COMMON_TIES * total * (total - 1)
@@ -127,7 +129,7 @@ def _step(times: Array, events: Array) -> float:
     return 1.0 if (times == times.round()).all() else 0.0
 
 
-def _piles(counts: Array) -> Array:
+def _piles(counts: Array) -> _Mask:
     """Which times have so many events that their place within a step would move the curve.
 
     To take m tied events as exact moves the count of events so far by about m/2. That matters once

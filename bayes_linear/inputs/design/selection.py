@@ -203,7 +203,8 @@ def _without_open_ends(gaps: _Gaps, spec: ModelSpec) -> _Gaps:
         return gaps
     role = spec.support.ended_by
     lower, upper = spec.lower_end, spec.named.get(role, role)
-    both = gaps.get(lower, np.False_) & gaps.get(upper, np.False_)
+    none = np.zeros(1, bool)
+    both = gaps.get(lower, none) & gaps.get(upper, none)
     others = {name: mask for name, mask in gaps.items() if name not in (lower, upper)}
     return others | {lower: both} if both.any() else others
 

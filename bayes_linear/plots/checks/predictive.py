@@ -150,7 +150,7 @@ def _survival_curves(fitted: FittedModel, ax: Axes | None, purpose: str, name: s
     grid = fitted.design.state.get(coarse_times.KEY)
     rounded = np.where(simulated.event, coarse_times.as_recorded(grid, simulated.y), simulated.y)
     causes = simulated.family.causes
-    real = LifeTable.of(rows.y, rows.weights, causes=max(len(causes), 1), **rows.known)
+    real = LifeTable.of_rows(rows, max(len(causes), 1))
     canvas = one_panel(ax)
     ax = canvas.ax
     for table in replace(simulated, y=rounded).life_tables():

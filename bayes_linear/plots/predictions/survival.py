@@ -79,7 +79,7 @@ def survival(
     causes = family.causes or ("",)
     palette = colours(len(groups) if by else len(causes))
     for place, (name, rows) in enumerate(groups.items()):
-        table = LifeTable.of(rows.y, rows.weights, causes=len(causes), **rows.known)
+        table = LifeTable.of_rows(rows, len(causes))
         times, draws = _average_curves(fitted, rows, family.causes)
         for k, (cause, dashes) in enumerate(zip(causes, cycle(_DASHES if by else "-"))):
             style = {"color": palette[place if by else k], "ls": dashes}

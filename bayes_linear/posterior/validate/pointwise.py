@@ -13,7 +13,7 @@ number of parameters. A row of weight w counts as w copies, and its figures are 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,8 @@ class Outcomes:
         low, high, observed, weights, truncation, causes = np.hstack(parts)
         sides = np.select([low == high, np.isinf(low)], [0.0, -1.0], 1.0)
         causes[causes > 0], _ = pd.factorize(causes[causes > 0])
-        y, upper = np.where(sides < 0, high, low), np.where(sides > 0, high, np.inf)
+        y: Any = np.where(sides < 0, high, low)
+        upper = np.where(sides > 0, high, np.inf)
         index = indexes[0].append(indexes[1:])
         return Outcomes(y, observed, weights, index, sides, upper, truncation, causes)
 

@@ -85,7 +85,7 @@ class SummedLikelihood:
     def __call__(self, theta: Array, stencil: Stencil, value: bool) -> Evaluated:
         pieces = (total(theta, value=value, gradient=True) for total in self._sums)
         values, gradients = zip(*pieces, strict=True)
-        return Evaluated(sum(gradients), 0.0, sum(values))
+        return Evaluated(np.sum(gradients, axis=0), 0.0, sum(values))
 
 
 class RowLikelihood:

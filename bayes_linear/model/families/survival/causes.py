@@ -26,7 +26,7 @@ def steps_of(rows: Block) -> tuple[float, ...]:
 
 def require_short_intervals(rows: Block, causes: int) -> None:
     """Refuse intervals that each span many of the other rows' events."""
-    table = LifeTable.of(rows.y, rows.weights, causes=causes, **rows.known)
+    table = LifeTable.of_rows(rows, causes)
     so_far = table.events.sum(axis=0).cumsum()
     start, end = (np.searchsorted(table.times, t) for t in (rows.known["since"], rows.y))
     spanned = np.where(end - start > 1, so_far[end] - so_far[start], 0)

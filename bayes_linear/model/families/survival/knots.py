@@ -98,7 +98,7 @@ def learn_curve(rows: Block, cause: int, causes: int, origin: float) -> Curve:
 
 def log_height(rows: Block, cause: int, causes: int, curve: Curve) -> float:
     """Roughly log H at the curve's centre, among these rows. Half an event keeps it finite."""
-    table = LifeTable.of(rows.y, rows.weights, causes=causes, rounds=_ROUNDS, **rows.known)
+    table = LifeTable.of_rows(rows, causes, rounds=_ROUNDS)
     x, _ = curve.x(table.times)
     start = np.array([1.0, *np.diff(curve.slopes) / curve.units[1:]])  # the priors' centres
     H0 = np.exp(curve.log_cumulative(table.times[:, None], start[:, None])[:, 0])
@@ -107,12 +107,12 @@ def log_height(rows: Block, cause: int, causes: int, curve: Curve) -> float:
     return float(np.log(max(table.events[cause, early].sum(), 0.5) / max(exposure, 0.5)))
 
 
-def _has(rows: Block, cause: int) -> Array:
+def _has(rows: Block, cause: int) -> NDArray[np.bool_]:
     return rows.known["event"] == cause + 1
 
 
 def _counts(rows: Block, cause: int, causes: int, origin: float) -> _Counts:
-    table = LifeTable.of(rows.y, rows.weights, causes=causes, rounds=_ROUNDS, **rows.known)
+    table = LifeTable.of_rows(rows, causes, rounds=_ROUNDS)
     after = table.times > origin
     events = table.events[cause, after]
     at_risk = table.at_risk[after]

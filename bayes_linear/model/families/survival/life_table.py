@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from bayes_linear.arrays import Array
+from bayes_linear.inputs.design.rows import Block
 
 # Turnbull's iteration is slow at the very end, where it only sharpens the steps. It stops when no
 # share of the events has moved by more than a plot could show.
@@ -43,7 +44,6 @@ class LifeTable:
         since: Array | None = None,
         causes: int = 1,
         rounds: int = _MOST_ROUNDS,
-        **_: Any,
     ) -> LifeTable:
         """The arguments are those of `support.py`, for each row.
 
@@ -68,6 +68,11 @@ class LifeTable:
             return table
         intervals = (x[spans_several] for x in (event - 1, at_start, at_end, weights))
         return _with_shared_events(table, rounds, *intervals)
+
+    @staticmethod
+    def of_rows(rows: Block, causes: int, rounds: int = _MOST_ROUNDS) -> LifeTable:
+        entry, since = rows.known.get("entry"), rows.known.get("since")
+        return LifeTable.of(rows.y, rows.weights, rows.known["event"], entry, since, causes, rounds)
 
     @property
     def at_risk(self) -> Array:

@@ -21,7 +21,7 @@ def of_rows(rows: Block) -> NDArray[np.intp]:
 def require_events(rows: Block, names: Sequence[str]) -> None:
     stratum = of_rows(rows)
     events = np.bincount(stratum, rows.weights * (rows.known["event"] > 0), len(names))
-    for place in np.flatnonzero(events == 0):
+    for place in np.flatnonzero(events == 0).tolist():
         raise InputError(
             f"The stratum {names[place]}, which starts at row "
             f"{rows.index[(stratum == place).argmax()]}, has no event, so its baseline cannot be "
