@@ -149,14 +149,14 @@ def gram_by_blocks(parts: list[tuple[slice, int, Any]], weight: Array, size: int
     Each part is the span of some coefficients, an output, and what they multiply in it.
     """
     W = weight if weight.ndim > 1 else weight[None, None]
+    is_used = W.any(axis=2)
     gram = np.zeros((size, size))
     for first, second in itertools.combinations_with_replacement(parts, 2):
         span_1, output_1, X_1 = first
         span_2, output_2, X_2 = second
-        w = W[output_1, output_2]
-        if not w.any():
+        if not is_used[output_1, output_2]:
             continue
-        block = cross(X_1, w, X_2)
+        block = cross(X_1, W[output_1, output_2], X_2)
         gram[span_1, span_2] += block
         if first is not second:
             gram[span_2, span_1] += block.T

@@ -19,13 +19,18 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.samplers.collector import Collector
 from bayes_linear.inference.samplers.hmc.density import Density
-from bayes_linear.inference.samplers.hmc.likelihood import RowLikelihood, TriangleLikelihood
+from bayes_linear.inference.samplers.hmc.likelihood import (
+    RowLikelihood,
+    SummedLikelihood,
+    TriangleLikelihood,
+)
 from bayes_linear.inference.samplers.hmc.moves import MOST_STEPS, Chains, Record, Tuning
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
 from bayes_linear.inference.samplers.hmc.whitened import Whitened
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import is_sparse
+from bayes_linear.model.likelihood import SumsRows
 from bayes_linear.model.problem import Problem
 from bayes_linear.model.properties import is_least_squares
 from bayes_linear.runtime import progress
@@ -56,6 +61,7 @@ _TURN_WITH_EFFECTS = 0.55 * math.pi
 _TURN = 0.6 * math.pi
 
 _RETRIES = 2  # after a divergence, each with steps half as long
+_RARE = 1e-3  # a share of divergences so small that one more retry is likely to end them
 _LEAST_ESS_PER_DRAW = 0.2  # twice what the diagnostics ask of 4 × 1,000 draws
 _MOST_THINNING = 16
 # A batch of moves is what a worker does between reports. It takes about a second.
@@ -77,7 +83,10 @@ class _Plan:
         coordinates = problem.d + sum(math.prod(term.shape) for term in problem.latent)
         work = _WORK_OF_A_COORDINATE * coordinates
         if rows is not None:
-            work += len(rows) * len(problem.family.outputs)
+            outputs = len(problem.family.outputs)
+            if _sums(problem, rows):  # whose baseline costs about as much again as each predictor
+                outputs = 2 * len(problem.coefficients.predictors)
+            work += len(rows) * outputs
         if rows is not None and is_sparse(rows.X):
             work += int(_WORK_OF_A_SPARSE_ENTRY * rows.X.nnz)
         work *= settings.chains
@@ -99,7 +108,13 @@ def density_of(problem: Problem, rows: Block | None, chains: float) -> Density:
         return Whitened(problem, TriangleLikelihood(problem))
     if problem.latent:
         return Standardised(problem, rows, chains)
-    return Whitened(problem, RowLikelihood(problem, rows, chains))
+    likelihood = SummedLikelihood if _sums(problem, rows) else RowLikelihood
+    return Whitened(problem, likelihood(problem, rows, chains))
+
+
+def _sums(problem: Problem, rows: Block) -> bool:
+    """Whether the family adds up these rows itself."""
+    return isinstance(problem.family, SumsRows) and not (problem.latent or is_sparse(rows.X))
 
 
 def rows_to_read(problem: Problem) -> Block | None:
@@ -188,10 +203,13 @@ class Run:
         twice as many moves to a draw.
         """
         collector = self._collector
-        retries = _RETRIES if self._settings.target_accept is None else 0
+        retries = _RETRIES if self._settings.target_accept is None else -1
         statistics: list[Record] = []
         while True:
-            if not self._fill(statistics, stop_at_divergence=retries > 0):
+            is_whole = self._fill(statistics, stop_at_divergence=retries > 0)
+            if not is_whole or (
+                retries == 0 and 0 < _joined(statistics)["diverging"].mean() <= _RARE
+            ):
                 retries -= 1
                 collector.restart()
                 statistics = []

@@ -21,6 +21,7 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.families.links import exp, log_rate
 from bayes_linear.model.families.survival.curve import Curve
 from bayes_linear.model.families.survival.knots import FEWEST_EVENTS, learn_curve, log_height
+from bayes_linear.model.families.survival.strata import lenders, of_rows
 from bayes_linear.model.priors import Normal, Prior
 
 _HEIGHT_SD = 2.5  # as for an intercept
@@ -40,10 +41,8 @@ class Baseline:
 
     @staticmethod
     def learn(rows: Block, cause: int, causes: int, origin: float) -> Baseline:
-        stratum = rows.known.get("stratum", np.zeros(len(rows))).astype(np.intp)
-        events = np.bincount(stratum, rows.weights * (rows.known["event"] == cause + 1))
-        owner = np.where(events >= FEWEST_EVENTS, np.arange(len(events)), events.argmax())
-        _, curve_of = np.unique(owner, return_inverse=True)
+        stratum = of_rows(rows)
+        _, curve_of = np.unique(lenders(rows, cause, FEWEST_EVENTS), return_inverse=True)
         curves = [
             learn_curve(rows[np.flatnonzero(curve_of[stratum] == k)], cause, causes, origin)
             for k in range(curve_of.max() + 1)
@@ -76,7 +75,7 @@ class Baseline:
     def size(self) -> int:
         return self.spans[-1].stop
 
-    def _each_curve(self, stratum: Any) -> Iterator[tuple[Curve, slice, Any]]:
+    def each_curve(self, stratum: Any) -> Iterator[tuple[Curve, slice, Any]]:
         """With the span of its coefficients, and its rows."""
         if len(self.curves) == 1:
             yield self.curves[0], self.spans[0], slice(None)
@@ -85,15 +84,16 @@ class Baseline:
         for k in np.unique(curve_of_row):
             yield self.curves[k], self.spans[k], np.flatnonzero(curve_of_row == k)
 
-    def fill(self, t: Array, stratum: Any, of_log_H: Array, of_slope: Array | None = None) -> None:
-        """Write what the coefficients multiply in log H₀(t), and in its slope, into zeros."""
-        for curve, span, rows in self._each_curve(stratum):
-            of_log_H[rows, span], slope = curve.basis(t[rows])
-            if of_slope is not None:
-                of_slope[rows, span] = slope
+    def fill(self, t: Array, stratum: Any, of_log_H: Array, of_slope: Array) -> None:
+        """Write what the coefficients multiply into zeros, for several times of each row, (·, n).
+
+        That is in log H₀ at every time, (·, n, size), and in its slope at the last, (n, size).
+        """
+        for curve, span, rows in self.each_curve(stratum):
+            of_log_H[:, rows, span], of_slope[rows, span] = curve.basis(t[:, rows])
         if stratum is not None:
             rows = np.flatnonzero(stratum)
-            of_log_H[rows, self.spans[-1].start + stratum[rows].astype(np.intp) - 1] = 1
+            of_log_H[:, rows, self.spans[-1].start + stratum[rows].astype(np.intp) - 1] = 1
 
     def cumulative(self, t: Any, stratum: Any, coefficients: Array) -> Array:
         """H₀(t), where t is broadcast against (n, S)."""
@@ -118,7 +118,7 @@ class Baseline:
         if len(self.curves) == 1:
             return method(self.curves[0], values, coefficients[self.spans[0]])
         result = np.empty(np.broadcast_shapes(values.shape, (len(stratum), coefficients.shape[1])))
-        for curve, span, rows in self._each_curve(stratum):
+        for curve, span, rows in self.each_curve(stratum):
             own = values[..., rows, :] if values.shape[-2] > 1 else values
             result[..., rows, :] = method(curve, own, coefficients[span])
         return result

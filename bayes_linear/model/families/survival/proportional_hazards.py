@@ -29,14 +29,13 @@ from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.model.families.base import ResponseSummary
 from bayes_linear.model.families.links import exp
 from bayes_linear.model.families.outputs import Output
-from bayes_linear.model.families.survival import textbook_basis
+from bayes_linear.model.families.survival import strata, textbook_basis
 from bayes_linear.model.families.survival.base import HORIZON, Spell, Survival, responses
 from bayes_linear.model.families.survival.baseline import Baseline
-from bayes_linear.model.families.survival.curve import SMOOTHNESS, at_each_draw
+from bayes_linear.model.families.survival.curve import FLATTEST, SMOOTHNESS, at_each_draw, log_slope
 from bayes_linear.model.families.survival.periods import SIDE, Periods
 from bayes_linear.model.priors import Prior
 
-_FLATTEST = 1e-5  # a slope below which its logarithm goes straight on, so that a search turns back
 _ETA, _SLOPE = 0, 1  # the places of the first two outputs
 
 
@@ -85,11 +84,15 @@ class ProportionalHazards(Survival):
     def varying_columns(self) -> tuple[str, ...]:
         return self.periods.names if self.periods else ()
 
+    @property
+    def jumps(self) -> tuple[float, ...]:
+        return self.periods.edges if self.periods else ()
+
     # The outputs.
 
     @cached_property
     def _edges(self) -> Array:
-        return np.array(self.periods.edges if self.periods else [])
+        return np.array(self.jumps)
 
     @cached_property
     def _g(self) -> slice:
@@ -143,11 +146,8 @@ class ProportionalHazards(Survival):
             np.maximum(H, 0, out=H)
         if spell.is_interval:
             return -_over_periods(H)
-        s = eta[_SLOPE]
-        if s.min(initial=1) < _FLATTEST:
-            s = np.maximum(s, _FLATTEST)
-            total += (eta[_SLOPE] - s) / _FLATTEST
-        total += np.log(s / np.where(spell.event, spell.end - self.start_of_risk, 1))
+        total += log_slope(eta[_SLOPE])
+        total -= np.log(np.where(spell.event, spell.end - self.start_of_risk, 1))
         total *= event
         total -= H
         return _over_periods(total)
@@ -164,7 +164,7 @@ class ProportionalHazards(Survival):
         if self.periods:
             score[self._g] = in_level
         if not spell.is_interval:
-            score[_SLOPE] = spell.event / np.maximum(eta[_SLOPE], _FLATTEST)
+            score[_SLOPE] = spell.event / np.maximum(eta[_SLOPE], FLATTEST)
         return score
 
     def _spell_curvature(self, eta: Any, spell: Spell, exact: bool, **_: Any) -> Any:
@@ -176,13 +176,13 @@ class ProportionalHazards(Survival):
         weight = np.zeros((len(eta), *eta.shape))
         for j in range(len(H)):
             level = [_ETA, self._g.start + j] if self.periods else [_ETA]
-            at_end = [*level, cuts[j - len(H)]]
-            weight[np.ix_(at_end, at_end)] += H[j]
+            at_end = np.array([*level, cuts[j - len(H)]])
+            weight[at_end[:, None], at_end] += H[j]
             if H_before is not None:
-                at_start = [*level, cuts[j]]
-                weight[np.ix_(at_start, at_start)] -= H_before[j]
+                at_start = np.array([*level, cuts[j]])
+                weight[at_start[:, None], at_start] -= H_before[j]
         if not spell.is_interval:
-            weight[_SLOPE, _SLOPE] = spell.event / np.maximum(eta[_SLOPE], _FLATTEST) ** 2
+            weight[_SLOPE, _SLOPE] = spell.event / np.maximum(eta[_SLOPE], FLATTEST) ** 2
         return weight
 
     def _pymc_spell(self, eta: Any, spell: Spell, **_: Any) -> Any:
@@ -209,9 +209,15 @@ class ProportionalHazards(Survival):
         log_h -= pm.math.log(where(spell.event, spell.end - origin, 1))
         return log_survival + where(spell.event, log_h, 0)
 
+    def summed(self, rows: Block, X: Array) -> Any:
+        """The rows' total log likelihood as a function of θ. X has the formula's columns."""
+        from bayes_linear.model.families.survival.summed import Summed  # and SciPy's sparse arrays
+
+        return Summed(rows, X, self.baselines, self.periods)
+
     def pymc_rounds(self, y: Any, eta: Any, **_: Any) -> Any:
         """Where a slope is so flat that its logarithm goes straight on."""
-        return np.any([eta[own][_SLOPE] < _FLATTEST for own in self.places], axis=0)
+        return np.any([eta[own][_SLOPE] < FLATTEST for own in self.places], axis=0)
 
     # The coefficients: each cause's baseline, and then its steps.
 
@@ -236,21 +242,20 @@ class ProportionalHazards(Survival):
 
     def basis(self, rows: Block) -> dict[int, Array]:
         """By output. Rows to predict have no `event`, and need only the gⱼ."""
-        matrices: dict[int, Array] = {}
-
-        def zeros(output: int) -> Array:
-            return matrices.setdefault(output, np.zeros((len(rows), len(self.coefficients))))
-
+        n, width = len(rows), len(self.coefficients)
         cuts = self._cuts(rows) if "event" in rows.known else []
-        by_period = self.periods.basis(rows.X) if self.periods else ()
+        stratum = rows.known.get("stratum")
+        matrices: dict[int, Array] = {}
         for own, baseline, spans in zip(self.places, self.baselines, self._spans, strict=True):
             of_curves, of_steps = spans
-            for output, matrix in enumerate(by_period, own.start + self._g.start):
-                zeros(output)[:, of_steps] = matrix
-            for output, t in enumerate(cuts, own.start + self._g.stop):
-                is_last = t is cuts[-1]
-                of_slope = zeros(own.start + _SLOPE)[:, of_curves] if is_last else None
-                baseline.fill(t, rows.known.get("stratum"), zeros(output)[:, of_curves], of_slope)
+            if self.periods:
+                g = np.zeros((len(self.periods.walk), n, width))
+                g[..., of_steps] = self.periods.basis(rows.X)
+                matrices |= dict(enumerate(g, own.start + self._g.start))
+            if cuts:
+                a, s = np.zeros((len(cuts), n, width)), np.zeros((n, width))
+                baseline.fill(np.array(cuts), stratum, a[..., of_curves], s[:, of_curves])
+                matrices |= {own.start + _SLOPE: s} | dict(enumerate(a, own.start + self._g.stop))
         return matrices
 
     def _cuts(self, rows: Block) -> list[Array]:
@@ -310,8 +315,11 @@ class ProportionalHazards(Survival):
         ratios = exp(eta[_ETA] + eta[self._g])
         H0 = baseline.cumulative(self._edges[:, None, None], stratum, coefficients)
         offsets = np.zeros_like(ratios)
-        offsets[1:] = np.cumsum(-np.diff(ratios, axis=0) * H0, axis=0)  # so that H does not jump
-        return ratios, offsets, offsets[:-1] + ratios[:-1] * H0
+        at_edges = np.empty_like(ratios[1:])
+        for j in range(len(at_edges)):
+            at_edges[j] = offsets[j] + ratios[j] * H0[j]
+            offsets[j + 1] = at_edges[j] - ratios[j + 1] * H0[j]  # so that H does not jump
+        return ratios, offsets, at_edges
 
     def steepness(self, **_: Any) -> float:
         """The steepest slope of exp(−exp η) is 1.5 times a logistic curve's. This rounds it up."""
@@ -348,7 +356,7 @@ class ProportionalHazards(Survival):
 
     def _require_room_for(self, rows: Block) -> None:
         """A quiet stretch of a curve has no coefficient, so it cannot follow further events."""
-        stratum = rows.known.get("stratum", np.zeros(len(rows))).astype(np.intp)
+        stratum = strata.of_rows(rows)
         for cause, baseline in enumerate(self.baselines, 1):
             for k, curve in enumerate(baseline.curves):
                 own = (rows.known["event"] == cause) & (np.take(baseline.curve_of, stratum) == k)
