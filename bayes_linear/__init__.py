@@ -22,6 +22,7 @@ from bayes_linear.api.constructors import (
 from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
+from bayes_linear.api.nonlinear import nonlinear
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.inputs.tables.files import File
 from bayes_linear.model.families.noise import GaussianNoise, LaplaceNoise, StudentNoise
@@ -76,6 +77,7 @@ __all__ = [
     "logistic",
     "multinomial",
     "negative_binomial",
+    "nonlinear",
     "normal_mean",
     "ordinal",
     "penalties",

@@ -20,6 +20,7 @@ from bayes_linear.inputs.design.prepare import more_rows as read_rows
 from bayes_linear.inputs.design.prepare import with_times_of
 from bayes_linear.model.building.rows import extend
 from bayes_linear.model.problem import is_too_wide
+from bayes_linear.posterior.diagnose.deciding_priors import warn_of_deciding_priors
 from bayes_linear.posterior.diagnose.missed_modes import with_missed_modes
 from bayes_linear.posterior.effects.smooths import warn_of_few_knots
 from bayes_linear.posterior.sampling import run
@@ -94,6 +95,7 @@ class Model(ModelBase):
         fit = Fit(model, drawn, name, int(seed))  # type: ignore[arg-type]
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
+        warn_of_deciding_priors(fit._fitted())
         warn_of_misfit(fit._fitted())
         warn_of_few_knots(fit._fitted())
         return fit

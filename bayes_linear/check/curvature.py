@@ -33,7 +33,7 @@ _GAUSSIAN_ROWS = 100
 # Of the difference, in units of η's standard error from one row, 1/√information. Its truncation
 # error is then about 1e-8.
 _STEP = 1e-4
-# Where η has the response's units, a row's information counts as at least this share of the mean.
+# Where η has units of its own, a row's information counts as at least this share of the mean.
 _LEAST_SHARE_OF_INFORMATION = 1e-6
 # Relative to the mean information. It leaves room for the error of the difference where chance
 # makes none.
@@ -84,7 +84,8 @@ def _pymc_curvature(
     family, rows = marginal.problem.family, evaluation.rows
     unweighted = information / rows.weights
     # A row with next to no information must not get a long step. On a link's scale, 1 is long.
-    least = _LEAST_SHARE_OF_INFORMATION * unweighted.mean() if family.mean_is_eta else 1
+    has_units = family.mean_is_eta or family.outputs[output].nonlinear
+    least = _LEAST_SHARE_OF_INFORMATION * unweighted.mean() if has_units else 1
     h = _STEP / np.sqrt(unweighted + least)
 
     def score(step: Array) -> Array:

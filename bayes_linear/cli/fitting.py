@@ -37,9 +37,11 @@ def run(args: Namespace, out: TextIO) -> bool:
 
 def _model(args: Namespace) -> Model:
     command = MODELS[args.command]
-    shared = ("intercept", "center", "weights", "missing")
+    shared = ("center", "weights", "missing")
     options = {name: getattr(args, name) for name in (*shared, *command.flags)}
     options["group_sd"] = _by_name("--group-sd", args.group_sd, "all groups")
+    if command.takes_intercept:
+        options["intercept"] = args.intercept
     if command.takes_offset:
         options["offset"] = args.offset
     return command.make(

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayes_linear.api import constructors
 from bayes_linear.api.model import Model
+from bayes_linear.api.nonlinear import FAMILIES, nonlinear
 from bayes_linear.cli import values
 from bayes_linear.model.families.links import LINKS
 from bayes_linear.model.families.ordinal import ORDINAL_LINKS
@@ -19,6 +20,7 @@ class Command:
     summary: str
     flags: Mapping[str, Mapping[str, Any]]
     takes_offset: bool = True
+    takes_intercept: bool = True
 
 
 def _column_or_number(meaning: str) -> dict[str, Any]:
@@ -53,27 +55,34 @@ _HURDLE = {
     },
 }
 _COUNTS = _EXPOSURE | {"zero_inflation": _zeros("an excess zero")} | _HURDLE
+_NOISE: dict[str, dict[str, Any]] = {
+    "sigma": {
+        "type": values.sigma,
+        "help": "the noise scale if it is known, its prior, a column of standard errors, "
+        "or a formula for its logarithm such as '~ x'",
+    },
+    "sigma_prior": {
+        "type": values.coefficient_prior,
+        "metavar": "PRIOR",
+        "help": "for the coefficients of such a formula",
+    },
+    "noise": {
+        "type": values.noise,
+        "default": "gaussian",
+        "help": "gaussian (default), laplace, student, or student:NU to fix its tails",
+    },
+}
+_EVENTS = {
+    "event": {"metavar": "VALUE", "help": "the response value to model as 1"},
+    "trials": _column_or_number("the trials in which the response counts the successes"),
+}
 
 MODELS = {
     "linear": Command(
         constructors.linear,
         "fit a linear regression",
         {
-            "sigma": {
-                "type": values.sigma,
-                "help": "the noise scale if it is known, its prior, a column of standard errors, "
-                "or a formula for its logarithm such as '~ x'",
-            },
-            "sigma_prior": {
-                "type": values.coefficient_prior,
-                "metavar": "PRIOR",
-                "help": "for the coefficients of such a formula",
-            },
-            "noise": {
-                "type": values.noise,
-                "default": "gaussian",
-                "help": "gaussian (default), laplace, student, or student:NU to fix its tails",
-            },
+            **_NOISE,
             "censored": {
                 "type": values.limits,
                 "metavar": "LOWER,UPPER",
@@ -86,8 +95,7 @@ MODELS = {
         constructors.logistic,
         "fit a logistic regression to a response with two values, or to successes",
         {
-            "event": {"metavar": "VALUE", "help": "the response value to model as 1"},
-            "trials": _column_or_number("the trials in which the response counts the successes"),
+            **_EVENTS,
             "link": {"choices": list(LINKS), "default": "logit", "help": "(default: logit)"},
         },
     ),
@@ -156,5 +164,27 @@ MODELS = {
             }
         },
         takes_offset=False,
+    ),
+    "nonlinear": Command(
+        nonlinear,
+        "fit a curve of your own, such as 'rate ~ top * conc / (half + conc)'",
+        {
+            "parameters": {
+                "metavar": "'NAME ~ TERMS'",
+                "action": values.Parameters,
+                "help": "one of the curve's, with its formula, or its name alone for ~ 1. Repeat "
+                "it for each, and give each a prior, as in --prior top=normal:200,100",
+            },
+            "family": {
+                "choices": FAMILIES,
+                "default": "gaussian",
+                "help": "whether the curve is a mean with noise (default), a probability or the "
+                "mean of a count",
+            },
+            **_NOISE,
+            **_EVENTS,
+        },
+        takes_offset=False,
+        takes_intercept=False,
     ),
 }

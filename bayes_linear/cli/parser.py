@@ -14,6 +14,8 @@ _EXAMPLES = """examples:
   bayes-linear logistic biopsies.csv "diagnosis ~ ." --missing drop --report fit.html
   bayes-linear poisson claims.csv "claims ~ age" --exposure holders
   bayes-linear survival trial.csv "days ~ arm + age" --event "status == 2"
+  bayes-linear nonlinear decay.csv "y ~ a * exp(-k * t)" --parameters a --parameters "k ~ g" \\
+      --prior a=normal:10,5 --prior k=normal:1,0.5
   bayes-linear predict fit.nc new_houses.csv --output predictions.csv
   bayes-linear effects fit.nc houses.csv area --by district
 
@@ -103,7 +105,8 @@ def _model_flags(add: Any, model: Command) -> None:
         metavar="[TERM=]PRIOR",
         help="for all slopes, or for one; repeatable (default: normal, scaled to the data)",
     )
-    add("--intercept", type=values.intercept, metavar="PRIOR", help="its prior, or 'none'")
+    if model.takes_intercept:
+        add("--intercept", type=values.intercept, metavar="PRIOR", help="its prior, or 'none'")
     for flag, how in model.flags.items():
         add(f"--{flag.replace('_', '-')}", **how)
     add(

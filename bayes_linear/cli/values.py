@@ -107,6 +107,18 @@ class Events(Action):
             raise ArgumentError(self, "give each cause its own name, as in 'relapse: state == 1'")
 
 
+class Parameters(Action):
+    """--parameters: "NAME ~ TERMS" each time, or a bare name for "NAME ~ 1"."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: Any = None) -> None:
+        name, tilde, terms = text.partition("~")
+        name = name.strip().rstrip("=: ")
+        so_far = namespace.parameters or {}
+        if name in so_far:
+            raise ArgumentError(self, f"{name} is given twice")
+        namespace.parameters = so_far | {name: f"~ {terms.strip() if tilde else 1}"}
+
+
 def column_or_number(text: str) -> str | float:
     return float(text) if text.replace(".", "", 1).isdecimal() else text
 

@@ -31,6 +31,9 @@ class Support:
     those that say how it was `censored_by`. Of the last, the `conditions` say which rows end in an
     event, and may be written as "status == 2". One may be the upper end of a response that is only
     the lower, and is what the response is `ended_by`.
+
+    If the mean is a curve, the right of the formula is arithmetic on its `parameters` and on some
+    columns. Those come in the roles `covariates`, and the mean cannot be found without them.
     """
 
     discrete: bool = False  # whether its values are whole numbers, each with a probability
@@ -45,6 +48,8 @@ class Support:
     censored_by: tuple[str, ...] = ()
     conditions: tuple[str, ...] = ()
     ended_by: str = ""
+    parameters: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
 
     @property
     def binary(self) -> bool:

@@ -65,6 +65,12 @@ class Evaluation:
         known = {role: self.column(values) for role, values in self.rows.known.items()}
         return {**self.scales, **known}
 
+    @property
+    def covariates(self) -> dict[str, Array]:
+        """What the mean reads of each row beside η."""
+        roles = self.problem.family.support.covariates
+        return {role: self.column(self.rows.known[role]) for role in roles}
+
     def call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call one of the family's methods that take y and η first."""
         return method(self.column(self.rows.y), self.eta, *arguments, **self.given)
@@ -96,7 +102,7 @@ class Evaluation:
         return self.log_likelihood_in_eta()
 
     def mean(self) -> Array:
-        return self.problem.family.mean(self.eta, **self.scales)
+        return self.problem.family.mean(self.eta, **self.scales, **self.covariates)
 
     def variance(self) -> Array:
         return self.problem.family.variance(self.eta, **self.given)

@@ -23,6 +23,11 @@ def is_log_concave(problem: Problem) -> bool:
     return problem.family.convex and all(prior.convex for prior in problem.priors.each)
 
 
+def is_nonlinear(problem: Problem) -> bool:
+    """Whether the mean is a curve of the user's, which may bend, level off or end anywhere."""
+    return any(output.nonlinear for output in problem.family.outputs)
+
+
 def has_kinked_likelihood(problem: Problem) -> bool:
     """Whether each row's log likelihood has a corner at y = η, as it has under Laplace noise."""
     noise = additive_noise(problem.family)

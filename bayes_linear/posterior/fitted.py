@@ -153,7 +153,9 @@ class FittedModel:
     @property
     def signed(self) -> bool:
         """Whether the mean can be on either side of 0."""
-        return self.inverse.signed if self.inverse else self.problem.family.mean_is_eta
+        return (
+            self.inverse.signed if self.inverse else isinstance(self.problem.family, LocationScale)
+        )
 
     # The same fit, asked for another kind of mean.
 

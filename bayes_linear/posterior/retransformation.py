@@ -247,7 +247,9 @@ class InOriginalUnits(Predictive):
 
     @property
     def growth(self) -> float | None:
-        return self.inverse.d if self.inverse.h == "exp" else None
+        return (
+            self.inverse.d if self.inverse.h == "exp" and self.problem.family.mean_is_eta else None
+        )
 
     def mean_change(self, step: Array) -> Array:
         """By the complex step, f′(x) = Im f(x + i·δ)/δ (Squire and Trapp 1998).
@@ -278,7 +280,7 @@ class InOriginalUnits(Predictive):
 
     def _mean_at(self, eta: Any) -> Any:
         # Without the rows' known standard errors, which are no part of the value that they blur.
-        mean_of_h = self._moment(1, self._transformed(eta, self.scales))
+        mean_of_h = self._moment(1, self._transformed(eta, {**self.scales, **self.covariates}))
         if not np.isfinite(mean_of_h).all():
             raise InputError(
                 f"Under this model {self.inverse.column} has no finite expectation: the noise's "

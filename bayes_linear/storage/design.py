@@ -66,6 +66,7 @@ def design_from(saved: Mapping[str, Any], support: Support) -> Design:
         consistent = (
             list(design.names) == saved["terms"]
             and len(design.group_levels) == len(spec.terms.groupings)
+            and tuple(dict(spec.terms.covariates)) == support.covariates
             and set(spec.columns) <= set(design.schema.columns)
             and all(
                 len(design.state[learner.text]) == learner.transform.state_size

@@ -13,11 +13,13 @@ from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.censored import Censored
 from bayes_linear.model.families.gamma import GammaFamily
 from bayes_linear.model.families.hurdle import AmountHurdle, CountHurdle, hurdle_of
+from bayes_linear.model.families.identity_link import IdentityLink
 from bayes_linear.model.families.known_errors import KnownErrors
 from bayes_linear.model.families.linear import Linear
 from bayes_linear.model.families.multinomial import Multinomial
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
 from bayes_linear.model.families.noise import NOISES, Noise
+from bayes_linear.model.families.nonlinear import NonlinearAmounts, NonlinearCounts
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
 from bayes_linear.model.families.survival.accelerated_time import AcceleratedTime
@@ -46,6 +48,9 @@ _CLASSES: tuple[type[Family], ...] = (
     CountHurdle,
     AcceleratedTime,
     ProportionalHazards,
+    IdentityLink,
+    NonlinearAmounts,
+    NonlinearCounts,
 )
 # What makes a family of each name from its fields. The two kinds of hurdle share a name.
 _FAMILIES: dict[str, Callable[..., Family]] = {kind.name: kind for kind in _CLASSES}

@@ -2,7 +2,7 @@
 
 The starts come from two causes of a second mode. A latent term's sd may have several, which
 `sd_scan.py` shows. Or a coefficient's prior may contradict the data, and then some scale can grow
-to explain the gap.
+to explain the gap. A nonlinear curve adds a third: the modes that it has without its latent terms.
 
 The effects and the coefficients θ are integrated out by Laplace's method, and each search runs over
 φ, the scales without bounds. The mass of a mode is its density times the product of φ's sds.
@@ -18,7 +18,7 @@ from bayes_linear.inference.mixed.laplace import Marginal
 from bayes_linear.inference.mixed.sd_scan import starts_from_scan
 from bayes_linear.inference.modes.approximation import approximate, noise_start
 from bayes_linear.inference.modes.multistart import LocalMode, distinct
-from bayes_linear.inference.modes.starts import between_priors_and_data
+from bayes_linear.inference.modes.starts import at_other_modes_of_curve, between_priors_and_data
 from bayes_linear.model.building.defaults import prior_scale
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.priors import Flat, Normal
@@ -43,6 +43,9 @@ def separate_modes_with_effects(problem: Problem) -> list[LocalMode]:
     else:
         starts = _with_each_scale_blamed(problem)
     marginal = Marginal(problem, always_restricted=True)
+    if others := at_other_modes_of_curve(problem.without_latent):
+        moderate = marginal.coordinates.unconstrain(marginal.start)
+        starts += [(theta, moderate) for theta in (fixed_theta, *others)]
     for psi in starts_from_scan(problem):
         starts.append((fixed_theta, marginal.coordinates.unconstrain(psi)))
 

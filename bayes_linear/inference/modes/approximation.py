@@ -6,7 +6,8 @@ parameters is about its `scale` times exp(`spread`·z). There are three routes:
 - Gaussian noise has the exact posterior, with normal priors standing in for any others.
 - Other additive noise starts from that, and reweights the rows. Its shape is Fisher's information,
   since the curvature of a heavy tail can be negative, and that of a corner does not exist.
-- Any other family has Laplace's approximation, at the mode that Newton's method finds.
+- Any other family has Laplace's approximation, at the mode that Newton's method finds. For a
+  nonlinear curve that is the heaviest of those that it finds from draws of the priors.
 
 Any bounds on the coefficients then move the Gaussian and narrow it.
 
@@ -29,6 +30,7 @@ from bayes_linear.inference.conjugate.regression import (
 )
 from bayes_linear.inference.modes.bounded import normals_for_bounds
 from bayes_linear.inference.modes.newton import Expansion, expand, newton
+from bayes_linear.inference.modes.prior_starts import starts_from_priors
 from bayes_linear.inference.modes.profile import Profile
 from bayes_linear.inference.modes.ridge import ridge
 from bayes_linear.inputs.design.rows import MemoryRows
@@ -37,9 +39,10 @@ from bayes_linear.model.centring import Centring
 from bayes_linear.model.families.base import Family, ResponseSummary
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.likelihood import likelihood_of, reduced_rows
+from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Normal
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem, with_priors
-from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.properties import is_least_squares, is_nonlinear
 from bayes_linear.model.summaries.moments import Response
 from bayes_linear.model.summaries.qr import inverse, merge, solve_gram, with_prior
 
@@ -107,13 +110,33 @@ class Approximation:
 
 @cached_per_problem
 def approximate(problem: Problem) -> Approximation:
-    if additive_noise(problem.family) is None or problem.wide:
+    if is_nonlinear(problem):
+        gaussian = gaussians_from_priors(problem)[0]
+    elif additive_noise(problem.family) is None or problem.wide:
         gaussian = by_newton(problem, _theta_start(problem), _parameter_starts(problem))
     elif is_least_squares(problem):
         gaussian = _by_least_squares(problem)
     else:
         gaussian = _reweighted(problem, _by_least_squares(problem))
     return _confined(problem, gaussian) if problem.priors.bounds else gaussian
+
+
+@cached_per_problem
+def gaussians_from_priors(problem: Problem) -> list[Approximation]:
+    """One near each mode of a nonlinear curve, the heaviest first."""
+    gaussians = [by_newton(problem, *start) for start in starts_from_priors(problem)]
+    return sorted(gaussians, key=lambda gaussian: -log_mass(problem, gaussian))
+
+
+def log_mass(problem: Problem, gaussian: Approximation) -> float:
+    """Laplace's estimate of the posterior's mass about a mode, but for a constant.
+
+    It is the density of θ and the parameters' logarithms there, times the Gaussian's volume.
+    """
+    names = problem.optimised_parameters
+    log_density = LogPosterior(problem).without_jacobian(gaussian.theta, gaussian.scales)
+    of_parameters = sum(np.log(gaussian.scales[name] * gaussian.spreads[name]) for name in names)
+    return float(log_density + np.linalg.slogdet(gaussian.L)[1] + of_parameters)
 
 
 def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:

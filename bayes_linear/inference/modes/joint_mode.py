@@ -35,7 +35,12 @@ from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Laplace
 from bayes_linear.model.problem import Problem, Scales
-from bayes_linear.model.properties import has_kinked_likelihood, is_least_squares, is_log_concave
+from bayes_linear.model.properties import (
+    has_kinked_likelihood,
+    is_least_squares,
+    is_log_concave,
+    is_nonlinear,
+)
 
 _SPARE_SADDLES = 3  # that may be left behind, beyond one for each coefficient. A guard
 
@@ -193,7 +198,8 @@ def _method(problem: Problem) -> str:
         return method if is_log_concave(problem) else f"{method} (local mode)"
     if not is_log_concave(problem):
         held = [f"{name} held at {value:g}" for name, value in problem.held_parameters.items()]
-        return f"iteratively reweighted ridge ({', '.join(['local mode', *held])})"
+        method = "Gauss-Newton" if is_nonlinear(problem) else "iteratively reweighted ridge"
+        return f"{method} ({', '.join(['local mode', *held])})"
     if has_kinked_likelihood(problem):
         return "least absolute deviations" if flat else "penalised least absolute deviations"
     if not is_least_squares(problem):

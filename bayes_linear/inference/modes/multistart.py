@@ -13,14 +13,23 @@ import pandas as pd
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.modes.approximation import approximate, by_newton, with_fisher_shape
+from bayes_linear.inference.modes.approximation import (
+    approximate,
+    by_newton,
+    log_mass,
+    with_fisher_shape,
+)
 from bayes_linear.inference.modes.profile import Profile
-from bayes_linear.inference.modes.starts import between_priors_and_data, through_some_rows
+from bayes_linear.inference.modes.starts import (
+    at_other_modes_of_curve,
+    between_priors_and_data,
+    through_some_rows,
+)
 from bayes_linear.inputs.design.rows import MemoryRows
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem
-from bayes_linear.model.properties import is_log_concave
+from bayes_linear.model.properties import is_log_concave, is_nonlinear
 
 # Sds between two modes that count as separate. Two equal normals have a trough between them from 2
 # sds apart, and a chain still crosses it freely at this distance.
@@ -78,11 +87,14 @@ def separate_modes_without_effects(problem: Problem) -> list[LocalMode]:
     if problem.wide or (is_log_concave(problem) and not problem.optimised_parameters):
         return []
     usual = approximate(problem)
-    starts = list(between_priors_and_data(problem))
+    starts = [*between_priors_and_data(problem), *at_other_modes_of_curve(problem)]
     heavy_tailed = additive_noise(problem.family) is not None and not problem.family.convex
     if heavy_tailed and problem.n >= 2 * problem.d:  # with fewer rows, any half is fitted exactly
         problem = _in_memory(problem)
         starts += through_some_rows(problem)
+    if is_nonlinear(problem):  # which may be undefined at a start
+        value = LogPosterior(problem).without_jacobian
+        starts = [theta for theta in starts if np.isfinite(value(theta, usual.scales))]
     if not starts:
         return []
     return distinct(_mode_from(problem, theta, usual.scales) for theta in [usual.theta, *starts])
@@ -91,14 +103,12 @@ def separate_modes_without_effects(problem: Problem) -> list[LocalMode]:
 def _mode_from(problem: Problem, theta: Array, scales: Scales) -> LocalMode:
     """The parameters are first made to suit θ, which would otherwise be drawn back at once."""
     scales = Profile(problem, theta, scales, rough=True).maximise_scales(_START_TOLERANCE)
-    gaussian = by_newton(problem, theta, scales)
-    log_density = LogPosterior(problem).without_jacobian(gaussian.theta, gaussian.scales)
-    gaussian = with_fisher_shape(problem, gaussian)
+    at_mode = by_newton(problem, theta, scales)
+    # Fisher's shape comes with other values of any held parameters, which are no part of the mode.
+    gaussian = replace(with_fisher_shape(problem, at_mode), scales=at_mode.scales)
     phi = np.log([gaussian.scales[name] for name in problem.optimised_parameters])
     spread = np.array([gaussian.spreads[name] for name in problem.optimised_parameters])
-    log_jacobian = phi.sum()
-    log_mass = log_density + log_jacobian + _log_volume(gaussian.L, spread)
-    return LocalMode(gaussian.theta, gaussian.L, phi, spread, log_mass)
+    return LocalMode(gaussian.theta, gaussian.L, phi, spread, log_mass(problem, gaussian))
 
 
 def _log_volume(L: Array, spread: Array) -> float:

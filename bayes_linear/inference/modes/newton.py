@@ -29,7 +29,7 @@ from bayes_linear.model.likelihood import likelihood_of, reduced_rows
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import IndependentPriors
 from bayes_linear.model.problem import Problem, Scales
-from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.properties import is_least_squares, is_nonlinear
 from bayes_linear.model.summaries import qr
 
 _WILD = 10  # times the size of θ. A rule of thumb for a step that no mode nearby could need
@@ -76,6 +76,8 @@ def newton(
     theta = expansion.theta
     target = last_step.point(1)
     wild = np.linalg.norm(target - theta) > _WILD * (1 + np.linalg.norm(theta))
+    if converged and is_nonlinear(problem):  # whose domain may end within the shortest step
+        wild |= not np.isfinite(likelihood_of(problem).value(target, scales))
     return NewtonResult(target if converged and not wild else theta, expansion, converged)
 
 

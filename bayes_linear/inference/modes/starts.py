@@ -2,7 +2,7 @@
 
 There can be several modes where a prior contradicts the data and something can give way: a heavy
 tail, or a scale that can grow. There can also be several where heavy-tailed noise lets a fit follow
-one part of the rows and ignore the rest.
+one part of the rows and ignore the rest, and where the parameters of a curve can swap roles.
 
 The numbers here are rules of thumb. A start too many costs one search, and one too few may miss a
 mode.
@@ -13,10 +13,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.modes.approximation import Approximation, approximate
+from bayes_linear.inference.modes.approximation import (
+    Approximation,
+    approximate,
+    gaussians_from_priors,
+)
 from bayes_linear.inference.modes.newton import expand
 from bayes_linear.model.priors import Normal
 from bayes_linear.model.problem import Problem, with_priors
+from bayes_linear.model.properties import is_nonlinear
 from bayes_linear.model.summaries.qr import solve_gram, with_prior
 
 _CONFLICT = 3.0  # a prior's scales, between its location and data that contradict it
@@ -68,6 +73,11 @@ def _conflict(problem: Problem, gaussian: Approximation) -> Array:
     conflict = distances.max(axis=0) / [prior.unbounded.scale for prior in priors.each]
     conflict[problem.coefficients.baseline] = 0  # whose penalty is there to overrule the rows
     return conflict
+
+
+def at_other_modes_of_curve(problem: Problem) -> list[Array]:
+    """Those that draws of a nonlinear curve's priors lead to, but for the heaviest."""
+    return [x.theta for x in gaussians_from_priors(problem)[1:]] if is_nonlinear(problem) else []
 
 
 def through_some_rows(problem: Problem) -> list[Array]:

@@ -19,6 +19,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.modes.approximation import Approximation, approximate
 from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_nonlinear
 from bayes_linear.model.summaries.qr import inverse, with_prior
 
 _AS_IF_ABSENT = 1e4  # times as wide as a default
@@ -36,6 +37,8 @@ type Mask = NDArray[np.bool_]  # (d,)
 
 def without_decisive_defaults(problem: Problem) -> Problem:
     """The same problem, unless some default priors have to be wider."""
+    if is_nonlinear(problem):  # whose defaults follow from priors that the user did choose
+        return problem
     factors = _widening_factors(problem.without_latent)
     if factors is None:
         return problem

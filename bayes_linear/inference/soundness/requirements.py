@@ -28,6 +28,7 @@ from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem, cached_per_problem
+from bayes_linear.model.properties import is_nonlinear
 from bayes_linear.model.summaries import qr
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
@@ -64,6 +65,8 @@ def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
         return problem
     fixed = problem.without_latent
     _require_identified(fixed)
+    if is_nonlinear(problem):
+        approximate(fixed)  # which refuses a curve that is nowhere defined
     if announce_separation(fixed):
         return problem
     _warn_of_dependence(fixed, np.array(crossed)[problem.coefficients.columns])

@@ -31,6 +31,7 @@ from bayes_linear.inputs.design.sparse import as_csr, side_by_side
 from bayes_linear.inputs.design.trained import TrainedSpec
 from bayes_linear.inputs.design.values import check_finite, numbers
 from bayes_linear.inputs.formula.calls import SeriesCall, SmoothCall
+from bayes_linear.inputs.formula.derivatives import slope
 from bayes_linear.inputs.formula.layout import Layout, lay_out, of_matrix
 from bayes_linear.inputs.formula.limits import check_memory
 from bayes_linear.inputs.formula.spec import quoted
@@ -60,7 +61,7 @@ class Design(TrainedSpec):
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """The raw columns that predictors and offsets read."""
+        """The raw columns that a curve, predictors and offsets read."""
         return self.spec.terms.variables
 
     # The columns of X
@@ -96,7 +97,7 @@ class Design(TrainedSpec):
 
     @property
     def has_intercept(self) -> bool:
-        return not self.spec.terms.predictors[0]
+        return self.spec.terms.predictors[:1] == ((),)
 
     @property
     def crossed(self) -> tuple[bool, ...]:
@@ -207,7 +208,22 @@ class Design(TrainedSpec):
         for role, title, bad, rule in support.known_faults(known):
             rule = rule.replace("{column}", quoted(columns.get(role, role)))
             selected.refuse(bad, _with_column(title, columns.get(role)), known[role], rule)
-        return known | strata.of_rows(self, selected)
+        return known | self.of_predictors(selected)
+
+    def of_predictors(self, selected: SelectedRows) -> dict[str, Array]:
+        """The part of `known` that follows from the predictors: strata, and a curve's covariates."""
+        covariates = {
+            role: np.array(numbers(factor.name, factor.node, selected, self.state))
+            for role, factor in self.spec.terms.covariates
+        }
+        return strata.of_rows(self, selected) | covariates
+
+    def covariate_slopes(self, selected: SelectedRows, variable: str) -> dict[str, Array]:
+        """The derivative of each of a curve's covariates in one raw column, (n,), by role."""
+        return {
+            role: np.zeros(len(selected)) + slope(factor.node, variable, selected, self.state)
+            for role, factor in self.spec.terms.covariates
+        }
 
 
 def _with_column(title: str, column: str | None) -> str:

@@ -24,12 +24,14 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.lessons import Distinct, pass_over, summarise
 from bayes_linear.inputs.design.new_rows import named
 from bayes_linear.inputs.design.pairs import WholeTable
+from bayes_linear.inputs.design.parameter_names import advice_on_parameters, refuse_shared
 from bayes_linear.inputs.design.reading import read_whole, usable_rows
 from bayes_linear.inputs.design.rows import Block, Rows
 from bayes_linear.inputs.design.scanning import more_streamed, prepare_streamed
 from bayes_linear.inputs.design.selection import DroppedRows, SelectedRows, sift
 from bayes_linear.inputs.design.sparse import is_sparse
-from bayes_linear.inputs.formula.formula import parse, side_text
+from bayes_linear.inputs.formula.formula import side_text
+from bayes_linear.inputs.formula.nonlinear import read_formula
 from bayes_linear.inputs.formula.spec import RESERVED, ModelSpec, Source
 from bayes_linear.inputs.support import REAL, Support
 from bayes_linear.inputs.tables.opening import open_table
@@ -134,8 +136,10 @@ def _source(role: str, given: Any, support: Support) -> Source:
 
 def _open(text: str, data: Any, spec: ModelSpec) -> tuple[ModelSpec, Table]:
     """The table, which must have every column that is named; and the spec with its formula."""
-    formula = parse(text)
-    table = open_table(data, [*formula.names, *spec.input_columns, *spec.side_columns])
+    with advice_on_parameters(text, data, spec.support.parameters):
+        formula = read_formula(text, spec.support.parameters)
+        table = open_table(data, [*formula.names, *spec.input_columns, *spec.side_columns])
+    refuse_shared(spec.support.parameters, table.columns)
     dotted = formula.dot_columns(table.columns, spare=[*spec.input_columns, *spec.side_ids])
     return replace(spec, formula=formula.text, dotted=dotted), table
 

@@ -49,6 +49,6 @@ def used_as_labels(spec: ModelSpec) -> frozenset[str]:
 
 def schema_of(surveyed: Survey, spec: ModelSpec) -> Schema:
     """The schema, with stricter rules for the columns that the user did not ask for by name."""
-    written = parse(spec.formula).names if spec.response is None else ()
+    written = parse(spec.formula).names if spec.dotted and spec.response is None else ()
     unnamed = set(spec.dotted).difference(written, spec.side_columns)
     return surveyed.schema(dotted=unnamed, response=spec.terms.response.column)

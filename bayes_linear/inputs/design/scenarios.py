@@ -18,7 +18,7 @@ import pandas as pd
 
 from bayes_linear.arguments import require_number
 from bayes_linear.errors import InputError, in_quotes
-from bayes_linear.inputs.design import strata, subjects
+from bayes_linear.inputs.design import subjects
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices
 from bayes_linear.inputs.design.latent.grouping import Grouping
@@ -185,7 +185,7 @@ def columns_of(design: Design, data: Any) -> set[str]:
 def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:
     """The names of the terms that jump as the variable changes, and whether any moves smoothly."""
     terms = design.spec.terms
-    factors = [f for f in (*terms.factors, *terms.offsets) if variable in columns_in(f.node)]
+    factors = [f for f in _factors_outside(terms, ()) if variable in columns_in(f.node)]
     numeric = [f for f in factors if f.name not in design.factor_levels]
     jumping = [f.name for f in factors if f not in numeric or jumps(f.node, variable)]
     series = [encoder.name for encoder in design.latent if variable in encoder.steps]
@@ -196,9 +196,9 @@ def steps_of(design: Design, variable: str) -> tuple[list[str], bool]:
 
 
 def _factors_outside(terms: Terms, calls: Collection[str]) -> tuple[Factor, ...]:
-    """All the factors and offsets, but for those that only the calls of these names have."""
+    """Any curve, factors and offsets, but for those that only the calls of these names have."""
     others = replace(terms, calls=tuple(call for call in terms.calls if call.name not in calls))
-    return (*others.factors, *others.offsets)
+    return (*filter(None, [terms.curve]), *others.factors, *others.offsets)
 
 
 def _names_level(design: Design, grouping: Grouping, columns: Collection[str]) -> bool:
@@ -255,7 +255,7 @@ def under(
         if moves_level and columns.keys() >= set(grouping.by):
             codes = grouping.codes(replace(changed, columns=columns | held), as_new=word == "new")
         parts.append(encoder.rows(changed, codes))
-    known = {**block.known, **strata.of_rows(design, changed)}
+    known = {**block.known, **design.of_predictors(changed)}
     return changed, replace(block, X=X, offset=offset, known=known, latent=tuple(parts))
 
 

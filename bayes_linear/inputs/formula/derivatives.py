@@ -19,6 +19,7 @@ from bayes_linear.inputs.formula.expressions import (
     Learned,
     Node,
     Operation,
+    apply,
     children,
     columns_in,
     evaluate,
@@ -29,48 +30,56 @@ from bayes_linear.inputs.formula.transforms import Scale, Spline, State, Transfo
 _STEPS = ("sign", "floor", "ceil", "round", "FloorDiv")  # flat, but for their jumps
 _COMPLEX_STEP = 1e-20  # relative to x. No difference is taken, so it can be far below rounding
 
-# The partial derivative in each argument. At a corner it is the average of the two sides.
-_PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
-    "log": lambda x: (1 / x,),
-    "log2": lambda x: (1 / (x * np.log(2)),),
-    "log10": lambda x: (1 / (x * np.log(10)),),
-    "log1p": lambda x: (1 / (1 + x),),
-    "logit": lambda x: (1 / (x * (1 - x)),),
-    "exp2": lambda x: (np.exp2(x) * np.log(2),),
-    "exp10": lambda x: (10.0**x * np.log(10),),
-    "sqrt": lambda x: (0.5 / np.sqrt(x),),
-    "cbrt": lambda x: (1 / (3 * np.cbrt(x) ** 2),),
-    "square": lambda x: (2 * x,),
-    "sin": lambda x: (np.cos(x),),
-    "cos": lambda x: (-np.sin(x),),
-    "tan": lambda x: (np.cos(x) ** -2,),
-    "arcsin": lambda x: ((1 - x**2) ** -0.5,),
-    "arccos": lambda x: (-((1 - x**2) ** -0.5),),
-    "arctan": lambda x: (1 / (1 + x**2),),
-    "sinh": lambda x: (np.cosh(x),),
-    "cosh": lambda x: (np.sinh(x),),
-    "tanh": lambda x: (np.cosh(x) ** -2,),
-    "arcsinh": lambda x: ((x**2 + 1) ** -0.5,),
-    "arccosh": lambda x: ((x**2 - 1) ** -0.5,),
-    "arctanh": lambda x: (1 / (1 - x**2),),
-    "minimum": lambda a, b: (_above(b, a), _above(a, b)),
-    "maximum": lambda a, b: (_above(a, b), _above(b, a)),
-    "clip": lambda x, a, b: (
-        _above(x, a) * _above(b, x),
-        _above(a, x) * _above(b, a),
-        _above(np.maximum(x, a), b),
+# A function for the partial derivative in each argument, of the value y and all the arguments. At a
+# corner it is the average of the two sides.
+PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
+    "exp": (lambda y, x: y,),
+    "expm1": (lambda y, x: np.exp(x),),
+    "exp2": (lambda y, x: y * np.log(2),),
+    "exp10": (lambda y, x: y * np.log(10),),
+    "log": (lambda y, x: 1 / x,),
+    "log2": (lambda y, x: 1 / (x * np.log(2)),),
+    "log10": (lambda y, x: 1 / (x * np.log(10)),),
+    "log1p": (lambda y, x: 1 / (1 + x),),
+    "logit": (lambda y, x: 1 / (x * (1 - x)),),
+    "sqrt": (lambda y, x: 0.5 / y,),
+    "cbrt": (lambda y, x: 1 / (3 * y**2),),
+    "square": (lambda y, x: 2 * x,),
+    "sin": (lambda y, x: np.cos(x),),
+    "cos": (lambda y, x: -np.sin(x),),
+    "tan": (lambda y, x: np.cos(x) ** -2,),
+    "arcsin": (lambda y, x: (1 - x**2) ** -0.5,),
+    "arccos": (lambda y, x: -((1 - x**2) ** -0.5),),
+    "arctan": (lambda y, x: 1 / (1 + x**2),),
+    "sinh": (lambda y, x: np.cosh(x),),
+    "cosh": (lambda y, x: np.sinh(x),),
+    "tanh": (lambda y, x: np.cosh(x) ** -2,),
+    "arcsinh": (lambda y, x: (x**2 + 1) ** -0.5,),
+    "arccosh": (lambda y, x: (x**2 - 1) ** -0.5,),
+    "arctanh": (lambda y, x: 1 / (1 - x**2),),
+    "minimum": (lambda y, a, b: _above(b, a), lambda y, a, b: _above(a, b)),
+    "maximum": (lambda y, a, b: _above(a, b), lambda y, a, b: _above(b, a)),
+    "clip": (
+        lambda y, x, a, b: _above(x, a) * _above(b, x),
+        lambda y, x, a, b: _above(a, x) * _above(b, a),
+        lambda y, x, a, b: _above(np.maximum(x, a), b),
     ),
-    "where": lambda condition, a, b: (0, condition != 0, condition == 0),
-    "Add": lambda a, b: (1, 1),
-    "Sub": lambda a, b: (1, -1),
-    "Mult": lambda a, b: (b, a),
-    "Div": lambda a, b: (1 / b, -a / b**2),
-    "Mod": lambda a, b: (1, -(a // b)),
-    "USub": lambda x: (-1,),
-    "UAdd": lambda x: (1,),
-    **dict.fromkeys(("exp", "expm1"), lambda x: (np.exp(x),)),
-    **dict.fromkeys(("abs", "absolute"), lambda x: (np.sign(x),)),
-    **dict.fromkeys(("power", "Pow"), lambda a, b: (b * a ** (b - 1), a**b * np.log(a))),
+    "where": (
+        lambda y, condition, a, b: 0,
+        lambda y, condition, a, b: condition != 0,
+        lambda y, condition, a, b: condition == 0,
+    ),
+    "Add": (lambda y, a, b: 1, lambda y, a, b: 1),
+    "Sub": (lambda y, a, b: 1, lambda y, a, b: -1),
+    "Mult": (lambda y, a, b: b, lambda y, a, b: a),
+    "Div": (lambda y, a, b: 1 / b, lambda y, a, b: -y / b),
+    "Mod": (lambda y, a, b: 1, lambda y, a, b: -(a // b)),
+    "USub": (lambda y, x: -1,),
+    "UAdd": (lambda y, x: 1,),
+    **dict.fromkeys(("abs", "absolute"), (lambda y, x: np.sign(x),)),
+    **dict.fromkeys(
+        ("power", "Pow"), (lambda y, a, b: b * a ** (b - 1), lambda y, a, b: y * np.log(a))
+    ),
 }
 
 
@@ -86,8 +95,10 @@ def slope(node: Node, variable: str, columns: Columns, state: Mapping[str, State
         outer = _transform_slope(node.transform, arguments[0], state.get(node.text, ()))
         return (outer.T * inner_slopes[0]).T
     assert isinstance(node, Operation)
+    value = apply(node.name, arguments)
+    partials = [partial(value, *arguments) for partial in PARTIALS[node.name]]
     # A branch that is not taken, or an argument that stays put, may be undefined without harm.
-    pairs = zip(_PARTIALS[node.name](*arguments), inner_slopes, strict=True)
+    pairs = zip(partials, inner_slopes, strict=True)
     return sum(np.where((outer == 0) | (inner == 0), 0.0, outer * inner) for outer, inner in pairs)
 
 

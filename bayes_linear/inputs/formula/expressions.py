@@ -173,10 +173,11 @@ def evaluate(node: Node, columns: Columns, state: Mapping[str, State]) -> Any:
                 raise ValueError("it compares numbers with text. Leave the quotes out")
             x = evaluate(argument, columns, state)
             return np.where(np.isnan(x), np.nan, np.isin(x, np.array(choices, float)))
-    return _apply(node.name, [evaluate(argument, columns, state) for argument in node.arguments])
+    return apply(node.name, [evaluate(argument, columns, state) for argument in node.arguments])
 
 
-def _apply(name: str, arguments: list[Any]) -> Any:
+def apply(name: str, arguments: list[Any]) -> Any:
+    """One operation, on the values of its arguments."""
     if name in FUNCTIONS:
         function, _ = FUNCTIONS[name]
         return function(*arguments)

@@ -48,9 +48,18 @@ _BASES = ("poly", "bs", "ns")  # which have several columns, so nothing can be c
 
 def read_factor(code: str) -> Factor:
     """The factor that `code` describes, named as formulaic names it."""
+    return _read(code, _Reader.factor)
+
+
+def read_arithmetic(code: str) -> Node:
+    """What I(code) would compute."""
+    return _read(code, lambda reader, tree: reader.node(tree, 1))
+
+
+def _read[T](code: str, translate: Callable[["_Reader", ast.expr], T]) -> T:
     try:
         parsed = Code(code)
-        return _Reader(parsed).factor(parsed.tree)
+        return translate(_Reader(parsed), parsed.tree)
     except (SyntaxError, RecursionError, MemoryError):
         reason = "it is not a well-formed expression, or is nested too deeply"
     except OverflowError:

@@ -72,7 +72,7 @@ class Layout:
 
     @property
     def has_intercept(self) -> bool:
-        return not self.products[0]
+        return self.products[:1] == ((),)
 
     @property
     def mostly_zeros(self) -> bool:

@@ -17,8 +17,9 @@ from dataclasses import dataclass, field, replace
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.formula.expressions import Column, Operation, columns_in, learners_in
 from bayes_linear.inputs.formula.factors import read_factor
-from bayes_linear.inputs.formula.formula import parse, side_terms
+from bayes_linear.inputs.formula.formula import side_terms
 from bayes_linear.inputs.formula.limits import check_columns
+from bayes_linear.inputs.formula.nonlinear import read_formula
 from bayes_linear.inputs.formula.python_code import with_double_equals
 from bayes_linear.inputs.formula.terms import Factor, Term, Terms, column_factor, columns_read_by
 from bayes_linear.inputs.support import REAL, Support
@@ -106,7 +107,8 @@ class ModelSpec:
     def terms(self) -> Terms:
         """Those of all the formulas, with an offset for offset= and exposure= by name."""
         if self.response is None:
-            terms = parse(self.formula).expand(self.dotted, intercept=self.intercept)
+            formula = read_formula(self.formula, self.support.parameters)
+            terms = formula.expand(self.dotted, intercept=self.intercept)
         else:
             terms = self._terms_of_x(self.response)
         if self.sparse:  # a sparse X has no inputs by name, and no limit on its columns
@@ -122,7 +124,8 @@ class ModelSpec:
     def evaluated(self) -> tuple[Factor, ...]:
         """Every factor that training computes, with the response and any condition."""
         terms = self.terms
-        return (terms.response, *terms.factors, *terms.offsets, *self.conditions.values())
+        others = (*dict(terms.covariates).values(), *self.conditions.values())
+        return (terms.response, *terms.factors, *terms.offsets, *others)
 
     @property
     def beside_x(self) -> bool:
@@ -201,7 +204,7 @@ def describe(response: str, predictors: tuple[str, ...], *, intercept: bool) -> 
 
 def _require_sound(terms: Terms) -> None:
     """The errors that show only once all the formulas' terms are together."""
-    if not terms.predictors:
+    if not (terms.predictors or terms.curve):
         raise InputError("The model has no terms. Keep the intercept, or add a predictor.")
     check_columns(len(terms.predictors), "The model")
     if "Intercept" in terms.variables:

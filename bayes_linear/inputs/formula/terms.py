@@ -95,7 +95,8 @@ class Terms:
 
     `sides` has the name and the predictors of each further formula, such as that of log σ. The
     bars and calls of those formulas are among `bars` and `calls`. The `strata` are labels that make
-    no columns.
+    no columns. A nonlinear model has no `predictors` of its own. It has a `curve`, which reads the
+    `covariates`, each under the role that the family is given it by.
     """
 
     response: Factor
@@ -105,6 +106,8 @@ class Terms:
     calls: tuple[Call, ...] = ()
     sides: tuple[tuple[str, tuple[Term, ...]], ...] = ()
     strata: tuple[Factor, ...] = ()
+    curve: Factor | None = None
+    covariates: tuple[tuple[str, Factor], ...] = ()
 
     @functools.cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -118,8 +121,8 @@ class Terms:
 
     @functools.cached_property
     def variables(self) -> tuple[str, ...]:
-        """The columns that predictors and offsets read."""
-        return columns_read_by((*self.factors, *self.offsets))
+        """The columns that a curve, predictors and offsets read."""
+        return columns_read_by((*dict(self.covariates).values(), *self.factors, *self.offsets))
 
     @functools.cached_property
     def groupings(self) -> tuple[tuple[str, ...], ...]:

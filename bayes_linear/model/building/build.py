@@ -77,7 +77,9 @@ def build(
     terms: list[Term] = []
     mixings: dict[str, Array | None] = {}
     for side, of_formula in defaults.items():
-        stated = (_side_priors(side, prior, side_prior), None) if side else (prior, intercept)
+        stated = (
+            (_side_priors(family, side, prior, side_prior), None) if side else (prior, intercept)
+        )
         added = [
             term
             for predictor in predictors
@@ -151,9 +153,10 @@ def _residuals(
     return Residuals.of(by_column, R, summary.moments.of_columns(columns), layout.has_intercept)
 
 
-def _side_priors(side: str, prior: object, side_prior: object) -> object:
+def _side_priors(family: Family, side: str, prior: object, side_prior: object) -> object:
     """Its own argument, or else those keys of `prior` that name its coefficients."""
-    if side_prior is None and isinstance(prior, Mapping):
+    has_argument = side_prior is not None and side not in family.support.parameters
+    if not has_argument and isinstance(prior, Mapping):
         return {key: each for key, each in prior.items() if str(key).startswith(f"{side}: ")}
     return side_prior
 

@@ -136,7 +136,7 @@ class Defaults:
         """Of the formula's column j."""
         sd = self._sizes.reach / self._column_sd(j)
         step = self.residuals.step[j]
-        if step > 0 and not isinstance(self.family, ScalesPriors):
+        if step > 0 and not (isinstance(self.family, ScalesPriors) or self._output.nonlinear):
             sd = min(sd, _LARGEST_STEP / step)
         return Normal(0, sd)
 

@@ -47,7 +47,8 @@ class Family(ABC):
     """A subclass is a frozen dataclass, and needs only the abstract methods.
 
     They work element by element, and broadcast. `given` has the family's `parameters` by name, and
-    what is known of each row, such as `trials`. The mean and variance are of one observation.
+    what is known of each row, such as `trials`. The mean and variance are of one observation. The
+    mean and its slope get the parameters, and any `covariates` that the `support` names.
 
     With several `outputs`, η, the score and the mean's slope have a leading axis of that length,
     and a second derivative has two. The offset is added to the first output.

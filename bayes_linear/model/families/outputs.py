@@ -24,7 +24,8 @@ class Output:
 
     The coefficients of an `auxiliary` output describe the response's distribution, and are not
     among the model's terms. A `threshold` is the name of a lone intercept that the first output is
-    compared with; thresholds increase.
+    compared with; thresholds increase. A `nonlinear` output is a parameter of the user's curve. Only
+    its prior says what its scale is.
     """
 
     prefix: str = ""  # of its coefficients' names
@@ -35,4 +36,5 @@ class Output:
     threshold: str = ""
     ratios: bool = False  # whether it is auxiliary, and yet its slopes are log ratios
     nuisance: bool = False  # whether its intercept says nothing alone, and is a row of no table
+    nonlinear: bool = False
     defaults: Callable[[Any], Sizes] | None = None  # from the response, if not the family's own

@@ -61,7 +61,7 @@ def uneven_spread(
     """
     record = {"tilt": np.zeros(problem.d), "evidence": np.zeros(problem.d)}
     predictor = problem.coefficients.predictors[0]  # that of μ
-    if problem.wide or not predictor.slopes:
+    if problem.wide or not predictor.slopes or not problem.family.mean_is_eta:
         return record
     w = rows.weights
     X = rows.dense().X[:, predictor.columns]

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from bayes_linear.arrays import Array
-from bayes_linear.errors import in_quotes
+from bayes_linear.errors import in_quotes, listing
 from bayes_linear.inference.conjugate.regression import exact_posterior, has_exact_posterior
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inference.mixed.level_modes import level_modes, terms_with_level_modes
@@ -23,6 +23,7 @@ from bayes_linear.inputs.design.design import Design
 from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_nonlinear
 from bayes_linear.posterior.fitted import FittedModel
 
 # A mode is missed if it has under a fifth of its share of the draws. The shares are mostly
@@ -80,6 +81,12 @@ def _against_laplace(problem: Problem, beta: Array, scales: dict[str, Array]) ->
     assigned = np.argmax([mode.log_density(theta, phi) for mode in modes], axis=0)
     cause = "a few levels unlike the rest" if problem.latent else "rows of two different kinds"
     advice = f"Look for a prior that contradicts the data, or for {cause}."
+    if is_nonlinear(problem):
+        advice = (
+            f"The modes differ in {listing(_differing(problem, modes))}. If those can swap roles, "
+            "as two rates can, write one as the other plus exp(gap), or give them priors that "
+            "tell them apart."
+        )
     return _verdict(mode_shares(modes), assigned, _locations(problem, coordinates, modes), advice)
 
 
@@ -100,6 +107,15 @@ def _locations(
     name = [*problem.names, *coordinates.names][j]
     reported = [np.append(to_beta(mode.theta), coordinates.constrain(mode.phi)) for mode in modes]
     return [f"{name} = {values[j]:.3g}" for values in reported]
+
+
+def _differing(problem: Problem, modes: list[LocalMode]) -> list[str]:
+    """The coefficients in which the modes lie apart; or failing any, the one that comes nearest."""
+    centres = [mode.theta for mode in modes]
+    sds = [np.linalg.norm(mode.L, axis=1) for mode in modes]
+    separation = np.ptp(centres, axis=0) / np.min(sds, axis=0)
+    apart = separation >= min(SEPARATE_SDS, separation.max())
+    return [problem.names[j] for j in np.flatnonzero(apart)]
 
 
 def _verdict(expected: Array, assigned: Any, locations: list[str], advice: str) -> tuple[str, ...]:

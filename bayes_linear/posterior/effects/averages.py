@@ -268,13 +268,13 @@ def _slopes(fitted: FittedModel, integrated: list[int], rows: Block, d_rows: Blo
     """By the chain rule. η is linear in the rows' columns, so its derivative is η of `d_rows`."""
     if integrated:
         return population_slope(fitted, integrated, rows, d_rows)
-    return fitted.at(rows).mean_change(fitted.at(d_rows).eta)
+    return fitted.at(rows).slope(fitted.at(d_rows))
 
 
 def _derivatives(
     design: Design, selected: SelectedRows, block: Block, variable: str, groups: Choices
 ) -> Block:
-    """The block with its X, its offset and each latent term's Z differentiated in `variable`."""
+    """The block with its X, offset, covariates and each term's Z differentiated in `variable`."""
     with np.errstate(all="ignore"):
         dX = design.matrix_slope(selected, variable)
         d_offset = np.zeros(len(selected))
@@ -298,7 +298,8 @@ def _derivatives(
             f"The slope in {variable} is not finite at {selected.where(row)}, where it is "
             f"{selected[variable][row]:g}, so it has no average. {ask_for_contrast(variable)}"
         )
-    return replace(block, X=dX, offset=d_offset, latent=d_latent)
+    known = {**block.known, **design.covariate_slopes(selected, variable)}
+    return replace(block, X=dX, offset=d_offset, known=known, latent=d_latent)
 
 
 def ask_for_contrast(variable: str) -> str:

@@ -185,6 +185,11 @@ def _slope(
     if jumps:
         warn(f"The slope leaves out any jump in {in_quotes(jumps)}. {ask_for_contrast(variable)}")
     slopes = averages(fitted, over, groups, scenarios, slope_in=variable)
+    if design.spec.terms.curve and not np.isfinite(_draws_and_distance(slopes)[0]).all():
+        raise InputError(
+            f"The curve's slope in {variable} is not finite in some rows and draws, as a power's "
+            f"may not be at 0, so it has no average. {ask_for_contrast(variable)}"
+        )
     return _Effects([variable], slopes._replace(values=_compare(0, slopes.values, comparison)))
 
 

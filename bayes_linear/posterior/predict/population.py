@@ -23,6 +23,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.posterior.cubature import gauss_hermite, sobol
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.predictive import Predictive
@@ -33,6 +34,9 @@ TYPICAL_NODES = 16  # about how many an integral takes, for judging the cost of 
 # their number is a line in v, by a rule of thumb that the tests hold against finer quadrature.
 _NODES_AT_NO_VARIANCE = 6
 _NODES_PER_UNIT_VARIANCE = 8
+_PROBES = np.linspace(
+    -3, 3, 121
+)  # sds, at which a curve's bend is measured. They show a k up to 80
 # These bound the time.
 _MOST_NODES = 4000
 _MOST_NODES_ON_A_GRID = 99  # along each of two axes
@@ -77,8 +81,7 @@ def population_slope(fitted: FittedModel, terms: list[int], rows: Block, d_rows:
     total: Any = 0.0
     for node in _nodes(at, _covariances(fitted, terms, rows, rows)):
         d_shifts = {output: slope * dv[output] for output, slope in node.shift_slopes.items()}
-        step = _shifted(d_at, d_shifts).eta
-        total += node.weight * _shifted(at, node.shifts).mean_change(step)
+        total += node.weight * _shifted(at, node.shifts).slope(_shifted(d_at, d_shifts))
     return total
 
 
@@ -118,12 +121,31 @@ def _nodes(at: Predictive, v: dict[int, Array]) -> Iterator[_Node]:
         return
     sd = {output: np.sqrt(variance.clip(0)) for output, variance in v.items()}
     sd_slope = {output: 0.5 / np.where(x > 0, x, np.inf) for output, x in sd.items()}  # d√v/dv
-    points, weights = _rule([at.steepness**2 * variance.max() for variance in v.values()])
+    points, weights = _rule([_on_logit_scale(at, output, v[output]) for output in v])
     for point, weight in zip(points, weights, strict=True):
         z = dict(zip(v, point, strict=True))
         shifts = {output: z[output] * sd[output] for output in v}
         shift_slopes = {output: z[output] * sd_slope[output] for output in v}
         yield _Node(weight, shifts, shift_slopes)
+
+
+def _on_logit_scale(at: Predictive, output: int, variance: Array) -> float:
+    """The largest variance, in units in which the mean bends as a logistic curve does.
+
+    A curve's parameter has units of its own, so its bend is measured, in the draw of the middle
+    variance. A logistic curve in k·z has a steepest slope of k/4 times its whole rise.
+    """
+    if not at.problem.family.outputs[output].nonlinear:
+        return at.steepness**2 * variance.max()
+    by_draw = variance.max(axis=0)
+    s = np.argsort(by_draw)[len(by_draw) // 2]
+    scales = {name: x[s] if np.ndim(x) else x for name, x in at.scales.items()}
+    one_draw = Evaluation(at.problem, at.rows, at.eta[..., [s]], scales)
+    means = one_draw.moved(np.sqrt(variance[:, [s]].clip(0)) * _PROBES, output).mean()
+    with np.errstate(all="ignore"):
+        slope = np.abs(np.diff(means)).max() / (_PROBES[1] - _PROBES[0])
+        k = 4 * slope / np.ptp(means, axis=1).max()
+    return float(k**2) if np.isfinite(k) else 0.0
 
 
 def _rule(variances: list[float]) -> tuple[Array, Array]:

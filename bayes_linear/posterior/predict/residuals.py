@@ -24,6 +24,7 @@ from scipy import special
 from bayes_linear.arrays import Array
 from bayes_linear.inference.draws import Draws
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.noise import LocationScale
 from bayes_linear.posterior.diagnose.heteroscedasticity import uneven_spread
 from bayes_linear.posterior.fitted import FittedModel
@@ -81,7 +82,7 @@ def with_residuals(fitted: FittedModel) -> Draws:
 
     sample = Block.join(sums.sample)
     few = thinned(fitted, _SAMPLE_DRAWS)
-    mu, sigma = _location_and_scale(fitted, few.at(sample).eta, few.scales)
+    mu, sigma = _location_and_scale(few.at(sample))
     record = uneven_spread(problem, fitted.design, inverse, sample, mu, sigma)
     record |= _smearing_record(fitted, sums, _variance_lost(fitted, sample, mu))
     return replace(fitted.draws, residuals=record)
@@ -93,17 +94,28 @@ def _sums_of_block(fitted: FittedModel, share: float, block: Block) -> _Sums:
     z = (block.y - mu_hat) / sigma_hat
     bins = pd.DataFrame({"count": w, "sum": w * z}).groupby(np.round(z / _BIN_WIDTH)).sum()
 
-    # μ and log σ are linear in η, so their averages over the rows are their values at η's average.
-    # The shift needs μ averaged with the weights w/σ̂, and the stretch log σ with the weights w.
     w_for_shift = w / sigma_hat
-    W = np.array([w_for_shift / w_for_shift.sum(), w / w.sum()])
-    mu, sigma = _location_and_scale(fitted, fitted.summed_eta(W, block), fitted.scales)
-    shift = w_for_shift.sum() * mu[0] - w_for_shift @ mu_hat
-    log_stretch = w.sum() * np.log(sigma[1]) - w @ np.log(sigma_hat)
+    mu, log_sigma = _averages(fitted, block, w_for_shift / w_for_shift.sum(), w / w.sum())
+    shift = w_for_shift.sum() * mu - w_for_shift @ mu_hat
+    log_stretch = w.sum() * log_sigma - w @ np.log(sigma_hat)
 
     chosen = np.flatnonzero(np.random.default_rng(0).random(len(block)) < share)
     sample = block[chosen] if len(chosen) else block[:1]
     return _Sums(bins, shift, log_stretch, (sample,))
+
+
+def _averages(fitted: FittedModel, block: Block, for_mu: Array, for_sigma: Array) -> Array:
+    """Of μ and of log σ over the rows, (2, S), each by its own weights, which add up to 1."""
+    if fitted.problem.family.mean_is_eta:  # both are linear in η, so η can be averaged first
+        eta = fitted.summed_eta(np.array([for_mu, for_sigma]), block)
+        mu, sigma = _location_and_scale(Evaluation(fitted.problem, block, eta, fitted.scales))
+        return np.array([mu[0], np.log(sigma[1])])
+    totals = np.zeros((2, len(fitted.beta)))
+    for start in range(0, len(block), fitted.piece):
+        rows = slice(start, start + fitted.piece)
+        mu, sigma = _location_and_scale(fitted.at(block[rows]))
+        totals += for_mu[rows] @ mu, for_sigma[rows] @ np.log(sigma)
+    return totals
 
 
 def _variance_lost(fitted: FittedModel, sample: Block, mu: Array) -> float:
@@ -146,7 +158,8 @@ def _differs_from_noise(fitted: FittedModel, z: Array, counts: Array) -> bool:
     family = fitted.problem.family
     assert isinstance(family, LocationScale)
     scales = fitted.median_scales
-    _, _, noise = family.location_scale(np.zeros(len(fitted.problem.family.outputs)), **scales)
+    any_row = dict.fromkeys(family.support.covariates, np.float64(0))
+    _, _, noise = family.location_scale(np.zeros(len(family.outputs)), **scales, **any_row)
     shape = {name: scales[name] for name in noise.parameters}
     scores = np.interp(z, noise.quantile(special.ndtr(_NORMAL_SCORES), **shape), _NORMAL_SCORES)
     scores -= np.average(scores, weights=counts)
@@ -185,12 +198,14 @@ def _with_errors_shape(z: Array, counts: Array, h: float) -> Array:
 
 def _at_centre(fitted: FittedModel, rows: Block) -> tuple[Array, Array]:
     """μ̂ and σ̂, both (rows,): at the mean of η and the medians of the family's parameters."""
-    return _location_and_scale(fitted, fitted.mean_eta(rows), fitted.median_scales)
+    return _location_and_scale(
+        Evaluation(fitted.problem, rows, fitted.mean_eta(rows), fitted.median_scales)
+    )
 
 
-def _location_and_scale(fitted: FittedModel, eta: Array, scales: Any) -> tuple[Array, Array]:
+def _location_and_scale(at: Evaluation) -> tuple[Array, Array]:
     """μ and σ, both in the shape of one output of η."""
-    family = fitted.problem.family
+    family = at.problem.family
     assert isinstance(family, LocationScale)
-    mu, sigma, _ = family.location_scale(eta, **scales)
+    mu, sigma, _ = family.location_scale(at.eta, **at.scales, **at.covariates)
     return mu, np.broadcast_to(sigma, mu.shape)

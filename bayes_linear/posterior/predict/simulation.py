@@ -40,7 +40,8 @@ def predict_draws(
 ) -> DataArray:
     """Draws of the "outcome", its "mean" or the "link" η, with NaN where a row is incomplete.
 
-    They are (chain, draw, row), with a last axis of levels where each level has its own.
+    They are (chain, draw, row), with a last axis of levels where each level has its own. The
+    "link" of a curve has its parameters there.
     """
     if not isinstance(kind, str) or kind not in ("outcome", "mean", "link"):
         raise InputError(f'kind must be "outcome", "mean" or "link", not {kind!r}.')
@@ -58,7 +59,8 @@ def predict_draws(
     main_outputs = [k for k, output in enumerate(family.outputs) if not output.auxiliary]
     by_level = kind == "mean" or (kind == "link" and len(main_outputs) > 1)
     causes = family.causes if isinstance(family, Survival) else ()
-    levels = (fitted.levels or causes) if by_level else ()
+    of_curve = family.support.parameters if kind == "link" else ()
+    levels = (fitted.levels or causes or of_curve) if by_level else ()
 
     def compute(at: Evaluation) -> Array:
         if kind == "outcome":

@@ -14,6 +14,7 @@ import pandas as pd
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.model.families.noise import LocationScale
 from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.intervals import describe, tails
@@ -33,7 +34,7 @@ def r2(fitted: FittedModel, interval: float = 0.9) -> pd.Series:
         raise InputError("r2() needs more than one row, or weights that add up to more than 1.")
     few = affordable(fitted)
     noise_has_shape = bool(family.parameters.keys() - {family.noise_parameter})
-    by_residuals = family.mean_is_eta and noise_has_shape
+    by_residuals = isinstance(family, LocationScale) and noise_has_shape
     origin = few.at(next(rows.blocks())[:1]).mean()  # sums of squares about it keep their digits
 
     def sums(block: Block) -> Array:

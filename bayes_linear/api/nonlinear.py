@@ -1,0 +1,175 @@
+"""The way to make a model whose mean is a curve of the user's own."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_linear.api.constructors import model_of
+from bayes_linear.api.model import Model
+from bayes_linear.errors import InputError, in_quotes
+from bayes_linear.inputs.formula.formula import side_terms
+from bayes_linear.inputs.formula.nonlinear import read_nonlinear
+from bayes_linear.model.families.base import Family
+from bayes_linear.model.families.binomial import Bernoulli, Binomial
+from bayes_linear.model.families.identity_link import IdentityLink
+from bayes_linear.model.families.known_errors import KnownErrors
+from bayes_linear.model.families.linear import Linear
+from bayes_linear.model.families.noise import NOISES, Noise
+from bayes_linear.model.families.nonlinear import NonlinearAmounts, NonlinearCounts
+from bayes_linear.model.families.poisson import Poisson
+from bayes_linear.model.families.varying_noise import SIDE, VaryingNoise
+from bayes_linear.model.priors import Normal, Prior
+
+FAMILIES = ("gaussian", "binomial", "poisson")
+_DRAWS_FOR_SD = 100_000  # which give a prior's spread to about 0.3%
+_ONE_SD = 0.1587, 0.8413  # a normal's quantiles at one sd to each side
+
+
+def nonlinear(
+    formula: str,
+    data: Any,
+    /,
+    *,
+    parameters: Mapping[str, str] | None = None,
+    prior: Mapping[str, Any] | None = None,
+    family: str = "gaussian",
+    sigma: Any = None,
+    sigma_prior: Any = None,
+    noise: str | Noise = "gaussian",
+    trials: Any = None,
+    event: Any = None,
+    group_sd: Any = None,
+    center: bool = True,
+    weights: Any = None,
+    missing: str = "raise",
+) -> Model:
+    """A Bayesian regression whose mean is an expression of columns and of named parameters.
+
+    The search for the mode starts from the priors, so it needs no starting values.
+
+    Args:
+        formula: Such as `"rate ~ top * conc / (exp(log_half) + conc)"`. The right side is plain
+            arithmetic, with `**` for a power and functions such as `exp`. It is never run as code.
+        parameters: Each parameter's formula, such as `"~ 1"` or `"~ state + (1 | run)"`.
+        prior: For each parameter, the prior of its intercept. With s the sd of that, a slope on x
+            is by default Normal(0, s/sd(x)), and a group's sd is exponential with the mean s. A key
+            such as `"top: state[T.b]"` gives a slope another prior.
+        family: `"gaussian"` for the curve plus noise, which `sigma`, `sigma_prior` and `noise`
+            describe; `"binomial"` if the curve is a probability, with `trials` or `event` as in
+            `logistic`; or `"poisson"` if it is the mean of a count.
+
+    The other arguments are those of `linear`.
+    """
+    if not isinstance(formula, str):
+        raise InputError("Pass the formula first, as in ('y ~ a * exp(-k * t)', data).")
+    if not isinstance(family, str) or family not in FAMILIES:
+        raise InputError(f"family must be one of {in_quotes(FAMILIES)}, not {family!r}.")
+    sides = _formulas(parameters)
+    names = tuple(sides)
+    read_nonlinear(formula, names)  # so that an unused parameter is not asked for a prior
+    priors = _by_row(prior, names)
+    sds = tuple(_sd(name, priors.get(f"{name}: Intercept")) for name in names)
+
+    if family != "binomial" and (trials is not None or event is not None):
+        raise InputError('trials= and event= are for family="binomial".')
+    if family != "gaussian" and not (sigma is None and sigma_prior is None and noise == "gaussian"):
+        raise InputError(f'family="{family}" takes no sigma=, sigma_prior= or noise=.')
+    rows = {"weights": weights, "missing": missing, "sides": sides}
+    curve: Family
+    if family == "gaussian":
+        base, of_noise = _about_the_curve(noise, sigma, sigma_prior)
+        curve = NonlinearAmounts(formula, names, sds, base)
+        rows |= of_noise | {"sides": sides | of_noise.get("sides", {})}
+    else:
+        if trials is not None and event is not None:
+            raise InputError("With trials= the response counts the events, so leave event= out.")
+        linked = Poisson() if family == "poisson" else Bernoulli() if trials is None else Binomial()
+        curve = NonlinearCounts(formula, names, sds, IdentityLink(linked))
+        rows |= {"trials": trials, "label": event}
+    if SIDE not in rows["sides"] and any(key.startswith(f"{SIDE}: ") for key in priors):
+        raise InputError(f'A prior on {SIDE} needs a formula, as in sigma="~ x".')
+    return model_of(curve, formula, data, priors, None, center, group_sd, **rows)
+
+
+def _formulas(parameters: Any) -> dict[str, str]:
+    if not isinstance(parameters, Mapping) or not parameters:
+        raise InputError(
+            "parameters= names the curve's parameters, each with a formula, as in "
+            '{"top": "~ state", "half": "~ 1"}.'
+        )
+    for name, text in parameters.items():
+        if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.]*", name) or name == SIDE:
+            raise InputError(f"{name!r} cannot name a parameter. Use a word such as 'log_rate'.")
+        if not isinstance(text, str) or "~" not in text:
+            raise InputError(
+                f'The parameter {name!r} takes a formula, such as "~ 1" or "~ x", not {text!r}. '
+                "It needs no starting value: say where it may lie in prior=."
+            )
+        if () not in side_terms(text).predictors:
+            raise InputError(
+                f"The formula of {name!r} needs its intercept, which its prior is on. Leave out "
+                "the 0 or -1: a factor's rows are then differences from its first level."
+            )
+    return dict(parameters)
+
+
+def _by_row(prior: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """The priors under the names of the summary's rows. A parameter's own is its intercept's."""
+    if not isinstance(prior, Mapping | None):
+        raise InputError(
+            f'prior= takes one for each of {in_quotes(names)}, as in {{"{names[0]}": '
+            f"bl.Normal(0, 1)}}, not {prior!r}."
+        )
+    priors: dict[str, Any] = {}
+    for key, stated in (prior or {}).items():
+        name, _, term = (part.strip() for part in str(key).partition(":"))
+        if name not in (*names, SIDE):
+            what = repr(key) if isinstance(key, str) else "a prior for all slopes"
+            raise InputError(
+                f"prior= has {what}, which names no parameter. They are {in_quotes(names)}, and a "
+                f"slope is named as in '{names[0]}: x'."
+            )
+        row = f"{name}: {term or 'Intercept'}"
+        if row in priors:
+            raise InputError(f"prior= gives {row!r} two priors. Keep one.")
+        priors[row] = stated
+    return priors
+
+
+def _sd(name: str, prior: Any) -> float:
+    """Of a parameter's prior. For any but a normal, it is half the width of the central 68%."""
+    if not (isinstance(prior, Prior) and prior.proper):
+        fault = "has no prior" if prior is None else f"needs a proper prior, not {prior!r}"
+        raise InputError(
+            f"The parameter {name!r} {fault}. The data cannot give its scale, so say about where "
+            f'it may lie, as in prior={{"{name}": bl.Normal(mean, sd)}}.'
+        )
+    if type(prior) is Normal:
+        return prior.sigma
+    low, high = np.quantile(prior.draw(np.random.default_rng(0), _DRAWS_FOR_SD), _ONE_SD)
+    return float(f"{(high - low) / 2:.2g}")
+
+
+def _about_the_curve(
+    noise: Any, sigma: Any, sigma_prior: Any
+) -> tuple[Linear | VaryingNoise, dict[str, Any]]:
+    """The family that `linear` would have, and what else `model_of` needs for it."""
+    if isinstance(noise, str) and noise in NOISES:
+        noise = NOISES[noise]()
+    if not isinstance(noise, Noise):
+        raise InputError(
+            f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
+        )
+    if isinstance(sigma, str) and "~" in sigma:
+        return VaryingNoise(noise), {"sides": {SIDE: sigma}, "side_prior": sigma_prior}
+    if sigma_prior is not None:
+        raise InputError(
+            'sigma_prior= is for a formula, as in sigma="~ x". Put any other prior in sigma=.'
+        )
+    if not isinstance(sigma, str):
+        return Linear(noise, sigma), {}
+    if not noise.quadratic:
+        raise InputError("A column of standard errors in sigma= needs Gaussian noise.")
+    return KnownErrors(), {"se": sigma}

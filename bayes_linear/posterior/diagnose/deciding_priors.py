@@ -1,0 +1,47 @@
+"""Whether a curve's parameters rest on their priors, as when the data never reach its plateau.
+
+The priors are raised to a power α, as in `sensitivity.py`. For a coefficient whose draws are
+standardised to z, the derivative of the posterior's variance at α = 1 is a covariance over draws:
+
+    −d log var / d log α = −cov(z², log prior).
+
+For a normal posterior that is the share of its precision that the priors supply. It is near 0 where
+the data decide, and 1 where the priors do. All the coefficients' priors are scaled together, since
+along a ridge the prior of one parameter decides another.
+"""
+
+import numpy as np
+
+from bayes_linear.errors import listing, warn
+from bayes_linear.posterior.fitted import FittedModel
+
+_DECIDING = 0.5  # the share from which the priors say more than the data
+_FEWEST_DRAWS = 400  # with fewer, the share's Monte Carlo error is above 0.1
+
+
+def decided_by_priors(fitted: FittedModel) -> list[str]:
+    """A sentence that names such coefficients of a curve, if it has any."""
+    problem = fitted.problem
+    of_curve = [p.span for p in problem.coefficients.predictors if p.output.nonlinear]
+    if not of_curve or len(fitted.beta) < _FEWEST_DRAWS:
+        return []
+    theta = problem.centring.to_theta(fitted.beta)  # the coefficients that the priors are on
+    log_prior = problem.priors.log_density(theta)
+    with np.errstate(all="ignore"):
+        z = (theta - theta.mean(axis=0)) / theta.std(axis=0)
+        share = (log_prior.mean() - log_prior) @ z**2 / len(z)
+    names = [problem.names[j] for span in of_curve for j in np.r_[span] if share[j] > _DECIDING]
+    names = [name for name in names if name not in problem.coefficients.hidden]
+    if not names:
+        return []
+    them = "it" if len(names) == 1 else "them"
+    return [
+        f"The prior decides {listing(names)}: the data say little about {them}, as when they never "
+        "reach a curve's plateau. Report that, or add rows where the curve depends on "
+        f"{them}."
+    ]
+
+
+def warn_of_deciding_priors(fitted: FittedModel) -> None:
+    for sentence in decided_by_priors(fitted):
+        warn(sentence)
