@@ -1,7 +1,17 @@
 """The mathematical properties of a problem by which an algorithm is chosen."""
 
+from typing import Protocol, runtime_checkable
+
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.problem import Problem
+
+
+@runtime_checkable
+class MayBeKinked(Protocol):
+    """A family whose noise is not added to η itself, and may yet have a corner."""
+
+    @property
+    def kinked(self) -> bool: ...
 
 
 def is_least_squares(problem: Problem) -> bool:
@@ -29,7 +39,9 @@ def is_nonlinear(problem: Problem) -> bool:
 
 
 def has_kinked_likelihood(problem: Problem) -> bool:
-    """Whether each row's log likelihood has a corner at y = η, as it has under Laplace noise."""
+    """Whether each row's log likelihood has a corner at its mean, as under Laplace noise."""
+    if isinstance(problem.family, MayBeKinked):
+        return problem.family.kinked
     noise = additive_noise(problem.family)
     return noise is not None and noise.kinked
 

@@ -35,6 +35,7 @@ from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem
+from bayes_linear.model.properties import has_kinked_likelihood
 from bayes_linear.model.terms.latent import LatentTerm
 
 # All these are rules of thumb, which trade the time spent here against a sampler's.
@@ -182,7 +183,8 @@ class _VariationalFit:
         """The likelihood's gradient in x, and its information."""
         at = self._at(self.x)
         score, weight = at.derivatives()
-        if additive_noise(self._problem.family):  # whose weights are no curvature
+        # The weights of these are no curvature.
+        if additive_noise(self._problem.family) or has_kinked_likelihood(self._problem):
             weight = at.information()
         gradient = self._jacobian.pullback(score.mean(axis=-1))
         return gradient, self._jacobian.products(weight.mean(axis=-1))

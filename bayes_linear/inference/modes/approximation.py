@@ -29,7 +29,7 @@ from bayes_linear.inference.conjugate.regression import (
     has_exact_posterior,
 )
 from bayes_linear.inference.modes.bounded import normals_for_bounds
-from bayes_linear.inference.modes.newton import Expansion, expand, newton
+from bayes_linear.inference.modes.newton import Expansion, expand, fisher_information, newton
 from bayes_linear.inference.modes.prior_starts import starts_from_priors
 from bayes_linear.inference.modes.profile import Profile
 from bayes_linear.inference.modes.ridge import ridge
@@ -42,7 +42,7 @@ from bayes_linear.model.likelihood import likelihood_of, reduced_rows
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import Normal
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem, with_priors
-from bayes_linear.model.properties import is_least_squares, is_nonlinear
+from bayes_linear.model.properties import has_kinked_likelihood, is_least_squares, is_nonlinear
 from bayes_linear.model.summaries.moments import Response
 from bayes_linear.model.summaries.qr import inverse, merge, solve_gram, with_prior
 
@@ -124,7 +124,8 @@ def approximate(problem: Problem) -> Approximation:
 @cached_per_problem
 def gaussians_from_priors(problem: Problem) -> list[Approximation]:
     """One near each mode of a nonlinear curve, the heaviest first."""
-    gaussians = [by_newton(problem, *start) for start in starts_from_priors(problem)]
+    starts = starts_from_priors(problem)
+    gaussians = [with_fisher_shape(problem, by_newton(problem, *start)) for start in starts]
     return sorted(gaussians, key=lambda gaussian: -log_mass(problem, gaussian))
 
 
@@ -178,7 +179,11 @@ def by_information(problem: Problem, theta: Array, sigma: float, spread: float) 
 
 
 def with_fisher_shape(problem: Problem, gaussian: Approximation) -> Approximation:
-    """Correct the shape from `by_newton` for additive noise, whose weights are no curvature."""
+    """Correct the shape from `by_newton` for noise whose weights are no curvature."""
+    if is_nonlinear(problem) and has_kinked_likelihood(problem):
+        information = fisher_information(problem, gaussian.theta, gaussian.scales)
+        R = np.linalg.cholesky(information + np.diag(gaussian.precision), upper=True)
+        return replace(gaussian, L=inverse(R))
     if additive_noise(problem.family) is None:
         return gaussian
     spread = gaussian.spreads.get("sigma", 0)

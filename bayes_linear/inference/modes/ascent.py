@@ -68,8 +68,11 @@ def ascend[T](
         if step.length < _SHORT_STEP:
             acceptable -= _SHORT_STEP_MAY_LOSE
         for halvings in range(_MOST_HALVINGS):
-            log_density, expansion = expand(step.point(0.5**halvings))
+            log_density, reached = expand(step.point(0.5**halvings))
             if quadratic or log_density >= acceptable:
                 break
+        else:  # as at the edge of where a curve is defined
+            return Ascent(expansion, step, False)
+        expansion = reached
         last_length = step.length
     return Ascent(expansion, step, False)

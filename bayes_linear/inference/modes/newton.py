@@ -103,6 +103,13 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
     return Expansion(theta, value, gradient, R)
 
 
+def fisher_information(problem: Problem, theta: Array, scales: Scales) -> Array:
+    """XᵀWX, (d, d), where W is the rows' information and not their weights in a step."""
+    return over_rows(
+        problem, lambda at: _gram_by_blocks(at, at.information()), np.add, theta, scales
+    )
+
+
 def scale_slope(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
     """The derivative of log(likelihood × prior) in a parameter's logarithm, with no Jacobian."""
     posterior = LogPosterior(problem)

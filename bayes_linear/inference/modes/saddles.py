@@ -12,6 +12,7 @@ from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inference.modes.newton import scale_slope
 from bayes_linear.model.likelihood import likelihood_of
 from bayes_linear.model.problem import Problem, Scales
+from bayes_linear.model.properties import is_nonlinear
 from bayes_linear.model.summaries.qr import inverse, triangle
 
 _STEP = 1e-3  # sds
@@ -23,13 +24,26 @@ def way_up(problem: Problem, theta: Array, scales: Scales) -> Array | None:
     axes = _axes(problem, theta)
     if axes is None:
         return None
-    gradients = _gradients(problem, theta, scales, _STEP * np.vstack([axes, -axes]))
+    steps = _STEP * np.vstack([axes, -axes])
+    if not _is_possible(problem, theta + steps[:, : problem.d], scales):
+        return None  # It is at the edge of where a curve is defined, and need not be level.
+    gradients = _gradients(problem, theta, scales, steps)
     above, below = np.split(gradients @ axes.T, 2)
     hessian = (above - below) / (2 * _STEP)
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-    if values[-1] > _LEVEL:
-        return (vectors[:, -1] @ axes)[: problem.d]
-    return None
+    if values[-1] <= _LEVEL:
+        return None
+    step = (vectors[:, -1] @ axes)[: problem.d]
+    while not _is_possible(problem, theta + step, scales):
+        step = step / 2
+    return step
+
+
+def _is_possible(problem: Problem, theta: Array, scales: Scales) -> bool:
+    """Whether the likelihood is above 0 at these points. Only a curve's can fail to be."""
+    if not is_nonlinear(problem):
+        return True
+    return bool(np.isfinite(likelihood_of(problem).value(theta, scales)).all())
 
 
 def _axes(problem: Problem, theta: Array) -> Array | None:

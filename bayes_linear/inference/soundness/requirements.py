@@ -28,7 +28,7 @@ from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.likelihood import reduced_rows
 from bayes_linear.model.problem import Problem, cached_per_problem
-from bayes_linear.model.properties import is_nonlinear
+from bayes_linear.model.properties import has_kinked_likelihood, is_nonlinear
 from bayes_linear.model.summaries import qr
 
 # Exactly dependent columns of length one leave a singular value near 1e-16. NIST's Filip, which
@@ -76,6 +76,11 @@ def vetted(problem: Problem, crossed: Sequence[bool]) -> Problem:
 def require_mode(problem: Problem) -> None:
     if problem.joint:
         raise InputError(problem.joint.refusal)
+    if is_nonlinear(problem) and has_kinked_likelihood(problem):
+        raise InputError(
+            "A curve's mode is found by its curvature, and Laplace noise has none. Use sample(), "
+            "or Student-t noise."
+        )
     if _infers_noise(problem) and _least_squares_fit(problem).is_exact:
         raise _collapse(problem)
 

@@ -211,7 +211,7 @@ class Design(TrainedSpec):
         return known | self.of_predictors(selected)
 
     def of_predictors(self, selected: SelectedRows) -> dict[str, Array]:
-        """The part of `known` that follows from the predictors: strata, and a curve's covariates."""
+        """The part of `known` that the predictors give: strata, and a curve's covariates."""
         covariates = {
             role: np.array(numbers(factor.name, factor.node, selected, self.state))
             for role, factor in self.spec.terms.covariates

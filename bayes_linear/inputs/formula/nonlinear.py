@@ -35,7 +35,7 @@ from bayes_linear.inputs.formula.tokens import Malformed, tokenize
 
 @dataclass(frozen=True)
 class NonlinearFormula:
-    """It answers as a `Formula` does. Each covariate comes with the role that a family gets it by."""
+    """It answers as a `Formula` does. Each covariate has the role that a family gets it by."""
 
     text: str
     response: Factor

@@ -1,4 +1,4 @@
-"""An expression's value and its derivatives in many inputs at once, by reverse-mode differentiation.
+"""An expression's value and its derivatives in many inputs, by reverse-mode differentiation.
 
 The tree is laid out as a list of steps, in which a part that is written twice comes once. For
 a * exp(-k * t), with the inputs a, k and t in the slots 0, 1 and 2, the steps fill

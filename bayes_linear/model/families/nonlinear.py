@@ -37,6 +37,8 @@ from bayes_linear.model.priors import ScalePrior
 
 _quietly = np.errstate(all="ignore")  # a curve may overflow or be undefined at any trial point
 
+_NEAR_ZERO = 1e-50  # far below any real dose, and its square is far above underflow
+
 _OTHER_CURVE = "Try another curve, or add to its parameters' formulas."
 _VARYING_SPREAD = (
     'Let the noise vary, with sigma="~ x", or take the logarithm of both sides of the formula.'
@@ -52,7 +54,7 @@ class _Curve(NamedTuple):
 
 
 def _sizes(sd: float, response: ResponseSummary) -> Sizes:
-    """All of a parameter's defaults follow from the sd of the prior that its intercept must have."""
+    """A parameter's defaults follow from the sd of the prior that its intercept must have."""
     return Sizes(centre=0.0, sd=sd, reach=sd, effect=sd)
 
 
@@ -131,7 +133,8 @@ class Nonlinear(Family):
     @_quietly
     def variance(self, eta: Any, **given: Any) -> Any:
         curve = self._curve(eta, given)
-        return self.base.variance(curve.eta, **curve.given)
+        variance = self.base.variance(curve.eta, **curve.given)
+        return np.broadcast_to(variance, np.shape(curve.slots[self._tape.result]))
 
     @_quietly
     def draw(self, rng: np.random.Generator, eta: Any, **given: Any) -> Any:
@@ -153,10 +156,13 @@ class Nonlinear(Family):
         K = len(self.names)
         steps = self._by_output(step)
         d_mu = (self._jacobian(curve) * steps[:K]).sum(axis=0)
-        # In a covariate, 0·∞ need not be 0: the slope of exp(log(x)/2) at 0 is infinite.
-        in_covariates = self._covariates_tape.backward(curve.slots, 1.0, strict=True)
-        for role, slope in zip(self.support.covariates, in_covariates, strict=True):
-            d_mu += np.where(covariate_steps[role] == 0, 0.0, slope * covariate_steps[role])
+        slopes = self._covariates_tape.backward(curve.slots, 1.0, strict=True)
+        for role, slope in zip(self.support.covariates, slopes, strict=True):
+            if not covariate_steps[role].any():
+                continue
+            if np.isnan(slope).any():
+                slope = np.where(np.isnan(slope), self._limiting_slope(role, eta, given), slope)
+            d_mu += slope * covariate_steps[role]
         return self.base, curve.eta, self._base_eta(d_mu, steps)
 
     # The curve.
@@ -189,6 +195,20 @@ class Nonlinear(Family):
         slots = self._tape.forward([*outputs[: len(self.names)], *(given[x] for x in roles)])
         others = {name: x for name, x in given.items() if name not in roles}
         return _Curve(slots, self._base_eta(slots[self._tape.result], outputs), others)
+
+    def _limiting_slope(self, role: str, eta: Any, given: Mapping[str, Any]) -> Array:
+        """In a covariate, where the chain rule gives 0·∞. At 0 that is the limit from above.
+
+        The slope of exp(b·log x) tends to 0 if b > 1. If b < 1 it goes on growing, and is ∞.
+        """
+        place = self.support.covariates.index(role)
+
+        def at(small: float) -> Any:
+            moved = {**given, role: np.where(given[role] == 0, small, given[role])}
+            return self._covariates_tape.backward(self._curve(eta, moved).slots, 1.0)[place]
+
+        near, nearer = at(_NEAR_ZERO), at(_NEAR_ZERO**2)
+        return np.where(np.abs(nearer) > 2 * np.abs(near), np.inf, nearer)
 
     def _base_eta(self, mu: Any, outputs: Any) -> Any:
         return np.stack([mu, outputs[-1]]) if has_several_outputs(self.base) else mu
@@ -244,6 +264,10 @@ class NonlinearAmounts(Nonlinear):
     @property
     def noise_parameter(self) -> str | None:  # type: ignore[override]
         return self.base.noise_parameter
+
+    @property
+    def kinked(self) -> bool:
+        return self.base.errors.kinked
 
     @property
     def held_parameters(self) -> dict[str, float]:

@@ -24,8 +24,8 @@ class Output:
 
     The coefficients of an `auxiliary` output describe the response's distribution, and are not
     among the model's terms. A `threshold` is the name of a lone intercept that the first output is
-    compared with; thresholds increase. A `nonlinear` output is a parameter of the user's curve. Only
-    its prior says what its scale is.
+    compared with; thresholds increase. A `nonlinear` output is a parameter of the user's curve.
+    Only its prior says what its scale is.
     """
 
     prefix: str = ""  # of its coefficients' names

@@ -37,8 +37,7 @@ def decided_by_priors(fitted: FittedModel) -> list[str]:
     them = "it" if len(names) == 1 else "them"
     return [
         f"The prior decides {listing(names)}: the data say little about {them}, as when they never "
-        "reach a curve's plateau. Report that, or add rows where the curve depends on "
-        f"{them}."
+        "reach a curve's plateau. See sensitivity(), and report the prior with the result."
     ]
 
 
