@@ -103,7 +103,7 @@ def _single_trials(rows: Block, distance_to_end: Array) -> Block:
     """The trial at a point in each row's stretch of the line, where the failures come last."""
     failures = rows.observations - rows.weights * rows.y
     success = distance_to_end > failures
-    known = {rows.support.counted_by: np.ones(len(rows))}
+    known = {**rows.known, rows.support.counted_by: np.ones(len(rows))}
     return replace(rows, y=success.astype(float), known=known)
 
 

@@ -36,12 +36,14 @@ _NAMES = {
 # These pass a gradient on as it is, or not at all, so they make no NaN of their own.
 _PLAIN = ("Add", "Sub", "USub", "UAdd", "minimum", "maximum", "clip", "where")
 _STEEP_AT_ZERO = ("Pow", "power", "sqrt", "cbrt")
+# PyMC rewrites `disconnected_grad` away before it differentiates, but rounding has no gradient
+# either. Rounding to a multiple of 1/this changes no digit of a number from 1e-104 to 1e187.
+_SHIFT = np.float64(2.0**400)
 
 
 def as_tensor(node: Node, inputs: Mapping[Node, Any]) -> Any:
     """`inputs` has a tensor for each parameter and covariate."""
     import pytensor.tensor as pt
-    from pytensor.gradient import disconnected_grad
 
     if node in inputs:
         return inputs[node]
@@ -50,16 +52,17 @@ def as_tensor(node: Node, inputs: Mapping[Node, Any]) -> Any:
     assert isinstance(node, Operation)
     operation = _operation(node.name)
     arguments = [as_tensor(argument, inputs) for argument in node.arguments]
-    value = pt.cast(operation(*arguments), "float64")
     if node.name in _PLAIN:
-        return value
+        return operation(*arguments)
 
-    singular = reduce(pt.or_, map(pt.isinf, [*arguments, value]), pt.isnan(value))
+    cut_off = [pt.floor(x * _SHIFT) / _SHIFT for x in arguments]
+    value = pt.cast(operation(*cut_off), "float64")
+    singular = reduce(pt.or_, map(pt.isinf, [*cut_off, value]), pt.isnan(value))
     if node.name in _STEEP_AT_ZERO:
-        singular |= pt.eq(arguments[0], 0)
+        singular |= pt.eq(cut_off[0], 0)
     guarded = [
-        x if isinstance(argument, Constant) else pt.where(singular, disconnected_grad(x), x)
-        for argument, x in zip(node.arguments, arguments, strict=True)
+        x if isinstance(argument, Constant) else pt.where(singular, still, x)
+        for argument, x, still in zip(node.arguments, arguments, cut_off, strict=True)
     ]
     return pt.cast(operation(*guarded), "float64")
 
