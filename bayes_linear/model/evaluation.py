@@ -8,7 +8,7 @@ has one more axis in front of η and of the score, and two in front of a second 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -38,6 +38,16 @@ class HasCurvature(Protocol):
 
         Laplace's method always takes it. Newton's does wherever its sum over the rows is positive.
         """
+
+
+@runtime_checkable
+class SharesWork(Protocol):
+    """A family most of whose work depends on η alone, and so serves all its parameters' values."""
+
+    def score_and_terms(
+        self, y: Any, eta: Any, sets: Sequence[Scales], **given: Any
+    ) -> tuple[Any, list[Any]]:
+        """As `Evaluation.score_and_terms`. The terms are doubles, whatever η is."""
 
 
 def log_likelihood_in_eta(family: Family) -> Callable[..., Any]:
@@ -100,6 +110,14 @@ class Evaluation:
         if self.problem.inferred_parameters and not self.problem.family.support.discrete:
             return self.log_likelihood()
         return self.log_likelihood_in_eta()
+
+    def score_and_terms(self, sets: Sequence[Scales]) -> tuple[Array, list[Array]]:
+        """For a sampler: the score, and `per_row_terms` at each of some sets of the parameters."""
+        family = self.problem.family
+        if isinstance(family, SharesWork):
+            return self.call(family.score_and_terms, sets)
+        terms = [Evaluation(self.problem, self.rows, self.eta, x).per_row_terms() for x in sets]
+        return self.call(family.score), terms
 
     def mean(self) -> Array:
         return self.problem.family.mean(self.eta, **self.scales, **self.covariates)

@@ -26,7 +26,7 @@ from bayes_linear.inference.modes.ascent import TIGHT, Step, ascend
 from bayes_linear.model.evaluation import HasCurvature
 from bayes_linear.model.likelihood import gaussian_log_likelihood
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem
-from bayes_linear.model.properties import has_normal_priors, is_least_squares
+from bayes_linear.model.properties import has_normal_priors, is_least_squares, is_nonlinear
 
 # Nats of rounding in the sums of squares, beyond which f is summed from the rows if they are at
 # hand. It is small because the search for the scales takes differences of f.
@@ -138,7 +138,13 @@ class GivenScales:
             return Step(last_length, lambda share: point.v + share * backward(white))
 
         top, _, converged = ascend(
-            expand, step_from, start, tolerance, most=_MOST_STEPS, quadratic=self.quadratic
+            expand,
+            step_from,
+            start,
+            tolerance,
+            most=_MOST_STEPS,
+            quadratic=self.quadratic,
+            accelerated=is_nonlinear(self.problem),
         )
         assert factor is not None
         return ConditionalMode(top.v, self.x(top.v), top.log_density, factor, converged)

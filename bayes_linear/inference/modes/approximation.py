@@ -29,6 +29,7 @@ from bayes_linear.inference.conjugate.regression import (
     has_exact_posterior,
 )
 from bayes_linear.inference.modes.bounded import normals_for_bounds
+from bayes_linear.inference.modes.edges import away_from_edge
 from bayes_linear.inference.modes.newton import Expansion, expand, fisher_information, newton
 from bayes_linear.inference.modes.prior_starts import starts_from_priors
 from bayes_linear.inference.modes.profile import Profile
@@ -156,6 +157,12 @@ def by_newton(problem: Problem, theta: Array, scales: Scales) -> Approximation:
     spreads |= dict.fromkeys(problem.held_parameters, _HELD_SPREAD)
     precision = problem.priors.whitening_precision(expansion.theta)
     L = expansion.covariance_root(precision)
+    for _ in range(problem.d if is_nonlinear(problem) else 0):  # so many edges can meet at a point
+        inside = away_from_edge(problem, expansion.theta, L, scales)
+        if inside is None:
+            break
+        expansion = expand(problem, inside, scales)
+        L = expansion.covariance_root(precision)
     return Approximation(expansion.theta, L, precision, scales, spreads, expansion)
 
 

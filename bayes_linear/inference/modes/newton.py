@@ -67,10 +67,18 @@ def newton(
         expansion = expand(problem, theta, scales)
         return expansion.value + priors.log_density(theta), expansion
 
-    if priors.bounds:
-        start = priors.bounds.clipped(start)
+    def allowed(theta: Array) -> Array:
+        return priors.bounds.clipped(theta) if priors.bounds else theta
+
     step_from = partial(_step, priors=priors)
-    expansion, last_step, converged = ascend(log_posterior, step_from, start, tolerance)
+    expansion, last_step, converged = ascend(
+        log_posterior,
+        step_from,
+        allowed(start),
+        tolerance,
+        accelerated=is_nonlinear(problem),
+        allowed=allowed,
+    )
     # The last step is known, so it is taken without a further pass to test it. But under separation
     # a step that is short in sds can be of any size.
     theta = expansion.theta

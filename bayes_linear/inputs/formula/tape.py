@@ -78,7 +78,7 @@ class Tape:
             return self._slots[node]
         edges = []
         if isinstance(node, Constant):
-            self._steps.append(np.float64(node.value))
+            self._steps.append(node.value)  # a plain float, which takes the precision of the inputs
         else:
             assert isinstance(node, Operation)
             step = Step(node.name, tuple(map(self._record, node.arguments)))

@@ -14,7 +14,7 @@ to 0 over the responses, and so it is never negative.
 Where f is undefined or infinite, the likelihood is 0, and the score and the weight are 0.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -100,6 +100,23 @@ class Nonlinear(Family):
     @_quietly
     def score(self, y: Any, eta: Any, **given: Any) -> Any:
         return self._score(y, eta, self._curve(eta, given))
+
+    @_quietly
+    def score_and_terms(
+        self, y: Any, eta: Any, sets: Sequence[Mapping[str, Any]], **given: Any
+    ) -> tuple[Any, list[Any]]:
+        curve = self._curve(eta, given)
+        curve = curve._replace(eta=curve.eta.astype(float, copy=False))
+        of_base = getattr(self.base, "log_likelihood_in_eta", self.base.log_likelihood)
+        at_each = [curve._replace(given={**curve.given, **scales}) for scales in sets]
+        return self._score(y, eta, curve), [self._of_base(of_base, y, x) for x in at_each]
+
+    @_quietly
+    def scores(self, y: Any, eta: Any, **given: Any) -> tuple[Any, dict[str, Any]]:
+        curve = self._curve(eta, given)
+        inferred = [name for name, x in self.parameters.items() if isinstance(x, ScalePrior)]
+        score = partial(self.base.parameter_score, y=y, eta=curve.eta, **curve.given)
+        return self._score(y, eta, curve), {name: _finite(score(name)) for name in inferred}
 
     @_quietly
     def derivatives(self, y: Any, eta: Any, **given: Any) -> tuple[Any, Any]:
@@ -226,7 +243,8 @@ class Nonlinear(Family):
     def _score(self, y: Any, eta: Any, curve: _Curve) -> Any:
         score = self.base.score(y, curve.eta, **curve.given)
         in_mu, *in_others = score if has_several_outputs(self.base) else [score]
-        return self._stacked([*self._tape.backward(curve.slots, in_mu), *in_others], eta)
+        seed = in_mu.astype(curve.slots[self._tape.result].dtype, copy=False)
+        return self._stacked([*self._tape.backward(curve.slots, seed), *in_others], eta)
 
     def _stacked(self, by_output: list[Any], eta: Any) -> Any:
         """As η is laid out in memory, which the samplers choose for their own speed."""
