@@ -16,6 +16,7 @@ from bayes_linear.inference.draws import Draws
 from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.model.problem import scale_names
 from bayes_linear.posterior.diagnose import sensitivity
+from bayes_linear.posterior.diagnose.deciding_priors import decided_by_priors
 from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, diagnose_all
 from bayes_linear.posterior.effects import coefficients, effects, hypotheses
 from bayes_linear.posterior.effects.estimands import Estimand
@@ -390,6 +391,7 @@ class Fit[M: ModelBase](Displayed):
             run,
             self.diagnostics.verdict,
             *self.diagnostics.problems,
+            *decided_by_priors(self._fitted()),
             *map(str, smooths(self._fitted())),
         )
         return Panel(title(self.model._design, self.model._problem), lines, self.summary())

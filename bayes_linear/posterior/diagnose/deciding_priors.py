@@ -12,7 +12,7 @@ along a ridge the prior of one parameter decides another.
 
 import numpy as np
 
-from bayes_linear.errors import listing, warn
+from bayes_linear.errors import InputError, listing, warn
 from bayes_linear.posterior.fitted import FittedModel
 
 _DECIDING = 0.5  # the share from which the priors say more than the data
@@ -26,7 +26,10 @@ def decided_by_priors(fitted: FittedModel) -> list[str]:
     if not of_curve or len(fitted.beta) < _FEWEST_DRAWS:
         return []
     theta = problem.centring.to_theta(fitted.beta)  # the coefficients that the priors are on
-    log_prior = problem.priors.log_density(theta)
+    try:
+        log_prior = problem.priors.log_density(theta)
+    except InputError:  # a saved fit lacks the density of a user's own prior
+        return []
     with np.errstate(all="ignore"):
         z = (theta - theta.mean(axis=0)) / theta.std(axis=0)
         share = (log_prior.mean() - log_prior) @ z**2 / len(z)

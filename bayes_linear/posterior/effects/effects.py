@@ -68,9 +68,27 @@ def means(fitted: FittedModel, variables: Any, at: Any, over: Over) -> Answers:
     named = (*held, *chosen, *varied)
     groups = over.choices(fitted, named)
     averaged = averages(fitted, over, groups, [{**held, **values} for values in combinations])
+    _require_defined(fitted, averaged)
     labels = labels_of(design, combinations, over.by, averaged.cells) or [("rows", ["all"])]
     draws, distance = _draws_and_distance(averaged)
     return Answers(draws, labels, named, groups, distance if may_be_heavy(fitted) else None)
+
+
+def _require_defined(fitted: FittedModel, averaged: Averages, slope_in: str | None = None) -> None:
+    """The draws keep a curve finite in the training rows, and not in others or for new levels."""
+    posterior = averaged.perturbations.posterior_part(averaged.values)
+    if not fitted.support.parameters or np.isfinite(posterior).all():
+        return
+    what = f"The curve's slope in {slope_in}" if slope_in else "The curve"
+    sentences = [f"{what} is not finite in some rows and draws, so it has no average."]
+    if slope_in:
+        sentences.append(f"A power below 1 has no slope at 0. {ask_for_contrast(slope_in)}")
+    if fitted.problem.grouped:
+        sentences.append(
+            "A group's effects reach any value, so write a parameter that must be positive as "
+            'exp(...), or pass groups="include" for the levels that were seen.'
+        )
+    raise InputError(" ".join(sentences))
 
 
 def _all_values(fitted: FittedModel, name: str) -> list[Any]:
@@ -185,11 +203,7 @@ def _slope(
     if jumps:
         warn(f"The slope leaves out any jump in {in_quotes(jumps)}. {ask_for_contrast(variable)}")
     slopes = averages(fitted, over, groups, scenarios, slope_in=variable)
-    if design.spec.terms.curve and not np.isfinite(_draws_and_distance(slopes)[0]).all():
-        raise InputError(
-            f"The curve's slope in {variable} is not finite in some rows and draws, as a power's "
-            f"may not be at 0, so it has no average. {ask_for_contrast(variable)}"
-        )
+    _require_defined(fitted, slopes, slope_in=variable)
     return _Effects([variable], slopes._replace(values=_compare(0, slopes.values, comparison)))
 
 
@@ -208,6 +222,7 @@ def _contrasts(
     require_room(draws_for_a_cell)
     with_values = [{**scenario, variable: value} for value in values for scenario in scenarios]
     averaged = averages(fitted, over, groups, with_values, compared=variable)
+    _require_defined(fitted, averaged)
     _, cells, levels, draws = averaged.values.shape
     require_room(draws_for_a_cell * cells * levels)
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayes_linear.arguments import require_number
 from bayes_linear.arrays import Array
-from bayes_linear.errors import InputError
+from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.new_rows import new_rows
@@ -66,9 +66,11 @@ def predict(
     probabilities = list(quantiles.values())
     compute = summariser(fitted, probabilities, with_noise, perturbations)
     any_new_level = False
+    complete_rows = 0
 
     def inspect(rows: Block) -> None:
-        nonlocal any_new_level
+        nonlocal any_new_level, complete_rows
+        complete_rows += len(rows)
         require_even_spread(fitted, rows)
         any_new_level |= bool(fitted.new_levels(rows).any())
 
@@ -77,6 +79,8 @@ def predict(
     table = tabulate(
         fitted.design, data, inputs, compute, columns, piece, groups, fitted.axis, inspect
     )
+    if fitted.support.parameters and quantiles and table["lower"].count() < complete_rows:
+        warn("In some rows the curve is undefined for some draws. They are predicted as NaN.")
     if "median" in table:
         any_lacks_moments = table["sd"].count() != table["median"].count()
         if not (any_new_level or any_lacks_moments):

@@ -60,6 +60,7 @@ def rows_at_once(fitted: FittedModel, probabilities: list[float]) -> int:
 # Any family.
 
 
+@np.errstate(invalid="ignore", over="ignore")  # a curve may be infinite in rows that are new
 def _summarise(
     fitted: FittedModel,
     probabilities: list[float],
@@ -78,7 +79,8 @@ def _summarise(
     if probabilities and with_noise:
         quantiles = list(at.quantiles(probabilities))
     elif probabilities:
-        quantiles = _quantiles_by_sorting(mu, probabilities)
+        # A sort would hide the draws in which a curve is undefined.
+        quantiles = list(np.where(np.isnan(mean), np.nan, _quantiles_by_sorting(mu, probabilities)))
 
     mu -= mean[:, None]
     variance = np.vecdot(mu, mu) / max(S - 1, 1)
