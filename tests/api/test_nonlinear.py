@@ -325,7 +325,7 @@ def test_a_mode_at_which_the_curve_is_infinitely_steep_does_not_trap_the_chains(
         return normal(y, c * np.sqrt(x - a), 0.5).sum(axis=-1) + of_priors[..., 0]
 
     with pytest.warns(bl.FitWarning, match="stopped before it reached the mode"):
-        assert model.closed_form().coef["a: Intercept"] == pytest.approx(1)
+        assert model.closed_form().coef["a: Intercept"] == pytest.approx(1, abs=1e-3)
     assert_has_posterior(model.sample(seed=1), log_density, c=(1.5, 2.4, 90), a=(0.2, 1, 1600))
 
 

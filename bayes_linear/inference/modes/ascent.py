@@ -34,6 +34,9 @@ _RELATIVE_ROUNDING = 1e-11
 _SHORT_STEP = 0.01
 _SHORT_STEP_MAY_LOSE = 1e-5
 
+# Nats. Against an edge, a step that gains less has all but reached it, and more would only creep.
+_GAIN_ALONG_EDGE = 1e-4
+
 # Acceleration combines so many steps, and is tried where a step is above this share of the last.
 # Walker and Ni (2011) find that a short memory does as well as a long one.
 _MEMORY = 6
@@ -97,8 +100,8 @@ def ascend[T](
             log_density, reached = expand(point)
             if quadratic or log_density >= acceptable:
                 break
-            met_edge = log_density == -float("inf")
-        if met_edge and log_density < before + tolerance:  # so it could only creep along that
+            met_edge |= log_density == -np.inf
+        if met_edge and log_density < before + _GAIN_ALONG_EDGE:
             return Ascent(expansion, step, False)
         expansion = reached
         last_length = step.length

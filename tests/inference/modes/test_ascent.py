@@ -32,4 +32,4 @@ def test_acceleration_mends_steps_that_overshoot_or_creep(curvatures):
 def test_an_ascent_stops_at_the_edge_of_the_density():
     top, evaluations = climb(lambda x: x[0] if x[0] <= 0.7 else -np.inf, np.ones_like, np.zeros(1))
     assert not top.converged and evaluations < 1000
-    assert 0.7 - 1e-6 < top.expansion[0] <= 0.7
+    assert 0.7 - 1e-3 < top.expansion[0] <= 0.7

@@ -14,7 +14,7 @@ from bayes_linear.model.families.tensor_curve import as_tensor
 INPUTS = [Column("a"), Column("b"), Column("x")]
 POINT = {
     "a": np.array([0.3, 0.6, 0.8]),
-    "b": np.array([0.7, 0.4, 1.6]),
+    "b": np.array([0.7, 0.4, 1.5]),
     "x": np.array([0.5, 0.9, 1]),
 }
 
