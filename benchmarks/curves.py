@@ -70,7 +70,8 @@ def ours(frame: pd.DataFrame, seed: int) -> Later:
         summary = fit.summary()
         shown = summary[: len(PRIORS)]
         health = {"ess": summary["ess_bulk"].min(), "clean": fit.diagnostics.ok}
-        return {"mean": list(shown["mean"]), "sd": list(shown["sd"]), "sampler": fit.sampler} | health
+        found = {"mean": list(shown["mean"]), "sd": list(shown["sd"])}
+        return found | health | {"sampler": fit.sampler}
 
     return result
 

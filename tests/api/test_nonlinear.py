@@ -299,7 +299,7 @@ def test_a_dose_of_0_under_a_power_counts_as_its_limit(power):
 
 
 def test_a_curve_that_is_undefined_for_half_of_its_prior_is_not_biased():
-    """No control died, so the posterior is highest where the probability is about to be negative."""
+    """No control died, so the posterior is highest where the probability turns negative."""
     dead = np.random.default_rng(0).binomial(20, rise(DOSES, 1.2, 0.7))
     formula = "dead ~ c + (1 - c) * dose**2 / (dose**2 + exp(2 * e))"
     prior = {"c": N(0, 0.1), "e": N(1, 2)}

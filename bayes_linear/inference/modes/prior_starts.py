@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, listing
@@ -76,7 +77,7 @@ class _Points:
     sigma: Array  # which means nothing unless the family infers a σ
     damping: Array  # the diagonal of D
 
-    def __getitem__(self, chosen: Array) -> "_Points":
+    def __getitem__(self, chosen: NDArray[np.intp]) -> "_Points":
         return _Points(self.theta[chosen], self.sigma[chosen], self.damping[chosen])
 
 
@@ -170,7 +171,9 @@ def _first_points(surface: _Surface, rng: np.random.Generator) -> _Points:
     return _Points(theta, sigma, damping)[chosen]
 
 
-def _draws(problem: Problem, moved: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+def _draws(
+    problem: Problem, moved: NDArray[np.intp], rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
     """Plain draws of θ and narrowed ones, (candidates, d) each; and D for both in turn.
 
     Plain draws come in opposite pairs, so two rates with one prior start in both orders. Under a

@@ -280,7 +280,7 @@ class NonlinearAmounts(Nonlinear):
     name = "nonlinear"
 
     @property
-    def noise_parameter(self) -> str | None:  # type: ignore[override]
+    def noise_parameter(self) -> str | None:
         return self.base.noise_parameter
 
     @property
