@@ -167,9 +167,24 @@ OUTCOMES: dict[str, tuple[Any, str, Any]] = ZEROS | {
 }
 
 
+# A rise with the dose, which is 0 at a dose of 0. The ED50's logarithm has a slope, and any groups.
+CURVE = "y ~ exp(top) / (1 + (exp(ed50) / dose) ** exp(steep))"
+DOSES = 0, 0.25, 0.5, 1, 2, 4, 8, 16
+# The arguments of `bl.nonlinear`, the prior of `top`, and SciPy's distribution given μ and σ.
+CURVES: dict[str, tuple[dict[str, Any], Any, Any]] = {
+    "curve": ({"sigma": Gamma(8, 40)}, bl.Normal(0.5, 0.3), stats.norm),
+    "binomial curve": (
+        {"family": "binomial", "trials": TRIALS},
+        bl.Truncated(bl.Normal(0, 0.3), upper=0),
+        lambda mu, _: stats.binom(TRIALS, mu),
+    ),
+    "poisson curve": ({"family": "poisson"}, bl.Normal(2, 0.5), lambda mu, _: stats.poisson(mu)),
+}
+
+
 @dataclass(frozen=True)
 class Case:
-    """`family` is a noise, a key of `DISCRETE` or `OUTCOMES` or one of `SEVERAL`, with a `scale`.
+    """`family` is a noise, a key of `DISCRETE`, `OUTCOMES` or `CURVES`, or one of `SEVERAL`.
 
     With `rare`, the last column is 1 in five rows.
     """
@@ -224,6 +239,7 @@ QUICK = {
     "bounded": Case("hmc", _GAUSSIAN, _EXPONENTIAL, BOUNDED, 15),
     "nuts, linear": Case("nuts", _GAUSSIAN, _EXPONENTIAL, MIXED, 20),
     "nuts, logistic": Case("nuts", "logistic", None, NORMAL, 25),
+    "curve": Case("hmc", "curve", Gamma(8, 40), NARROW[:1], 32, 5),
     "horseshoe": Case("nuts", _GAUSSIAN, _EXPONENTIAL, HORSESHOE, 15),
     "horseshoe, logistic": Case("nuts", "logistic", None, HORSESHOE, 40),
     "collapsed, slopes": Case("collapsed", _GAUSSIAN, _EXPONENTIAL, NORMAL, 30, 2, groups=SLOPES),
@@ -265,6 +281,9 @@ CASES = QUICK | {
         f"tall, {name}": replace(QUICK[name], sampler="tall", n=2000, thin=3)
         for name in ("flexible", "lognormal", "gamma", "hurdle poisson")
     },
+    "curve, binomial": Case("hmc", "binomial curve", None, NARROW[:1], 32, 5),
+    "curve, poisson": Case("hmc", "poisson curve", None, NARROW[:1], 32, 5),
+    "curve, groups": replace(QUICK["curve"], n=64, groups="(1 | a)"),
     "sparse, logistic": Case("hmc", "logistic", None, NORMAL * 3, 25, wide=True),
     "tall, student": Case("tall", bl.StudentNoise(), _EXPONENTIAL, NORMAL, 500, thin=3),
     "tall, ordinal": Case("tall", "ordinal", None, NORMAL, 500, thin=3),
@@ -496,6 +515,8 @@ def package_sampler(problem: Problem, name: str, settings: Settings) -> Draws:
 
 def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     """Every parameter and the log likelihood, in columns: the truth, then the thinned draws."""
+    if case.family in CURVES:
+        return _replicate_curve(case, sampler, rng)
     X, y, beta, effects, scales = simulate(case, rng)
     settings = Settings(KEPT * case.thin, chains=1, seed=int(rng.integers(2**32)))
     try:
@@ -518,6 +539,45 @@ def replicate(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
     return np.column_stack(
         [beta, *stacked.values(), *first, log_density(y, *arguments).sum(axis=1)]
     )
+
+
+def _replicate_curve(case: Case, sampler: Sampler, rng: np.random.Generator) -> Array:
+    options, of_top, distribution = CURVES[case.family]
+    priors = {"top": of_top, "ed50": INTERCEPT, "ed50: x0": case.slopes[0], "steep": SPREAD}
+    dose, x, level = np.resize(DOSES, case.n), rng.normal(1, 1, case.n), levels(case.n)["a"]
+
+    def response(beta: Array, effects: Array, sigma: Any) -> Any:
+        """From β, (S, 4), the levels' effects, (S, J), and σ, (S, 1)."""
+        top, intercept, slope, steep = beta.T[..., None]
+        ed50, power = np.exp(intercept + slope * x + effects[:, level]), np.exp(steep)
+        return distribution(np.exp(top) * dose**power / (dose**power + ed50**power), sigma)
+
+    beta = np.array([[from_prior(prior, rng) for prior in priors.values()]])
+    beta[:, 1] -= x.mean() * beta[:, 2]
+    scales = {"sigma": from_prior(case.scale, rng)} if case.scale else {}
+    effects = np.zeros((1, level.max() + 1))
+    formula = "~ x0"
+    if case.groups:
+        scales["ed50: sd(Intercept|a)"] = sd = from_prior(GROUP_SD, rng)
+        effects = rng.normal(0, sd, effects.shape)
+        formula, options = f"{formula} + {case.groups}", options | {"group_sd": GROUP_SD}
+    y = response(beta, effects, scales.get("sigma")).rvs((1, case.n), rng)[0]
+
+    columns = {"y": y, "dose": dose, "x0": x, "a": level}
+    parameters = {"top": "~ 1", "ed50": formula, "steep": "~ 1"}
+    model = bl.nonlinear(CURVE, columns, parameters=parameters, prior=priors, **options)
+    settings = Settings(KEPT * case.thin, chains=1, seed=int(rng.integers(2**32)))
+    draws = sampler(model._problem, case.sampler, settings)
+    kept = np.s_[0, :: case.thin]
+    beta = np.vstack([beta, draws.beta[kept]])
+    stacked = {name: np.append(s, draws.scales[name][kept])[:, None] for name, s in scales.items()}
+    first = []
+    if case.groups:
+        effects = np.vstack([effects, draws.effects[0].transpose(2, 3, 0, 1)[kept][..., 0]])
+        first = [effects[:, 0]]
+    family = response(beta, effects, stacked.get("sigma"))
+    log_density = family.logpdf if case.scale else family.logpmf
+    return np.column_stack([beta, *stacked.values(), *first, log_density(y).sum(axis=1)])
 
 
 def _slopes_and_survival(problem: Problem, X: Array, beta: Array, drawn: Array) -> Array:

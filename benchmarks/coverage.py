@@ -68,6 +68,19 @@ META = call(bl.linear, "y ~ arm + (1 | g)", sigma="se")
 SERIES = call(bl.linear, "y ~ arm + x + ar1(t)")
 SURVIVAL = call(bl.survival, event="died")
 WEIBULL = call(bl.survival, event="died", distribution="weibull")
+DOSE_RESPONSE = call(
+    bl.nonlinear,
+    "y ~ low + rise / (1 + (exp(ed50) / x) ** exp(steep))",
+    parameters={"low": "~ 1", "rise": "~ arm", "ed50": "~ 1", "steep": "~ 1"},
+    prior=dict.fromkeys(["low", "rise"], bl.Normal(0, 5))
+    | {"ed50": bl.Normal(1, 2), "steep": bl.Normal(0, 1)},
+)
+CLEARANCE = call(
+    bl.nonlinear,
+    "y ~ rise * exp(-exp(rate) * x)",
+    parameters={"rise": "~ arm", "rate": "~ (1 | g)"},
+    prior={"rise": bl.Normal(5, 5), "rate": bl.Normal(0, 1)},
+)
 
 ORIGINAL = {"asked": {"scale": "original"}, "predicted": {"scale": "original"}}
 SURVIVING = {"asked": {"time": t.HORIZON}, "predicted": {"times": [t.HORIZON]}}
@@ -221,6 +234,23 @@ ROWS = {
         t.curve_in_each_arm, call(bl.linear, "y ~ s(x, by=C(arm))"), term=None
     ),
     "smooth: a peak of counts": Row(t.peak_of_counts, call(bl.poisson, SMOOTH), **ALONG_X),
+    # Nonlinear curves.
+    "nonlinear: doses, skewed noise": Row(
+        partial(t.dose_response, noise=t.skewed),
+        DOSE_RESPONSE,
+        term="rise: arm",
+        variable="x",
+        values=(0, 1, 3, 12),
+    ),
+    "nonlinear: noise that grows with the mean": Row(
+        partial(t.dose_response, noise=t.normal, proportional=True),
+        DOSE_RESPONSE,
+        remedy="sigma=",
+        term="rise: arm",
+    ),
+    "nonlinear: drug levels, skewed rates": Row(
+        t.drug_levels, CLEARANCE, term="rise: arm", variable="x", values=(0.5, 2, 6)
+    ),
     # Series.
     "series: alternating": Row(partial(t.series, rho=-0.7), SERIES),
     "series: skewed shocks, with gaps": Row(

@@ -284,6 +284,19 @@ def clinical_survival() -> Iterator[Line]:
         )
 
 
+def curves() -> Iterator[Line]:
+    """nlme linearises the curve, so its estimates are not compared with the posterior means."""
+
+    def timed(tool: str, work: str) -> Result:
+        return json.loads(python("-m", "benchmarks.curves", tool, work)[0].splitlines()[-1])
+
+    work = "theophylline"
+    yield beside(work, timed("ours", work), "PyMC by nutpie", timed("nutpie", work))
+    name = "drug levels, 1,000 subjects of 10 rows"
+    yield Line(name, timed("ours", "1000"), {"nlme": timed("nlme", "1000")})
+    yield Line("drug levels, ten times the subjects", timed("ours", "10000"))
+
+
 PARTS = {
     part.__name__: part
     for part in (
@@ -302,6 +315,7 @@ PARTS = {
         smooths_and_series,
         likelihoods,
         clinical_survival,
+        curves,
     )
 }
 

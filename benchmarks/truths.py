@@ -456,6 +456,34 @@ def peak_of_counts(rng: Generator) -> Study:
     return study(rows, rng.poisson(expected(rows)), expected)
 
 
+# Nonlinear curves. `x` is a dose or a time, and treatment raises the curve's height by `SLOPE`.
+
+
+def dose_response(rng: Generator, noise: Noise, proportional: bool = False) -> Study:
+    """A seventh of the doses are 0. The noise's sd is 0.5, or a fifth of the mean."""
+
+    def expected(rows: pd.DataFrame) -> np.ndarray:
+        return (1 + (4 + SLOPE * rows["arm"]) * rows["x"] ** 2 / (4 + rows["x"] ** 2)).to_numpy()
+
+    doses = [0, 0.5, 1, 2, 4, 8, 16]
+    rows = people(rng, 70, treated=0.2, x=lambda rng, n: rng.choice(doses, n))
+    sd = expected(rows) / 5 if proportional else 0.5
+    return study(rows, expected(rows) + sd * noise(rng, len(rows)), expected)
+
+
+def drug_levels(rng: Generator) -> Study:
+    """Sixteen people clear a drug at rates whose logarithms are skewed."""
+
+    def level(rows: pd.DataFrame, effects: ArrayLike) -> np.ndarray:
+        height, time = (np.array(x)[:, None] for x in (4 + SLOPE * rows["arm"], rows["x"]))
+        return height * np.exp(-np.exp(-1 + 0.4 * np.asarray(effects)) * time)
+
+    rows = clusters(rng, 16, 5)
+    rows["x"] = rng.uniform(0, 8, len(rows))
+    y = level(rows, by_cluster(rng, rows, skewed)[:, None])[:, 0] + 0.2 * normal(rng, len(rows))
+    return study(rows, y, lambda d: level(d, stats.expon.ppf(SLICES) - 1).mean(axis=1))
+
+
 # Series. The rows to predict are the next in time.
 
 

@@ -76,6 +76,7 @@ def test_the_guides_studies_come_to_what_it_says():
     assert g.opinion.means(over=g.cells)["lower"].item() > yes.mean()  # as it is without weights
     calm, rough = g.crash.predict({"times": [8, 32]})["sd"]
     assert rough > 10 * calm
+    assert g.ed50[["median", "lower", "upper"]].tolist() == pytest.approx([3.1, 2.8, 3.4], abs=0.06)
 
 
 def test_users_pages_have_none_of_the_codes_own_words():

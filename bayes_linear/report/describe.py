@@ -58,7 +58,8 @@ def _rows(design: Design, problem: Problem) -> str:
 
 def _likelihood(design: Design, problem: Problem) -> str:
     """The response's distribution, its labels, and the columns that come with it."""
-    parts = [f"{design.response} ~ {problem.family}, with mu the linear predictor"]
+    mu = "curve" if design.spec.terms.curve else "linear predictor"
+    parts = [f"{design.response} ~ {problem.family}, with mu the {mu}"]
     if levels := problem.family.support.levels:
         parts.append(f"the levels are {in_quotes(levels)}")
     elif design.labels is not None:

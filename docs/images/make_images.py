@@ -31,6 +31,7 @@ def main() -> None:
         "coefficients": guide["trial"].plot("coefficients", exponentiate=True),
         "means": guide["mood"].plot("means", variables=["treatment", "month"], **guide["everyone"]),
         "curve": guide["crash"].plot("curve"),
+        "dose": guide["herbicide"].plot("curve"),
     }
     for name, figure in figures.items():
         image = io.BytesIO()

@@ -23,7 +23,6 @@ from scipy import special, stats
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.families.base import of_output
-from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.plots.drawing.canvas import Canvas, one_panel
 from bayes_linear.plots.drawing.figures import BLUE, GREY, ORANGE
 from bayes_linear.plots.drawing.marks import draw_outside, draw_rows
@@ -129,10 +128,11 @@ def _residuals(fitted: FittedModel, block: Block) -> _Residuals:
         return _Residuals(values, "quantile residual", eta, family.units or mean_name(fitted))
     mu = fitted_means(fitted, block)
     differences = block.observed - mu
-    if fitted.probability or additive_noise(family):
+    if fitted.probability or family.noise_parameter:
         return _Residuals(differences, "observed − fitted", mu, mean_name(fitted))
     variances = [fitted.at(piece).variance().mean(axis=1) for piece in block.split(fitted.piece)]
     sd = np.sqrt(np.concatenate(variances))
+    sd[sd == 0] = np.inf  # A count is certain where its curve is 0.
     return _Residuals(differences / sd, "(observed − fitted) / sd", mu, mean_name(fitted))
 
 

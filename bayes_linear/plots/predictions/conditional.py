@@ -22,7 +22,6 @@ from scipy.special import expit, logit
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
-from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.plots.selection.predictors import typical_value
 from bayes_linear.plots.selection.response import fitted_means
 from bayes_linear.plots.selection.rows import RowSample
@@ -108,7 +107,7 @@ class Conditional:
         problem = fitted.problem
         # Labels and censored values cannot be moved. Nor can amounts whose zeros have a formula of
         # their own, since such a value is no multiple of its mean.
-        zeros_apart = fitted.support.positive and has_several_outputs(problem.family)
+        zeros_apart = fitted.support.positive and problem.family.outputs[-1].auxiliary
         if not self.adjust or fitted.probability or fitted.support.censored_by or zeros_apart:
             return ""
         causes = []
@@ -147,7 +146,7 @@ class Conditional:
         if fitted.problem.family.units == "log odds":
             return expit(logit(y) - logit(mu) + logit(moved_mu))
         if fitted.support.positive:
-            return y * moved_mu / mu
+            return y * moved_mu / np.where(mu > 0, mu, np.inf)  # A curve may be 0, and y with it.
         return y - mu + moved_mu
 
 

@@ -1,13 +1,14 @@
 """Whether a curve's parameters rest on their priors, as when the data never reach its plateau.
 
-The priors are raised to a power α, as in `sensitivity.py`. For a coefficient whose draws are
-standardised to z, the derivative of the posterior's variance at α = 1 is a covariance over draws:
+The priors are raised to a power α, as in `sensitivity.py`. Let a be a draw's distance from its
+coefficient's median. The derivative of its mean at α = 1 is a covariance over the draws:
 
-    −d log var / d log α = −cov(z², log prior).
+    −2·d log E(a) / d log α = −2·cov(a, log prior) / E(a).
 
 For a normal posterior that is the share of its precision that the priors supply. It is near 0 where
 the data decide, and 1 where the priors do. All the coefficients' priors are scaled together, since
-along a ridge the prior of one parameter decides another.
+along a ridge the prior of one parameter decides another. A variance in place of E(a) would let one
+thin tail speak for the whole posterior.
 """
 
 import numpy as np
@@ -31,8 +32,8 @@ def decided_by_priors(fitted: FittedModel) -> list[str]:
     except InputError:  # a saved fit lacks the density of a user's own prior
         return []
     with np.errstate(all="ignore"):
-        z = (theta - theta.mean(axis=0)) / theta.std(axis=0)
-        share = (log_prior.mean() - log_prior) @ z**2 / len(z)
+        a = np.abs(theta - np.median(theta, axis=0))
+        share = 2 * (log_prior.mean() - log_prior) @ a / a.sum(axis=0)
     names = [problem.names[j] for span in of_curve for j in np.r_[span] if share[j] > _DECIDING]
     names = [name for name in names if name not in problem.coefficients.hidden]
     if not names:

@@ -85,6 +85,13 @@ def _covariance(points: Array) -> Array:
     return np.cov(points, bias=True) + np.eye(k) * k / (2 * count)
 
 
+def gaussian_gradients(positions: Array) -> Array:
+    """Those of a Gaussian fitted to the positions, (..., k). With them, Σ is its covariance."""
+    points = positions.reshape(-1, positions.shape[-1])
+    deviations = points - points.mean(axis=0)
+    return -len(points) * np.linalg.pinv(deviations).T.reshape(positions.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class DiagonalMassMatrix:
     """R = diag(`sds`), for so many coordinates that a dense matrix would cost more than it gave."""

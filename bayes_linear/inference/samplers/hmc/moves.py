@@ -13,6 +13,10 @@ posterior is only nearly normal, so tuning finds how many steps such a quarter t
 The error in the energy adds up over the coordinates. Thousands of levels that are independent given
 the rest would need many steps together, and one each if each has its own test. So such `separate`
 levels and the rest take turns, as in a Gibbs sampler.
+
+A nonlinear curve may be undefined for some w, where the density is 0. A trajectory that ends there
+is refused, which is all that a correct chain needs. It has not diverged, and shorter steps would
+not help it, so tuning does not count it.
 """
 
 import itertools
@@ -37,6 +41,7 @@ _CAREFUL_SHARE, _CAREFUL_STEPS = 0.05, 3
 # The shares of a turn from which a separate level's step is drawn. A level that is far out in a
 # long tail comes back only by a short one.
 _LEVEL_TURNS = (1, 1, 1, 0.7, 0.45)
+_MOST_HALVINGS = 30  # of a start, after which it is as good as at the centre
 _RUNAWAY = 1e100  # a step that no sound trajectory takes, and whose square is still finite
 
 type Record = dict[str, Any]  # of arrays whose first axis is the chain
@@ -61,8 +66,14 @@ class Chains:
         self._rng = rng
         self._levels_move_next = False
         self._statistics: Record = {}  # of the last trajectory, by ArviZ's names
+        self._outside = np.zeros(len(w), bool)  # whether that ended where the density is 0
         with np.errstate(all="ignore"):
             self.state = density.at(w)
+            # A chain could never leave a start that has no density, so it comes nearer the centre.
+            for _ in range(_MOST_HALVINGS):
+                if not (impossible := np.isneginf(self.state.log_density)).any():
+                    break
+                self.state = density.at(np.where(impossible[:, None], 0.5, 1) * self.state.w)
 
     def forked(self, density: Density, forks: int) -> "Chains":
         """With so many copies of each chain, which then go their own ways."""
@@ -80,12 +91,14 @@ class Chains:
         joint = slice(density.separate, None)
         for moves in itertools.count(1):
             self._move(density, tuning)
-            acceptance = self._statistics["acceptance_rate"].mean()
-            tuning = replace(tuning, steps=_adapted_steps(tuning, acceptance, moves))
+            if not self._outside.all():
+                acceptance = self._statistics["acceptance_rate"][~self._outside].mean()
+                tuning = replace(tuning, steps=_adapted_steps(tuning, acceptance, moves))
             yield {
                 "position": tuning.mass_matrix.project(self.state.w[:, joint]),
                 "gradient": tuning.mass_matrix.project(self.state.gradient[:, joint]),
                 "steps": np.full(len(self.state.w), tuning.steps),
+                "outside": self._outside,
             }
 
     @np.errstate(all="ignore")
@@ -96,6 +109,7 @@ class Chains:
             self._levels_move_next = False
         else:
             self.state, self._statistics = _move_jointly(density, self.state, tuning, self._rng)
+            self._outside = self._statistics.pop("outside")
             self._levels_move_next = density.separate > 0
 
 
@@ -123,14 +137,17 @@ def _move_jointly(
     momentum = rng.standard_normal((chains, density.size - density.separate))
     energy = np.vecdot(momentum, momentum) / 2 - start.log_density
     end = _leapfrog(density, tuning.mass_matrix, start, momentum, angle, steps)
-    error = np.vecdot(momentum, momentum) / 2 - end.log_density - energy
+    kinetic = np.vecdot(momentum, momentum) / 2
+    outside = np.isneginf(end.log_density) & (kinetic - start.log_density - energy < _DIVERGENT)
+    error = kinetic - end.log_density - energy
     error = np.where(np.isfinite(error), error, np.inf)
 
     refused = ~_accepted(error, rng)
     if refused.any():
         end.restore(start, refused)
     return end, {
-        "diverging": error > _DIVERGENT,
+        "diverging": (error > _DIVERGENT) & ~outside,
+        "outside": outside,
         "energy": energy,
         "n_steps": np.full(chains, steps),
         "step_size": np.full(chains, angle),

@@ -8,7 +8,7 @@ U is dense, with the columns of the smooths and the coefficients, and Z is spars
 other groups. The rows are sorted by the levels of the largest term, the one with most levels. So
 its effects reach the rows by repeating each, and sums by level are sums of adjacent rows.
 
-Of the family a pass needs only the score, dℓ/dη, and the log likelihood ℓ.
+Of the family a pass needs only the score, dℓ/dη, and the log likelihood ℓ, which it gets together.
 """
 
 from collections.abc import Sequence
@@ -57,10 +57,10 @@ class Passes:
         gradient = np.zeros(x.shape)
         by_level = np.zeros((len(x), len(sets), self._levels))
         for piece in self._pieces:
-            eta = piece.eta(x)
-            for k, given in enumerate(sets):
-                piece.add_log_likelihood(eta, given, by_level[:, k])
-            piece.add_gradient(eta, scales, gradient, largest_alone)
+            score, terms = piece.at(x, scales).score_and_terms(sets)
+            for k, by_row in enumerate(terms):
+                piece.add_log_likelihood(by_row, by_level[:, k])
+            piece.add_gradient(score, gradient, largest_alone)
         return gradient, by_level
 
 
@@ -137,14 +137,13 @@ class _Piece:
             eta[:, self._output] += effects if column is None else effects * column
         return eta.transpose(1, 2, 0) if has_several_outputs(self._problem.family) else eta[:, 0].T
 
-    def add_log_likelihood(self, eta: Array, scales: Scales, by_level: Array) -> None:
-        by_row = Evaluation(self._problem, self._rows, eta, scales).per_row_terms()
+    def at(self, x: Array, scales: Scales) -> Evaluation:
+        return Evaluation(self._problem, self._rows, self.eta(x), scales)
+
+    def add_log_likelihood(self, by_row: Array, by_level: Array) -> None:
         self._runs.add_to_levels(self._weighted(by_row.T), by_level, float)
 
-    def add_gradient(
-        self, eta: Array, scales: Scales, gradient: Array, largest_alone: bool
-    ) -> None:
-        score = Evaluation(self._problem, self._rows, eta, scales).call(self._problem.family.score)
+    def add_gradient(self, score: Array, gradient: Array, largest_alone: bool) -> None:
         by_chain = score.transpose(2, 0, 1) if score.ndim == 3 else score.T[:, None]
         score = self._weighted(by_chain)  # (S, outputs, n)
         for places, column in self._columns:

@@ -23,6 +23,7 @@ from bayes_linear.inference.samplers.hmc.likelihood import (
     SummedLikelihood,
     TriangleLikelihood,
 )
+from bayes_linear.inference.samplers.hmc.mass_matrix import gaussian_gradients
 from bayes_linear.inference.samplers.hmc.moves import MOST_STEPS, Chains, Record, Tuning
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
 from bayes_linear.inference.samplers.hmc.whitened import Whitened
@@ -31,7 +32,7 @@ from bayes_linear.inputs.design.rows import Block
 from bayes_linear.inputs.design.sparse import is_sparse
 from bayes_linear.model.likelihood import SumsRows
 from bayes_linear.model.problem import Problem
-from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.properties import is_least_squares, is_nonlinear
 from bayes_linear.runtime import progress
 from bayes_linear.runtime.workers import workers
 
@@ -39,6 +40,7 @@ from bayes_linear.runtime.workers import workers
 _AMPLE_WORK = 2**18  # in one gradient, from which Python's share of the time is small
 _WORK_OF_A_COORDINATE = 5
 _WORK_OF_A_SPARSE_ENTRY = 0.25
+_WORK_OF_A_CURVE = 2  # for each of its parameters
 _MOST_FORKS = 10  # of a chain. Every fork has to be tuned
 _SHORTEST_FORK = 100  # draws. An ESS sees the autocorrelation only within a fork
 
@@ -51,6 +53,8 @@ _SHORT_TUNE = 50
 _WINDOW_ENDS = (0.08, 0.2, 0.5, 0.9, 1.0)
 _EARLY_FORK = 2  # the window before which cheap chains fork. Others do so before the last
 _FIRST_STEPS = 2.0
+# The share of trajectories that end where the density is 0, beyond which that edge shapes it.
+_MOST_OUTSIDE = 0.1
 # Stan's and PyMC's target, and a more careful one for where steps cost little.
 _TARGET, _CHEAP_TARGET = 0.8, 0.9
 
@@ -85,6 +89,8 @@ class _Plan:
             outputs = len(problem.family.outputs)
             if _sums(problem, rows):  # whose baseline costs about as much again as each predictor
                 outputs = 2 * len(problem.coefficients.predictors)
+            if is_nonlinear(problem):
+                outputs *= _WORK_OF_A_CURVE
             work += len(rows) * outputs
         if rows is not None and is_sparse(rows.X):
             work += int(_WORK_OF_A_SPARSE_ENTRY * rows.X.nnz)
@@ -186,7 +192,10 @@ class Run:
             report(done)
         if refit:
             window = _joined(batches)
-            mass_matrix = self._tuning.mass_matrix.refitted(window["position"], window["gradient"])
+            positions, gradients = window["position"], window["gradient"]
+            if window["outside"].mean() > _MOST_OUTSIDE:  # An edge narrows it, and has no gradient.
+                gradients = gaussian_gradients(positions)
+            mass_matrix = self._tuning.mass_matrix.refitted(positions, gradients)
             self._tuning = replace(self._tuning, mass_matrix=mass_matrix)
 
     def draw(self) -> Draws:

@@ -30,6 +30,7 @@ from bayes_linear.inference.samplers.hmc.scales import ScaleMap
 from bayes_linear.inference.samplers.warp import Warp
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.coordinates import ScaleCoordinates
+from bayes_linear.model.evaluation import SharesWork
 from bayes_linear.model.likelihood import per_response_terms
 from bayes_linear.model.problem import Problem
 
@@ -84,8 +85,9 @@ class Standardised:
 
         self._per_response_terms = per_response_terms(problem)
         self._passes = Passes(self.system, rows, chains, np.float64)
-        # A difference in one of the family's parameters needs every digit.
-        if len(rows) >= _SINGLE_ROWS and not problem.inferred_parameters:
+        # A difference in one of the family's parameters needs every digit of the rows' terms.
+        keeps_digits = not problem.inferred_parameters or isinstance(problem.family, SharesWork)
+        if len(rows) >= _SINGLE_ROWS and keeps_digits:
             single = Passes(self.system, rows, chains, np.float32)
             if self._rounding_of(single) < _MOST_ROUNDING:
                 self._passes = single
@@ -118,6 +120,7 @@ class Standardised:
             of_responses = self._per_response_terms(self.coordinates.scales(every_set))
             log_likelihoods += np.resize(of_responses, log_likelihoods.shape)
             rises = log_likelihoods[:, 1:] - log_likelihoods[:, :1]
+            rises[np.isneginf(log_likelihoods[:, 0])] = 0  # as where a curve is undefined
             in_phi[:, :k] += rises / self._transport.steps[:k]
         gradient = np.concatenate([in_z, scales.pullback(in_phi)], axis=1)
 
@@ -187,8 +190,9 @@ class Standardised:
         size = self.system.size
         w = np.zeros((_TRIAL_POINTS, self.size))
         w[:, :size] = _TRIAL_SD * np.random.default_rng(0).normal(size=(_TRIAL_POINTS, size))
-        x = self.at(w).x
-        scales = self.system.problem.scales()
+        state = self.at(w)
+        x = state.x
+        scales = self.coordinates.scales(self.coordinates.constrain(state.phi))
         _, theirs = other(x, scales, [scales])
         _, ours = self._passes(x, scales, [scales])
         return float(np.ptp((theirs - ours).sum(axis=-1)))
