@@ -22,6 +22,7 @@ from bayes_linear.api.constructors import (
 from bayes_linear.api.estimate import Estimate
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
+from bayes_linear.api.nonlinear import nonlinear
 from bayes_linear.errors import FitWarning, InputError
 from bayes_linear.inputs.survey import Survey
 from bayes_linear.inputs.tables.files import File
@@ -78,6 +79,7 @@ __all__ = [
     "logistic",
     "multinomial",
     "negative_binomial",
+    "nonlinear",
     "normal_mean",
     "ordinal",
     "penalties",

@@ -18,6 +18,7 @@ from bayes_linear.inputs.design.latent.choices import Groups
 from bayes_linear.model.problem import scale_names
 from bayes_linear.posterior import imputed
 from bayes_linear.posterior.diagnose import sensitivity
+from bayes_linear.posterior.diagnose.deciding_priors import decided_by_priors
 from bayes_linear.posterior.diagnose.diagnostics import Diagnostics, diagnose_all
 from bayes_linear.posterior.effects import coefficients, effects, hypotheses
 from bayes_linear.posterior.effects.estimands import Estimand
@@ -409,6 +410,7 @@ class Fit[M: ModelBase](Displayed):
             *assumptions.of_fit(fitted),
             self.diagnostics.verdict,
             *self.diagnostics.problems,
+            *decided_by_priors(fitted),
             *map(str, smooths(fitted)),
         )
         if fitted.draws.imputed.count:

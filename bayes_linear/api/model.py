@@ -21,6 +21,7 @@ from bayes_linear.inputs.design.prepare import with_times_of
 from bayes_linear.model.building.rows import extend
 from bayes_linear.model.problem import Problem, is_too_wide
 from bayes_linear.model.properties import is_corrected
+from bayes_linear.posterior.diagnose.deciding_priors import warn_of_deciding_priors
 from bayes_linear.posterior.drawing import posterior_draws
 from bayes_linear.posterior.effects.smooths import warn_of_few_knots
 from bayes_linear.posterior.validate.criticism import warn_of_misfit
@@ -93,6 +94,7 @@ class Model(ModelBase):
         fit = Fit(model, drawn, name, int(seed))  # type: ignore[arg-type]
         if not fit.diagnostics.ok:
             warn(" ".join([fit.diagnostics.verdict, *fit.diagnostics.problems]))
+        warn_of_deciding_priors(fit._fitted())
         warn_of_misfit(fit._fitted())
         warn_of_few_knots(fit._fitted())
         return fit

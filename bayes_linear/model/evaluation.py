@@ -8,7 +8,7 @@ has one more axis in front of η and of the score, and two in front of a second 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -40,6 +40,16 @@ class HasCurvature(Protocol):
         """
 
 
+@runtime_checkable
+class SharesWork(Protocol):
+    """A family most of whose work depends on η alone, and so serves all its parameters' values."""
+
+    def score_and_terms(
+        self, y: Any, eta: Any, sets: Sequence[Scales], **given: Any
+    ) -> tuple[Any, list[Any]]:
+        """As `Evaluation.score_and_terms`. The terms are doubles, whatever η is."""
+
+
 def log_likelihood_in_eta(family: Family) -> Callable[..., Any]:
     """The family's cheapest function of (y, η) that changes with η as its log likelihood does."""
     if isinstance(family, SplitsLikelihood):
@@ -64,6 +74,12 @@ class Evaluation:
         """The family's keyword arguments: its parameters, and what is known of each row."""
         known = {role: self.column(values) for role, values in self.rows.known.items()}
         return {**self.scales, **known}
+
+    @property
+    def covariates(self) -> dict[str, Array]:
+        """What the mean reads of each row beside η."""
+        roles = self.problem.family.support.covariates
+        return {role: self.column(self.rows.known[role]) for role in roles}
 
     def call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call one of the family's methods that take y and η first."""
@@ -95,8 +111,16 @@ class Evaluation:
             return self.log_likelihood()
         return self.log_likelihood_in_eta()
 
+    def score_and_terms(self, sets: Sequence[Scales]) -> tuple[Array, list[Array]]:
+        """For a sampler: the score, and `per_row_terms` at each of some sets of the parameters."""
+        family = self.problem.family
+        if isinstance(family, SharesWork):
+            return self.call(family.score_and_terms, sets)
+        terms = [Evaluation(self.problem, self.rows, self.eta, x).per_row_terms() for x in sets]
+        return self.call(family.score), terms
+
     def mean(self) -> Array:
-        return self.problem.family.mean(self.eta, **self.scales)
+        return self.problem.family.mean(self.eta, **self.scales, **self.covariates)
 
     def variance(self) -> Array:
         return self.problem.family.variance(self.eta, **self.given)

@@ -30,6 +30,14 @@ def is_corrected(design: Design, family: Family) -> bool:
     return design.spec.survey is not None or isinstance(family, IsWorking)
 
 
+@runtime_checkable
+class MayBeKinked(Protocol):
+    """A family whose noise is not added to η itself, and may yet have a corner."""
+
+    @property
+    def kinked(self) -> bool: ...
+
+
 def is_least_squares(problem: Problem) -> bool:
     """Whether the rows enter the likelihood only through sums of squares that can be formed.
 
@@ -49,8 +57,15 @@ def is_log_concave(problem: Problem) -> bool:
     return problem.family.convex and all(prior.convex for prior in problem.priors.each)
 
 
+def is_nonlinear(problem: Problem) -> bool:
+    """Whether the mean is a curve of the user's, which may bend, level off or end anywhere."""
+    return any(output.nonlinear for output in problem.family.outputs)
+
+
 def has_kinked_likelihood(problem: Problem) -> bool:
-    """Whether each row's log likelihood has a corner at y = η, as it has under Laplace noise."""
+    """Whether each row's log likelihood has a corner at its mean, as under Laplace noise."""
+    if isinstance(problem.family, MayBeKinked):
+        return problem.family.kinked
     noise = additive_noise(problem.family)
     return noise is not None and noise.kinked
 

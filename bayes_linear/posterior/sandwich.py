@@ -50,8 +50,8 @@ _STEP = 1e-3  # of a difference in the logarithm of a parameter
 # The floor of an axis's degrees of freedom is so many below the design's, between these limits. The
 # first keeps its variance finite, and the second its sd near that of survey software.
 _DEGREES_LOST, _FLOORS = 4, (3, 10)
-# That a coefficient rests on. With three among many, its 90% interval covers about 76%, as Student's
-# t on 2 degrees of freedom lies within ±1.68.
+# That a coefficient rests on. With three among many, its 90% interval covers about 76%, as
+# Student's t on 2 degrees of freedom lies within ±1.68.
 _FEWEST_CLUSTERS = 3.75
 
 

@@ -175,6 +175,11 @@ FAMILIES = {
     "survival": (bl.survival, "amount ~ x", {}),
     "smooth": (bl.linear, "y ~ s(x)", {"sigma": "~ x"}),
     "quantile": (bl.linear, "y ~ x", {"quantile": 0.7}),
+    "curve": (
+        bl.nonlinear,
+        "amount ~ a * exp(b * x)",
+        {"parameters": {"a": "~ 1", "b": "~ 1"}, "prior": dict.fromkeys("ab", bl.Normal(0.5, 1))},
+    ),
 }
 
 

@@ -39,6 +39,7 @@ from bayes_linear.model.properties import (
     has_kinked_likelihood,
     is_least_squares,
     is_log_concave,
+    is_nonlinear,
     tilt_of,
 )
 
@@ -199,7 +200,8 @@ def _method(problem: Problem) -> str:
         return method if is_log_concave(problem) else f"{method} (local mode)"
     if not is_log_concave(problem):
         held = [f"{name} held at {value:g}" for name, value in problem.held_parameters.items()]
-        return f"iteratively reweighted ridge ({', '.join(['local mode', *held])})"
+        method = "Gauss-Newton" if is_nonlinear(problem) else "iteratively reweighted ridge"
+        return f"{method} ({', '.join(['local mode', *held])})"
     if has_kinked_likelihood(problem):
         method = "quantile regression" if tilt_of(problem) else "least absolute deviations"
         return method if flat else f"penalised {method}"

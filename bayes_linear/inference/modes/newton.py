@@ -29,7 +29,7 @@ from bayes_linear.model.likelihood import likelihood_of, reduced_rows
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import IndependentPriors
 from bayes_linear.model.problem import Problem, Scales
-from bayes_linear.model.properties import is_least_squares
+from bayes_linear.model.properties import is_least_squares, is_nonlinear
 from bayes_linear.model.summaries import qr
 
 _WILD = 10  # times the size of θ. A rule of thumb for a step that no mode nearby could need
@@ -67,15 +67,25 @@ def newton(
         expansion = expand(problem, theta, scales)
         return expansion.value + priors.log_density(theta), expansion
 
-    if priors.bounds:
-        start = priors.bounds.clipped(start)
+    def allowed(theta: Array) -> Array:
+        return priors.bounds.clipped(theta) if priors.bounds else theta
+
     step_from = partial(_step, priors=priors)
-    expansion, last_step, converged = ascend(log_posterior, step_from, start, tolerance)
+    expansion, last_step, converged = ascend(
+        log_posterior,
+        step_from,
+        allowed(start),
+        tolerance,
+        accelerated=is_nonlinear(problem),
+        allowed=allowed,
+    )
     # The last step is known, so it is taken without a further pass to test it. But under separation
     # a step that is short in sds can be of any size.
     theta = expansion.theta
     target = last_step.point(1)
     wild = np.linalg.norm(target - theta) > _WILD * (1 + np.linalg.norm(theta))
+    if converged and is_nonlinear(problem):  # whose domain may end within the shortest step
+        wild |= not np.isfinite(likelihood_of(problem).value(target, scales))
     return NewtonResult(target if converged and not wild else theta, expansion, converged)
 
 
@@ -99,6 +109,13 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
             return Expansion(theta, value, gradient, R, exact)
     R = over_rows(problem, _weighted_triangle, qr.merge, theta, scales, dense=True)
     return Expansion(theta, value, gradient, R)
+
+
+def fisher_information(problem: Problem, theta: Array, scales: Scales) -> Array:
+    """XᵀWX, (d, d), where W is the rows' information and not their weights in a step."""
+    return over_rows(
+        problem, lambda at: _gram_of_terms(at, at.information()), np.add, theta, scales
+    )
 
 
 def scale_slope(problem: Problem, name: str, theta: Array, scales: Scales) -> Any:
@@ -135,12 +152,16 @@ def _sums(at: Evaluation, *, exact: bool) -> tuple[Any, Array, Array]:
     value = at.rows.weights @ at.log_likelihood_in_eta()
     if weight.ndim == 1 and not exact:  # one output, and no negative weight
         return value, at.pullback(score), gram_of(at.rows.X, weight)
+    return value, at.pullback(score), _gram_of_terms(at, weight)
+
+
+def _gram_of_terms(at: Evaluation, weight: Array) -> Array:
     parts = [
         (term.span, output, X)
         for term in at.problem.terms
         for output, X in term.matrices(at.rows).items()
     ]
-    return value, at.pullback(score), gram_by_blocks(parts, weight, at.problem.d)
+    return gram_by_blocks(parts, weight, at.problem.d)
 
 
 def gram_by_blocks(parts: list[tuple[slice, int, Any]], weight: Array, size: int) -> Array:

@@ -36,11 +36,12 @@ def marker(name: str) -> str:
 
 
 def imputable(spec: ModelSpec) -> list[str]:
-    """The predictors, but for those that place a row in a group or in time, or are an offset."""
+    """The predictors, but for those of a group, a series' time, an offset or a curve."""
     terms = spec.terms
     in_series = (call.arguments for call in terms.calls if call.function == "ar1")
+    of_curve = dict(terms.covariates).values()
     fixed = {name for by in terms.groupings for name in by}
-    fixed.update(*map(columns_read_by, [terms.offsets, *in_series]), spec.input_columns)
+    fixed.update(*map(columns_read_by, [terms.offsets, of_curve, *in_series]), spec.input_columns)
     return [name for name in terms.variables if name not in fixed]
 
 
@@ -80,8 +81,8 @@ def _require_only_responses(dropped: DroppedRows, spec: ModelSpec) -> None:
     if others := [name for name in dropped.by_column if name not in of_response]:
         raise InputError(
             f"There are missing values in {in_quotes(others)}, which cannot be imputed: only a "
-            "predictor's can, and not a group's, a weight's or an offset's. Fill them in, or "
-            "leave those rows out."
+            "predictor's can, and not a group's, a weight's, an offset's or a curve's own "
+            "column's. Fill them in, or leave those rows out."
         )
 
 

@@ -86,7 +86,7 @@ class Completions:
         if with_noise:
             mixed = replace(self.fitted.at(self.blocks[0]), eta=self.by_draw(lambda at: at.eta))
             variance += mixed.variance().mean(axis=-1)
-            quantiles = mixed.quantiles(probabilities) if probabilities else []
+            quantiles: Any = mixed.quantiles(probabilities) if probabilities else []
         else:
             quantiles = np.quantile(mu, probabilities, axis=-1)
         return np.array([mu.mean(axis=-1), np.sqrt(variance), *quantiles]).T

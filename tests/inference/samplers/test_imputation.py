@@ -132,7 +132,7 @@ def test_the_plot_shows_that_the_missing_values_are_higher():
     ],
 )
 def test_what_needs_complete_rows_is_refused(call):
-    with pytest.raises(bl.InputError, match="missing|complete rows"):
+    with pytest.raises(bl.InputError, match=r"missing|complete rows"):
         call(product())
 
 
