@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from bayes_linear import metrics as metrics
     from bayes_linear import plots as plots
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 __all__ = [
     "Estimate",

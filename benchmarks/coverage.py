@@ -282,10 +282,11 @@ ROWS = {
         call(bl.logistic, survey=bl.Survey(weights="w", strata="stratum", clusters="g")),
     ),
     **{
-        f"cluster: {count} uneven clusters": Row(
-            partial(s.left_in_clusters, count=count), call(bl.linear, cluster="g")
+        f"cluster: {count} uneven clusters{words}": Row(
+            partial(s.left_in_clusters, count=count, effects=effects), call(bl.linear, cluster="g")
         )
         for count in (8, 50)
+        for words, effects in [("", t.normal), (", skewed effects", t.skewed)]
     },
     **{
         f"quantile: the {q} of skewed noise that varies": Row(

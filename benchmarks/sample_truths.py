@@ -70,9 +70,9 @@ def unequal_chances(rng: Generator) -> t.Study:
     return _of_population(replace(whole, data=chosen))
 
 
-def left_in_clusters(rng: Generator, count: int) -> t.Study:
+def left_in_clusters(rng: Generator, count: int, effects: t.Noise) -> t.Study:
     """Clusters of uneven size, of which half are treated."""
-    return _of_population(t.clustered(rng, count, t.normal))
+    return _of_population(t.clustered(rng, count, effects))
 
 
 def events_in_strata(rng: Generator) -> t.Study:

@@ -27,6 +27,7 @@ from bayes_linear.inputs.formula.transforms import Spline
 
 # A number counts as ordered levels if it has so few values, each seen so often on average.
 _FEW_VALUES, _REPEATS = 8, 3
+_CLEAR_SKEW = 0.05  # about skewness²/12, at 0.8. Which values are missing seldom makes so much
 MOST_LEVELS = 20  # of a column that is imputed. Its regression costs the square of their number
 
 
@@ -163,15 +164,21 @@ def with_predictors(design: Design, usable: SelectedRows) -> Design:
 def _scale_of(x: Array) -> tuple[Any, ...]:
     """A shift or −1, the mean and sd of the scores, whether x is whole, and whether never negative.
 
-    Of the two scales, that under which x is likelier is taken (Box and Cox 1964).
+    Of the scales, that under which x is likeliest is taken (Box and Cox 1964).
     """
-    shift, scores = -1.0, x
-    if x.min() >= 0 and np.ptp(x) > 0:
-        candidate = 0.0 if x.min() > 0 else x[x > 0].min()
+    shift, scores, least = -1.0, x, np.log(x.std() or 1.0)
+    for candidate, cost in _shifts(x) if np.ptp(x) else ():
         logs = np.log(x + candidate)
-        if np.log(logs.std()) + logs.mean() < np.log(x.std()):
-            shift, scores = candidate, logs
+        if (loss := np.log(logs.std()) + logs.mean() + cost) < least:
+            shift, scores, least = candidate, logs, loss
     return shift, scores.mean(), scores.std() or 1.0, (x == x.round()).all(), x.min() >= 0
+
+
+def _shifts(x: Array) -> list[tuple[float, float]]:
+    """Each with the gain in log likelihood, for a value, that it must bring."""
+    if x.min() >= 0:
+        return [(0.0 if x.min() > 0 else x[x > 0].min(), 0.0)]
+    return [(sds * x.std() - x.min(), _CLEAR_SKEW) for sds in (0.1, 0.3, 1)]
 
 
 def _key(name: str) -> str:
