@@ -41,7 +41,7 @@ def decided_by_priors(fitted: FittedModel) -> list[str]:
     them = "it" if len(names) == 1 else "them"
     return [
         f"The prior decides {listing(names)}: the data say little about {them}, as when they never "
-        "reach a curve's plateau. See sensitivity(), and report the prior with the result."
+        "reach a curve's plateau. Report the prior with the result."
     ]
 
 
