@@ -400,6 +400,21 @@ def test_the_check_passes_a_model_with_groups():
     assert check.ok and check.complete, check
 
 
+def test_subjects_that_move_one_by_one_have_the_same_posterior(monkeypatch):
+    """As they do in a large table, with their effects in both parameters together."""
+    model = theophylline(rows=curves.table("25"))
+    together = model.sample(seed=1)
+    for name in ("_MANY_LEVELS", "_LARGE"):
+        monkeypatch.setattr(f"bayes_linear.inference.samplers.hmc.standardised.{name}", 0)
+    assert density_of(model._problem, rows_to_read(model._problem), 1).separate == 50
+
+    def stacked(fit):
+        effects = [fit.idata[f"group_{k}"]["effect"].values[:, :, :5, 0] for k in (0, 1)]
+        return np.dstack([*(draws_of(fit, name) for name in fit.summary().index), *effects])
+
+    assert_same_distribution(stacked(together), stacked(model.sample(seed=2)))
+
+
 def test_the_check_sees_a_wrong_curve(monkeypatch):
     fit = enzyme().sample(seed=1)
     right = Nonlinear._base_eta

@@ -188,12 +188,14 @@ def _move_levels(
     proposed, gradient = density.of_levels(start, z)
     momentum += math.tan(angle / 2) * gradient
 
-    squares = (momentum * momentum - first_momentum * first_momentum).reshape(chains, J, -1)
-    kinetic_rise = np.einsum("sjq->sj", squares) / 2
+    squares = momentum * momentum - first_momentum * first_momentum
+    by_term = [squares[:, span].reshape(chains, J, -1) for span in density.separate_spans]
+    kinetic_rise = sum(np.einsum("sjq->sj", of_term) for of_term in by_term) / 2
     accepted = _accepted(kinetic_rise - proposed + start.level_log_densities, rng)
 
     w = start.w.copy()
-    w[:, separate] = np.where(accepted.repeat(squares.shape[2], axis=1), z, w[:, separate])
+    moves = np.hstack([accepted.repeat(of_term.shape[2], axis=1) for of_term in by_term])
+    w[:, separate] = np.where(moves, z, w[:, separate])
     level_log_densities = np.where(accepted, proposed, start.level_log_densities)
     rise = (level_log_densities - start.level_log_densities).sum(axis=1)
     return replace(

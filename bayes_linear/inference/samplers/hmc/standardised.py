@@ -33,6 +33,7 @@ from bayes_linear.model.coordinates import ScaleCoordinates
 from bayes_linear.model.evaluation import SharesWork
 from bayes_linear.model.likelihood import per_response_terms
 from bayes_linear.model.problem import Problem
+from bayes_linear.model.properties import is_nonlinear
 
 # Levels move separately where they are so many, and the table so large. Both are rules of thumb:
 # below them, the few more steps of a joint move cost less than a second kind of move does.
@@ -61,7 +62,8 @@ class Standardised:
     """A `Density`, laid out for so many `chains` at once.
 
     The first `separate` of w are the effects of the term that has most levels, if those are many
-    and independent given the rest.
+    and independent given the rest. In a curve, any other parameters' effects for the same levels
+    follow. `separate_spans` has each such term's part of w.
     """
 
     def __init__(self, problem: Problem, rows: Block, chains: float) -> None:
@@ -81,7 +83,8 @@ class Standardised:
         largest = next(iter(self.system.terms.values()))
         many = largest.shape[0] >= max(_MANY_LEVELS, _LARGE / len(rows))
         independent = last_stage.by_level and not largest.linked
-        self.separate = last_stage.span.stop if many and independent else 0
+        self.separate_spans = self._with_same_levels(rows) if many and independent else []
+        self.separate = self.separate_spans[-1].stop if self.separate_spans else 0
 
         self._per_response_terms = per_response_terms(problem)
         self._passes = Passes(self.system, rows, chains, np.float64)
@@ -130,11 +133,15 @@ class Standardised:
             log_density = log_density + log_likelihoods[:, 0] + priors.log_density(theta)
             log_density += warp_log_jacobian + scales.log_jacobian
         if value and self.separate:
-            level_log_densities = _level_log_densities(by_level, mapped.u[-1])
+            u = np.concatenate(mapped.u[-len(self.separate_spans) :], axis=1)
+            level_log_densities = _level_log_densities(by_level, u)
         return EffectsState(w, log_density, gradient, x, scales.phi, mapped.g, level_log_densities)
 
     def of_levels(self, state: EffectsState, z: Array) -> tuple[Array, Array]:
         """`level_log_densities` with the separate effects at another z, and the gradient in it."""
+        if len(self.separate_spans) > 1:  # whose stages depend on each other, level by level
+            moved = self.at(np.hstack([z, state.w[:, self.separate :]]))
+            return moved.level_log_densities, moved.gradient[:, : self.separate]
         last = self._transport.last(state.phi, state.g, z)
         x = state.x.copy()
         x[:, : self.separate] = last.b
@@ -159,6 +166,20 @@ class Standardised:
             *np.minimum(self.coordinates.least_sd, _MOST_FIRST_SD),
         ]
         return SubspaceMassMatrix.of(directions[:, self.separate :], sds)
+
+    def _with_same_levels(self, rows: Block) -> list[slice]:
+        """The spans of the last stage, and in a curve of those before it that have its levels."""
+        spans: list[slice] = []
+        largest = next(iter(self.system.terms.values()))
+        for stage in reversed(self.stages.in_order):
+            if not stage.by_level or (spans and not is_nonlinear(self.system.problem)):
+                break
+            (term,) = stage.layout.terms.values()
+            alike = np.array_equal(rows.latent[term.part].codes, rows.latent[largest.part].codes)
+            if term.linked or term.shape[0] != largest.shape[0] or not alike:
+                break
+            spans.append(stage.span)
+        return spans
 
     def _shifts(self) -> Array:
         """Unit vectors in w, each of which moves one effect of all a term's levels about equally.
