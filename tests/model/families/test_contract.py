@@ -224,8 +224,9 @@ def assert_same_posterior(study, other):
     assert_same_distribution(stacked(study.fit), stacked(other))
 
 
-@each([], grouped=[])
+@each([], grouped=[], only=lambda case: any(case is CASES[name] for name in TYPICAL))
 def test_nuts_draws_from_the_same_posterior(study):
+    """Each takes long to compile. The other rows' PyMC models are held to their densities."""
     assert_same_posterior(study, study.model.sample(seed=1, sampler="nuts"))
 
 
