@@ -13,11 +13,24 @@ _OURS = (f"{Path(__file__).parent}{os.sep}", contextlib.__file__.removesuffix(".
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and says what to do."""
+    """Bad input. The message names the cause and says what to do. It is a `ValueError`.
+
+    Example:
+        >>> try:
+        ...     bl.Normal(0, -1)
+        ... except bl.InputError as error:
+        ...     print(error)
+        Normal's sigma must be greater than 0, not -1.
+    """
 
 
 class FitWarning(UserWarning):
-    """Doubtful input or doubtful draws."""
+    """Doubtful input or doubtful draws. It is a `UserWarning`.
+
+    Example:
+        >>> import warnings
+        >>> warnings.simplefilter("error", bl.FitWarning)  # stop at any doubt
+    """
 
 
 def warn(message: str) -> None:

@@ -12,9 +12,11 @@ from scipy.special import expit, log_expit, log_softmax, logsumexp
 
 from bayes_linear.api.constructors import linear, logistic, multinomial
 from bayes_linear.api.model import Model
+from bayes_linear.api.passages import BUILDING, SAMPLING
 from bayes_linear.api.sampling_options import Counts
 from bayes_linear.arrays import Array
 from bayes_linear.check.references import exact_mixture
+from bayes_linear.docstrings import arguments, help_from
 from bayes_linear.errors import InputError, require, warn
 from bayes_linear.inference.conjugate.regression import has_exact_posterior
 from bayes_linear.inference.soundness.requirements import require_posterior
@@ -49,6 +51,28 @@ __all__ = ["BayesianLinearRegression", "BayesianLogisticRegression"]
 
 _ROUNDING = 1e-13  # a column that varies by less than this share of its size is constant
 _NOISELESS = 1e-6  # σ as a share of y's size, when the columns fit y exactly
+
+_PASSAGES = BUILDING | SAMPLING
+_PASSAGES |= arguments("""
+    sampler: `"auto"` takes the quickest, which gives exact draws where the model has them.
+        Or `"nuts"`, `"hmc"`, `"exact"` or `"tall"`.
+    random_state: A whole number or a `RandomState`, which makes the fit repeatable.
+    X: A frame, an array or a sparse matrix of numbers, (n, d).
+    sample_weight: How many times each row counts, even if that is not a whole number.
+""") | {
+    "regressor": (
+        ">>> from bayes_linear.sklearn import BayesianLinearRegression\n"
+        '>>> diabetes = bl.datasets.load("diabetes")\n'
+        '>>> X, y = diabetes[["bmi", "bp"]], diabetes["target"]\n'
+        ">>> regressor = BayesianLinearRegression(random_state=1).fit(X, y)"
+    ),
+    "classifier": (
+        ">>> from bayes_linear.sklearn import BayesianLogisticRegression\n"
+        '>>> cancer = bl.datasets.load("breast_cancer")\n'
+        '>>> X, y = cancer[["clump_thickness", "size_uniformity"]], cancer["diagnosis"]\n'
+        ">>> classifier = BayesianLogisticRegression(random_state=1).fit(X, y)"
+    ),
+}
 
 
 class _Regression(BaseEstimator):
@@ -140,16 +164,24 @@ class _Regression(BaseEstimator):
             )
 
 
+@help_from(_PASSAGES)
 class BayesianLinearRegression(RegressorMixin, _Regression):
-    """`bl.linear` and `Model.sample`, whose arguments it takes, as a regressor.
+    """`bl.linear` as a scikit-learn regressor, for pipelines and cross-validation.
 
-    `sampler="auto"` takes the quickest sampler, which gives exact draws where the model has them.
-    `random_state` is the seed.
+    Args:
+        $prior $intercept
+        sigma: The noise's scale if it is known, or its prior.
+        $noise $center $draws $chains $sampler $tune $target_accept $random_state
 
     Attributes:
         coef_: The slopes' posterior means, (d,). A constant column is left out, and gets 0.
         intercept_: The intercept's posterior mean.
         fit_: The `bl.Fit`, for summaries, diagnostics, plots and the cross-check.
+
+    Example:
+        $regressor
+        >>> regressor.coef_.round(1)
+        array([8.5, 1.4])
     """
 
     def __init__(
@@ -180,7 +212,17 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """`X` is (n, d) and `y` (n,). Weights are frequencies: 2 counts a row twice."""
+        """Build the model and sample it, and return the estimator.
+
+        Args:
+            $X
+            y: The response, (n,).
+            $sample_weight
+
+        Example:
+            $regressor
+            >>> summary = regressor.fit_.summary()
+        """
         frame, response, options = self._training(X, y, sample_weight, y_numeric=True)
         options |= {"noise": self.noise, "center": self.center}
         model = linear(frame, response, sigma=self.sigma, **options)
@@ -193,7 +235,18 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """The predictive mean (n,), and if asked its sd (n,), which includes the noise."""
+        """Each row's predictive mean, (n,).
+
+        Args:
+            $X
+            return_std: Whether to give each row's sd too, as a pair. It includes the noise.
+
+        Example:
+            $regressor
+            >>> mean, sd = regressor.predict(X[:2], return_std=True)
+            >>> mean.round(), sd.round()
+            (array([210., 101.]), array([60., 60.]))
+        """
         rows = self._new_rows(X)
         mean = rows @ self.coef_ + self.intercept_
         if not return_std:
@@ -201,10 +254,14 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
         return mean, self.fit_.predict(self._frame(rows), interval=None)["sd"].to_numpy(copy=True)
 
 
+@help_from(_PASSAGES)
 class BayesianLogisticRegression(ClassifierMixin, _Regression):
-    """`bl.logistic` and `Model.sample`, whose arguments it takes, as a classifier.
+    """`bl.logistic` as a scikit-learn classifier, for pipelines and cross-validation.
 
     With more than two classes it is `bl.multinomial`, against the first.
+
+    Args:
+        $prior $intercept $center $draws $chains $sampler $tune $target_accept $random_state
 
     Attributes:
         classes_: The labels, sorted. Of two, the second is the event.
@@ -212,6 +269,11 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
             column is left out, and gets 0.
         intercept_: The intercepts' posterior means, (1,) or (classes,).
         fit_: The `bl.Fit`, for summaries, diagnostics, plots and the cross-check.
+
+    Example:
+        $classifier
+        >>> classifier.coef_.round(1)
+        array([[0.6, 1.2]])
     """
 
     def __init__(
@@ -238,7 +300,18 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """`X` is (n, d) and `y` (n,). Weights are frequencies: 2 counts a row twice."""
+        """Build the model and sample it, and return the estimator.
+
+        Args:
+            $X
+            y: Each row's label, (n,).
+            $sample_weight
+
+        Example:
+            $classifier
+            >>> classifier.classes_.tolist()
+            ['benign', 'malignant']
+        """
         frame, labels, options = self._training(X, y, sample_weight)
         several = len(pd.unique(labels)) > 2
         if several:
@@ -261,6 +334,14 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
 
         That is nearer to 0 than `X @ coef_.T + intercept_` where the coefficients are uncertain.
         With more than two classes it is the logarithm of each one's probability, (n, classes).
+
+        Args:
+            $X
+
+        Example:
+            $classifier
+            >>> classifier.decision_function(X[:2]).round(1)
+            array([-2.8,  0.6])
         """
         rows, fitted = self._frame(self._new_rows(X)), self.fit_._fitted()
 
@@ -282,14 +363,33 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
         return table["value"].to_numpy(copy=True)
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """The probability (n, classes) of each class, in the order of `classes_`."""
+        """Each row's probability of each class, (n, classes), in the order of `classes_`.
+
+        Args:
+            $X
+
+        Example:
+            $classifier
+            >>> classifier.predict_proba(X[:2]).round(2)
+            array([[0.95, 0.05],
+                   [0.35, 0.65]])
+        """
         log_odds = self.decision_function(X)
         return (
             np.exp(log_odds) if log_odds.ndim > 1 else expit(np.column_stack([-log_odds, log_odds]))
         )
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The most probable label (n,) of each row."""
+        """The most probable label of each row, (n,).
+
+        Args:
+            $X
+
+        Example:
+            $classifier
+            >>> classifier.predict(X[:2]).tolist()
+            ['benign', 'malignant']
+        """
         found = self.decision_function(X)
         return self.classes_[found.argmax(axis=1) if found.ndim > 1 else (found > 0).astype(int)]
 

@@ -19,6 +19,7 @@ class ModelBase(Displayed):
 
     @property
     def terms(self) -> tuple[str, ...]:
+        """The coefficients' names, which are the keys that `prior=` takes."""
         return self._problem.coefficients.term_names
 
     @property

@@ -34,17 +34,31 @@ def compare(
     seed: int = 0,
     data: Any = None,
 ) -> pd.DataFrame:
-    """A row for each fit, best first, with ArviZ's column names and a `verdict`; unrounded.
+    """Rank fits by how well they predict rows that were left out.
 
-    `elpd_diff` is the gap to the best fit and `dse` its standard error; `weight` is the fit's
-    share in the mixture that predicts best (stacking).
+    The table has a row for each fit, best first, with a `verdict` in words. `elpd` is the score,
+    `elpd_diff` the gap to the best, and `dse` that gap's standard error. `weight` is the fit's
+    share in the mixture that predicts best (stacking). Fits with a survey, `cluster=`, `quantile=`
+    or imputed values cannot be compared.
 
     Args:
         fits: `{name: fit}`, two or more, of the same response on the same rows. Transforms of one
             column, such as `log(wage)` and `wage`, are compared in the column's own units.
         by: A group, whose levels are left out whole. At least one of the fits must have it.
-        method: `"loo"`, or `"kfold"` to refit each with the same `k` folds, which `seed` deals.
+        method: `"loo"`, which needs no refits, or `"kfold"`, which refits each on the same folds.
+        k: For `"kfold"`, the number of folds.
+        seed: For `"kfold"`, a whole number that decides the folds.
         data: The training rows, for fits that no longer hold them: one table, or `{name: rows}`.
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> small = bl.linear("target ~ bmi", diabetes).sample(seed=1)
+        >>> large = bl.linear("target ~ bmi + bp", diabetes).sample(seed=1)
+        >>> bl.compare({"small": small, "large": large})[["elpd_diff", "dse", "verdict"]].round()
+               elpd_diff  dse               verdict
+        fit
+        large        0.0  0.0        Predicts best.
+        small      -17.0  6.0  Worse than the best.
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('compare() takes two or more fits by name, as in {"a": fit, "b": other}.')

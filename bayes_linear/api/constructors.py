@@ -10,8 +10,10 @@ import pandas as pd
 
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
+from bayes_linear.api.passages import BUILDING
 from bayes_linear.api.sampling_options import Counts, survey_of
 from bayes_linear.arguments import column_names, require_number
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inference.draws import with_information_as_coordinates
 from bayes_linear.inference.modes.baseline_penalty import with_learnt_penalty
@@ -55,6 +57,7 @@ from bayes_linear.runtime.threads import serial_blas
 DISTRIBUTIONS = ("flexible", *TAILS)
 
 
+@help_from(BUILDING)
 def linear(
     formula: Any,
     data: Any,
@@ -76,34 +79,27 @@ def linear(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian linear regression, from a formula and a table or from `(X, y)`.
+    """A linear regression, like R's `lm`. Call `sample()` on the model to fit it.
 
     Args:
-        formula: Such as `"y ~ x + C(g)"` or `"y ~ ."`; or X, an array or a frame.
-        data: A pandas, Polars or Arrow table, a path, a `File` or a Dask frame; or y.
-        prior: One prior for all slopes, or `{term: prior}` with defaults for the rest. It is in
-            the data's units and is never rescaled. The defaults are scaled to the data.
-        intercept: The intercept's prior, or False for no intercept.
-        sigma: The noise scale if it is known, its prior, a column of known standard errors, or a
-            formula for its logarithm, such as `"~ x"`.
-        sigma_prior: With such a formula, the prior of its coefficients, or `{term: prior}`.
-        noise: `"gaussian"`, `"laplace"`, `"student"`, or a noise such as `StudentNoise(nu=4)`.
-        censored: `(lower, upper)`, each a number, a column or None. A row at or beyond a limit is
-            known only to be so. Predictions and effects are of the response before the limits.
-        upper: A column or an array. Each row's value is then known only to lie between the
-            response and this. An empty cell is an open end, and equal ends are an exact value.
+        $formula $data $prior $intercept $sigma $sigma_prior $noise
+        censored: A floor and a ceiling, such as `(0, None)`. Each is a number, a column or None.
+            A row at or beyond one is known only to be so. Predictions ignore the limits.
+        upper: For values in brackets, a column or an array of their upper ends. The response is
+            the lower end. An empty cell is an open end, and equal ends are an exact value.
         quantile: A share such as 0.9, to model that quantile of the response in place of its mean.
-        group_sd: For `(1 | g)`, `s(x)` and `ar1(t)`: the prior of their sds, a number if they are
-            known, or a dict of those by term or by row of the summary.
-        center: Whether the intercept's prior is on the prediction at the predictors' means. The
-            reported `Intercept` is the ordinary one either way.
-        weights: Counts of rows, as a column name or an array: 2 counts the row twice. Weights that
-            are not whole numbers are taken as a survey's.
-        offset: A known part of the linear predictor, as a column name or an array.
-        missing: `"raise"`; `"impute"` to impute missing predictors in the model itself, and leave
-            out rows with no response; or `"drop"` to leave out every row with a missing value.
-        survey: A `Survey`, whose weights, strata and clusters the intervals then allow for.
-        cluster: The column of groups whose rows may be alike, for intervals that allow for that.
+        $group_sd $center $weights $offset $missing $survey $cluster
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> fit = bl.linear("target ~ bmi + bp", diabetes).sample(seed=1)
+        >>> fit.table().round(1)
+                   estimate  lower  upper
+        term
+        Intercept    -203.4 -240.1 -166.8
+        bmi             8.5    7.4    9.7
+        bp              1.4    1.0    1.7
+        sigma          60.2   57.0   63.5
     """
     if isinstance(noise, str) and noise in NOISES:
         noise = NOISES[noise]()
@@ -159,6 +155,7 @@ def _limits(censored: Any) -> dict[str, Any]:
     return limits
 
 
+@help_from(BUILDING)
 def logistic(
     formula: Any,
     data: Any,
@@ -177,12 +174,21 @@ def logistic(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian logistic regression for a response with two values, or for counts of successes.
+    """A logistic regression, for a response with two values or for successes in trials.
 
-    `event` is the value modelled as 1: by default 1, True, or the later of the two in sorted or
-    categorical order. With `trials`, a column name, a number or an array, the response counts the
-    successes in each row. `link` is "logit", "probit" or "cloglog". The other arguments are those
-    of `linear`.
+    Args:
+        $formula $data $prior $intercept $event $trials
+        link: `"logit"`, whose coefficients are log odds ratios; `"probit"`; or `"cloglog"`.
+        $group_sd $center $weights $offset $missing $survey $cluster
+
+    Example:
+        >>> wells = bl.datasets.load("wells")
+        >>> fit = bl.logistic("switch ~ arsenic + assoc", wells).sample(seed=1)
+        >>> fit.odds_ratios().round(2)
+                 median  lower  upper
+        term
+        arsenic    1.46   1.37   1.56
+        assoc      0.88   0.78   0.99
     """
     rows = {"label": event, "weights": weights, "offset": offset, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
@@ -194,6 +200,7 @@ def logistic(
     )
 
 
+@help_from(BUILDING)
 def poisson(
     formula: Any,
     data: Any,
@@ -213,13 +220,22 @@ def poisson(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian regression for counts whose mean and variance are exposure·exp(η).
+    """A regression for counts. The coefficients are logarithms of rate ratios.
 
-    `exposure`, a column name, a number or an array, is how much time or room each count had.
+    A count's variance is taken to equal its mean. If it is larger, use `negative_binomial`.
 
-    For more zeros than that gives, pass a formula such as "~ age" or "~ 1" for the log odds of a
-    zero. Under `zero_inflation` the other rows may be 0 too, and under `hurdle` they are not.
-    `zero_prior` is the prior of its coefficients. The other arguments are those of `linear`.
+    Args:
+        $formula $data $prior $intercept $exposure $zero_inflation $hurdle $zero_prior
+        $group_sd $center $weights $offset $missing $survey $cluster
+
+    Example:
+        >>> roads = {"crashes": [31, 52, 12, 20], "years": [2, 3, 2, 3], "lit": [0, 0, 1, 1]}
+        >>> fit = bl.poisson("crashes ~ lit", roads, exposure="years").sample(seed=1)
+        >>> fit.table(exponentiate=True).round(2)
+        ratio of means  estimate  lower  upper
+        term
+        Intercept          16.56  13.78  19.72
+        lit                 0.38   0.27   0.53
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
@@ -227,6 +243,7 @@ def poisson(
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
 
 
+@help_from(BUILDING)
 def negative_binomial(
     formula: Any,
     data: Any,
@@ -247,9 +264,23 @@ def negative_binomial(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """As `poisson`, for counts that vary more: their variance is μ + μ²/α.
+    """A regression for counts that vary more than a Poisson's, like R's `glm.nb`.
 
-    `alpha` is a number if it is known, or its prior. By default 1/√α is Exponential(1).
+    The coefficients are logarithms of rate ratios. A count with mean μ has variance μ + μ²/α.
+
+    Args:
+        $formula $data $prior $intercept
+        alpha: α if it is known, or its prior. By default 1/√α is Exponential(1).
+        $exposure $zero_inflation $hurdle $zero_prior
+        $group_sd $center $weights $offset $missing $survey $cluster
+
+    Example:
+        >>> fish = {"lice": [2, 30, 11, 7, 19, 48, 0, 5, 1, 9, 3, 2], "treated": [0] * 6 + [1] * 6}
+        >>> fit = bl.negative_binomial("lice ~ treated", fish).sample(seed=1)
+        >>> fit.table(exponentiate=True).loc[["treated"]].round(1)
+        ratio of means  estimate  lower  upper
+        term
+        treated              0.2    0.1    0.5
     """
     rows = {"exposure": exposure, "weights": weights, "offset": offset, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
@@ -272,6 +303,7 @@ def _with_zeros(base: Family, inflation: Any, hurdle: Any, prior: Any) -> tuple[
     return family, {"sides": {ZERO: text}, "side_prior": prior}
 
 
+@help_from(BUILDING)
 def gamma(
     formula: Any,
     data: Any,
@@ -290,10 +322,23 @@ def gamma(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian regression for positive amounts, with mean μ = exp(η) and variance μ²/shape.
+    """A regression for positive amounts, such as costs, with a log link.
 
-    `shape` is a number if it is known, or its prior. By default 1/√shape is Exponential(1). With
-    `hurdle`, as in `poisson`, amounts may be 0. The other arguments are those of `linear`.
+    The coefficients are logarithms of ratios of means. An amount with mean μ has variance μ²/shape.
+
+    Args:
+        $formula $data $prior $intercept
+        shape: The shape if it is known, or its prior. By default 1/√shape is Exponential(1).
+        $hurdle $zero_prior $group_sd $center $weights $offset $missing $survey $cluster
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> fit = bl.gamma("target ~ bmi", diabetes).sample(seed=1)
+        >>> fit.table(exponentiate=True).round(3)
+        ratio of means  estimate   lower   upper
+        term
+        Intercept         25.790  20.796  32.094
+        bmi                1.068   1.059   1.077
     """
     rows = {"weights": weights, "offset": offset, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
@@ -301,6 +346,7 @@ def gamma(
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows, **zeros)
 
 
+@help_from(BUILDING)
 def beta(
     formula: Any,
     data: Any,
@@ -317,16 +363,32 @@ def beta(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian regression for shares between 0 and 1, with mean μ = logistic(η).
+    """A regression for shares strictly between 0 and 1, with a logit link, like R's `betareg`.
 
-    Their variance is μ(1 − μ)/(1 + precision). `precision` is a number if it is known, or its
-    prior. By default 1/√precision is Exponential(1). The other arguments are those of `linear`.
+    A share with mean μ has variance μ(1 − μ)/(1 + precision). For successes out of a known number
+    of trials, use `logistic`.
+
+    Args:
+        $formula $data $prior $intercept
+        precision: The precision if it is known, or its prior. By default 1/√precision is
+            Exponential(1).
+        $group_sd $center $weights $offset $missing $survey $cluster
+
+    Example:
+        >>> lawns = {"cover": [0.2, 0.3, 0.25, 0.4, 0.6, 0.7, 0.5, 0.8], "fed": [0] * 4 + [1] * 4}
+        >>> fit = bl.beta("cover ~ fed", lawns).sample(seed=1)
+        >>> fit.means("fed")["mean"].round(2)
+        fed
+        0    0.30
+        1    0.65
+        Name: mean, dtype: float64
     """
     rows = {"weights": weights, "offset": offset, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
     return model_of(Beta(precision), formula, data, prior, intercept, center, group_sd, **rows)
 
 
+@help_from(BUILDING)
 def survival(
     formula: Any,
     data: Any,
@@ -350,28 +412,44 @@ def survival(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian regression for the time until an event, which some rows did not reach.
+    """A regression for the time until an event, which some rows did not reach.
 
-    Times that are recorded coarsely, as in whole years, are taken as the intervals that they end.
+    By default it is close to R's `coxph`. The response is the time, as a number. Times that are
+    recorded coarsely, as in whole years, are taken as the intervals that they end.
 
     Args:
+        $formula $data
         event: Which times end in the event: a column or an array of booleans or of 0 and 1, or a
-            condition such as `"status == 2"`. Without it, all do. For competing causes it is
-            `{cause: such a column or condition}`, and each cause has coefficients of its own.
-        entry: When each row came under observation. Several rows for one `subject`, one after
-            another, give predictors that change with time.
-        upper: A column or an array. The event then lies between the response and this. An empty
-            cell is an open end, so that the row is censored, and equal ends are an exact time.
-        subject: The column that says whose each row is, so that averages, cross-validation and
-            the checks count people and not rows.
-        strata: A column, or a list of them, each of whose levels has a baseline of its own.
-        varying: A term of the formula, or a list of them, whose hazard ratio changes with time.
-        distribution: `"flexible"` for proportional hazards with a learnt baseline, whose
-            coefficients are log hazard ratios; or `"weibull"`, `"lognormal"` or `"loglogistic"`,
-            whose coefficients are log time ratios.
-        sigma: For those three, the scale of log time if it is known, or its prior.
+            condition such as `"status == 2"`. Without it, all do. For competing causes, pass
+            `{cause: column or condition}`. Each cause then has its own coefficients.
+        entry: When each row came under observation. For a predictor that changes with time, give
+            each `subject` several rows, one after another.
+        upper: For an event known only to lie between two times, a column or an array of the later.
+            The response is the earlier. An empty cell is an open end, and equal ends are exact.
+        subject: The column that says whose each row is. Averages, cross-validation and the checks
+            then count people, and not rows.
+        strata: A column, or a list of them. Each level gets its own baseline, and no coefficient.
+        varying: A term of the formula, or a list of them, whose hazard ratio may change with time.
+            It needs the flexible distribution.
+        distribution: `"flexible"` learns the baseline hazard, and its coefficients are log hazard
+            ratios. `"weibull"`, `"lognormal"` and `"loglogistic"` give log time ratios.
+        $prior
+        intercept: The intercept's prior.
+        sigma: For the three named distributions, the scale of log time if known, or its prior.
+        $group_sd $center $weights $offset $missing $survey $cluster
 
-    The other arguments are those of `linear`.
+    Example:
+        >>> trial = {
+        ...     "days": [23, 41, 58, 77, 102, 131, 164, 240, 66, 119, 187, 253, 308, 342, 365, 365],
+        ...     "died": [1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 0, 1, 1, 1, 0, 0],
+        ...     "drug": [0] * 8 + [1] * 8,
+        ... }
+        >>> fit = bl.survival("days ~ drug", trial, event="died").sample(seed=1)
+        >>> fit.table(exponentiate=True).round(1)
+        hazard ratio  estimate  lower  upper
+        term
+        drug               0.2    0.1    0.5
+        >>> surviving = fit.means("drug", time=180)
     """
     if not isinstance(distribution, str) or distribution not in DISTRIBUTIONS:
         raise InputError(
@@ -417,6 +495,7 @@ def _causes_and_events(event: Any, *, always: bool) -> tuple[tuple[str, ...], di
     return tuple(event), dict(zip(event_roles(tuple(event)), event.values(), strict=True))
 
 
+@help_from(BUILDING)
 def ordinal(
     formula: Any,
     data: Any,
@@ -434,11 +513,25 @@ def ordinal(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian regression for ordered levels: P(y ≤ k) = F(cₖ − η).
+    """A regression for ordered levels, such as ratings, like R's `polr`.
 
-    `levels` lists them from the lowest; numbers and ordered categoricals need none. `link` is
-    "logit" or "probit". `intercept` is the prior of each cutpoint c. The other arguments are those
-    of `linear`.
+    P(y ≤ k) = F(cₖ − η), with cutpoints c. So a positive coefficient means higher levels.
+
+    Args:
+        $formula $data $prior
+        intercept: The prior of each cutpoint.
+        levels: The response's levels, from the lowest. Numbers and ordered categoricals need none.
+        link: `"logit"`, for proportional odds, or `"probit"`.
+        $group_sd $center $weights $offset $missing $survey $cluster
+
+    Example:
+        >>> levels = ["none", "mild", "severe"]
+        >>> tally = {"pain": levels * 2, "drug": [0, 0, 0, 1, 1, 1], "n": [10, 20, 20, 22, 18, 10]}
+        >>> fit = bl.ordinal("pain ~ drug", tally, levels=levels, weights="n").sample(seed=1)
+        >>> fit.odds_ratios().round(2)
+              median  lower  upper
+        term
+        drug    0.34   0.18   0.66
     """
     rows = {"weights": weights, "offset": offset, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
@@ -447,6 +540,7 @@ def ordinal(
     )
 
 
+@help_from(BUILDING)
 def multinomial(
     formula: Any,
     data: Any,
@@ -462,10 +556,26 @@ def multinomial(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian regression for unordered levels, with log odds for each against `reference`.
+    """A regression for levels in no order, like R's `multinom`.
 
-    That is by default the first in sorted or categorical order. A key of `prior` is a term, for
-    every level, or one such as "car: income". The other arguments are those of `linear`.
+    Each level has its own coefficients, which are log odds against the reference. They are named as
+    in `"car: income"`. In `prior`, such a key is for one level, and `"income"` is for all.
+
+    Args:
+        $formula $data $prior $intercept
+        reference: The level that the others are compared with. By default it is the first in
+            sorted or categorical order.
+        $group_sd $center $weights $missing $survey $cluster
+
+    Example:
+        >>> ways = ["bike", "bus", "car"]
+        >>> tally = {"way": ways * 2, "rain": [0, 0, 0, 1, 1, 1], "n": [40, 30, 30, 15, 40, 45]}
+        >>> fit = bl.multinomial("way ~ rain", tally, reference="car", weights="n").sample(seed=1)
+        >>> fit.odds_ratios().round(1)
+                    median  lower  upper
+        term
+        bike: rain     0.2    0.1    0.5
+        bus: rain      0.9    0.5    1.6
     """
     rows = {"weights": weights, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
@@ -475,10 +585,23 @@ def multinomial(
 
 
 def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
-    """The mean `mu` of x ~ N(mu, sigma²), under the prior N(mu0, sigma0²).
+    """A model of one mean, `mu`, from repeated measurements with normal noise.
 
-    With `sigma` known the posterior mean is the shrinkage formula, and with no values it is the
-    prior. `update` takes more values as a table with the column `x`.
+    With `sigma` known, the posterior mean is an average of `mu0` and the values' mean, weighted by
+    their precisions. `update` takes more values as `{"x": values}`.
+
+    Args:
+        x: The measurements. With none, the posterior is the prior.
+        mu0: The mean of the normal prior on `mu`.
+        sigma0: The sd of that prior.
+        sigma: The sd of one measurement if it is known, or its prior.
+
+    Example:
+        >>> model = bl.normal_mean([11, 12, 13], mu0=8, sigma0=1, sigma=1)
+        >>> model.closed_form().coef
+        term
+        mu    11.0
+        Name: coef, dtype: float64
     """
     prior = Normal(require_number("mu0", mu0), require_number("sigma0", sigma0, positive=True))
     if sigma is None or isinstance(sigma, str):
@@ -493,7 +616,20 @@ def normal_mean(x: Any, *, mu0: float, sigma0: float, sigma: Any) -> Model:
 
 
 def load(path: str | PathLike[str]) -> Fit[Model]:
-    """The fit that `Fit.save` wrote. It predicts without the training rows, and without PyMC."""
+    """Read a fit that `Fit.save` wrote.
+
+    It summarises and predicts as before. The file holds no training rows, so methods that need
+    them, such as `loo`, must be given them as `data=`.
+
+    Args:
+        path: The file.
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> bl.linear("target ~ bmi + bp", diabetes).sample(seed=1).save("fit.nc")
+        >>> fit = bl.load("fit.nc")
+        >>> explained = fit.r2(data=diabetes)
+    """
     from bayes_linear.storage.netcdf import read
 
     saved = read(path)

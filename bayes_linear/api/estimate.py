@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linear.api.passages import ASKING
 from bayes_linear.arrays import Array
 from bayes_linear.display import Displayed, Panel, number
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import warn
 from bayes_linear.inference.modes.mode import Mode, scale_values
 from bayes_linear.inputs.design.design import Design
@@ -27,14 +29,26 @@ from bayes_linear.posterior.horizons import AtHorizon, Horizon
 from bayes_linear.posterior.predict.prediction import tabulate
 
 
+@help_from(ASKING)
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate(Displayed):
-    """The mode in β and the family's parameters, with no Jacobian.
+    """The posterior mode, from `Model.closed_form` or `Model.find_map`. It has no intervals.
 
-    `log_density` is log likelihood + log prior there. `penalty` is the λ that each term's prior
-    puts on its squared, absolute or user-written penalty, beside the sum of squared errors, of
-    absolute errors, or of logistic losses. `sigma` is None unless the model is linear.
-    `parameters` has all that `Fit.summary` has a row for.
+    Attributes:
+        coef: The coefficients, by term.
+        parameters: All that `Fit.summary` has a row for, such as a group's sd.
+        sigma: The noise's scale, or None unless the response is a mean plus noise of one scale.
+        log_density: The log likelihood plus the log prior at the mode, with no Jacobian.
+        penalty: Each term's prior as a penalty: the λ on its square, its absolute value or your
+            own ρ, beside the sum of squared errors, of absolute errors or of logistic losses.
+        converged: Whether the solver reached the mode.
+        method: How the mode was found, such as `"ridge"`.
+
+    Example:
+        $linear_model
+        >>> estimate = model.closed_form()
+        >>> estimate.method, round(estimate.sigma, 1)
+        ('ridge', 59.8)
     """
 
     coef: pd.Series
@@ -49,7 +63,19 @@ class Estimate(Displayed):
     _mode: Mode = field(repr=False)
 
     def group_effects(self, group: str | None = None) -> pd.Series:
-        """How each level of a group departs from the population, on the index (level, term)."""
+        """How each level of a group departs from the population, on the index (level, term).
+
+        Args:
+            $group
+
+        Example:
+            $grouped_model
+            >>> model.closed_form().group_effects().head(2).round(1)
+            level  term
+            308    Intercept    40.7
+            309    Intercept   -77.6
+            Name: mode, dtype: float64
+        """
         places = places_of(self._problem, group)
         effects = np.hstack([self._mode.effects[k] for k in places]).ravel()
         return pd.Series(effects, index_of(self._design, self._problem, places), name="mode")
@@ -63,9 +89,19 @@ class Estimate(Displayed):
         groups: Groups = "include",
         times: Any = None,
     ) -> pd.Series:
-        """The expected response at the mode, or the probability of the event or of each level.
+        """Each row's expected response at the mode, or its probability of the event or each level.
 
-        With `times`, it is the chance of surviving to each.
+        A new level of a group gets effects of zero.
+
+        Args:
+            $new_data $offset $exposure $groups $times
+
+        Example:
+            $linear_model
+            >>> model.closed_form().predict({"bmi": [22, 32], "bp": [90, 90]}).round(1)
+            0    108.4
+            1    193.6
+            Name: mean, dtype: float64
         """
         problem, mode, support = self._problem, self._mode, self._problem.family.support
         horizon = Horizon.of(problem.family, times=times)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from bayes_linear.api.base import ModelBase
 from bayes_linear.api.estimate import Estimate, estimate
 from bayes_linear.api.fit import Fit
+from bayes_linear.api.passages import ASKING, SAMPLING
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inference import marginal_likelihood
 from bayes_linear.inference.closed_form import closed_form
@@ -33,16 +35,30 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 
+@help_from(ASKING | SAMPLING)
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ModelBase):
-    """A likelihood, priors and data. Make one with a function such as `linear`.
+    """A likelihood, priors and data. Make one with a function such as `bl.linear`.
 
-    A method with a `data` argument needs it only when the model no longer holds its training
-    rows: after `load`, or after `update` on a streamed file.
+    `sample()` fits it. Printing it shows its priors. A model never changes.
+
+    Example:
+        $linear_model
+        >>> model.terms, model.rows
+        (('Intercept', 'bmi', 'bp'), 442)
     """
 
     def to_pymc(self, *, data: Any = None) -> pm.Model:
-        """The textbook model, row by row, to edit and sample as any other."""
+        """The same model as a plain `pm.Model`, to add to and to sample with PyMC.
+
+        Args:
+            $data
+
+        Example:
+            $linear_model
+            >>> [variable.name for variable in model.to_pymc().free_RVs]
+            ['sigma', 'centred_intercept', 'slopes']
+        """
         from bayes_linear.pymc_model.textbook import Labels, textbook_model
 
         problem = self._whole("to_pymc()", data)
@@ -53,7 +69,22 @@ class Model(ModelBase):
 
     @serial_blas()
     def find_map(self, *, data: Any = None) -> Estimate:
-        """The mode by `pm.find_MAP`, started three posterior sds from the closed form."""
+        """The posterior mode by PyMC's `find_MAP`, as a second opinion on `closed_form`.
+
+        The search starts three posterior sds away from the closed form's answer.
+
+        Args:
+            $data
+
+        Example:
+            $linear_model
+            >>> model.find_map().coef.round(2)
+            term
+            Intercept   -203.57
+            bmi            8.52
+            bp             1.38
+            Name: coef, dtype: float64
+        """
         from bayes_linear.pymc_model.find_map import find_map
 
         problem = self._whole("find_map()", data)
@@ -61,7 +92,24 @@ class Model(ModelBase):
 
     @serial_blas()
     def closed_form(self, method: str = "auto", *, data: Any = None) -> Estimate:
-        """The mode by linear algebra or a classical solver, or with `"gradient"` by descent."""
+        """The posterior mode, with no sampling and no intervals.
+
+        Under flat priors, a linear model's coefficients are those of least squares.
+
+        Args:
+            method: `"auto"` for linear algebra or a classical solver, or `"gradient"` for gradient
+                descent.
+            $data
+
+        Example:
+            $linear_model
+            >>> model.closed_form().coef.round(2)
+            term
+            Intercept   -203.57
+            bmi            8.52
+            bp             1.38
+            Name: coef, dtype: float64
+        """
         if method not in ("auto", "gradient"):
             raise InputError(f'method must be "auto" or "gradient", not {method!r}.')
         problem = self._whole("closed_form()", data)
@@ -80,11 +128,26 @@ class Model(ModelBase):
         progress: bool | None = None,
         data: Any = None,
     ) -> Fit[Model]:
-        """Draw from the posterior, and warn if the draws look unsound.
+        """Fit the model by drawing from its posterior. It warns if the draws look unsound.
 
-        `sampler` is `"nuts"`, `"exact"`, `"tall"`, `"collapsed"`, `"hmc"` or `"auto"`; all are
-        exact. `tune` and `target_accept`, where they apply, default to what suits the model.
-        `progress` left at None shows a bar on long work in a terminal or notebook.
+        Args:
+            $draws $chains
+            seed: A whole number that makes the fit repeatable. Without it one is picked, and
+                kept as `fit.seed`.
+            sampler: `"auto"` picks one that suits the model. `"nuts"` and `"hmc"` serve nearly
+                all, and only `"nuts"` waits to compile. `"exact"` is for Gaussian noise with
+                normal or flat priors, and `"collapsed"` for the same with groups. `"tall"` is for
+                other likelihoods on many rows. All draw from the same posterior.
+            $tune $target_accept
+            progress: Whether to show a bar. By default long work has one, in a terminal or
+                a notebook.
+            $data
+
+        Example:
+            $linear_model
+            >>> fit = model.sample(seed=1)
+            >>> fit.diagnostics.ok
+            True
         """
         seed = secrets.randbits(32) if seed is None else seed
         settings = Settings(draws, chains, seed, tune, target_accept)
@@ -102,18 +165,41 @@ class Model(ModelBase):
     def sample_prior(
         self, draws: int = 1000, *, seed: int | None = None, data: Any = None
     ) -> DataTree:
-        """ArviZ data with the groups `prior`, `prior_predictive` and `observed_data`."""
+        """Simulate parameters and responses from the priors alone, to see if they are plausible.
+
+        It gives ArviZ data with the groups `prior`, `prior_predictive` and `observed_data`, for at
+        most 2,000 rows. No prior may be flat.
+
+        Args:
+            draws: How many data sets to simulate.
+            $seed $data
+
+        Example:
+            $linear_model
+            >>> model.sample_prior(200, seed=1)["prior"]["beta"].shape
+            (1, 200, 3)
+        """
         from bayes_linear.posterior.predict.prior import sample_prior
 
         return sample_prior(self._design, self._with(data), draws, seed)
 
     @serial_blas()
     def update(self, more_rows: Any, *, data: Any = None) -> Model:
-        """The model of the old and new rows together; for an array model, pass `(X, y)`.
+        """A new model of the old rows and some more. Sample it to get the updated fit.
 
-        Priors, the centring point, factors' levels and transforms stay as they are, unless a
-        default prior has to give way. New levels of a group, and new times of a series, are added.
-        A smooth keeps its knots while they serve.
+        Priors, factors' levels and transforms stay as they are, unless a default prior proves too
+        narrow. New levels of a group, and new times of a series, are added. A smooth keeps its
+        knots while they serve. A model with `missing="impute"` cannot be updated.
+
+        Args:
+            more_rows: A table with the same columns, or `(X, y)` for a model of arrays.
+            $data
+
+        Example:
+            >>> diabetes = bl.datasets.load("diabetes")
+            >>> model = bl.linear("target ~ bmi + bp", diabetes[:400])
+            >>> model.update(diabetes[400:]).rows
+            442
         """
         from bayes_linear.inference.mixed.knots import with_knots_over
 
@@ -129,14 +215,30 @@ class Model(ModelBase):
         return Model(*with_knots_over(design, problem, rows))
 
     def log_marginal_likelihood(self) -> float:
-        """log p(y), exactly, for Gaussian noise with normal priors and σ known or proper."""
+        """The exact log probability of the data under the model, as a Bayes factor needs.
+
+        It is for Gaussian noise and normal priors, with no groups and no flat prior on σ. It
+        depends strongly on how wide the priors are, which `bl.compare` does not.
+
+        Example:
+            $linear_model
+            >>> round(model.log_marginal_likelihood(), 1)
+            -2451.8
+        """
         return marginal_likelihood.log_marginal_likelihood(self._believed("A marginal likelihood"))
 
     def choose_ridge(self) -> marginal_likelihood.RidgeChoice:
-        """The ridge penalty on all slopes that maximises the marginal likelihood.
+        """The ridge penalty that the data favour, by the marginal likelihood, for Gaussian noise.
 
-        The model's own priors play no part: the intercept is flat, and σ is maximised over
-        unless it is known. One penalty for all slopes presumes columns on a common scale.
+        The result has the `penalty`, the normal `prior` on all slopes that it stands for, and
+        `sigma`. The model's own priors play no part: the intercept is flat, and σ is estimated
+        unless it is known. Put the columns on a common scale first.
+
+        Example:
+            >>> diabetes = bl.datasets.load("diabetes")
+            >>> choice = bl.linear("target ~ scale(bmi) + scale(bp)", diabetes).choose_ridge()
+            >>> round(choice.penalty, 1)
+            4.1
         """
         return marginal_likelihood.choose_ridge(self._believed("A marginal likelihood"))
 

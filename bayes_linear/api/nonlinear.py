@@ -8,6 +8,8 @@ import numpy as np
 
 from bayes_linear.api.constructors import model_of
 from bayes_linear.api.model import Model
+from bayes_linear.api.passages import BUILDING
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError, in_quotes
 from bayes_linear.inputs.formula.formula import side_terms
 from bayes_linear.inputs.formula.nonlinear import read_nonlinear
@@ -28,6 +30,7 @@ _DRAWS_FOR_SD = 100_000  # which give a prior's spread to about 0.3%
 _ONE_SD = 0.1587, 0.8413  # a normal's quantiles at one sd to each side
 
 
+@help_from(BUILDING)
 def nonlinear(
     formula: str,
     data: Any,
@@ -48,22 +51,37 @@ def nonlinear(
     survey: Survey | None = None,
     cluster: str | None = None,
 ) -> Model:
-    """A Bayesian regression whose mean is an expression of columns and of named parameters.
+    """A regression whose mean is a curve that you write, like R's `nls`.
 
-    The search for the mode starts from the priors, so it needs no starting values.
+    It needs `parameters` and `prior`. It needs no starting values, since it starts from the priors.
 
     Args:
         formula: Such as `"rate ~ top * conc / (exp(log_half) + conc)"`. The right side is plain
             arithmetic, with `**` for a power and functions such as `exp`. It is never run as code.
-        parameters: Each parameter's formula, such as `"~ 1"` or `"~ state + (1 | run)"`.
-        prior: For each parameter, the prior of its intercept. With s the sd of that, a slope on x
-            is by default Normal(0, s/sd(x)), and a group's sd is exponential with the mean s. A key
-            such as `"top: state[T.b]"` gives a slope another prior.
-        family: `"gaussian"` for the curve plus noise, which `sigma`, `sigma_prior` and `noise`
-            describe; `"binomial"` if the curve is a probability, with `trials` or `event` as in
-            `logistic`; or `"poisson"` if it is the mean of a count.
+        data: A pandas, Polars, Arrow or Dask table, a dict of columns, a path or a `bl.File`.
+        parameters: `{name: formula}` for each parameter, such as `"~ 1"` for one value, or
+            `"~ state + (1 | run)"` for one that varies. Any other name in the curve is a column.
+        prior: `{name: prior}` for each parameter's intercept. With s the sd of that prior, a slope
+            on x is by default Normal(0, s/sd(x)), and a group's sd is exponential with mean s. A
+            key such as `"top: state[T.b]"` gives a slope another prior.
+        family: `"gaussian"` for the curve plus noise. `"binomial"` if the curve is a probability,
+            which alone takes `trials` or `event`. `"poisson"` if it is the mean of a count.
+        $sigma $sigma_prior $noise $trials $event
+        $group_sd $center $weights $missing $survey $cluster
 
-    The other arguments are those of `linear`.
+    Example:
+        >>> drug = {"hours": [0, 1, 2, 3, 4, 6, 8, 12], "level": [98, 80, 59, 48, 35, 23, 12, 6]}
+        >>> fit = bl.nonlinear(
+        ...     "level ~ start * exp(-rate * hours)",
+        ...     drug,
+        ...     parameters={"start": "~ 1", "rate": "~ 1"},
+        ...     prior={"start": bl.Normal(100, 50), "rate": bl.Normal(0.3, 0.2)},
+        ... ).sample(seed=1)
+        >>> fit.table().head(2).round(2)
+                          estimate  lower   upper
+        term
+        start: Intercept     99.44  96.49  102.61
+        rate: Intercept       0.25   0.24    0.27
     """
     if not isinstance(formula, str):
         raise InputError("Pass the formula first, as in ('y ~ a * exp(-k * t)', data).")

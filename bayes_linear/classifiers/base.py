@@ -15,11 +15,24 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayes_linear.arrays import Array
+from bayes_linear.docstrings import arguments, help_from
 from bayes_linear.errors import InputError
 
 type ClassPrior = Mapping[Hashable, float] | Sequence[float] | None
 
+CLASSIFYING = arguments("""
+    X: A frame or an array of numbers, (n, d).
+    class_prior: `{label: probability}`, or a pair in the labels' sorted order. By default it
+        is their shares in the training rows.
+""") | {
+    "fitted_rule": (
+        '>>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "a", "b", "b", "b"]\n'
+        ">>> rule = bl.classifiers.GaussianBayes().fit(X, y)"
+    )
+}
 
+
+@help_from(CLASSIFYING)
 class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
     """A subclass learns from rows labelled 0 and 1, and gives positive scores to class 1."""
 
@@ -30,7 +43,17 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _decide(self, X: Array) -> Array: ...
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from `X` (n, d) and `y` (n,), which holds any two labels."""
+        """Learn from labelled rows, and return the classifier.
+
+        Args:
+            $X
+            y: Each row's label, (n,). Any two labels will do.
+
+        Example:
+            $fitted_rule
+            >>> rule.classes_.tolist()
+            ['a', 'b']
+        """
         require_same_rows(X, y)
         if y is not None and pd.isna(np.asarray(y, dtype=object)).any():
             raise InputError("y has missing labels (NaN). Drop those rows from X and y.")
@@ -41,14 +64,32 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """A score (n,) that is positive for `classes_[1]`."""
+        """A score for each row, (n,), which is positive for `classes_[1]`.
+
+        Args:
+            $X
+
+        Example:
+            $fitted_rule
+            >>> rule.decision_function([[2], [5]]).round(1)
+            array([-4.5,  4.5])
+        """
         check_is_fitted(self)
         with as_input_error():
             rows = validate_data(self, X, reset=False, **self._accepted(X))
         return self._decide(rows)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The label (n,) of each row."""
+        """The label of each row, (n,).
+
+        Args:
+            $X
+
+        Example:
+            $fitted_rule
+            >>> rule.predict([[2], [5]]).tolist()
+            ['a', 'b']
+        """
         second = self.decision_function(X) > 0
         return self.classes_[second.astype(int)]
 
@@ -72,13 +113,24 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
         return tags
 
 
+@help_from(CLASSIFYING)
 class BayesRule(BinaryClassifier):
     """A classifier whose score is the log odds of `classes_[1]`."""
 
     class_prior: ClassPrior
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """The probability (n, 2) of each class, in the order of `classes_`."""
+        """Each row's probability of each class, (n, 2), in the order of `classes_`.
+
+        Args:
+            $X
+
+        Example:
+            $fitted_rule
+            >>> rule.predict_proba([[3], [4]]).round(2)
+            array([[0.82, 0.18],
+                   [0.18, 0.82]])
+        """
         log_odds = self.decision_function(X)
         return expit(np.column_stack([-log_odds, log_odds]))
 

@@ -8,24 +8,32 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bayes_linear.arrays import Array
-from bayes_linear.classifiers.base import BayesRule, ClassPrior, numbers
+from bayes_linear.classifiers.base import CLASSIFYING, BayesRule, ClassPrior, numbers
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError
 from bayes_linear.inference.conjugate.normal_mean import is_covariance, shrink_vector_mean
 
 
+@help_from(CLASSIFYING)
 class GaussianBayes(BayesRule):
-    """Give each row to the more probable of two Gaussian classes.
+    """Linear or quadratic discriminant analysis: the more probable of two Gaussian classes.
 
-    `boundary` is `"linear"` for one covariance shared by both classes (LDA), or `"quadratic"` for
-    one each (QDA). `class_prior` is `{label: probability}`, or a pair in the order of `classes_`;
-    by default, the shares in the data.
+    After `fit` it has `means_` (2, d), `covariances_` (2, d, d) and `class_prior_` (2,). The log
+    odds of a linear rule are `X @ coef_ + intercept_`.
 
-    With `sigma0`, each class mean has the prior N(`mu0`, `sigma0`²), and its posterior mean
-    replaces the sample mean. Both are in the data's units: one number, one for each column (d,),
-    or one for each class and column (2, d). `mu0` defaults to the mean of all rows.
+    Args:
+        boundary: `"linear"` for one covariance that both classes share (LDA), or `"quadratic"`
+            for one each (QDA).
+        $class_prior
+        mu0: With `sigma0`, the mean of a normal prior on each class's mean. By default it is the
+            mean of all rows.
+        sigma0: The sd of that prior, which helps where a class has few rows. Both are in the
+            data's units: one number, one for each column (d,), or for each class too (2, d).
 
-    After `fit`: `means_` (2, d), `covariances_` (2, d, d) and `class_prior_` (2,). The log odds of
-    a linear rule are `X @ coef_ + intercept_`.
+    Example:
+        $fitted_rule
+        >>> rule.means_.ravel()
+        array([2., 5.])
     """
 
     def __init__(
@@ -50,10 +58,18 @@ class GaussianBayes(BayesRule):
         class_prior: ClassPrior = None,
         classes: Sequence[Hashable] = (0, 1),
     ) -> Self:
-        """The rule for known classes, ready to predict: no classifier has a lower error on them.
+        """The rule for known classes, ready to predict. No classifier has a lower error on them.
 
-        `means` is (2, d). `covariance` is (d, d) for a linear rule and (2, d, d) for a quadratic
-        one. Pairs follow the order of `classes`, which are equally likely by default.
+        Args:
+            means: Each class's mean, (2, d).
+            covariance: (d, d) for a linear rule, or (2, d, d) for a quadratic one.
+            class_prior: `{label: probability}`, or a pair. By default both are equally likely.
+            classes: The two labels, in the order that the other arguments follow.
+
+        Example:
+            >>> rule = bl.classifiers.GaussianBayes.from_parameters([[0], [2]], [[1]])
+            >>> rule.predict([[0.9], [1.1]]).tolist()
+            [0, 1]
         """
         means, covariance = numbers(means, "means"), numbers(covariance, "covariance")
         if means.ndim != 2 or len(means) != 2 or not means.size or not np.isfinite(means).all():

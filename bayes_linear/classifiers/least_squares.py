@@ -12,8 +12,16 @@ from bayes_linear.errors import InputError
 class LeastSquares(BinaryClassifier):
     """Regress the labels, as −1 and +1, on the columns and a constant, and take the sign.
 
-    It minimises ‖y − Xw − w₀‖² + λ‖w‖², where λ is `penalty`. After `fit`, `coef_` (d,) is w and
-    `intercept_` is w₀. The score is not a probability, so there is no `predict_proba`.
+    It minimises ‖y − Xw − w₀‖² + λ‖w‖². After `fit`, `coef_` (d,) is w and `intercept_` is w₀. The
+    score is not a probability, so there is no `predict_proba`.
+
+    Args:
+        penalty: Ridge's λ, which is 0 or more.
+
+    Example:
+        >>> rule = bl.classifiers.LeastSquares().fit([[1], [2], [4], [5]], ["a", "a", "b", "b"])
+        >>> rule.predict([[2.5], [3.5]]).tolist()
+        ['a', 'b']
     """
 
     def __init__(self, penalty: float = 0.0) -> None:

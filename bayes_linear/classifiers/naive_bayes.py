@@ -6,15 +6,26 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.utils import Tags
 
 from bayes_linear.arrays import Array
-from bayes_linear.classifiers.base import BayesRule, ClassPrior, is_finite_number
+from bayes_linear.classifiers.base import CLASSIFYING, BayesRule, ClassPrior, is_finite_number
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError, warn
 
 
+@help_from(CLASSIFYING)
 class BernoulliNaiveBayes(BayesRule):
     """Naive Bayes for a bag of words, dense or sparse. A value above 0 means "present".
 
-    Each word's probability in each class has the prior Beta(`smoothing`, `smoothing`). After `fit`,
-    `probabilities_` (2, d) holds the posterior means, and `class_prior_` (2,) the class priors.
+    After `fit`, `probabilities_` (2, d) holds each word's posterior mean probability in each class,
+    and `class_prior_` (2,) the classes' own.
+
+    Args:
+        smoothing: Above 0. Each word's probability has the prior Beta(`smoothing`, `smoothing`).
+        $class_prior
+
+    Example:
+        >>> words, labels = [[1, 0], [1, 1], [0, 1], [0, 1]], ["spam", "spam", "ham", "ham"]
+        >>> bl.classifiers.BernoulliNaiveBayes().fit(words, labels).predict([[1, 0]]).tolist()
+        ['spam']
     """
 
     def __init__(self, smoothing: float = 1.0, *, class_prior: ClassPrior = None) -> None:
@@ -40,10 +51,19 @@ class BernoulliNaiveBayes(BayesRule):
         return tags
 
 
+@help_from(CLASSIFYING)
 class GaussianNaiveBayes(BayesRule):
-    """Naive Bayes for numbers: each column is normal within each class.
+    """Naive Bayes for numbers: within each class, the columns are independent and normal.
 
-    After `fit`: `means_` (2, d), `variances_` (2, d) and `class_prior_` (2,).
+    After `fit` it has `means_` (2, d), `variances_` (2, d) and `class_prior_` (2,).
+
+    Args:
+        $class_prior
+
+    Example:
+        >>> X, y = [[1, 20], [2, 10], [4, 40], [5, 30]], ["a", "a", "b", "b"]
+        >>> bl.classifiers.GaussianNaiveBayes().fit(X, y).predict([[2, 15]]).tolist()
+        ['a']
     """
 
     def __init__(self, *, class_prior: ClassPrior = None) -> None:

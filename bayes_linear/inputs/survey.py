@@ -9,18 +9,25 @@ from bayes_linear.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    """The design of a sample whose rows are not independent draws of equal chance.
+    """How a sample was drawn, like R's `svydesign`. Pass it to a model as `survey=`.
 
-    A model with `survey=` is fitted to the weighted rows. The spread of its draws is then set by
-    how much the clusters differ within each stratum, as in R's `svyglm`.
+    The model is fitted to the weighted rows. Its intervals are then set by how much the clusters
+    differ within each stratum, as in R's `svyglm`.
 
     Args:
         weights: The column of how many in the population each row stands for; or an array.
-        strata: The column of strata, which were sampled apart.
+        strata: The column of strata, which were sampled separately.
         clusters: The column of first-stage clusters. An id need only differ within its stratum.
             Without it each row is a cluster.
-        population: The column of how many clusters each row's stratum has in the population, or
-            one number. A share below 1 is that of the clusters which were sampled.
+        population: For the finite population correction: the column of how many clusters each
+            row's stratum has in the population, or one number. A value below 1 is the share of
+            them that were sampled.
+
+    Example:
+        >>> people = bl.datasets.load("diabetes")
+        >>> people["stands_for"] = people["sex"].map({1: 120, 2: 300})
+        >>> design = bl.Survey(weights="stands_for", strata="sex")
+        >>> fit = bl.linear("target ~ bmi", people, survey=design).sample(seed=1)
     """
 
     weights: Any = None

@@ -10,15 +10,33 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
 from bayes_linear.arrays import Array
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError, warn
 from bayes_linear.metrics.labels import Flags, read_predictions, read_scores
+from bayes_linear.metrics.passages import SCORING
 
 type Counts = NDArray[np.intp]
 
 
+@help_from(SCORING)
 @dataclass(frozen=True, repr=False)
 class Rate:
-    """`count` rows of `total`, and a credible interval for that share in the population."""
+    """A share of rows with a credible interval, as `error_rate`, `precision` and `recall` give.
+
+    Attributes:
+        name: What it measures.
+        count: How many rows count towards it.
+        total: Out of how many.
+        lower: The lower end of the interval for the share in the population.
+        upper: The upper end.
+        interval: The probability that lies between them.
+
+    Example:
+        $five_rows
+        >>> rate = bl.metrics.error_rate(y, scores, threshold=0.5)
+        >>> rate.value, rate.count, rate.total
+        (0.4, 2, 5)
+    """
 
     name: str
     count: int
@@ -29,6 +47,7 @@ class Rate:
 
     @property
     def value(self) -> float:
+        """The share itself, which `float(rate)` gives too. It is NaN if `total` is 0."""
         return self.count / self.total if self.total else np.nan
 
     def __float__(self) -> float:
@@ -44,6 +63,7 @@ class Rate:
         )
 
 
+@help_from(SCORING)
 def error_rate(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -52,14 +72,20 @@ def error_rate(
     event: Hashable = None,
     interval: float = 0.9,
 ) -> Rate:
-    """The share of rows classed wrongly.
+    """The share of rows classed wrongly, with an interval.
 
-    `predicted` holds labels like those of `y`; or True for the event; or scores, with `threshold`.
+    Args:
+        $y $predicted $threshold $event $interval
+
+    Example:
+        >>> bl.metrics.error_rate(["a", "a", "b", "b"], ["a", "b", "b", "b"])
+        error rate 0.25 (1 of 4; 90% interval 0.04601 to 0.6507)
     """
     actual, flagged = read_predictions(y, predicted, threshold, event, either=True)
     return rate("error rate", actual != flagged, interval)
 
 
+@help_from(SCORING)
 def precision(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -68,13 +94,23 @@ def precision(
     event: Hashable = None,
     interval: float = 0.9,
 ) -> Rate:
-    """TP/(TP + FP): the share of rows classed as the event that are. Arguments as `error_rate`."""
+    """Of the rows classed as the event, the share that are: TP/(TP + FP), with an interval.
+
+    Args:
+        $y $predicted $threshold $event $interval
+
+    Example:
+        $five_rows
+        >>> bl.metrics.precision(y, scores, threshold=0.3)
+        precision 0.75 (3 of 4; 90% interval 0.3493 to 0.954)
+    """
     actual, flagged = read_predictions(y, predicted, threshold, event)
     if not flagged.any():
         warn("No row is classed as the event, so precision is NaN. Lower the threshold.")
     return rate("precision", actual[flagged], interval)
 
 
+@help_from(SCORING)
 def recall(
     y: ArrayLike,
     predicted: ArrayLike,
@@ -83,21 +119,42 @@ def recall(
     event: Hashable = None,
     interval: float = 0.9,
 ) -> Rate:
-    """TP/(TP + FN): the share of events that are found. Arguments as `error_rate`."""
+    """The share of events that are found, or sensitivity: TP/(TP + FN), with an interval.
+
+    Args:
+        $y $predicted $threshold $event $interval
+
+    Example:
+        $five_rows
+        >>> bl.metrics.recall(y, scores, threshold=0.5)
+        recall 0.6667 (2 of 3; 90% interval 0.2355 to 0.9376)
+    """
     actual, flagged = read_predictions(y, predicted, threshold, event)
     if not actual.any():
         warn("No row of y is the event, so recall is NaN. Check event=, or use more rows.")
     return rate("recall", flagged[actual], interval)
 
 
+@help_from(SCORING)
 def precision_recall_curve(
     y: ArrayLike, scores: ArrayLike, *, event: Hashable = None, interval: float | None = 0.9
 ) -> pd.DataFrame:
     """Precision and recall with each distinct score as the threshold, in rising order.
 
     Columns: `threshold`, `precision` and `recall`, the last two with `_lower` and `_upper`; then
-    the counts `tp`, `fp`, `fn` and `tn`. Each interval holds for its own threshold alone.
-    `interval=None` leaves the intervals out, which are the slow part.
+    the counts `tp`, `fp`, `fn` and `tn`.
+
+    Args:
+        $y $scores $event
+        interval: The probability of each interval, which holds for its own threshold alone. None
+            leaves them out, which is faster.
+
+    Example:
+        $five_rows
+        >>> bl.metrics.precision_recall_curve(y, scores, interval=None).head(2)
+           threshold  precision  recall  tp  fp  fn  tn
+        0        0.1       0.60     1.0   3   2   0   0
+        1        0.4       0.75     1.0   3   1   0   1
     """
     return tabulate(*threshold_counts(*read_scores(y, scores, event)), interval)
 

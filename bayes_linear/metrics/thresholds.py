@@ -10,14 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtrc
 
+from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError
 from bayes_linear.metrics.labels import Flags, read_scores
+from bayes_linear.metrics.passages import SCORING
 from bayes_linear.metrics.rates import Counts, Rate, rate, threshold_counts
 
 
+@help_from(SCORING)
 @dataclass(frozen=True, eq=False, repr=False)
 class Threshold(float):
-    """A float that remembers its `precision` and `recall` on the rows it was chosen on."""
+    """The float that `choose_threshold` gives. It remembers how it did on those rows.
+
+    Attributes:
+        value: The threshold, as a plain float.
+        precision: A `Rate`, on the rows that it was chosen on, which flatter it.
+        recall: Likewise.
+
+    Example:
+        $five_rows
+        >>> threshold = bl.metrics.choose_threshold(y, scores, recall=1)
+        >>> threshold.precision.value, [score >= threshold for score in scores]
+        (0.75, [False, True, True, True, True])
+    """
 
     value: float
     precision: Rate
@@ -37,6 +52,7 @@ class Threshold(float):
         return f"threshold {self}, which on these rows gives\n  {self.precision}\n  {self.recall}"
 
 
+@help_from(SCORING)
 def choose_threshold(
     y: ArrayLike,
     scores: ArrayLike,
@@ -47,15 +63,25 @@ def choose_threshold(
     probability: float | None = None,
     event: Hashable = None,
 ) -> Threshold:
-    """The threshold that best meets one requirement. Use held-out or leave-one-out scores.
+    """The threshold that best meets a required `recall`, a required `precision`, or `costs`.
 
-    - `recall`: the highest threshold with at least this recall.
-    - `precision`: the threshold of greatest recall among those with at least this precision.
-    - `costs={"false_positive": 1, "false_negative": 10}`: the one of least total cost.
+    Pass exactly one of those. Use scores of held-out rows, or those of `Fit.loo_predict`.
 
-    A recall or precision that is only just met on these rows is often missed on new ones. With
-    `probability=0.9` it holds, in the population the rows came from, for at least 90% of samples.
-    If there are too few rows to promise that, the error says how many it takes.
+    Args:
+        $y $scores
+        recall: Take the highest threshold with at least this recall.
+        precision: Take the threshold of greatest recall among those with at least this precision.
+        costs: Take the one of least total cost, as with
+            `{"false_positive": 1, "false_negative": 10}`.
+        probability: A recall or precision that is only just met here is often missed on new rows.
+            With 0.9, it holds in the population for at least 90% of samples. If there are too few
+            rows to promise that, the error says how many it takes.
+        $event
+
+    Example:
+        $five_rows
+        >>> float(bl.metrics.choose_threshold(y, scores, recall=0.6))
+        0.8
     """
     if sum(requirement is not None for requirement in (recall, precision, costs)) != 1:
         raise InputError("Pass exactly one of recall=, precision= and costs=.")

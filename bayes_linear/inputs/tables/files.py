@@ -32,17 +32,29 @@ _WIDE = 25  # columns, beyond which chunks get fewer rows
 
 @dataclass(frozen=True)
 class File:
-    """A path, with what cannot be known from the file itself.
+    """A path, with how to read it. Pass it in place of a table.
 
-    `sheet` is the name of an Excel sheet, or its position from 0. `decimal`, "." or ",", settles
-    numbers such as 1,234. `names` are the columns of a file with no header. `separator` and
-    `encoding` overrule what is detected in a text file. `na` lists the markers of missing values,
-    such as "***" or -200. `skip` lists the lines of a text file, or the rows of a sheet, to leave
-    out, counted from 1 as messages count them. `dates` is the format of dates that are text, such
-    as "%d/%m/%Y". `widths` says that a text file's columns are of fixed width: it is "infer", or
-    the number of characters in each.
+    Most files need only their path. Use this for what cannot be told from the file itself.
 
-    In a file from Stata, SPSS or SAS, `na` also takes the labels of values, such as "Refused".
+    Args:
+        path: Delimited or fixed-width text, Parquet, a workbook, or a Stata, SPSS or SAS file.
+        sheet: A workbook's sheet, by its name or its position from 0.
+        decimal: The decimal mark, `"."` or `","`. It settles numbers such as 1,234.
+        names: The columns' names, for a file with no header.
+        separator: The character between cells, if the wrong one is detected.
+        encoding: Such as `"cp1250"`, if the wrong one is detected.
+        na: More markers of missing values, such as `["***", -200]`. For Stata, SPSS and SAS they
+            may be the labels of values, such as `"Refused"`.
+        skip: A list of the lines, or a sheet's rows, to leave out. They count from 1.
+        dates: The format of dates that are text, such as `"%d/%m/%Y"`.
+        widths: For fixed-width text, `"infer"` or the number of characters in each column.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("plots.csv").write_text("1,5;20\\n2,5;31\\n4,0;***\\n3,5;45\\n5,0;58\\n")
+        >>> plots = bl.File("plots.csv", names=["area", "crop"], decimal=",", na=["***"])
+        >>> bl.linear("crop ~ area", plots, missing="drop").rows
+        4
     """
 
     path: str | os.PathLike[str]

@@ -83,7 +83,12 @@ class Noise(ABC):
 
 @dataclass(frozen=True)
 class GaussianNoise(Noise):
-    """Normal errors with standard deviation σ. The mode minimises squared error."""
+    """Normal errors with sd σ, which are the default. The mode minimises squared error.
+
+    Example:
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.linear("stack_loss ~ .", plant, noise=bl.GaussianNoise())
+    """
 
     name = "gaussian"
     quadratic = True
@@ -120,7 +125,12 @@ class GaussianNoise(Noise):
 
 @dataclass(frozen=True)
 class LaplaceNoise(Noise):
-    """Errors with density exp(−|e|/σ)/2σ. The mode minimises absolute error."""
+    """Errors with density exp(−|e|/σ)/2σ, to fit the median. The mode minimises absolute error.
+
+    Example:
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.linear("stack_loss ~ .", plant, noise=bl.LaplaceNoise())
+    """
 
     name = "laplace"
     kinked = True
@@ -161,7 +171,16 @@ class LaplaceNoise(Noise):
 
 @dataclass(frozen=True)
 class StudentNoise(Noise):
-    """Student-t errors with scale σ. Without `nu` it is inferred, under a Gamma(2, 0.1) prior."""
+    """Student-t errors with scale σ, so that outliers pull the fit less.
+
+    Args:
+        nu: The degrees of freedom. Fewer give heavier tails. By default they are inferred, under
+            a Gamma(2, rate 0.1) prior.
+
+    Example:
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.linear("stack_loss ~ .", plant, noise=bl.StudentNoise(nu=4))
+    """
 
     nu: float | None = None
 

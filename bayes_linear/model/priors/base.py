@@ -100,34 +100,42 @@ class ScalePrior(Distribution, ABC):
 
 
 class Prior(Distribution, ABC):
-    """A prior on one coefficient, with density proportional to exp(−ρ(β)).
+    """The base of a prior of your own on a coefficient, with density proportional to exp(−ρ(β)).
 
-    To add your own, write a frozen dataclass whose fields are numbers and give it `rho`:
+    Write a frozen dataclass whose fields are numbers, and give it `rho`. Everything else is found
+    from that numerically. If ρ is not convex, add `convex = False` to the class.
 
-    >>> from dataclasses import dataclass
-    >>> @dataclass(frozen=True)
-    ... class ElasticNet(Prior):
-    ...     l1: float
-    ...     l2: float
-    ...
-    ...     def rho(self, beta, xp):
-    ...         return self.l1 * xp.abs(beta) + self.l2 * beta**2 / 2
-    >>> round(ElasticNet(l1=3, l2=1).kink, 6)
-    3.0
-
-    Everything else is found from `rho` numerically; the built-in priors override it with exact
-    formulas.
+    Example:
+        >>> from dataclasses import dataclass
+        >>> @dataclass(frozen=True)
+        ... class ElasticNet(bl.Prior):
+        ...     l1: float
+        ...     l2: float
+        ...
+        ...     def rho(self, beta, xp):
+        ...         return self.l1 * xp.abs(beta) + self.l2 * beta**2 / 2
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> model = bl.linear("target ~ bmi + bp", diabetes, prior=ElasticNet(l1=2, l2=0.5))
     """
 
     convex: ClassVar[bool] = True  # if not, a mode is reported as a local one
 
     @abstractmethod
     def rho(self, beta: Any, xp: Any) -> Any:
-        """Minus the log density up to a constant, element by element.
+        """The penalty ρ: minus the log density up to a constant, element by element.
 
-        `xp` is `numpy` or `pytensor.tensor`, and the fields may be tensors, so use only
-        arithmetic and `xp`'s functions. ρ is finite, and smooth except perhaps for a corner at
-        the field `mu` (at 0 if there is no such field).
+        It must be finite, and smooth except perhaps for a corner at the field `mu`, or at 0 if
+        there is no such field.
+
+        Args:
+            beta: An array or a tensor of coefficients.
+            xp: `numpy` or `pytensor.tensor`. The fields may be tensors too, so use only arithmetic
+                and `xp`'s functions, and no `if`.
+
+        Example:
+            >>> import numpy as np
+            >>> bl.Normal(0, 1).rho(np.array([0.0, 2.0]), np)
+            array([0., 2.])
         """
 
     def afresh(self) -> Self:

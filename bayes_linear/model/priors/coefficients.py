@@ -45,7 +45,19 @@ class _InPyMC(Prior):
 
 @dataclass(frozen=True)
 class Flat(_InPyMC, ScalePrior):
-    """No penalty: uniform on the line for a coefficient, and on σ > 0 (not log σ) for σ."""
+    """No prior information, so that the mode is the classical estimate.
+
+    It serves a coefficient or a scale. On σ it is uniform in σ itself, and not in log σ.
+
+    Example:
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.linear("stack_loss ~ air_flow", plant, prior=bl.Flat(), intercept=bl.Flat())
+        >>> model.closed_form().coef.round(2)  # least squares
+        term
+        Intercept   -44.13
+        air_flow      1.02
+        Name: coef, dtype: float64
+    """
 
     proper = False
     scale = math.inf
@@ -78,7 +90,16 @@ class Flat(_InPyMC, ScalePrior):
 
 @dataclass(frozen=True)
 class Normal(_InPyMC):
-    """The ridge penalty."""
+    """A normal prior on a coefficient. As a penalty, it is ridge.
+
+    Args:
+        mu: The mean, in the coefficient's units.
+        sigma: The standard deviation.
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> model = bl.linear("target ~ bmi + bp", diabetes, prior={"bmi": bl.Normal(5, 3)})
+    """
 
     mu: float = 0.0
     sigma: float = 1.0
@@ -111,7 +132,17 @@ class Normal(_InPyMC):
 
 @dataclass(frozen=True)
 class StudentT(_InPyMC):
-    """A ridge penalty that eases off for large coefficients. `nu=1` is the Cauchy prior."""
+    """A prior on a coefficient with heavier tails than a normal, so it shrinks large ones less.
+
+    Args:
+        nu: The degrees of freedom. Fewer give heavier tails, and 1 is the Cauchy prior.
+        mu: The centre, in the coefficient's units.
+        sigma: The scale.
+
+    Example:
+        >>> wells = bl.datasets.load("wells")
+        >>> model = bl.logistic("switch ~ arsenic", wells, prior=bl.StudentT(3, 0, 2.5))
+    """
 
     nu: float
     mu: float = 0.0
@@ -148,7 +179,24 @@ class StudentT(_InPyMC):
 
 @dataclass(frozen=True)
 class Laplace(_InPyMC):
-    """The lasso penalty."""
+    """A double exponential prior on a coefficient. As a penalty, it is the lasso.
+
+    The mode can have coefficients of exactly `mu`, but the draws have none.
+
+    Args:
+        mu: The centre, in the coefficient's units.
+        b: The scale, which is the mean distance from `mu`. A smaller one shrinks more.
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> model = bl.linear("target ~ bmi + sex", diabetes, prior=bl.Laplace(0, 0.2))
+        >>> model.closed_form().coef.round(1)
+        term
+        Intercept   -56.7
+        bmi           7.9
+        sex           0.0
+        Name: coef, dtype: float64
+    """
 
     mu: float = 0.0
     b: float = 1.0

@@ -12,10 +12,18 @@ from bayes_linear.model.priors.base import Distribution
 
 @dataclass(frozen=True)
 class Horseshoe(Distribution):
-    """Shrinks most slopes to nearly zero and leaves the few large ones alone.
+    """A prior for all slopes together, when few of many matter.
 
-    `expected_nonzero` is a guess at how many slopes matter; by default, 5 or half of them,
-    whichever is fewer. The prior acts on standardised columns, so units do not matter.
+    It shrinks most to nearly zero and leaves the large ones alone. It acts on standardised columns,
+    so units do not matter. It has no mode, so the model must be sampled.
+
+    Args:
+        expected_nonzero: A guess at how many slopes matter. By default it is 5 or half of them,
+            whichever is fewer.
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> model = bl.linear("target ~ .", diabetes, prior=bl.Horseshoe(expected_nonzero=3))
     """
 
     expected_nonzero: float | None = None

@@ -23,7 +23,15 @@ from bayes_linear.model.priors.coefficients import Normal, StudentT
 
 @dataclass(frozen=True)
 class Exponential(ScalePrior):
-    """Exponential with rate `lam`, so with mean 1/`lam`."""
+    """An exponential prior on a scale, such as `sigma` or `group_sd`.
+
+    Args:
+        lam: The rate. The mean is 1/`lam`.
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> model = bl.linear("target ~ bmi", diabetes, sigma=bl.Exponential(1 / 50))
+    """
 
     lam: float = 1.0
 
@@ -127,7 +135,15 @@ class _Half(ScalePrior):
 
 @dataclass(frozen=True)
 class HalfNormal(_Half):
-    """The positive half of Normal(0, `sigma`)."""
+    """A prior on a scale, such as `sigma` or `group_sd`: the positive half of a normal.
+
+    Args:
+        sigma: The sd of the whole normal. 95% of the prior lies below about twice this.
+
+    Example:
+        >>> sleep = bl.datasets.load("sleepstudy")
+        >>> model = bl.linear("Reaction ~ Days + (1 | Subject)", sleep, group_sd=bl.HalfNormal(50))
+    """
 
     sigma: float = 1.0
 
@@ -140,7 +156,15 @@ class HalfNormal(_Half):
 
 @dataclass(frozen=True)
 class HalfCauchy(_Half):
-    """The positive half of a Cauchy distribution with scale `beta`."""
+    """A prior on a scale, such as `sigma` or `group_sd`, with a very long tail.
+
+    Args:
+        beta: The scale of the Cauchy distribution, which is this prior's median.
+
+    Example:
+        >>> sleep = bl.datasets.load("sleepstudy")
+        >>> model = bl.linear("Reaction ~ Days + (1 | Subject)", sleep, group_sd=bl.HalfCauchy(25))
+    """
 
     beta: float = 1.0
 
@@ -153,7 +177,16 @@ class HalfCauchy(_Half):
 
 @dataclass(frozen=True)
 class HalfStudentT(_Half):
-    """The positive half of StudentT(`nu`, 0, `sigma`)."""
+    """A prior on a scale, such as `sigma` or `group_sd`: the positive half of Student's t.
+
+    Args:
+        nu: The degrees of freedom. Fewer give a longer tail.
+        sigma: The scale of the whole distribution.
+
+    Example:
+        >>> diabetes = bl.datasets.load("diabetes")
+        >>> model = bl.linear("target ~ bmi", diabetes, sigma=bl.HalfStudentT(3, 50))
+    """
 
     nu: float
     sigma: float = 1.0

@@ -23,9 +23,18 @@ _UNIFORM_CURVATURE = 1e-4
 
 @dataclass(frozen=True)
 class Truncated(Prior):
-    """`prior`, restricted to values from `lower` to `upper`.
+    """A coefficient's prior, kept within one bound or two.
 
     `Truncated(Flat(), lower=0)` makes the mode non-negative least squares.
+
+    Args:
+        prior: The prior between the bounds, such as `bl.Normal(0, 1)`.
+        lower: The least value that the coefficient can have, or None.
+        upper: The greatest, or None.
+
+    Example:
+        >>> positive = bl.Truncated(bl.Normal(0, 10), lower=0)
+        >>> model = bl.linear("target ~ bmi + bp", bl.datasets.load("diabetes"), prior=positive)
     """
 
     prior: Prior

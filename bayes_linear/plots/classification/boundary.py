@@ -84,12 +84,28 @@ def decision_boundary(
     interval: float | None = 0.9,
     ax: Axes | None = None,
 ) -> Figure:
-    """Draw where a model changes its answer, over the `jitter` plot of `data`.
+    """Draw where a model changes its answer, over the `jitter` plot of two columns.
 
-    `model` is a logistic fit, a fitted classifier, a function from a frame to True for the event,
-    or `{name: model}` for several. Its other columns are held at their median or commonest value.
-    `threshold` is a probability of the event. A fit also gets a band, where the credible `interval`
-    of that probability holds the threshold.
+    The model's other columns are held at their median or commonest value.
+
+    Args:
+        model: A logistic fit, a fitted classifier, or a function from a frame to True for the
+            event. Or `{name: model}`, for several.
+        data: A pandas frame with the model's columns.
+        x: The column along the horizontal axis.
+        y: The column along the vertical axis.
+        label: The column of the two classes, which colours the points.
+        event: The class that `threshold` is about. By default it is 1, True, or the later. A fit
+            keeps its own.
+        threshold: The probability of the event at which the line is drawn.
+        interval: A fit gets a band, where this credible interval of the probability holds the
+            threshold. None leaves it out.
+        ax: Matplotlib axes to draw on. By default there is a new figure.
+
+    Example:
+        >>> cancer, pair = bl.datasets.load("breast_cancer"), ["clump_thickness", "size_uniformity"]
+        >>> fit = bl.logistic(cancer[pair], cancer["diagnosis"]).sample(seed=1)
+        >>> figure = bl.plots.decision_boundary(fit, cancer, *pair, "diagnosis")
     """
     if not (isinstance(threshold, Real) and 0 < threshold < 1):
         raise InputError(f"threshold must be a probability between 0 and 1, not {threshold!r}.")

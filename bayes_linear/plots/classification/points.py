@@ -28,9 +28,21 @@ def jitter(
     seed: int | None = 0,
     ax: Axes | None = None,
 ) -> Figure:
-    """Scatter the columns `x` and `y`, coloured by the two classes in the column `label`.
+    """A scatter plot of two columns, coloured by class, in which equal rows all show.
 
-    A column of whole numbers is moved at random by up to `amount`, so that equal rows all show.
+    Args:
+        data: A pandas frame.
+        x: The column along the horizontal axis.
+        y: The column along the vertical axis.
+        label: The column of the two classes. Without it all points have one colour.
+        event: The class to draw as orange triangles. By default it is 1, True, or the later.
+        amount: A column of whole numbers is moved at random by up to this much.
+        seed: A whole number that decides those moves.
+        ax: Matplotlib axes to draw on. By default there is a new figure.
+
+    Example:
+        >>> cancer = bl.datasets.load("breast_cancer")
+        >>> figure = bl.plots.jitter(cancer, "clump_thickness", "size_uniformity", "diagnosis")
     """
     if not (isinstance(amount, Real) and 0 <= amount < np.inf):
         raise InputError(f"amount must be a number, 0 or more, not {amount!r}.")

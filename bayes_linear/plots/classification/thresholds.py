@@ -32,7 +32,20 @@ def precision_recall(
     interval: float = 0.9,
     ax: Axes | None = None,
 ) -> Figure:
-    """Precision and recall against the threshold, with credible bands; `threshold` is marked."""
+    """Draw precision and recall against the threshold, with credible bands.
+
+    Args:
+        y: Each row's true label, which is one of two.
+        scores: A number for each row that is higher for the event, such as its probability.
+        event: The label that counts as positive. By default it is 1, True, or the later.
+        threshold: A threshold to mark with a line.
+        interval: The probability that each band holds.
+        ax: Matplotlib axes to draw on. By default there is a new figure.
+
+    Example:
+        >>> cancer = bl.datasets.load("breast_cancer")
+        >>> figure = bl.plots.precision_recall(cancer["diagnosis"], cancer["size_uniformity"])
+    """
     _, event = read_labels(y, event)
     thresholds, true_positives, false_positives = threshold_counts(*read_scores(y, scores, event))
     steps = _visible_steps(thresholds)
