@@ -22,15 +22,17 @@ def _run(page: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    pages = HERE.parent / "guide.md", HERE.parents[1] / "README.md"
-    guide, readme = (_run(page) for page in pages)
+    pages = "../README", "guide", "plots", "recipes", "smooths"
+    readme, guide, plots, recipes, smooths = (_run(HERE.parent / f"{page}.md") for page in pages)
     figures = {
-        "wells": readme["fit"].plot(
+        "wells": readme["switching"].plot(
             "means", variables={"arsenic": [0.5, 1, 2, 3, 4], "dist": [10, 100]}
         ),
-        "coefficients": guide["trial"].plot("coefficients", exponentiate=True),
-        "means": guide["mood"].plot("means", variables=["treatment", "month"], **guide["everyone"]),
-        "curve": guide["crash"].plot("curve"),
+        "coefficients": plots["fit"].plot("coefficients", exponentiate=True),
+        "means": recipes["mood"].plot(
+            "means", variables=["treatment", "month"], **recipes["everyone"]
+        ),
+        "curve": smooths["crash"].plot("curve"),
         "dose": guide["herbicide"].plot("curve"),
     }
     for name, figure in figures.items():
