@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayes_linear.api.fit import Fit
 from bayes_linear.api.model import Model
+from bayes_linear.api.noise_options import mean_plus_noise, noise_of
 from bayes_linear.api.passages import BUILDING
 from bayes_linear.api.sampling_options import Counts, survey_of
 from bayes_linear.arguments import column_names, require_number
@@ -34,11 +35,10 @@ from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.censored import Censored
 from bayes_linear.model.families.gamma import GammaFamily
 from bayes_linear.model.families.hurdle import hurdle_of
-from bayes_linear.model.families.known_errors import KnownErrors
 from bayes_linear.model.families.linear import Linear
 from bayes_linear.model.families.multinomial import Multinomial
 from bayes_linear.model.families.negative_binomial import NegativeBinomial
-from bayes_linear.model.families.noise import NOISES, GaussianNoise, Noise
+from bayes_linear.model.families.noise import GaussianNoise, Noise
 from bayes_linear.model.families.ordinal import Ordinal
 from bayes_linear.model.families.poisson import Poisson
 from bayes_linear.model.families.quantile import Quantile, TiltedLaplace
@@ -46,7 +46,6 @@ from bayes_linear.model.families.survival.accelerated_time import TAILS, Acceler
 from bayes_linear.model.families.survival.periods import SIDE as VARYING
 from bayes_linear.model.families.survival.proportional_hazards import ProportionalHazards
 from bayes_linear.model.families.survival.support import event_roles
-from bayes_linear.model.families.varying_noise import SIDE, VaryingNoise
 from bayes_linear.model.families.zero_inflated import ZeroInflated
 from bayes_linear.model.families.zeros import SIDE as ZERO
 from bayes_linear.model.priors import Flat, Normal
@@ -101,12 +100,7 @@ def linear(
         bp              1.4    1.0    1.7
         sigma          60.2   57.0   63.5
     """
-    if isinstance(noise, str) and noise in NOISES:
-        noise = NOISES[noise]()
-    if not isinstance(noise, Noise):
-        raise InputError(
-            f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
-        )
+    noise = noise_of(noise)
     rows = {"weights": weights, "offset": offset, "missing": missing}
     rows |= {"survey": survey, "cluster": cluster}
     family: Family
@@ -126,19 +120,9 @@ def linear(
             raise InputError(f"{name}= needs Gaussian noise, with a number or a prior in sigma=.")
         family = Censored(sigma, bracketed=upper is not None)
         rows |= _limits(censored) if upper is None else {"upper": upper}
-    elif isinstance(sigma, str) and "~" in sigma:
-        family = VaryingNoise(noise)
-        rows = rows | {"sides": {SIDE: sigma}, "side_prior": sigma_prior}
-    elif sigma_prior is not None:
-        raise InputError(
-            'sigma_prior= is for a formula, as in sigma="~ x". Put any other prior in sigma=.'
-        )
-    elif not isinstance(sigma, str):
-        family = Linear(noise, sigma)
-    elif noise.quadratic:
-        family, rows["se"] = KnownErrors(), sigma
     else:
-        raise InputError("A column of standard errors in sigma= needs Gaussian noise.")
+        family, of_noise = mean_plus_noise(noise, sigma, sigma_prior)
+        rows |= of_noise
     return model_of(family, formula, data, prior, intercept, center, group_sd, **rows)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_linear.api.constructors import model_of
 from bayes_linear.api.model import Model
+from bayes_linear.api.noise_options import mean_plus_noise, noise_of
 from bayes_linear.api.passages import BUILDING
 from bayes_linear.docstrings import help_from
 from bayes_linear.errors import InputError, in_quotes
@@ -17,12 +18,10 @@ from bayes_linear.inputs.survey import Survey
 from bayes_linear.model.families.base import Family
 from bayes_linear.model.families.binomial import Bernoulli, Binomial
 from bayes_linear.model.families.identity_link import IdentityLink
-from bayes_linear.model.families.known_errors import KnownErrors
-from bayes_linear.model.families.linear import Linear
-from bayes_linear.model.families.noise import NOISES, Noise
+from bayes_linear.model.families.noise import Noise
 from bayes_linear.model.families.nonlinear import NonlinearAmounts, NonlinearCounts
 from bayes_linear.model.families.poisson import Poisson
-from bayes_linear.model.families.varying_noise import SIDE, VaryingNoise
+from bayes_linear.model.families.varying_noise import SIDE
 from bayes_linear.model.priors import Normal, Prior
 
 FAMILIES = ("gaussian", "binomial", "poisson")
@@ -101,7 +100,7 @@ def nonlinear(
     rows |= {"survey": survey, "cluster": cluster}
     curve: Family
     if family == "gaussian":
-        base, of_noise = _about_the_curve(noise, sigma, sigma_prior)
+        base, of_noise = mean_plus_noise(noise_of(noise), sigma, sigma_prior)
         curve = NonlinearAmounts(formula, names, sds, base)
         rows |= of_noise | {"sides": sides | of_noise.get("sides", {})}
     else:
@@ -172,26 +171,3 @@ def _sd(name: str, prior: Any) -> float:
         return prior.sigma
     low, high = np.quantile(prior.draw(np.random.default_rng(0), _DRAWS_FOR_SD), _ONE_SD)
     return float(f"{(high - low) / 2:.2g}")
-
-
-def _about_the_curve(
-    noise: Any, sigma: Any, sigma_prior: Any
-) -> tuple[Linear | VaryingNoise, dict[str, Any]]:
-    """The family that `linear` would have, and what else `model_of` needs for it."""
-    if isinstance(noise, str) and noise in NOISES:
-        noise = NOISES[noise]()
-    if not isinstance(noise, Noise):
-        raise InputError(
-            f'noise must be "gaussian", "laplace", "student" or a StudentNoise, not {noise!r}.'
-        )
-    if isinstance(sigma, str) and "~" in sigma:
-        return VaryingNoise(noise), {"sides": {SIDE: sigma}, "side_prior": sigma_prior}
-    if sigma_prior is not None:
-        raise InputError(
-            'sigma_prior= is for a formula, as in sigma="~ x". Put any other prior in sigma=.'
-        )
-    if not isinstance(sigma, str):
-        return Linear(noise, sigma), {}
-    if not noise.quadratic:
-        raise InputError("A column of standard errors in sigma= needs Gaussian noise.")
-    return KnownErrors(), {"se": sigma}

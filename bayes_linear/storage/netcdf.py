@@ -1,4 +1,4 @@
-"""A fit as one netCDF file. docs/saving.md describes the format, which later releases must read."""
+"""A fit as one netCDF file. README.md here describes the format, which later releases must read."""
 
 import io
 import json

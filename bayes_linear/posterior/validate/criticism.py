@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
+from bayes_linear.display import Panel, WholeFrame
 from bayes_linear.errors import InputError, warn
 from bayes_linear.inputs.design.rows import Block
 from bayes_linear.model.evaluation import Evaluation
@@ -88,6 +89,18 @@ class GivesAdvice(Protocol):
         """By the statistic that is higher than expected; or that is lower, with ", lower"."""
 
 
+class _Verdicts(WholeFrame):
+    """It prints its advice in full, below the numbers."""
+
+    def __repr__(self) -> str:
+        if "verdict" not in self:
+            return super().__repr__()
+        advice = self["verdict"][self["verdict"] != REPRODUCED]
+        lines = [f"{str(name).capitalize()}: {text}" for name, text in advice.items()]
+        below = Panel("", tuple(lines or ["The model reproduces all of these."])).text().strip()
+        return f"{WholeFrame(self.drop(columns='verdict'))!r}\n\n{below}"
+
+
 def predictive_check(fitted: FittedModel) -> pd.DataFrame:
     """A row for each statistic: `observed`, `lower`, `upper`, `tail_probability` and `verdict`.
 
@@ -128,7 +141,8 @@ def predictive_check(fitted: FittedModel) -> pd.DataFrame:
             verdict = failure if test.p_value < RARE else REPRODUCED
             table[name] = (test.statistic, *test.usual_range, test.p_value, verdict)
     columns = ["observed", "lower", "upper", "tail_probability", "verdict"]
-    return pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("statistic")
+    frame = pd.DataFrame.from_dict(table, orient="index", columns=columns)
+    return _Verdicts(frame.rename_axis("statistic"))
 
 
 def _statistics(at: Replicator, rng: np.random.Generator) -> tuple[Statistics, Statistics]:

@@ -47,9 +47,9 @@ _TABLES_FOR_PREDICTIONS = 5
 _WARM_UP = 15
 _DRAWS_FOR_A_TABLE = 4  # at first. With a fifth missing, 4,000 draws are then worth about 1,000
 _MOST_SWEEPS = 8  # to a draw
-# For each draw, below which the run starts again, and at which it then aims. The first is half
-# again what the diagnostics ask of 4 × 1,000 draws.
-_LEAST_ESS, _AIMED_ESS = 0.15, 0.25
+# For each draw, below which the run starts again, and at which it then aims. With fewer than the
+# first, 4 × 1,000 sound draws would often show an R-hat above 1.01 by chance.
+_LEAST_ESS, _AIMED_ESS = 0.22, 0.3
 _RETRIES = 2  # after a divergence, each with steps half as long
 _BATCH = 100  # draws, between two reports of progress
 
