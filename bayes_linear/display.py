@@ -1,5 +1,6 @@
 """How results show themselves: the same titled table as text, and as HTML in a notebook."""
 
+import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_linear.arrays import Array
+
 _WIDTH = 80
+
+# Beyond either of these, a number is shorter with an exponent.
+_MOST_DECIMALS = 6
+_LARGEST_PLAIN = 1e7
 
 
 def number(value: object, digits: int = 4) -> str:
@@ -22,6 +29,58 @@ def number(value: object, digits: int = 4) -> str:
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.{max(digits - 1 - int(np.log10(abs(value))), 0)}f}"
     return f"{value:#.{digits}g}" if abs(value) >= 1e-3 else f"{value:.{digits - 1}g}"
+
+
+def rounded(lines: Array, *, ratios: bool = False) -> list[list[str]]:
+    """Estimates with their intervals, as text. A line has the estimate, any sd, and the two ends.
+
+    The numbers of a line share the decimals that give its interval's width, and its sd, two
+    significant figures: 12.3 (9.8 to 14.6). It takes one more to be like most other lines.
+
+    Ratios have two decimals at least, as in 1.50 (1.04 to 2.20). If one is below 0.1 or reaches 10,
+    they share their significant figures instead: 0.078 (0.017 to 0.39).
+    """
+    needed = [_decimals_needed(line) for line in lines]
+    usual = round(np.median([count for count in needed if count is not None] or [0]))
+    texts = []
+    for line, decimals in zip(lines.tolist(), needed, strict=True):
+        if decimals is None:  # as for a reference level, which has no interval
+            texts.append(["" if math.isnan(x) else f"{x:z.4g}" for x in line])
+            continue
+        finite = [abs(x) for x in line if math.isfinite(x)]
+        if ratios and min(finite) > 0 and not 0.1 <= min(finite) <= max(finite) < 10:
+            figures = max(decimals + _exponent(finite[0]) + 1, 2)
+            texts.append([_in_figures(x, figures) for x in line])
+        elif decimals > _MOST_DECIMALS or max(finite) > _LARGEST_PLAIN:
+            figures = max(decimals + _exponent(max(finite)) + 1, 2)
+            texts.append([_in_figures(x, figures) for x in line])
+        else:
+            decimals = max(decimals + (usual > decimals), 2 if ratios else 0)
+            texts.append(["" if math.isnan(x) else f"{x:z,.{decimals}f}" for x in line])
+    return texts
+
+
+def _decimals_needed(line: Array) -> int | None:
+    """It is −1 where tens would do, and None if the line has no interval."""
+    _, *sd, lower, upper = line.tolist()
+    if not 0 < upper - lower < math.inf:
+        return None
+    return 1 - _exponent(min([upper - lower, *(x for x in sd if x > 0)]))
+
+
+def _exponent(value: float) -> int:
+    """The power of ten of the first significant figure."""
+    return math.floor(math.log10(abs(value))) if value else 0
+
+
+def _in_figures(value: float, figures: int) -> str:
+    """So many significant figures; but a whole number that is read in full keeps all its digits."""
+    if not math.isfinite(value):
+        return number(value)
+    decimals = figures - 1 - _exponent(float(f"{value:.{figures}g}"))
+    if abs(value) > _LARGEST_PLAIN or (decimals > _MOST_DECIMALS and abs(value) < 1):
+        return f"{value:.{figures - 1}e}"
+    return f"{value:z,.{max(decimals, 0)}f}"
 
 
 def spelt(
@@ -59,6 +118,7 @@ class Panel:
     title: str
     lines: tuple[str, ...] = ()
     table: pd.DataFrame | None = None
+    rounded_together: int = 0  # how many of the table's first columns make a line of `rounded`
 
     def text(self) -> str:
         parts = [self.title, *(fill(line, _WIDTH, subsequent_indent="  ") for line in self.lines)]
@@ -94,7 +154,12 @@ class Panel:
 
     def _cells(self) -> list[tuple[object, list[str]]]:
         assert self.table is not None
-        return [(k, [number(x) for x in row]) for k, *row in self.table.itertuples()]
+        cells = [(k, [number(x) for x in row]) for k, *row in self.table.itertuples()]
+        if count := self.rounded_together:
+            together = rounded(self.table.iloc[:, :count].to_numpy(float))
+            for (_, row), texts in zip(cells, together, strict=True):
+                row[:count] = texts
+        return cells
 
     def _numeric(self) -> list[bool]:
         assert self.table is not None

@@ -32,6 +32,7 @@ from bayes_linear.plots.parameters.priors import prior_posterior
 from bayes_linear.plots.parameters.ranks import rank
 from bayes_linear.plots.predictions.answers import effects, hazard_ratio, means
 from bayes_linear.plots.predictions.curve import curve
+from bayes_linear.plots.predictions.forecast import forecast
 from bayes_linear.plots.predictions.smooths import smooths_and_series
 from bayes_linear.plots.predictions.survival import survival
 from bayes_linear.posterior.effects.estimands import Estimand
@@ -63,6 +64,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "imputations": imputations,
     "caterpillar": caterpillar,
     "shrinkage": shrinkage,
+    "forecast": forecast,
 }
 
 _FEWEST_DRAWS = 4  # in a chain. ArviZ has no effective sample size for fewer

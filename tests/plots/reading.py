@@ -52,6 +52,17 @@ def ticks(axis):
     return dict(zip(axis.get_ticklocs().tolist(), labels, strict=True))
 
 
+def overlapping(axis):
+    """The labels of the ticks in view that run into another, once the figure is laid out."""
+    axis.get_figure(root=True).draw_without_rendering()
+    low, high = axis.get_view_interval()
+    pairs = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
+    labels = [text for place, text in pairs if low <= place <= high]
+    assert len(labels) > 1
+    boxes = [text.get_window_extent() for text in labels]
+    return [plain(x) for x, box in zip(labels, boxes, strict=True) if box.count_overlaps(boxes) > 1]
+
+
 def legend(figure):
     (box,) = figure.legends
     return [plain(text) for text in box.get_texts()]

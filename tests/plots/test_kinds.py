@@ -45,6 +45,8 @@ ONE_PANEL = {
     "pareto_k": (fits.linear, {}),
     "caterpillar": (fits.grouped_logistic, {}),
     "shrinkage": (fits.grouped_logistic, {}),
+    "imputations": (fits.imputed, {}),
+    "forecast": (fits.series, {"over": fits.LATER}),
 }
 NEED_ROWS = ["curve", "residuals", "predictive", "pareto_k"]
 ARVIZ_SETTINGS = {

@@ -1,10 +1,13 @@
-"""The ticks and limits of an axis: for a small panel, a density, ratios and dates."""
+"""The ticks and limits of an axis: for a small panel, a density, logarithms and dates."""
+
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis, YAxis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num, num2date
 from matplotlib.ticker import (
+    FixedLocator,
     Locator,
     LogLocator,
     MaxNLocator,
@@ -16,6 +19,13 @@ from matplotlib.ticker import (
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.tables.columns.times import TimeScale
 from bayes_linear.plots.drawing.text import label
+
+LOGARITHMIC = " (logarithmic axis)"  # ends the name of one
+
+# Ticks are chosen before there is a renderer to measure their labels, so the letters are counted.
+_LETTERS_PER_INCH = 12
+_LETTERS_PER_DATE = 6  # with the space beside it
+_LEAST_WRAPPED = 11  # letters on a line. With less room, the names of levels are written upright
 
 
 def small(ax: Axes) -> None:
@@ -49,7 +59,29 @@ def ratio_axis(axis: XAxis | YAxis) -> None:
     """Make the axis logarithmic, with ticks that read as plain numbers. Draw the marks first."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     low, high = axis.get_view_interval()
-    axis.set_major_locator(_ratio_ticks(high / low))
+    _tick_plainly(axis, _ratio_ticks(high / low))
+
+
+def logarithmic_x(ax: Axes, x: Array, start: float) -> str:
+    """Make the horizontal axis logarithmic from `start`. Returns the end of its name.
+
+    If some of the values x are lower, as a dose of 0 is, a short linear stretch leads up to it.
+    """
+    locator = _ratio_ticks(x.max() / start)
+    if x.min() >= start:
+        ax.set_xscale("log")
+        _tick_plainly(ax.xaxis, locator)
+        return LOGARITHMIC
+    # That stretch takes about a seventh of the axis, and at least as much as a doubling does.
+    decades = max(np.log10(x.max() / start) / 6, np.log10(2))
+    ax.set_xscale("symlog", linthresh=start, linscale=decades)
+    ticks = [tick for tick in locator.tick_values(start, x.max()) if tick >= start * (1 - 1e-9)]
+    _tick_plainly(ax.xaxis, FixedLocator([0, *ticks]))
+    return f" (logarithmic axis above {start:.3g})"
+
+
+def _tick_plainly(axis: Axis, locator: Locator) -> None:
+    axis.set_major_locator(locator)
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(NullLocator())
 
@@ -63,6 +95,43 @@ def _ratio_ticks(span: float) -> Locator:
     if span < 200:
         return LogLocator(subs=(1, 2, 5), numticks=9)
     return LogLocator(subs=(1,), numticks=9)
+
+
+def whole_ticks(axis: Axis, values: Any) -> None:
+    """Tick only whole numbers, and write them in full, if the values are whole, as years are."""
+    formatter = axis.get_major_formatter()
+    if isinstance(formatter, ScalarFormatter) and not np.any(np.asarray(values) % 1):
+        formatter.set_useOffset(False)
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+
+
+def date_ticks(axis: Axis) -> None:
+    """Give an axis of Matplotlib's dates a few round ticks, with short labels."""
+    axis.axis_date()
+    locator = _date_locator(axis)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def _date_locator(axis: Axis) -> AutoDateLocator:
+    """With n ticks at least, Matplotlib needs up to 2n + 1 to find round ones for every range."""
+    fewest = 3 if letters_across(axis.axes) >= 7 * _LETTERS_PER_DATE else 2
+    return AutoDateLocator(minticks=fewest, maxticks=2 * fewest + 1)
+
+
+def letters_across(ax: Axes) -> float:
+    """About how many letters of tick labels fit along the horizontal axis."""
+    return _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi
+
+
+def tick_levels(ax: Axes, names: list[str]) -> None:
+    """Name the places 0, 1, ... of the horizontal axis: side by side if they fit, else upright."""
+    room = int(letters_across(ax) / len(names))
+    if room >= min(max(map(len, names)) + 1, _LEAST_WRAPPED):
+        ax.set_xticks(range(len(names)), [label(name, room) for name in names])
+        return
+    upright = [label(name, width=20, lines=1) for name in names]
+    ax.set_xticks(range(len(names)), upright, rotation=90, fontsize=min(10, 300 / len(names)))
 
 
 def name_axis(
@@ -81,7 +150,7 @@ def name_axis(
 def _tick_dates(axis: Axis, scale: TimeScale, low: float, high: float) -> str:
     """Tick round dates from `low` to `high`. Returns what the ticks leave out, such as the year."""
     first, last = date2num(scale.dates(np.array([low, high])))
-    locator = AutoDateLocator(minticks=3, maxticks=7)
+    locator = _date_locator(axis)
     dates = np.array(locator.tick_values(num2date(first), num2date(last)))
     dates = dates[(first <= dates) & (dates <= last)]
     formatter = ConciseDateFormatter(locator)

@@ -145,8 +145,6 @@ def titled_panels(ax: Axes | None, titles: Sequence[str], advice: str = "") -> C
 
 
 def _columns(count: int) -> int:
-    if count <= 3:
-        return count
     most = 4 if count <= 24 else 6
     return min(math.ceil(math.sqrt(count)), most)
 

@@ -4,7 +4,6 @@
 reference level has NaN for the ends. Line k is at height k, and the first line is at the top.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
 from bayes_linear.arrays import Array
-from bayes_linear.plots.drawing.axes import ratio_axis, set_limits
+from bayes_linear.display import rounded
+from bayes_linear.plots.drawing.axes import LOGARITHMIC, ratio_axis, set_limits
 from bayes_linear.plots.drawing.canvas import Canvas, one_panel
 from bayes_linear.plots.drawing.figures import BLUE, GREY, INK, SLATE
 from bayes_linear.plots.drawing.text import label
@@ -22,10 +22,6 @@ MOST_LINES = 150  # which make a figure about a metre tall
 _LINE_HEIGHT = 0.25  # inches
 _LETTER_WIDTH = 0.065  # inches, in a line's label
 _DIGIT_WIDTH = 5.8  # points, in the printed numbers
-
-# Beyond either of these, a number is shorter with an exponent.
-_MOST_DECIMALS = 6
-_LARGEST_PLAIN = 1e7
 
 
 def labelled_lines(ax: Axes | None, labels: Sequence[str]) -> Canvas:
@@ -69,11 +65,11 @@ def annotate_lines(
         ax.axvline(null, color=GREY, lw=0.8, zorder=1, gid="null")
     if ratios and np.nanmin(estimates) > 0:
         ratio_axis(ax.xaxis)
-        name += " (logarithmic axis)"
+        name += LOGARITHMIC
     ax.set_xlabel(label(name, 45))
 
     # Two columns to the right of the axes: the estimates flush right, then the intervals.
-    texts = _printed(estimates)
+    texts = _printed(estimates, ratios=ratios)
     edge = 8 + _DIGIT_WIDTH * max(len(estimate) for estimate, _ in texts)
     style: dict[str, Any] = {
         "xycoords": ax.get_yaxis_transform(),
@@ -86,34 +82,7 @@ def annotate_lines(
         ax.annotate(interval, (1, k), (edge + 6, 0), color=SLATE, gid="printed ends", **style)
 
 
-def _printed(estimates: Array) -> list[tuple[str, str]]:
-    """Each line's estimate and interval, as text.
-
-    The lines share the number of decimals that gives a typical interval's width two significant
-    figures. A much narrower interval gets more, so that its ends and its estimate still differ.
-    """
-    with np.errstate(invalid="ignore"):  # exp(β) can overflow
-        widths = estimates[:, 2] - estimates[:, 1]
-    has_interval = np.isfinite(widths) & (widths > 0)
-    if not has_interval.any():
-        return [(f"{centre:.3g}", "") for centre in estimates[:, 0]]
-    typical_width = np.median(widths[has_interval])
-    typical_size = np.median(np.abs(estimates[has_interval, 1:]).max(axis=1))
-    shared_resolution = min(typical_width, typical_size) / 10
-
-    texts = []
-    for line, width, with_ends in zip(estimates, widths, has_interval, strict=True):
-        resolution = min(shared_resolution, width / 3) if with_ends else shared_resolution
-        centre, lower, upper = _rounded(line, resolution)
-        texts.append((centre, f"({lower} to {upper})" if with_ends else ""))
-    return texts
-
-
-def _rounded(numbers: Array, resolution: float) -> list[str]:
-    """The numbers down to the first significant decimal of `resolution`, with a true minus sign."""
-    decimals = max(-math.floor(math.log10(resolution)), 0)
-    if decimals > _MOST_DECIMALS or np.nanmax(np.abs(numbers)) > _LARGEST_PLAIN:
-        form = ".3g"
-    else:
-        form = f"z,.{decimals}f"
-    return [format(number, form).replace("-", "−") for number in numbers]
+def _printed(estimates: Array, *, ratios: bool) -> list[tuple[str, str]]:
+    """Each line's estimate and interval as text, with a true minus sign."""
+    lines = ([x.replace("-", "−") for x in line] for line in rounded(estimates, ratios=ratios))
+    return [(centre, f"({lower} to {upper})" if lower else "") for centre, lower, upper in lines]

@@ -4,6 +4,8 @@ An estimate is the mean of the draws, and an interval lies between two of their 
 exp(β) is given by its median instead, since a few large draws would decide its mean.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -101,8 +103,9 @@ def _choose_lines(fitted: FittedModel, terms: Terms, *, ratios: bool) -> tuple[l
     lacking = [line.label for line in lines if not line.has_ratio]
     if len(lacking) == len(lines) or (lacking and not by_default):
         raise InputError(f"There is no ratio for {listing(lacking)}. Leave exponentiate out.")
-    if not by_default:
-        return lines, note
+    if not by_default:  # A factor's reference goes before its first coefficient.
+        before = {b.place: [a] for a, b in pairwise(ratio_lines) if a in chosen.references}
+        return [x for line in lines for x in (*before.get(line.place, ()), line)], note
     wanted: set[int | None] = set(chosen.positions)
     if not note:  # Every slope is there, so the reference levels are shown among them.
         wanted.add(None)

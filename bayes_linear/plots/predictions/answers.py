@@ -3,12 +3,13 @@
 Each answer is at its posterior median, with an interval between two quantiles of its draws. The
 `keys` are the table's index, with a row for each answer, and they decide the layout:
 
-- along an axis, if one key can go there and the others make few enough colours;
+- along an axis, if one key can go there and the others make few enough colours. Contrasts with one
+  value of a number, such as a reference year, can go along that number;
 - as stacked bars, for the probabilities of ordered levels;
 - otherwise as a list, with a line for each answer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
 
@@ -16,14 +17,26 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import IdentityTransform
 
 from bayes_linear.arrays import Array
 from bayes_linear.display import spelt
 from bayes_linear.errors import InputError
+from bayes_linear.inputs.design.design import Design
+from bayes_linear.inputs.design.scenarios import values_of
 from bayes_linear.model.families.survival.base import Survival
-from bayes_linear.plots.drawing.axes import ratio_axis, set_limits
+from bayes_linear.plots.drawing.axes import (
+    LOGARITHMIC,
+    date_ticks,
+    letters_across,
+    ratio_axis,
+    set_limits,
+    tick_levels,
+    whole_ticks,
+)
 from bayes_linear.plots.drawing.canvas import Canvas, one_panel
 from bayes_linear.plots.drawing.figures import GREY, INK, colours
 from bayes_linear.plots.drawing.intervals import (
@@ -33,11 +46,13 @@ from bayes_linear.plots.drawing.intervals import (
     labelled_lines,
 )
 from bayes_linear.plots.drawing.text import label, percent
+from bayes_linear.plots.selection.predictors import follow_logarithm, settings
 from bayes_linear.plots.selection.response import centre_name, mean_name
 from bayes_linear.plots.selection.rows import MOST_POINTS, sample_rows
 from bayes_linear.posterior.effects.answers import Answers
-from bayes_linear.posterior.effects.effects import COMPARISONS, require_rope
+from bayes_linear.posterior.effects.effects import COMPARISONS, contrasted, require_rope
 from bayes_linear.posterior.effects.estimands import Estimand
+from bayes_linear.posterior.effects.reference_grid import held_and_varied, shown
 from bayes_linear.posterior.effects.target_population import in_words
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.intervals import tails
@@ -45,6 +60,7 @@ from bayes_linear.posterior.intervals import tails
 # What can be told apart by eye.
 _MOST_SERIES = 8
 _MOST_MARKS = 12  # along an axis. A number with more values gets a line with a band
+_MOST_LEVELS = 60  # likewise, of a number that the model takes as labels, such as C(year)
 _MARKERS = "osD^vPX*"  # so that the series differ in more than colour
 # A hazard ratio is drawn at so many times, until this share of the events has happened.
 _TIMES, _LATEST = 60, 0.98
@@ -59,6 +75,7 @@ class _Table:
     estimates: Array  # (answer, 3): the median, and the ends of the interval
     quantity: str  # the name of what they measure
     null: float | None = None  # the value of no effect, if they are comparisons
+    reference: Any = None  # the value along the axis that the others are compared with
 
     @property
     def ratios(self) -> bool:
@@ -85,7 +102,7 @@ def means(
     table = _Table(keys, np.quantile(answers.values, [0.5, *ends], axis=1).T, _quantity(fitted))
     # Labels go along the axis only if there is another key to colour by.
     key = _axis_key(keys, allow_labels=keys.shape[1] > 1)
-    canvas = _as_list(ax, table) if key is None else _along_axis(ax, table, key)
+    canvas = _as_list(ax, table) if key is None else _along_axis(ax, fitted.design, table, key)
     return canvas.finish(_caption("medians", interval, fitted, asked, answers))
 
 
@@ -121,7 +138,11 @@ def effects(
     table = _Table(_keys(fitted, answers), estimates, quantity, COMPARISONS[comparison])
 
     key = _axis_key(table.keys, allow_labels=False)
-    canvas = _as_list(ax, table) if key is None else _along_axis(ax, table, key)
+    if key is None and pairs == "first" and variable not in table.keys:
+        by_value = _by_value_compared(fitted, table, variable, values)
+        if by_value and _axis_key(by_value.keys, allow_labels=False) == variable:
+            table, key = by_value, variable
+    canvas = _as_list(ax, table) if key is None else _along_axis(ax, fitted.design, table, key)
     if rope is not None:
         shade: Any = canvas.ax.axvspan if key is None else canvas.ax.axhspan
         band = shade(*rope, color=GREY, alpha=0.15, lw=0, gid="rope")
@@ -167,6 +188,26 @@ def _keys(fitted: FittedModel, answers: Answers) -> pd.DataFrame:
     return keys
 
 
+def _by_value_compared(
+    fitted: FittedModel, table: _Table, variable: str, given: Any
+) -> _Table | None:
+    """Contrasts with the variable's first value, keyed by the other value in place of their names.
+
+    The first value gets answers too, which are of no effect, and certain. A slope gives None.
+    """
+    design = fitted.design
+    if given is not None:
+        values = values_of(design, variable, list(given))
+    elif not (values := list(contrasted(fitted, variable) or ())):
+        return None
+    values = [shown(design, variable, value) for value in values]
+    each = len(table.keys) // (len(values) - 1)  # The contrasts change slowest.
+    keys = pd.concat([table.keys[:each], table.keys], ignore_index=True).iloc[:, 1:]
+    keys.insert(0, variable, pd.Index(values).repeat(each))
+    estimates = np.vstack([np.full((each, 3), table.null), table.estimates])
+    return replace(table, keys=keys, estimates=estimates, reference=values[0])
+
+
 def _names(keys: pd.DataFrame) -> list[str]:
     """A name for each row of the keys, such as "arm = a, month = 4"."""
     if keys.shape[1] == 0:
@@ -190,6 +231,11 @@ def _caption(
     rows = "the data" if asked.over is None else "the rows given"
     if asked.weights:
         rows += f", weighted by {asked.weights}"
+    held, _ = held_and_varied(fitted.design, asked.at)  # Any list of values is among the keys.
+    if held:
+        rows += f", at {' and '.join(settings(fitted.design, held))}"
+    if fitted.horizon and fitted.horizon.kind == "log hazard" and np.isscalar(asked.time):
+        rows += f", at time {fitted.horizon.times[0]:g}"
     whom = in_words(fitted, answers.groups)
     return f"Posterior {centres} with {percent(interval)} intervals, averaged over {rows}. {whom}"
 
@@ -227,17 +273,26 @@ def _as_list(ax: Axes | None, table: _Table) -> Canvas:
     return canvas
 
 
-def _along_axis(ax: Axes | None, table: _Table, key: str) -> Canvas:
+def _along_axis(ax: Axes | None, design: Design, table: _Table, key: str) -> Canvas:
     """One key along the horizontal axis, and a series for each combination of the other keys."""
     canvas = one_panel(ax)
     ax = canvas.ax
     numeric = _is_number(table.keys[key])
     codes, values = pd.factorize(table.keys[key], sort=numeric)
-    ticks = _positions(ax, values) if numeric else np.arange(len(values), dtype=float)
-    as_bands = len(values) > _MOST_MARKS
+    ax.set_xlabel(label(key))
+    if numeric:
+        ticks = np.asarray(date2num(values) if values.dtype.kind == "M" else values, float)
+        is_logarithmic = follow_logarithm(ax, design, key, ticks) is not None
+    else:
+        ticks, is_logarithmic = np.arange(len(values), dtype=float), False
+    as_bands = len(values) > (_MOST_LEVELS if key in design.levels else _MOST_MARKS)
+
+    # Marks are spaced by how far apart they look, whatever the axis's scale.
+    scale = ax.xaxis.get_transform() if is_logarithmic else IdentityTransform()
+    places = scale.transform(ticks)
 
     series, names = pd.factorize(pd.Index(_names(table.keys.drop(columns=key))))
-    gap = _gap_between_series(ticks, len(names))
+    gap = _gap_between_series(places, len(names))
     for k, (name, colour, marker) in enumerate(zip(names, colours(len(names)), cycle(_MARKERS))):
         members = np.flatnonzero(series == k)
         members = members[np.argsort(codes[members])]
@@ -248,20 +303,39 @@ def _along_axis(ax: Axes | None, table: _Table, key: str) -> Canvas:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.18, lw=0, gid="intervals")
             style = {"lw": 1.5}
         else:
-            x = x + gap * (k - (len(names) - 1) / 2)
+            aside = gap * (k - (len(names) - 1) / 2)
+            x = scale.inverted().transform(places[codes[members]] + aside)
             ax.vlines(x, lower, upper, colour, lw=1.6, gid="intervals")
             style = {"lw": 1.0 if numeric else 0.0, "marker": marker, "ms": 5.5}
         (line,) = ax.plot(x, median, color=colour, gid="estimates", **style)
         if name:
             canvas.legend[name] = line
 
-    if not as_bands:
-        letters = max(54 // len(values), 8)
-        ax.set_xticks(ticks, [label(text, letters) for text in spelt(list(values))])
-        ax.margins(x=0.05 if numeric else 0.5 / len(values))
-    ax.set_xlabel(label(key))
+    if table.reference is not None:
+        x = ticks[values == table.reference]
+        ring = ax.scatter(
+            x, table.estimates[0, 0], 46, "white", edgecolors=INK, zorder=4, gid="reference"
+        )
+        canvas.legend[f"{key} = {spelt([table.reference])[0]} (reference)"] = ring
+    if numeric:
+        _tick_numbers(ax, values, ticks, places)
+    else:
+        tick_levels(ax, spelt(list(values)))
+        ax.margins(x=0.5 / len(values))
     _label_vertical_axis(ax, table)
     return canvas
+
+
+def _tick_numbers(ax: Axes, values: pd.Index, ticks: Array, places: Array) -> None:
+    """A tick at each value if their labels have room, and otherwise at round numbers or dates."""
+    if values.dtype.kind == "M":
+        date_ticks(ax.xaxis)
+    else:
+        whole_ticks(ax.xaxis, ticks)
+    texts = spelt(list(values))
+    room = letters_across(ax) * np.diff(places).min() / np.ptp(places)
+    if len(values) <= _MOST_MARKS and max(map(len, texts)) < room:
+        ax.set_xticks(ticks, texts)
 
 
 def _gap_between_series(ticks: Array, count: int) -> float:
@@ -271,19 +345,13 @@ def _gap_between_series(ticks: Array, count: int) -> float:
     return min(np.diff(ticks).min() / 2 / count, np.ptp(ticks) / 40)
 
 
-def _positions(ax: Axes, values: pd.Index) -> Array:
-    """Numbers as they are. Dates as Matplotlib's numbers, on an axis that then shows dates."""
-    has_units = ax.xaxis.update_units(values)
-    return np.asarray(ax.convert_xunits(values) if has_units else values, float)
-
-
 def _label_vertical_axis(ax: Axes, table: _Table) -> None:
     name = table.quantity
     if table.null is not None:
         ax.axhline(table.null, color=GREY, lw=0.8, zorder=1, gid="null")
     if table.ratios and table.estimates.min() > 0:
         ratio_axis(ax.yaxis)
-        name += " (logarithmic axis)"
+        name += LOGARITHMIC
     ax.set_ylabel(label(name, 36))
 
 

@@ -83,8 +83,7 @@ class Conditional:
             )
             return band.assign(centre=band["median"])
         band = predict(self.fitted, rows, self.held_arrays, self.interval, "mean", groups)
-        lacks_mean = "median" in band and band["mean"].isna().any()
-        return band.assign(centre=band["median" if lacks_mean else "mean"])
+        return with_centre(band)
 
     def outcome_band(self, values: Any) -> pd.DataFrame:
         """`lower` and `upper` for a new row's response. A population's row is of a new level."""
@@ -148,6 +147,12 @@ class Conditional:
         if fitted.support.positive:
             return y * moved_mu / np.where(mu > 0, mu, np.inf)  # A curve may be 0, and y with it.
         return y - mu + moved_mu
+
+
+def with_centre(predicted: pd.DataFrame) -> pd.DataFrame:
+    """A table of `predict` with a `centre`: the mean, or the median if some row has no mean."""
+    lacks_mean = "median" in predicted and predicted["mean"].count() < predicted["median"].count()
+    return predicted.assign(centre=predicted["median" if lacks_mean else "mean"])
 
 
 def group_choices(fitted: FittedModel, by: str | None, groups: Groups | None) -> Choices:

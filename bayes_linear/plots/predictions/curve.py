@@ -227,6 +227,9 @@ def _steps(conditional: Conditional, placed: Placed) -> Any:
     if any(conditional.variable in factor for factor in conditional.fitted.design.factor_levels):
         # A value between those seen could make a level that was not seen, as in C(x % 7).
         return np.unique(np.quantile(np.unique(x), np.linspace(0, 1, _STEPS), method="nearest"))
+    if start := placed.log_from:
+        leading_up = np.linspace(x.min(), start, _STEPS // 6)
+        return np.union1d(leading_up, np.geomspace(start, x.max(), _STEPS))
     if conditional.fitted.design.spec.terms.curve:  # Doses may span several powers of ten.
         among_values = np.quantile(np.unique(x), np.linspace(0, 1, _STEPS))
         return np.union1d(among_values, np.linspace(x.min(), x.max(), _STEPS // 2))

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError, listing
+from bayes_linear.inputs.formula.terms import columns_read_by
 from bayes_linear.plots.drawing.canvas import Canvas, titled_panels
 from bayes_linear.posterior.effects import coefficients
 from bayes_linear.posterior.fitted import FittedModel
@@ -27,11 +28,15 @@ class Parameters:
     names: list[str]  # as `summary()` has them
     labels: list[str]  # as `table()` has them
     draws: Array  # (parameter, chain, draw)
-    note: str = ""  # if some were left out for want of room
+    note: str  # if some were left out for want of room
+    references: list[coefficients.Line]  # the reference levels of any factors that were named
 
 
 def choose_parameters(fitted: FittedModel, terms: Terms) -> Parameters:
-    """Those with these names or labels, in that order. By default, all that there is room for."""
+    """Those with these names or labels, in that order. By default, all that there is room for.
+
+    The name of a factor, or of its column, stands for all its coefficients.
+    """
     all_names, draws = fitted.draws.parameters(fitted.problem.names)
     note = ""
     if terms is None:
@@ -45,11 +50,34 @@ def choose_parameters(fitted: FittedModel, terms: Terms) -> Parameters:
 
     label_of = coefficients.labels(fitted)
     name_of = {label: name for name, label in label_of.items() if label not in all_names}
-    wanted = [name_of.get(term, term) if isinstance(term, str) else term for term in wanted]
-    positions = list(dict.fromkeys(position_of(name, all_names, "parameter") for name in wanted))
+    positions: list[int] = []
+    references = []
+    for term in wanted:
+        name = name_of.get(term, term) if isinstance(term, str) else term
+        is_term = isinstance(name, str) and name not in all_names
+        lines = _lines_of_term(fitted, name) if is_term else []
+        places = [line.place for line in lines if line.place is not None]
+        positions += places or [position_of(name, all_names, "parameter")]
+        references += [line for line in lines if line.place is None]
+    positions = list(dict.fromkeys(positions))
     names = [all_names[j] for j in positions]
     labels = [label_of.get(name, name) for name in names]
-    return Parameters(positions, names, labels, draws[positions], note)
+    return Parameters(positions, names, labels, draws[positions], note, references)
+
+
+def _lines_of_term(fitted: FittedModel, name: str) -> list[coefficients.Line]:
+    """The lines of a term such as "C(year)", "year" or "arm:year".
+
+    A column that is in no term by itself gets those of its interactions.
+    """
+    lines = [line for line in coefficients.lines_of(fitted) if line.term]
+
+    def spellings(line: coefficients.Line) -> list[str]:
+        as_written = [factor.name for factor in line.term]
+        return [":".join(as_written), ":".join(columns_read_by(line.term))]
+
+    own = [line for line in lines if name in spellings(line)]
+    return own or [line for line in lines if name in columns_read_by(line.term)]
 
 
 def _as_many_as_fit(fitted: FittedModel, all_names: list[str]) -> tuple[list[str], str]:

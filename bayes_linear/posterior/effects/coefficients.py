@@ -14,6 +14,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.formula.expressions import ARITHMETIC, Learned, Operation
 from bayes_linear.inputs.formula.layout import Part, choices
+from bayes_linear.inputs.formula.terms import Term
 from bayes_linear.inputs.formula.transforms import Spline
 from bayes_linear.model.terms.predictors import Predictor
 from bayes_linear.posterior.fitted import FittedModel
@@ -29,6 +30,7 @@ class Line(NamedTuple):
     place: int | None  # among the parameters; None for a reference level
     has_ratio: bool  # whether exp(β) means anything
     spline: bool = False  # whether it is one of a spline's columns
+    term: Term = ()  # the factors of the formula that it comes from; none for an intercept
 
 
 def table(fitted: FittedModel, interval: float, exponentiate: bool) -> pd.DataFrame:
@@ -142,11 +144,12 @@ def lines_of(fitted: FittedModel) -> Iterator[Line]:
                 if not output.nuisance:
                     yield Line(fitted.problem.names[j], j, has_ratio)
                 continue
+            term = tuple(part.factor for part in parts)
             if len(parts) == 1 and picks == (0,):  # the first column of a main effect
                 for level in _reference_levels(parts[0]):
-                    yield Line(f"{output.prefix}{level} (reference)", None, has_ratio)
+                    yield Line(f"{output.prefix}{level} (reference)", None, has_ratio, term=term)
             label = " × ".join(map(_column_label, parts, picks))
-            yield Line(output.prefix + label, j, has_ratio, spline)
+            yield Line(output.prefix + label, j, has_ratio, spline, term)
 
 
 def _columns_of(

@@ -19,7 +19,6 @@ from collections.abc import Collection
 
 import numpy as np
 
-from bayes_linear.errors import listing
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.latent.choices import Choices, Groups
 from bayes_linear.inputs.design.latent.encoder import Encoder
@@ -31,7 +30,13 @@ _PHRASES = {
     "include": "the levels of {} that were seen",
     "population": "the population that the levels of {} come from",
     "new": "new levels of {}",
-    "exclude": "a level of {} whose effects are 0",
+    "exclude": "a typical {}",
+}
+# A series that is included goes without saying.
+_PHRASES_OF_SERIES = {
+    "population": "the long run",
+    "new": "a new series",
+    "exclude": "a typical time",
 }
 
 
@@ -79,12 +84,16 @@ def choices_for(
 def in_words(fitted: FittedModel, choices: Choices) -> str:
     """Which levels of the groups an answer is about, in a sentence, if the model has any."""
     names_by_choice = defaultdict[str, list[str]](list)
+    of_series = set()
     for k in fitted.problem.grouped:
         term = fitted.problem.latent[k]
-        names = names_by_choice[choices[term.part]]
-        if term.name not in names:
-            names.append(term.name)
-    phrases = [_PHRASES[choice].format(listing(names)) for choice, names in names_by_choice.items()]
+        choice = choices[term.part]
+        if term.linked:
+            of_series.add(choice)
+        elif term.name not in names_by_choice[choice]:
+            names_by_choice[choice].append(term.name)
+    phrases = [_PHRASES[word].format(" and ".join(x)) for word, x in names_by_choice.items()]
+    phrases += [phrase for word, phrase in _PHRASES_OF_SERIES.items() if word in of_series]
     return f"For {', and '.join(phrases)}." if phrases else ""
 
 

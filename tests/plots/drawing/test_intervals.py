@@ -18,16 +18,21 @@ def drawn_lines(estimates, ratios=False):
     [
         ([[1.234, 0.987, 1.456]], ["1.23 0.99 1.46"]),
         ([[-0.001, -52.4, 51.9]], ["0 -52 52"]),
-        ([[1, np.nan, np.nan], [2.34, 1.01, 3.67]], ["1.0", "2.3 1.0 3.7"]),
+        ([[1, np.nan, np.nan], [2.34, 1.01, 3.67]], ["1", "2.3 1.0 3.7"]),
         (
             [[1, 0, 2], [2, 1, 3], [0.5, 0.498, 0.502]],
-            ["1.0 0.0 2.0", "2.0 1.0 3.0", "0.500 0.498 0.502"],
+            ["1.0 0.0 2.0", "2.0 1.0 3.0", "0.5000 0.4980 0.5020"],
         ),
-        ([[2e-9, 1e-9, 3e-9]], ["2e-09 1e-09 3e-09"]),
+        ([[2e-9, 1e-9, 3e-9]], ["2.0e-09 1.0e-09 3.0e-09"]),
     ],
 )
 def test_numbers_have_the_decimals_that_their_intervals_need(estimates, expected):
     assert [" ".join(line) for line in printed_numbers(drawn_lines(estimates))] == expected
+
+
+def test_a_small_ratio_has_two_significant_figures_beside_larger_ones():
+    ax = drawn_lines([[0.0781, 0.0172, 0.391], [3.1, 1.2, 8.4], [2.2, 0.9, 5.6]], ratios=True)
+    assert printed_numbers(ax)[:2] == [["0.078", "0.017", "0.39"], ["3.10", "1.20", "8.40"]]
 
 
 def test_the_first_line_is_at_the_top():

@@ -8,7 +8,19 @@ from scipy.special import expit
 import bayes_linear as bl
 from tests.plots import fits
 from tests.plots.fits import AWKWARD, D, eta, median_and_ends
-from tests.plots.reading import band, bars, colour_in_legend, drawn, listed, the, ticks, words
+from tests.plots.reading import (
+    band,
+    bars,
+    colour_in_legend,
+    drawn,
+    legend,
+    listed,
+    overlapping,
+    points,
+    the,
+    ticks,
+    words,
+)
 
 ARMS = [AWKWARD, "a"]
 
@@ -119,3 +131,58 @@ def test_ordered_levels_are_stacked_with_an_interval_at_each_cut():
 def test_a_plot_says_whom_it_is_for():
     assert "the population that" in words(fits.grouped().plot("means"))
     assert "that were seen" in words(fits.grouped().plot("means", by="site"))
+    assert words(fits.grouped().plot("means", groups="exclude")).count("For a typical site.") == 1
+
+
+def test_a_series_is_spoken_of_only_where_its_own_effects_are_left_out():
+    assert "For the long run." in words(fits.series().plot("means"))
+    assert "For " not in words(fits.series().plot("means", groups="include"))
+
+
+def test_the_caption_gives_the_values_that_are_held():
+    figure = fits.logged().plot("effects", variable="x", at={"arm": AWKWARD, "month": 4})
+    assert f"over the data, at arm = {AWKWARD} and month = 4." in words(figure)
+    assert "at day = 2024-01-12" in words(fits.series().plot("means", at={"day": "2024-01-12"}))
+    assert "at time 20." in words(fits.lognormal().plot("hazard_ratio", time=20))
+
+
+@pytest.mark.parametrize(("values", "comparison"), [(None, "difference"), ([4, 8, 2], "ratio")])
+def test_contrasts_of_a_numbered_factor_go_along_it_with_the_reference(values, comparison):
+    asked = {"values": values, "comparison": comparison, "by": "arm", "scale": "original"}
+    figure = fits.logged().plot("effects", variable="month", **asked)
+    table = fits.logged().effects("month", **asked)
+    reference, *others = values or [2, 4, 8]
+    null = float(comparison == "ratio")
+    order = np.argsort([reference, *others])
+    series = zip(ARMS, drawn(figure, "estimates"), drawn(figure, "intervals"), strict=True)
+    for arm, line, intervals in series:
+        figures = table.xs(arm, level="arm")[["median", "lower", "upper"]]
+        expected = np.vstack([[null] * 3, figures])[order].T
+        assert_allclose([line.get_ydata(), *bars(intervals)[1:]], expected)
+    assert ticks(figure.axes[0].xaxis) == {2: "2", 4: "4", 8: "8"}
+    assert_allclose(points(the(figure, "reference")), [[reference], [null]])
+    assert f"month = {reference} (reference)" in legend(figure)
+
+
+def test_twenty_years_have_a_mark_each_and_whole_ticks():
+    fit = fits.sample(bl.linear("y ~ C(year)", D.assign(year=2000 + np.arange(240) % 20)), "exact")
+    (ax,) = fit.plot("effects").axes
+    assert list(bars(the(ax, "intervals"))[0]) == list(range(2000, 2020))
+    assert not overlapping(ax.xaxis) and ticks(ax.xaxis)[2010] == "2010"
+    assert len(listed(fit.plot("effects", pairs="consecutive").axes[0])) == 19
+
+
+@pytest.mark.parametrize(("term", "count"), [("day", 10), ("day", 30), ("C(day)", 10)])
+def test_dates_do_not_run_together(term, count):
+    fit = fits.sample(bl.linear(f"y ~ {term} + shop", fits.SO_FAR), "exact")
+    days = fits.SO_FAR.day[:count].astype(str)
+    figure = fit.plot("means", variables={"day": days, "shop": ["a", "b"]})
+    assert not overlapping(figure.axes[0].xaxis) and "2024" in words(figure)
+
+
+def test_means_along_a_logged_dose_are_as_far_apart_at_each_dose():
+    fit = fits.sample(bl.linear("y ~ log(cost) + arm", D), "exact")
+    (ax,) = fit.plot("means", variables={"cost": [0.1, 1, 10], "arm": ARMS}).axes
+    left, right = (line.get_xdata() for line in drawn(ax, "estimates"))
+    assert ax.get_xscale() == "log" and (left < right).all()
+    assert_allclose(left * right, [0.01, 1, 100])

@@ -8,7 +8,18 @@ from scipy.special import expit
 import bayes_linear as bl
 from tests.plots import fits
 from tests.plots.fits import AWKWARD, D, draws, eta, mean_and_ends
-from tests.plots.reading import band, bars, boxes, drawn, legend, points, the, ticks, words
+from tests.plots.reading import (
+    band,
+    bars,
+    boxes,
+    drawn,
+    legend,
+    overlapping,
+    points,
+    the,
+    ticks,
+    words,
+)
 
 MEDIAN_DOSE = np.sort(D.dose)[fits.N // 2 - 1]  # the lower of the middle two
 
@@ -204,3 +215,50 @@ def test_a_number_that_makes_levels_is_predicted_only_at_values_that_occur():
     x, centre = the(fit.plot("curve"), "curve").get_data()
     assert list(x) == list(range(12))
     assert_allclose(centre, np.tile(centre[:3], 4))
+
+
+@pytest.mark.parametrize(
+    ("right", "scale"),
+    [
+        ("log(cost)", "log"),
+        ("arm * log10(cost / 2) + I(log(cost) ** 2)", "log"),
+        ("log1p(cost)", "symlog"),
+        ("log(cost + 0.5)", "symlog"),
+        ("cost + log(cost)", "linear"),
+        ("log(100 - cost)", "linear"),
+        ("log(cost + 100)", "linear"),
+    ],
+)
+def test_a_column_that_is_read_only_by_its_logarithm_has_a_logarithmic_axis(right, scale):
+    fit = fits.sample(bl.linear(f"y ~ {right}", D), "exact")
+    (ax,) = fit.plot("curve", variable="cost").axes
+    assert ax.get_xscale() == scale and ("logarithmic" in ax.get_xlabel()) == (scale != "linear")
+    x, centre = the(ax, "curve").get_data()
+    assert (x[0], x[-1]) == (D.cost.min(), D.cost.max())
+    assert_allclose(centre, fit.predict(at(cost=x))["mean"])
+    along_axis = ax.xaxis.get_transform().transform(x)
+    assert np.diff(along_axis).max() < np.ptp(along_axis) / 50
+
+
+def test_a_dose_of_0_has_its_place_before_the_logarithmic_axis():
+    doses = np.repeat([0, 0.01, 0.1, 1, 10, 100], 2)
+    rows = {"dose": doses, "y": 1 / (1 + doses) + np.resize([-0.1, 0.1], 12)}
+    model = bl.nonlinear(
+        "y ~ 1 / (1 + exp(log(dose) - mid))",
+        rows,
+        parameters={"mid": "~ 1"},
+        prior={"mid": bl.Normal(0, 1)},
+        sigma=0.1,
+    )
+    (ax,) = fits.with_draws(model, np.zeros((2, 9, 1))).plot("curve").axes
+    assert ax.get_xlabel() == "dose (logarithmic axis above 0.01)" and not overlapping(ax.xaxis)
+    assert list(ticks(ax.xaxis).values())[:6] == ["0", "0.01", "0.1", "1", "10", "100"]
+    assert ax.get_xlim()[0] < 0 and list(points(the(ax, "rows"))[0]) == list(doses)
+    x, centre = the(ax, "curve").get_data()
+    assert x[0] == 0
+    assert_allclose(centre, 1 / (1 + x))
+
+
+def test_two_dates_are_named_as_dates():
+    fit = fits.sample(bl.linear("y ~ day", D[D.month < 8]), "exact")
+    assert ticks(fit.plot("curve").axes[0].xaxis) == {0: "2020-03-01", 1: "2020-04-30"}

@@ -14,6 +14,29 @@ def test_parameters_are_chosen_by_name_or_by_label_and_shown_by_label():
     assert [ax.get_title() for ax in figure.axes] == ["month = 8", "month = 4"]
 
 
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [
+        (["month"], ["month = 4", "month = 8"]),
+        (["x", "C(month)", "month = 8"], ["x", "month = 4", "month = 8"]),
+        ("arm:month", ["arm = a × month = 4", "arm = a × month = 8"]),
+    ],
+)
+def test_a_factors_name_stands_for_all_its_rows(terms, expected):
+    assert list(listed(fits.logged().plot(terms=terms).axes[0])) == expected
+    assert [ax.get_title() for ax in fits.logged().plot("trace", terms=terms).axes] == expected
+
+
+def test_a_factors_ratios_come_with_its_reference():
+    lines = listed(fits.logged().plot(terms=["x", "month"], exponentiate=True).axes[0])
+    assert list(lines) == ["x", "month = 2 (reference)", "month = 4", "month = 8"]
+
+
+def test_a_column_with_no_term_of_its_own_stands_for_its_interactions():
+    fit = fits.sample(bl.linear("y ~ dose + x:C(month)", fits.D), "exact")
+    assert list(listed(fit.plot(terms="month").axes[0])) == [f"x × month = {k}" for k in (2, 4, 8)]
+
+
 def test_of_too_many_slopes_the_clearest_are_shown_and_the_rest_are_counted():
     rng = np.random.default_rng(0)
     model = bl.linear(rng.normal(size=(150, 103)), rng.normal(size=150), sigma=1)
