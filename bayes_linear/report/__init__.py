@@ -2,6 +2,7 @@
 
     describe.py          the model and its priors, as they are printed and as the report has them
     verdicts.py          whether the results can be relied on
+    estimates.py         the table that a paper would print
     findings.py          what each predictor does to the response
     turning_points.py    where a curve clearly rises and falls
     pictures.py          a plot as an image within the page

@@ -18,12 +18,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_linear.arrays import Array
-from bayes_linear.display import Panel, number, spelt
+from bayes_linear.display import Panel, number, rounded, spelt
 from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design import weighting
+from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import MemoryRows
 from bayes_linear.inputs.design.scenarios import steps_of
 from bayes_linear.inputs.design.subjects import require_one_row_each
+from bayes_linear.inputs.formula.terms import columns_read_by
 from bayes_linear.model.properties import IsWorking
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.response import at_horizon, mean_name, outcomes
@@ -48,6 +50,7 @@ _MOST_DRAWS = 1000
 
 # The search for turns takes many values of a number, so it has fewer rows and draws.
 _SEARCH_VALUES = 60
+_SEARCH_VALUES_OF_A_LINE = 9  # whose mean turns only slowly, where levels or causes compete
 _SEARCH_DRAWS = 200
 _SEARCH_ROWS = 200
 _SEARCH_ROWS_OF_A_POPULATION = 40  # where each row takes an integral over the group effects
@@ -186,8 +189,8 @@ def _average(fitted: FittedModel, interval: float) -> str:
     unit = "%" if fitted.probability else ""
     parts = []
     causes = [f" for {cause}" for cause in outcomes(fitted)] or [""]
-    for numbers, cause in zip(_estimates(fitted, draws, interval).tolist(), causes, strict=True):
-        median, lower, upper = (text + unit for text in _texts(numbers))
+    for texts, cause in zip(rounded(_estimates(fitted, draws, interval)), causes, strict=True):
+        median, lower, upper = (text + unit for text in texts)
         parts.append(f"{median}{cause} ({percent(interval)} interval {lower} to {upper})")
     return f"On average {_quantity(fitted)} is {', and '.join(parts)}."
 
@@ -215,7 +218,7 @@ def _finding(fitted: FittedModel, sample: RowSample, name: str, interval: float)
     if fitted.horizon and name in design.spec.side_columns:
         options = {"variable": name, "values": values if levels else None}
         plot = Plot("hazard_ratio", options, f"The hazard ratio of {name} as time passes.")
-    return Finding(name, Panel("", (note,) if note else (), table), plot)
+    return Finding(name, Panel("", (note,) if note else (), table, rounded_together=3), plot)
 
 
 def _of_levels(levels: list[Any]) -> _Comparison:
@@ -251,11 +254,20 @@ def _turns(fitted: FittedModel, sample: RowSample, name: str) -> list[float]:
     fitted = replace(fitted, problem=replace(fitted.problem, rows=rows), draws=draws)
 
     distinct = sample.frame[name].unique()
-    x = np.unique(np.quantile(distinct, np.linspace(0, 1, _SEARCH_VALUES), method="nearest"))
+    steps = _SEARCH_VALUES if _may_bend(fitted.design, name) else _SEARCH_VALUES_OF_A_LINE
+    x = np.unique(np.quantile(distinct, np.linspace(0, 1, steps), method="nearest"))
     means = effects.means(fitted, {name: x}, None, _POPULATION).values
     curves = means.reshape(len(x), -1, len(fitted.beta))  # (x, level of the response, draw)
     level_that_moves_most = np.ptp(np.median(curves, axis=2), axis=0).argmax()
     return x[turning_points(curves[:, level_that_moves_most])].tolist()
+
+
+def _may_bend(design: Design, name: str) -> bool:
+    """Whether the number acts through a smooth, a curve or any function, and not as it stands."""
+    terms = design.spec.terms
+    functions = [factor for factor in terms.factors if not factor.column]
+    arguments = [argument for call in terms.calls for argument in call.arguments]
+    return bool(terms.curve) or name in columns_read_by([*functions, *arguments])
 
 
 def curves_of(fitted: FittedModel) -> str:

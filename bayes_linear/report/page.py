@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from importlib import metadata, resources
 from os import PathLike
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -19,7 +19,6 @@ from bayes_linear.check import crosscheck
 from bayes_linear.display import Panel
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design import gaps
-from bayes_linear.model.problem import Problem
 from bayes_linear.plots.drawing.text import percent
 from bayes_linear.plots.selection.parameters import clearest_slopes
 from bayes_linear.plots.selection.response import response_name
@@ -32,6 +31,7 @@ from bayes_linear.posterior.intervals import describe, tails
 from bayes_linear.posterior.sampling import SAMPLERS
 from bayes_linear.report import assumptions, verdicts
 from bayes_linear.report.describe import model_panel
+from bayes_linear.report.estimates import family_notes, paper_table
 from bayes_linear.report.findings import Findings, Plot, curves_of, findings
 from bayes_linear.report.pictures import picture
 from bayes_linear.runtime.threads import serial_blas
@@ -40,17 +40,9 @@ from bayes_linear.storage.atomic import replacing, writable
 # As many as can be read on a phone.
 _MOST_PANELS = 4
 _MOST_SLOPES = 40
+_MOST_LINES = 25  # of the opening table. The rest are folded away
 
 _PACKAGES = ("bayes-linear", "pymc", "nutpie", "arviz", "numpy", "scipy", "pandas", "formulaic")
-
-
-@runtime_checkable
-class HasNotes(Protocol):
-    """A family whose rows of the summary need a word of explanation."""
-
-    @property
-    def notes(self) -> dict[str, str]:
-        """A sentence for each parameter, and under "" one for the coefficients."""
 
 
 def write_report(
@@ -89,6 +81,7 @@ def _render(
         model=model_panel(fitted.design, fitted.problem),
         has_gaps=bool(gaps.incomplete(fitted.design)),
         **_checks(fitted),
+        **_opening_table(fitted, interval),
         **_what_was_found(replace(fitted, horizon=horizon), interval),
         **_coefficients(fitted, interval),
         **_latent_terms(fitted),
@@ -109,7 +102,7 @@ def _checks(fitted: FittedModel) -> dict[str, Any]:
     first_scale = list(fitted.draws.scales)[:1]
     ess = diagnostics.table["ess_bulk"].fillna(0)
     return {
-        "verdict": verdicts.overall(by_section.values(), complete=check.complete),
+        "verdict": verdicts.overall(by_section.values()),
         "verdicts": by_section,
         "check": check._panel(),
         "clearest": clearest_slopes(fitted, _MOST_PANELS - len(first_scale)) + first_scale,
@@ -118,6 +111,16 @@ def _checks(fitted: FittedModel) -> dict[str, Any]:
         "has_energies": "energy" in fitted.draws.stats,
         "least_ess": list(ess.nsmallest(_MOST_PANELS).index),
         "statistics": statistics,
+    }
+
+
+def _opening_table(fitted: FittedModel, interval: float) -> dict[str, Any]:
+    whole = paper_table(fitted, interval)
+    if whole.table is None:
+        return {"estimates": None}
+    return {
+        "estimates": replace(whole, table=whole.table[:_MOST_LINES]),
+        "more_estimates": replace(whole, table=whole.table[_MOST_LINES:]),
     }
 
 
@@ -153,30 +156,16 @@ def _coefficients(fitted: FittedModel, interval: float) -> dict[str, Any]:
     summary = summary.drop(problem.coefficients.hidden)
     summary.columns = pd.Index(["mean", "sd", *ends])
 
-    ratios = None
-    if problem.coefficients.slopes and problem.family.units.startswith("log "):
-        ratios = coefficients.table(fitted, interval, exponentiate=True)
-        ratios.columns = pd.Index(["ratio", *ends])
-
     # One column of a spline says nothing alone, so it is not plotted.
     lines = coefficients.lines_of(fitted)
     of_splines = {names[line.place] for line in lines if line.spline and line.place is not None}
     slopes = clearest_slopes(fitted, _MOST_SLOPES) if problem.coefficients.slopes else []
     return {
         "response": response_name(fitted),
-        "family_notes": _family_notes(problem),
-        "summary": Panel("", table=summary.rename(coefficients.labels(fitted))),
-        "ratios": Panel(coefficients.ratio_name(fitted), table=ratios),
+        "family_notes": family_notes(problem.family, ["", *problem.inferred_parameters]),
+        "summary": Panel("", table=summary.rename(coefficients.labels(fitted)), rounded_together=4),
         "slopes": [name for name in slopes if name not in of_splines],
     }
-
-
-def _family_notes(problem: Problem) -> list[str]:
-    """The note on the coefficients, and those on the parameters that have rows in the summary."""
-    if not isinstance(problem.family, HasNotes):
-        return []
-    wanted = {"", *problem.inferred_parameters}
-    return [note for name, note in problem.family.notes.items() if name in wanted]
 
 
 def _latent_terms(fitted: FittedModel) -> dict[str, Any]:

@@ -5,7 +5,7 @@ not to be used. The predictive check is about the model. It casts only doubt, si
 misses something, and now and then a true one fails it by chance.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,16 +21,22 @@ from bayes_linear.posterior.validate.criticism import REPRODUCED, predictive_che
 class Verdict:
     status: Literal["passed", "doubtful", "failed", "unavailable"]
     text: str
+    complete: bool = True  # whether all of its comparisons could be made
+
+    @property
+    def caveat(self) -> str:
+        """The text, unless all that it has to say is that the check passed."""
+        return "" if self.status == "passed" and self.complete else self.text
 
 
-def overall(verdicts: Iterable[Verdict], *, complete: bool) -> Verdict:
-    """The worst of them. `complete` is whether the cross-check made all its comparisons."""
+def overall(verdicts: Collection[Verdict]) -> Verdict:
+    """The worst of them."""
     statuses = {verdict.status for verdict in verdicts}
     if "failed" in statuses:
         return Verdict("failed", "Do not rely on these results yet.")
     if "doubtful" in statuses:
         return Verdict("doubtful", "The computation looks sound, but the model misses something.")
-    if "unavailable" in statuses or not complete:
+    if "unavailable" in statuses or not all(verdict.complete for verdict in verdicts):
         return Verdict("unavailable", "No check failed, but not all could be made.")
     return Verdict("passed", "This fit passed every check.")
 
@@ -42,7 +48,7 @@ def on_sampling(diagnostics: Diagnostics) -> Verdict:
 
 def on_crosscheck(check: Check) -> Verdict:
     if check.ok:
-        return Verdict("passed", check.verdict)
+        return Verdict("passed", check.verdict, check.complete)
     none_made = (check.table["status"] == "unavailable").all()
     return Verdict("unavailable" if none_made else "failed", check.verdict)
 
@@ -62,7 +68,8 @@ def on_predictions(fitted: FittedModel) -> tuple[Verdict, Panel | None]:
     far_out = table[table["verdict"] != REPRODUCED]
     advice = tuple(f"{str(name).capitalize()}: {text}" for name, text in far_out["verdict"].items())
     numbers = table.drop(columns="verdict").set_axis(["data", "5%", "95%", "share above"], axis=1)
-    panel = Panel("", advice, numbers)
+    numbers["share above"] = numbers["share above"].map("{:.1%}".format)
+    panel = Panel("", advice, numbers, rounded_together=3)
     if far_out.empty:
         text = f"Data simulated from the model resemble the real data in all {len(table)} respects."
         return Verdict("passed", text), panel
