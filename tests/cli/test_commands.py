@@ -304,6 +304,7 @@ def test_markers_skipped_lines_and_the_unit_of_dates(tmp_path, capsys):
     assert re.search(r"^day +0.6000 +0.6000", printed, re.MULTILINE)
 
 
+@pytest.mark.slow_for("flags[13]")
 @pytest.mark.parametrize(
     ("flags", "options"),
     [

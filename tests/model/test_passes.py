@@ -15,7 +15,7 @@ def data(monkeypatch):
     rng = np.random.default_rng(0)
     late_third_value = np.where(np.arange(500) == 499, 2, rng.integers(0, 2, 500))
     X = np.column_stack([rng.normal(5, 2, 500), 3 * rng.integers(0, 2, 500), late_third_value])
-    return X, rng.integers(0, 2, 500), rng.uniform(0.5, 2, 500), rng.standard_normal(500)
+    return X, rng.integers(0, 2, 500), rng.integers(1, 5, 500), rng.standard_normal(500)
 
 
 def test_triangle_and_moments(data):

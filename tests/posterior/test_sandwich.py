@@ -177,13 +177,13 @@ FAMILIES = {
     "quantile": (bl.linear, "y ~ x", {"quantile": 0.7}),
     "curve": (
         bl.nonlinear,
-        "amount ~ a * exp(b * x)",
+        "y ~ a + exp(b) * x",
         {"parameters": {"a": "~ 1", "b": "~ 1"}, "prior": dict.fromkeys("ab", bl.Normal(0.5, 1))},
     ),
 }
 
 
-@pytest.mark.slow_for("counts|beta|multinomial|smooth")
+@pytest.mark.slow_for("counts|beta|ordinal|multinomial|smooth|quantile")
 @pytest.mark.parametrize("name", FAMILIES)
 def test_copies_of_a_row_in_one_cluster_add_no_knowledge(name):
     """Taken as independent, four copies would halve each sd."""

@@ -38,7 +38,7 @@ MODEL = (
 )
 DESIGN = (
     "formula swept response intercept inputs reserved missing terms schema state factor_levels "
-    "levels labels dropped group_levels sides sparse strata subject"
+    "levels labels dropped group_levels sides sparse strata subject survey sampling_weights"
 )
 SCHEMA = "columns levels integers booleans marks times percents declared na ids"
 GROUP = "name columns blocks centre sds typical rows checksum part output least_rho"

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_linear.errors import InputError, listing
 from bayes_linear.inputs.design.sparse import dense
+from bayes_linear.model.families.survival.base import Survival
 from bayes_linear.model.problem import Problem
 
 _ROWS = 1000  # at a time. The first few nearly always show that every column varies
@@ -15,7 +16,8 @@ _ROUNDING = 1e-12  # of a column's size
 
 
 def require_variation_within_strata(problem: Problem) -> None:
-    if problem.rows is None or "stratum" not in next(problem.rows.blocks()).known:
+    family = problem.family
+    if problem.rows is None or not (isinstance(family, Survival) and family.strata):
         return
     slopes = np.array(problem.coefficients.predictors[0].slopes, np.intp)
     first_rows: dict[float, np.ndarray] = {}  # by stratum

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -29,7 +30,8 @@ def advice_on_parameters(text: str, data: Any, parameters: tuple[str, ...]) -> I
         yield
     except InputError as error:
         advice = ""
-        with contextlib.suppress(InputError):
+        # The table is opened again, and would repeat its notes.
+        with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
             advice = _advice(text, data, parameters)
         if not advice:
             raise

@@ -97,7 +97,7 @@ class FollowUp:
         else:
             names = ["survival"]
             by_draw = [table.at(table.survival, times, 1) for table in self.life_tables()]
-        keys = [f"{name}, at {t}" for name in names for t in spelt(times.tolist(), digits=3)]
+        keys = [f"{name}, at {t}" for name in names for t in spelt(times.tolist(), 3, _in_full)]
         return dict(zip(keys, np.reshape(by_draw, (len(by_draw), -1)).T, strict=True))
 
     def martingale_residuals(self) -> Array:
@@ -146,3 +146,10 @@ class FollowUp:
         rows = self.at.rows
         times = rows.y[rows.known["event"] > 0]
         return np.unique(np.quantile(times if len(times) else rows.y, shares, method="lower"))
+
+
+def _in_full(time: float, digits: int) -> str:
+    """As 2810, and not 2.81e+03."""
+    return (
+        f"{float(f'{time:.{digits}g}'):.17g}" if abs(time) >= 10**digits else f"{time:.{digits}g}"
+    )

@@ -128,6 +128,7 @@ def test_a_stated_k_is_kept_and_warned_of():
         model.sample(seed=1)
 
 
+@pytest.mark.filterwarnings("ignore:Each row counts as")
 @pytest.mark.parametrize("weight", [3, 1000])
 def test_copies_of_a_row_are_not_taken_for_a_curve_without_noise(weight):
     rows = noisy(np.random.default_rng(1).random(150), lambda x: x**2, 0.3).assign(w=weight)

@@ -178,7 +178,7 @@ def test_values_keep_to_what_their_column_can_hold():
 
 
 @too_few_draws
-@pytest.mark.slow_for("multinomial|smooth|zeros|gamma")
+@pytest.mark.slow_for("ordinal|multinomial|smooth|zeros|gamma|survival")
 @pytest.mark.parametrize(
     ("family", "formula", "options"),
     [

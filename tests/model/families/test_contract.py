@@ -91,7 +91,10 @@ def test_every_family_has_a_row():
     for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}."):
         members = inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
         classes |= {x for _, x in members if issubclass(x, Family) and not inspect.isabstract(x)}
-    assert classes - set(map(type, fitted)) == set()
+    # A curve takes no linear formula, and a quantile's draws do not follow its likelihood. They
+    # have `tests/api/test_nonlinear.py` and `tests/posterior/test_sandwich.py`.
+    apart = {"nonlinear", "identity_link", "quantile"}
+    assert {x.__module__.rpartition(".")[2] for x in classes - set(map(type, fitted))} == apart
 
     def variants(name, field):
         return {getattr(family, field) for family in fitted if family.name == name}
@@ -100,7 +103,8 @@ def test_every_family_has_a_row():
     assert variants("bernoulli", "link") == variants("binomial", "link") == set(LINKS)
     assert variants("ordinal", "link") == set(ORDINAL_LINKS)
     assert variants("accelerated_time", "distribution") == set(TAILS)
-    assert {case.command.split()[0] for case in CASES.values() if case.command} == set(MODELS)
+    commands = {case.command.split()[0] for case in CASES.values() if case.command}
+    assert commands == set(MODELS) - apart
 
 
 # The model, and its mode.

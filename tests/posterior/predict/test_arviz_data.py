@@ -85,7 +85,7 @@ def test_whole_weights_become_rows_and_others_are_refused():
     fit = bl.linear("y ~ x", DATA, weights="w").sample(seed=1, sampler="exact")
     assert az.loo(fit.to_arviz()).elpd == pytest.approx(fit.loo().elpd, abs=0.01)
     halves = bl.linear("y ~ x", DATA, weights=DATA["w"] / 2).sample(seed=1, sampler="exact")
-    with pytest.raises(bl.InputError, match="no weights"):
+    with pytest.raises(bl.InputError, match="survey"):
         halves.to_arviz()
 
 
