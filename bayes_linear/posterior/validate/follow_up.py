@@ -150,6 +150,4 @@ class FollowUp:
 
 def _in_full(time: float, digits: int) -> str:
     """As 2810, and not 2.81e+03."""
-    return (
-        f"{float(f'{time:.{digits}g}'):.17g}" if abs(time) >= 10**digits else f"{time:.{digits}g}"
-    )
+    return np.format_float_positional(time, digits, unique=False, fractional=False, trim="-")
