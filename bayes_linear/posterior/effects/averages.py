@@ -11,7 +11,7 @@ where μᵢ is the expected response of row i under the scenario, and wᵢ is ho
 stands for. For an average slope, μᵢ gives way to its exact derivative in one column.
 
 The rows are read once, block by block. A block's sums are W·μ, where the matrix W, (cell, row), has
-each row's weight in its own cell.
+each row's weight in its own cell. Rows that must have the same μ are first merged (`repeats.py`).
 """
 
 from collections.abc import Iterator, Sequence
@@ -44,6 +44,7 @@ from bayes_linear.model.families.base import has_several_outputs, of_output
 from bayes_linear.model.families.survival.base import HORIZON
 from bayes_linear.posterior.diagnose.perturbations import Perturbations
 from bayes_linear.posterior.effects.reference_grid import require_room
+from bayes_linear.posterior.effects.repeats import merged
 from bayes_linear.posterior.effects.sampled_rows import sampling_errors
 from bayes_linear.posterior.effects.target_population import choices_for
 from bayes_linear.posterior.fitted import FittedModel
@@ -279,6 +280,12 @@ def _sums(
     if fitted.linear and not fitted.new_levels(rows).any():  # the rows can be added up first
         eta = fitted.summed_eta(W, rows if d_rows is None else d_rows)
         return of_output(fitted.problem.family, eta)[:, None]
+
+    parts = {fitted.problem.latent[k].part for k in integrated}
+    if d_rows is None:
+        W, (rows,) = merged(W, [rows], parts)
+    else:
+        W, (rows, d_rows) = merged(W, [rows, d_rows], parts)
 
     @np.errstate(over="ignore", invalid="ignore")  # a perturbation's mean may be infinite
     def sums_of_piece(piece: slice) -> Array:
