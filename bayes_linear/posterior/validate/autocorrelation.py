@@ -16,6 +16,7 @@ That allowance costs power. So the likeliest fault of a grouped model, a slope t
 its own groups, is also a statistic by itself.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ from bayes_linear.posterior.validate.arrangements import (
 )
 from bayes_linear.posterior.validate.follow_up import FollowUp
 from bayes_linear.posterior.validate.statistics import Replicator, furthest_from_zero
+from bayes_linear.runtime.threads import across_cores
 
 NEIGHBOURS = "neighbouring residuals"
 SLOPES = "slopes that vary by group"
@@ -43,6 +45,9 @@ SLOPES = "slopes that vary by group"
 # These bound the work at a second or two, whatever the size of the table.
 _EVALUATED_ROWS = 12_000  # shared among the arrangements, and the outputs of the linear predictor
 _EVALUATED_CELLS = 400 * _EVALUATED_ROWS  # rows × draws, so the most rows get 400 draws
+# Every arrangement reads the residuals, so they are taken a few draws at a time: about 1 MB, which
+# a core's cache holds, but enough draws for NumPy's inner loops. Neither changes a statistic.
+_CACHED, _FEWEST_AT_ONCE = 2**17, 16
 
 # These choose the advice, and change no statistic.
 _CLEAR_Z = 3.0  # which independent rows reach in size about once in 400 times
@@ -84,10 +89,7 @@ def autocorrelations(
     # A survey's residuals average 0 only with their weights.
     weights = block.weights[:, None] if fitted.design.spec.sampling_weights else 1
     residuals = (_scaled(weights * e) for e in _real_and_replicated_residuals(at, outputs, rng))
-    observed, simulated = (
-        np.array([z_score(arrangement, e, places) for arrangement in arrangements])
-        for e in residuals
-    )  # (arrangement, S)
+    observed, simulated = (z_scores(arrangements, e, places) for e in residuals)
 
     def among(chosen: list[int]) -> Autocorrelation:
         return Autocorrelation(
@@ -131,50 +133,69 @@ def _residuals(y: Array, at: Replicator, outputs: list[int]) -> Array:
 
 def _scaled(e: Array) -> Array:
     """(rows, output, S). z does not depend on the scale, and this one keeps e⁴ in range."""
-    return np.ascontiguousarray(e.swapaxes(0, 1) / np.abs(e).max())
+    return e.swapaxes(0, 1) / np.abs(e).max()
 
 
-def z_score(arrangement: Arrangement, e: Array, places: Codes) -> Array:
-    """z at each draw, (S,), from the residuals e of the table's rows at these sorted `places`.
+def z_scores(arrangements: Sequence[Arrangement], e: Array, places: Codes) -> Array:
+    """z, (arrangement, S), from the residuals e, (rows, output, S), of the rows at these `places`.
 
-    The pairs of all outputs are pooled.
+    The places are sorted. The pairs of all outputs are pooled.
     """
-    n, _, S = e.shape
-    e = e.reshape(n, -1)
-    starts = np.flatnonzero(np.diff(arrangement.cells, prepend=-1))
-    bounds = np.append(starts, len(arrangement.rows))
-    sizes = np.diff(bounds)
-    members = np.searchsorted(places, arrangement.rows)
+    n, outputs, S = e.shape
+    pairings = [_Pairs(arrangement, places) for arrangement in arrangements]
+    size = max(_CACHED // (n * outputs), _FEWEST_AT_ONCE)
 
-    def cell_sums(e_to_power: Array, power: int) -> Array:
-        """Each cell's Σ a^power, where a is a row's residual times its multiplier."""
-        entries = arrangement.multiplier**power
-        return as_csr((entries, members, bounds), shape=(len(sizes), n)) @ e_to_power
+    def of_some_draws(start: int) -> Array:
+        some = np.ascontiguousarray(e[..., start : start + size]).reshape(n, -1)
+        squares = some**2
+        fourths = squares**2
+        totals = [pairs.totals(some, squares, fourths) for pairs in pairings]
+        return np.reshape(totals, (len(pairings), 2, outputs, -1)).sum(axis=2)
 
-    sums = cell_sums(e, 1)
-    if arrangement.series is not None:
-        follows = np.diff(arrangement.series[starts]) == 0
-        products = (sums[:-1] * sums[1:])[follows]
-        return _ratio(products, products**2, S)
-
-    # Σ aᵢaⱼ over a cell's pairs is ((Σa)² − Σa²)/2, and likewise for the squares. As in an analysis
-    # of variance, a pair's weight is 1 over its cell's size, or the largest cells would decide.
-    e_squared = e**2
-    sums_of_squares = cell_sums(e_squared, 2)
-    sums_of_fourths = cell_sums(e_squared**2, 4)
-    products = (sums**2 - sums_of_squares) / (2 * sizes[:, None])
-    squared_products = (sums_of_squares**2 - sums_of_fourths) / (2 * sizes[:, None] ** 2)
-    # A series may alternate, but no term makes the rows of a group unlike each other.
-    z = _ratio(products, squared_products, S).clip(0)
-    return _unskewed(z, sizes)
+    totals = np.concatenate(list(across_cores(of_some_draws, range(0, S, size))), axis=-1)
+    return np.array([pairs.z(*both) for pairs, both in zip(pairings, totals, strict=True)])
 
 
-def _ratio(products: Array, squared_products: Array, S: int) -> Array:
-    """Σ products / √(Σ squared products) for each draw, or 0 if there is no pair."""
-    total = products.reshape(-1, S).sum(axis=0)
-    variance = squared_products.reshape(-1, S).sum(axis=0)
-    sd = np.sqrt(np.abs(variance))  # rounding error can take it just below 0
-    return np.divide(total, sd, out=np.zeros_like(total), where=sd != 0)
+class _Pairs:
+    """An arrangement's pairs (i, j) among n rows. A row's a is its residual × its multiplier."""
+
+    def __init__(self, arrangement: Arrangement, places: Codes) -> None:
+        starts = np.flatnonzero(np.diff(arrangement.cells, prepend=-1))
+        bounds = np.append(starts, len(arrangement.rows))
+        members = np.searchsorted(places, arrangement.rows)
+        self._sizes = np.diff(bounds)
+        # (cell, n) matrices, which take e, e² and e⁴ to each cell's Σa, Σa² and Σa⁴.
+        self._to_sums, self._to_squares, to_fourths = (
+            as_csr((arrangement.multiplier**power, members, bounds), (len(starts), len(places)))
+            for power in (1, 2, 4)
+        )
+        self._to_weighted_fourths = (0.5 / self._sizes**2) @ to_fourths  # (n,)
+        series = arrangement.series
+        self._follows = None if series is None else 1.0 * (np.diff(series[starts]) == 0)
+
+    def totals(self, e: Array, squares: Array, fourths: Array) -> tuple[Array, Array]:
+        """Σ aᵢaⱼ and Σ aᵢ²aⱼ², for each column of the residuals e, (n, ·), and of their powers."""
+        sums = self._to_sums @ e
+        if self._follows is not None:  # The pairs are of one cell's sum with the next one's.
+            products = sums[:-1] * sums[1:]
+            return self._follows @ products, self._follows @ products**2
+
+        # Σ aᵢaⱼ over a cell's pairs is ((Σa)² − Σa²)/2, and likewise for the squares. As in an
+        # analysis of variance, a pair's weight is 1 over its cell's size, or the largest cells
+        # would decide.
+        sums_of_squares = self._to_squares @ squares
+        total = (0.5 / self._sizes) @ (sums**2 - sums_of_squares)
+        variance = (0.5 / self._sizes**2) @ sums_of_squares**2 - self._to_weighted_fourths @ fourths
+        return total, variance
+
+    def z(self, total: Array, variance: Array) -> Array:
+        """From those totals. It is 0 if there is no pair."""
+        sd = np.sqrt(np.abs(variance))  # rounding error can take it just below 0
+        z = np.divide(total, sd, out=np.zeros_like(total), where=sd != 0)
+        if self._follows is not None:
+            return z
+        # A series may alternate, but no term makes the rows of a group unlike each other.
+        return _unskewed(z.clip(0), self._sizes)
 
 
 def _unskewed(z: Array, sizes: Codes) -> Array:

@@ -298,7 +298,8 @@ def by_fifth(
     statistics = {name: y.sum(axis=0) / trials.sum()}
     if not _varies(prediction):
         return statistics
-    edges = np.quantile(prediction, np.linspace(0, 1, 6), axis=0, method="nearest")
+    ranks = np.linspace(0, 1, 6) * (len(prediction) - 1)
+    edges = np.sort(prediction, axis=0)[ranks.round().astype(int)]  # quicker than np.quantile
     for fifth in fifths:
         k = _FIFTHS[fifth]
         inside = (edges[k] <= prediction) & (prediction <= edges[k + 1])

@@ -9,7 +9,7 @@ from scipy import signal, special, stats
 import bayes_linear as bl
 from bayes_linear.posterior.validate import autocorrelation
 from bayes_linear.posterior.validate.arrangements import Arrangement, Wording
-from bayes_linear.posterior.validate.autocorrelation import NEIGHBOURS, z_score
+from bayes_linear.posterior.validate.autocorrelation import NEIGHBOURS, z_scores
 
 NO_WORDS = Wording(frozenset(), "", "")
 FINE = "The model reproduces this."
@@ -187,14 +187,26 @@ def test_the_statistic_is_the_sum_over_pairs():
     factor = rng.random(8)
     twos = Arrangement(places[rows], np.arange(8) // 2, None, factor, NO_WORDS)
     b = factor[:, None] * a
-    np.testing.assert_allclose(z_score(twos, e, places), z(b[::2] * b[1::2]))
+    np.testing.assert_allclose(z_scores([twos], e, places)[0], z(b[::2] * b[1::2]))
     cells, series = np.array([0, 0, 1, 2, 3, 3, 3, 4]), np.repeat([0, 1], 4)
     along = Arrangement(places[rows], cells, series, np.ones(8), NO_WORDS)
     wanted = z([(a[0] + a[1]) * a[2], a[2] * a[3], a[4:7].sum(axis=0) * a[7]])
-    np.testing.assert_allclose(z_score(along, e, places), wanted)
+    np.testing.assert_allclose(z_scores([along], e, places)[0], wanted)
+
+
+def test_outputs_are_pooled_and_each_draw_keeps_its_place():
+    """There are enough draws for several pieces, of which the last is short."""
+    e, rows = np.random.default_rng(0).normal(size=(3000, 2, 50)), np.arange(3000)
+    twos = Arrangement(rows, rows // 2, None, np.ones(3000), NO_WORDS)
+    along = Arrangement(rows, rows, 0 * rows, np.ones(3000), NO_WORDS)
+    within, successive = (
+        products.sum(axis=(0, 1)) / np.sqrt((products**2).sum(axis=(0, 1)))
+        for products in (e[::2] * e[1::2], e[:-1] * e[1:])
+    )
+    np.testing.assert_allclose(z_scores([twos, along], e, rows), [within.clip(0), successive])
 
 
 def test_a_few_large_cells_give_a_normal_tail():
     e, rows = np.random.default_rng(0).normal(size=(400, 1, 10_000)), np.arange(400)
-    z = z_score(Arrangement(rows, rows // 50, None, np.ones(400), NO_WORDS), e, rows)
+    (z,) = z_scores([Arrangement(rows, rows // 50, None, np.ones(400), NO_WORDS)], e, rows)
     assert np.mean(z > stats.norm.isf(0.01)) == pytest.approx(0.01, abs=4 * np.sqrt(0.01 / 10_000))
