@@ -16,5 +16,6 @@ To read it in order:
 - `search`, `boundary` and `marginal_mode` find the scales' mode.
 - `sd_scan`, `other_modes` and `level_modes` look for further modes.
 - `collapsed_likelihood`, `variational` and `incomplete_cholesky` serve the samplers.
+- `stages`, `working_variance`, `stage_maps` and `transport` standardise the effects for them.
 - `partial_residuals` and `knots` choose a smooth's basis.
 """

@@ -14,7 +14,6 @@ others in which one scale is a step further. `in_y` is the derivative of the log
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,13 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.level_factors import factorise, times
 from bayes_linear.inference.mixed.stages import Stage
 from bayes_linear.model.terms.precision import Precision
+
+
+class Reweighting(NamedTuple):
+    """At each set of scales H becomes κ·H, and g becomes κ·(g + shift). Both are (S, sets, J)."""
+
+    kappa: Array
+    shift: Array
 
 
 class Pulled(NamedTuple):
@@ -51,19 +57,17 @@ class LevelMap:
         self._H = stage.H
 
     def __call__(
-        self, precisions: list[Precision], root_kappa: Array | None, g: Array, z: Array
+        self, precisions: list[Precision], rows: Reweighting | None, g: Array, z: Array
     ) -> StageEffects:
-        """Λ is (S, sets, q, q). √κ is (S, sets, 1, 1), or None if it is 1."""
+        """Λ is (S, sets, q, q). Without a reweighting of the `rows`, κ is 1."""
         (precision,) = precisions
         root = precision.root
-        if root_kappa is None:
-            scaled_root, scaled_g, kappa_root = root, self._as_column(g), root
-        else:
-            scaled_root = root * root_kappa
-            scaled_g = self._as_column(g) * root_kappa[..., None]
-            kappa_root = scaled_root * root_kappa
-        factor = factorise(replace(precision, root=scaled_root), self._H)
-        u = factor.backward(factor.whiten(scaled_g) + self._as_column(z))[..., 0, :]
+        H, g = self._H, self._as_column(g)
+        if rows is not None:
+            kappa, shift = (x[:, :, None, None] for x in rows)
+            H, g = kappa * H, kappa * (g + shift)
+        factor = factorise(precision, H)
+        u = factor.backward(factor.whiten(g) + self._as_column(z))[..., 0, :]
         b = times(root, u)
         log_prior = precision.log_density(u)
         log_jacobian = -factor.log_det
@@ -76,7 +80,9 @@ class LevelMap:
                 in_u = self._as_column(in_u)[..., 0, :]
                 of_u = np.vecdot(u, in_u).sum(axis=-1)
             in_z = factor.forward((times(root.mT, in_b) + in_u)[..., None, :])
-            in_g = times(kappa_root[:, :1], factor.backward(in_z.copy())[:, :1, :, 0])
+            in_g = times(root[:, :1], factor.backward(in_z.copy())[:, :1, :, 0])
+            if rows is not None:
+                in_g *= rows.kappa[:, :1, None]
             by_set = np.vecdot(b, in_b).sum(axis=-1) + (of_u + log_jacobian)
             return Pulled(_flat(in_z), _flat(in_g), by_set)
 
@@ -114,9 +120,7 @@ class DenseMap:
         self._identity = np.eye(len(numbers))
         self._lower_half = np.tri(len(numbers)) - self._identity / 2
 
-    def __call__(
-        self, precisions: list[Precision], root_kappa: None, g: Array, z: Array
-    ) -> StageEffects:
+    def __call__(self, precisions: list[Precision], rows: None, g: Array, z: Array) -> StageEffects:
         S = len(z)
         roots = [precision.root.reshape(*precision.root.shape[:2], -1) for precision in precisions]
         entries = np.concatenate(roots, axis=-1)[..., self._entries]  # (S, sets, filled)

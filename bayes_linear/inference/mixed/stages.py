@@ -12,7 +12,8 @@ levels to the most. For y ~ x + s(z) + (1 | school) + (1 | pupil) the stages are
 
 A stage's effects b have the log density g·b − ½·bᵀ(H + Q)·b, where Q is their prior precision, H is
 the rows' information, and g is linear in the earlier stages. H and g are found here, once, at the
-scales of the approximation. `transport.py` lets Q follow the scales.
+scales of the approximation. `transport.py` lets Q follow the scales, and with it H and g of
+the term that has most levels and of the one that it is nested in (`working_variance.py`).
 
 In x, as a `System` has it, the terms of many levels come first. The rest of x, with the few-level
 terms and then the coefficients, is called the head. It is small, and its matrices are dense.
@@ -30,13 +31,16 @@ from bayes_linear.inference.mixed.cholesky import solve
 from bayes_linear.inference.mixed.incomplete_cholesky import incomplete_cholesky
 from bayes_linear.inference.mixed.layout import Layout, Products
 from bayes_linear.inference.mixed.level_factors import block_diagonal
+from bayes_linear.inference.mixed.nesting import find_nests
 from bayes_linear.inference.mixed.system import System
 from bayes_linear.inference.mixed.variational import LatentApproximation
+from bayes_linear.inference.mixed.working_variance import Dispersion, InnerTerm
 from bayes_linear.inference.modes.approximation import Approximation
 
-# Both are rules of thumb. A term in the head is standardised more exactly, but every gradient then
+# These are rules of thumb. A term in the head is standardised more exactly, but every gradient then
 # factorises a dense matrix for its stage, whose work goes as the cube of the stage's effects.
 _FEW = 300  # the most that a group's levels × the head's group effects may be
+_FEWEST_PARENTS = 8  # levels, from which a group that holds a series is kept out of the head
 _TOGETHER = 40  # effects in one stage of the head, unless a single term has more
 _LEAST_EIGENVALUE = 1e-13  # of the head's curvature, scaled to a unit diagonal: about its rounding
 
@@ -47,6 +51,9 @@ class Stage(NamedTuple):
     span: slice
     layout: Layout
     H: Array  # (q, q, J) for one term of J levels with q effects each, or else a matrix
+    # The parts of its levels' working variance that follow the scales.
+    dispersion: Dispersion | None = None
+    inner: InnerTerm | None = None
 
     @property
     def by_level(self) -> bool:
@@ -72,7 +79,8 @@ class Stages:
     @staticmethod
     def of(system: System, gaussian: LatentApproximation, *, given_first: bool) -> "Stages":
         """With `given_first`, c is θ itself and is the first stage. Otherwise it is whitened."""
-        many, few = _split(system)
+        parent = _parent_term(system, gaussian)
+        many, few = _split(system, parent)
         head, response = _head(many, gaussian)
         prior = np.pad(few.precision(gaussian.precisions).toarray(), (0, system.problem.d))
         theta = system.theta(gaussian.x)
@@ -91,7 +99,7 @@ class Stages:
             layouts = [*_few_at_a_time(few), Layout({})]
         change = linalg.block_diag(np.eye(few.m), to_gamma)
         of_head = _head_stages(system, layouts, change.T @ head @ change, prior)
-        of_many = _level_stages(many, gaussian, response @ change)
+        of_many = _level_stages(many, gaussian, response @ change, parent)
 
         # At the approximation's mean, each stage is at its own conditional mean: (H + Q)·b = g.
         coupling = sparse.vstack([*of_many.couplings, *of_head.couplings], format="csr")
@@ -124,13 +132,22 @@ class _Eliminated(NamedTuple):
     precisions: list[Any]  # H + Q, or 0 for the coefficients
 
 
-def _split(system: System) -> tuple[Layout, Layout]:
-    """The terms that have a stage each, and those of the head."""
+def _parent_term(system: System, gaussian: LatentApproximation) -> int | None:
+    """The next term that the one of most levels is nested in, if both are of one effect a level."""
+    nest = find_nests(system, gaussian.curvature)[0][0][:2]
+    if len(nest) < 2 or any(system.terms[k].shape[1] > 1 for k in nest):
+        return None
+    return nest[1]
+
+
+def _split(system: System, parent: int | None) -> tuple[Layout, Layout]:
+    """The terms that have a stage each, and those of the head, whose H cannot follow the scales."""
     terms = list(system.terms.values())
     group_effects = [0 if term.dense else math.prod(term.shape) for term in terms]
     count = 0
-    for t, term in enumerate(terms):
-        if term.linked or term.shape[0] * sum(group_effects[t:]) > _FEW:
+    for t, (k, term) in enumerate(system.terms.items()):
+        holds_a_series = k == parent and terms[0].linked and term.shape[0] >= _FEWEST_PARENTS
+        if term.linked or holds_a_series or term.shape[0] * sum(group_effects[t:]) > _FEW:
             count = t + 1
     places = list(system.terms)
     return system.only(places[:count]), system.only(places[count:])
@@ -192,7 +209,9 @@ def _head_stages(system: System, layouts: list[Layout], head: Array, prior: Arra
     return _Eliminated(stages, [rows], [sparse.csr_array(precisions)])
 
 
-def _level_stages(many: Layout, gaussian: LatentApproximation, response: Array) -> _Eliminated:
+def _level_stages(
+    many: Layout, gaussian: LatentApproximation, response: Array, parent: int | None
+) -> _Eliminated:
     """A stage for each term of many levels.
 
     Their coupling to each other is the incomplete factorisation's. That to the head is chosen so
@@ -206,10 +225,24 @@ def _level_stages(many: Layout, gaussian: LatentApproximation, response: Array) 
         to_head = precision @ response[span] + to_smaller_terms @ response[span.stop :]
         to_larger_terms = sparse.csr_array((layout.m, span.stop))  # and to itself: all 0
         blocks = [to_larger_terms, sparse.csr_array(to_smaller_terms), sparse.csr_array(to_head)]
-        result.stages.insert(0, Stage(span, layout, H))
+        stage = Stage(span, layout, H, None if span.start else gaussian.dispersion)
+        if k == parent:
+            stage = _as_parent(stage, curvature.level_blocks(many, k), many, gaussian)
+        result.stages.insert(0, stage)
         result.couplings.append(sparse.hstack(blocks))
         result.precisions.append(precision)
     return result
+
+
+def _as_parent(stage: Stage, A: Array, many: Layout, gaussian: LatentApproximation) -> Stage:
+    """With the parts of its working variance, 1/H. Without the inner term that would be 1/A."""
+    of_rows = np.divide(stage.H, A, out=np.ones(A.shape), where=A > 0)[0, 0].clip(0, 1)
+    number = next(iter(many.terms))
+    inner = InnerTerm(number, gaussian.precisions[number].variance_of_mean, 1 - of_rows)
+    dispersion = gaussian.dispersion
+    if dispersion:
+        dispersion = replace(dispersion, shares=of_rows * dispersion.shares.mean(), drift=0.0)
+    return stage._replace(dispersion=dispersion, inner=inner)
 
 
 def _without_border(zz: Any) -> Products:

@@ -8,8 +8,8 @@ about it. `stage_maps.py` has that formula. Here the stages are chained:
     g = gradient − coupling·x,    then this stage's part of x from g, z and the scales.
 
 x has the effects b = Λ·u, and then the whitened coefficients c. The scales are ψ, or φ without
-their bounds. The rows' information was found at one σ₀, so for the term of most levels it is
-multiplied by κ = (σ₀/σ)², if the family has a noise whose σ is inferred.
+their bounds. The rows' information was found at one set of scales. Where it depends much on them,
+it is multiplied by the κ of `working_variance.py`.
 
 Derivatives in φ are forward differences, so that a term needs none of its own. Each point comes
 with further sets of scales, in each of which one φ is a step further.
@@ -24,8 +24,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_linear.arrays import Array
-from bayes_linear.inference.mixed.stage_maps import DenseMap, LevelMap, StageEffects
+from bayes_linear.inference.mixed.stage_maps import DenseMap, LevelMap, Reweighting, StageEffects
 from bayes_linear.inference.mixed.stages import Stage, Stages
+from bayes_linear.inference.mixed.working_variance import kappa
 from bayes_linear.inputs.design.sparse import Operator
 from bayes_linear.model.coordinates import ScaleCoordinates
 
@@ -71,23 +72,34 @@ class _Link:
         if self.has_effects:
             self._map: Any = LevelMap(stage) if stage.by_level else DenseMap(stage)
 
-        names = list(coordinates.parameters)
-        noise = coordinates.problem.family.noise_parameter
-        self._sigma_place = []  # in ψ, if κ follows it
-        if noise in names and stage.by_level and stage.span.start == 0:
-            self._sigma_place = [names.index(noise)]
-            self._first_sigma = stages.coefficients.scales[noise]
-        # The sets that matter to it: the point's own, and those that move a scale of its own.
-        places = [j for _, span in self._terms for j in range(span.start, span.stop)]
-        self.sets = np.array([0, *(1 + j for j in [*self._sigma_place, *places])])
+        # The sets that matter to it: the point's own, and those that move a scale that it reads.
+        self._coordinates = coordinates
+        self._dispersion, self._inner = stage.dispersion, stage.inner
+        spans = [span for _, span in self._terms]
+        if self._inner:
+            spans.append(coordinates.spans[self._inner.number])
+        places = [j for span in spans for j in range(span.start, span.stop)]
+        if self._dispersion:
+            self._dispersion_place = list(coordinates.parameters).index(self._dispersion.name)
+            places.append(self._dispersion_place)
+        self.sets = np.array([0, *(1 + j for j in places)])
 
     def effects(self, psi: Array, g: Array, z: Array) -> StageEffects:
         """ψ is (S, sets, scales)."""
         precisions = [term.precision(psi[..., span]) for term, span in self._terms]
-        root_kappa = None
-        if self._sigma_place:
-            root_kappa = self._first_sigma / psi[..., self._sigma_place, None]
-        return self._map(precisions, root_kappa, g, z)
+        return self._map(precisions, self._reweighting(psi), g, z)
+
+    def _reweighting(self, psi: Array) -> Reweighting | None:
+        parts = []
+        shift = np.zeros((1, 1, 1))
+        if self._dispersion:
+            r = self._dispersion.ratio(psi[..., self._dispersion_place])
+            parts.append((self._dispersion.shares, r))
+            shift = (r - 1) * self._dispersion.drift
+        if self._inner:
+            term, its_psi = self._coordinates.by_term(psi)[self._inner.number]
+            parts.append((self._inner.shares, self._inner.ratio(term.precision(its_psi))))
+        return Reweighting(kappa(parts), shift) if parts else None
 
 
 class Transport:

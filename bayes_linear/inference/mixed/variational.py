@@ -11,6 +11,10 @@ variational expectation-maximisation. With x the effects b and then the coeffici
 3. sets each of the family's parameters to its best value, with the same average over η.
 
 The effects have the prior precision Q. The coefficients' priors are replaced by normal ones.
+
+Step 2 moves a scale only as far as the effects' draws show it to be wrong. The draws of a series
+mostly repeat the ρ that they were made with, so the rounds can stop at 0.5 where the posterior has
+0.97. For a sampler, Laplace's method then finishes the search, and only step 1 is repeated.
 """
 
 from collections.abc import Callable
@@ -23,10 +27,13 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.cholesky import solve
 from bayes_linear.inference.mixed.incomplete_cholesky import incomplete_cholesky
+from bayes_linear.inference.mixed.laplace import Marginal
 from bayes_linear.inference.mixed.layout import Precisions, Products
 from bayes_linear.inference.mixed.level_factors import factorise, times
 from bayes_linear.inference.mixed.other_modes import separate_modes_with_effects
+from bayes_linear.inference.mixed.sd_scan import factorises_quickly
 from bayes_linear.inference.mixed.system import System, jacobian_of, system_of
+from bayes_linear.inference.mixed.working_variance import Dispersion, dispersion_of
 from bayes_linear.inference.modes.ascent import Step, ascend
 from bayes_linear.inference.modes.bounded import normals_for_bounds
 from bayes_linear.inference.modes.profile import stationary_point
@@ -35,11 +42,13 @@ from bayes_linear.model.evaluation import Evaluation
 from bayes_linear.model.families.noise import additive_noise
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.problem import Problem, Scales, cached_per_problem
-from bayes_linear.model.properties import has_kinked_likelihood
+from bayes_linear.model.properties import has_kinked_likelihood, is_kinked
 from bayes_linear.model.terms.latent import LatentTerm
 
 # All these are rules of thumb, which trade the time spent here against a sampler's.
 _MOST_ROUNDS = 14
+_ROUNDS_AT_GIVEN_SCALES = 3  # of step 1, from an x that is near already
+_LESS_NOISE = 0.1  # the r at which a drift is measured: a ridge is longest towards no noise
 _SETTLED = 0.05  # posterior sds by which a round may still move a scale when the rounds stop
 _SIMULATED = 2000  # levels, at least, over which the effects' squares are averaged
 _PARAMETER_TOLERANCE = 0.02  # in the logarithm of a family's parameter
@@ -62,6 +71,7 @@ class LatentApproximation:
     psi: list[Array]  # of each term
     curvature: Products  # of the likelihood and of the coefficients' priors
     precisions: Precisions  # of each term, which make Q
+    dispersion: Dispersion | None = None  # for the term that has most levels
 
 
 @cached_per_problem
@@ -80,8 +90,54 @@ def approximate_latent(problem: Problem) -> LatentApproximation:
         if round_number == _MOST_ROUNDS or (scales_settled and step @ (curvature @ step) < 1):
             break
         fit.update_terms(information, precisions)
+        fit.update_eta_sd(information, precisions)
         fit.update_parameters()
-    return LatentApproximation(fit.x, fit.scales, fit.psi, curvature, precisions)
+    return fit.result(curvature, precisions)
+
+
+@cached_per_problem
+def approximate_for_sampling(problem: Problem) -> LatentApproximation:
+    """The same; but with a series, at the scales' marginal mode if that can be found quickly."""
+    rough = approximate_latent(problem)
+    has_series = any(term.linked for term in problem.latent)
+    if not has_series or is_kinked(problem) or not factorises_quickly(problem):
+        return rough
+    marginal = Marginal(problem, always_restricted=True)
+    coordinates = marginal.coordinates
+    marginal.restart(marginal.system.theta(rough.x))
+    phi = marginal.rough_mode(coordinates.unconstrain(coordinates.join(rough.scales, rough.psi)))
+    if not np.isfinite(marginal.log_density(phi)):  # as where the mode is beyond a prior's bound
+        return rough
+
+    psi = coordinates.constrain(phi)
+    fit = _VariationalFit(problem)
+    fit.x = marginal.last.x
+    fit.psi = [of_term for _, of_term in coordinates.by_term(psi)]
+    gaussian = fit.given(coordinates.scales(psi))
+    dispersion = gaussian.dispersion
+    if dispersion is None or next(iter(marginal.system.terms.values())).shape[1] > 1:
+        return gaussian
+    less_noisy = fit.given({**gaussian.scales, **dispersion.at_ratio(_LESS_NOISE)})
+    drift = _change_in_g(marginal.system, gaussian, less_noisy) / (_LESS_NOISE - 1)
+    return replace(gaussian, dispersion=replace(dispersion, drift=drift))
+
+
+def _change_in_g(system: System, first: LatentApproximation, second: LatentApproximation) -> Array:
+    """H₁·(g₂/H₂ − g₁/H₁), (J,), for the term of most levels, if each has one effect.
+
+    The rows add g·b − ½·H·b² to the log density of its effects b, with the rest of x as in `first`.
+    """
+    k, span = next(iter(system.spans.items()))
+    Q = system.precision(first.precisions)
+    rest = first.x.copy()
+    rest[span] = 0
+
+    def g_and_H(fit: LatentApproximation) -> tuple[Array, Array]:
+        g = (fit.curvature @ (fit.x - rest))[span] + (Q @ fit.x[: system.m])[span]
+        return g, fit.curvature.level_blocks(system, k)[0, 0]
+
+    (g1, H1), (g2, H2) = g_and_H(first), g_and_H(second)
+    return np.divide(g2 * H1, H2, out=g1.copy(), where=H2 > 0) - g1
 
 
 class _NormalPriors(NamedTuple):
@@ -149,9 +205,8 @@ class _VariationalFit:
         return information, curvature, step
 
     def update_terms(self, information: Products, precisions: Precisions) -> None:
-        """Step 2. A row's sd is from the term that leaves its η most in doubt, given the rest."""
+        """Step 2."""
         system = self._system
-        self._eta_sd[:] = 0
         for k, H, _ in incomplete_cholesky(system, information, precisions):
             term = system.terms[k]
             J, q = term.shape
@@ -162,9 +217,13 @@ class _VariationalFit:
             draws = system.by_level(self.x, k) + times(root, antithetic)
             self.psi[k] = _best_psi(term, self.psi[k], draws)
 
-            variances = factorise(precisions[k], information.level_blocks(system, k)).variances(
-                root.T
-            )
+    def update_eta_sd(self, information: Products, precisions: Precisions) -> None:
+        """A row's sd is from the term that leaves its η most in doubt, given the rest."""
+        system = self._system
+        self._eta_sd[:] = 0
+        for k, term in system.terms.items():
+            factor = factorise(precisions[k], information.level_blocks(system, k))
+            variances = factor.variances(precisions[k].root.T)
             rows = term.centred(self._jacobian.rows.latent[term.part])
             sd = np.sqrt(replace(rows, Z=rows.Z**2).times(variances.T))
             self._eta_sd[term.output] = np.maximum(self._eta_sd[term.output], sd)
@@ -173,6 +232,20 @@ class _VariationalFit:
         """Step 3."""
         for name in self._problem.optimised_parameters:
             self.scales[name] = _best_parameter(name, self.scales[name], partial(self._at, self.x))
+
+    def given(self, scales: Scales) -> LatentApproximation:
+        """With the family's parameters held at these, and each term's ψ as it is."""
+        self.scales = dict(scales)
+        precisions = [term.precision(self.psi[k]) for k, term in enumerate(self._problem.latent)]
+        for _ in range(_ROUNDS_AT_GIVEN_SCALES):
+            information, curvature, _ = self.update_x(precisions)
+            self.update_eta_sd(information, precisions)
+        return self.result(curvature, precisions)
+
+    def result(self, curvature: Products, precisions: Precisions) -> LatentApproximation:
+        at = self._system.at(self._jacobian, self.x, self.scales)
+        dispersion = dispersion_of(at, next(iter(self._system.terms.values())))
+        return LatentApproximation(self.x, self.scales, self.psi, curvature, precisions, dispersion)
 
     def _at(self, x: Array, **changed: float) -> Evaluation:
         """The family at η − sd and η + sd, as two draws, with any of its parameters changed."""

@@ -40,6 +40,14 @@ class Precision:
         """½·log|K|."""
         return 0.0
 
+    @property
+    def variance_of_mean(self) -> Any:
+        """J·τ²/(1ᵀK1), where τ is the sd of each level's first effect.
+
+        That is J times the variance of the best estimate of a shift that all those effects share.
+        """
+        return self.root[..., 0, 0] ** 2
+
     def log_density(self, u: Array) -> Any:
         """½·log|K| − ½·uᵀKu, which lacks only the term in 2π."""
         e = self.innovations(u)
@@ -91,6 +99,11 @@ class Markov(Precision):
     @property
     def log_det(self) -> Any:
         return -np.log(self.s) @ np.bincount(self.steps, minlength=self.s.shape[-1])
+
+    @property
+    def variance_of_mean(self) -> Any:
+        share_of_steps = np.bincount(self.steps, minlength=self.s.shape[-1]) / len(self.steps)
+        return self.root[..., 0, 0] ** 2 / (((1 - self.a) / self.s) ** 2 @ share_of_steps)
 
     def gradient(self, u: Array) -> Array:
         scaled = self.innovations(u) / self._by_level(self.s)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import bayes_linear as bl
 from bayes_linear.api.constructors import model_of
@@ -18,6 +18,7 @@ from bayes_linear.inference.samplers.hmc import moves, run, standardised
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
 from bayes_linear.runtime import workers
 from tests.groups import DATA, RIGHTS, dense
+from tests.inference.mixed.test_working_variance import panel
 from tests.inference.samplers import harness
 from tests.inference.samplers.test_grouped import TAU, everything
 from tests.model.families.test_own_family import Gamma
@@ -28,6 +29,7 @@ MODELS = {
     "alpha": lambda: bl.negative_binomial("count ~ x + (1 | b) + s(z, k=5)", ROWS, offset="z"),
     "student": lambda: bl.linear("y ~ x + (1 + z | c)", ROWS, noise="student"),
     "series": lambda: bl.poisson("count ~ s(z, k=5) + ar1(b | a) + (1 | a)", ROWS),
+    "panel": lambda: bl.negative_binomial("y ~ (1 | g) + ar1(t | g)", panel(9, 8, 0.8, alpha=10)),
     "smooths": lambda: bl.logistic(
         "event ~ s(x, by=w) + s(z, by=w)", ROWS.assign(w=ROWS.w.map("w{}".format))
     ),
@@ -73,6 +75,30 @@ def test_the_density_is_the_textbooks_with_the_jacobian(right, monkeypatch):
         expected += model._problem.priors.log_density(beta) + coordinates.log_prior(
             psi, jacobian=True
         )
+        gaps.append(state.log_density[0] - expected)
+    assert np.ptp(gaps) < 1e-5
+
+
+def test_so_is_that_of_a_panel_whose_information_follows_the_scales():
+    rows = panel(9, 8, 0.8, alpha=10)
+    model = bl.negative_binomial("y ~ (1 | g) + ar1(t | g)", rows)
+    density, gaps = density_of(model), []
+    system, coordinates = density.system, density.coordinates
+    assert density.stages.in_order[-2].inner
+    for w in np.random.default_rng(0).normal(0, 0.5, (3, density.size)):
+        steps = 1e-5 * np.eye(len(w))
+        state = density.at(w + np.vstack([0 * w, steps, -steps]))
+        slopes = np.subtract(*np.split(np.hstack([state.x, state.phi])[1:], 2)) / 2e-5
+        psi, x = coordinates.constrain(state.phi[0]), state.x[0]
+        alpha, sd, tau, rho = coordinates.report(psi).values()
+        beta, (of_groups, of_series) = system.theta(x), map(np.ravel, system.effects(x))
+        mu = np.exp(beta + of_groups.repeat(8) + of_series)
+        series = stats.multivariate_normal(cov=tau**2 * linalg.toeplitz(rho ** np.arange(8)))
+        expected = stats.nbinom.logpmf(rows["y"], alpha, alpha / (alpha + mu)).sum()
+        expected += stats.norm.logpdf(of_groups, 0, sd).sum()
+        expected += series.logpdf(of_series.reshape(9, 8)).sum()
+        expected += model._problem.priors.log_density(beta)
+        expected += coordinates.log_prior(psi, jacobian=True) + np.linalg.slogdet(slopes)[1]
         gaps.append(state.log_density[0] - expected)
     assert np.ptp(gaps) < 1e-5
 

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from bayes_linear.arrays import Array
+from bayes_linear.inference.mixed.working_variance import variance_power
 from bayes_linear.model.coordinates import ScaleCoordinates
 
 _SOFTPLUS_IS_ONE = np.log(np.e - 1)
@@ -56,8 +57,7 @@ class ScaleMap:
         """The limit of an sd, the noise's or a term's, is 0. That of any other is infinity."""
         power = np.full(coordinates.size, 2)
         for k, name in enumerate(coordinates.parameters):
-            if name != coordinates.problem.family.noise_parameter:
-                power[k] = -1
+            power[k] = variance_power(coordinates.problem.family, name)
         return ScaleMap(centre, power, walled)
 
     def __call__(self, v: Array) -> Scales:

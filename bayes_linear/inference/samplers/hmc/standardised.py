@@ -24,7 +24,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.inference.mixed.stages import Stages
 from bayes_linear.inference.mixed.system import system_of
 from bayes_linear.inference.mixed.transport import Transport
-from bayes_linear.inference.mixed.variational import approximate_latent
+from bayes_linear.inference.mixed.variational import approximate_for_sampling
 from bayes_linear.inference.samplers.hmc.density import State
 from bayes_linear.inference.samplers.hmc.mass_matrix import MassMatrix, SubspaceMassMatrix
 from bayes_linear.inference.samplers.hmc.passes import Passes
@@ -69,7 +69,7 @@ class Standardised:
     """
 
     def __init__(self, problem: Problem, rows: Block, chains: float) -> None:
-        gaussian = approximate_latent(problem)
+        gaussian = approximate_for_sampling(problem)
         self.system = system_of(problem)
         self.coordinates = ScaleCoordinates(self.system.problem, problem.inferred_parameters)
         self.size = self.system.size + self.coordinates.size
