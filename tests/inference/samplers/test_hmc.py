@@ -16,6 +16,7 @@ from bayes_linear.api.constructors import model_of
 from bayes_linear.inference.mixed import stages
 from bayes_linear.inference.samplers.hmc import moves, run, standardised
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
+from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.runtime import workers
 from tests.groups import DATA, RIGHTS, dense
 from tests.inference.mixed.test_working_variance import panel
@@ -296,3 +297,51 @@ def test_a_long_fit_shows_progress_compiles_nothing_and_stops_at_ctrl_c():
 def test_its_fit_can_be_pickled(name):
     fit = MODELS[name]().sample(20, tune=10, seed=1)
     assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
+
+
+def wave(n, rare=0):
+    """A smooth's worth of events, and a column that is 1 in so many rows with none."""
+    rng = np.random.default_rng(0)
+    x = rng.random(n)
+    y = rng.logistic(size=n) < np.sin(6 * x)
+    return pd.DataFrame({"y": y, "x": x, "rare": 1 * (~y & (np.cumsum(~y) <= rare))})
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_the_quadratic_steers_only_where_it_is_near():
+    near = density_of(bl.logistic("y ~ s(x, k=6)", wave(20_000)))
+    assert near._steering
+    assert not density_of(bl.logistic("y ~ s(x, k=6) + rare", wave(20_000, rare=3)))._steering
+
+    w = np.random.default_rng(0).normal(0, 0.5, (3, near.size))
+    rows = bl.logistic("y ~ s(x, k=6)", wave(20_000))._problem.rows.load("")
+    steered, exact = near.at(w), near.reading(rows).at(w)
+    assert_allclose(steered.log_density, exact.log_density, atol=standardised._MOST_ROUNDING)
+    assert 0 < np.abs(steered.gradient - exact.gradient).max() < 0.1
+
+
+def test_a_quadratic_that_is_far_off_still_gives_the_exact_posterior(monkeypatch):
+    monkeypatch.setattr(standardised, "_MANY_ROWS", 0)
+    monkeypatch.setattr(standardised, "_MOST_REMAINDER", np.inf)
+    y, g = np.array([3, 5, 9, 14, 22, 40]), np.arange(6)
+    options = {"intercept": bl.Normal(2, 1), "group_sd": bl.Exponential(1)}
+    model = bl.poisson("y ~ (1 | school)", {"y": y, "school": g}, **options)
+    assert density_of(model)._steering
+    eta = np.linspace(-3, 5, 161)
+
+    def log_density(mu, tau):
+        of_eta = stats.norm.pdf(eta, mu[..., None], tau[..., None])
+        each = of_eta @ stats.poisson.pmf(y, np.exp(eta)[:, None])
+        return np.log(each).sum(axis=-1) - (mu - 2) ** 2 / 2 - tau
+
+    axes = {"Intercept": np.linspace(-0.5, 4.5, 101), TAU: np.arange(0.11, 4, 0.02)}
+    fit = model.sample(seed=1, target_accept=0.6)
+    harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
+
+
+def test_chains_fork_to_share_the_reading_of_many_columns():
+    def plan(formula):
+        problem = bl.logistic(formula, wave(70_000).assign(g=lambda d: d.index % 5000))._problem
+        return run._Plan.of(problem, problem.rows.load(""), Settings(1000, chains=4, seed=1))
+
+    assert (plan("y ~ s(x, k=24)").forks, plan("y ~ x + (1 | g)").forks) == (10, 1)

@@ -63,6 +63,13 @@ class Passes:
             piece.add_gradient(score, gradient, largest_alone)
         return gradient, by_level
 
+    def values(self, x: Array, scales: Scales) -> Array:
+        """The log likelihood alone, by level and as one set: (S, 1, J)."""
+        by_level = np.zeros((len(x), 1, self._levels))
+        for piece in self._pieces:
+            piece.add_log_likelihood(piece.at(x, scales).per_row_terms(), by_level[:, 0])
+        return by_level
+
 
 class _Runs:
     """The runs of rows that share a level, from the rows' sorted codes."""

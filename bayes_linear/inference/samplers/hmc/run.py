@@ -4,6 +4,9 @@ With few rows the time would go to Python and not to arithmetic. So each chain f
 tuned, its forks move together, and their draws are laid end to end: 4 chains of 1,000 draws may be
 40 forks of 100. With many rows each pair of chains is a team with a process of its own, since
 threads would spend their time handing over Python's lock.
+
+Chains also fork where the rows have many dense columns, as smooths give them. A product with that
+matrix takes as long to read it as to serve some ten chains, so it should serve more than two.
 """
 
 import itertools
@@ -39,6 +42,7 @@ from bayes_linear.runtime.workers import workers
 
 # The layout. Work is counted in values of η, and these are all rules of thumb.
 _AMPLE_WORK = 2**18  # in one gradient, from which Python's share of the time is small
+_AMPLE_FOR_A_DENSE_ENTRY = 2  # the same, from which reading the rows' matrices is a small share
 _WORK_OF_A_COORDINATE = 5
 _WORK_OF_A_SPARSE_ENTRY = 0.25
 _WORK_OF_A_CURVE = 2  # for each of its parameters
@@ -97,7 +101,8 @@ class _Plan:
             work += int(_WORK_OF_A_SPARSE_ENTRY * rows.X.nnz)
         work *= settings.chains
 
-        most = min(_AMPLE_WORK // work, _MOST_FORKS, settings.draws // _SHORTEST_FORK)
+        ample = max(_AMPLE_WORK, _AMPLE_FOR_A_DENSE_ENTRY * _dense_entries(problem, rows))
+        most = min(ample // work, _MOST_FORKS, settings.draws // _SHORTEST_FORK)
         forks = max((k for k in range(1, most + 1) if settings.draws % k == 0), default=1)
         teams = math.ceil(settings.chains / 2) if work > _AMPLE_WORK else 1
         return _Plan(forks, teams, work * forks)
@@ -106,6 +111,13 @@ class _Plan:
     def cheap(self) -> bool:
         """Whether a gradient of all the forks costs little more than one of the chains."""
         return 3 * self.work < _AMPLE_WORK
+
+
+def _dense_entries(problem: Problem, rows: Block | None) -> int:
+    """Of the matrices that each gradient multiplies by: the coefficients' and the smooths'."""
+    if rows is None or is_sparse(rows.X):
+        return 0
+    return rows.X.size + len(rows) * sum(term.shape[0] for term in problem.latent if term.dense)
 
 
 def density_of(problem: Problem, rows: Block | None, chains: float) -> Density:

@@ -10,6 +10,10 @@ x is the vector of a `System`: the m effects, and then the coefficients in its o
 
 The gradient in z is exact. That in φ is a forward difference. It only steers a trajectory, whose
 Metropolis test uses the exact density. Arrays have a row for each of S chains.
+
+For the same reason a trajectory can be steered by any function near the log likelihood (Rasmussen
+2003). Where the rows are many and the effects few, its `_Quadratic` expansion is near enough. The
+steps then read no row, and the test reads each once.
 """
 
 import copy
@@ -21,8 +25,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayes_linear.arrays import Array
+from bayes_linear.inference.mixed.layout import Products
 from bayes_linear.inference.mixed.stages import Stages
-from bayes_linear.inference.mixed.system import system_of
+from bayes_linear.inference.mixed.system import information, system_of
 from bayes_linear.inference.mixed.transport import Transport
 from bayes_linear.inference.mixed.variational import approximate_for_sampling
 from bayes_linear.inference.samplers.hmc.density import State
@@ -47,9 +52,28 @@ _WALLED_SD = 0.2
 _MOST_FIRST_SD = 0.5  # of a scale. Tuning soon widens one that is too small
 # Single precision is tried from so many rows, below which the time goes to Python. It is kept if it
 # moves the log density by under so many nats, and so any probability by under 0.2%.
-_SINGLE_ROWS = 5000
+_MANY_ROWS = 5000
 _MOST_ROUNDING = 2e-3
 _TRIAL_POINTS, _TRIAL_SD = 6, 2.0  # at which it is tried: further out than the chains will go
+# From as many rows the quadratic is tried, at points so many times further out than the chains'. It
+# steers if its error there has an sd of under so many nats. That error goes as the cube of the
+# distance, so among the chains it is about 0.1, which has one move in twenty refused.
+_STEERING_POINTS, _STEERING_SD, _MOST_REMAINDER = 32, 1.5, 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class _Quadratic:
+    """The log likelihood's Taylor expansion about x₀, less its value: g·δ − ½·δᵀAδ, δ = x − x₀."""
+
+    x0: Array
+    g: Array
+    A: Products
+
+    def gradient(self, x: Array) -> Array:
+        return self.g - (self.A @ (x - self.x0).T).T
+
+    def value(self, x: Array) -> Array:
+        return np.vecdot(x - self.x0, self.g + self.gradient(x)) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +102,7 @@ class Standardised:
 
         centre = self.coordinates.unconstrain(self.coordinates.join(gaussian.scales, gaussian.psi))
         self._scales = ScaleMap.of(self.coordinates, centre, _walled(self.coordinates))
+        self._first_sds = np.minimum(self.coordinates.least_sd, _MOST_FIRST_SD)
         bounds, coefficients = problem.priors.bounds, self.stages.coefficients
         self._warp = Warp.of(bounds, coefficients.theta, coefficients.L) if bounds else None
 
@@ -90,12 +115,19 @@ class Standardised:
 
         self._per_response_terms = per_response_terms(problem)
         self._passes = Passes(self.system, rows, chains, np.float64)
+        self._steering: _Quadratic | None = None
         # A difference in one of the family's parameters needs every digit of the rows' terms.
         keeps_digits = not problem.inferred_parameters or isinstance(problem.family, SharesWork)
-        if len(rows) >= _SINGLE_ROWS and keeps_digits:
+        if len(rows) >= _MANY_ROWS and keeps_digits:
             single = Passes(self.system, rows, chains, np.float32)
             if self._rounding_of(single) < _MOST_ROUNDING:
                 self._passes = single
+        if len(rows) >= _MANY_ROWS and not (problem.inferred_parameters or self.separate):
+            x0, scales = gaussian.x, gaussian.scales
+            (g,), _ = self._passes(x0[None], scales, [])
+            quadratic = _Quadratic(x0, g, information(problem, x0, scales, exact=True))
+            if self._remainder_of(quadratic) < _MOST_REMAINDER:
+                self._steering = quadratic
 
     def at(self, w: Array, *, value: bool = True) -> EffectsState:
         size, m = self.system.size, self.system.m
@@ -113,7 +145,11 @@ class Standardised:
         # The rows. Set 0 is φ itself. In set 1 + j the family's jth parameter is a step further.
         k = len(self.coordinates.parameters)
         sets = [self.coordinates.scales(mapped.sets[:, j]) for j in range(1 + k)]
-        in_x, by_level = self._passes(x, sets[0], sets if value or k else [])
+        if self._steering:
+            in_x = self._steering.gradient(x)
+            by_level = self._passes.values(x, sets[0]) if value else np.empty((len(w), 0, 0))
+        else:
+            in_x, by_level = self._passes(x, sets[0], sets if value or k else [])
 
         # Backwards, from the gradient in x to that in w.
         in_c = in_x[:, m:] @ self.stages.to_gamma - priors.subgradient(theta) @ coefficients.L
@@ -142,6 +178,7 @@ class Standardised:
     def reading(self, rows: Block) -> Self:
         other = copy.copy(self)
         other._passes = Passes(self.system, rows, 1, np.float64)
+        other._steering = None
         return other
 
     def unpacked(self, x: Array) -> tuple[Array, Effects]:
@@ -173,7 +210,7 @@ class Standardised:
         sds = [
             *map(self._sd_along, shifts),
             *np.ones(self.system.size - first),
-            *np.minimum(self.coordinates.least_sd, _MOST_FIRST_SD),
+            *self._first_sds,
         ]
         return SubspaceMassMatrix.of(directions[:, self.separate :], sds)
 
@@ -227,6 +264,15 @@ class Standardised:
         _, theirs = other(x, scales, [scales])
         _, ours = self._passes(x, scales, [scales])
         return float(np.ptp((theirs - ours).sum(axis=-1)))
+
+    @np.errstate(all="ignore")
+    def _remainder_of(self, quadratic: _Quadratic) -> float:
+        """The sd of the log likelihood less the `quadratic`, in nats."""
+        w = _STEERING_SD * np.random.default_rng(0).normal(size=(_STEERING_POINTS, self.size))
+        w[:, self.system.size :] *= self._first_sds
+        x = self.at(w, value=False).x
+        exact = self._passes.values(x, self.system.problem.scales()).sum(axis=(1, 2))
+        return float(np.std(exact - quadratic.value(x)))
 
 
 def _walled(coordinates: ScaleCoordinates) -> NDArray[np.bool_]:
