@@ -19,7 +19,8 @@ Arrays may have leading axes for the sets of scales, and have the levels last. S
 
 from __future__ import annotations
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -94,6 +95,12 @@ class LevelFactor:
         self._root = root
         self._q = q
 
+    def of_first_set(self) -> Self:
+        """From leading axes (S, sets) to (S, 1)."""
+        first = copy.copy(self)
+        first._R, first._root = self._R[:, :1], self._root[:, :1]
+        return first
+
     @property
     def log_det(self) -> Any:
         """log|R|, for each set of scales."""
@@ -157,6 +164,13 @@ class ChainFactor:
         self._E = np.zeros((2, len(D)), order="F")  # as a band, whose diagonal LAPACK does not read
         self._E[1, : len(E_below)] = E_below
 
+    def of_first_set(self) -> Self:
+        first = copy.copy(self)
+        first._tau, first._inverse_root_D = self._tau[:, :1], self._inverse_root_D[:, :1]
+        S, sets = self._inverse_root_D.shape[:2]
+        first._E = self._E.T.reshape(S, sets, -1, 2)[:, 0].reshape(-1, 2).T
+        return first
+
     @property
     def log_det(self) -> Any:
         return -np.log(self._inverse_root_D).sum(axis=(-3, -2, -1))
@@ -208,6 +222,11 @@ class RepeatedFactor(ChainFactor):
         identity = np.ones_like(self._inverse_root_D) * np.eye(H.shape[-1])
         self._inverse = super().forward(identity)  # R⁻¹, (..., 1, T, T)
         self._count = count
+
+    def of_first_set(self) -> Self:
+        first = super().of_first_set()
+        first._inverse = self._inverse[:, :1]
+        return first
 
     @property
     def log_det(self) -> Any:

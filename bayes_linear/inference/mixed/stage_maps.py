@@ -73,14 +73,15 @@ class LevelMap:
         log_jacobian = -factor.log_det
 
         def pullback(in_b: Array, in_u: Array | None) -> Pulled:
+            own_prior, own_factor = precision.of_first_set(), factor.of_first_set()
             in_b = self._as_column(in_b)[..., 0, :]
             if in_u is None:
-                in_u, of_u = precision.gradient(u), log_prior
+                in_u, of_u = own_prior.gradient(u[:, :1]), log_prior
             else:
                 in_u = self._as_column(in_u)[..., 0, :]
                 of_u = np.vecdot(u, in_u).sum(axis=-1)
-            in_z = factor.forward((times(root.mT, in_b) + in_u)[..., None, :])
-            in_g = times(root[:, :1], factor.backward(in_z.copy())[:, :1, :, 0])
+            in_z = own_factor.forward((times(own_prior.root.mT, in_b) + in_u)[..., None, :])
+            in_g = times(own_prior.root, own_factor.backward(in_z.copy())[..., 0, :])
             if rows is not None:
                 in_g *= rows.kappa[:, :1, None]
             by_set = np.vecdot(b, in_b).sum(axis=-1) + (of_u + log_jacobian)

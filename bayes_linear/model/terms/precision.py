@@ -27,6 +27,10 @@ class Precision:
         """The prior of some levels, which must not depend on any that is left out."""
         return self
 
+    def of_first_set(self) -> Precision:
+        """From leading axes (S, sets) to (S, 1)."""
+        return replace(self, root=self.root[:, :1])
+
     def innovations(self, u: Array) -> Array:
         """The independent standard normals e that make u, so that uᵀKu = eᵀe."""
         return u
@@ -85,6 +89,9 @@ class Markov(Precision):
 
     def of_levels(self, levels: Any) -> Markov:
         return replace(self, steps=self.steps[levels])
+
+    def of_first_set(self) -> Markov:
+        return replace(self, root=self.root[:, :1], a=self.a[:, :1], s=self.s[:, :1])
 
     def innovations(self, u: Array) -> Array:
         previous = np.roll(u, 1, axis=-1)

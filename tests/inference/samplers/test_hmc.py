@@ -14,7 +14,9 @@ from scipy import linalg, special, stats
 import bayes_linear as bl
 from bayes_linear.api.constructors import model_of
 from bayes_linear.inference.mixed import stages
-from bayes_linear.inference.samplers.hmc import moves, run, standardised
+from bayes_linear.inference.mixed.system import system_of
+from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.inference.samplers.hmc import moves, passes, run, standardised
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
 from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.runtime import workers
@@ -345,3 +347,27 @@ def test_chains_fork_to_share_the_reading_of_many_columns():
         return run._Plan.of(problem, problem.rows.load(""), Settings(1000, chains=4, seed=1))
 
     assert (plan("y ~ s(x, k=24)").forks, plan("y ~ x + (1 | g)").forks) == (10, 1)
+
+
+@pytest.mark.parametrize("chains", [2, 5])
+@pytest.mark.parametrize("levels", [40, 1500], ids=["long runs", "short runs"])
+def test_a_pass_gives_the_sums_over_the_rows(levels, chains, monkeypatch):
+    """The levels are of unequal sizes, and some lie across two pieces."""
+    monkeypatch.setattr(passes, "_PIECE_ETA", 1)
+    rng = np.random.default_rng(0)
+    g = pd.factorize((levels * rng.random(4000) ** 2).astype(int), sort=True)[0]
+    data = pd.DataFrame({"y": rng.poisson(1.0, 4000), "x": rng.normal(size=4000), "g": g})
+    problem = bl.poisson("y ~ x + (1 | g)", data, center=False)._problem
+    system, fit = system_of(problem), approximate(problem.without_latent)
+    x = rng.normal(0, 0.3, (chains, system.size))
+    reader = passes.Passes(system, problem.rows.load(""), chains, np.float64)
+    gradient, by_level = reader(x, {}, [{}])
+    assert_array_equal(reader.values(x, {}), by_level)
+
+    X = np.column_stack([np.ones(4000), data["x"]])
+    eta = x[:, g] + (fit.theta + x[:, -2:] @ fit.L.T) @ X.T
+    score = data["y"].to_numpy() - np.exp(eta)
+    in_effects = [np.bincount(g, of_chain) for of_chain in score]
+    assert_allclose(gradient, np.hstack([in_effects, score @ X @ fit.L]), atol=1e-9)
+    first, second = stats.poisson.logpmf(data["y"].to_numpy(), np.exp(eta[:2]))
+    assert_allclose(by_level[0, 0] - by_level[1, 0], np.bincount(g, first - second), atol=1e-9)

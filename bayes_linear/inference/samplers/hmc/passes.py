@@ -6,7 +6,8 @@ x has the effects and the whitened coefficients, as a `System` lays them out. η
 
 U is dense, with the columns of the smooths and the coefficients, and Z is sparse, with those of the
 other groups. The rows are sorted by the levels of the largest term, the one with most levels. So
-its effects reach the rows by repeating each, and sums by level are sums of adjacent rows.
+its effects reach the rows by repeating each, and sums by level are sums of adjacent rows. Levels of
+one size lie together, since a processor is several times quicker over loops that are all as long.
 
 Of the family a pass needs only the score, dℓ/dη, and the log likelihood ℓ, which it gets together.
 """
@@ -29,7 +30,8 @@ from bayes_linear.model.problem import Scales
 # A piece of the rows is to stay in the processor's cache. So it has at most so many values of η,
 # and so many numbers in U; but at least so many rows, or the time would go to Python.
 _PIECE_ETA, _PIECE_COLUMNS, _FEWEST_ROWS = 2**16, 2**18, 1000
-_FEW_CHAINS = 4  # up to which NumPy adds into scattered places more quickly one chain at a time
+_FEW_CHAINS = 4  # up to which scattered sums and long products are quicker one chain at a time
+_SHORT_RUN = 12  # rows, on average, below which a sparse product sums them quicker than NumPy does
 
 
 class Passes:
@@ -42,7 +44,8 @@ class Passes:
         dense_columns = system.problem.d + sum(t.shape[0] for t in system.terms.values() if t.dense)
         size = min(_PIECE_ETA / chains, _PIECE_COLUMNS / dense_columns)
         size = max(size / len(system.problem.family.outputs), _FEWEST_ROWS)
-        order = np.argsort(rows.latent[largest.part].codes, kind="stable")
+        codes = rows.latent[largest.part].codes
+        order = np.lexsort([codes, np.bincount(codes)[codes]])
         pieces = np.array_split(order, max(round(len(rows) / size), 1))
         self._pieces = [_Piece(system, rows[places], chains, dtype) for places in pieces]
 
@@ -72,12 +75,18 @@ class Passes:
 
 
 class _Runs:
-    """The runs of rows that share a level, from the rows' sorted codes."""
+    """The runs of rows that share a level, from codes in which each level comes in one run."""
 
-    def __init__(self, codes: Any) -> None:
-        self._levels, self._starts, self._counts = np.unique(
-            codes, return_index=True, return_counts=True
-        )
+    def __init__(self, codes: Any, chains: float) -> None:
+        n = len(codes)
+        self._starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        self._levels = codes[self._starts]
+        bounds = np.append(self._starts, n)
+        self._counts = np.diff(bounds)
+        self._summing = {}  # the (runs, rows) matrix of ones, in each type of float
+        if chains <= _FEW_CHAINS and self._counts.mean() < _SHORT_RUN:
+            ones = sparse.csr_array((np.ones(n), np.arange(n), bounds))
+            self._summing = {np.dtype(x): ones.astype(x) for x in (np.float32, np.float64)}
 
     def to_rows(self, values: Array, dtype: Any) -> Array:
         """From (S, levels) to (S, rows)."""
@@ -86,7 +95,11 @@ class _Runs:
 
     def add_to_levels(self, values: Array, out: Array, dtype: Any = None) -> None:
         """Sum (S, rows) within levels, in floats of `dtype`, and add that to (S, levels)."""
-        totals = np.add.reduceat(values, self._starts, axis=1, dtype=dtype).astype(float)
+        if self._summing:
+            ones = self._summing[np.dtype(dtype or values.dtype)]
+            totals = np.array([ones @ chain for chain in values], float)
+        else:
+            totals = np.add.reduceat(values, self._starts, axis=1, dtype=dtype).astype(float)
         if len(out) > _FEW_CHAINS:
             out[:, self._levels] += totals
             return
@@ -103,7 +116,7 @@ class _Piece:
         rows = jacobian.rows  # which are centred
         self._problem = system.problem
         self._dtype = dtype
-        self._runs = _Runs(rows.latent[largest.part].codes)
+        self._runs = _Runs(rows.latent[largest.part].codes, chains)
 
         eta = system.problem.without_latent.eta(rows, system.fixed_fit.theta)
         self._first_eta = eta.reshape(-1, len(rows)).astype(dtype)  # η₀, (outputs, n)
@@ -160,7 +173,9 @@ class _Piece:
         if largest_alone:
             return
         end_to_end = score.reshape(len(score), -1)
-        gradient[:, self._dense] += end_to_end @ self._Ut.T
+        few = len(score) <= _FEW_CHAINS
+        in_dense = np.matvec(self._Ut, end_to_end) if few else end_to_end @ self._Ut.T
+        gradient[:, self._dense] += in_dense
         if self._Z:
             self._Z.add_transposed(end_to_end, gradient)
 
