@@ -213,28 +213,55 @@ def groups() -> Iterator[Line]:
         yield tenfold(name, work)
 
 
-def links() -> Iterator[Line]:
+def under_a_link(name: str, work: str) -> Iterator[Line]:
     """Laplace's estimate is not the posterior mean, so only the modes' answers are compared."""
+    ours, peers = grouped_job("ours", work), {"glmmTMB": grouped_job("glmmTMB", work)}
+    with suppress(TimeoutError):  # once it cannot be the faster
+        peers["lme4"] = grouped_job("lme4", work, peers["glmmTMB"]["seconds"] + 5)
+    tool = min(peers, key=lambda tool: peers[tool]["seconds"])
+    boost = {"GPBoost": grouped_job("gpboost", work)}
+    yield Line(name, ours, {tool: peers[tool]} | boost)
+    if work not in ("counts", "VerbAgg"):
+        mode = grouped_job("mode", work)
+        apart = gap(ours | {"mean": mode["mean"]}, peers["glmmTMB"])
+        yield Line(f"{name}, the mode", mode, boost, apart)
+
+
+def links() -> Iterator[Line]:
     for name, work in [
         ("logistic, 100,000 rows, 1,000 groups", "binary"),
-        ("logistic, 100,000 rows, 20,000 groups", "small levels"),
         ("InstEval, y > 3", "binary InstEval"),
         ("Poisson, 100,000 rows, 2,000 slopes", "counts"),
         ("VerbAgg, beside point estimates", "VerbAgg"),
     ]:
-        ours, peers = grouped_job("ours", work), {"glmmTMB": grouped_job("glmmTMB", work)}
-        with suppress(TimeoutError):  # once it cannot be the faster
-            peers["lme4"] = grouped_job("lme4", work, peers["glmmTMB"]["seconds"] + 5)
-        tool = min(peers, key=lambda tool: peers[tool]["seconds"])
-        boost = {"GPBoost": grouped_job("gpboost", work)}
-        yield Line(name, ours, {tool: peers[tool]} | boost)
-        if work not in ("counts", "VerbAgg"):
-            mode = grouped_job("mode", work)
-            apart = gap(ours | {"mean": mode["mean"]}, peers["glmmTMB"])
-            yield Line(f"{name}, the mode", mode, boost, apart)
+        yield from under_a_link(name, work)
     yield tenfold("logistic, 100,000 rows, 1,000 groups", "binary")
+
+
+def small_groups_and_smooths() -> Iterator[Line]:
+    yield from under_a_link("logistic, 100,000 rows, 20,000 groups", "small levels")
     ours, peer = (grouped_job(tool, "binary smooths") for tool in ("ours", "gam"))
     yield Line("logistic, three smooths, 100,000 rows", ours, {"gam": peer})
+
+
+def waits() -> Iterator[Line]:
+    def timed(work: str) -> Result:
+        return json.loads(python("-m", "benchmarks.waits", work)[0].splitlines()[-1])
+
+    taken = {name: {"seconds": seconds} for name, seconds in timed("questions").items()}
+    for name, work in [
+        ("the population's means for six cells", "means"),
+        ("the report", "report"),
+        ("a process's first report", "first report"),
+    ]:
+        yield Line(f"VerbAgg, {name}", taken[work], {"our fit": taken["fit"]})
+    for name, work in [
+        ("negative binomial series of 800, two smooths", "smooths"),
+        ("Poisson panel, 21 series of 60", "panel"),
+    ]:
+        fits = timed(work)
+        plain = {"seconds": fits["plain"]["seconds"]}
+        yield Line(name, fits["ours"], {"our plain Poisson series": plain})
 
 
 def smooths_and_series() -> Iterator[Line]:
@@ -330,6 +357,8 @@ PARTS = {
         parquet,
         groups,
         links,
+        small_groups_and_smooths,
+        waits,
         smooths_and_series,
         likelihoods,
         clinical_survival,

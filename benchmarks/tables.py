@@ -109,6 +109,18 @@ def series(count: int, length: int) -> pd.DataFrame:
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
 
 
+def count_series(count: int, length: int, rho: float) -> pd.DataFrame:
+    """Poisson counts of about 20. The series have an sd of 0.3, about means with an sd of 0.7."""
+    rng = np.random.default_rng(0)
+    x, means = rng.normal(size=(count, length)), rng.normal(3, 0.7, (count, 1))
+    b = rng.normal(0, 0.3, (count, length))
+    for t in range(1, length):
+        b[:, t] = rho * b[:, t - 1] + np.sqrt(1 - rho**2) * b[:, t]
+    g, t = np.indices(b.shape)
+    columns = {"y": rng.poisson(np.exp(means + 0.2 * x + b)), "x": x, "t": t, "g": g}
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+
 def clustered(family: str, n: int, levels: int, slope_sd: float = 0.0) -> pd.DataFrame:
     """Five predictors, and levels of log-normal sizes with an intercept and a slope on x0 each."""
     rng = np.random.default_rng(0)
