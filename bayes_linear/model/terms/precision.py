@@ -27,6 +27,10 @@ class Precision:
         """The prior of some levels, which must not depend on any that is left out."""
         return self
 
+    def of_first_set(self) -> Precision:
+        """From leading axes (S, sets) to (S, 1)."""
+        return replace(self, root=self.root[:, :1])
+
     def innovations(self, u: Array) -> Array:
         """The independent standard normals e that make u, so that uᵀKu = eᵀe."""
         return u
@@ -39,6 +43,14 @@ class Precision:
     def log_det(self) -> Any:
         """½·log|K|."""
         return 0.0
+
+    @property
+    def variance_of_mean(self) -> Any:
+        """J·τ²/(1ᵀK1), where τ is the sd of each level's first effect.
+
+        That is J times the variance of the best estimate of a shift that all those effects share.
+        """
+        return self.root[..., 0, 0] ** 2
 
     def log_density(self, u: Array) -> Any:
         """½·log|K| − ½·uᵀKu, which lacks only the term in 2π."""
@@ -78,6 +90,9 @@ class Markov(Precision):
     def of_levels(self, levels: Any) -> Markov:
         return replace(self, steps=self.steps[levels])
 
+    def of_first_set(self) -> Markov:
+        return replace(self, root=self.root[:, :1], a=self.a[:, :1], s=self.s[:, :1])
+
     def innovations(self, u: Array) -> Array:
         previous = np.roll(u, 1, axis=-1)
         return (u - self._by_level(self.a) * previous) / self._by_level(self.s)
@@ -91,6 +106,11 @@ class Markov(Precision):
     @property
     def log_det(self) -> Any:
         return -np.log(self.s) @ np.bincount(self.steps, minlength=self.s.shape[-1])
+
+    @property
+    def variance_of_mean(self) -> Any:
+        share_of_steps = np.bincount(self.steps, minlength=self.s.shape[-1]) / len(self.steps)
+        return self.root[..., 0, 0] ** 2 / (((1 - self.a) / self.s) ** 2 @ share_of_steps)
 
     def gradient(self, u: Array) -> Array:
         scaled = self.innovations(u) / self._by_level(self.s)

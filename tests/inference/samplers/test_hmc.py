@@ -9,15 +9,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import bayes_linear as bl
 from bayes_linear.api.constructors import model_of
 from bayes_linear.inference.mixed import stages
-from bayes_linear.inference.samplers.hmc import moves, run, standardised
+from bayes_linear.inference.mixed.system import system_of
+from bayes_linear.inference.modes.approximation import approximate
+from bayes_linear.inference.samplers.hmc import moves, passes, run, standardised
 from bayes_linear.inference.samplers.hmc.standardised import Standardised
+from bayes_linear.inference.samplers.settings import Settings
 from bayes_linear.runtime import workers
 from tests.groups import DATA, RIGHTS, dense
+from tests.inference.mixed.test_working_variance import panel
 from tests.inference.samplers import harness
 from tests.inference.samplers.test_grouped import TAU, everything
 from tests.model.families.test_own_family import Gamma
@@ -28,6 +32,7 @@ MODELS = {
     "alpha": lambda: bl.negative_binomial("count ~ x + (1 | b) + s(z, k=5)", ROWS, offset="z"),
     "student": lambda: bl.linear("y ~ x + (1 + z | c)", ROWS, noise="student"),
     "series": lambda: bl.poisson("count ~ s(z, k=5) + ar1(b | a) + (1 | a)", ROWS),
+    "panel": lambda: bl.negative_binomial("y ~ (1 | g) + ar1(t | g)", panel(9, 8, 0.8, alpha=10)),
     "smooths": lambda: bl.logistic(
         "event ~ s(x, by=w) + s(z, by=w)", ROWS.assign(w=ROWS.w.map("w{}".format))
     ),
@@ -73,6 +78,30 @@ def test_the_density_is_the_textbooks_with_the_jacobian(right, monkeypatch):
         expected += model._problem.priors.log_density(beta) + coordinates.log_prior(
             psi, jacobian=True
         )
+        gaps.append(state.log_density[0] - expected)
+    assert np.ptp(gaps) < 1e-5
+
+
+def test_so_is_that_of_a_panel_whose_information_follows_the_scales():
+    rows = panel(9, 8, 0.8, alpha=10)
+    model = bl.negative_binomial("y ~ (1 | g) + ar1(t | g)", rows)
+    density, gaps = density_of(model), []
+    system, coordinates = density.system, density.coordinates
+    assert density.stages.in_order[-2].inner
+    for w in np.random.default_rng(0).normal(0, 0.5, (3, density.size)):
+        steps = 1e-5 * np.eye(len(w))
+        state = density.at(w + np.vstack([0 * w, steps, -steps]))
+        slopes = np.subtract(*np.split(np.hstack([state.x, state.phi])[1:], 2)) / 2e-5
+        psi, x = coordinates.constrain(state.phi[0]), state.x[0]
+        alpha, sd, tau, rho = coordinates.report(psi).values()
+        beta, (of_groups, of_series) = system.theta(x), map(np.ravel, system.effects(x))
+        mu = np.exp(beta + of_groups.repeat(8) + of_series)
+        series = stats.multivariate_normal(cov=tau**2 * linalg.toeplitz(rho ** np.arange(8)))
+        expected = stats.nbinom.logpmf(rows["y"], alpha, alpha / (alpha + mu)).sum()
+        expected += stats.norm.logpdf(of_groups, 0, sd).sum()
+        expected += series.logpdf(of_series.reshape(9, 8)).sum()
+        expected += model._problem.priors.log_density(beta)
+        expected += coordinates.log_prior(psi, jacobian=True) + np.linalg.slogdet(slopes)[1]
         gaps.append(state.log_density[0] - expected)
     assert np.ptp(gaps) < 1e-5
 
@@ -270,3 +299,75 @@ def test_a_long_fit_shows_progress_compiles_nothing_and_stops_at_ctrl_c():
 def test_its_fit_can_be_pickled(name):
     fit = MODELS[name]().sample(20, tune=10, seed=1)
     assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
+
+
+def wave(n, rare=0):
+    """A smooth's worth of events, and a column that is 1 in so many rows with none."""
+    rng = np.random.default_rng(0)
+    x = rng.random(n)
+    y = rng.logistic(size=n) < np.sin(6 * x)
+    return pd.DataFrame({"y": y, "x": x, "rare": 1 * (~y & (np.cumsum(~y) <= rare))})
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_the_quadratic_steers_only_where_it_is_near():
+    near = density_of(bl.logistic("y ~ s(x, k=6)", wave(20_000)))
+    assert near._steering
+    assert not density_of(bl.logistic("y ~ s(x, k=6) + rare", wave(20_000, rare=3)))._steering
+
+    w = np.random.default_rng(0).normal(0, 0.5, (3, near.size))
+    rows = bl.logistic("y ~ s(x, k=6)", wave(20_000))._problem.rows.load("")
+    steered, exact = near.at(w), near.reading(rows).at(w)
+    assert_allclose(steered.log_density, exact.log_density, atol=standardised._MOST_ROUNDING)
+    assert 0 < np.abs(steered.gradient - exact.gradient).max() < 0.1
+
+
+def test_a_quadratic_that_is_far_off_still_gives_the_exact_posterior(monkeypatch):
+    monkeypatch.setattr(standardised, "_MANY_ROWS", 0)
+    monkeypatch.setattr(standardised, "_MOST_REMAINDER", np.inf)
+    y, g = np.array([3, 5, 9, 14, 22, 40]), np.arange(6)
+    options = {"intercept": bl.Normal(2, 1), "group_sd": bl.Exponential(1)}
+    model = bl.poisson("y ~ (1 | school)", {"y": y, "school": g}, **options)
+    assert density_of(model)._steering
+    eta = np.linspace(-3, 5, 161)
+
+    def log_density(mu, tau):
+        of_eta = stats.norm.pdf(eta, mu[..., None], tau[..., None])
+        each = of_eta @ stats.poisson.pmf(y, np.exp(eta)[:, None])
+        return np.log(each).sum(axis=-1) - (mu - 2) ** 2 / 2 - tau
+
+    axes = {"Intercept": np.linspace(-0.5, 4.5, 101), TAU: np.arange(0.11, 4, 0.02)}
+    fit = model.sample(seed=1, target_accept=0.6)
+    harness.assert_matches_quadrature(fit, harness.quadrature(log_density, axes))
+
+
+def test_chains_fork_to_share_the_reading_of_many_columns():
+    def plan(formula):
+        problem = bl.logistic(formula, wave(70_000).assign(g=lambda d: d.index % 5000))._problem
+        return run._Plan.of(problem, problem.rows.load(""), Settings(1000, chains=4, seed=1))
+
+    assert (plan("y ~ s(x, k=24)").forks, plan("y ~ x + (1 | g)").forks) == (10, 1)
+
+
+@pytest.mark.parametrize("chains", [2, 5])
+@pytest.mark.parametrize("levels", [40, 1500], ids=["long runs", "short runs"])
+def test_a_pass_gives_the_sums_over_the_rows(levels, chains, monkeypatch):
+    """The levels are of unequal sizes, and some lie across two pieces."""
+    monkeypatch.setattr(passes, "_PIECE_ETA", 1)
+    rng = np.random.default_rng(0)
+    g = pd.factorize((levels * rng.random(4000) ** 2).astype(int), sort=True)[0]
+    data = pd.DataFrame({"y": rng.poisson(1.0, 4000), "x": rng.normal(size=4000), "g": g})
+    problem = bl.poisson("y ~ x + (1 | g)", data, center=False)._problem
+    system, fit = system_of(problem), approximate(problem.without_latent)
+    x = rng.normal(0, 0.3, (chains, system.size))
+    reader = passes.Passes(system, problem.rows.load(""), chains, np.float64)
+    gradient, by_level = reader(x, {}, [{}])
+    assert_array_equal(reader.values(x, {}), by_level)
+
+    X = np.column_stack([np.ones(4000), data["x"]])
+    eta = x[:, g] + (fit.theta + x[:, -2:] @ fit.L.T) @ X.T
+    score = data["y"].to_numpy() - np.exp(eta)
+    in_effects = [np.bincount(g, of_chain) for of_chain in score]
+    assert_allclose(gradient, np.hstack([in_effects, score @ X @ fit.L]), atol=1e-9)
+    first, second = stats.poisson.logpmf(data["y"].to_numpy(), np.exp(eta[:2]))
+    assert_allclose(by_level[0, 0] - by_level[1, 0], np.bincount(g, first - second), atol=1e-9)
