@@ -90,7 +90,7 @@ def test_a_wrong_triangle_that_both_sides_share(monkeypatch):
 @pytest.mark.slow
 def test_a_wrong_corner(monkeypatch):
     real = joint_mode.lad
-    monkeypatch.setattr(joint_mode, "lad", lambda X, y, w, p: real(X, y + 0.01, w, p))
+    monkeypatch.setattr(joint_mode, "lad", lambda X, y, *rest: real(X, y + 0.01, *rest))
     assert failures(model_of("stackloss", noise="laplace").sample(seed=1, sampler="hmc")) == {
         MAP,
         ROWS,
