@@ -173,7 +173,8 @@ FAMILIES = {
     "ordinal": (bl.ordinal, "rank ~ x", {}),
     "multinomial": (bl.multinomial, "rank ~ x", {}),
     "survival": (bl.survival, "amount ~ x", {}),
-    "smooth": (bl.linear, "y ~ s(x)", {"sigma": "~ x"}),
+    # Its penalty is given, since one that is learnt from copies lets the curve bend more.
+    "smooth": (bl.linear, "y ~ s(x, k=5)", {"sigma": "~ x", "group_sd": 10}),
     "quantile": (bl.linear, "y ~ x", {"quantile": 0.7}),
     "curve": (
         bl.nonlinear,
@@ -184,6 +185,7 @@ FAMILIES = {
 
 
 @pytest.mark.slow_for("counts|beta|ordinal|multinomial|smooth|quantile")
+@pytest.mark.filterwarnings("ignore:.*more knots")
 @pytest.mark.parametrize("name", FAMILIES)
 def test_copies_of_a_row_in_one_cluster_add_no_knowledge(name):
     """Taken as independent, four copies would halve each sd."""
