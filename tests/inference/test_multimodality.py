@@ -115,9 +115,11 @@ def test_a_prior_against_the_data_gives_two_modes_that_one_chain_misses(make, en
 @pytest.mark.slow
 def test_rows_of_two_kinds_are_never_called_sound(formula, data):
     model = bl.linear(formula, data, sigma=1, **CAUCHY)
-    with pytest.warns(bl.FitWarning, match="more than one mode"):
-        fit = model.sample(seed=1, chains=1)
+    with pytest.warns(bl.FitWarning, match="more than one mode"):  # as the chain stays in one
+        fit = model.sample(seed=1, chains=1, sampler="nuts")
     assert "several modes" in fit.check().table["note"].iloc[-1]
+    with pytest.warns(bl.FitWarning, match="should not be trusted"):  # or seldom crosses
+        model.sample(seed=1)
 
 
 @pytest.mark.parametrize("sigma", [1, None])
