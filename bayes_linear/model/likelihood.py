@@ -5,7 +5,7 @@
 - Under Gaussian noise with sd σ, the rows' QR triangle gives a small A and b for which
   ‖b − Aθ‖² = Σ wᵢ(yᵢ − ηᵢ)². With n observations, L = −‖b − Aθ‖²/(2σ²) − n·log(√(2π)·σ).
 - Otherwise it takes a pass over the rows, wherever they are and whether dense or sparse. At many
-  points, a family that `SumsRows` takes each piece of them whole.
+  points, and for Newton's method, a family that `SumsRows` takes each piece of them whole.
 
 θ is (d,) for one point, or (S, d) for S points at once. Each scale is then a number or (S,).
 """
@@ -15,7 +15,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -27,14 +27,18 @@ from bayes_linear.model.evaluation import Evaluation, over_rows
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Effects, Problem, Scales, cached_per_problem
 from bayes_linear.model.properties import is_least_squares
+from bayes_linear.runtime.threads import across_cores
 
-# A sum is made ready for 4,096 rows, and takes 32 points at a time, so that it stays in the cache.
-_SUMMED_WIDTH, _SUMMED_POINTS = 64, 32
+# A sum takes so many points at a time, and as many rows as then stay in the cache.
+_SUMMED_POINTS = 16
 
 
 class RowSum(Protocol):
     def __call__(self, theta: Array, *, value: bool, gradient: bool) -> tuple[Array, Array]:
         """Some rows' part of L, (S,), and its gradient, (S, d), if asked for."""
+
+    def curvature(self, theta: Array) -> Array:
+        """Minus that part's second derivative at one θ, (d, d)."""
 
 
 @runtime_checkable
@@ -164,14 +168,27 @@ class _FromSums(_FromRows):
         return self._pass(theta, gradient=True)
 
     def _pass(self, theta: Array, *, gradient: bool) -> tuple[Array, Array]:
-        bare = replace(self.problem, rows=None, triangle=None)  # which may travel to a cluster
-        summarise = partial(_summed, bare, theta, gradient)
-        rows = self.problem.require_rows("The log density")
-        return reduce_rows(rows, summarise, add, _SUMMED_WIDTH, dense=True)
+        return over_sums(self.problem, partial(_in_batches, theta, gradient))
 
 
-def _summed(problem: Problem, theta: Array, gradient: bool, rows: Block) -> tuple[Array, Array]:
-    total = row_sum(problem, rows)
+def over_sums(problem: Problem, summarise: Callable[[RowSum], tuple[Any, ...]]) -> Any:
+    """Add up a summary of each piece's sum. Those of dense rows in memory are made only once."""
+    rows = problem.require_rows("The log density")
+    if rows.in_memory and not rows.sparse:
+        return reduce(add, across_cores(summarise, _kept_sums(problem)))
+    bare = replace(problem, rows=None, triangle=None)  # which may travel to a cluster
+    return reduce_rows(
+        rows, lambda block: summarise(row_sum(bare, block)), add, _SUMMED_POINTS, dense=True
+    )
+
+
+@cached_per_problem
+def _kept_sums(problem: Problem) -> list[RowSum]:
+    rows = problem.require_rows("The log density")
+    return reduce_rows(rows, lambda block: ([row_sum(problem, block)],), add, _SUMMED_POINTS)[0]
+
+
+def _in_batches(theta: Array, gradient: bool, total: RowSum) -> tuple[Array, Array]:
     few = np.split(theta, range(_SUMMED_POINTS, len(theta), _SUMMED_POINTS))
     values, gradients = zip(*(total(x, value=True, gradient=gradient) for x in few), strict=True)
     return np.concatenate(values), np.concatenate(gradients)

@@ -362,6 +362,10 @@ def _off_a_little(real, family, y, eta, *rest, **given):
     return real(family, y, eta + 1e-3, *rest, **given)
 
 
+def _summed_off_a_little(real, total, theta, **asked):
+    return real(total, theta, **asked)[0], real(total, theta + 1e-3, **asked)[1]
+
+
 @pytest.mark.parametrize("family", OUTCOMES)
 @pytest.mark.slow_for(r"lognormal|loglogistic|inflated|beta|weibull")
 def test_a_score_that_is_not_its_likelihoods(monkeypatch, family):
@@ -369,6 +373,7 @@ def test_a_score_that_is_not_its_likelihoods(monkeypatch, family):
     assert not failures(checked(build(family, "")))
     for name in ("score", "derivatives"):
         wrap(kind, name, _off_a_little)(monkeypatch)
+    wrap(summed.Summed, "__call__", _summed_off_a_little)(monkeypatch)
     assert MAP in failures(checked(build(family, "")))
 
 

@@ -25,7 +25,7 @@ from bayes_linear.inference.modes.lasso import lasso
 from bayes_linear.inputs.design.passes import add
 from bayes_linear.inputs.design.sparse import cross, gram_of
 from bayes_linear.model.evaluation import Evaluation, HasCurvature, over_rows
-from bayes_linear.model.likelihood import likelihood_of, reduced_rows
+from bayes_linear.model.likelihood import RowSum, SumsRows, likelihood_of, over_sums, reduced_rows
 from bayes_linear.model.log_posterior import LogPosterior
 from bayes_linear.model.priors import IndependentPriors
 from bayes_linear.model.problem import Problem, Scales
@@ -103,7 +103,11 @@ def expand(problem: Problem, theta: Array, scales: Scales) -> Expansion:
         return Expansion(theta, value, A.T @ (b - A @ theta) / sigma**2, A / sigma)
 
     for exact in (True, False) if isinstance(problem.family, HasCurvature) else (False,):
-        value, gradient, gram = over_rows(problem, partial(_sums, exact=exact), add, theta, scales)
+        if exact and isinstance(problem.family, SumsRows):
+            value, gradient, gram = over_sums(problem, partial(_of_sum, theta))
+        else:
+            of_rows = partial(_sums, exact=exact)
+            value, gradient, gram = over_rows(problem, of_rows, add, theta, scales)
         R, failed = lapack.dpotrf(gram)
         if not (failed or qr.condition(R) > qr.GRAM_CONDITION):
             return Expansion(theta, value, gradient, R, exact)
@@ -153,6 +157,12 @@ def _sums(at: Evaluation, *, exact: bool) -> tuple[Any, Array, Array]:
     if weight.ndim == 1 and not exact:  # one output, and no negative weight
         return value, at.pullback(score), gram_of(at.rows.X, weight)
     return value, at.pullback(score), _gram_of_terms(at, weight)
+
+
+def _of_sum(theta: Array, total: RowSum) -> tuple[Any, Array, Array]:
+    """The same three, from a family that sums the rows itself."""
+    value, gradient = total(theta[None], value=True, gradient=True)
+    return value[0], gradient[0], total.curvature(theta)
 
 
 def _gram_of_terms(at: Evaluation, weight: Array) -> Array:

@@ -213,6 +213,7 @@ class ProportionalHazards(Survival):
         """The rows' total log likelihood as a function of θ. X has the formula's columns."""
         from bayes_linear.model.families.survival.summed import Summed  # and SciPy's sparse arrays
 
+        self._require_after_origin(rows)
         return Summed(rows, X, self.baselines, self.periods)
 
     def pymc_rounds(self, y: Any, eta: Any, **_: Any) -> Any:
@@ -258,15 +259,19 @@ class ProportionalHazards(Survival):
                 matrices |= {own.start + _SLOPE: s} | dict(enumerate(a, own.start + self._g.stop))
         return matrices
 
-    def _cuts(self, rows: Block) -> list[Array]:
-        """The time of each output a."""
-        entry = rows.known.get("entry", np.zeros(len(rows)))
-        if (entry < self.start_of_risk).any():
+    def _require_after_origin(self, rows: Block) -> None:
+        first_entry = np.min(rows.known.get("entry", 0.0), initial=np.inf)
+        if first_entry < self.start_of_risk:
             raise InputError(
-                f"A row enters at {entry.min():g}, and the baseline starts at "
+                f"A row enters at {first_entry:g}, and the baseline starts at "
                 f"{self.start_of_risk:g}, the earliest entry that it was learnt from. Build the "
                 "model with these rows."
             )
+
+    def _cuts(self, rows: Block) -> list[Array]:
+        """The time of each output a."""
+        self._require_after_origin(rows)
+        entry = rows.known.get("entry", np.zeros(len(rows)))
         since = rows.known.get("since", rows.y)
         cuts = [entry] if self.late or self.periods else []
         cuts += [*self._edges[:, None].clip(entry, since), since]

@@ -17,6 +17,7 @@ where `lines` has every height, slope and γ, and all three matrices are sparse.
 Arrays have the S values of θ along their last axis.
 """
 
+import itertools
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -73,7 +74,13 @@ class _Cause:
     """`events` is each row's weight if it ends in this cause's event at an exact time, or 0."""
 
     def __init__(
-        self, baseline: Baseline, periods: Periods | None, points: _Points, events: Array
+        self,
+        baseline: Baseline,
+        periods: Periods | None,
+        points: _Points,
+        rows: Block,
+        X: Array,
+        events: Array,
     ) -> None:
         self.Lambda, first_piece = _lines(baseline, periods)
         K, J = first_piece[-1], len(periods.walk) if periods else 1  # pieces, and periods
@@ -89,13 +96,23 @@ class _Cause:
         self.A = sparse.csr_array((values, places, starts), (m, self.Lambda.shape[0]))
         self.At, self.Lambda_t = self.A.T, self.Lambda.T
 
-        self.events = events
-        rows = np.flatnonzero(events)
-        at_point = np.bincount(points.last[rows], events[rows], m)
+        ended = np.flatnonzero(events)
+        at_point = np.bincount(points.last[ended], events[ended], m)
         self.constant = at_point @ np.log(stretch / (points.t - baseline.curves[0].origin))
-        self.of_events = self.At @ at_point  # what the lines multiply in Σ log T
-        self.in_piece = self.of_events[:K]  # how many events each has
+        self.constant += events @ rows.offset
+        self.of_beta = events @ X  # what β multiplies in the events' Σ η
+        self.of_lines = self.At @ at_point  # and what the lines multiply in their Σ log T
+        self.in_piece = self.of_lines[:K]  # how many events each has
         self.slopes = slice(K, 2 * K)  # of the lines
+
+
+class _Hazard(NamedTuple):
+    """One cause's, at S values of θ."""
+
+    lines: Array
+    ratio: Array  # exp η, of each row
+    T: Array  # of each point
+    rise: Array  # of H, over each spell
 
 
 class Summed:
@@ -121,8 +138,12 @@ class Summed:
             origin=baselines[0].curves[0].origin,
         )
         self._P, self._Pt = points.P, points.P.T
+        self._has_differences = (
+            points.P.data < 0
+        ).any()  # which a straying search can make negative
+        exact = rows.weights * (since >= rows.y)
         self._causes = [
-            _Cause(baseline, periods, points, rows.weights * (event == k) * (since >= rows.y))
+            _Cause(baseline, periods, points, rows, X, exact * (event == k))
             for k, baseline in enumerate(baselines, 1)
         ]
         sizes = [X.shape[1]] * len(baselines) + [x.Lambda.shape[1] for x in self._causes]
@@ -137,42 +158,78 @@ class Summed:
         """
         n, w, within = len(self._X), self._weights, self._within
         total, in_theta = np.zeros(len(theta)), np.zeros(theta.T.shape)
-        by_cause = []
+        hazards, interval = self._hazards(theta)
+        if value:
+            total += w[within] @ interval.log_chance()
+            for cause, (beta, _), at in zip(self._causes, self._spans, hazards, strict=True):
+                total += cause.of_beta @ theta.T[beta] + cause.of_lines @ at.lines + cause.constant
+                total += cause.in_piece @ log_slope(at.lines[cause.slopes]) - w @ at.rise[:n]
+
+        for k, in_V in enumerate(interval.slopes()[0] if gradient else ()):
+            cause, (beta, c), (lines, ratio, T, rise) = self._causes[k], self._spans[k], hazards[k]
+            in_rise = np.empty_like(rise)
+            in_rise[:n], in_rise[n:] = -w[:, None], w[within, None] * in_V
+            rise *= in_rise  # which is now each spell's part of its row's score
+            rise[within] += rise[n:]
+            in_theta[beta] = self._X.T @ rise[:n] + cause.of_beta[:, None]
+            in_rise[:n] *= ratio  # and this, the derivative in D
+            in_rise[n:] *= ratio[within]
+            T *= self._Pt @ in_rise
+            in_lines = cause.At @ T + cause.of_lines[:, None]
+            slopes = np.maximum(lines[cause.slopes], FLATTEST)
+            in_lines[cause.slopes] += cause.in_piece[:, None] / slopes
+            in_theta[c] = cause.Lambda_t @ in_lines
+        return total, in_theta.T
+
+    def curvature(self, theta: Array) -> Array:
+        """Minus the total's second derivative at one θ, (d, d).
+
+        The total is a function of the rises V = exp(X·β)·D. By the chain rule, it has each V's own
+        second derivative times the total's slope in V. Over an interval, where the total is not
+        linear in V, it also has products of first derivatives.
+        """
+        n, w, within = len(self._X), self._weights, self._within
+        row = np.append(np.arange(n), within)  # of each spell
+        X = self._X[row]
+        hazards, interval = self._hazards(theta[None])
+        in_V, twice_in_V = interval.slopes()
+        second = np.zeros((len(theta), len(theta)))
+        of_intervals = np.zeros((len(hazards), len(within), len(theta)))  # dV/dθ
+        for k, (cause, (beta, c)) in enumerate(zip(self._causes, self._spans, strict=True)):
+            lines, ratio, T, rise = (values[:, 0] for values in hazards[k])
+            slope = np.append(-w, w[within] * in_V[k][:, 0])
+            by_point = sparse.diags_array(ratio[row]) @ self._P @ sparse.diags_array(T)
+            by_line = by_point @ cause.A  # dV/d lines
+
+            second[beta, beta] = (X.T * (slope * rise)) @ X
+            second[c, beta] = cause.Lambda_t @ (by_line.T @ (slope[:, None] * X))
+            second[beta, c] = second[c, beta].T
+            in_lines = (cause.At @ sparse.diags_array(slope @ by_point) @ cause.A).toarray()
+            of_log_slopes = cause.in_piece / np.maximum(lines[cause.slopes], FLATTEST) ** 2
+            in_lines[cause.slopes, cause.slopes] -= np.diag(of_log_slopes)
+            second[c, c] = cause.Lambda_t @ in_lines @ cause.Lambda
+
+            of_intervals[k, :, beta] = rise[n:, None] * X[n:]
+            of_intervals[k, :, c] = (by_line[n:] @ cause.Lambda).toarray()
+        for (k, of_k), (j, of_j) in itertools.product(enumerate(of_intervals), repeat=2):
+            second += of_k.T @ (w[within, None] * twice_in_V(k, j) * of_j)
+        return -second
+
+    def _hazards(self, theta: Array) -> tuple[list[_Hazard], Interval]:
+        n, hazards = len(self._X), []
         for cause, (beta, c) in zip(self._causes, self._spans, strict=True):
             lines = cause.Lambda @ theta.T[c]
             eta = self._X @ theta.T[beta]
             if self._offset is not None:
                 eta += self._offset
-            if value:
-                total += cause.events @ eta + cause.of_events @ lines + cause.constant
-                total += cause.in_piece @ log_slope(lines[cause.slopes])
             ratio, T = _exp_in_place(eta), _exp_in_place(cause.A @ lines)
             rise = self._P @ T
-            np.maximum(rise, 0, out=rise)
+            if self._has_differences:
+                np.maximum(rise, 0, out=rise)
             rise[:n] *= ratio
-            rise[n:] *= ratio[within]
-            if value:
-                total -= w @ rise[:n]
-            by_cause.append((lines, ratio, T, rise))
-
-        interval = Interval.of([rise[n:] for *_, rise in by_cause], self._is_own)
-        if value:
-            total += w[within] @ interval.log_chance()
-        for k, in_V in enumerate(interval.slopes()[0] if gradient else ()):
-            cause, (beta, c), (lines, ratio, T, rise) = self._causes[k], self._spans[k], by_cause[k]
-            in_rise = np.empty_like(rise)
-            in_rise[:n], in_rise[n:] = -w[:, None], w[within, None] * in_V
-            rise *= in_rise  # which is now each spell's part of its row's score
-            rise[within] += rise[n:]
-            in_theta[beta] = self._X.T @ rise[:n] + (cause.events @ self._X)[:, None]
-            in_rise[:n] *= ratio  # and this, the derivative in D
-            in_rise[n:] *= ratio[within]
-            T *= self._Pt @ in_rise
-            in_lines = cause.At @ T + cause.of_events[:, None]
-            slopes = np.maximum(lines[cause.slopes], FLATTEST)
-            in_lines[cause.slopes] += cause.in_piece[:, None] / slopes
-            in_theta[c] = cause.Lambda_t @ in_lines
-        return total, in_theta.T
+            rise[n:] *= ratio[self._within]
+            hazards.append(_Hazard(lines, ratio, T, rise))
+        return hazards, Interval.of([hazard.rise[n:] for hazard in hazards], self._is_own)
 
 
 @lru_cache(maxsize=8)  # as every piece of the rows needs the same
@@ -200,4 +257,6 @@ def _ranks(values: Array) -> Any:
 
 
 def _exp_in_place(x: Array) -> Array:
-    return np.exp(np.minimum(x, LARGEST_LOG, out=x), out=x)
+    if x.max(initial=0) > LARGEST_LOG:  # to look is quicker than to cap
+        np.minimum(x, LARGEST_LOG, out=x)
+    return np.exp(x, out=x)

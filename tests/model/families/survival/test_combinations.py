@@ -12,7 +12,7 @@ from bayes_linear.cli import main
 from bayes_linear.inference.modes.approximation import approximate
 from bayes_linear.inputs.tables import opening
 from bayes_linear.model.evaluation import evaluate
-from bayes_linear.model.likelihood import likelihood_of
+from bayes_linear.model.likelihood import likelihood_of, over_sums
 from tests.model.families.survival.test_studies import CAUSES, split
 
 
@@ -145,6 +145,11 @@ def test_the_summed_likelihood_is_that_of_each_row(name):
     value, gradient = likelihood_of(problem).value_and_gradient(theta, {})
     assert_allclose(value, at.rows.weights @ at.log_likelihood(), rtol=1e-12)
     assert_allclose(gradient, at.gradient(), atol=1e-9)
+
+    steps = 1e-6 * np.eye(problem.d)
+    up, down = (evaluate(problem, at.rows, theta[0] + x, {}).gradient() for x in (steps, -steps))
+    (curvature,) = over_sums(problem, lambda total: (total.curvature(theta[0]),))
+    assert_allclose(curvature, (down - up) / 2e-6, rtol=1e-6, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["everything", "upper, varying, causes", "everything, Weibull"])
