@@ -411,7 +411,7 @@ def survival(
         upper: For an event known only to lie between two times, a column or an array of the later.
             The response is the earlier. An empty cell is an open end, and equal ends are exact.
         subject: The column that says whose each row is. Averages, cross-validation and the checks
-            then count people, and not rows.
+            then count people, and not rows. If events recur, each person is also a cluster.
         strata: A column, or a list of them. Each level gets its own baseline, and no coefficient.
         varying: A term of the formula, or a list of them, whose hazard ratio may change with time.
             It needs the flexible distribution.
@@ -692,6 +692,7 @@ def _design_and_rows(
     )
     if not isinstance(weights, Counts):
         design = weighting.with_meaning(design, rows)
+    design = subjects.with_clusters(design, rows)
     if not is_corrected(design, family):
         return design, rows
     if gaps.incomplete(design):

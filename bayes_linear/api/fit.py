@@ -545,7 +545,7 @@ class Fit[M: ModelBase](Displayed):
         arithmetic, such as `"a / b"`, gets those figures and no probability.
 
         Args:
-            statement: Such as `"a + b > 5"`, with the names of the summary's rows.
+            statement: Such as `"a + b > 5"`, with the names of the summary's rows or the table's.
             $interval
 
         Example:

@@ -17,6 +17,8 @@ def of_model(design: Design, family: Family) -> list[str]:
             f"Missing values are imputed ({cells}), on the assumption that whether one is missing "
             "depends only on what was seen."
         )
+        if design.dropped:
+            lines[-1] += f" Rows with no response are left out ({design.dropped:,})."
     if isinstance(family, IsWorking):
         lines.append(
             f"The likelihood only places the {family.estimand}. The spread of the draws is "
@@ -25,7 +27,8 @@ def of_model(design: Design, family: Family) -> list[str]:
     if survey := spec.survey:
         if spec.sampling_weights:
             lines.append("The weights are taken as a survey's, and not as counts of rows.")
-        units = f"clusters of {survey.clusters}" if survey.clusters else "rows"
+        unit = survey.clusters or spec.subject
+        units = f"clusters of {unit}" if unit else "rows"
         within = f", drawn within strata of {survey.strata}" if survey.strata else ""
         finite = " from a finite population" if survey.population is not None else ""
         lines.append(
@@ -39,7 +42,7 @@ def of_fit(fitted: FittedModel) -> list[str]:
     lines = of_model(fitted.design, fitted.problem.family)
     if record := fitted.draws.correction:
         survey = fitted.design.spec.survey
-        if survey and survey.clusters:
+        if survey and (survey.clusters or fitted.design.spec.subject):
             lines[-1] += f" Its {record['clusters']:,} clusters give"
             lines[-1] += f" {record['freedom']:,} degrees of freedom."
     return lines

@@ -8,6 +8,9 @@ A person whose predictors change has a row for each stretch of time, from its en
 
 The likelihood is a product over the rows whoever they belong to. But a chance of surviving is a
 person's, and so is what cross-validation leaves out. `subject="id"` says who is who.
+
+Where events recur, a person who has had one is apt to have more, so their rows are not independent.
+Each person is then a cluster, as in `coxph` (Lin and others 2000), unless they have a group's term.
 """
 
 from __future__ import annotations
@@ -24,6 +27,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block, Rows
+from bayes_linear.inputs.survey import Survey
 from bayes_linear.inputs.tables.columns.chunk import name_row
 
 # Rows plainly continue one another if this share of the late entries take up where another row left
@@ -63,8 +67,22 @@ def entries(block: Block) -> Array:
     return block.known.get("entry", np.zeros(len(block)))
 
 
+def with_clusters(design: Design, rows: Rows) -> Design:
+    """The design, with each person a cluster if events recur and the model can be corrected."""
+    spec = design.spec
+    can_correct = not spec.terms.groupings and spec.missing != "impute"
+    if spec.subject and can_correct and _recur(design, rows):
+        return replace(design, spec=replace(spec, survey=spec.survey or Survey()))
+    return design
+
+
+def _recur(design: Design, rows: Rows) -> bool:
+    has_event = np.concatenate([block.known["event"] > 0 for block in rows.blocks()])
+    return bool(np.bincount(Subjects.in_training(design, rows).codes, has_event).max() > 1)
+
+
 def require_sound(design: Design, rows: Rows) -> None:
-    """Refuse rows of one person that overlap in time, or that differ in their weights."""
+    """Refuse rows of one person that overlap, differ in weight, or recur with no allowance."""
     if not design.spec.subject:
         return
     block = Block.join([replace(b, X=np.empty((len(b), 0)), latent=()) for b in rows.blocks()])
@@ -89,6 +107,14 @@ def require_sound(design: Design, rows: Rows) -> None:
             places = f"{name_row(block.index[a])} and {name_row(block.index[b])}"
             who = f"{design.spec.subject} = {subjects.labels[subjects.codes[a]]}"
             raise InputError(f"The rows of {who} at {places} {rule}.")
+
+    name = design.spec.subject
+    has_own_effect = any(name in by for by in design.spec.terms.groupings)
+    if not (design.spec.survey or has_own_effect) and _recur(design, rows):
+        raise InputError(
+            f"Some of {name} have several events, so their rows are not independent. Add "
+            f"(1 | {name}) to the formula, or keep each one's rows only up to the first event."
+        )
 
 
 def require_one_row_each(design: Design, rows: Rows, purpose: str) -> None:

@@ -27,6 +27,7 @@ from bayes_linear.inputs.formula.expressions import (
 from bayes_linear.inputs.formula.factors import read_factor
 from bayes_linear.inputs.formula.messages import shortened
 from bayes_linear.posterior.diagnose.heavy_tails import may_be_zero, summarise
+from bayes_linear.posterior.effects.coefficients import labels
 from bayes_linear.posterior.fitted import FittedModel
 from bayes_linear.posterior.intervals import tails
 
@@ -44,7 +45,7 @@ def hypothesis(fitted: FittedModel, text: Any, interval: float) -> pd.Series:
     if not isinstance(text, str):
         raise InputError(f'A hypothesis is text, such as "a + b > 5", not {text!r}.')
     names, values = fitted.draws.parameters(fitted.problem.names)
-    statement = _parse(text, names)
+    statement = _parse(text, names, labels(fitted))
     columns = {f"#{j}": x.ravel() for j, x in enumerate(values)}
 
     def draws_of(node: Node) -> Any:
@@ -88,9 +89,9 @@ def _is_signed(node: Node, d: int) -> bool:
     return any(int(marker.removeprefix("#")) < d for marker in columns_in(node))
 
 
-def _parse(text: str, names: list[str]) -> Node:
+def _parse(text: str, names: list[str], label_of: dict[str, str]) -> Node:
     try:
-        statement = read_factor(f"I({_with_markers(text, names)})").node
+        statement = read_factor(f"I({_with_markers(text, names, label_of)})").node
     except InputError as error:
         _, _, reason = str(error).partition("formula: ")
         reason = re.sub(r"`#(\d+)`", lambda marker: names[int(marker[1])], reason)
@@ -119,9 +120,10 @@ def _parse(text: str, names: list[str]) -> Node:
     return statement
 
 
-def _with_markers(text: str, names: list[str]) -> str:
-    """A name may be written as the summary has it, or between backticks."""
-    places = {name.strip("`"): j for j, name in enumerate(names)}
+def _with_markers(text: str, names: list[str], label_of: dict[str, str]) -> str:
+    """A parameter is written as the summary or the table has it, with or without backticks."""
+    places = {label_of[name]: j for j, name in enumerate(names) if name in label_of}
+    places |= {name.strip("`"): j for j, name in enumerate(names)}
     places |= {name: j for j, name in enumerate(names)}
 
     def marker(match: re.Match[str]) -> str:

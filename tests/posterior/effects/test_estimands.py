@@ -210,6 +210,7 @@ def test_hypotheses():
     assert both == ((np.exp(smoke) > 1.5) & (lwt < 0)).mean()
     named = teeth().hypothesis("supp[T.VC] + supp[T.VC]:C(dose)[T.2.0] > 0")
     assert named["mean"] == pytest.approx(teeth().effects("supp", at={"dose": 2})["mean"].item())
+    assert teeth().hypothesis("`supp = VC` + supp = VC × dose = 2.0 > 0").equals(named)
     assert sleep_fit().hypothesis("sd(Days|Subject) < sigma")["probability"] == 1
 
 
