@@ -28,7 +28,7 @@ from bayes_linear.inputs.design.sparse import dense, is_sparse, stacked
 from bayes_linear.inputs.support import REAL, Support
 from bayes_linear.runtime.memory import require_memory
 
-_MOST_SORTED = 1_000_000  # numbers in X. Above this, finding repeated rows is not worth the sort
+_MOST_COMPARED = 1_000_000  # numbers in X. Above this, finding repeated rows is not worth the time
 # For a rough count of the memory that loading takes:
 _COPIES = 3  # the blocks, their join and the caller's working copy are alive together
 _BESIDE_X = 4  # numbers in each row: the response, weight, offset and index
@@ -92,16 +92,19 @@ class Block:
         return replace(self, X=dense(self.X)) if is_sparse(self.X) else self
 
     def distinct(self) -> Block:
-        """The rows with repeats merged into weights, if they are few enough to sort quickly."""
-        if is_sparse(self.X) or self.X.size > _MOST_SORTED:
+        """The rows with repeats merged into weights, if they are few enough to compare quickly."""
+        if is_sparse(self.X) or self.X.size > _MOST_COMPARED:
             return self
         columns = [self.X, self.y, self.offset, *self.known.values()]
         for part in self.latent:
             columns += [part.codes, part.Z]
         table = np.ascontiguousarray(np.column_stack(columns))
-        # Each row is sorted as one string of bytes, which is quicker than by column after column.
+        # Each row is looked up as one string of bytes, which is quicker than column after column.
         as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
-        _, first, repeat_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+        repeat_of, kinds = pd.factorize(as_bytes.astype(object))
+        if len(kinds) == len(self):
+            return self
+        _, first = np.unique(repeat_of, return_index=True)
         return replace(self[first], weights=np.bincount(repeat_of, self.weights))
 
     def split(self, size: int) -> Iterator[Block]:
