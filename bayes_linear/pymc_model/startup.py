@@ -25,10 +25,14 @@ GRAPHS = lock_for_forks()
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Hold PyTensor, in double precision whatever the user's configuration says."""
+    """Hold PyTensor, in double precision whatever the user's configuration says.
+
+    Under fast math, code that is newly compiled rounds otherwise than that read back from disk. A
+    seed would then give one set of draws the first time that a script is run, and another after.
+    """
     import pytensor
 
-    with GRAPHS, pytensor.config.change_flags(floatX="float64"):
+    with GRAPHS, pytensor.config.change_flags(floatX="float64", numba__fastmath=False):
         yield
 
 

@@ -64,3 +64,15 @@ except bl.InputError as error:
     print(error)
 """
     assert "PYTENSOR_FLAGS=base_compiledir=" in without_a_home(script)
+
+
+@pytest.mark.slow
+def test_a_seed_gives_the_same_draws_from_new_code_and_from_the_cache(tmp_path):
+    script = """
+from tests.inference.samplers.test_hmc import MODELS
+print(MODELS["slopes"]().sample(50, chains=1, seed=1, sampler="nuts").summary()["mean"].tolist())
+"""
+    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    command = [sys.executable, "-W", "ignore", "-c", script]
+    first, second = (subprocess.check_output(command, env=environment) for _ in range(2))
+    assert first == second
