@@ -94,8 +94,9 @@ def test_the_closed_form_takes_a_levels_higher_mode(odd, near):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_level_with_two_modes_is_named(seed):
+    """Two rows at each put 12 nats between the modes. With one it is 6, which chains can cross."""
     with pytest.warns(bl.FitWarning, match="effects of g have two modes in 'odd'"):
-        fit = split_level((-15, 15)).sample(seed=seed, sampler="nuts")
+        fit = split_level((-15, -15, 15, 15)).sample(seed=seed, sampler="nuts")
     assert fit.check().table["status"].eq("passed").any()
 
 
