@@ -200,7 +200,7 @@ def over_rows[T](
     The rows may be in memory, in files or on a cluster. The X of a piece may be sparse, and then
     serves only for products, unless `summarise` asks for it to be `dense`.
     """
-    bare = _without_rows(problem)
+    bare = without_rows(problem)
 
     def summarise_piece(block: Block) -> T:
         return summarise(evaluate(bare, bare.centred(block), theta, scales, effects))
@@ -215,6 +215,6 @@ def over_rows[T](
 
 
 @cached_per_problem
-def _without_rows(problem: Problem) -> Problem:
+def without_rows(problem: Problem) -> Problem:
     """All that has to travel to a cluster."""
     return replace(problem, rows=None, triangle=None)

@@ -23,7 +23,7 @@ import numpy as np
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.passes import add, reduce_rows
 from bayes_linear.inputs.design.rows import Block
-from bayes_linear.model.evaluation import Evaluation, over_rows
+from bayes_linear.model.evaluation import Evaluation, over_rows, without_rows
 from bayes_linear.model.families.base import has_several_outputs
 from bayes_linear.model.problem import Effects, Problem, Scales, cached_per_problem
 from bayes_linear.model.properties import is_least_squares
@@ -172,11 +172,14 @@ class _FromSums(_FromRows):
 
 
 def over_sums(problem: Problem, summarise: Callable[[RowSum], tuple[Any, ...]]) -> Any:
-    """Add up a summary of each piece's sum. Those of dense rows in memory are made only once."""
+    """Apply `summarise` to the `RowSum` of each piece of the rows, and add up the results.
+
+    A `RowSum` takes longer to set up than to evaluate, so those of dense rows in memory are kept.
+    """
     rows = problem.require_rows("The log density")
     if rows.in_memory and not rows.sparse:
         return reduce(add, across_cores(summarise, _kept_sums(problem)))
-    bare = replace(problem, rows=None, triangle=None)  # which may travel to a cluster
+    bare = without_rows(problem)
     return reduce_rows(
         rows, lambda block: summarise(row_sum(bare, block)), add, _SUMMED_POINTS, dense=True
     )
@@ -239,7 +242,7 @@ def per_response_terms(problem: Problem) -> Callable[[Scales], Any]:
     if not (family.support.discrete and problem.inferred_parameters):
         return lambda scales: 0.0
     distinct = problem.require_rows("Sampling").reduce(_distinct_responses, _distinct_responses)
-    bare = replace(problem, rows=None, triangle=None)
+    bare = without_rows(problem)
     outputs = (len(family.outputs),) if has_several_outputs(family) else ()
     any_eta = np.zeros((*outputs, len(distinct), 1))
 

@@ -27,8 +27,8 @@ GRAPHS = lock_for_forks()
 def building() -> Iterator[None]:
     """Hold PyTensor, in double precision whatever the user's configuration says.
 
-    Under fast math, code that is newly compiled rounds otherwise than that read back from disk. A
-    seed would then give one set of draws the first time that a script is run, and another after.
+    Fast math is off. With it, newly compiled code and the same code read back from disk round
+    differently, so a seed would give one set of draws on a script's first run and another after.
     """
     import pytensor
 

@@ -27,8 +27,7 @@ def of_model(design: Design, family: Family) -> list[str]:
     if survey := spec.survey:
         if spec.sampling_weights:
             lines.append("The weights are taken as a survey's, and not as counts of rows.")
-        unit = survey.clusters or spec.subject
-        units = f"clusters of {unit}" if unit else "rows"
+        units = f"clusters of {spec.clustered_by}" if spec.clustered_by else "rows"
         within = f", drawn within strata of {survey.strata}" if survey.strata else ""
         finite = " from a finite population" if survey.population is not None else ""
         lines.append(
@@ -41,8 +40,8 @@ def of_model(design: Design, family: Family) -> list[str]:
 def of_fit(fitted: FittedModel) -> list[str]:
     lines = of_model(fitted.design, fitted.problem.family)
     if record := fitted.draws.correction:
-        survey = fitted.design.spec.survey
-        if survey and (survey.clusters or fitted.design.spec.subject):
+        spec = fitted.design.spec
+        if spec.survey and spec.clustered_by:
             lines[-1] += f" Its {record['clusters']:,} clusters give"
             lines[-1] += f" {record['freedom']:,} degrees of freedom."
     return lines

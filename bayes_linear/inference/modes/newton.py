@@ -160,7 +160,7 @@ def _sums(at: Evaluation, *, exact: bool) -> tuple[Any, Array, Array]:
 
 
 def _of_sum(theta: Array, total: RowSum) -> tuple[Any, Array, Array]:
-    """The same three, from a family that sums the rows itself."""
+    """ℓ, g and XᵀWX of some rows, from a family that sums them itself."""
     value, gradient = total(theta[None], value=True, gradient=True)
     return value[0], gradient[0], total.curvature(theta)
 

@@ -40,7 +40,7 @@ class Clusters:
     @staticmethod
     def of(design: Design, rows: Rows) -> Clusters:
         survey = design.spec.survey or Survey()
-        unit = survey.clusters or design.spec.subject
+        unit = design.spec.clustered_by
         names = list(dict.fromkeys([*survey.columns, *([unit] if unit else [])]))
         frame = pd.concat([part[names] for part in rows.frames()]) if names else pd.DataFrame()
         stratum_of_row, strata = pd.factorize(frame.get(survey.strata, np.zeros(rows.n)))

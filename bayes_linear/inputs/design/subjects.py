@@ -82,7 +82,10 @@ def _recur(design: Design, rows: Rows) -> bool:
 
 
 def require_sound(design: Design, rows: Rows) -> None:
-    """Refuse rows of one person that overlap, differ in weight, or recur with no allowance."""
+    """Refuse rows of one person that overlap in time, or that differ in their weights.
+
+    Also refuse recurring events, unless each person is a cluster or has a group-level effect.
+    """
     if not design.spec.subject:
         return
     block = Block.join([replace(b, X=np.empty((len(b), 0)), latent=()) for b in rows.blocks()])

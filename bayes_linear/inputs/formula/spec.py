@@ -64,6 +64,11 @@ class ModelSpec:
             raise InputError(f'missing must be "raise", "drop" or "impute", not {self.missing!r}.')
 
     @property
+    def clustered_by(self) -> str | None:
+        """Under a correction, the column that names each row's cluster; or None if each is one."""
+        return (self.survey.clusters if self.survey else None) or self.subject
+
+    @property
     def named(self) -> dict[str, str]:
         """The column of each input that has one, but for the `conditions`."""
         written = ((role, x) for role, x in self.inputs.items() if isinstance(x, str))

@@ -26,6 +26,7 @@ from bayes_linear.arrays import Array
 from bayes_linear.errors import InputError
 from bayes_linear.inputs.design.design import Design
 from bayes_linear.inputs.design.rows import Block, Rows
+from bayes_linear.inputs.design.subjects import entries
 from bayes_linear.model.families.base import ResponseSummary
 from bayes_linear.model.families.links import exp
 from bayes_linear.model.families.outputs import Output
@@ -260,7 +261,7 @@ class ProportionalHazards(Survival):
         return matrices
 
     def _require_after_origin(self, rows: Block) -> None:
-        first_entry = np.min(rows.known.get("entry", 0.0), initial=np.inf)
+        first_entry = entries(rows).min(initial=np.inf)
         if first_entry < self.start_of_risk:
             raise InputError(
                 f"A row enters at {first_entry:g}, and the baseline starts at "
@@ -271,7 +272,7 @@ class ProportionalHazards(Survival):
     def _cuts(self, rows: Block) -> list[Array]:
         """The time of each output a."""
         self._require_after_origin(rows)
-        entry = rows.known.get("entry", np.zeros(len(rows)))
+        entry = entries(rows)
         since = rows.known.get("since", rows.y)
         cuts = [entry] if self.late or self.periods else []
         cuts += [*self._edges[:, None].clip(entry, since), since]

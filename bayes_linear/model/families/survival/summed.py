@@ -27,6 +27,7 @@ from scipy import sparse
 
 from bayes_linear.arrays import Array
 from bayes_linear.inputs.design.rows import Block
+from bayes_linear.inputs.design.subjects import entries
 from bayes_linear.model.families.links import LARGEST_LOG
 from bayes_linear.model.families.survival import strata
 from bayes_linear.model.families.survival.baseline import Baseline
@@ -122,7 +123,7 @@ class Summed:
         self, rows: Block, X: Array, baselines: Sequence[Baseline], periods: Periods | None
     ) -> None:
         n, event = len(rows), rows.known["event"]
-        entry, since = rows.known.get("entry", np.zeros(n)), rows.known.get("since", rows.y)
+        entry, since = entries(rows), rows.known.get("since", rows.y)
         self._X, self._weights = np.ascontiguousarray(X), rows.weights
         self._offset = rows.offset[:, None] if rows.offset.any() else None
         # Every row has a spell up to `since`. The intervals are further spells, after those n.
@@ -257,6 +258,6 @@ def _ranks(values: Array) -> Any:
 
 
 def _exp_in_place(x: Array) -> Array:
-    if x.max(initial=0) > LARGEST_LOG:  # to look is quicker than to cap
+    if x.max(initial=0) > LARGEST_LOG:  # which is rare, and finding out costs less than capping
         np.minimum(x, LARGEST_LOG, out=x)
     return np.exp(x, out=x)
